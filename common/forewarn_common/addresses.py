@@ -1,0 +1,76 @@
+"""Hosts, ports and URLs as a config file writes them."""
+
+import re
+from dataclasses import dataclass
+
+from yarl import URL
+
+from forewarn_common.hostlist import expand_hostlist
+from forewarn_common.problems import BadValueError
+from forewarn_common.text import shorten
+
+_IPV6 = r"\[(?P<ipv6>[0-9A-Fa-f.]*:[0-9A-Fa-f:.]+)\]"
+_ADDRESS = re.compile(
+    rf"(?:(?P<user>\w[\w.@-]*)@)?(?:{_IPV6}|(?P<host>\w[\w.-]{{0,252}}))?(?::(?P<port>[0-9]{{1,5}}))?",
+    re.ASCII,
+)
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int | None = None
+    user: str | None = None
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return host if self.port is None else f"{host}:{self.port}"
+
+
+def _parse(text: str) -> Address | None:
+    match = _ADDRESS.fullmatch(text)
+    if match is None or int(match["port"] or 0) > 65535:
+        return None
+    port = int(match["port"]) if match["port"] else None
+    return Address(match["ipv6"] or match["host"] or "", port, match["user"])
+
+
+def parse_listen(text: str) -> Address:
+    """Read `host:port`. With no host, as in `:10190`, every interface is meant."""
+    address = _parse(text)
+    if address is None or address.port is None or address.user:
+        raise BadValueError(f"`{shorten(text)}` is not a host and port", "write it like `127.0.0.1:10190`")
+    return address
+
+
+def parse_ssh_host(text: str) -> Address:
+    address = _parse(text)
+    if address is None or not address.host or address.port == 0:
+        raise BadValueError(f"`{shorten(text)}` is not an SSH host", "write `host`, `host:2222` or `user@host`")
+    return address
+
+
+def parse_ssh_hosts(text: str) -> list[Address]:
+    """Read one host or a Slurm host list. A user and port, if given, apply to every host in it."""
+    if re.search(_IPV6, text):
+        return [parse_ssh_host(text)]
+    user, at, rest = text.rpartition("@")
+    hosts, colon, port = rest.partition(":")
+    names = expand_hostlist(hosts) or [hosts]
+    return [parse_ssh_host(f"{user}{at}{name}{colon}{port}") for name in names]
+
+
+def parse_url(text: str) -> URL:
+    try:
+        url = URL(text)
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.host or any(c.isspace() for c in text):
+        shown = shorten(text.rpartition("@")[2])  # What comes before may be a password.
+        raise BadValueError(f"`{shown}` is not an HTTP URL", "write it like `http://127.0.0.1:9090`")
+    return url
+
+
+def public(url: URL) -> str:
+    """Spell a URL for logs and alerts, without its credentials."""
+    return str(url.with_user(None).with_query(None))

@@ -1,0 +1,99 @@
+"""The config file, which serves both processes."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, PlainValidator, PrivateAttr
+from yarl import URL
+
+from forewarn_common.addresses import Address, parse_listen, parse_ssh_host, parse_ssh_hosts, parse_url
+from forewarn_common.problems import BadValueError, InputError, Problem
+from forewarn_common.schema import OneOrMore, PositiveDuration, RelativePath, Section, text_of, validate
+from forewarn_common.text import shorten
+from forewarn_common.yamlfile import Document, Location, read_yaml
+
+BUILTIN_RULES = "builtin"
+
+
+def _slurm_place(value: object) -> str | Address:
+    text = text_of(value)
+    if text.lower() in ("auto", "local", "none"):
+        return text.lower()
+    if text.startswith("ssh://"):
+        return parse_ssh_host(text.removeprefix("ssh://").rstrip("/"))
+    raise BadValueError(
+        f"`{shorten(text)}` does not say where to run Slurm's commands",
+        "write `auto`, `local`, `none`, or a login node as `ssh://login1`",
+    )
+
+
+def _node_entry(value: object) -> str | tuple[Address, ...]:
+    text = text_of(value)
+    return text.lower() if text.lower() in ("local", "slurm") else tuple(parse_ssh_hosts(text))
+
+
+def _default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "forewarn")  # noqa: PTH111
+
+
+Listen = Annotated[Address, PlainValidator(lambda value: parse_listen(text_of(value)))]
+SshHost = Annotated[Address, PlainValidator(lambda value: parse_ssh_host(text_of(value)))]
+HttpUrl = Annotated[URL, PlainValidator(lambda value: parse_url(text_of(value)))]
+SlurmPlace = Annotated[Literal["auto", "local", "none"] | Address, PlainValidator(_slurm_place)]
+NodeEntry = Annotated[Literal["local", "slurm"] | tuple[Address, ...], PlainValidator(_node_entry)]
+
+
+class SshConfig(Section):
+    user: str | None = None
+    key_file: RelativePath | None = None
+    known_hosts: RelativePath | None = None
+    jump: SshHost | None = None
+
+
+class ExporterConfig(Section):
+    listen: Listen = Address("127.0.0.1", 10190)
+    interval: PositiveDuration = 30.0
+    timeout: PositiveDuration = 20.0
+    slurm: SlurmPlace = "auto"
+    nodes: OneOrMore[NodeEntry] = ("local",)
+    ssh: SshConfig = SshConfig()
+
+
+class AlerterConfig(Section):
+    listen: Listen = Address("127.0.0.1", 10191)
+    interval: PositiveDuration = 30.0
+    data_dir: RelativePath = Field(default_factory=_default_data_dir)
+    exporters: OneOrMore[HttpUrl] = ()
+    prometheus: HttpUrl | None = None
+    rules: OneOrMore[str] = (BUILTIN_RULES,)
+    alertmanagers: OneOrMore[HttpUrl] = ()
+
+
+class Config(Section):
+    cluster: str = ""
+    exporter: ExporterConfig = ExporterConfig()
+    alerter: AlerterConfig = Field(default_factory=AlerterConfig)
+
+    _document: Document = PrivateAttr(default_factory=lambda: Document("the default config"))
+
+    @property
+    def folder(self) -> Path:
+        """Where the config's relative paths start."""
+        return Path(self._document.file).parent
+
+    def problem(self, location: Location, cause: str, fix: str) -> Problem:
+        """Blame a setting for a fault that only shows when it is used, such as a missing file."""
+        return self._document.problem(location, cause, fix)
+
+
+def load_config(path: Path | None) -> Config:
+    if path is None:
+        return Config()
+    document = read_yaml(path)
+    config = validate(document, Config)
+    config._document = document
+    if "slurm" in config.exporter.nodes and config.exporter.slurm == "none":
+        cause = "`nodes: [slurm]` needs Slurm's node list, but `slurm` is `none`"
+        raise InputError(config.problem(("exporter", "nodes"), cause, "name the nodes, or set `slurm: auto`"))
+    return config

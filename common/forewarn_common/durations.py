@@ -1,0 +1,28 @@
+"""Durations as Prometheus writes them."""
+
+import re
+
+from forewarn_common.problems import BadValueError
+from forewarn_common.text import shorten
+
+_UNIT_SECONDS = {"y": 365 * 86400, "w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_DURATION = re.compile("".join(rf"(?:([0-9]{{1,9}}){unit})?" for unit in _UNIT_SECONDS))
+_LONGEST = 100 * _UNIT_SECONDS["y"]
+
+
+def parse_duration(text: str) -> float:
+    """Read `1h30m` as seconds."""
+    if text == "0":
+        return 0.0
+    match = _DURATION.fullmatch(text)
+    if not text or match is None:
+        if text.isdigit():
+            raise BadValueError(f"`{text}` has no unit", f"write `{text}s` for seconds or `{text}m` for minutes")
+        raise BadValueError(
+            f"`{shorten(text)}` is not a duration",
+            "write whole numbers with the units y, w, d, h, m, s, ms in that order, as in `1h30m`",
+        )
+    seconds = sum(int(n) * unit for n, unit in zip(match.groups("0"), _UNIT_SECONDS.values(), strict=True))
+    if seconds > _LONGEST:
+        raise BadValueError(f"`{text}` is more than 100 years", "write a shorter duration")
+    return float(seconds)

@@ -1,0 +1,50 @@
+"""Slurm's host lists, such as `r[1-2]n[09-10],x7`."""
+
+import math
+import re
+from itertools import product
+
+from forewarn_common.problems import BadValueError
+from forewarn_common.text import shorten
+
+MAX_HOSTS = 200_000
+
+_ITEM = re.compile(r"(?:[^,\[\]\s]|\[[^\[\]]*\])+")
+_RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
+
+
+def expand_hostlist(text: str) -> list[str]:
+    if text in ("None assigned", "(null)"):
+        return []
+    if _ITEM.sub("", text).strip(", "):
+        raise _bad(text, "has unbalanced brackets")
+    hosts: list[str] = []
+    for item in _ITEM.findall(text):
+        # Literal text and bracket contents alternate.
+        parts = re.split(r"[\[\]]", item)
+        ranges = [_ranges(part, text) for part in parts[1::2]]
+        size = math.prod(sum(len(numbers) for numbers, _ in choices) for choices in ranges)
+        if len(hosts) + size > MAX_HOSTS:
+            raise BadValueError(f"`{shorten(text)}` names more than {MAX_HOSTS:,} hosts", "check its ranges")
+        spelled = [[f"{n:0{width}}" for numbers, width in choices for n in numbers] for choices in ranges]
+        for numbers in product(*spelled):
+            parts[1::2] = numbers
+            hosts.append("".join(parts))
+    return hosts
+
+
+def _ranges(inside: str, whole: str) -> list[tuple[range, int]]:
+    ranges = []
+    for piece in inside.split(","):
+        match = _RANGE.fullmatch(piece.strip())
+        if match is None:
+            raise _bad(whole, f"has `{shorten(piece)}` where a number or range belongs")
+        numbers = range(int(match[1]), int(match[2] or match[1]) + 1)
+        if not numbers:
+            raise _bad(whole, f"has the backward range `{piece}`")
+        ranges.append((numbers, len(match[1])))
+    return ranges
+
+
+def _bad(text: str, fault: str) -> BadValueError:
+    return BadValueError(f"the host list `{shorten(text)}` {fault}", 'write it like "n[001-128,130]"')

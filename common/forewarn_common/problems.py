@@ -1,0 +1,72 @@
+"""How bad input is reported: where, why, and what to do about it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from forewarn_common.text import printable
+
+
+@dataclass(frozen=True)
+class Problem:
+    file: str
+    line: int | None
+    cause: str
+    fix: str
+
+    def __str__(self) -> str:
+        place = self.file if self.line is None else f"{self.file}:{self.line}"
+        return f"{printable(place)}: {printable(self.cause)}\n  fix: {printable(self.fix)}"
+
+
+class InputError(Exception):
+    """Everything found wrong with the user's files. The CLI prints it and exits with status 2."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__("\n".join(map(str, problems)))
+        self.problems = problems
+
+
+class Problems:
+    """Gathers problems from several steps, so that the user hears of all of them in one run."""
+
+    def __init__(self) -> None:
+        self._found: list[Problem] = []
+
+    def add(self, problem: Problem) -> None:
+        self._found.append(problem)
+
+    @contextmanager
+    def gathering(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self._found += error.problems
+
+    def raise_if_any(self) -> None:
+        if self._found:
+            raise InputError(*dict.fromkeys(self._found))
+
+
+class BadValueError(ValueError):
+    """A wrong value, raised by code that does not know which file and line it came from."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.fix = fix
+
+
+def closest(word: str, choices: Iterable[str]) -> str | None:
+    """Find the choice that `word` is probably a misspelling of."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    matches = get_close_matches(word.lower()[:100], by_lower_case, n=1, cutoff=0.7)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Word a fix for an unknown name: the likely one, or else all of them."""
+    choices = list(choices)
+    match = closest(word, choices)
+    return f"did you mean `{match}`?" if match else f"use one of: {', '.join(choices)}"

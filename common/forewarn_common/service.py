@@ -1,0 +1,85 @@
+"""Running the exporter, the alerter or both until told to stop."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Protocol
+
+from aiohttp import web
+
+from forewarn_common.config import Config, load_config
+from forewarn_common.problems import InputError, Problems
+from forewarn_common.serving import serve
+
+log = logging.getLogger(__name__)
+
+
+class Service(Protocol):
+    section: str
+    """The service's key in the config file."""
+
+    def routes(self) -> list[web.RouteDef]: ...
+
+    def prepare(self, config: Config) -> Callable[[], None]:
+        """Check a config and the files it names, and return the step that puts it in force."""
+
+    async def run(self) -> None:
+        """Work until cancelled."""
+
+
+async def run_services(services: Sequence[Service], config: Config, config_path: Path | None) -> None:
+    """Serve until SIGINT or SIGTERM, reloading on SIGHUP."""
+    configure(services, config)
+    loop, stopped = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_signal_handler(signal.SIGINT, stopped.set)
+    loop.add_signal_handler(signal.SIGTERM, stopped.set)
+    loop.add_signal_handler(signal.SIGHUP, _reload, services, config, config_path)
+    async with AsyncExitStack() as stack:
+        urls = [await stack.enter_async_context(serve(s.routes(), config, s.section)) for s in services]
+        for service, url in zip(services, urls, strict=True):
+            log.info("The %s serves %s/metrics", service.section, url)
+        tasks = [asyncio.create_task(service.run()) for service in services]
+        tasks.append(asyncio.create_task(_wait(stopped)))
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        for task in tasks:
+            with suppress(asyncio.CancelledError):
+                task.result()
+    log.info("Stopped")
+
+
+def configure(services: Sequence[Service], config: Config) -> None:
+    """Put a config in force for every service, or for none."""
+    steps, problems = [], Problems()
+    for service in services:
+        with problems.gathering():
+            steps.append(service.prepare(config))
+    problems.raise_if_any()
+    for step in steps:
+        step()
+
+
+def _reload(services: Sequence[Service], at_start: Config, config_path: Path | None) -> None:
+    try:
+        config = load_config(config_path)
+        configure(services, config)
+    except InputError as error:
+        log.error("Reload refused; the config and rules in force stay as they are")
+        for line in str(error).splitlines():
+            log.error("%s", line)
+        return
+    for service in services:
+        for key in ("listen", "data_dir"):
+            old, new = (getattr(getattr(c, service.section), key, None) for c in (at_start, config))
+            if old != new:
+                log.warning("The change to `%s.%s` takes effect at the next start", service.section, key)
+    log.info("Reloaded")
+
+
+async def _wait(event: asyncio.Event) -> None:
+    await event.wait()

@@ -1,0 +1,22 @@
+"""Running one task for each member of a set that changes."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Hashable, Iterable
+from typing import Any, TypeVar
+
+T = TypeVar("T", bound=Hashable)
+
+
+async def keep_running(
+    members: Callable[[], Iterable[T]], work: Callable[[T], Coroutine[Any, Any, None]], changed: asyncio.Event
+) -> None:
+    """Run `work` for every member, starting and cancelling tasks to match each time `changed` is set."""
+    tasks: dict[T, asyncio.Task[None]] = {}
+    async with asyncio.TaskGroup() as group:
+        while True:
+            changed.clear()
+            wanted = dict.fromkeys(members())
+            for member in tasks.keys() - wanted.keys():
+                tasks.pop(member).cancel()
+            tasks |= {member: group.create_task(work(member)) for member in wanted if member not in tasks}
+            await changed.wait()

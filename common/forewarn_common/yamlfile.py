@@ -1,0 +1,130 @@
+"""Strict YAML: every scalar stays the text that was written, and every value remembers its line."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+import yaml
+from yaml.reader import ReaderError
+
+from forewarn_common.problems import InputError, Problem
+from forewarn_common.text import shorten
+from forewarn_common.textfile import read_text
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 32
+MAX_VALUES = 200_000
+
+Location: TypeAlias = tuple[str | int, ...]
+Value: TypeAlias = "str | list[Value] | dict[str, Value] | None"
+
+_TOO_DEEP = (f"nested more than {MAX_DEPTH} levels deep", "look for an alias that contains itself")
+_QUOTE = "put the value in quotes"
+
+
+@dataclass
+class Document:
+    file: str
+    data: Value = None
+    lines: dict[Location, int] = field(default_factory=dict)
+
+    def problem(self, location: Location, cause: str, fix: str) -> Problem:
+        """Blame the value at `location`, or the nearest enclosing one that the file has."""
+        while location and location not in self.lines:
+            location = location[:-1]
+        return Problem(self.file, self.lines.get(location), cause, fix)
+
+
+def read_yaml(path: Path) -> Document:
+    text = read_text(path, MAX_BYTES)
+    document = Document(str(path))
+    try:
+        roots = [root for root in yaml.compose_all(text, yaml.SafeLoader) if not _is_null(root)]
+    except yaml.MarkedYAMLError as error:
+        raise InputError(_syntax_problem(document.file, text, error)) from None
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        cause = f"the control character {text[error.position]!r} is not allowed in YAML"
+        raise InputError(Problem(document.file, line, cause, "remove it")) from None
+    except RecursionError:
+        raise InputError(Problem(document.file, None, *_TOO_DEEP)) from None
+    converter = _Converter(document)
+    if len(roots) > 1:
+        raise converter.error(roots[1], "a second YAML document starts here", "remove the `---` above it")
+    if roots:
+        document.data = converter.convert(roots[0], (), depth=0)
+    return document
+
+
+def _is_null(node: yaml.Node) -> bool:
+    return bool(node.tag == "tag:yaml.org,2002:null")
+
+
+class _Converter:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._visited = 0
+
+    def error(self, node: yaml.Node, cause: str, fix: str) -> InputError:
+        return InputError(Problem(self._document.file, node.start_mark.line + 1, cause, fix))
+
+    def convert(self, node: yaml.Node, location: Location, depth: int) -> Value:
+        self._visited += 1
+        if self._visited > MAX_VALUES:
+            raise self.error(node, f"expands to more than {MAX_VALUES:,} values", "use fewer aliases")
+        if depth > MAX_DEPTH:
+            raise self.error(node, *_TOO_DEEP)
+        self._document.lines.setdefault(location, node.start_mark.line + 1)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.convert(item, (*location, i), depth + 1) for i, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, location, depth)
+        if _is_null(node):
+            return None
+        if any("\ud800" <= c <= "\udfff" or c == "\0" for c in node.value):
+            raise self.error(node, "an escape here is not a valid character", "write the character itself")
+        return str(node.value)
+
+    def _mapping(self, node: yaml.MappingNode, location: Location, depth: int) -> dict[str, Value]:
+        own: dict[str, Value] = {}
+        bases: list[yaml.Node] = []
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self.error(key, "YAML reads a value that starts with `{{` as a mapping", _QUOTE)
+            if key.tag == "tag:yaml.org,2002:merge":
+                bases += value.value if isinstance(value, yaml.SequenceNode) else [value]
+                continue
+            place = (*location, key.value)
+            if key.value in own:
+                first = self._document.lines[place]
+                raise self.error(key, f"`{shorten(key.value)}` is already set on line {first}", "keep one")
+            self._document.lines[place] = key.start_mark.line + 1
+            own[key.value] = self.convert(value, place, depth + 1)
+        for base in bases:
+            inherited = self.convert(base, (*location, "<<"), depth + 1)
+            if not isinstance(inherited, dict):
+                raise self.error(base, "`<<` can only merge a mapping", "point it at one, as in `<<: *name`")
+            own |= {key: value for key, value in inherited.items() if key not in own}
+        return own
+
+
+def _syntax_problem(file: str, text: str, error: yaml.MarkedYAMLError) -> Problem:
+    context = error.context or ""
+    # An unclosed quote or bracket is noticed far below the line that opened it.
+    opened = "flow" in context or "quoted" in context or "simple key" in context
+    mark = error.context_mark if opened else error.problem_mark
+    number = mark.line if mark else 0
+    line = text.split("\n")[number]
+    if "\t" in line:
+        fix = "use spaces, not tabs"
+    elif "\xa0" in line:
+        fix = "replace the no-break spaces with ordinary ones"
+    elif "{{" in line and "quoted" not in context:
+        fix = f"{_QUOTE}: it holds a template"
+    elif "flow" in context:
+        fix = 'close the bracket, and quote any item that has brackets itself, as in ["n[01-04]"]'
+    elif "quoted" in context:
+        fix = "close the quote, and use single quotes around text that has backslashes"
+    else:
+        fix = "write `key: value`, indented like its neighbours, and quote a value that contains `: `"
+    return Problem(file, number + 1, f"not valid YAML: {error.problem}", fix)
