@@ -1,0 +1,26 @@
+"""CPU time by mode, from /proc/stat."""
+
+from forewarn_common.transport import Reply, Request
+from forewarn_exporter.collectors.base import Collector, CollectorError, file_in
+from forewarn_exporter.metrics import Samples, counter, gauge
+
+SECONDS = counter("hpc_node_cpu_seconds_total", "CPU time in each mode, summed over all CPUs.", "mode")
+CPUS = gauge("hpc_node_cpus", "Logical CPUs that are online.")
+
+TICKS_PER_SECOND = 100  # USER_HZ, the same on every architecture that Slurm runs on.
+_MODES = ("user", "nice", "system", "idle", "iowait", "irq", "softirq", "steal")
+
+
+class CpuCollector(Collector):
+    name = "cpu"
+
+    def request(self) -> Request:
+        return Request(files=("/proc/stat",))
+
+    def collect(self, reply: Reply, samples: Samples) -> None:
+        text = file_in(reply, "/proc/stat")
+        if not text.startswith("cpu "):
+            raise CollectorError("/proc/stat does not start with the total of all CPUs")
+        for mode, ticks in zip(_MODES, text.partition("\n")[0].split()[1:], strict=False):
+            samples.add(SECONDS, int(ticks) / TICKS_PER_SECOND, mode)
+        samples.add(CPUS, text.count("\ncpu"))

@@ -1,0 +1,109 @@
+# Sent once to a POSIX sh that stays open on the host. A poll is then one line of calls to these functions.
+# Each part of a reply ends with a line that starts with $mark, a secret that is new for every poll.
+exec 2>/dev/null
+export LC_ALL=C SLURM_TIME_FORMAT=%s SLURM_BITSTR_LEN=0 mark
+
+# These would silently filter or reshape what Slurm's commands print.
+unset SLURM_CLUSTERS $(env | grep -oE '^(SQUEUE|SINFO|SACCT|SCONTROL|SSHARE)_[A-Za-z0-9_]*')
+
+# The words of $hung are GROUP:NAME, one for each probe that outlived SIGKILL, as a process in a dead driver
+# or file system can. No new probe of that name starts until the old one has gone.
+hung=
+mounts_were_slow=
+child=
+trap '[ -z "$child" ] || kill -KILL "-$child"; exit' HUP TERM
+
+end_part() { printf '\n%s %s\n' "$mark" "$1"; }
+
+begin() {
+    mark=$1
+    still_hung=
+    set -f
+    for entry in $hung; do
+        set +f
+        grep -qs ") [^Z] [0-9]* ${entry%%:*} [^)]*\$" /proc/[0-9]*/stat && still_hung="$still_hung $entry"
+    done
+    set +f
+    hung=$still_hung
+    end_part begin
+}
+
+is_hung() {
+    case "$hung " in *":$1 "*) return 0 ;; esac
+    return 1
+}
+
+# start SECONDS COMMAND...: timeout leads a process group, and kills all of it when the time is up.
+start() {
+    timeout -s KILL "$@" </dev/null &
+    child=$!
+}
+
+# finish GROUP NAME: fails if the probe ran out of time.
+finish() {
+    wait "$1"
+    case $? in 124 | 137) hung="$hung $1:$2" && return 1 ;; esac
+    child=
+}
+
+# files SECONDS PATH...: every line comes after its file's path, so no content can pose as another file.
+files() {
+    seconds=$1
+    shift
+    if ! is_hung files && start "$seconds" grep -asH --null -e '' -- "$@" && finish "$child" files; then
+        end_part ok
+    else
+        end_part late
+    fi
+}
+
+# run NAME SECONDS COMMAND...: makes two parts, the command's output and its errors.
+run() {
+    name=$1 seconds=$2
+    shift 2
+    if ! command -v "$1" >/dev/null; then
+        end_part 127
+    elif is_hung "$name"; then
+        end_part late
+    else
+        start "$seconds" sh -c 'exec 3>&1; errors=$("$@" 2>&1 >&3 3>&-)
+            printf "\n%s %s\n%.4000s" "$mark" $? "$errors"' sh "$@"
+        finish "$child" "$name" || end_part late
+    fi
+    end_part errors
+}
+
+start_statfs() {
+    for mount; do
+        shift
+        case $mount in *\\*) mount=$(printf %b "$(printf %s "$mount" | sed 's/\\/\\0/g')") ;; esac
+        set -- "$@" ".$mount"
+    done
+    start "$seconds" stat -f --printf '%S %b %a %c %d %n\0' "$@"
+}
+
+# mounts SECONDS REGEX: asks about all mounts at once, and about each on its own while any is slow.
+mounts() {
+    seconds=$1
+    set -f
+    set -- $(sed -E -e "\\#$2#d" -e 's/^[^ ]+ ([^ ]+) .*/\1/' ./proc/mounts)
+    if [ -n "$mounts_were_slow" ] || ! { start_statfs "$@" && finish "$child" mounts; }; then
+        mounts_were_slow= probes=
+        for name; do
+            if is_hung "$name"; then
+                mounts_were_slow=yes
+            else
+                start_statfs "$name"
+                probes="$probes $child:$name"
+            fi
+        done
+        for probe in $probes; do
+            finish "${probe%%:*}" "${probe#*:}" || mounts_were_slow=yes
+        done
+        for name; do
+            is_hung "$name" && printf 'hung %s\0' "$name"
+        done
+    fi
+    set +f
+    end_part ok
+}

@@ -1,0 +1,141 @@
+"""Opening SSH connections: checked host keys, shared jump hosts, and few handshakes at a time."""
+
+import asyncio
+import resource
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import asyncssh
+
+from forewarn_common.addresses import Address, parse_ssh_host
+from forewarn_common.config import Config, SshConfig
+from forewarn_common.problems import InputError
+from forewarn_common.serving import describe_error
+from forewarn_common.transport import TransportError
+from forewarn_exporter.transports.known_hosts import load_known_hosts
+
+# sshd starts to drop connections when 10 are waiting to authenticate.
+MAX_HANDSHAKES = 8
+SLOW_HANDSHAKE = 1.0
+KEEPALIVE = 60
+
+_USER_KNOWN_HOSTS = ["~/.ssh/known_hosts"]
+_SYSTEM_KNOWN_HOSTS = ["/etc/ssh/ssh_known_hosts"]
+
+Route = tuple[Address, ...]
+
+
+def check_ssh_files(config: Config) -> None:
+    """Refuse a key or known_hosts file that could never work, before any node is tried."""
+    settings, problems = config.exporter.ssh, []
+    for key, path, read, fix in (
+        ("key_file", settings.key_file, asyncssh.read_private_key, "a private key with no passphrase"),
+        ("known_hosts", settings.known_hosts, Path.read_bytes, "a file in OpenSSH's known_hosts format"),
+    ):
+        try:
+            if path:
+                read(path)
+        except (OSError, ValueError) as error:
+            cause = f"{key}: cannot use {path}: {describe_error(error)}"
+            problems.append(config.problem(("exporter", "ssh", key), cause, f"name {fix}"))
+    if problems:
+        raise InputError(*problems)
+
+
+def _allow_many_connections() -> None:
+    """Each node takes a file descriptor, and the usual soft limit is 1,024."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+class SshConnector:
+    def __init__(self, settings: SshConfig) -> None:
+        _allow_many_connections()
+        self.settings = settings
+        self._handshakes = asyncio.Semaphore(MAX_HANDSHAKES)
+        self._jumps: dict[Route, asyncssh.SSHClientConnection] = {}
+        self._jump_locks: dict[Route, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def connect(self, address: Address, timeout: float) -> asyncssh.SSHClientConnection:  # noqa: ASYNC109
+        async with self._turn():
+            try:
+                async with asyncio.timeout(timeout):
+                    return await self._connect(address, via=None)
+            except TimeoutError:
+                raise TransportError(f"no answer to SSH within {timeout:g}s") from None
+
+    def close(self) -> None:
+        for connection in self._jumps.values():
+            connection.close()
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        """Wait for a free handshake. A slow one gives up its place, so dead nodes do not starve live ones."""
+        await self._handshakes.acquire()
+        held = [self._handshakes]
+
+        def release() -> None:
+            if held:
+                held.pop().release()
+
+        timer = asyncio.get_running_loop().call_later(SLOW_HANDSHAKE, release)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            release()
+
+    async def _connect(self, address: Address, via: Route | None) -> asyncssh.SSHClientConnection:
+        try:
+            arguments, own_route = await asyncio.to_thread(self._arguments, address)
+            route = own_route if via is None else via
+            tunnel = await self._jump(route) if route else None
+            return await asyncssh.connect(**arguments, tunnel=tunnel)
+        except asyncssh.HostKeyNotVerifiable:
+            file = self.settings.known_hosts or _USER_KNOWN_HOSTS[0]
+            cause = f"its host key is unknown or has changed; verify the key and put it in {file}"
+        except asyncssh.PermissionDenied:
+            cause = "SSH login refused; check `ssh.user`, `ssh.key_file` and the account's authorized_keys"
+        except (asyncssh.Error, OSError, ValueError) as error:
+            cause = f"cannot connect over SSH: {describe_error(error)}"
+        raise TransportError(cause)
+
+    async def _jump(self, route: Route) -> asyncssh.SSHClientConnection:
+        async with self._jump_locks[route]:
+            if route not in self._jumps or self._jumps[route].is_closed():
+                try:
+                    self._jumps[route] = await self._connect(route[-1], via=route[:-1])
+                except TransportError as error:
+                    raise TransportError(f"jump host {route[-1]}: {error}") from None
+            return self._jumps[route]
+
+    def _arguments(self, address: Address) -> tuple[dict[str, Any], Route]:
+        """Merge our settings with ~/.ssh/config into what asyncssh.connect takes, and the jump hosts."""
+        settings = self.settings
+        arguments: dict[str, Any] = {
+            "host": address.host,
+            "port": address.port or (),
+            "username": address.user or settings.user or (),
+            "agent_forwarding": False,
+            "x11_forwarding": False,
+            "keepalive_interval": KEEPALIVE,
+        }
+        ssh_config = asyncssh.SSHClientConnectionOptions(**arguments, client_keys=None).config
+        files: list[Any] = [
+            ssh_config.get("UserKnownHostsFile", _USER_KNOWN_HOSTS),
+            ssh_config.get("GlobalKnownHostsFile", _SYSTEM_KNOWN_HOSTS),
+        ]
+        # Always given: left to itself, asyncssh takes `UserKnownHostsFile none` to mean "trust any key".
+        arguments["known_hosts"] = load_known_hosts(
+            [settings.known_hosts] if settings.known_hosts else map(Path, files[0] + files[1])
+        )
+        if settings.key_file:
+            arguments |= {"client_keys": [str(settings.key_file)], "agent_path": None}
+        if settings.jump:
+            return arguments, () if settings.jump == address else (settings.jump,)
+        hops = str(ssh_config.get("ProxyJump") or "").split(",")
+        return arguments, tuple(parse_ssh_host(hop) for hop in hops if hop)
