@@ -1,0 +1,1 @@
+"""The alerter: evaluates rules against a source of series, and delivers the alerts."""

@@ -1,0 +1,157 @@
+"""The alerter as a service: scrape, evaluate, save and deliver, once every interval."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, suppress
+
+from aiohttp import web
+
+from forewarn_alerting import api, wiring
+from forewarn_alerting.delivery.dispatcher import Dispatcher
+from forewarn_alerting.delivery.notification import to_notifications
+from forewarn_alerting.http import HttpClient
+from forewarn_alerting.own_metrics import render_own_metrics
+from forewarn_alerting.rules import self_check
+from forewarn_alerting.rules.engine import Engine
+from forewarn_alerting.rules.files import configured_rule_files
+from forewarn_alerting.rules.rule import Group
+from forewarn_alerting.rules.state import Alert, Alerts
+from forewarn_alerting.sources.embedded.source import EmbeddedSource, Fetch
+from forewarn_alerting.sources.prometheus import PrometheusSource
+from forewarn_alerting.store.database import open_database
+from forewarn_alerting.store.store import Store
+from forewarn_common.addresses import public
+from forewarn_common.config import Config
+from forewarn_common.exposition import CONTENT_TYPE
+from forewarn_common.problems import BadValueError, InputError
+from forewarn_common.serving import health_routes
+from forewarn_common.text import counted
+
+log = logging.getLogger(__name__)
+
+
+class Alerter:
+    section = "alerter"
+
+    def __init__(self, config: Config, own_exporter: Fetch | None = None) -> None:
+        """`own_exporter` reads an exporter in this process, for a config that names no other."""
+        self._config = config
+        self._own_exporter = own_exporter
+        self._http = HttpClient()
+        self._embedded = EmbeddedSource()
+        self._engine = Engine([], self._embedded)
+        self._dispatcher = Dispatcher(self._http)
+        self._own_alerts: Alerts = {}
+        self._links: dict[str, str] = {}
+        self._store: Store | None = None
+        self._next: tuple[Config, list[Group]] | None = None
+        self._reloaded = asyncio.Event()
+        self._ready = False
+
+    def prepare(self, config: Config) -> Callable[[], None]:
+        groups = wiring.load_groups(config, configured_rule_files(config))
+
+        def apply() -> None:
+            # Taken up between evaluations, never in the middle of one.
+            self._next = config, groups
+            self._reloaded.set()
+
+        return apply
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/metrics", self._metrics),
+            web.get("/api/v1/alerts", self._list_alerts),
+            web.get("/api/v1/rules", self._list_rules),
+            *health_routes(lambda: self._ready),
+        ]
+
+    async def run(self) -> None:
+        async with self._restored() as store, asyncio.TaskGroup() as group:
+            group.create_task(self._dispatcher.run())
+            while True:
+                started = time.monotonic()
+                self._reloaded.clear()
+                if self._next:
+                    self._take_up(*self._next)
+                    self._next = None
+                await self._evaluate(store)
+                self._ready = True
+                pause = min([self._config.alerter.interval, *(g.interval for g in self._engine.groups)])
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._reloaded.wait(), started + pause - time.monotonic())
+
+    @asynccontextmanager
+    async def _restored(self) -> AsyncIterator[Store]:
+        with ExitStack() as stack:
+            try:
+                self._store = Store(stack.enter_context(open_database(self._config.alerter.data_dir)))
+                self._engine.alerts = self._store.restore(self._embedded.storage, time.time())
+            except BadValueError as error:
+                raise InputError(self._config.problem(("alerter", "data_dir"), error.cause, error.fix)) from None
+            self._own_alerts = self._engine.alerts.pop(self_check.KEY, {})
+            try:
+                yield self._store
+            finally:
+                await self._http.close()
+
+    def _take_up(self, config: Config, groups: list[Group]) -> None:
+        self._config, settings, alerts = config, config.alerter, self._engine.alerts
+        if settings.prometheus:
+            self._engine = Engine(groups, PrometheusSource(settings.prometheus, self._http), None, alerts)
+            self._embedded.configure({}, ())
+            source = f"Prometheus at {public(settings.prometheus)}"
+            if skipped := sum(len(group.recordings) for group in groups):
+                log.info("Skipping %s: Prometheus must evaluate those", counted(skipped, "recording rule"))
+        else:
+            self._engine = Engine(groups, self._embedded, self._embedded.storage.append, alerts)
+            targets = wiring.scrape_targets(config, self._http, self._own_exporter)
+            self._embedded.configure(targets, wiring.queries_of(groups))
+            source = f"the exporter at {', '.join(targets)}"
+        self._links = wiring.graph_links(config, groups)
+        self._dispatcher.configure(settings.alertmanagers, settings.interval)
+        rules = counted(sum(len(group.alerts) for group in groups), "alert rule")
+        receivers = ", ".join(map(public, settings.alertmanagers)) or "this terminal (no Alertmanager is set)"
+        log.info("Evaluating %s every %gs against %s", rules, settings.interval, source)
+        log.info("Alerts go to %s", receivers)
+
+    async def _evaluate(self, store: Store) -> None:
+        now, engine = round(time.time(), 3), self._engine
+        failed_before = dict(engine.failures())
+        await self._embedded.scrape(now)
+        await engine.evaluate(now)
+        _log_failures(failed_before, dict(engine.failures()))
+        cluster, interval = self._config.cluster, self._config.alerter.interval
+        self._own_alerts = self_check.check_rules(engine, self._own_alerts, cluster, interval, now)
+        alerts = engine.alerts | {self_check.KEY: self._own_alerts}
+        # Saved first: an alert that was sent and then forgotten in a crash would start a second time.
+        store.save(alerts, self._embedded.storage)
+        self._dispatcher.publish(to_notifications(alerts, self._links))
+
+    def _alerts(self) -> Iterator[Alert]:
+        for part in (*self._engine.alerts.values(), self._own_alerts):
+            yield from part.values()
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        store_error = self._store.error if self._store else ""
+        body = render_own_metrics(self._engine, self._alerts(), self._dispatcher.peers.values(), store_error)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
+
+    async def _list_alerts(self, _: web.Request) -> web.Response:
+        return web.json_response({"status": "success", "data": {"alerts": api.describe_alerts(self._alerts())}})
+
+    async def _list_rules(self, _: web.Request) -> web.Response:
+        groups = [api.describe_group(group, self._engine) for group in self._engine.groups]
+        return web.json_response({"status": "success", "data": {"groups": groups}})
+
+
+def _log_failures(before: dict[str, str], now: dict[str, str]) -> None:
+    names_by_error: dict[str, list[str]] = {}
+    for name in now.keys() - before.keys():
+        names_by_error.setdefault(now[name], []).append(name)
+    for error, names in names_by_error.items():
+        log.warning("Cannot evaluate %s: %s", names[0] if len(names) == 1 else counted(len(names), "rule"), error)
+    if before and not now:
+        log.warning("All rules are evaluated again")

@@ -1,0 +1,70 @@
+"""Rules and alerts in the shape of Prometheus' HTTP API."""
+
+from collections.abc import Iterable
+
+from forewarn_alerting.delivery.notification import rfc3339
+from forewarn_alerting.rules.engine import Engine
+from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
+from forewarn_alerting.rules.state import Alert
+from forewarn_common.exposition import format_value
+
+Json = dict[str, object]
+
+_NEVER = "0001-01-01T00:00:00Z"
+
+
+def describe_alerts(alerts: Iterable[Alert]) -> list[Json]:
+    return [
+        {
+            "labels": dict(alert.breach.labels),
+            "annotations": alert.breach.annotations,
+            "state": alert.state,
+            "activeAt": rfc3339(alert.active_at),
+            "value": format_value(alert.breach.value),
+        }
+        for alert in alerts
+        if alert.state != "resolved"
+    ]
+
+
+def describe_group(group: Group, engine: Engine) -> Json:
+    statuses = [s for rule in group.rules if (s := engine.statuses.get(rule.key))]
+    return {
+        "name": group.name,
+        "file": group.file,
+        "interval": group.interval,
+        "limit": group.limit,
+        "rules": [_recording(rule, engine) for rule in group.recordings]
+        + [_alerting(rule, engine) for rule in group.alerts],
+        "lastEvaluation": rfc3339(statuses[0].evaluated_at) if statuses else _NEVER,
+        "evaluationTime": max((status.duration for status in statuses), default=0),
+    }
+
+
+def _recording(rule: RecordingRule, engine: Engine) -> Json:
+    return {"type": "recording", "name": rule.name, "query": rule.expr, "labels": rule.labels} | _health(
+        rule.key, engine
+    )
+
+
+def _alerting(rule: AlertRule, engine: Engine) -> Json:
+    alerts = engine.alerts.get(rule.key, {}).values()
+    states = {alert.state for alert in alerts}
+    return {
+        "type": "alerting",
+        "name": rule.name,
+        "query": ", ".join(rule.condition.expressions),
+        "duration": rule.hold,
+        "keepFiringFor": rule.keep_firing_for,
+        "labels": {name: template.text for name, template in rule.labels.items()},
+        "annotations": {name: template.text for name, template in rule.annotations.items()},
+        "state": next((state for state in ("firing", "pending") if state in states), "inactive"),
+        "alerts": describe_alerts(alerts),
+    } | _health(rule.key, engine)
+
+
+def _health(key: str, engine: Engine) -> Json:
+    if (status := engine.statuses.get(key)) is None:
+        return {"health": "unknown", "lastEvaluation": _NEVER, "evaluationTime": 0}
+    timing = {"lastEvaluation": rfc3339(status.evaluated_at), "evaluationTime": status.duration}
+    return timing | ({"health": "err", "lastError": status.error} if status.error else {"health": "ok"})

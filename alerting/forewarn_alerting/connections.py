@@ -1,0 +1,58 @@
+"""Trying the servers that a config names, for `check --connect`."""
+
+import asyncio
+import json
+import time
+from collections.abc import Awaitable
+
+from yarl import URL
+
+from forewarn_alerting.http import HttpClient, HttpError
+from forewarn_alerting.sources.embedded.source import Fetch
+from forewarn_alerting.sources.prometheus import PrometheusSource
+from forewarn_alerting.sources.source import QueryError
+from forewarn_alerting.wiring import SCRAPE_TIMEOUT, scrape_targets
+from forewarn_common.addresses import public
+from forewarn_common.config import Config
+
+
+async def try_connections(config: Config) -> list[tuple[bool, str]]:
+    """Give, for each server, whether it works and a line that says so."""
+    http, settings = HttpClient(), config.alerter
+    attempts = [_attempt(f"Alertmanager {public(url)}", _alertmanager(url, http)) for url in settings.alertmanagers]
+    if settings.prometheus:
+        attempts.append(_attempt(f"Prometheus {public(settings.prometheus)}", _prometheus(settings.prometheus, http)))
+    elif settings.exporters:
+        attempts += [
+            _attempt(f"Exporter {name}", _exporter(fetch)) for name, fetch in scrape_targets(config, http).items()
+        ]
+    try:
+        return await asyncio.gather(*attempts)
+    finally:
+        await http.close()
+
+
+async def _attempt(title: str, probe: Awaitable[str]) -> tuple[bool, str]:
+    try:
+        return True, f"{title}: {await probe}"
+    except (HttpError, QueryError) as error:
+        return False, f"{title}: failed: {error}"
+
+
+async def _alertmanager(url: URL, http: HttpClient) -> str:
+    body = await http.request("GET", url / "api/v2/status", SCRAPE_TIMEOUT, allow_redirects=False)
+    try:
+        return f"answers, version {json.loads(body)['versionInfo']['version']}"
+    except (ValueError, LookupError, TypeError):
+        raise HttpError("it does not answer like Alertmanager's API v2") from None
+
+
+async def _prometheus(url: URL, http: HttpClient) -> str:
+    exporters = await PrometheusSource(url, http).instant("forewarn_exporter_info", time.time())
+    return "answers, and " + ("scrapes forewarn" if exporters else "has no metrics from forewarn's exporter yet")
+
+
+async def _exporter(fetch: Fetch) -> str:
+    if b"\nforewarn_exporter_info{" not in await fetch():
+        return "answers, but is not a forewarn exporter"
+    return "answers"

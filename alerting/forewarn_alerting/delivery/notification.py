@@ -1,0 +1,35 @@
+"""An alert as it leaves forewarn."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from forewarn_alerting.labels import Labels
+from forewarn_alerting.rules.state import Alerts
+
+
+@dataclass(frozen=True)
+class Notification:
+    labels: Labels
+    annotations: Mapping[str, str]
+    starts_at: float
+    ends_at: float | None
+    """None while firing."""
+    link: str = ""
+
+
+def to_notifications(alerts: Mapping[str, Alerts], links: Mapping[str, str]) -> list[Notification]:
+    """List the firing and lately resolved alerts. `links` gives a URL by rule key."""
+    every = [
+        Notification(labels, alert.breach.annotations, alert.fired_at, alert.resolved_at, links.get(key, ""))
+        for key, part in alerts.items()
+        for labels, alert in part.items()
+        if alert.fired_at is not None
+    ]
+    # Two rules can make the same alert. One of them resolving must not end the other's.
+    every.sort(key=lambda n: (n.ends_at is None, -n.starts_at if n.ends_at is None else n.ends_at))
+    return list({notification.labels: notification for notification in every}.values())
+
+
+def rfc3339(time: float) -> str:
+    return datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

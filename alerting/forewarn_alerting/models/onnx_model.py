@@ -1,0 +1,119 @@
+"""An ONNX file as a function from rows of named columns to one score each."""
+
+import json
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from forewarn_alerting.models import metadata
+from forewarn_common.problems import BadValueError
+from forewarn_common.text import counted, shorten
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime
+
+MAX_MODEL_BYTES = 256 << 20
+
+_INPUT_TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
+_SCORE_TYPES = (*_INPUT_TYPES, "seq(map(int64,tensor(float)))", "seq(map(string,tensor(float)))")
+_EXPORT_AGAIN = "export it again; docs/models.md says what a model must look like"
+
+
+class OnnxModel:
+    def __init__(self, raw: bytes, names: Sequence[str]) -> None:
+        """Load a model that is to be given the columns `names`. Raises BadValueError if it cannot take them."""
+        self._session = _open_session(raw)
+        self._inputs = self._session.get_inputs()
+        if not self._inputs or any(given.type not in _INPUT_TYPES for given in self._inputs):
+            raise BadValueError("the model's inputs are not all float or double", _EXPORT_AGAIN)
+        outputs = self._session.get_outputs()
+        self._output = next((output.name for output in outputs if output.type in _SCORE_TYPES), None)
+        if self._output is None:
+            raise BadValueError("the model has no float output to use as a score", _EXPORT_AGAIN)
+        # scikit-learn's outlier detectors score lower for stranger rows; a rule fires on higher.
+        self._sign = -1 if [output.name for output in outputs] == ["label", "scores"] else 1
+        self.columns = self._ordered(names)
+        try:
+            self.score(np.ones((2, len(names))))
+        except BadValueError:
+            raise
+        except Exception as error:  # onnxruntime's errors share no base class.
+            raise BadValueError(f"the model does not run: {_brief(error)}", _EXPORT_AGAIN) from None
+
+    def score(self, rows: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Score rows whose values are in the order of `columns`."""
+        one_at_a_time = self._inputs[0].shape[:1] == [1]
+        batches = np.split(rows, len(rows)) if one_at_a_time else [rows]
+        return self._sign * np.concatenate([self._run(batch) for batch in batches])
+
+    def _run(self, rows: NDArray[np.float64]) -> NDArray[np.float64]:
+        feed = {}
+        for given, columns in zip(self._inputs, np.hsplit(rows, len(self._inputs)), strict=True):
+            with np.errstate(over="ignore"):
+                feed[given.name] = (columns.ravel() if len(given.shape) == 1 else columns).astype(
+                    _INPUT_TYPES[given.type]
+                )
+        (output,) = self._session.run([self._output], feed)
+        if isinstance(output, list):
+            output = [[row[label] for label in sorted(row)] for row in output]
+        scores = np.asarray(output, dtype=np.float64).reshape(len(rows), -1)
+        if scores.shape[1] not in (1, 2):
+            cause = f"the model gives {scores.shape[1]} numbers for each row"
+            raise BadValueError(cause, "use a model that gives one score, or two class probabilities")
+        return scores[:, -1]
+
+    def _ordered(self, names: Sequence[str]) -> list[str]:
+        """Use the model's own column order where it has one: the runtime cannot notice a wrong order."""
+        own = _recorded_features(self._session.get_modelmeta().custom_metadata_map)
+        if own is None and len(self._inputs) > 1:
+            own = [given.name for given in self._inputs]
+        if own is not None and sorted(own) != sorted(names):
+            cause = f"the model takes {shorten(', '.join(own), 200)}, but the rule gives {', '.join(names)}"
+            raise BadValueError(cause, "give `inputs` one expression for each of the model's names")
+        shape = self._inputs[0].shape
+        if own is None and len(shape) == 2 and isinstance(shape[1], int) and shape[1] != len(names):
+            cause = f"the model takes {counted(shape[1], 'column')}, but the rule gives {len(names)}"
+            raise BadValueError(cause, "give `inputs` one expression for each column, in the model's order")
+        return own or list(names)
+
+
+def _open_session(raw: bytes) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    try:
+        if not _has_external_data(onnx.load_model_from_string(raw)):
+            return onnxruntime.InferenceSession(raw, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # protobuf's and onnxruntime's errors share no base class.
+        raise BadValueError(f"not an ONNX model that can be loaded: {_brief(error)}", _EXPORT_AGAIN) from None
+    raise BadValueError("the model keeps its weights in another file", "save it with them inside")
+
+
+def _has_external_data(message: Any) -> bool:
+    """The runtime would read any file that a tensor names, wherever in the graph the tensor is."""
+    if isinstance(message, onnx.TensorProto):
+        return bool(message.data_location == onnx.TensorProto.EXTERNAL)
+    for field, value in message.ListFields():
+        if field.message_type and any(map(_has_external_data, value if field.is_repeated else [value])):
+            return True
+    return False
+
+
+def _recorded_features(properties: dict[str, str]) -> list[str] | None:
+    if metadata.FORMAT_KEY not in properties:
+        return None
+    if properties[metadata.FORMAT_KEY] != str(metadata.FORMAT_VERSION):
+        cause = f"the model has format {shorten(properties[metadata.FORMAT_KEY])}, which this forewarn cannot read"
+        raise BadValueError(cause, "upgrade forewarn, or export the model with this version")
+    try:
+        return [str(name) for name in json.loads(properties[metadata.FEATURES_KEY])]
+    except (KeyError, TypeError, ValueError):
+        raise BadValueError("the model's list of features is damaged", _EXPORT_AGAIN) from None
+
+
+def _brief(error: Exception) -> str:
+    return shorten(" ".join(str(error).split()), 200)

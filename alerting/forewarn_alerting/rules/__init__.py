@@ -1,0 +1,1 @@
+"""Rule files, the three kinds of rule, and the alert state machine."""

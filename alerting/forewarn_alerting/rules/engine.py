@@ -1,0 +1,137 @@
+"""Evaluating every rule that is due, and keeping each one's alerts."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+
+from forewarn_alerting.labels import NAME, Labels, to_labels
+from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
+from forewarn_alerting.rules.state import Absence, Alerts, Breach, step_all
+from forewarn_alerting.rules.witnesses import Witnesses
+from forewarn_alerting.sources.expressions import metric_names
+from forewarn_alerting.sources.source import QueryError, Source, Vector
+
+log = logging.getLogger(__name__)
+
+Found = dict[Labels, tuple[Labels, Breach]]
+"""By an alert's labels, the series it came from and what was seen."""
+Recorder = Callable[[str, str, float, Vector], None]
+"""Takes a recording rule's name and key, the time, and its result."""
+
+
+@dataclass(frozen=True)
+class RuleStatus:
+    name: str
+    evaluated_at: float
+    duration: float
+    error: str
+
+
+@dataclass
+class Engine:
+    groups: list[Group]
+    source: Source
+    record: Recorder | None = None
+    """Without it, recording rules are left to the source."""
+    alerts: dict[str, Alerts] = field(default_factory=dict)
+    """By rule key."""
+    statuses: dict[str, RuleStatus] = field(default_factory=dict)
+    _due: dict[int, float] = field(default_factory=dict)
+
+    async def evaluate(self, now: float) -> None:
+        groups = [group for index, group in enumerate(self.groups) if self._is_due(index, now)]
+        if self.record:
+            for group in groups:
+                for recording in group.recordings:
+                    await self._record(self.record, recording, group, now)
+        rules = [(rule, group) for group in groups for rule in group.alerts]
+        results = await asyncio.gather(*(self._find(rule, group, now) for rule, group in rules))
+        # Asked after the rules, so that a scrape that lands in between shows here as the failure it was.
+        witnesses: dict[float, Witnesses | None] = {}
+        for (rule, group), found in zip(rules, results, strict=True):
+            if found or self.alerts.get(rule.key):
+                at = now - group.query_offset
+                if at not in witnesses:
+                    witnesses[at] = await self._witnesses(at)
+                self._advance(rule, found, witnesses[at], now)
+        self._retire_orphans(now)
+
+    def failures(self) -> list[tuple[str, str]]:
+        """Give the name and error of each rule whose last evaluation failed."""
+        return sorted((status.name, status.error) for status in self.statuses.values() if status.error)
+
+    def _advance(self, rule: AlertRule, found: Found | None, witnesses: Witnesses | None, now: float) -> None:
+        """Step a rule's alerts. `found` is None if the rule failed, and `witnesses` if their query did."""
+        old = self.alerts.get(rule.key, {})
+        metrics = frozenset().union(*map(metric_names, rule.condition.expressions))
+        readings: dict[Labels, Breach | Absence] = {}
+        for labels, (series, breach) in (found or {}).items():
+            # Earlier witnesses stay: a range query goes on returning a series after its node has gone.
+            earlier = old[labels].breach.witnesses if labels in old and old[labels].state != "resolved" else ()
+            current = witnesses.behind(series, metrics) if witnesses else ()
+            readings[labels] = replace(breach, witnesses=tuple(dict.fromkeys(earlier + current)))
+        for labels in old.keys() - readings.keys():
+            known = found is not None and witnesses and witnesses.vouch(old[labels].breach.witnesses, metrics)
+            readings[labels] = Absence.CLEAR if known else Absence.UNKNOWN
+        self.alerts[rule.key] = step_all(old, readings, now, hold=rule.hold, keep=rule.keep_firing_for)
+
+    def _is_due(self, index: int, now: float) -> bool:
+        interval, due = self.groups[index].interval, self._due.get(index, now)
+        # Evaluations start a little early or late. One far too early means that the clock was set back.
+        if interval * 0.1 < due - now <= interval:
+            return False
+        self._due[index] = now + interval
+        return True
+
+    async def _find(self, rule: AlertRule, group: Group, now: float) -> Found | None:
+        with self._attempt(rule, now):
+            findings = await rule.condition.find(self.source, now - group.query_offset)
+            breaches = [(finding.labels, rule.breach(finding)) for finding in findings]
+            found = {breach.labels: (series, breach) for series, breach in breaches}
+            _check_size(len(found), len(findings), group)
+            return found
+        return None
+
+    async def _record(self, record: Recorder, rule: RecordingRule, group: Group, now: float) -> None:
+        at = now - group.query_offset
+        with self._attempt(rule, now):
+            found = await self.source.instant(rule.expr, at)
+            vector = {to_labels({**dict(labels), **rule.labels, NAME: rule.name}): v for labels, v in found.items()}
+            _check_size(len(vector), len(found), group)
+            record(rule.name, rule.key, at, vector)
+
+    async def _witnesses(self, at: float) -> Witnesses | None:
+        with suppress(QueryError):
+            return await Witnesses.query(self.source, at)
+        return None
+
+    @contextmanager
+    def _attempt(self, rule: AlertRule | RecordingRule, now: float) -> Iterator[None]:
+        started, error = time.monotonic(), ""
+        try:
+            yield
+        except QueryError as failure:
+            error = str(failure)
+        except Exception as failure:  # A model can fail in any way, and must cost only its own rule.
+            log.debug("Rule %s failed", rule.name, exc_info=True)
+            error = f"{type(failure).__name__}: {failure}"
+        self.statuses[rule.key] = RuleStatus(rule.name, now, time.monotonic() - started, error)
+
+    def _retire_orphans(self, now: float) -> None:
+        """Resolve the alerts of rules that are no longer loaded."""
+        loaded = {rule.key for group in self.groups for rule in group.alerts}
+        for key in self.alerts.keys() - loaded:
+            readings = dict.fromkeys(self.alerts[key], Absence.CLEAR)
+            self.alerts[key] = step_all(self.alerts[key], readings, now, hold=0, keep=0)
+            if not self.alerts[key]:
+                del self.alerts[key]
+
+
+def _check_size(distinct: int, series: int, group: Group) -> None:
+    if distinct < series:
+        raise QueryError("several series are left with the same labels once the rule's own are applied")
+    if 0 < group.limit < series:
+        raise QueryError(f"{series} series exceed the group's limit of {group.limit}")

@@ -1,0 +1,41 @@
+"""Finding the rule files that a config names."""
+
+import glob
+from pathlib import Path
+
+import forewarn_alerting
+from forewarn_common.config import BUILTIN_RULES, Config
+from forewarn_common.problems import InputError
+
+
+def builtin_rule_files() -> list[Path]:
+    package = Path(forewarn_alerting.__file__).parent
+    # A wheel has the pack inside the package. A checkout has it at the top.
+    return _in_folder(package / "builtin" if (package / "builtin").is_dir() else package.parents[1] / "rules")
+
+
+def expand(entry: str, folder: Path) -> list[Path]:
+    """Give the files meant by `builtin`, a file, a folder or a wildcard."""
+    if entry == BUILTIN_RULES:
+        return builtin_rule_files()
+    paths = [folder / entry]
+    if not paths[0].exists():
+        paths = [folder / match for match in sorted(glob.glob(entry, root_dir=folder, recursive=True))]  # noqa: PTH207
+    return [file for path in paths for file in (_in_folder(path) if path.is_dir() else [path])]
+
+
+def configured_rule_files(config: Config) -> list[Path]:
+    files, problems = [], []
+    for index, entry in enumerate(config.alerter.rules):
+        found = expand(entry, config.folder)
+        files += found
+        if not found:
+            fix = f"paths start at {config.folder.absolute()}; `{BUILTIN_RULES}` names the bundled rules"
+            problems.append(config.problem(("alerter", "rules", index), f"no rule file matches `{entry}`", fix))
+    if problems:
+        raise InputError(*problems)
+    return files
+
+
+def _in_folder(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in (".yml", ".yaml"))

@@ -1,0 +1,124 @@
+"""Turning rule files into rules, reporting everything that is wrong with them at once."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from forewarn_alerting.rules import forecast, model
+from forewarn_alerting.rules.rule import AlertRule, Condition, Group, RecordingRule
+from forewarn_alerting.rules.schema import GroupSpec, ModelSpec, RuleFileSpec, RuleSpec
+from forewarn_alerting.rules.templates import Template
+from forewarn_alerting.rules.threshold import Threshold
+from forewarn_common.problems import BadValueError, InputError, Problems
+from forewarn_common.schema import validate
+from forewarn_common.textfile import read_bytes
+from forewarn_common.yamlfile import Document, Location, read_yaml
+
+
+def load_rules(paths: Iterable[Path], interval: float, check_expression: Callable[[str], object]) -> list[Group]:
+    """Load the files. `check_expression` raises BadValueError for PromQL that the source cannot run."""
+    groups: list[Group] = []
+    problems, keys = Problems(), Counter[str]()
+    for path in {path.resolve(): path for path in paths}.values():
+        with problems.gathering():
+            document = read_yaml(path)
+            spec = validate(document, RuleFileSpec, check_expression=check_expression)
+            builder = _Builder(document, interval, keys, problems)
+            groups += [builder.group(group, ("groups", index)) for index, group in enumerate(spec.groups)]
+    problems.raise_if_any()
+    return groups
+
+
+class _Builder:
+    def __init__(self, document: Document, interval: float, keys: Counter[str], problems: Problems) -> None:
+        self._problems = problems
+        self._document = document
+        self._interval = interval
+        self._keys = keys
+        self._group_names: set[str] = set()
+
+    def group(self, spec: GroupSpec, place: Location) -> Group:
+        with self._blaming((*place, "name")):
+            if spec.name in self._group_names:
+                raise BadValueError(f"the file already has a group `{spec.name}`", "rename or merge them")
+        self._group_names.add(spec.name)
+        alerts, recordings = [], []
+        for index, rule in enumerate(spec.rules):
+            key = self._key(rule, spec)
+            if rule.record:
+                recordings.append(RecordingRule(rule.record, key, rule.expr, spec.labels | rule.labels))
+            elif alert := self._alert(rule, key, spec, place, index):
+                alerts.append(alert)
+        interval = spec.interval or self._interval
+        return Group(
+            spec.name,
+            self._document.file,
+            interval,
+            tuple(alerts),
+            tuple(recordings),
+            spec.limit,
+            spec.query_offset,
+        )
+
+    def _key(self, rule: RuleSpec, group: GroupSpec) -> str:
+        """Identify a rule by what its alerts are called, so that moving or retuning it keeps them."""
+        identity = json.dumps([rule.alert or rule.record, group.labels | rule.labels], sort_keys=True)
+        self._keys[identity] += 1
+        return f"{identity} {self._keys[identity]}"
+
+    def _alert(self, spec: RuleSpec, key: str, group: GroupSpec, group_place: Location, index: int) -> AlertRule | None:
+        place = (*group_place, "rules", index)
+        variables = forecast.VARIABLES if spec.forecast else model.VARIABLES if spec.model else ()
+        labels = self._templates(group.labels, (*group_place, "labels"), variables)
+        labels |= self._templates(spec.labels, (*place, "labels"), variables)
+        annotations = self._templates(spec.annotations, (*place, "annotations"), variables)
+        with self._blaming((*place, "model", "path")):
+            condition = _condition(spec, group.interval or self._interval)
+            return AlertRule(spec.alert, key, condition, spec.hold, spec.keep_firing_for, labels, annotations)
+        return None
+
+    def _templates(self, texts: dict[str, str], place: Location, variables: tuple[str, ...]) -> dict[str, Template]:
+        templates = {}
+        for name, text in texts.items():
+            with self._blaming((*place, name)):
+                templates[name] = Template(text, variables)
+        return templates
+
+    @contextmanager
+    def _blaming(self, place: Location) -> Iterator[None]:
+        try:
+            yield
+        except BadValueError as error:
+            self._problems.add(self._document.problem(place, f"{place[-1]}: {error.cause}", error.fix))
+
+
+def _condition(spec: RuleSpec, interval: float) -> Condition:
+    if spec.model:
+        return _model_score(spec.model)
+    if (settings := spec.forecast) is None:
+        return Threshold(spec.expr)
+    limit = settings.reaches if settings.falls_to is None else settings.falls_to
+    assert limit is not None
+    return forecast.Forecast(
+        spec.expr,
+        limit=limit,
+        rising=settings.falls_to is None,
+        within=settings.within,
+        window=settings.window or settings.within * forecast.WINDOW_IN_HORIZONS,
+        confidence=settings.confidence,
+        interval=interval,
+    )
+
+
+def _model_score(spec: ModelSpec) -> Condition:
+    # Imported here so that a site with no model rule does not pay for onnxruntime.
+    from forewarn_alerting.models.onnx_model import MAX_MODEL_BYTES, OnnxModel
+
+    try:
+        raw = read_bytes(spec.path, MAX_MODEL_BYTES)
+    except InputError as error:
+        cause = f"{spec.path} {error.problems[0].cause}"
+        raise BadValueError(cause, "name an ONNX file; a relative path starts at the rule file's folder") from None
+    return model.ModelScore(OnnxModel(raw, list(spec.inputs)), spec.inputs, spec.above)

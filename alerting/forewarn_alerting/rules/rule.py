@@ -1,0 +1,77 @@
+"""What a loaded rule is. The three kinds differ only in their condition."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from forewarn_alerting.labels import NAME, Labels, to_labels
+from forewarn_alerting.rules.state import Breach
+from forewarn_alerting.rules.templates import Template
+from forewarn_alerting.sources.source import Source
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One series for which a condition holds."""
+
+    labels: Labels
+    value: float
+    variables: Mapping[str, float | str] = field(default_factory=dict)
+    """What templates get besides `$labels` and `$value`."""
+    can_start: bool = True
+    """False for a finding that keeps an alert going but is too weak to begin one."""
+
+
+class Condition(Protocol):
+    @property
+    def expressions(self) -> tuple[str, ...]: ...
+
+    @property
+    def history(self) -> float:
+        """How many seconds of the expressions' past the condition looks at."""
+
+    async def find(self, source: Source, now: float) -> list[Finding]: ...
+
+
+@dataclass(frozen=True)
+class AlertRule:
+    name: str
+    key: str
+    """Ties stored alerts to their rule across reloads and restarts."""
+    condition: Condition
+    hold: float = 0.0
+    keep_firing_for: float = 0.0
+    labels: Mapping[str, Template] = field(default_factory=dict)
+    annotations: Mapping[str, Template] = field(default_factory=dict)
+
+    def breach(self, finding: Finding) -> Breach:
+        series = dict(finding.labels)
+        labels, annotations = (
+            {name: template.render(series, finding.value, finding.variables) for name, template in part.items()}
+            for part in (self.labels, self.annotations)
+        )
+        identity = to_labels(series | labels | {NAME: "", "alertname": self.name})
+        return Breach(identity, finding.value, annotations, can_start=finding.can_start)
+
+
+@dataclass(frozen=True)
+class RecordingRule:
+    name: str
+    key: str
+    expr: str
+    labels: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    file: str
+    interval: float
+    alerts: tuple[AlertRule, ...] = ()
+    recordings: tuple[RecordingRule, ...] = ()
+    limit: int = 0
+    query_offset: float = 0.0
+
+    @property
+    def rules(self) -> tuple[RecordingRule | AlertRule, ...]:
+        return (*self.recordings, *self.alerts)

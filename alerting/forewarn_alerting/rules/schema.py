@@ -1,0 +1,99 @@
+"""The rule file format: Prometheus' own, with the keys `forecast` and `model`."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, ValidationInfo, model_validator
+
+from forewarn_alerting.rules.forecast import DEFAULT_CONFIDENCE
+from forewarn_common.problems import BadValueError
+from forewarn_common.schema import Duration, PositiveDuration, RelativePath, Section
+from forewarn_common.text import shorten
+
+
+def _label_name(name: str) -> str:
+    if not re.fullmatch(r"(?!__name__$)[A-Za-z_][A-Za-z0-9_]*", name):
+        raise BadValueError(f"`{shorten(name)}` cannot be a name", "use letters, digits and _, and no digit first")
+    return name
+
+
+def _metric_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_:][A-Za-z0-9_:]*", name):
+        raise BadValueError(f"`{shorten(name)}` is not a metric name", "write it like `node:load:ratio`")
+    return name
+
+
+def _expression(text: str, info: ValidationInfo) -> str:
+    assert info.context is not None
+    info.context["check_expression"](text)
+    return text
+
+
+Expression = Annotated[str, AfterValidator(_expression)]
+Texts = dict[
+    Annotated[str, AfterValidator(_label_name)],
+    Annotated[str, BeforeValidator(lambda value: "" if value is None else value)],
+]
+
+
+class ForecastSpec(Section):
+    within: PositiveDuration
+    reaches: FiniteFloat | None = None
+    falls_to: FiniteFloat | None = None
+    window: PositiveDuration | None = None
+    confidence: float = Field(DEFAULT_CONFIDENCE, gt=0, lt=1)
+
+    @model_validator(mode="after")
+    def _one_limit(self) -> Self:
+        if (self.reaches is None) == (self.falls_to is None):
+            raise BadValueError("needs exactly one limit", "set either `reaches` or `falls_to`")
+        return self
+
+
+class ModelSpec(Section):
+    path: RelativePath
+    inputs: dict[str, Expression]
+    above: FiniteFloat
+
+    @model_validator(mode="after")
+    def _has_inputs(self) -> Self:
+        if not self.inputs:
+            raise BadValueError("`inputs` is empty", "write `name: expression` for each of the model's columns")
+        return self
+
+
+class RuleSpec(Section):
+    alert: str = ""
+    record: Annotated[str, AfterValidator(_metric_name)] = ""
+    expr: Expression = ""
+    hold: Duration = Field(0.0, alias="for")
+    keep_firing_for: Duration = 0.0
+    forecast: ForecastSpec | None = None
+    model: ModelSpec | None = None
+    labels: Texts = Field(default_factory=dict)
+    annotations: Texts = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.alert) == bool(self.record):
+            raise BadValueError("a rule needs exactly one name", "set either `alert` or `record`")
+        if self.record and self.model_fields_set - {"record", "expr", "labels"}:
+            raise BadValueError("a recording rule takes only `expr` and `labels`", "remove the other keys")
+        if self.model and (self.expr or self.forecast):
+            raise BadValueError("a model rule has no `expr` or `forecast`", "put its expressions under `inputs`")
+        if not self.model and not self.expr:
+            raise BadValueError("`expr` is missing", "add one, as in `expr: hpc_node_up == 0`")
+        return self
+
+
+class GroupSpec(Section):
+    name: str
+    rules: tuple[RuleSpec, ...] = ()
+    interval: Duration = 0.0
+    query_offset: Duration = 0.0
+    limit: int = Field(0, ge=0)
+    labels: Texts = Field(default_factory=dict)
+
+
+class RuleFileSpec(Section):
+    groups: tuple[GroupSpec, ...] = ()

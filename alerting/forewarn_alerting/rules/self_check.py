@@ -1,0 +1,23 @@
+"""The alert that rules are failing. No rule file could raise it: with the source gone, no query runs."""
+
+from forewarn_alerting.labels import Labels, to_labels
+from forewarn_alerting.rules.engine import Engine
+from forewarn_alerting.rules.state import Absence, Alerts, Breach, step_all
+
+KEY = "forewarn's own rules check"
+NAME = "ForewarnRulesFailing"
+FAILED_EVALUATIONS = 10
+
+
+def check_rules(engine: Engine, old: Alerts, cluster: str, interval: float, now: float) -> Alerts:
+    readings: dict[Labels, Breach | Absence] = dict.fromkeys(old, Absence.CLEAR)
+    if failures := engine.failures():
+        name, error = failures[0]
+        every = len(failures) == len(engine.statuses)
+        labels = to_labels({"alertname": NAME, "cluster": cluster, "severity": "critical" if every else "warning"})
+        annotations = {
+            "summary": f"{len(failures)} of {len(engine.statuses)} rules cannot be evaluated",
+            "description": f"Their alerts can neither start nor resolve. {name}: {error}",
+        }
+        readings[labels] = Breach(labels, len(failures), annotations)
+    return step_all(old, readings, now, hold=FAILED_EVALUATIONS * interval, keep=0)

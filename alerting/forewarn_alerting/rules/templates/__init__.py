@@ -1,0 +1,5 @@
+"""Go templates, as Prometheus uses them in labels and annotations."""
+
+from forewarn_alerting.rules.templates.template import Template
+
+__all__ = ["Template"]

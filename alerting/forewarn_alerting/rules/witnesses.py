@@ -1,0 +1,57 @@
+"""Telling recovery from silence.
+
+A series can vanish because all is well, or because its node, Slurm or the exporter stopped answering.
+While an alert is active it notes the `up` series that stand behind it: its witnesses. If its series then
+vanishes while a witness is 0 or gone, nothing is known, and the alert is held.
+"""
+
+from collections.abc import Collection, Iterable
+
+from forewarn_alerting.labels import NAME, Labels, only, to_labels, without
+from forewarn_alerting.sources.source import Source
+
+# Each witness metric, and the labels that tie it to an alert.
+WITNESSES = {
+    "hpc_node_up": ("cluster", "node"),
+    "hpc_slurm_up": ("cluster",),
+    "forewarn_exporter_info": ("cluster",),
+    "up": ("job", "instance"),
+}
+
+
+class Witnesses:
+    def __init__(self, values: dict[Labels, float]) -> None:
+        self._values = values
+
+    @classmethod
+    async def query(cls, source: Source, now: float) -> "Witnesses":
+        values: dict[Labels, float] = {}
+        for metric, names in WITNESSES.items():
+            for labels, value in (await source.instant(metric, now)).items():
+                key = only(labels, (NAME, *names))
+                # The second key serves rules that aggregate `cluster` away.
+                for each in (key, without(key, ("cluster",))):
+                    values[each] = min(value, values.get(each, value))
+        return cls(values)
+
+    def behind(self, series: Labels, metrics: Collection[str]) -> tuple[Labels, ...]:
+        """Name the witnesses of a series that was computed from `metrics`."""
+        labels = dict(series)
+        keys = (
+            to_labels({NAME: witness} | {name: labels.get(name, "") for name in WITNESSES[witness]})
+            for witness in sorted({witness for metric in metrics for witness in _witnesses_of(metric)})
+        )
+        return tuple(key for key in keys if key in self._values)
+
+    def vouch(self, witnesses: Iterable[Labels], metrics: Collection[str]) -> bool:
+        """Tell whether an alert's absence can be believed. A rule about an `up` has seen its 0 for itself."""
+        return all(key in self._values and (self._values[key] or dict(key)[NAME] in metrics) for key in witnesses)
+
+
+def _witnesses_of(metric: str) -> tuple[str, ...]:
+    if metric.startswith("hpc_slurm_") or metric == "hpc_job_info":
+        return "hpc_slurm_up", "forewarn_exporter_info", "up"
+    if metric.startswith(("hpc_", "forewarn_")):
+        return "hpc_node_up", "forewarn_exporter_info", "up"
+    # A recorded series, or another exporter's, could have come from anywhere.
+    return "hpc_node_up", "hpc_slurm_up", "up"

@@ -1,0 +1,1 @@
+"""Where rules get their series."""

@@ -1,0 +1,58 @@
+"""Parsing PromQL, whichever source will run it."""
+
+import re
+from functools import lru_cache
+
+import promql_parser as promql
+
+from forewarn_common.problems import BadValueError
+from forewarn_common.text import shorten
+
+# The parser's time grows with the square of an expression's size.
+MAX_TOKENS = 1000
+
+_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`|#.*|\w+|\S""")
+
+
+def parse_expression(text: str) -> promql.Expr:
+    tokens = _TOKEN.findall(text)
+    if len(tokens) > MAX_TOKENS:
+        raise BadValueError(f"the expression has more than {MAX_TOKENS} parts", "split it into several rules")
+    try:
+        tree = promql.parse(text)
+    except (ValueError, OverflowError) as error:
+        cause = f"`{shorten(' '.join(text.split()))}` is not valid PromQL"
+        detail = "" if str(error) == "invalid promql query" else f": {shorten(str(error), 200)}"
+        raise BadValueError(cause + detail, _likely_fix(str(error), tokens)) from None
+    outer = tree
+    while isinstance(outer, promql.ParenExpr):
+        outer = outer.expr
+    if isinstance(outer, promql.MatrixSelector | promql.SubqueryExpr | promql.StringLiteral):
+        cause = "the expression must give one number for each series, not a range or a string"
+        raise BadValueError(cause, "wrap a range in a function such as `avg_over_time`")
+    return tree
+
+
+@lru_cache(maxsize=4096)
+def metric_names(text: str) -> frozenset[str]:
+    names = set()
+
+    def visit(node: promql.Expr) -> None:
+        selector = node.vector_selector if isinstance(node, promql.MatrixSelector) else node
+        if isinstance(selector, promql.VectorSelector) and selector.name:
+            names.add(selector.name)
+
+    promql.walk(parse_expression(text), visit)
+    return frozenset(names)
+
+
+def _likely_fix(message: str, tokens: list[str]) -> str:
+    if "label matching" in message:
+        return 'write labels as in `{node="n1", state!="down"}`'
+    if "expected type matrix" in message:
+        return "give the metric a range, as in `rate(name[5m])`"
+    if "unknown function" in message:
+        return "check the function's spelling"
+    if re.search(r"(?<![=!<>])=(?![=~])", re.sub(r"\{[^}]*\}", "", "".join(tokens))):
+        return "compare with `==`, not `=`"
+    return "check that brackets and quotes are closed, and that each operator has a value on both sides"

@@ -1,0 +1,1 @@
+"""What the alerter keeps across restarts, in one SQLite file."""

@@ -1,0 +1,59 @@
+"""Alert state on disk, so that a restart neither resolves an alert nor starts it again."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from collections.abc import Mapping
+
+from forewarn_alerting.labels import Labels, to_labels
+from forewarn_alerting.rules.state import MAX_UNKNOWN, Alert, Alerts, Breach
+
+_TIMES = ("active_at", "seen_at", "fired_at", "clear_at", "resolved_at")
+
+
+class AlertTable:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        self._saved: dict[tuple[str, Labels], Alert] = {}
+
+    def load(self, now: float) -> dict[str, Alerts]:
+        alerts: dict[str, Alerts] = defaultdict(dict)
+        for rule, labels_text, state in self._database.execute("SELECT rule, labels, state FROM alerts"):
+            labels = to_labels(json.loads(labels_text))
+            alert = self._saved[rule, labels] = _decode(labels, state)
+            # After a long stop, nothing says that a pending alert's condition held all along.
+            if alert.state != "pending" or now - alert.seen_at < MAX_UNKNOWN:
+                alerts[rule][labels] = alert
+        return dict(alerts)
+
+    def save(self, alerts: Mapping[str, Alerts]) -> None:
+        current = {(rule, labels): alert for rule, part in alerts.items() for labels, alert in part.items()}
+        gone = [(rule, json.dumps(dict(labels))) for rule, labels in self._saved.keys() - current.keys()]
+        changed = [
+            (rule, json.dumps(dict(labels)), _encode(alert))
+            for (rule, labels), alert in current.items()
+            if self._saved.get((rule, labels)) != alert
+        ]
+        with self._database:
+            self._database.executemany("DELETE FROM alerts WHERE rule = ? AND labels = ?", gone)
+            self._database.executemany("REPLACE INTO alerts VALUES (?, ?, ?)", changed)
+        self._saved = current
+
+
+def _encode(alert: Alert) -> str:
+    breach = alert.breach
+    return json.dumps(
+        {name: getattr(alert, name) for name in _TIMES}
+        | {
+            "held": alert.held,
+            "value": breach.value,
+            "annotations": breach.annotations,
+            "witnesses": [dict(witness) for witness in breach.witnesses],
+        }
+    )
+
+
+def _decode(labels: Labels, text: str) -> Alert:
+    state = json.loads(text)
+    breach = Breach(labels, state["value"], state["annotations"], tuple(map(to_labels, state["witnesses"])))
+    return Alert(breach, held=state["held"], **{name: state[name] for name in _TIMES})

@@ -1,0 +1,68 @@
+"""Opening the store: one process at a time, and only a format that this version knows."""
+
+import fcntl
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from forewarn_common.problems import BadValueError
+
+FILE_NAME = "forewarn.db"
+
+# Script N turns format N into format N + 1. The format's number is SQLite's user_version.
+_MIGRATIONS = (
+    """
+    CREATE TABLE alerts (
+        rule TEXT NOT NULL,
+        labels TEXT NOT NULL,
+        state TEXT NOT NULL,
+        PRIMARY KEY (rule, labels)
+    );
+    CREATE TABLE frames (
+        metric TEXT NOT NULL,
+        origin TEXT NOT NULL,
+        time REAL NOT NULL,
+        stands_until REAL NOT NULL,
+        series BLOB NOT NULL,
+        samples BLOB NOT NULL,
+        PRIMARY KEY (metric, origin, time)
+    );
+    """,
+)
+FORMAT_VERSION = len(_MIGRATIONS)
+
+
+@contextmanager
+def open_database(folder: Path) -> Iterator[sqlite3.Connection]:
+    """Open or create the store, or raise BadValueError."""
+    path = folder / FILE_NAME
+    with ExitStack() as stack:
+        try:
+            # Alerts and series name users and their jobs.
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = stack.enter_context((folder / "lock").open("a"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            path.touch(mode=0o600)
+            database = stack.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
+            _migrate(database, path)
+        except BlockingIOError:
+            cause = f"another forewarn is using {folder}"
+            raise BadValueError(cause, "stop it, or give this one its own `alerter.data_dir`") from None
+        except OSError as error:
+            cause = f"cannot write to {folder}: {error.strerror}"
+            raise BadValueError(cause, "set `alerter.data_dir` to a folder that this account may write") from None
+        except sqlite3.Error as error:
+            fix = "check for a full disk; if the file is damaged, move it away and forewarn starts a new one"
+            raise BadValueError(f"cannot open {path}: {error}", fix) from None
+        yield database
+
+
+def _migrate(database: sqlite3.Connection, path: Path) -> None:
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    if version > FORMAT_VERSION:
+        cause = f"{path} has format {version}, and this forewarn reads up to {FORMAT_VERSION}"
+        raise BadValueError(cause, "upgrade forewarn, or set another `alerter.data_dir`")
+    database.execute("PRAGMA journal_mode = WAL")
+    for number, script in enumerate(_MIGRATIONS[version:], start=version + 1):
+        database.executescript(f"BEGIN; {script} PRAGMA user_version = {number}; COMMIT;")

@@ -1,0 +1,1 @@
+"""Making model files. Only this package imports scikit-learn."""

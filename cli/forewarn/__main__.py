@@ -1,0 +1,5 @@
+import sys
+
+from forewarn.main import main
+
+sys.exit(main())
