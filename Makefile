@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: run install test lint format clean
+.PHONY: run install test lint format generated clean
 
 run: install
 	@exec $(BIN)/forewarn run $(if $(CONFIG),--config "$(CONFIG)")
@@ -21,6 +21,9 @@ lint: .venv/installed-dev
 format: .venv/installed-dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+generated: .venv/installed-dev
+	UPDATE_GENERATED=1 $(BIN)/pytest --quiet tests/test_docs.py tests/exporter/test_golden.py
 
 clean:
 	rm -rf .venv .*_cache .hypothesis dist

@@ -1,7 +1,7 @@
 """What the alerter says of itself on /metrics."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
@@ -11,39 +11,31 @@ from forewarn_alerting.rules.state import Alert
 from forewarn_common import VERSION
 from forewarn_common.addresses import public
 
+# By name: the help text and the labels.
+GAUGES = {
+    "forewarn_alerter_info": ("Present while the alerter runs.", ("version",)),
+    "forewarn_alerts": ("Alerts that are pending or firing.", ("state",)),
+    "forewarn_alertmanager_up": ("0 if the last attempt to send alerts to this Alertmanager failed.", ("url",)),
+    "forewarn_evaluation_timestamp_seconds": ("When rules were last evaluated.", ()),
+    "forewarn_rule_up": ("1 if the rule's last evaluation worked.", ("rule",)),
+    "forewarn_store_up": ("1 if the last save to the store worked.", ()),
+}
+
 
 def render_own_metrics(
     engine: Engine, alerts: Iterable[Alert], peers: Iterable[Alertmanager], store_error: str
 ) -> bytes:
     registry = CollectorRegistry()
-
-    def gauge(name: str, help: str, label: str, values: Mapping[str, float]) -> None:
-        metric = Gauge(name, help, [label], registry=registry)
-        for key, value in values.items():
-            metric.labels(key).set(value)
-
-    failing = dict(engine.failures())
-    gauge("forewarn_alerter_info", "Present while the alerter runs.", "version", {VERSION: 1})
-    states = Counter(alert.state for alert in alerts)
-    gauge(
-        "forewarn_alerts",
-        "Active alerts.",
-        "state",
-        {"pending": states["pending"], "firing": states["firing"]},
-    )
-    gauge(
-        "forewarn_rule_up",
-        "1 if the rule's last evaluation worked.",
-        "rule",
-        {status.name: status.name not in failing for status in engine.statuses.values()},
-    )
-    gauge(
-        "forewarn_alertmanager_up",
-        "0 if the last attempt to send alerts to this Alertmanager failed.",
-        "url",
-        {public(peer.url): not peer.error for peer in peers},
-    )
-    Gauge("forewarn_store_up", "1 if the last save to the store worked.", registry=registry).set(not store_error)
-    last = max((status.evaluated_at for status in engine.statuses.values()), default=0)
-    Gauge("forewarn_evaluation_timestamp_seconds", "When rules were last evaluated.", registry=registry).set(last)
+    gauges = {name: Gauge(name, help, labels, registry=registry) for name, (help, labels) in GAUGES.items()}
+    statuses, failing = engine.statuses.values(), dict(engine.failures())
+    states = Counter[str](alert.state for alert in alerts)
+    gauges["forewarn_alerter_info"].labels(VERSION).set(1)
+    for state in ("pending", "firing"):
+        gauges["forewarn_alerts"].labels(state).set(states[state])
+    for peer in peers:
+        gauges["forewarn_alertmanager_up"].labels(public(peer.url)).set(not peer.error)
+    gauges["forewarn_evaluation_timestamp_seconds"].set(max((status.evaluated_at for status in statuses), default=0))
+    for status in statuses:
+        gauges["forewarn_rule_up"].labels(status.name).set(status.name not in failing)
+    gauges["forewarn_store_up"].set(not store_error)
     return generate_latest(registry)

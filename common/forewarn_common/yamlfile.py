@@ -46,6 +46,9 @@ def read_yaml(path: Path) -> Document:
         line = text.count("\n", 0, error.position) + 1
         cause = f"the control character {text[error.position]!r} is not allowed in YAML"
         raise InputError(Problem(document.file, line, cause, "remove it")) from None
+    except (OverflowError, ValueError):
+        cause = "not valid YAML: a `\\U` escape is out of range"
+        raise InputError(Problem(document.file, None, cause, "remove the escape, or use single quotes")) from None
     except RecursionError:
         raise InputError(Problem(document.file, None, *_TOO_DEEP)) from None
     converter = _Converter(document)

@@ -124,7 +124,7 @@ class SshConnector:
             "x11_forwarding": False,
             "keepalive_interval": KEEPALIVE,
         }
-        ssh_config = asyncssh.SSHClientConnectionOptions(**arguments, client_keys=None).config
+        ssh_config = asyncssh.SSHClientConnectionOptions(**arguments, config=(), client_keys=None).config
         files: list[Any] = [
             ssh_config.get("UserKnownHostsFile", _USER_KNOWN_HOSTS),
             ssh_config.get("GlobalKnownHostsFile", _SYSTEM_KNOWN_HOSTS),

@@ -1,0 +1,126 @@
+import pytest
+
+from forewarn_alerting.rules import self_check
+from forewarn_alerting.sources.source import QueryError
+from tests.support.alerting import Bench, rule_file
+
+HOT = {"alert": "Hot", "expr": "hpc_node_load1 > 5"}
+DRAINED = {"alert": "Drained", "expr": "hpc_slurm_node_flag"}
+
+
+def cluster(load=None, node_up=1, slurm_up=1, drained=False):
+    values = {
+        'forewarn_exporter_info{cluster="c"}': 1,
+        'hpc_node_up{cluster="c",node="n1"}': node_up,
+        'hpc_node_up{cluster="c",node="other"}': 0,
+        'hpc_slurm_up{cluster="c"}': slurm_up,
+        'hpc_node_load1{cluster="c",node="n1"}': load,
+        'hpc_slurm_node_flag{cluster="c",node="n1",flag="drain"}': 1 if drained else None,
+    }
+    return "".join(f"{series} {value}\n" for series, value in values.items() if value is not None)
+
+
+@pytest.fixture
+def bench(write):
+    return lambda *rules, **group: Bench(write("r.yml", rule_file(*rules, **group)))
+
+
+@pytest.mark.parametrize(
+    ("rule", "afterwards", "expected"),
+    [
+        pytest.param(HOT, cluster(load=1), "F...", id="recovers"),
+        pytest.param(HOT, cluster(), "F...", id="the series ends while its node answers"),
+        pytest.param(HOT, cluster(load=1, slurm_up=0), "F...", id="Slurm says nothing of a node's load"),
+        pytest.param(HOT, cluster(node_up=0), "FFFF", id="the node is down"),
+        pytest.param(HOT, cluster(node_up=None), "FFFF", id="the node is gone"),
+        pytest.param(HOT, None, "FFFF", id="the exporter is down"),
+        pytest.param(HOT | {"expr": "max by (node) (hpc_node_load1) > 5"}, cluster(node_up=0), "FFFF", id="by node"),
+        pytest.param(HOT | {"expr": "max(hpc_node_load1) > 5"}, None, "FFFF", id="no labels, exporter down"),
+        pytest.param(HOT | {"expr": "max(hpc_node_load1) > 5"}, cluster(load=1), "F...", id="no labels, recovers"),
+        pytest.param(HOT | {"expr": "max_over_time(hpc_node_load1[2m]) > 5"}, None, "FFFF", id="a range lingers"),
+        pytest.param(DRAINED, cluster(slurm_up=0), "FFFF", id="Slurm is down"),
+        pytest.param(DRAINED, cluster(node_up=0), "F...", id="a resumed node need not answer SSH"),
+    ],
+)
+async def test_silence_is_not_recovery(bench, rule, afterwards, expected):
+    assert await bench(rule).states([cluster(load=9, drained=True), *[afterwards] * 3]) == expected
+
+
+async def test_a_rule_about_an_up_resolves_while_that_is_still_0(bench):
+    rule = {"alert": "Away", "expr": 'hpc_node_up{node="n1"} == 0 unless on (node) hpc_slurm_node_flag'}
+    assert (
+        await bench(rule).states([cluster(node_up=0), None, cluster(node_up=0), cluster(node_up=0, drained=True)])
+        == "FFF."
+    )
+
+
+async def test_a_source_that_fails_holds_alerts_and_raises_its_own(bench, monkeypatch):
+    running, own = bench(HOT), {}
+    (before,) = await running.tick(cluster(load=9))
+
+    async def refuse(*_):
+        raise QueryError("connection refused")
+
+    monkeypatch.setattr(running.source, "instant", refuse)
+    for _ in range(11):
+        (held,) = await running.tick(cluster(load=1))
+        own = self_check.check_rules(running.engine, own, "c", 60, running.now)
+    assert (held.state, held.fired_at) == ("firing", before.fired_at)
+    ((labels, alert),) = own.items()
+    assert dict(labels) == {"alertname": "ForewarnRulesFailing", "cluster": "c", "severity": "critical"}
+    assert alert.state == "firing"
+    assert "Hot: connection refused" in alert.breach.annotations["description"]
+
+
+async def test_labels_come_from_the_series_the_group_and_the_rule(bench):
+    rule = HOT | {"labels": {"team": "rule", "host": "{{ $labels.node }}", "job": "", "pager": "no"}}
+    rule["annotations"] = {"summary": "{{ $labels.__name__ }} is {{ $value }}{{ $labels.team }}"}
+    (alert,) = await bench(rule, labels={"team": "group", "site": "010"}).tick(cluster(load=9))
+    assert dict(alert.breach.labels) == {
+        "alertname": "Hot",
+        "cluster": "c",
+        "node": "n1",
+        "instance": "exporter",
+        "team": "rule",
+        "host": "n1",
+        "pager": "no",
+        "site": "010",
+    }
+    assert alert.breach.annotations == {"summary": "hpc_node_load1 is 9"}
+
+
+@pytest.mark.parametrize(
+    ("rule", "group", "error"),
+    [
+        ({"expr": "hpc_node_up", "labels": {"node": "x"}}, {}, "same labels"),
+        ({"expr": "hpc_node_up"}, {"limit": 1}, "2 series exceed the group's limit of 1"),
+        ({"expr": "hpc_slurm_up * on () hpc_node_up"}, {}, "many-to-many"),
+    ],
+)
+async def test_a_failing_rule_costs_only_itself(bench, rule, group, error):
+    running = bench({"alert": "Broken", **rule}, HOT, **group)
+    (alert,) = await running.tick(cluster(load=9))
+    assert ("alertname", "Hot") in alert.breach.labels
+    ((name, message),) = running.engine.failures()
+    assert name == "Broken"
+    assert error in message
+
+
+async def test_a_recorded_series_feeds_alerts_and_goes_stale(bench):
+    recording = {"record": "node:load:double", "expr": "hpc_node_load1 * 2"}
+    running = bench(recording, {"alert": "Hot", "expr": "node:load:double > 10"})
+    assert await running.states([cluster(load=5), cluster(load=6), cluster()]) == ".F."
+
+
+async def test_a_group_keeps_its_own_interval_and_offset(bench):
+    scrapes = [cluster(load=1), *[cluster(load=9)] * 4]
+    assert await bench(HOT, interval="3m").states(scrapes) == "...FF"
+    assert await bench(HOT, query_offset="1m").states(scrapes) == "..FFF"
+
+
+async def test_the_alerts_of_a_removed_rule_resolve(bench):
+    old, new = bench(HOT), bench(DRAINED)
+    await old.tick(cluster(load=9))
+    new.engine.alerts = old.engine.alerts
+    await new.tick(cluster(load=9))
+    assert [alert.state for part in new.engine.alerts.values() for alert in part.values()] == ["resolved"]

@@ -1,0 +1,77 @@
+import sqlite3
+
+import pytest
+
+from forewarn_alerting.sources.embedded.storage import Storage
+from forewarn_alerting.store.database import FILE_NAME, FORMAT_VERSION, open_database
+from forewarn_alerting.store.store import Store
+from forewarn_common.problems import BadValueError
+from tests.support.alerting import Bench, rule_file
+
+RULES = rule_file(
+    {"alert": "Now", "expr": "hpc_a", "annotations": {"s": "{{ $labels.node }}"}},
+    {"alert": "Later", "expr": "hpc_a", "for": "1d"},
+    {"alert": "Full", "expr": "hpc_a", "forecast": {"reaches": 1e9, "within": "1d"}},
+)
+
+
+def scrape(index):
+    return f'hpc_node_up{{node="é\\n\\""}} 1\nhpc_a{{node="é\\n\\""}} {index}\nhpc_a{{job_id="{index // 7}"}} +Inf'
+
+
+def restore(folder, now):
+    with open_database(folder) as database:
+        storage = Storage()
+        return Store(database).restore(storage, now), dict(storage.frames())
+
+
+async def test_alerts_and_samples_come_back_whole(write, tmp_path):
+    bench = Bench(write("r.yml", RULES))
+    with open_database(tmp_path / "data") as database:
+        store = Store(database)
+        for index in range(150):
+            await bench.tick(scrape(index))
+            store.save(bench.engine.alerts, bench.source.storage)
+    alerts, frames = restore(tmp_path / "data", bench.now)
+    assert alerts == bench.engine.alerts
+    assert frames == dict(bench.source.storage.frames())
+    assert {alert.state for part in alerts.values() for alert in part.values()} == {"pending", "firing", "resolved"}
+
+    much_later, _ = restore(tmp_path / "data", bench.now + 7200)
+    assert {alert.state for part in much_later.values() for alert in part.values()} == {"firing", "resolved"}
+
+
+async def test_a_full_disk_is_survived_and_caught_up_with(write, tmp_path):
+    bench = Bench(write("r.yml", RULES))
+    with open_database(tmp_path) as database:
+        store = Store(database)
+        database.execute("PRAGMA max_page_count = 1")
+        for index in range(30):
+            await bench.tick(scrape(index))
+            store.save(bench.engine.alerts, bench.source.storage)
+        assert "full" in store.error
+        database.execute("PRAGMA max_page_count = 100000")
+        store.save(bench.engine.alerts, bench.source.storage)
+        assert not store.error
+    assert restore(tmp_path, bench.now) == (bench.engine.alerts, dict(bench.source.storage.frames()))
+
+
+def test_a_second_process_is_refused(tmp_path):
+    with open_database(tmp_path), pytest.raises(BadValueError, match="another forewarn is using"):
+        restore(tmp_path, 0)
+
+
+def test_a_newer_format_is_refused_untouched(tmp_path):
+    database = sqlite3.connect(tmp_path / FILE_NAME)
+    database.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    database.close()
+    before = (tmp_path / FILE_NAME).read_bytes()
+    with pytest.raises(BadValueError, match=f"has format {FORMAT_VERSION + 1}"):
+        restore(tmp_path, 0)
+    assert (tmp_path / FILE_NAME).read_bytes() == before
+
+
+def test_a_file_that_is_no_database_is_refused(write, tmp_path):
+    write(FILE_NAME, "not a database" * 100)
+    with pytest.raises(BadValueError, match="file is not a database"):
+        restore(tmp_path, 0)

@@ -1,0 +1,134 @@
+"""The commands that keep running."""
+
+import gzip
+import signal
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.alerting import rule_file
+from tests.support.exposition import Scrape
+from tests.support.monitoring import alertmanager, promtool, webhook
+from tests.support.processes import FOREWARN, fetch, fetch_json, free_port, running, wait_for
+from tests.support.sshd import sshd
+
+ALWAYS = {"alert": "Loaded", "expr": "hpc_node_load1 >= 0", "annotations": {"summary": "{{ $labels.node }} works"}}
+
+
+class Site:
+    def __init__(self, stack, folder, write):
+        self._stack, self._folder, self._write, self._started = stack, folder, write, 0
+        exporter, alerter = (f"127.0.0.1:{free_port()}" for _ in range(2))
+        self.exporter_url, self.alerter_url = f"http://{exporter}", f"http://{alerter}"
+        self.exporter = {"listen": exporter, "interval": "200ms", "slurm": "none"}
+        self.alerter = {"listen": alerter, "interval": "200ms", "rules": ["r.yml"]}
+        self.rules = [ALWAYS]
+
+    def save(self):
+        self._write("r.yml", rule_file(*self.rules))
+        return self._write("c.yml", {"exporter": self.exporter, "alerter": self.alerter})
+
+    def start(self, command):
+        self._started += 1
+        log = self._folder / f"{command}-{self._started}.log"
+        process = self._stack.enter_context(running([FOREWARN, command, "--config", self.save()], log))
+        wait_for(lambda: fetch(f"{self.exporter_url if command == 'exporter' else self.alerter_url}/-/ready"), command)
+        return process
+
+    def scrape(self):
+        return Scrape(fetch(f"{self.exporter_url}/metrics"))
+
+    def alerts(self):
+        return {a["labels"]["alertname"]: a for a in fetch_json(f"{self.alerter_url}/api/v1/alerts")["data"]["alerts"]}
+
+    def wait_for_evaluations(self, count):
+        def last():
+            return Scrape(fetch(f"{self.alerter_url}/metrics")).value("forewarn_evaluation_timestamp_seconds")
+
+        for _ in range(count):
+            before = last()
+            wait_for(lambda before=before: last() != before, "an evaluation")
+
+
+@pytest.fixture
+def site(tmp_path, write):
+    with ExitStack() as stack:
+        yield Site(stack, tmp_path, write)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_run_says_what_it_watches_prints_alerts_and_ends_cleanly(site, stop):
+    process = site.start("run")
+    wait_for(lambda: " works\n" in process.output, "the alert")
+    assert fetch(f"{site.exporter_url}/-/healthy") == fetch(f"{site.alerter_url}/-/healthy") == b"healthy\n"
+    assert promtool("check", "metrics", stdin=fetch(f"{site.alerter_url}/metrics").decode()) == ""
+    assert process.stop(stop) == 0
+    for expected in (f"{site.exporter_url}/metrics", "collecting cpu", "FIRING Loaded{node="):
+        assert process.output.count(expected) == 1
+    assert process.output.endswith(" Stopped\n")
+    assert "Traceback" not in process.output
+    assert "Warning" not in process.output
+
+
+def test_scrapes_come_from_memory(site):
+    site.exporter["interval"] = "100y"
+    site.start("exporter")
+    plain = fetch(f"{site.exporter_url}/metrics", headers={"Accept-Encoding": "gzip;q=0"})
+    assert b"hpc_node_cpu_seconds_total" in plain
+    assert gzip.decompress(fetch(f"{site.exporter_url}/metrics", headers={"Accept-Encoding": "gzip"})) == plain
+
+
+def test_a_node_keeps_one_connection_and_comes_back_unaided(site, tmp_path):
+    with sshd(tmp_path / "ssh") as server:
+        site.exporter |= {"nodes": [server.host], "ssh": server.settings}
+        process, polls = site.start("exporter"), set()
+        wait_for(
+            lambda: polls.add(site.scrape().value("hpc_node_cpu_seconds_total", mode="idle")) or len(polls) > 3, "polls"
+        )
+        process.send(signal.SIGHUP)
+        wait_for(lambda: "Reloaded" in process.output, "the reload")
+        wait_for(
+            lambda: polls.add(site.scrape().value("hpc_node_cpu_seconds_total", mode="idle")) or len(polls) > 5, "polls"
+        )
+        assert server.logins() == server.process.output.count("Starting session") == 1
+    wait_for(lambda: site.scrape().value("hpc_node_up") == 0, "the node to be down")
+    assert site.scrape().value("hpc_node_load1") is None
+    with sshd(tmp_path / "ssh", port=server.port):
+        wait_for(lambda: site.scrape().value("hpc_node_up") == 1, "the node to be back")
+
+
+def test_reload_takes_good_rules_and_refuses_bad_ones(site):
+    process = site.start("run")
+    before = wait_for(site.alerts, "the alert")["Loaded"]
+    site.rules = [{"alert": "Added", "expr": "hpc_node_up"}, ALWAYS]
+    site.save()
+    process.send(signal.SIGHUP)
+    wait_for(lambda: "Added" in site.alerts(), "the new rule")
+    assert site.alerts()["Loaded"]["activeAt"] == before["activeAt"]
+
+    site.rules = [{"alert": "Broken", "expr": "up =="}]
+    site.save()
+    process.send(signal.SIGHUP)
+    wait_for(lambda: "r.yml:5: expr:" in process.output, "the refusal")
+    site.wait_for_evaluations(2)
+    assert set(site.alerts()) == {"Loaded", "Added"}
+
+
+def test_neither_a_dead_exporter_nor_a_killed_alerter_resolves_an_alert(site, tmp_path):
+    with webhook() as hook, alertmanager(tmp_path, hook) as manager:
+        site.alerter["alertmanagers"] = [f"http://127.0.0.1:{free_port()}", manager]
+        exporter, alerter = site.start("exporter"), site.start("alerter")
+        fired = hook.wait_for("firing", "Loaded")
+        exporter.stop()
+        site.wait_for_evaluations(4)
+        alerter.stop(signal.SIGKILL)
+        alerter = site.start("alerter")
+        site.wait_for_evaluations(4)
+        assert site.alerts()["Loaded"]["state"] == "firing"
+        assert not hook.seen("resolved", "Loaded")
+
+        site.start("exporter")
+        site.rules = [ALWAYS | {"expr": "hpc_node_load1 < 0"}]
+        site.save()
+        alerter.send(signal.SIGHUP)
+        assert hook.wait_for("resolved", "Loaded")["startsAt"] == fired["startsAt"]

@@ -1,0 +1,148 @@
+"""From a real Slurm cluster, over a real sshd, to a real Alertmanager's webhook."""
+
+import shlex
+from contextlib import ExitStack
+from datetime import datetime
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from forewarn_alerting.training.export import export_model
+from tests.support.exposition import Scrape
+from tests.support.monitoring import alertmanager, prometheus, promtool, webhook
+from tests.support.processes import FOREWARN, fetch, fetch_json, free_port, running, wait_for
+
+RULES = """
+groups:
+  - name: site
+    rules:
+      - alert: Drained
+        expr: hpc_slurm_node_reason_info and on (node) hpc_slurm_node_flag{flag="drain"}
+        for: 2s
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} is drained: {{ $labels.reason }}"
+      - alert: MemoryGrowing
+        expr: hpc_job_memory_bytes / hpc_job_memory_limit_bytes
+        forecast: {reaches: 1, within: 2m}
+        annotations:
+          eta: "{{ $eta }}"
+          share: "{{ $value }}"
+      - alert: Spinning
+        model:
+          path: spinning.onnx
+          inputs:
+            memory_share: hpc_job_memory_bytes / hpc_job_memory_limit_bytes
+            cpus: rate(hpc_job_cpu_seconds_total[8s])
+          above: 0.9
+        annotations:
+          score: "{{ $score }}"
+          reasons: "{{ $reasons }}"
+"""
+
+GROW = """
+import time
+held = []
+while True:
+    held.append(b"x" * (2 << 20))
+    time.sleep(0.25)
+"""
+JUMP_THEN_REST = "import time; held = b'x' * (320 << 20); time.sleep(600)"
+
+
+def python(code):
+    return f"/usr/bin/python3 -c {shlex.quote(code)}"
+
+
+def export_spinning_model(path):
+    """Train, on synthetic rows, a model of jobs that burn CPU while holding almost no memory."""
+    rows = np.random.default_rng(0).random((2000, 2))
+    spinning = (rows[:, 0] > 0.2) & (rows[:, 1] < rows[:, 0] - 0.2)
+    model = LogisticRegression(C=1000).fit(rows[:1500], spinning[:1500])
+    export_model(model, ["cpus", "memory_share"], rows[1500:], path)
+
+
+@pytest.fixture(params=["embedded", "prometheus"])
+def watch(request, lab, lab_ssh, tmp_path, write):
+    """Run forewarn with one of its two sources, and give the webhook and the URLs of both servers."""
+    exporter, alerter = (f"127.0.0.1:{free_port()}" for _ in range(2))
+    write("site.yml", RULES)
+    export_spinning_model(tmp_path / "spinning.onnx")
+    with ExitStack() as stack:
+        hook = stack.enter_context(webhook())
+        settings = {
+            "listen": alerter,
+            "interval": "1s",
+            "data_dir": "data",
+            "rules": ["builtin", "site.yml"],
+            "alertmanagers": [stack.enter_context(alertmanager(tmp_path, hook))],
+        }
+        if request.param == "prometheus":
+            settings["prometheus"] = stack.enter_context(prometheus(tmp_path, exporter))
+        config = write(
+            "forewarn.yml",
+            {
+                "cluster": "lab",
+                "exporter": {
+                    "listen": exporter,
+                    "interval": "1s",
+                    "slurm": "ssh://lab",
+                    "nodes": "slurm",
+                    "ssh": lab_ssh,
+                },
+                "alerter": settings,
+            },
+        )
+        for command in ("exporter", "alerter") if request.param == "prometheus" else ("run",):
+            argv = [*lab.inside, FOREWARN, command, "--config", config]
+            stack.enter_context(running(argv, tmp_path / f"{command}.log"))
+        wait_for(lambda: fetch(f"http://{alerter}/-/ready") and fetch(f"http://{exporter}/-/ready"), "forewarn")
+        assert "failed" not in lab.run(FOREWARN, "check", "--connect", "--config", config)
+        if request.param == "prometheus":
+            query = f"{settings['prometheus']}/api/v1/query?query=hpc_slurm_up"
+            wait_for(lambda: fetch_json(query)["data"]["result"], "Prometheus' first scrape")
+        yield hook, f"http://{exporter}", f"http://{alerter}"
+
+
+def test_three_kinds_of_alert_reach_the_webhook(lab, watch):
+    hook, exporter, alerter = watch
+    growing = lab.submit(python(GROW), "--mem=400", "-w", "n1")
+    resting = lab.submit(python(JUMP_THEN_REST), "--mem=400", "-w", "n1")
+    spinning = lab.submit("timeout 100 sh -c 'while :; do :; done'", "--mem=400", "-w", "g1", user="bob")
+    lab.run("scontrol", "update", "node=n2", "state=drain", 'reason=fan "2" {{ slow }}')
+
+    drained = hook.wait_for("firing", "Drained", node="n2", cluster="lab", severity="warning")
+    assert drained["annotations"] == {"summary": 'n2 is drained: fan "2" {{ slow }}'}
+    bundled = [
+        a for a in fetch_json(f"{alerter}/api/v1/alerts")["data"]["alerts"] if a["labels"]["alertname"] == "NodeDrained"
+    ]
+    assert [(alert["labels"]["node"], alert["state"]) for alert in bundled] == [("n2", "pending")]
+
+    forecast = hook.wait_for("firing", "MemoryGrowing", job_id=growing, node="n1")
+    assert lab.state(growing) == "RUNNING"
+    assert float(forecast["annotations"]["share"]) < 0.8
+
+    modelled = hook.wait_for("firing", "Spinning", job_id=spinning, node="g1")
+    assert 0.9 < float(modelled["annotations"]["score"]) <= 1
+    assert modelled["annotations"]["reasons"].startswith("cpus is ")
+
+    scrape = Scrape(fetch(f"{exporter}/metrics"))
+    assert scrape.by("hpc_node_up", "node", cluster="lab") == {"n1": 1, "n2": 1, "g1": 1}
+    assert promtool("check", "metrics", stdin=scrape.text) == ""
+
+    lab.run("scancel", spinning)
+    lab.run("scontrol", "update", "node=n2", "state=resume")
+    resolved = hook.wait_for("resolved", "Drained", node="n2")
+    assert resolved["startsAt"] == drained["startsAt"]
+
+    lab.wait_for_state(growing, "OUT_OF_MEMORY")
+    ended = hook.wait_for("resolved", "MemoryGrowing", job_id=growing)
+    warned_for = datetime.fromisoformat(ended["endsAt"]) - datetime.fromisoformat(forecast["startsAt"])
+    assert warned_for.total_seconds() == pytest.approx(float(forecast["annotations"]["eta"]), rel=0.5)
+
+    assert lab.state(resting) == "RUNNING"
+    everything = {(alert["labels"]["alertname"], alert["labels"].get("job_id")) for alert in hook.alerts}
+    assert everything == {("Drained", None), ("MemoryGrowing", growing), ("Spinning", spinning)}
+    rules = [rule for group in fetch_json(f"{alerter}/api/v1/rules")["data"]["groups"] for rule in group["rules"]]
+    assert {rule["health"] for rule in rules} == {"ok"}

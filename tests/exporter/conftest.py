@@ -1,0 +1,33 @@
+import os
+from contextlib import AsyncExitStack, ExitStack
+
+import pytest
+
+from forewarn_common.addresses import Address
+from forewarn_common.config import SshConfig
+from forewarn_exporter.transports.local import LocalTransport
+from forewarn_exporter.transports.ssh import SshTransport
+from forewarn_exporter.transports.ssh_connector import SshConnector
+from tests.support.sshd import sshd
+
+
+@pytest.fixture
+async def open_transport(tmp_path, monkeypatch):
+    """Make a local or an SSH transport whose host has `programs` first on its PATH."""
+    async with AsyncExitStack() as transports:
+        servers = transports.enter_context(ExitStack())
+
+        def open_transport(kind, root="/", programs=tmp_path / "bin", timeout=20, **environment):
+            environment["PATH"] = f"{programs}:{os.defpath}"
+            if kind == "local":
+                for name, value in environment.items():
+                    monkeypatch.setenv(name, value)
+                transport = LocalTransport(timeout, str(root))
+            else:
+                server = servers.enter_context(sshd(tmp_path / "ssh", environment=environment))
+                settings = SshConfig.model_construct(key_file=server.key_file, known_hosts=server.known_hosts)
+                transport = SshTransport(Address("127.0.0.1", server.port), SshConnector(settings), timeout, str(root))
+            transports.push_async_callback(transport.close)
+            return transport
+
+        yield open_transport

@@ -1,0 +1,95 @@
+"""`forewarn collect` against a real sshd."""
+
+import socket
+
+import pytest
+
+from tests.support.exposition import Scrape
+from tests.support.processes import forewarn, free_port, program
+from tests.support.sshd import make_key, sshd
+
+
+@pytest.fixture
+def server(tmp_path):
+    with sshd(tmp_path / "ssh") as server:
+        yield server
+
+
+@pytest.fixture
+def poll(write):
+    def poll(nodes, ssh, **settings):
+        config = write("c.yml", {"exporter": {"slurm": "none", "nodes": nodes, "ssh": ssh, **settings}})
+        done = forewarn("collect", "--config", config)
+        assert done.returncode == 0, done.stderr
+        return Scrape(done.stdout).by("hpc_node_up", "node"), done.stderr
+
+    return poll
+
+
+def test_a_dead_and_a_silent_node_cost_only_themselves(server, poll):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        dead, silent = f"127.0.0.1:{free_port()}", f"127.0.0.1:{listener.getsockname()[1]}"
+        up, log = poll([dead, silent, server.host], server.settings, timeout="3s")
+    assert up == {dead: 0, silent: 0, server.host: 1}
+    assert f"Node {dead}: unreachable: cannot connect over SSH: connection refused" in log
+    assert f"Node {silent}: unreachable: no answer to SSH within 3s" in log
+
+
+@pytest.mark.parametrize("fault", ["changed", "empty file", "no file", "switched off in ssh_config"])
+def test_a_host_key_that_is_not_known_is_refused(server, poll, fault, tmp_path, own_home):
+    settings = server.settings
+    other_key = f"[127.0.0.1]:{server.port} {make_key(tmp_path / 'other')}"
+    server.known_hosts.write_text(other_key if fault == "changed" else "")
+    if fault in ("no file", "switched off in ssh_config"):
+        del settings["known_hosts"]
+    if fault == "switched off in ssh_config":
+        (own_home / ".ssh").mkdir()
+        (own_home / ".ssh/config").write_text("StrictHostKeyChecking no\nUserKnownHostsFile none\n")
+    up, log = poll([server.host], settings)
+    assert up == {server.host: 0}
+    assert "its host key is unknown or has changed" in log
+    assert server.logins() == 0
+
+
+def test_a_key_that_is_not_authorised_is_explained(server, poll, tmp_path):
+    make_key(tmp_path / "other")
+    up, log = poll([server.host], server.settings | {"key_file": str(tmp_path / "other")})
+    assert up == {server.host: 0}
+    assert "SSH login refused" in log
+
+
+def test_nodes_share_one_connection_to_the_jump_host(server, poll, tmp_path):
+    with sshd(tmp_path / "jump") as jump:
+        (tmp_path / "jump/authorized_keys").write_text(make_key(server.key_file))
+        trusted = server.known_hosts.read_text()
+        server.known_hosts.write_text(
+            trusted + trusted.replace("127.0.0.1", "localhost") + jump.known_hosts.read_text()
+        )
+        nodes = [server.host, f"localhost:{server.port}"]
+        assert poll(nodes, server.settings | {"jump": jump.host})[0] == dict.fromkeys(nodes, 1)
+        assert (jump.logins(), server.logins()) == (1, 2)
+
+        server.known_hosts.write_text(trusted)
+        up, log = poll([server.host], server.settings | {"jump": jump.host})
+    assert up == {server.host: 0}
+    assert f"jump host {jump.host}: its host key is unknown" in log
+
+
+def test_ssh_config_supplies_what_the_config_leaves_out(server, poll, own_home):
+    (own_home / ".ssh").mkdir()
+    (own_home / ".ssh/config").write_text(
+        f"Host n01 n02\n ProxyJump gate\nHost *\n HostName 127.0.0.1\n Port {server.port}\n"
+        f" IdentityFile {server.key_file}\n UserKnownHostsFile {server.known_hosts}\n"
+    )
+    assert poll(["n[01-02]"], {})[0] == {"n01": 1, "n02": 1}
+    assert server.logins() == 3
+
+
+def test_a_noisy_login_through_csh_changes_nothing(poll, tmp_path, write):
+    write("ssh/.cshrc", "echo 'cpu 1 2 3'\nprintf 'no newline'\n")
+    banner = write("banner", "Authorised use only")
+    options = [f"Banner={banner}", f'ForceCommand=exec {program("tcsh")} -c "$SSH_ORIGINAL_COMMAND"']
+    with sshd(tmp_path / "ssh", options=options) as server:
+        up, log = poll([server.host], server.settings)
+    assert up == {server.host: 1}
+    assert "collecting cpu, load, memory" in log

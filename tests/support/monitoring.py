@@ -1,0 +1,109 @@
+"""A real Prometheus and Alertmanager, and a webhook for Alertmanager to call. All on loopback."""
+
+import json
+import subprocess
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import yaml
+
+from tests.support.processes import fetch, free_port, program, running, wait_for
+
+
+@contextmanager
+def http_server(respond):
+    """Serve `respond(path, body) -> (status, body)`, and yield the URL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            status, body = respond(self.path, self.rfile.read(int(self.headers.get("Content-Length", 0))))
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def do_GET(self):
+            self.do_POST()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+class Webhook:
+    def __init__(self):
+        self.url = None
+        self.alerts = []
+
+    def seen(self, status, alertname, **labels):
+        wanted = {"alertname": alertname, **labels}.items()
+        return [alert for alert in self.alerts if alert["status"] == status and wanted <= alert["labels"].items()]
+
+    def wait_for(self, status, alertname, **labels):
+        return wait_for(lambda: self.seen(status, alertname, **labels), f"{alertname} {labels} {status}", 90)[0]
+
+
+@contextmanager
+def webhook():
+    hook = Webhook()
+
+    def receive(_, body):
+        hook.alerts += json.loads(body)["alerts"]
+        return 200, b""
+
+    with http_server(receive) as hook.url:
+        yield hook
+
+
+@contextmanager
+def alertmanager(folder, hook, port=None):
+    address = f"127.0.0.1:{port or free_port()}"
+    config = {
+        "route": {"receiver": "hook", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"},
+        "receivers": [{"name": "hook", "webhook_configs": [{"url": hook.url}]}],
+    }
+    (folder / "alertmanager.yml").write_text(yaml.safe_dump(config))
+    argv = [
+        program("prometheus-alertmanager", "alertmanager"),
+        f"--config.file={folder}/alertmanager.yml",
+        f"--storage.path={folder}/alertmanager",
+        f"--web.listen-address={address}",
+        "--cluster.listen-address=",
+    ]
+    with running(argv, folder / "alertmanager.log"):
+        wait_for(lambda: fetch(f"http://{address}/-/ready"), "Alertmanager")
+        yield f"http://{address}"
+
+
+@contextmanager
+def prometheus(folder, scrape=None, backfill=None):
+    """`scrape` is a host and port. `backfill` is OpenMetrics text for Prometheus to start with."""
+    address = f"127.0.0.1:{free_port()}"
+    jobs = [{"job_name": "forewarn", "static_configs": [{"targets": [scrape]}]}] if scrape else []
+    config = {"global": {"scrape_interval": "1s"}, "scrape_configs": jobs}
+    (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+    if backfill:
+        (folder / "backfill.txt").write_text(backfill + "# EOF\n")
+        promtool("tsdb", "create-blocks-from", "openmetrics", folder / "backfill.txt", folder / "tsdb")
+    argv = [
+        program("prometheus"),
+        f"--config.file={folder}/prometheus.yml",
+        f"--storage.tsdb.path={folder}/tsdb",
+        "--storage.tsdb.retention.time=100y",
+        f"--web.listen-address={address}",
+    ]
+    with running(argv, folder / "prometheus.log"):
+        wait_for(lambda: fetch(f"http://{address}/-/ready"), "Prometheus")
+        yield f"http://{address}"
+
+
+def promtool(*arguments, stdin=None):
+    done = subprocess.run([program("promtool"), *map(str, arguments)], input=stdin, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr

@@ -1,0 +1,76 @@
+"""The real Slurm cluster of tests/lab, as a context manager."""
+
+import ctypes
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support.processes import REPOSITORY, lacking, need_root, program, wait_for
+
+SLURM_LAB = REPOSITORY / "tests/lab/slurm-lab"
+WITH_CGROUPS = REPOSITORY / "tests/lab/with-cgroups"
+
+_CLONE_NEWNET = 0x40000000
+
+
+class Lab:
+    """Nodes n1, n2 and g1. Users alice and bob in the account physics, and carol in biology."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.inside = [str(SLURM_LAB), "exec", str(folder)]
+
+    def run(self, *argv):
+        done = subprocess.run([*self.inside, *map(str, argv)], cwd=self.folder / "work", capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def submit(self, script, *options, user="alice"):
+        return self.run("sbatch", "--parsable", f"--uid={user}", f"--gid={user}", *options, "--wrap", script).strip()
+
+    def state(self, job_id):
+        return self.run("squeue", "-h", "-t", "all", "-j", job_id, "-o", "%T").strip()
+
+    def wait_for_state(self, job_id, state):
+        wait_for(lambda: self.state(job_id) == state, f"job {job_id} to be {state}", 120)
+
+    def reset(self):
+        self.run("sh", "-c", "squeue -h -o %F | sort -u | xargs -r scancel")
+        self.run(
+            "sh", "-c", "sinfo -h -N -t drain,down -o %N | sort -u | xargs -rI@ scontrol update node=@ state=resume"
+        )
+        wait_for(lambda: not self.run("squeue", "-h"), "an empty queue")
+
+
+@contextmanager
+def slurm_lab(*options, cgroups=True):
+    """Start the lab, and move this thread into its network, where servers started meanwhile then listen."""
+    need_root()
+    for name in ("slurmctld", "slurmd", "slurmdbd", "munged", "mariadbd", "ip"):
+        program(name)
+    if cgroups and not Path("/sys/fs/cgroup/memory/memory.stat").exists():
+        lacking("needs cgroup v1, which Slurm 22.05 uses in the lab")
+    folder = Path(tempfile.mkdtemp(prefix="forewarn-lab-"))
+    # The lab ends when this process closes the pipe, even by dying.
+    script = 'lab=$1 dir=$2; shift 2; "$lab" up "$dir" "$@" >&2 && echo up && read -r _; "$lab" down "$dir"'
+    argv = [*([WITH_CGROUPS] if cgroups else []), "sh", "-c", script, "sh", SLURM_LAB, folder, *options]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as keeper:
+        assert keeper.stdout.readline() == b"up\n", f"the lab did not start; see {folder}/log"
+        with _network_of((folder / "pid").read_text().strip()):
+            yield Lab(folder)
+    shutil.rmtree(folder)
+
+
+@contextmanager
+def _network_of(pid):
+    def enter(namespace):
+        assert ctypes.CDLL(None).setns(namespace.fileno(), _CLONE_NEWNET) == 0
+
+    with Path("/proc/thread-self/ns/net").open() as own, Path(f"/proc/{pid}/ns/net").open() as other:
+        enter(other)
+        try:
+            yield
+        finally:
+            enter(own)

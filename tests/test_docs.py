@@ -1,0 +1,82 @@
+"""The docs say what the code does, and their examples work."""
+
+import re
+import runpy
+import sys
+
+from forewarn_alerting.own_metrics import GAUGES
+from forewarn_alerting.rules.files import builtin_rule_files
+from forewarn_alerting.rules.templates.functions import FUNCTIONS
+from forewarn_common.config import AlerterConfig, ExporterConfig, SshConfig
+from forewarn_exporter import poller, target
+from forewarn_exporter.collectors import NODE_COLLECTORS, SLURM_COLLECTORS
+from forewarn_exporter.metrics import Metric
+from tests.support.generated import assert_current
+from tests.support.processes import REPOSITORY, forewarn
+from tests.support.sshd import make_key
+
+METRICS_INTRODUCTION = """\
+# Metrics
+
+<!-- Written by `make generated` from the declarations in the code. -->
+
+What could not be read is absent, never 0. If `cluster` is set, every series of the exporter has that label too.
+`job_id` is Slurm's raw numeric id. `state` and `flag` are in lower case, as `scontrol` and `squeue` spell them.
+"""
+
+
+def page(name):
+    return (REPOSITORY / name).read_text()
+
+
+def examples(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
+def declared_in(module):
+    return [value for value in vars(module).values() if isinstance(value, Metric)]
+
+
+def table(title, summary, metrics, common=()):
+    rows = (
+        f"| `{m.name}` | {m.kind} | {', '.join(f'`{label}`' for label in (*common, *m.labels))} | {m.help} |\n"
+        for m in metrics
+    )
+    return (
+        f"\n## {title}\n\n{summary}\n\n| Metric | Type | Labels | Meaning |\n| --- | --- | --- | --- |\n{''.join(rows)}"
+    )
+
+
+def test_the_metrics_page_is_current():
+    text = METRICS_INTRODUCTION
+    for kinds, common in ((SLURM_COLLECTORS, ()), (NODE_COLLECTORS, ("node",))):
+        for kind in kinds:
+            module = sys.modules[kind.__module__]
+            text += table(f"Collector `{kind.name}`", module.__doc__.strip(), declared_in(module), common)
+    own = declared_in(target) + declared_in(poller)
+    text += table("The exporter itself", "Those about one node also have the label `node`.", own)
+    gauges = [Metric(name, "gauge", *details) for name, details in GAUGES.items()]
+    text += table("The alerter itself", "These are on the alerter's own `/metrics`.", gauges)
+    assert_current(REPOSITORY / "docs/metrics.md", text)
+
+
+def test_every_key_rule_and_template_function_is_documented():
+    sections = {"exporter": ExporterConfig, "exporter.ssh": SshConfig, "alerter": AlerterConfig}
+    keys = {f"{prefix}.{key}" for prefix, section in sections.items() for key in section.written_keys()}
+    assert [key for key in keys - sections.keys() if f"`{key}`" not in page("docs/configuration.md")] == []
+    alerts = [name for file in builtin_rule_files() for name in re.findall(r"- alert: (\w+)", file.read_text())]
+    assert [name for name in (*alerts, *FUNCTIONS) if f"`{name}`" not in page("docs/rules.md")] == []
+
+
+def test_the_examples_pass_check(write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config, site_rules = examples("README.md", "yaml")
+    write("forewarn.yml", config)
+    write("site.yml", site_rules)
+    write("known_hosts", "login1 " + make_key(tmp_path / "id_ed25519"))
+    runpy.run_path(str(write("train.py", examples("docs/models.md", "python")[0])))
+    rules = examples("docs/rules.md", "yaml") + examples("docs/models.md", "yaml")
+    write("more.yml", "groups:\n- name: docs\n  rules:\n" + re.sub(r"(?m)^", "  ", "".join(rules)))
+    done = forewarn("check", "--config", "forewarn.yml", "more.yml")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert f"more.yml: valid, {len(rules)} rules" in done.stdout
