@@ -15,6 +15,20 @@ groups:
             Nothing is known of the cluster, so no other alert can start. Those that were firing are held for
             an hour. Check that the exporter is running.
 
+      - alert: ForewarnExporterMissing
+        expr: |
+          absent(forewarn_exporter_info)
+          unless on () up{job="forewarn"} == 0
+          unless on () (up == 0 and on (job, instance) last_over_time(forewarn_exporter_info[1d]))
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The alerter sees no metrics from forewarn's exporter
+          description: >-
+            No other alert can start. Check that Prometheus scrapes the exporter, or that `alerter.exporters`
+            names it.
+
       - alert: ForewarnCollectorFailing
         expr: |
           count by (cluster, collector) (forewarn_collector_up == 0)

@@ -1,11 +1,19 @@
 groups:
   - name: nodes
     rules:
+      # While Slurm is away, what it last said of a node still excuses it.
       - alert: NodeUnreachable
         expr: |
           max by (cluster, node) (hpc_node_up) == 0
           unless on (cluster, node) hpc_slurm_node_state{state="down"}
-          unless on (cluster, node) hpc_slurm_node_flag{flag=~"maintenance|drain|power.*|reboot.*"}
+          unless on (cluster, node) hpc_slurm_node_flag{flag=~"maintenance|drain|fail|power.*|reboot.*"}
+          unless on (cluster, node) (
+            (
+              last_over_time(hpc_slurm_node_state{state="down"}[3h])
+              or last_over_time(hpc_slurm_node_flag{flag=~"maintenance|drain|fail|power.*|reboot.*"}[3h])
+            )
+            and on (cluster) hpc_slurm_up == 0
+          )
         for: 5m
         labels:
           severity: warning
@@ -33,7 +41,7 @@ groups:
       - alert: NodeDrained
         expr: |
           max by (cluster, node, reason) (
-            hpc_slurm_node_reason_info and on (cluster, node) hpc_slurm_node_flag{flag="drain"}
+            hpc_slurm_node_reason_info and on (cluster, node) hpc_slurm_node_flag{flag=~"drain|fail"}
           )
           unless on (cluster, node) hpc_slurm_node_state{state="down"}
           unless on (cluster, node) hpc_slurm_node_flag{flag=~"maintenance|power_down|powering_down|reboot.*"}

@@ -1,4 +1,5 @@
 # A network file system alerts once, by its source, and not once for each node that mounts it.
+# keep_firing_for bridges the polls at which a full or busy file system is too slow to answer.
 groups:
   - name: storage
     rules:
@@ -11,6 +12,7 @@ groups:
           )
         forecast: {reaches: 1, within: 1d}
         for: 30m
+        keep_firing_for: 30m
         labels:
           severity: warning
         annotations:
@@ -29,6 +31,7 @@ groups:
           )
         forecast: {reaches: 1, within: 7d}
         for: 30m
+        keep_firing_for: 30m
         labels:
           severity: warning
         annotations:

@@ -79,9 +79,11 @@ class Alerter:
                     self._next = None
                 await self._evaluate(store)
                 self._ready = True
-                pause = min([self._config.alerter.interval, *(g.interval for g in self._engine.groups)])
+                next_scrape = started + self._config.alerter.interval - time.monotonic()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._reloaded.wait(), started + pause - time.monotonic())
+                    await asyncio.wait_for(
+                        self._reloaded.wait(), min(next_scrape, self._engine.next_due() - time.time())
+                    )
 
     @asynccontextmanager
     async def _restored(self) -> AsyncIterator[Store]:
@@ -128,7 +130,7 @@ class Alerter:
         alerts = engine.alerts | {self_check.KEY: self._own_alerts}
         # Saved first: an alert that was sent and then forgotten in a crash would start a second time.
         store.save(alerts, self._embedded.storage)
-        self._dispatcher.publish(to_notifications(alerts, self._links))
+        self._dispatcher.publish(to_notifications(alerts, self._links, cluster))
 
     def _alerts(self) -> Iterator[Alert]:
         for part in (*self._engine.alerts.values(), self._own_alerts):

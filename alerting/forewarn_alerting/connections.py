@@ -54,5 +54,5 @@ async def _prometheus(url: URL, http: HttpClient) -> str:
 
 async def _exporter(fetch: Fetch) -> str:
     if b"\nforewarn_exporter_info{" not in await fetch():
-        return "answers, but is not a forewarn exporter"
+        raise HttpError("it answers, but is not a forewarn exporter")
     return "answers"

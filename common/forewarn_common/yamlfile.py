@@ -117,11 +117,14 @@ def _syntax_problem(file: str, text: str, error: yaml.MarkedYAMLError) -> Proble
     opened = "flow" in context or "quoted" in context or "simple key" in context
     mark = error.context_mark if opened else error.problem_mark
     number = mark.line if mark else 0
-    line = text.split("\n")[number]
+    lines = text.split("\n")
+    line = lines[min(number, len(lines) - 1)]
     if "\t" in line:
         fix = "use spaces, not tabs"
-    elif "\xa0" in line:
-        fix = "replace the no-break spaces with ordinary ones"
+    elif spaced := [str(n + 1) for n in range(len(lines))[max(number - 1, 0) : number + 1] if "\xa0" in lines[n]]:
+        fix = f"replace the no-break space on line {spaced[0]} with an ordinary one"
+    elif line.startswith("```"):
+        fix = "remove the Markdown fence around the YAML"
     elif "{{" in line and "quoted" not in context:
         fix = f"{_QUOTE}: it holds a template"
     elif "flow" in context:

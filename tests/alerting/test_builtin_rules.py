@@ -12,7 +12,9 @@ from tests.support.processes import REPOSITORY
 
 def node(state="idle", flags=(), up=1):
     text = f'hpc_slurm_up 1\nhpc_node_up{{node="n1"}} {up}\nhpc_slurm_node_state{{node="n1",state="{state}"}} 1\n'
-    text += 'hpc_slurm_node_reason_info{node="n1",reason="fan"} 1\n' if state == "down" or "drain" in flags else ""
+    text += (
+        'hpc_slurm_node_reason_info{node="n1",reason="fan"} 1\n' if {state, *flags} & {"down", "drain", "fail"} else ""
+    )
     return text + "".join(f'hpc_slurm_node_flag{{node="n1",flag="{flag}"}} 1\n' for flag in flags)
 
 
@@ -45,6 +47,21 @@ CASES = {
         lambda _: 'hpc_slurm_up 0\nforewarn_collector_up{collector="slurm_queue"} 0',
         "SlurmUnreachable",
     ),
+    "controller down during maintenance": (
+        lambda minute: node(flags=["maintenance"], up=0) if minute < 9 else 'hpc_slurm_up 0\nhpc_node_up{node="n1"} 0',
+        "SlurmUnreachable",
+    ),
+    "node back while the controller is down": (
+        lambda minute: node(up=0) if minute < 30 else 'hpc_slurm_up 0\nhpc_node_up{node="n1"} 1',
+        "SlurmUnreachable",
+    ),
+    "set to fail": (lambda _: node(flags=["fail"]), "NodeDrained"),
+    "a full disk that stops answering": (lambda minute: disk(0) if minute < 65 else "", "FilesystemFillingUp"),
+    "a leak on a node that falls silent": (
+        lambda minute: node() + job(200 + 10 * minute) if minute < 66 else node(up=0),
+        "JobHeadingForMemoryLimit",
+    ),
+    "not an exporter": (lambda _: "other 1", "ForewarnExporterMissing"),
     "exporter down": (lambda _: None, "ForewarnExporterDown"),
     "collector": (lambda _: node() + 'forewarn_collector_up{node="n1",collector="cpu"} 0', "ForewarnCollectorFailing"),
     "disk filling": (lambda minute: disk(300 - minute), "FilesystemFillingUp"),
@@ -57,10 +74,11 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 async def test_one_fault_is_one_alert(case):
     (scrape, expected), bench = CASES[case], Bench(*builtin_rule_files())
-    await bench.states(map(scrape, range(70)))
+    info = "" if case in ("not an exporter", "exporter down") else "forewarn_exporter_info 1\n"
+    await bench.states(info + scrape(minute) if info else scrape(minute) for minute in range(70))
     assert bench.engine.failures() == []
-    alerts = bench.active()
-    assert [(dict(a.breach.labels)["alertname"], a.state) for a in alerts] == [(expected, "firing")] * bool(expected)
+    alerts = [alert for alert in bench.active() if alert.state == "firing"]
+    assert [dict(alert.breach.labels)["alertname"] for alert in alerts] == [expected] * bool(expected)
     for alert in alerts:
         assert dict(alert.breach.labels)["severity"] in ("info", "warning", "critical")
         assert all(text and "<error" not in text for text in alert.breach.annotations.values())

@@ -52,9 +52,10 @@ async def test_an_alertmanager_that_was_away_gets_everything_in_batches(http, tm
 def test_pending_alerts_stay_home_and_firing_beats_resolved():
     breach = Breach(LABELS, 1, {})
     firing, resolved = Alert(breach, 0, 9, fired_at=5), Alert(breach, 0, 9, fired_at=1, resolved_at=9)
-    assert to_notifications({"a": {LABELS: Alert(breach, 0, 0)}}, {}) == []
-    (sent,) = to_notifications({"a": {LABELS: firing}, "b": {LABELS: resolved}}, {})
+    assert to_notifications({"a": {LABELS: Alert(breach, 0, 0)}}, {}, "lab") == []
+    (sent,) = to_notifications({"a": {LABELS: firing}, "b": {LABELS: resolved}}, {}, "lab")
     assert (sent.starts_at, sent.ends_at) == (5, None)
+    assert dict(sent.labels)["cluster"] == "lab"
 
 
 def test_the_terminal_prints_each_change_once_and_escapes_text(capsys):

@@ -51,6 +51,7 @@ def rule(*lines):
         ),
         (rule("model:", "  above: 1", "  inputs: {a: up}", "  path: r.yml"), 8, "not an ONNX model", "export it again"),
         (rule("model:", "  path: m", "  above: 1", "  inputs:", "    a: up +"), 9, "not valid PromQL", "operator"),
+        (rule("model: {name: job-failure, above: 0.8}"), 5, "no bundled model `job-failure`", "`path`"),
         ("groups:\n  - name: a\n  - name: a\n", 3, "already has a group `a`", "rename"),
         ("rules: []\n", 1, "unknown key `rules`", "belongs under `groups`"),
     ],
@@ -82,3 +83,8 @@ def test_files_folders_and_wildcards_start_at_the_config(write, tmp_path):
 def test_a_pattern_that_matches_nothing_is_an_error(write):
     with pytest.raises(InputError, match=r"c.yml:4: no rule file matches `stie/\*.yml`"):
         configured_rule_files(load_config(write("c.yml", "alerter:\n  rules:\n    - builtin\n    - stie/*.yml")))
+
+
+def test_a_path_that_cannot_be_looked_at_is_an_error(write):
+    with pytest.raises(InputError, match="cannot be read: File name too long"):
+        configured_rule_files(load_config(write("c.yml", {"alerter": {"rules": "x" * 300}})))

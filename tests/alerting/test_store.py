@@ -1,4 +1,5 @@
 import sqlite3
+from dataclasses import replace
 
 import pytest
 
@@ -25,6 +26,14 @@ def restore(folder, now):
         return Store(database).restore(storage, now), dict(storage.frames())
 
 
+def as_restored(alerts):
+    """A pending alert comes back held, so that it gets no credit for the stop."""
+    return {
+        rule: {labels: replace(a, held_at=a.seen_at) if a.state == "pending" else a for labels, a in part.items()}
+        for rule, part in alerts.items()
+    }
+
+
 async def test_alerts_and_samples_come_back_whole(write, tmp_path):
     bench = Bench(write("r.yml", RULES))
     with open_database(tmp_path / "data") as database:
@@ -33,7 +42,7 @@ async def test_alerts_and_samples_come_back_whole(write, tmp_path):
             await bench.tick(scrape(index))
             store.save(bench.engine.alerts, bench.source.storage)
     alerts, frames = restore(tmp_path / "data", bench.now)
-    assert alerts == bench.engine.alerts
+    assert alerts == as_restored(bench.engine.alerts)
     assert frames == dict(bench.source.storage.frames())
     assert {alert.state for part in alerts.values() for alert in part.values()} == {"pending", "firing", "resolved"}
 
@@ -53,7 +62,7 @@ async def test_a_full_disk_is_survived_and_caught_up_with(write, tmp_path):
         database.execute("PRAGMA max_page_count = 100000")
         store.save(bench.engine.alerts, bench.source.storage)
         assert not store.error
-    assert restore(tmp_path, bench.now) == (bench.engine.alerts, dict(bench.source.storage.frames()))
+    assert restore(tmp_path, bench.now) == (as_restored(bench.engine.alerts), dict(bench.source.storage.frames()))
 
 
 def test_a_second_process_is_refused(tmp_path):

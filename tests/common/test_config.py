@@ -98,6 +98,8 @@ def test_anchors_and_merges(write):
         ("cluster: {{ name }}", 1, "starts with `{{`", "quotes"),
         ("cluster: 'a\nexporter: {}\n", 1, "not valid YAML", "close the quote"),
         ("exporter:\n\tinterval: 5s", 2, "not valid YAML", "spaces, not tabs"),
+        ("cluster:\xa0a\nexporter:\n", 2, "not valid YAML", "no-break space on line 1"),
+        ("```yaml\ncluster: a\n```", 1, "not valid YAML", "Markdown fence"),
         ("cluster: a\n---\ncluster: b", 3, "a second YAML document", "remove the `---`"),
         ("\ncluster: \x1b", 2, "control character", "remove it"),
         ('cluster: "\\ud800"', 1, "not a valid character", "write the character"),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from forewarn_alerting.labels import Labels
+from forewarn_alerting.labels import Labels, to_labels
 from forewarn_alerting.rules.state import Alerts
 
 
@@ -18,10 +18,16 @@ class Notification:
     link: str = ""
 
 
-def to_notifications(alerts: Mapping[str, Alerts], links: Mapping[str, str]) -> list[Notification]:
-    """List the firing and lately resolved alerts. `links` gives a URL by rule key."""
+def to_notifications(alerts: Mapping[str, Alerts], links: Mapping[str, str], cluster: str) -> list[Notification]:
+    """List the firing and lately resolved alerts. `links` go by rule key, and `cluster` fills a missing label."""
     every = [
-        Notification(labels, alert.breach.annotations, alert.fired_at, alert.resolved_at, links.get(key, ""))
+        Notification(
+            to_labels({"cluster": cluster, **dict(labels)}),
+            alert.breach.annotations,
+            alert.fired_at,
+            alert.resolved_at,
+            links.get(key, ""),
+        )
         for key, part in alerts.items()
         for labels, alert in part.items()
         if alert.fired_at is not None

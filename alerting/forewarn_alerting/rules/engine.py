@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -58,6 +59,9 @@ class Engine:
                     witnesses[at] = await self._witnesses(at)
                 self._advance(rule, found, witnesses[at], now)
         self._retire_orphans(now)
+
+    def next_due(self) -> float:
+        return min(self._due.values(), default=math.inf)
 
     def failures(self) -> list[tuple[str, str]]:
         """Give the name and error of each rule whose last evaluation failed."""

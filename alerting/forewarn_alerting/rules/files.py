@@ -5,7 +5,8 @@ from pathlib import Path
 
 import forewarn_alerting
 from forewarn_common.config import BUILTIN_RULES, Config
-from forewarn_common.problems import InputError
+from forewarn_common.problems import InputError, Problem
+from forewarn_common.text import shorten
 
 
 def builtin_rule_files() -> list[Path]:
@@ -19,9 +20,15 @@ def expand(entry: str, folder: Path) -> list[Path]:
     if entry == BUILTIN_RULES:
         return builtin_rule_files()
     paths = [folder / entry]
-    if not paths[0].exists():
-        paths = [folder / match for match in sorted(glob.glob(entry, root_dir=folder, recursive=True))]  # noqa: PTH207
-    return [file for path in paths for file in (_in_folder(path) if path.is_dir() else [path])]
+    try:
+        if not paths[0].exists():
+            paths = [folder / match for match in sorted(glob.glob(entry, root_dir=folder, recursive=True))]  # noqa: PTH207
+        return [file for path in paths for file in (_in_folder(path) if path.is_dir() else [path])]
+    except OSError as error:
+        cause = f"cannot be read: {error.strerror}"
+        raise InputError(
+            Problem(shorten(str(folder / entry), 200), None, cause, "check the path and its permissions")
+        ) from None
 
 
 def configured_rule_files(config: Config) -> list[Path]:
@@ -38,4 +45,4 @@ def configured_rule_files(config: Config) -> list[Path]:
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in (".yml", ".yaml"))
+    return sorted(path for path in folder.iterdir() if path.name[0] != "." and path.suffix.lower() in (".yml", ".yaml"))

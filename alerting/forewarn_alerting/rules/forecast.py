@@ -44,6 +44,8 @@ class Forecast:
         gap = self._sign * (self._limit - values[:, -1])
         trend = estimate_trend(times, self._sign * values, gap, self._within)
         probability = np.where(gap <= 0, 1.0, trend.probability)
+        # Growth that has stopped still shows in the long trend for a while, and must not start an alert.
+        starts = (gap <= 0) | ((probability >= self._confidence) & ~(trend.recent_rate <= 0))
         return [
             Finding(
                 series[row],
@@ -54,7 +56,7 @@ class Forecast:
                     "rate": self._sign * float(trend.rate[row]),
                     "acceleration": self._sign * float(trend.acceleration[row]),
                 },
-                can_start=bool(probability[row] >= self._confidence),
+                can_start=bool(starts[row]),
             )
             for row in np.flatnonzero(probability >= self._confidence * CLEAR_SHARE)
         ]

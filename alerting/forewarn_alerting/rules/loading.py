@@ -11,6 +11,7 @@ from forewarn_alerting.rules.rule import AlertRule, Condition, Group, RecordingR
 from forewarn_alerting.rules.schema import GroupSpec, ModelSpec, RuleFileSpec, RuleSpec
 from forewarn_alerting.rules.templates import Template
 from forewarn_alerting.rules.threshold import Threshold
+from forewarn_alerting.rules.trend import BLOCKS
 from forewarn_common.problems import BadValueError, InputError, Problems
 from forewarn_common.schema import validate
 from forewarn_common.textfile import read_bytes
@@ -106,7 +107,7 @@ def _condition(spec: RuleSpec, interval: float) -> Condition:
         limit=limit,
         rising=settings.falls_to is None,
         within=settings.within,
-        window=settings.window or settings.within * forecast.WINDOW_IN_HORIZONS,
+        window=max(settings.window or settings.within * forecast.WINDOW_IN_HORIZONS, BLOCKS * interval),
         confidence=settings.confidence,
         interval=interval,
     )

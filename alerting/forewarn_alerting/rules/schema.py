@@ -55,6 +55,14 @@ class ModelSpec(Section):
     inputs: dict[str, Expression]
     above: FiniteFloat
 
+    @model_validator(mode="before")
+    @classmethod
+    def _not_by_name(cls, data: object) -> object:
+        if isinstance(data, dict) and "name" in data:
+            cause = f"there is no bundled model `{shorten(str(data['name']))}`"
+            raise BadValueError(cause, "give the `path` of an ONNX file, and its `inputs`")
+        return data
+
     @model_validator(mode="after")
     def _has_inputs(self) -> Self:
         if not self.inputs:

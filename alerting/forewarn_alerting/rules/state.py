@@ -38,7 +38,10 @@ class Alert:
     fired_at: float | None = None
     clear_at: float | None = None
     resolved_at: float | None = None
-    held: bool = False
+    held_at: float | None = None
+    """Since when there has been no data."""
+    blind_for: float = 0.0
+    """Seconds without data so far, which do not count towards `for`."""
 
     @property
     def state(self) -> Literal["pending", "firing", "resolved"]:
@@ -60,19 +63,21 @@ def step_all(
 def step(old: Alert | None, reading: Breach | Absence, now: float, *, hold: float, keep: float) -> Alert | None:
     """Advance one alert. `hold` is the rule's `for`, and `keep` its `keep_firing_for`."""
     active = old if old and old.resolved_at is None else None
+    was_held = active is not None and active.held_at is not None
+    if active and active.held_at is not None:
+        active = replace(active, held_at=None, blind_for=active.blind_for + now - active.held_at)
     if isinstance(reading, Breach) and (active or reading.can_start):
-        active_at, fired_at = (active.active_at, active.fired_at) if active else (now, None)
-        if fired_at is None and now - active_at >= hold:
-            fired_at = now
-        return Alert(reading, active_at, seen_at=now, fired_at=fired_at)
+        alert = replace(active or Alert(reading, now, now), breach=reading, seen_at=now, clear_at=None)
+        is_due = alert.fired_at is None and now - alert.active_at - alert.blind_for >= hold
+        return replace(alert, fired_at=now) if is_due else alert
     if active is None:
         return old if old and old.resolved_at is not None and now - old.resolved_at < RESOLVED_RETENTION else None
     # Data that has just come back gets one more evaluation: a rate needs two samples to reappear.
-    if (reading is Absence.UNKNOWN or active.held) and now - active.seen_at < MAX_UNKNOWN:
-        return replace(active, held=reading is Absence.UNKNOWN)
+    if (reading is Absence.UNKNOWN or was_held) and now - active.seen_at < MAX_UNKNOWN:
+        return replace(active, held_at=now if reading is Absence.UNKNOWN else None)
     if active.fired_at is None:
         return None
     clear_at = now if active.clear_at is None else active.clear_at
     if now - clear_at < keep:
-        return replace(active, clear_at=clear_at, held=False)
-    return replace(active, resolved_at=max(now, active.fired_at), held=False)
+        return replace(active, clear_at=clear_at)
+    return replace(active, resolved_at=max(now, active.fired_at))

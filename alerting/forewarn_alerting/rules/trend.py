@@ -24,6 +24,7 @@ class Trend:
     acceleration: Floats
     probability: Floats
     """Of having risen by the gap at the horizon. 0 where there are too few samples to tell."""
+    recent_rate: Floats
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def estimate_trend(times: Floats, values: Floats, gap: Floats, horizon: float) -
     rate, acceleration, probability = (
         np.nan_to_num(column, nan=0, posinf=0, neginf=0) for column in (rate, acceleration, probability)
     )
-    return Trend(rate, acceleration, np.where(rate > 0, probability, 0))
+    return Trend(rate, acceleration, np.where(rate > 0, probability, 0), recent.rate)
 
 
 def _drift(times: Floats, totals: Floats, span: Floats) -> _Drift:

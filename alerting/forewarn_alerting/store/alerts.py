@@ -4,11 +4,12 @@ import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
 from forewarn_alerting.labels import Labels, to_labels
 from forewarn_alerting.rules.state import MAX_UNKNOWN, Alert, Alerts, Breach
 
-_TIMES = ("active_at", "seen_at", "fired_at", "clear_at", "resolved_at")
+_TIMES = ("active_at", "seen_at", "fired_at", "clear_at", "resolved_at", "held_at", "blind_for")
 
 
 class AlertTable:
@@ -21,9 +22,10 @@ class AlertTable:
         for rule, labels_text, state in self._database.execute("SELECT rule, labels, state FROM alerts"):
             labels = to_labels(json.loads(labels_text))
             alert = self._saved[rule, labels] = _decode(labels, state)
-            # After a long stop, nothing says that a pending alert's condition held all along.
-            if alert.state != "pending" or now - alert.seen_at < MAX_UNKNOWN:
+            if alert.state != "pending":
                 alerts[rule][labels] = alert
+            elif now - alert.seen_at < MAX_UNKNOWN:  # Nothing says that its condition held during the stop.
+                alerts[rule][labels] = replace(alert, held_at=alert.held_at or alert.seen_at)
         return dict(alerts)
 
     def save(self, alerts: Mapping[str, Alerts]) -> None:
@@ -45,7 +47,6 @@ def _encode(alert: Alert) -> str:
     return json.dumps(
         {name: getattr(alert, name) for name in _TIMES}
         | {
-            "held": alert.held,
             "value": breach.value,
             "annotations": breach.annotations,
             "witnesses": [dict(witness) for witness in breach.witnesses],
@@ -56,4 +57,4 @@ def _encode(alert: Alert) -> str:
 def _decode(labels: Labels, text: str) -> Alert:
     state = json.loads(text)
     breach = Breach(labels, state["value"], state["annotations"], tuple(map(to_labels, state["witnesses"])))
-    return Alert(breach, held=state["held"], **{name: state[name] for name in _TIMES})
+    return Alert(breach, **{name: state[name] for name in _TIMES})

@@ -36,7 +36,7 @@ class Matching:
         if operator == "or":
             taken = set(map(key, left))
             return left | {labels: value for labels, value in right.items() if key(labels) not in taken}
-        present, wanted = set(map(key, right)) if left else set(), operator == "and"
+        present, wanted = set(map(key, right)), operator == "and"
         return {labels: value for labels, value in left.items() if (key(labels) in present) == wanted}
 
     def combine(self, operation: Operation, left: Vector, right: Vector, *, keep_name: bool) -> Vector:

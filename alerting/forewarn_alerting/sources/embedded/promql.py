@@ -117,7 +117,7 @@ class _Compiler:
         symbol, matching = str(node.op), _matching(node.modifier)
         left, right = self.compile(node.lhs), self.compile(node.rhs)
         if symbol in ("and", "or", "unless"):
-            return lambda storage, at: matching.set_operation(symbol, left(storage, at), right(storage, at))
+            return _set_operation(symbol, matching, left, right)
         filters = symbol in functions.COMPARISONS and not (node.modifier and node.modifier.return_bool)
         operation = _operation(symbol, filters=filters)
 
@@ -184,6 +184,19 @@ def _mapped(function: Callable[..., float], inner: Node, parameters: list[Node])
         if not isinstance(operand, dict):
             return function(operand, *extra)
         return unique((unnamed(labels), function(value, *extra)) for labels, value in operand.items())
+
+    return evaluate
+
+
+def _set_operation(symbol: str, matching: Matching, left: Node, right: Node) -> Node:
+    """Rules put a costly range behind a guard that is nearly always empty, so skip what cannot matter."""
+
+    def evaluate(storage: Storage, at: float) -> Vector:
+        if symbol == "and":
+            guard = right(storage, at)
+            return matching.set_operation(symbol, left(storage, at), guard) if guard else {}
+        found = left(storage, at)
+        return matching.set_operation(symbol, found, right(storage, at)) if found or symbol == "or" else {}
 
     return evaluate
 
