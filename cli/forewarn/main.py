@@ -77,4 +77,4 @@ def _set_up_logging() -> None:
 
 
 def _is_bad_request(record: logging.LogRecord) -> bool:
-    return record.exc_info is not None and type(record.exc_info[1]).__module__ == "aiohttp.http_exceptions"
+    return isinstance(record.exc_info, tuple) and type(record.exc_info[1]).__module__ == "aiohttp.http_exceptions"
