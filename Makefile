@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: run install test lint format generated clean
+.PHONY: run install test lint format generated benchmarks clean
 
 run: install
 	@exec $(BIN)/forewarn run $(if $(CONFIG),--config "$(CONFIG)")
@@ -24,6 +24,9 @@ format: .venv/installed-dev
 
 generated: .venv/installed-dev
 	UPDATE_GENERATED=1 $(BIN)/pytest --quiet tests/test_docs.py tests/exporter/test_golden.py
+
+benchmarks: .venv/installed-dev
+	$(BIN)/python -m benchmarks
 
 clean:
 	rm -rf .venv .*_cache .hypothesis dist

@@ -1,11 +1,13 @@
+from contextlib import ExitStack
+
 import pytest
 import yaml
 from hypothesis import settings
 
+from tests.support.site import Site
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-pytest.register_assert_rewrite("tests.support")
 
 
 @pytest.fixture(autouse=True)
@@ -31,3 +33,9 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def site(tmp_path, write):
+    with ExitStack() as stack:
+        yield Site(stack, tmp_path, write)

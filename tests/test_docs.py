@@ -1,16 +1,19 @@
 """The docs say what the code does, and their examples work."""
 
+import os
 import re
 import runpy
 import sys
+import tomllib
 
 from forewarn_alerting.own_metrics import GAUGES
 from forewarn_alerting.rules.files import builtin_rule_files
 from forewarn_alerting.rules.templates.functions import FUNCTIONS
 from forewarn_common.config import AlerterConfig, ExporterConfig, SshConfig
 from forewarn_exporter import poller, target
-from forewarn_exporter.collectors import NODE_COLLECTORS, SLURM_COLLECTORS
+from forewarn_exporter.collectors import BUILT_IN
 from forewarn_exporter.metrics import Metric
+from tests.support.exposition import Scrape
 from tests.support.generated import assert_current
 from tests.support.processes import REPOSITORY, forewarn
 from tests.support.sshd import make_key
@@ -34,25 +37,24 @@ def examples(name, language):
 
 
 def declared_in(module):
-    return [value for value in vars(module).values() if isinstance(value, Metric)]
+    values = [*vars(module).values(), *getattr(module, "METRICS", {}).values()]
+    return [value for value in values if isinstance(value, Metric)]
 
 
 def table(title, summary, metrics, common=()):
-    rows = (
+    rows = ["| Metric | Type | Labels | Meaning |\n| --- | --- | --- | --- |\n"] + [
         f"| `{m.name}` | {m.kind} | {', '.join(f'`{label}`' for label in (*common, *m.labels))} | {m.help} |\n"
         for m in metrics
-    )
-    return (
-        f"\n## {title}\n\n{summary}\n\n| Metric | Type | Labels | Meaning |\n| --- | --- | --- | --- |\n{''.join(rows)}"
-    )
+    ]
+    return f"\n## {title}\n\n{summary}\n" + ("\n" + "".join(rows) if metrics else "")
 
 
 def test_the_metrics_page_is_current():
     text = METRICS_INTRODUCTION
-    for kinds, common in ((SLURM_COLLECTORS, ()), (NODE_COLLECTORS, ("node",))):
-        for kind in kinds:
-            module = sys.modules[kind.__module__]
-            text += table(f"Collector `{kind.name}`", module.__doc__.strip(), declared_in(module), common)
+    for kind in BUILT_IN:
+        module = sys.modules[kind.__module__]
+        common = ("node",) if kind.scope == "node" else ()
+        text += table(f"Collector `{kind.name}`", module.__doc__.strip(), declared_in(module), common)
     own = declared_in(target) + declared_in(poller)
     text += table("The exporter itself", "Those about one node also have the label `node`.", own)
     gauges = [Metric(name, "gauge", *details) for name, details in GAUGES.items()]
@@ -80,3 +82,16 @@ def test_the_examples_pass_check(write, tmp_path, monkeypatch):
     done = forewarn("check", "--config", "forewarn.yml", "more.yml")
     assert (done.returncode, done.stderr) == (0, "")
     assert f"more.yml: valid, {len(rules)} rules" in done.stdout
+
+
+def test_the_example_collector_is_found_by_its_entry_point(write, tmp_path):
+    write("site_collectors.py", examples("docs/collectors.md", "python")[0])
+    entries = tomllib.loads(examples("docs/collectors.md", "toml")[0])["project"]["entry-points"]
+    ((group, points),) = entries.items()
+    listing = "".join(f"{name} = {target}\n" for name, target in (points | {"broken": "nowhere:Nothing"}).items())
+    write("site_collectors-1.dist-info/METADATA", "Name: site-collectors\nVersion: 1\n")
+    write("site_collectors-1.dist-info/entry_points.txt", f"[{group}]\n{listing}")
+    config = write("c.yml", examples("docs/collectors.md", "yaml")[0] + "  slurm: none\n")
+    done = forewarn("collect", "--config", config, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    assert Scrape(done.stdout).value("hpc_node_file_handles") > 0
+    assert "Ignoring the collector nowhere:Nothing" in done.stderr

@@ -11,6 +11,7 @@ from aiohttp import web
 from forewarn_alerting import api, wiring
 from forewarn_alerting.delivery.dispatcher import Dispatcher
 from forewarn_alerting.delivery.notification import to_notifications
+from forewarn_alerting.feed.recorder import Recorder
 from forewarn_alerting.http import HttpClient
 from forewarn_alerting.own_metrics import render_own_metrics
 from forewarn_alerting.rules import self_check
@@ -18,7 +19,7 @@ from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.files import configured_rule_files
 from forewarn_alerting.rules.rule import Group
 from forewarn_alerting.rules.state import Alert, Alerts
-from forewarn_alerting.sources.embedded.source import EmbeddedSource, Fetch
+from forewarn_alerting.sources.embedded.source import EmbeddedSource
 from forewarn_alerting.sources.prometheus import PrometheusSource
 from forewarn_alerting.store.database import open_database
 from forewarn_alerting.store.store import Store
@@ -35,7 +36,7 @@ log = logging.getLogger(__name__)
 class Alerter:
     section = "alerter"
 
-    def __init__(self, config: Config, own_exporter: Fetch | None = None) -> None:
+    def __init__(self, config: Config, own_exporter: wiring.ExporterAccess | None = None) -> None:
         """`own_exporter` reads an exporter in this process, for a config that names no other."""
         self._config = config
         self._own_exporter = own_exporter
@@ -44,6 +45,7 @@ class Alerter:
         self._engine = Engine([], self._embedded)
         self._dispatcher = Dispatcher(self._http)
         self._own_alerts: Alerts = {}
+        self._recorder = Recorder()
         self._links: dict[str, str] = {}
         self._store: Store | None = None
         self._next: tuple[Config, list[Group]] | None = None
@@ -71,6 +73,7 @@ class Alerter:
     async def run(self) -> None:
         async with self._restored() as store, asyncio.TaskGroup() as group:
             group.create_task(self._dispatcher.run())
+            group.create_task(self._recorder.run(store.history))
             while True:
                 started = time.monotonic()
                 self._reloaded.clear()
@@ -101,6 +104,8 @@ class Alerter:
 
     def _take_up(self, config: Config, groups: list[Group]) -> None:
         self._config, settings, alerts = config, config.alerter, self._engine.alerts
+        exporters = wiring.exporters_of(config, self._http, self._own_exporter)
+        self._recorder.configure({name: access.feed for name, access in exporters.items()}, config)
         if settings.prometheus:
             self._engine = Engine(groups, PrometheusSource(settings.prometheus, self._http), None, alerts)
             self._embedded.configure({}, ())
@@ -109,7 +114,7 @@ class Alerter:
                 log.info("Skipping %s: Prometheus must evaluate those", counted(skipped, "recording rule"))
         else:
             self._engine = Engine(groups, self._embedded, self._embedded.storage.append, alerts)
-            targets = wiring.scrape_targets(config, self._http, self._own_exporter)
+            targets = {name: access.exposition for name, access in exporters.items()}
             self._embedded.configure(targets, wiring.queries_of(groups))
             source = f"the exporter at {', '.join(targets)}"
         self._links = wiring.graph_links(config, groups)
@@ -138,7 +143,9 @@ class Alerter:
 
     async def _metrics(self, _: web.Request) -> web.Response:
         store_error = self._store.error if self._store else ""
-        body = render_own_metrics(self._engine, self._alerts(), self._dispatcher.peers.values(), store_error)
+        body = render_own_metrics(
+            self._engine, self._alerts(), self._dispatcher.peers.values(), self._recorder.statuses, store_error
+        )
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE})
 
     async def _list_alerts(self, _: web.Request) -> web.Response:

@@ -7,11 +7,11 @@ from collections.abc import Awaitable
 
 from yarl import URL
 
+from forewarn_alerting.feed.client import FeedError, read_page
 from forewarn_alerting.http import HttpClient, HttpError
-from forewarn_alerting.sources.embedded.source import Fetch
 from forewarn_alerting.sources.prometheus import PrometheusSource
 from forewarn_alerting.sources.source import QueryError
-from forewarn_alerting.wiring import SCRAPE_TIMEOUT, scrape_targets
+from forewarn_alerting.wiring import SCRAPE_TIMEOUT, ExporterAccess, exporters_of
 from forewarn_common.addresses import public
 from forewarn_common.config import Config
 
@@ -24,7 +24,7 @@ async def try_connections(config: Config) -> list[tuple[bool, str]]:
         attempts.append(_attempt(f"Prometheus {public(settings.prometheus)}", _prometheus(settings.prometheus, http)))
     elif settings.exporters:
         attempts += [
-            _attempt(f"Exporter {name}", _exporter(fetch)) for name, fetch in scrape_targets(config, http).items()
+            _attempt(f"Exporter {name}", _exporter(access)) for name, access in exporters_of(config, http).items()
         ]
     try:
         return await asyncio.gather(*attempts)
@@ -35,7 +35,7 @@ async def try_connections(config: Config) -> list[tuple[bool, str]]:
 async def _attempt(title: str, probe: Awaitable[str]) -> tuple[bool, str]:
     try:
         return True, f"{title}: {await probe}"
-    except (HttpError, QueryError) as error:
+    except (FeedError, HttpError, QueryError) as error:
         return False, f"{title}: failed: {error}"
 
 
@@ -52,7 +52,8 @@ async def _prometheus(url: URL, http: HttpClient) -> str:
     return "answers, and " + ("scrapes forewarn" if exporters else "has no metrics from forewarn's exporter yet")
 
 
-async def _exporter(fetch: Fetch) -> str:
-    if b"\nforewarn_exporter_info{" not in await fetch():
+async def _exporter(access: ExporterAccess) -> str:
+    if b"\nforewarn_exporter_info{" not in await access.exposition():
         raise HttpError("it answers, but is not a forewarn exporter")
+    await read_page(access.feed, limit=1)
     return "answers"

@@ -7,7 +7,7 @@ from yarl import URL
 
 from forewarn_common import VERSION
 from forewarn_common.addresses import public
-from forewarn_common.serving import describe_error
+from forewarn_common.os_errors import describe_error
 from forewarn_common.text import shorten
 
 MAX_REPLY_BYTES = 512 << 20

@@ -1,11 +1,12 @@
 """What the alerter says of itself on /metrics."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from forewarn_alerting.delivery.alertmanager import Alertmanager
+from forewarn_alerting.feed.recorder import FeedStatus
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.state import Alert
 from forewarn_common import VERSION
@@ -17,13 +18,19 @@ GAUGES = {
     "forewarn_alerts": ("Alerts that are pending or firing.", ("state",)),
     "forewarn_alertmanager_up": ("0 if the last attempt to send alerts to this Alertmanager failed.", ("url",)),
     "forewarn_evaluation_timestamp_seconds": ("When rules were last evaluated.", ()),
+    "forewarn_feed_gap_seconds": ("Time missing from the job history: open, or lost for good.", ("exporter", "state")),
+    "forewarn_feed_up": ("1 if the exporter's event feed could be read and stored.", ("exporter",)),
     "forewarn_rule_up": ("1 if the rule's last evaluation worked.", ("rule",)),
     "forewarn_store_up": ("1 if the last save to the store worked.", ()),
 }
 
 
 def render_own_metrics(
-    engine: Engine, alerts: Iterable[Alert], peers: Iterable[Alertmanager], store_error: str
+    engine: Engine,
+    alerts: Iterable[Alert],
+    peers: Iterable[Alertmanager],
+    feeds: Mapping[str, FeedStatus],
+    store_error: str,
 ) -> bytes:
     registry = CollectorRegistry()
     gauges = {name: Gauge(name, help, labels, registry=registry) for name, (help, labels) in GAUGES.items()}
@@ -35,6 +42,10 @@ def render_own_metrics(
     for peer in peers:
         gauges["forewarn_alertmanager_up"].labels(public(peer.url)).set(not peer.error)
     gauges["forewarn_evaluation_timestamp_seconds"].set(max((status.evaluated_at for status in statuses), default=0))
+    for exporter, feed in feeds.items():
+        gauges["forewarn_feed_up"].labels(exporter).set(not feed.error)
+        gauges["forewarn_feed_gap_seconds"].labels(exporter, "open").set(feed.open_seconds)
+        gauges["forewarn_feed_gap_seconds"].labels(exporter, "lost").set(feed.lost_seconds)
     for status in statuses:
         gauges["forewarn_rule_up"].labels(status.name).set(status.name not in failing)
     gauges["forewarn_store_up"].set(not store_error)

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from yarl import URL
 
+from forewarn_alerting.feed.client import AskFeed, ask_over_http
 from forewarn_alerting.http import HttpClient
 from forewarn_alerting.rules.loading import load_rules
 from forewarn_alerting.rules.rule import Group
@@ -13,6 +15,7 @@ from forewarn_alerting.rules.witnesses import WITNESSES
 from forewarn_alerting.sources.embedded.promql import compile_query
 from forewarn_alerting.sources.embedded.source import Fetch
 from forewarn_alerting.sources.expressions import parse_expression
+from forewarn_common import events
 from forewarn_common.addresses import Address
 from forewarn_common.config import Config
 
@@ -25,21 +28,30 @@ def load_groups(config: Config, files: Iterable[Path]) -> list[Group]:
     return load_rules(files, config.alerter.interval, check)
 
 
-def scrape_targets(config: Config, http: HttpClient, own_exporter: Fetch | None = None) -> dict[str, Fetch]:
-    """Give the embedded source's targets by their `instance` label. By default, this config's exporter."""
+class ExporterAccess(NamedTuple):
+    """How to read an exporter: over HTTP, or directly if it is in this process."""
+
+    exposition: Fetch
+    feed: AskFeed
+
+
+def exporters_of(config: Config, http: HttpClient, own: ExporterAccess | None = None) -> dict[str, ExporterAccess]:
+    """Give the exporters by their `instance` label. By default, this config's."""
     urls = config.alerter.exporters
     if not urls:
         listen = config.exporter.listen
         host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(listen.host, listen.host)
-        if own_exporter:
-            return {str(Address(host, listen.port)): own_exporter}
+        if own:
+            return {str(Address(host, listen.port)): own}
         urls = (URL(f"http://{Address(host, listen.port)}"),)
-    targets: dict[str, Fetch] = {}
+    exporters = {}
     for url in urls:
         base = url.path.rstrip("/").removesuffix("/metrics")
-        fetch = partial(http.request, "GET", url.with_path(f"{base}/metrics"), SCRAPE_TIMEOUT)
-        targets[f"{Address(url.host or '', url.port)}{base}"] = fetch
-    return targets
+        exporters[f"{Address(url.host or '', url.port)}{base}"] = ExporterAccess(
+            partial(http.request, "GET", url.with_path(f"{base}/metrics"), SCRAPE_TIMEOUT),
+            partial(ask_over_http, http, url.with_path(base + events.ROUTE)),
+        )
+    return exporters
 
 
 def queries_of(groups: Iterable[Group]) -> Iterator[tuple[str, float]]:

@@ -7,25 +7,29 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from forewarn.listing import print_jobs
 from forewarn_common.config import Config, load_config
 from forewarn_common.problems import Problems
 from forewarn_common.service import run_services
 from forewarn_common.text import counted, printable
+from forewarn_common.web_config import load_web_config
 from forewarn_exporter.exporter import Exporter
 from forewarn_exporter.exposition import assemble
-from forewarn_exporter.poller import Poller
+from forewarn_exporter.poller import Poller, check_exporter_config
 from forewarn_exporter.report import describe_targets, has_failure
-from forewarn_exporter.transports.ssh_connector import check_ssh_files
 
 CHECK_FAILED = 1
 
 
 async def run(arguments: Namespace) -> int:
     from forewarn_alerting.alerter import Alerter
+    from forewarn_alerting.wiring import ExporterAccess
 
     config = load_config(arguments.config)
     own = Exporter(config)
-    await run_services([own, Alerter(config, own.exposition)], config, arguments.config)
+    await run_services(
+        [own, Alerter(config, ExporterAccess(own.exposition, own.feed.answer))], config, arguments.config
+    )
     return 0
 
 
@@ -45,7 +49,7 @@ async def alerter(arguments: Namespace) -> int:
 
 async def collect(arguments: Namespace) -> int:
     config = load_config(arguments.config)
-    check_ssh_files(config)
+    check_exporter_config(config)
     poller = await _polled(config)
     for line in describe_targets(poller.targets.values()):
         print(printable(line), file=sys.stderr)
@@ -61,7 +65,10 @@ async def check(arguments: Namespace) -> int:
     config, problems = load_config(arguments.config), Problems()
     files = [file for entry in arguments.rules for file in expand(entry, Path()) or [Path(entry)]]
     with problems.gathering():
-        check_ssh_files(config)
+        check_exporter_config(config)
+    for path in (config.exporter.web_config, config.alerter.web_config):
+        with problems.gathering():
+            load_web_config(path)
     with problems.gathering():
         files = configured_rule_files(config) + files if arguments.config or not files else files
     with problems.gathering():
@@ -81,6 +88,15 @@ async def check(arguments: Namespace) -> int:
         print(printable(line))
     works = all(ok for ok, _ in servers) and not any(has_failure(target.last) for target in targets)
     return 0 if works else CHECK_FAILED
+
+
+async def jobs(arguments: Namespace) -> int:
+    from forewarn_alerting.store.database import FILE_NAME, read_database
+    from forewarn_alerting.store.history import stored_jobs
+
+    with read_database(arguments.db or load_config(arguments.config).alerter.data_dir / FILE_NAME) as database:
+        print_jobs(stored_jobs(database), arguments.output)
+    return 0
 
 
 async def _polled(config: Config) -> Poller:

@@ -21,6 +21,7 @@ _COMMANDS = {
     "alerter": "evaluate rules and deliver alerts",
     "collect": "poll once and print the metrics",
     "check": "validate the config, rules and models",
+    "jobs": "list the job attempts in the alerter's store",
 }
 
 
@@ -35,6 +36,9 @@ def build_parser() -> argparse.ArgumentParser:
     check = subparsers.choices["check"]
     check.add_argument("--connect", action="store_true", help="also try SSH, Slurm, Prometheus and Alertmanager")
     check.add_argument("rules", nargs="*", metavar="RULES", help="rule files to check besides the config's")
+    jobs = subparsers.choices["jobs"]
+    jobs.add_argument("--db", type=Path, help="the store to read, if not the one in the config's data_dir")
+    jobs.add_argument("--output", choices=("table", "jsonl"), default="table")
     return parser
 
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, PlainValidator, PrivateAttr
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, PrivateAttr
 from yarl import URL
 
 from forewarn_common.addresses import Address, parse_listen, parse_ssh_host, parse_ssh_hosts, parse_url
@@ -33,6 +33,12 @@ def _node_entry(value: object) -> str | tuple[Address, ...]:
     return text.lower() if text.lower() in ("local", "slurm") else tuple(parse_ssh_hosts(text))
 
 
+def _variable_name(name: str) -> str:
+    if not (name.isascii() and name.isidentifier() and name.isupper()):
+        raise BadValueError(f"`{shorten(name)}` cannot be a variable's name", "use capitals, digits and _")
+    return name
+
+
 def _default_data_dir() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "forewarn")  # noqa: PTH111
 
@@ -53,17 +59,29 @@ class SshConfig(Section):
 
 class ExporterConfig(Section):
     listen: Listen = Address("127.0.0.1", 10190)
+    web_config: RelativePath | None = None
+    allow_anonymous_feed: bool = False
     interval: PositiveDuration = 30.0
+    slow_interval: PositiveDuration = 120.0
     timeout: PositiveDuration = 20.0
     slurm: SlurmPlace = "auto"
     nodes: OneOrMore[NodeEntry] = ("local",)
     ssh: SshConfig = SshConfig()
+    environment: dict[Annotated[str, AfterValidator(_variable_name)], str] = Field(default_factory=dict)
+    collectors: dict[str, bool] = Field(default_factory=dict)
+    drop: OneOrMore[str] = ()
+    max_series_per_node: int = Field(default=1000, ge=1)
+    max_jobs: int = Field(default=20_000, ge=0)
+    user_labels: Annotated[Literal["plain", "hashed", "none"], BeforeValidator(lambda v: text_of(v).lower())] = "plain"
+    user_hash_key_file: RelativePath | None = None
 
 
 class AlerterConfig(Section):
     listen: Listen = Address("127.0.0.1", 10191)
+    web_config: RelativePath | None = None
     interval: PositiveDuration = 30.0
     data_dir: RelativePath = Field(default_factory=_default_data_dir)
+    retention: PositiveDuration = 365 * 86400.0
     exporters: OneOrMore[HttpUrl] = ()
     prometheus: HttpUrl | None = None
     rules: OneOrMore[str] = (BUILTIN_RULES,)
@@ -93,7 +111,9 @@ def load_config(path: Path | None) -> Config:
     document = read_yaml(path)
     config = validate(document, Config)
     config._document = document
-    if "slurm" in config.exporter.nodes and config.exporter.slurm == "none":
-        cause = "`nodes: [slurm]` needs Slurm's node list, but `slurm` is `none`"
-        raise InputError(config.problem(("exporter", "nodes"), cause, "name the nodes, or set `slurm: auto`"))
+    settings = config.exporter
+    if "slurm" in settings.nodes and (settings.slurm == "none" or not settings.collectors.get("slurm_nodes", True)):
+        cause = "`nodes: [slurm]` needs Slurm's node list, but reading it is turned off"
+        fix = "name the nodes, or set `slurm: auto` and leave the collector `slurm_nodes` on"
+        raise InputError(config.problem(("exporter", "nodes"), cause, fix))
     return config

@@ -13,6 +13,7 @@ from aiohttp import web
 from forewarn_common.config import Config, load_config
 from forewarn_common.problems import InputError, Problems
 from forewarn_common.serving import serve
+from forewarn_common.web_config import load_web_config
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +60,8 @@ def configure(services: Sequence[Service], config: Config) -> None:
     for service in services:
         with problems.gathering():
             steps.append(service.prepare(config))
+        with problems.gathering():
+            load_web_config(getattr(config, service.section).web_config)
     problems.raise_if_any()
     for step in steps:
         step()
@@ -74,7 +77,7 @@ def _reload(services: Sequence[Service], at_start: Config, config_path: Path | N
             log.error("%s", line)
         return
     for service in services:
-        for key in ("listen", "data_dir"):
+        for key in ("listen", "web_config", "data_dir"):
             old, new = (getattr(getattr(c, service.section), key, None) for c in (at_start, config))
             if old != new:
                 log.warning("The change to `%s.%s` takes effect at the next start", service.section, key)

@@ -1,7 +1,6 @@
 """The HTTP server that each process runs."""
 
 import errno
-import os
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 
@@ -9,6 +8,8 @@ from aiohttp import web
 
 from forewarn_common.addresses import Address
 from forewarn_common.config import Config
+from forewarn_common.guard import Guard
+from forewarn_common.os_errors import describe_error
 from forewarn_common.problems import InputError
 
 
@@ -26,33 +27,20 @@ def health_routes(is_ready: Callable[[], bool]) -> list[web.RouteDef]:
 async def serve(routes: Iterable[web.RouteDef], config: Config, section: str) -> AsyncIterator[str]:
     """Listen where the config's `section` says, and yield the server's URL."""
     address: Address = getattr(config, section).listen
-    app = web.Application()
+    guard = Guard(getattr(config, section).web_config)
+    app = web.Application(middlewares=[guard.middleware])
     app.add_routes(routes)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, address.host or None, address.port).start()
+            await web.TCPSite(runner, address.host or None, address.port, ssl_context=guard.tls).start()
         except (OSError, UnicodeError) as error:
             fix = f"set `{section}.listen` to a free port on an address of this machine"
             if getattr(error, "errno", None) == errno.EADDRINUSE:
                 fix = f"stop what is using it (another forewarn?), or {fix}"
             cause = f"the {section} cannot listen on {address}: {describe_error(error)}"
             raise InputError(config.problem((section, "listen"), cause, fix)) from None
-        yield f"http://{Address(address.host or 'localhost', runner.addresses[0][1])}"
+        yield f"{'https' if guard.tls else 'http'}://{Address(address.host or 'localhost', runner.addresses[0][1])}"
     finally:
         await runner.cleanup()
-
-
-def describe_error(error: BaseException) -> str:
-    """Say what went wrong on the network, without Python's wrapping."""
-    if isinstance(error, TimeoutError):
-        return "no answer in time"
-    if (
-        isinstance(error, OSError)
-        and error.errno
-        and error.errno in errno.errorcode
-        and "SSL" not in type(error).__name__
-    ):
-        return os.strerror(error.errno).lower()
-    return str(error) or type(error).__name__

@@ -2,23 +2,45 @@
 
 import re
 from collections import Counter
+from datetime import datetime
+from functools import lru_cache
+from typing import NamedTuple
 
 _BRACKETS = re.compile(r"\([^)]*\)")
+_SHARD_USE = re.compile(r"shard[^(,]*(?:\(null\)[^(,]*)?\(([^)]*)\)")
 _TASK_RANGE = re.compile(r"(\d+)(?:-(\d+)(?::([1-9]\d*))?)?")
+_DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+(?:\.\d+)?)")
+_UNITS = "KMGTP"
+_SIZE = re.compile(rf"(\d{{1,20}}(?:\.\d+)?)([{_UNITS}]?)")
+_NO_VALUE = frozenset(
+    ("", "N/A", "(null)", "Unknown", "None", "NONE", "UNLIMITED", "INFINITE", "NOT_SET", "INVALID", "Partition_Limit")
+)
+_STATE_SUFFIXES = {
+    "*": "not_responding",
+    "~": "powered_down",
+    "#": "powering_up",
+    "%": "powering_down",
+    "!": "power_down",
+    "$": "maintenance",
+    "@": "reboot_requested",
+    "^": "reboot_issued",
+    "-": "planned",
+}
 
 
-def parse_gpus(gres: str) -> dict[str, int]:
-    """Count the GPUs in a `Gres` or `GresUsed` value by model. GPUs with no type have the model ``""``."""
-    gpus: Counter[str] = Counter()
-    if "gpu" in gres:
+def parse_gres(gres: str, kind: str = "gpu") -> dict[str, int]:
+    """Count one kind of resource in a `Gres` or `GresUsed` value, by type. No type is the empty text."""
+    counts: Counter[str] = Counter()
+    if kind in gres:
         for entry in _BRACKETS.sub("", gres).split(","):
             name, *details = (part for part in entry.split(":") if part != "no_consume")
-            if name == "gpu":
+            if name == kind:
                 count = int(details.pop()) if details and details[-1].isdigit() else 1
-                gpus[details[0] if details else ""] += count
-    return dict(gpus)
+                counts[details[0] if details else ""] += count
+    return dict(counts)
 
 
+@lru_cache(maxsize=4096)
 def count_array_tasks(task_ids: str) -> int:
     """Count the jobs that one row stands for, given its `ArrayTaskID`, such as `1-100:3%2`."""
     if task_ids in ("N/A", ""):
@@ -30,3 +52,85 @@ def count_array_tasks(task_ids: str) -> int:
             raise ValueError(f"not a list of array tasks: {task_ids[:60]!r}")
         count += len(range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)))
     return count
+
+
+def count_shared_gpus(gres: str) -> int:
+    """Count the GPUs in a `GresUsed` value that have shards in use, and so cannot be given out whole."""
+    usage = ",".join(_SHARD_USE.findall(gres))
+    if "IDX:" in usage:  # Before 23.11.
+        return sum(count_array_tasks(part) for part in usage.replace("IDX:", "").split(",") if part != "N/A")
+    return len(re.findall(r"(?<!\d)[1-9]\d*/", usage))
+
+
+def parse_node_state(text: str) -> tuple[str, list[str]]:
+    """Split `MIXED+DRAIN`, or sinfo's `idle~`, into the base state and the flags, in lower case."""
+    state, *flags = text.lower().split("+")
+    base = state.rstrip("".join(_STATE_SUFFIXES))
+    return base, [_STATE_SUFFIXES[suffix] for suffix in state[len(base) :]] + flags
+
+
+def parse_partitions(text: str) -> list[str]:
+    return [name.rstrip("*") for name in text.split(",") if name]
+
+
+@lru_cache(maxsize=4096)
+def parse_duration(text: str) -> float | None:
+    """Read `[days-][hours:]minutes:seconds[.fraction]`."""
+    if text in _NO_VALUE:
+        return None
+    match = _DURATION.fullmatch(text)
+    if match is None:
+        raise ValueError(f"not a duration: {text[:60]!r}")
+    days, hours, minutes, seconds = map(float, match.groups("0"))
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def parse_minutes(text: str) -> float | None:
+    return None if text in _NO_VALUE else int(text) * 60.0
+
+
+def parse_time(text: str) -> int | None:
+    """Read epoch seconds, or Slurm's default spelling, which is in the local time zone."""
+    if text.isdigit():
+        return int(text) or None
+    return None if text in _NO_VALUE else int(datetime.fromisoformat(text).timestamp())
+
+
+def parse_bytes(text: str) -> int | None:
+    if text in _NO_VALUE:
+        return None
+    match = _SIZE.fullmatch(text)
+    if match is None:
+        raise ValueError(f"not a size: {text[:60]!r}")
+    number, unit = match.groups()
+    return round(float(number) * (1 << 10 * (_UNITS.find(unit) + 1 if unit else 0)))
+
+
+def parse_number(text: str) -> float | None:
+    return None if text in _NO_VALUE else float(text)
+
+
+class Tres(NamedTuple):
+    """Resources for a whole job, over all its nodes."""
+
+    cpus: int | None
+    memory_bytes: int | None
+    node_count: int | None
+    gpus: int
+
+
+@lru_cache(maxsize=4096)
+def parse_tres(text: str) -> Tres:
+    counts = dict(entry.split("=", 1) for entry in text.split(",") if "=" in entry)
+    # An entry with a GPU's type repeats the total, if there is one.
+    typed = sum(int(count) for name, count in counts.items() if name.startswith("gres/gpu:"))
+    cpus, nodes = (parse_bytes(counts.get(name, "")) for name in ("cpu", "node"))  # 1024 nodes may read `1K`.
+    return Tres(cpus, parse_bytes(counts.get("mem", "")), nodes, int(counts.get("gres/gpu", typed)))
+
+
+@lru_cache(maxsize=4096)
+def parse_reason(text: str) -> str:
+    """Cut a job's reason down to what many jobs share: no node list, and no text of a site's or user's own."""
+    if text.startswith("Nodes required for job are"):
+        return "ReqNodeNotAvail"
+    return re.split(r"[,:]", text, maxsplit=1)[0].strip()[:60]

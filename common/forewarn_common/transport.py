@@ -1,16 +1,32 @@
 """The seam between collectors, which say what to read, and transports, which fetch it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 
 @dataclass(frozen=True)
 class Command:
-    """A program to run. `name` finds its result in the reply, and is one word."""
+    """A program to run. While one run of a program hangs, no other is started."""
 
-    name: str
     argv: tuple[str, ...]
+    timeout: float | None = None
+    """A limit in seconds, for a command that deserves less than the configured one."""
+
+
+@dataclass(frozen=True)
+class Processes:
+    """Processes to find on the host, and what to read of each.
+
+    The reply's files get the lists, `/proc/PID/NAME` for each of `files`, and the number of open files as
+    `/proc/PID/fd`. A daemon's `cmdline` comes too.
+    """
+
+    listed_in: tuple[str, ...]
+    """Files with a process id on each line. The paths may hold wildcards."""
+    files: tuple[str, ...]
+    daemon: str = ""
+    """Also each child of process 1 that has this name, and all its descendants."""
 
 
 @dataclass(frozen=True)
@@ -19,16 +35,20 @@ class Request:
 
     files: tuple[str, ...] = ()
     """Absolute paths, which may hold shell wildcards."""
+    device_files: tuple[str, ...] = ()
+    """Files for which the kernel asks a device. They are read apart, as that can hang."""
+    processes: Processes | None = None
     commands: tuple[Command, ...] = ()
     mounts_except: str | None = None
     """If set, measure every mount whose line in /proc/mounts does not match this POSIX extended regex."""
 
     @classmethod
-    def combine(cls, requests: Iterable["Request"]) -> "Request":
-        requests = list(requests)
+    def combine(cls, requests: Sequence["Request"]) -> "Request":
         return cls(
-            tuple(dict.fromkeys(path for request in requests for path in request.files)),
-            tuple(dict.fromkeys(command for request in requests for command in request.commands)),
+            tuple(dict.fromkeys([path for request in requests for path in request.files])),
+            tuple(dict.fromkeys([path for request in requests for path in request.device_files])),
+            next((request.processes for request in requests if request.processes), None),
+            tuple(dict.fromkeys([command for request in requests for command in request.commands])),
             next((request.mounts_except for request in requests if request.mounts_except), None),
         )
 
@@ -53,9 +73,13 @@ class MountUsage:
 class Reply:
     files: Mapping[str, str] = field(default_factory=dict)
     """Contents by path. A file that is missing, unreadable or empty is left out."""
-    commands: Mapping[str, CommandResult] = field(default_factory=dict)
+    commands: Mapping[Command, CommandResult] = field(default_factory=dict)
     mounts: Mapping[str, MountUsage | None] = field(default_factory=dict)
     """By mount point, spelled as in /proc/mounts. None for a mount that does not answer."""
+    late: frozenset[str] = frozenset()
+    """Which of `device_files` and `processes` ran out of time."""
+    sent_at: float = 0.0
+    received_at: float = 0.0
 
 
 class TransportError(Exception):

@@ -10,20 +10,21 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from forewarn_common import events
 from forewarn_common.config import Config
 from forewarn_common.exposition import CONTENT_TYPE
 from forewarn_common.serving import health_routes
 from forewarn_exporter.exposition import assemble
-from forewarn_exporter.metrics import Chunks
-from forewarn_exporter.poller import Poller
+from forewarn_exporter.feed.feed import Feed
+from forewarn_exporter.poller import Poller, check_exporter_config
+from forewarn_exporter.rendering import Chunks
 from forewarn_exporter.report import describe_targets
-from forewarn_exporter.transports.ssh_connector import check_ssh_files
 
 log = logging.getLogger(__name__)
 
 FIRST_POLLS_WAIT = 3.0
-# After rebuilding the body, rest this many times as long as that took.
-REST_RATIO = 50
+# After rebuilding the body, rest this many times as long as that took, or half an interval if that is less.
+REST_RATIO = 1000
 
 _ACCEPTS_GZIP = re.compile(r"\bgzip\b(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))")
 
@@ -33,21 +34,17 @@ class Exporter:
 
     def __init__(self, config: Config) -> None:
         self._poller = Poller(config)
-        self._interval = config.exporter.interval
+        self.feed = Feed(self._poller, config)
         self._changed, self._all_polled, self._ready = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._body = self._gzipped = b""
 
     def prepare(self, config: Config) -> Callable[[], None]:
-        check_ssh_files(config)
-
-        def apply() -> None:
-            self._interval = config.exporter.interval
-            self._poller.reconfigure(config)
-
-        return apply
+        check_exporter_config(config)
+        return lambda: self._poller.reconfigure(config)
 
     def routes(self) -> list[web.RouteDef]:
-        return [web.get("/metrics", self._metrics), *health_routes(self._ready.is_set)]
+        feed = web.get(events.ROUTE, self.feed.handle)
+        return [web.get("/metrics", self._metrics), feed, *health_routes(self._ready.is_set)]
 
     async def exposition(self) -> bytes:
         """Give what /metrics serves. In the first seconds, wait for the first polls rather than give nothing."""
@@ -63,8 +60,12 @@ class Exporter:
                 log.info("%s", line)
             self._poller.log_first_polls = True
             while True:
-                took = await self._rebuild()
-                await asyncio.sleep(min(took * REST_RATIO, self._interval / 2))
+                started = time.monotonic()
+                self._changed.clear()
+                self._body, self._gzipped, cost = await asyncio.to_thread(_encode, self._poller.results())
+                self._ready.set()
+                rest = min(cost * REST_RATIO, self._poller.config.exporter.interval / 2)
+                await asyncio.sleep(started + rest - time.monotonic())
                 await self._changed.wait()
 
     def _on_change(self) -> None:
@@ -72,21 +73,16 @@ class Exporter:
         if not self._ready.is_set() and self._poller.all_polled():
             self._all_polled.set()
 
-    async def _rebuild(self) -> float:
-        started = time.monotonic()
-        self._changed.clear()
-        self._body, self._gzipped = await asyncio.to_thread(self._encode, self._poller.results())
-        self._ready.set()
-        return time.monotonic() - started
-
-    @staticmethod
-    def _encode(results: list[Chunks]) -> tuple[bytes, bytes]:
-        body = assemble(results)
-        return body, gzip.compress(body, compresslevel=1)
-
     async def _metrics(self, request: web.Request) -> web.Response:
         body = await self.exposition()
         headers = {"Content-Type": CONTENT_TYPE, "Vary": "Accept-Encoding"}
         if _ACCEPTS_GZIP.search(request.headers.get("Accept-Encoding", "")):
             return web.Response(body=self._gzipped, headers=headers | {"Content-Encoding": "gzip"})
         return web.Response(body=body, headers=headers)
+
+
+def _encode(results: list[Chunks]) -> tuple[bytes, bytes, float]:
+    """Give the body, the same compressed, and the CPU time that took."""
+    started = time.thread_time()
+    body = assemble(results)
+    return body, gzip.compress(body, compresslevel=1), time.thread_time() - started

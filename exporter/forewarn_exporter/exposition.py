@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from forewarn_exporter.metrics import Chunks, Metric
+from forewarn_exporter.metrics import Metric
+from forewarn_exporter.rendering import Chunks
 
 
 def assemble(polls: Iterable[Chunks]) -> bytes:

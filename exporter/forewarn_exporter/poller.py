@@ -2,56 +2,98 @@
 
 import asyncio
 import logging
+import math
 import random
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 from forewarn_common import VERSION
 from forewarn_common.config import Config
+from forewarn_common.problems import Problems
 from forewarn_common.tasks import keep_running
-from forewarn_exporter.inventory import Inventory
-from forewarn_exporter.metrics import Chunks, Samples, gauge
+from forewarn_common.transport import Transport
+from forewarn_exporter.collectors import chosen_collectors
+from forewarn_exporter.feed.ledger import Ledger
+from forewarn_exporter.metrics import counter, gauge
+from forewarn_exporter.privacy import load_disguise
+from forewarn_exporter.rendering import Chunks, Renderer
 from forewarn_exporter.report import describe_change
+from forewarn_exporter.samples import Samples
+from forewarn_exporter.slurm.cluster import Cluster
 from forewarn_exporter.target import Target
-from forewarn_exporter.targets import Plan, TargetFactory, plan_targets
+from forewarn_exporter.targets import Plan, TargetFactory
+from forewarn_exporter.transports.ssh_connector import check_ssh_files
 
 log = logging.getLogger(__name__)
 
 INFO = gauge("forewarn_exporter_info", "Present while the exporter runs.", "version")
+DROPPED = counter("forewarn_dropped_series_total", "Series left out, counted at each poll.", "reason")
 
 MAX_BACKOFF_INTERVALS = 4
+# Nodes are polled in small groups. Waking once for many replies costs far less CPU than waking for each.
+NODES_PER_SLOT = 40
+# A reload that changes only these keeps every connection.
+_LIGHT_SETTINGS = ("listen", "web_config", "allow_anonymous_feed", "interval", "nodes")
+
+
+def check_exporter_config(config: Config) -> None:
+    """Raise InputError for what is wrong beyond the config's own text."""
+    problems = Problems()
+    for check in (check_ssh_files, chosen_collectors, load_disguise):
+        with problems.gathering():
+            check(config)
+    problems.raise_if_any()
 
 
 class Poller:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, root: str = "/") -> None:
+        self.config = config
+        self.cluster = Cluster(Ledger())
         self.targets: dict[Plan, Target] = {}
         self.log_first_polls = False
-        self._config = config
-        self._inventory = Inventory()
-        self._factory = TargetFactory(self._inventory)
+        self._root = root
+        self._dropped = Counter(drop_list=0, node_budget=0, job_cap=0)
         self._replan = asyncio.Event()
+        self._backfill: dict[TargetFactory, Transport] = {}
+        self._retired: list[TargetFactory] = []
+        self._set_up()
 
     def reconfigure(self, config: Config) -> None:
-        self._config = config
+        before, self.config = self.config, config
+        if _heavy_settings(before) != _heavy_settings(config):
+            self._retired.append(self._factory)
+            self._set_up()
+            old, self.targets = self.targets, {plan: self._factory.build(plan) for plan in self._factory.plans(config)}
+            for plan in old.keys() & self.targets.keys():  # No gap in /metrics while they reconnect.
+                self.targets[plan].last = old[plan].last
         self._replan.set()
+
+    def backfill_transport(self) -> Transport | None:
+        if self._factory not in self._backfill and self._factory.polls("accounting"):
+            self._backfill[self._factory] = self._factory.slurm_transport()
+        return self._backfill.get(self._factory)
 
     def all_polled(self) -> bool:
         return not self._replan.is_set() and all(target.last for target in self.targets.values())
 
     def results(self) -> list[Chunks]:
-        own = Samples(self._config.cluster)
-        own.add(INFO, 1, VERSION)
-        return [own.render(), *(target.last.chunks for target in self.targets.values() if target.last)]
+        samples, own = Samples(), Chunks()
+        samples.add(INFO, 1, VERSION)
+        for reason, count in self._dropped.items():
+            samples.add(DROPPED, count, reason)
+        self.renderer.render(samples, None, own)
+        return [own, *(target.last.chunks for target in self.targets.values() if target.last)]
 
     async def poll_once(self) -> None:
         try:
-            # With `nodes: [slurm]`, the first round finds the nodes for the second.
-            for _ in range(2):
+            # Slurm first: it says which nodes there are, which are switched off, and what runs on them.
+            for scopes in (("slurm",), ("node", "slurm_slow", "accounting")):
                 self._update_targets()
-                await asyncio.gather(*(target.poll() for target in self.targets.values() if not target.last))
+                await asyncio.gather(*(target.poll() for target in self.targets.values() if target.scope in scopes))
         finally:
             await asyncio.gather(*(target.transport.close() for target in self.targets.values()))
-            self._factory.close()
+            await self._close()
 
     async def run(self, on_change: Callable[[], None]) -> None:
         def current_targets() -> Iterable[Target]:
@@ -62,29 +104,50 @@ class Poller:
         try:
             await keep_running(current_targets, lambda target: self._keep_polling(target, on_change), self._replan)
         finally:
-            self._factory.close()
+            await self._close()
+
+    def _set_up(self) -> None:
+        self.cluster.ledger.accounting_works = False
+        self.renderer = Renderer(self.config, self._dropped)
+        self._factory = TargetFactory(self.config, self.cluster, self.renderer, self._root)
+
+    async def _close(self) -> None:
+        await asyncio.gather(*(transport.close() for transport in self._backfill.values()))
+        for factory in (*self._retired, self._factory):
+            factory.close()
 
     def _update_targets(self) -> None:
-        plans = plan_targets(self._config, self._inventory)
+        plans = self._factory.plans(self.config)
         self.targets = {plan: self.targets.get(plan) or self._factory.build(plan) for plan in plans}
 
     async def _keep_polling(self, target: Target, on_change: Callable[[], None]) -> None:
-        failures = 0
+        failures, is_first = 0, True
         try:
             while True:
-                started, before, nodes = time.monotonic(), target.last, self._inventory.nodes
+                started, before = time.monotonic(), target.last
                 poll = await target.poll()
-                if target.node is None and self._inventory.nodes != nodes:
+                if target.scope == "slurm" and self._factory.plans(self.config) != list(self.targets):
                     self._replan.set()
                 on_change()
                 if before or self.log_first_polls:
                     for line in describe_change(target.title, before, poll):
                         log.warning("%s", line)
                 failures = failures + 1 if poll.error else 0
-                # Jitter spreads the nodes over the interval, and their reconnects after an outage.
-                intervals = min(failures, MAX_BACKOFF_INTERVALS) or 1
-                jitter = random.random() if target.node and (before is None or failures) else 0
-                next_poll = started + (intervals - jitter * 0.9) * self._config.exporter.interval
-                await asyncio.sleep(next_poll - time.monotonic())
+                await asyncio.sleep(self._next_poll(target, started, failures, is_first=is_first) - time.monotonic())
+                is_first = False
         finally:
             await target.transport.close()
+
+    def _next_poll(self, target: Target, started: float, failures: int, *, is_first: bool) -> float:
+        settings, intervals = self.config.exporter, min(failures, MAX_BACKOFF_INTERVALS) or 1
+        if target.node is None:
+            is_slow = target.scope == "slurm_slow" and not failures
+            return started + (settings.slow_interval if is_slow else intervals * settings.interval)
+        # Jitter spreads the nodes over the interval, and their reconnects after an outage.
+        jitter = random.random() if is_first or failures else 0
+        slot = settings.interval / math.ceil(len(self.targets) / NODES_PER_SLOT or 1)
+        return slot * max(round((started + (intervals - jitter) * settings.interval) / slot), started // slot + 1)
+
+
+def _heavy_settings(config: Config) -> object:
+    return config.cluster, [setting for setting in config.exporter if setting[0] not in _LIGHT_SETTINGS]

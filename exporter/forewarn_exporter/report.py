@@ -10,13 +10,12 @@ _NAMED_NODES = 3
 
 def describe_targets(targets: Iterable[Target]) -> Iterator[str]:
     """Describe every target. Nodes that fared alike share their lines."""
+    targets = list(targets)
+    yield from (f"Slurm: {line}" for line in _describe_all(target.last for target in targets if target.node is None))
     alike: dict[tuple[str, ...], list[Target]] = defaultdict(list)
     for target in targets:
-        lines = tuple(_describe(target.last))
-        if target.node is None:
-            yield from (f"{target.title}: {line}" for line in lines)
-        else:
-            alike[lines].append(target)
+        if target.node is not None:
+            alike[tuple(_describe_all([target.last]))].append(target)
     for lines, group in alike.items():
         title = group[0].title
         if len(group) > 1:
@@ -28,8 +27,8 @@ def describe_targets(targets: Iterable[Target]) -> Iterator[str]:
 
 def describe_change(title: str, before: Poll | None, poll: Poll) -> Iterator[str]:
     if before is None or _statuses(before) != _statuses(poll):
-        said = set(_describe(before))
-        yield from (f"{title}: {line}" for line in _describe(poll) if line not in said)
+        said = set(_describe_all([before]))
+        yield from (f"{title}: {line}" for line in _describe_all([poll]) if line not in said)
 
 
 def has_failure(poll: Poll | None) -> bool:
@@ -37,18 +36,23 @@ def has_failure(poll: Poll | None) -> bool:
 
 
 def _statuses(poll: Poll) -> object:
-    return poll.error or [(outcome.status, bool(outcome.reason)) for outcome in poll.outcomes.values()]
+    return poll.error or ({name: (o.status, bool(o.reason)) for name, o in poll.outcomes.items()}, poll.hidden.keys())
 
 
-def _describe(poll: Poll | None) -> Iterator[str]:
-    if poll is None:
-        yield "no answer yet"
-        return
-    if poll.error:
-        yield f"unreachable: {poll.error}"
+def _describe_all(polls: Iterable[Poll | None]) -> list[str]:
+    lines: list[str] = []
+    hidden: list[str] = []
     names: dict[Outcome, list[str]] = defaultdict(list)
-    for name, outcome in poll.outcomes.items():
-        names[outcome].append(name)
-    for outcome, group in names.items():
-        verb = {"ok": "collecting", "skipped": "skipped", "failed": "cannot collect"}[outcome.status]
-        yield f"{verb} {', '.join(group)}" + (f": {outcome.reason}" if outcome.reason else "")
+    for poll in polls:
+        if poll is None or poll.error:
+            lines.append(f"unreachable: {poll.error}" if poll else "no answer yet")
+            continue
+        hidden += poll.hidden.values()
+        for name, outcome in poll.outcomes.items():
+            names[outcome].append(name)
+    for status, verb in (("ok", "collecting"), ("failed", "cannot collect"), ("skipped", "skipped")):
+        for outcome, group in names.items():
+            if outcome.status == status:
+                listed = "" if status == "skipped" and len(names) == 1 else f" {', '.join(group)}"
+                lines.append(f"{verb}{listed}" + (f": {outcome.reason}" if outcome.reason else ""))
+    return list(dict.fromkeys(lines + [f"this account cannot see {what}" for what in hidden]))

@@ -1,13 +1,18 @@
-"""One thing to poll, a node or Slurm: a transport, its collectors, and what they last found."""
+"""One thing to poll, a node or a side of Slurm: a transport, its collectors, and what they last found."""
 
+import asyncio
 import logging
+import math
 import time
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from forewarn_common.transport import Reply, Request, Transport, TransportError
-from forewarn_exporter.collectors.base import Collector, CollectorError, NotApplicableError
-from forewarn_exporter.metrics import Chunks, Samples, gauge
+from forewarn_exporter.collectors.base import Collector, Cooldown
+from forewarn_exporter.metrics import gauge
+from forewarn_exporter.rendering import Chunks, Renderer
+from forewarn_exporter.replies import CollectorError, NotApplicableError
+from forewarn_exporter.samples import Samples
 
 log = logging.getLogger(__name__)
 
@@ -15,11 +20,11 @@ NODE_UP = gauge("hpc_node_up", "1 if the node answered the last poll.")
 SLURM_UP = gauge("hpc_slurm_up", "1 if Slurm's nodes and queue could be read at the last poll.")
 COLLECTOR_UP = gauge("forewarn_collector_up", "1 if the collector worked. Absent if skipped.", "collector")
 BAD_LINES = gauge("forewarn_collector_bad_lines", "Lines passed over as unreadable, if any.", "collector")
-POLL_DURATION = gauge("forewarn_poll_duration_seconds", "How long the last poll of a node or Slurm took.")
+HIDDEN = gauge("forewarn_hidden_data_info", "Something that the account is not allowed to read.", "data")
+POLL_DURATION = gauge("forewarn_poll_duration_seconds", "How long the last poll took.", "scope")
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     status: Literal["ok", "skipped", "failed"]
     reason: str = ""
 
@@ -29,80 +34,120 @@ class Poll:
     chunks: Chunks = field(default_factory=dict)
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     """By collector. Empty if the host could not be reached."""
+    hidden: dict[str, str] = field(default_factory=dict)
     error: str | None = None
 
 
 class Target:
-    def __init__(self, node: str | None, transport: Transport, collectors: list[Collector], cluster: str) -> None:
+    def __init__(
+        self, node: str | None, transport: Transport, collectors: list[Collector], renderer: Renderer, budget: float
+    ) -> None:
         self.node = node
+        self.scope = collectors[0].scope if collectors else "node"
+        self.title = "Slurm" if node is None else f"Node {node}"
         self.transport = transport
-        self.cluster = cluster
         self.last: Poll | None = None
         self._collectors = collectors
-
-    @property
-    def title(self) -> str:
-        return f"Node {self.node}"
+        self._renderer = renderer
+        self._budget = budget
+        self._resting: dict[Collector, tuple[Cooldown, Outcome]] = {}
 
     async def poll(self) -> Poll:
-        started, poll = time.monotonic(), Poll()
-        health = Samples(self.cluster, self.node)
+        started, poll, health = time.monotonic(), Poll(), Samples()
+        requests = self._requests(poll)
         try:
-            reply = await self.transport.fetch(Request.combine(c.request() for c in self._collectors))
+            reply = await self.transport.fetch(Request.combine(list(requests.values())))
         except TransportError as error:
-            poll.error = str(error)
+            poll.error, poll.outcomes = str(error), {}
         else:
-            for collector in self._collectors:
-                outcome = poll.outcomes[collector.name] = self._collect(collector, reply, poll, health)
-                if outcome.status != "skipped":
-                    health.add(COLLECTOR_UP, int(outcome.status == "ok"), collector.name)
-        health.add(POLL_DURATION, round(time.monotonic() - started, 4))
+            await self._digest(reply, requests, poll, health)
+        for name, outcome in poll.outcomes.items():
+            health.add(COLLECTOR_UP, None if outcome.status == "skipped" else int(outcome.status == "ok"), name)
+        for data in poll.hidden:
+            health.add(HIDDEN, 1, data)
+        health.add(POLL_DURATION, round(time.monotonic() - started, 4), self.scope)
         self._add_up(poll, health)
-        poll.chunks |= health.render()
+        self._render_health(health, poll)
         self.last = poll
         return poll
+
+    async def _digest(self, reply: Reply, requests: dict[Collector, Request], poll: Poll, health: Samples) -> None:
+        self._collect_all(reply, requests, poll, health)
 
     def _add_up(self, poll: Poll, health: Samples) -> None:
         health.add(NODE_UP, int(poll.error is None))
 
-    def _explain(self, error: CollectorError) -> Outcome:
-        return Outcome("skipped" if isinstance(error, NotApplicableError) else "failed", str(error))
+    def _render_health(self, health: Samples, poll: Poll) -> None:
+        self._renderer.render(health, self.node, poll.chunks)
 
-    def _collect(self, collector: Collector, reply: Reply, poll: Poll, health: Samples) -> Outcome:
-        samples = Samples(self.cluster, self.node)
-        try:
-            collector.collect(reply, samples)
-            poll.chunks |= samples.render()
-        except CollectorError as error:
-            return self._explain(error)
-        except Exception as error:  # Output that a parser did not expect costs only that collector.
-            log.debug("Collector %s failed", collector.name, exc_info=True)
-            return Outcome("failed", f"unexpected output ({type(error).__name__}: {error})")
-        if not samples.bad_lines:
-            return Outcome("ok")
-        health.add(BAD_LINES, len(samples.bad_lines), collector.name)
-        return Outcome("ok", f"passed over unreadable lines, such as {samples.bad_lines[0]!r}")
+    def _explain(self, error: Exception) -> Outcome:
+        if isinstance(error, CollectorError):
+            return Outcome("skipped" if isinstance(error, NotApplicableError) else "failed", str(error))
+        log.debug("A collector failed", exc_info=error)
+        return Outcome("failed", f"unexpected output ({type(error).__name__}: {error})")
+
+    def _requests(self, poll: Poll) -> dict[Collector, Request]:
+        requests = {}
+        for collector in self._collectors:
+            if (resting := self._resting.get(collector)) and not resting[0].is_over:
+                poll.outcomes[collector.name] = resting[1]
+                continue
+            try:
+                requests[collector] = collector.request()
+            except Exception as error:  # A site's own collector may fail in any way, and costs only itself.
+                poll.outcomes[collector.name] = self._explain(error)
+        return requests
+
+    def _collect_all(self, reply: Reply, requests: dict[Collector, Request], poll: Poll, health: Samples) -> None:
+        room = self._budget
+        for collector, request in requests.items():
+            samples = Samples()
+            try:
+                if request.device_files and "device_files" in reply.late:
+                    raise CollectorError("a device's file in /sys did not answer in time")
+                collector.collect(reply, samples)
+                room = self._renderer.render(samples, self.node, poll.chunks, room)
+            except Exception as error:  # So does output that a parser did not expect.
+                outcome = poll.outcomes[collector.name] = self._explain(error)
+                if outcome.status == "skipped" and self.node and collector.rests_if_skipped:
+                    self._resting[collector] = Cooldown(collector.context.settings.slow_interval).start(), outcome
+                continue
+            poll.hidden |= samples.hidden
+            remark = f"passed over unreadable lines, such as {samples.bad_lines[0]!r}" if samples.bad_lines else ""
+            poll.outcomes[collector.name] = Outcome("failed", samples.fault) if samples.fault else Outcome("ok", remark)
+            health.add(BAD_LINES, len(samples.bad_lines) or None, collector.name)
 
 
 class SlurmTarget(Target):
-    def __init__(self, transport: Transport, collectors: list[Collector], cluster: str, *, required: bool) -> None:
+    def __init__(
+        self, transport: Transport, collectors: list[Collector], renderer: Renderer, *, required: bool
+    ) -> None:
         """Unless Slurm is `required`, its absence is no fault until it has been seen once."""
-        super().__init__(None, transport, collectors, cluster)
-        self._required = required
+        super().__init__(None, transport, collectors, renderer, math.inf)
+        self._required = required and self.scope == "slurm"
+        self._essential = [c.name for c in collectors if c.is_essential] or [c.name for c in collectors]
 
-    @property
-    def title(self) -> str:
-        return "Slurm"
+    async def _digest(self, reply: Reply, requests: dict[Collector, Request], poll: Poll, health: Samples) -> None:
+        # A large queue takes long enough to parse that scrapes and health checks would wait.
+        await asyncio.to_thread(self._collect_all, reply, requests, poll, health)
 
     def _add_up(self, poll: Poll, health: Samples) -> None:
-        statuses = {outcome.status for outcome in poll.outcomes.values()}
-        self._required |= statuses != {"skipped"}
-        if self._required:
-            health.add(SLURM_UP, int(statuses == {"ok"}))
+        if self.scope == "slurm":
+            statuses = {poll.outcomes[name].status if poll.outcomes else "failed" for name in self._essential}
+            self._required |= statuses != {"skipped"}
+            health.add(SLURM_UP, int(statuses == {"ok"}) if self._required else None)
 
-    def _explain(self, error: CollectorError) -> Outcome:
-        if self._required:
+    def _render_health(self, health: Samples, poll: Poll) -> None:
+        # Slurm's three scopes share these metrics, and must not be taken for copies of each other.
+        chunks: Chunks = {}
+        self._renderer.render(health, None, chunks)
+        poll.chunks |= {(metric, f"/{self.scope}"): lines for (metric, _), lines in chunks.items()}
+
+    def _explain(self, error: Exception) -> Outcome:
+        if self._required and isinstance(error, CollectorError):
             return Outcome("failed", str(error))
         if "Could not establish a configuration source" in str(error):
             return Outcome("skipped", "Slurm is installed here but has no slurm.conf")
+        if str(error).endswith("is not on PATH"):
+            return Outcome("skipped", "Slurm's commands are not on PATH")
         return super()._explain(error)

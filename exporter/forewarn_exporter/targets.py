@@ -1,72 +1,75 @@
 """Working out which targets a config asks for, and building them."""
 
 import socket
-from dataclasses import dataclass
+from typing import NamedTuple, get_args
 
 from forewarn_common.addresses import Address
-from forewarn_common.config import Config, SshConfig
+from forewarn_common.config import Config
 from forewarn_common.transport import Transport
-from forewarn_exporter.collectors import NODE_COLLECTORS, SLURM_COLLECTORS
-from forewarn_exporter.collectors.base import Context
-from forewarn_exporter.inventory import Inventory
+from forewarn_exporter.collectors import chosen_collectors
+from forewarn_exporter.collectors.base import Context, Scope
+from forewarn_exporter.rendering import Renderer
+from forewarn_exporter.slurm.cluster import Cluster
 from forewarn_exporter.target import SlurmTarget, Target
 from forewarn_exporter.transports.local import LocalTransport
-from forewarn_exporter.transports.ssh import SshTransport
+from forewarn_exporter.transports.shell import ShellSettings
+from forewarn_exporter.transports.ssh import SshLink, SshTransport
 from forewarn_exporter.transports.ssh_connector import SshConnector
 
 
-@dataclass(frozen=True)
-class Plan:
-    """All that a target is built from. A target whose plan survives a reload keeps its connection."""
-
+class Plan(NamedTuple):
+    scope: Scope
     node: str | None
-    """None for Slurm."""
     address: Address | None
     """None for this machine."""
-    cluster: str
-    timeout: float
-    ssh: SshConfig
-    required: bool = True
-
-
-def plan_targets(config: Config, inventory: Inventory) -> list[Plan]:
-    settings = config.exporter
-    shared = (config.cluster, settings.timeout, settings.ssh)
-    addresses: dict[str, Address | None] = {}
-    for entry in settings.nodes:
-        if entry == "slurm":
-            addresses |= {name: Address(name) for name in inventory.nodes if name not in addresses}
-        elif entry == "local":
-            addresses[socket.gethostname().partition(".")[0]] = None
-        else:
-            addresses |= {str(address): address for address in entry}
-    plans = [Plan(node, address, *shared) for node, address in addresses.items()]
-    if settings.slurm != "none":
-        login = settings.slurm if isinstance(settings.slurm, Address) else None
-        required = settings.slurm != "auto" or "slurm" in settings.nodes
-        plans.insert(0, Plan(None, login, *shared, required))
-    return plans
 
 
 class TargetFactory:
-    def __init__(self, inventory: Inventory) -> None:
-        self._inventory = inventory
-        self._connectors: dict[SshConfig, SshConnector] = {}
+    def __init__(self, config: Config, cluster: Cluster, renderer: Renderer, root: str = "/") -> None:
+        self._settings = settings = config.exporter
+        self._cluster = cluster
+        self._renderer = renderer
+        self._kinds = chosen_collectors(config)
+        self._shell = ShellSettings(settings.timeout, settings.environment, root)
+        self._connector = SshConnector(settings.ssh)
+        self._login = settings.slurm if isinstance(settings.slurm, Address) else None
+        self._login_link = SshLink(self._login, self._connector) if self._login else None
+
+    def plans(self, config: Config) -> list[Plan]:
+        known = self._cluster.nodes_by_name
+        addresses: dict[str, Address | None] = {}
+        for entry in config.exporter.nodes:
+            if entry == "slurm":
+                addresses |= {name: Address(name) for name in known if name not in addresses}
+            elif entry == "local":
+                addresses[socket.gethostname().partition(".")[0]] = None
+            else:
+                addresses |= {str(address): address for address in entry}
+        scopes = [scope for scope in get_args(Scope) if scope != "node" and self.polls(scope)]
+        return [Plan(scope, None, self._login) for scope in scopes] + [
+            Plan("node", node, address)
+            for node, address in addresses.items()
+            if not (address and address.host in known and known[address.host].is_switched_off)
+        ]
+
+    def polls(self, scope: Scope) -> bool:
+        return self._settings.slurm != "none" and any(kind.scope == scope for kind in self._kinds)
 
     def build(self, plan: Plan) -> Target:
-        context, transport = Context(plan.node or "", self._inventory), self._transport(plan)
+        settings = self._settings
+        context = Context(plan.node or "", settings, self._cluster)
+        collectors = [kind(context) for kind in self._kinds if kind.scope == plan.scope]
         if plan.node is None:
-            collectors = [kind(context) for kind in SLURM_COLLECTORS]
-            return SlurmTarget(transport, collectors, plan.cluster, required=plan.required)
-        return Target(plan.node, transport, [kind(context) for kind in NODE_COLLECTORS], plan.cluster)
+            required = settings.slurm != "auto" or "slurm" in settings.nodes
+            return SlurmTarget(self.slurm_transport(), collectors, self._renderer, required=required)
+        transport = self._transport(SshLink(plan.address, self._connector) if plan.address else None)
+        return Target(plan.node, transport, collectors, self._renderer, settings.max_series_per_node)
+
+    def slurm_transport(self) -> Transport:
+        return self._transport(self._login_link)
 
     def close(self) -> None:
-        for connector in self._connectors.values():
-            connector.close()
+        self._connector.close()
 
-    def _transport(self, plan: Plan) -> Transport:
-        if plan.address is None:
-            return LocalTransport(plan.timeout)
-        if plan.ssh not in self._connectors:
-            self._connectors[plan.ssh] = SshConnector(plan.ssh)
-        return SshTransport(plan.address, self._connectors[plan.ssh], plan.timeout)
+    def _transport(self, link: SshLink | None) -> Transport:
+        return SshTransport(link, self._shell) if link else LocalTransport(self._shell)

@@ -1,11 +1,16 @@
 """The commands that end by themselves, run as a user runs them."""
 
+import json
 import socket
 import subprocess
 import sys
 
 import pytest
 
+from forewarn_alerting.store.database import open_database
+from forewarn_alerting.store.history import HistoryTables, Position
+from forewarn_common.events import Event
+from forewarn_common.jobs import Job
 from tests.support.alerting import rule_file
 from tests.support.exposition import Scrape
 from tests.support.monitoring import alertmanager, prometheus, promtool, webhook
@@ -86,3 +91,16 @@ def test_a_port_in_use_is_explained(write):
         done = forewarn("exporter", "--config", config)
     assert done.returncode == 2
     assert "c.yml:2: the exporter cannot listen on" in done.stderr
+
+
+def test_jobs_lists_the_store_and_keeps_names_as_text(tmp_path, write):
+    job = Job(7, 1_750_000_000, "FAILED", "ana", name="\x1b[2J\nx", end=1_750_000_060)
+    with open_database(tmp_path) as database:
+        HistoryTables(database).add_live("e", "lab", [Event("end", 0, job)], Position(0, 0), None)
+        table = forewarn("jobs", "--db", tmp_path / "forewarn.db").stdout.splitlines()
+        row = json.loads(forewarn("jobs", "--db", tmp_path / "forewarn.db", "--output", "jsonl").stdout)
+    assert [table[1].split()[column] for column in (0, 1, 2, 4, -1)] == ["lab", "7", "ana", "FAILED", "\\x1b[2J\\nx"]
+    assert (row["job_id"], row["user"], row["state"], row["name"]) == ("7", "ana", "FAILED", job.name)
+    for wrong in (tmp_path / "none.db", write("text.db", "not a database" * 99), write("empty.db", "")):
+        done = forewarn("jobs", "--db", wrong)
+        assert (done.returncode, done.stderr.startswith(f"{wrong}: cannot be read as a store")) == (2, True)

@@ -79,7 +79,7 @@ def test_anchors_and_merges(write):
         ("exporter:\n  intervall: 5s", 2, "unknown key `intervall`", "did you mean `interval`?"),
         ("Exporter: {}", 1, "unknown key `Exporter`", "did you mean `exporter`?"),
         ("exporter:\nnodes: [local]", 2, "unknown key `nodes`", "belongs under `exporter`"),
-        ("exporter:\n  colour:", 2, "unknown key `colour`", "use one of: listen, interval"),
+        ("exporter:\n  colour:", 2, "unknown key `colour`", "use one of: listen, "),
         ("exporter:\n  interval: 30", 2, "interval: `30` has no unit", "write `30s`"),
         ("exporter:\n  interval: 1.5m", 2, "is not a duration", "as in `1h30m`"),
         ("exporter:\n  interval: 0s", 2, "more than 0", "`30s`"),

@@ -1,9 +1,12 @@
 """What one poll of the real cluster gives, locally and over SSH."""
 
+import subprocess
+
 import pytest
 
 from tests.support.exposition import Scrape
 from tests.support.processes import FOREWARN, wait_for
+from tests.support.slurm import as_user
 
 MIB = 1 << 20
 
@@ -35,3 +38,38 @@ def test_the_metrics_agree_with_what_was_submitted(lab, lab_ssh, write, transpor
     assert scrape.value("hpc_job_memory_limit_bytes", job_id=job, node="g1") == 400 * MIB
     assert scrape.value("hpc_job_memory_bytes", job_id=job) < 120 * MIB, "page cache must not count"
     assert scrape.value("hpc_job_cpu_seconds_total", job_id=job) > 0
+
+
+def test_vpensos_metrics_agree_with_sinfo(lab, write):
+    lab.wait_for_state(lab.submit("sleep 600", "-c3", "-w", "n1"), "RUNNING")
+    lab.wait_for_state(lab.submit("sleep 600", "--gres=gpu:1", user="bob"), "RUNNING")
+    lab.submit("true", "--hold", "--array=1-4")
+    lab.run("scontrol", "update", "node=n[1-2]", "state=drain", "reason=test")
+    config = write("c.yml", {"exporter": {"collectors": {"vpenso": True}}})
+    scrape = Scrape(lab.run(FOREWARN, "collect", "--config", config))
+    cpus = [scrape.value(f"slurm_cpus_{state}") for state in ("alloc", "idle", "other", "total")]
+    assert cpus == list(map(int, lab.run("sinfo", "-h", "-o", "%C").split("/")))
+    statuses = {s.labels["node"]: s.labels["status"] for s in scrape.select("slurm_node_cpu_total")}
+    assert statuses == dict(map(str.split, lab.run("sinfo", "-h", "-N", "-o", "%N %T").splitlines()))
+    names = ("nodes_drain", "nodes_mix", "queue_pending", "queue_running", "gpus_utilization")
+    assert [scrape.value(f"slurm_{name}") for name in names] == [2, 1, 4, 2, 0.5]
+    assert scrape.by("slurm_user_cpus_running", "user") == {"alice": 3, "bob": 1}
+
+
+def test_a_hidden_partition_is_counted_and_private_data_is_reported(lab):
+    lab.wait_for_state(lab.submit("sleep 600", "-p", "gpu"), "RUNNING")
+    conf = lab.folder / "slurm.conf"
+    original, carol = conf.read_text(), as_user(lab, "carol")
+    try:
+        lab.run("scontrol", "update", "partitionname=gpu", "hidden=yes")
+        scrape = Scrape(subprocess.run([*carol, "collect"], capture_output=True).stdout)
+        assert scrape.value("hpc_slurm_jobs", partition="gpu", state="running") == 1
+        conf.write_text(original + "PrivateData=jobs\n")
+        lab.run("scontrol", "reconfigure")
+        checked = subprocess.run([*carol, "check", "--connect"], capture_output=True, text=True)
+    finally:
+        conf.write_text(original)
+        lab.run("scontrol", "reconfigure")
+    assert checked.returncode == 0
+    assert "Slurm: this account cannot see other users' jobs (PrivateData=jobs)" in checked.stdout
+    assert "Node lab: this account cannot see the I/O and open files of other users' jobs" in checked.stdout

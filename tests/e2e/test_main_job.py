@@ -1,17 +1,20 @@
 """From a real Slurm cluster, over a real sshd, to a real Alertmanager's webhook."""
 
 import shlex
+import subprocess
 from contextlib import ExitStack
 from datetime import datetime
 
 import numpy as np
 import pytest
+import yaml
 from sklearn.linear_model import LogisticRegression
 
 from forewarn_alerting.training.export import export_model
 from tests.support.exposition import Scrape
 from tests.support.monitoring import alertmanager, prometheus, promtool, webhook
 from tests.support.processes import FOREWARN, fetch, fetch_json, free_port, running, wait_for
+from tests.support.slurm import as_user
 
 RULES = """
 groups:
@@ -63,44 +66,36 @@ def export_spinning_model(path):
     export_model(model, ["cpus", "memory_share"], rows[1500:], path)
 
 
-@pytest.fixture(params=["embedded", "prometheus"])
-def watch(request, lab, lab_ssh, tmp_path, write):
-    """Run forewarn with one of its two sources, and give the webhook and the URLs of both servers."""
+@pytest.fixture(params=["embedded", "prometheus", "unprivileged"])
+def watch(request, lab, lab_ssh):
+    """Run forewarn, and give the webhook and the URLs of both servers.
+
+    The first two ways go over SSH, with each source. In the third, an ordinary user's process reads locally.
+    """
     exporter, alerter = (f"127.0.0.1:{free_port()}" for _ in range(2))
-    write("site.yml", RULES)
-    export_spinning_model(tmp_path / "spinning.onnx")
+    folder, is_local = lab.folder / request.param, request.param == "unprivileged"
+    folder.mkdir()
+    folder.chmod(0o777)
+    (folder / "site.yml").write_text(RULES)
+    export_spinning_model(folder / "spinning.onnx")
     with ExitStack() as stack:
         hook = stack.enter_context(webhook())
-        settings = {
-            "listen": alerter,
-            "interval": "1s",
-            "data_dir": "data",
-            "rules": ["builtin", "site.yml"],
-            "alertmanagers": [stack.enter_context(alertmanager(tmp_path, hook))],
-        }
+        reading = {"listen": exporter, "interval": "1s"}
+        if not is_local:
+            reading |= {"slurm": "ssh://lab", "nodes": "slurm", "ssh": lab_ssh}
+        alerting = {"listen": alerter, "interval": "1s", "data_dir": "data", "rules": ["builtin", "site.yml"]}
+        alerting["alertmanagers"] = [stack.enter_context(alertmanager(folder, hook))]
         if request.param == "prometheus":
-            settings["prometheus"] = stack.enter_context(prometheus(tmp_path, exporter))
-        config = write(
-            "forewarn.yml",
-            {
-                "cluster": "lab",
-                "exporter": {
-                    "listen": exporter,
-                    "interval": "1s",
-                    "slurm": "ssh://lab",
-                    "nodes": "slurm",
-                    "ssh": lab_ssh,
-                },
-                "alerter": settings,
-            },
-        )
+            alerting["prometheus"] = stack.enter_context(prometheus(folder, exporter))
+        config = folder / "forewarn.yml"
+        config.write_text(yaml.safe_dump({"cluster": "lab", "exporter": reading, "alerter": alerting}))
+        program = as_user(lab, "carol") if is_local else [*lab.inside, FOREWARN]
         for command in ("exporter", "alerter") if request.param == "prometheus" else ("run",):
-            argv = [*lab.inside, FOREWARN, command, "--config", config]
-            stack.enter_context(running(argv, tmp_path / f"{command}.log"))
+            stack.enter_context(running([*program, command, "--config", config], folder / f"{command}.log"))
         wait_for(lambda: fetch(f"http://{alerter}/-/ready") and fetch(f"http://{exporter}/-/ready"), "forewarn")
-        assert "failed" not in lab.run(FOREWARN, "check", "--connect", "--config", config)
+        subprocess.run([*program, "check", "--connect", "--config", config], check=True)
         if request.param == "prometheus":
-            query = f"{settings['prometheus']}/api/v1/query?query=hpc_slurm_up"
+            query = f"{alerting['prometheus']}/api/v1/query?query=hpc_slurm_up"
             wait_for(lambda: fetch_json(query)["data"]["result"], "Prometheus' first scrape")
         yield hook, f"http://{exporter}", f"http://{alerter}"
 
@@ -128,7 +123,11 @@ def test_three_kinds_of_alert_reach_the_webhook(lab, watch):
     assert modelled["annotations"]["reasons"].startswith("cpus is ")
 
     scrape = Scrape(fetch(f"{exporter}/metrics"))
-    assert scrape.by("hpc_node_up", "node", cluster="lab") == {"n1": 1, "n2": 1, "g1": 1}
+    assert scrape.by("hpc_node_up", "node", cluster="lab") in ({"n1": 1, "n2": 1, "g1": 1}, {"lab": 1})
+    assert {sample.labels["data"] for sample in scrape.select("forewarn_hidden_data_info")} - {"cpu_energy"} == {
+        "job_io"
+    }
+    assert not scrape.select("hpc_job_io_bytes_total")
     assert promtool("check", "metrics", stdin=scrape.text) == ""
 
     lab.run("scancel", spinning)

@@ -6,7 +6,8 @@ import pytest
 from forewarn_common.addresses import Address
 from forewarn_common.config import SshConfig
 from forewarn_exporter.transports.local import LocalTransport
-from forewarn_exporter.transports.ssh import SshTransport
+from forewarn_exporter.transports.shell import ShellSettings
+from forewarn_exporter.transports.ssh import SshLink, SshTransport
 from forewarn_exporter.transports.ssh_connector import SshConnector
 from tests.support.sshd import sshd
 
@@ -22,11 +23,12 @@ async def open_transport(tmp_path, monkeypatch):
             if kind == "local":
                 for name, value in environment.items():
                     monkeypatch.setenv(name, value)
-                transport = LocalTransport(timeout, str(root))
+                transport = LocalTransport(ShellSettings(timeout, root=str(root)))
             else:
                 server = servers.enter_context(sshd(tmp_path / "ssh", environment=environment))
                 settings = SshConfig.model_construct(key_file=server.key_file, known_hosts=server.known_hosts)
-                transport = SshTransport(Address("127.0.0.1", server.port), SshConnector(settings), timeout, str(root))
+                link = SshLink(Address("127.0.0.1", server.port), SshConnector(settings))
+                transport = SshTransport(link, ShellSettings(timeout, root=str(root)))
             transports.push_async_callback(transport.close)
             return transport
 

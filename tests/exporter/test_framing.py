@@ -5,10 +5,10 @@ from forewarn_exporter.transports.framing import Exchange
 
 
 def exchange_and_output():
-    exchange = Exchange(Request(files=("/a",), commands=(Command("c", ("c",)),)), timeout=1)
+    exchange = Exchange(Request(files=("/a",), commands=(Command(("c",)),)), timeout=1)
     mark = exchange.script().split()[1].rstrip(b";")
     output = b"Welcome\n./a\0from a login script\n\n@ begin\n"
-    output += b"./a\x001\n./a\x002\n\n@ ok\nout\n\n@ 0\nerr\n@ errors\n\n@ end\n"
+    output += b"out\n\n@ 0\nerr\n@ errors\n./a\x001\n./a\x002\n\n@ ok\n\n@ end\n"
     return exchange, output.replace(b"@", mark)
 
 
@@ -17,8 +17,8 @@ def test_a_reply_reads_the_same_however_it_is_split(size):
     exchange, output = exchange_and_output()
     complete = [exchange.receive(output[start : start + size]) for start in range(0, len(output), size)]
     assert complete == [False] * (len(complete) - 1) + [True]
-    assert exchange.reply().files == {"/a": "1\n2\n"}
-    assert exchange.reply().commands == {"c": CommandResult(0, "out\n", "err")}
+    assert exchange.reply(0, 0).files == {"/a": "1\n2\n"}
+    assert exchange.reply(0, 0).commands == {Command(("c",)): CommandResult(0, "out\n", "err")}
 
 
 def test_a_reply_that_stops_early_says_so():
@@ -39,7 +39,7 @@ def test_files_that_ran_out_of_time_are_not_taken_for_missing():
     exchange, output = exchange_and_output()
     exchange.receive(output.replace(b" ok\n", b" late\n"))
     with pytest.raises(TransportError, match="took more than 1s"):
-        exchange.reply()
+        exchange.reply(0, 0)
 
 
 def test_a_path_cannot_carry_shell_code():

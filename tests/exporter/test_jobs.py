@@ -1,8 +1,10 @@
 import pytest
 
-from forewarn_exporter.collectors.base import NotApplicableError
-from forewarn_exporter.collectors.jobs import JobsCollector
-from tests.support.collectors import collect
+from forewarn_exporter.replies import NotApplicableError
+from tests.support.collectors import Host, collect, node_record, process, slurm
+
+LOCAL_ONLY = {"/proc/1/comm": "init\n", "/proc/mounts": "/dev/a / xfs rw 0 0\n"}
+WITH_NFS = LOCAL_ONLY | {"/proc/mounts": "/dev/a / xfs rw 0 0\ns:/h /home nfs rw 0 0\n"}
 
 
 def v1(slurm="slurm", limit=4000):
@@ -11,41 +13,136 @@ def v1(slurm="slurm", limit=4000):
         f"/sys/fs/cgroup/memory/{job}/memory.stat": "cache 0\nactive_anon 0\ntotal_inactive_anon 700\n"
         "total_active_anon 200\ntotal_inactive_file 8000\ntotal_active_file 1000\ntotal_unevictable 100\n",
         f"/sys/fs/cgroup/memory/{job}/memory.limit_in_bytes": f"{limit}\n",
+        f"/sys/fs/cgroup/memory/{job}/step_0/task_0/memory.oom_control": "oom_kill_disable 0\noom_kill 2\n",
         f"/sys/fs/cgroup/cpuacct/{job}/cpuacct.usage": "2500000000\n",
     }
 
 
-def v2(scope="slurmstepd.scope", limit=4000):
-    job = f"/sys/fs/cgroup/system.slice/{scope}/job_42"
-    return {
-        f"{job}/memory.stat": "anon 600\nfile 9300\nshmem 300\ninactive_anon 700\nactive_anon 200\ninactive_file 8000\n"
-        "active_file 1000\nunevictable 100\n",
-        f"{job}/memory.max": f"{limit}\n",
-        f"{job}/cpu.stat": "usage_usec 2500000\nuser_usec 2000000\n",
-        f"/sys/fs/cgroup/system.slice/{scope}/system/cpu.stat": "usage_usec 1\n",
+def v2(scope="slurmstepd.scope", limit=4000, name="job_42", **more):
+    files = {
+        "memory.stat": "anon 600\nfile 9300\nshmem 300\nfile_dirty 50\ninactive_anon 700\nactive_anon 200\n"
+        "inactive_file 8000\nactive_file 1000\nunevictable 100\n",
+        "memory.max": f"{limit}\n",
+        "memory.events": "oom 1\noom_kill 2\n",
+        "cpu.stat": "usage_usec 2500000\nuser_usec 2000000\n",
+        "step_0/user/task_0/cgroup.procs": more.get("pids", ""),
+        "io.stat": more.get("io", ""),
+    }
+    folder = f"/sys/fs/cgroup/system.slice/{scope}"
+    return {f"{folder}/{name}/{file}": text for file, text in files.items()} | {
+        f"{folder}/system/cpu.stat": "usage_usec 1"
     }
 
 
 @pytest.mark.parametrize("files", [v1(), v1("slurm_n1"), v2(), v2("n1_slurmstepd.scope")])
-def test_every_layout_gives_the_same_job_without_its_page_cache(files):
-    scrape = collect(JobsCollector, files=files)
-    assert scrape.by("hpc_job_memory_bytes", "job_id", node="n1") == {"42": 1000}
-    assert scrape.by("hpc_job_memory_limit_bytes", "job_id", node="n1") == {"42": 4000}
-    assert scrape.by("hpc_job_cpu_seconds_total", "job_id", node="n1") == {"42": 2.5}
+def test_every_layout_gives_the_same_job_though_it_has_no_process(files):
+    scrape = collect("jobs", files=files)
+    assert {s.name: s.value for s in scrape.samples} == {
+        "hpc_job_memory_bytes": 1000,
+        "hpc_job_memory_limit_bytes": 4000,
+        "hpc_job_cpu_seconds_total": 2.5,
+        "hpc_job_oom_kills_total": 2,
+        "hpc_job_processes": 0,
+    }
+    assert {(s.labels["job_id"], s.labels["node"]) for s in scrape.samples} == {("42", "n1")}
+
+
+def test_a_sluid_is_looked_up_in_the_queue():
+    host, files = Host(), v2(name="s8G5M22WGXB100")
+    assert not host.collect("jobs", files=files).samples
+    host.collect("slurm_queue", output=slurm({"JobID": "77", "Sluid": "s8G5M22WGXB100"}))
+    assert host.collect("jobs", files=files).by("hpc_job_memory_bytes", "job_id") == {"77": 1000}
 
 
 @pytest.mark.parametrize("files", [v1(limit=9223372036854771712), v2(limit="max")])
 def test_no_limit_is_absent(files):
-    scrape = collect(JobsCollector, files=files)
-    assert scrape.value("hpc_job_memory_limit_bytes") is None
-    assert scrape.value("hpc_job_memory_bytes") == 1000
+    scrape = collect("jobs", files=files)
+    assert (scrape.value("hpc_job_memory_limit_bytes"), scrape.value("hpc_job_memory_bytes")) == (None, 1000)
 
 
 def test_each_slurmd_of_a_host_is_its_own_node():
-    scrape = collect(JobsCollector, files=v1("slurm_n1") | v1("slurm_gpu_2"), node="n1.cluster:2222")
+    scrape = Host("n1.cluster:2222").collect("jobs", files=v1("slurm_n1") | v1("slurm_gpu_2"))
     assert set(scrape.by("hpc_job_memory_bytes", "node")) == {"n1.cluster:2222", "gpu_2"}
 
 
 def test_a_host_without_slurm_is_skipped():
     with pytest.raises(NotApplicableError):
-        collect(JobsCollector, files={"/proc/loadavg": "0 0 0"})
+        collect("jobs", files=LOCAL_ONLY)
+
+
+def test_kills_are_remembered_after_their_step_has_gone():
+    host = Host()
+    host.collect("jobs", files=v1())
+    later = {path: text for path, text in v1().items() if "step_0" not in path}
+    assert host.collect("jobs", files=later).value("hpc_job_oom_kills_total") == 2
+
+
+def test_processes_are_found_in_the_leaves_and_their_names_are_only_text():
+    files = v2(pids="10\n11\n") | process(10, "a) R 1\n(b", threads=4, io=(5, 6, 7)) | process(11, io=(10, 20, 30))
+    scrape = collect("jobs", files=files | LOCAL_ONLY)
+    assert [scrape.value(f"hpc_job_{name}") for name in ("processes", "threads", "open_files")] == [2, 5, 6]
+    assert scrape.by("hpc_job_io_bytes_total", "direction") == {"read": 15, "write": 26}
+    assert scrape.by("hpc_job_stored_bytes_total", "storage") == {"local": 37, "network": 0}
+
+
+def test_io_is_neither_lost_nor_counted_twice_as_processes_end():
+    host = Host()
+
+    def read(*processes):
+        files = v2(pids="".join(f"{pid}\n" for pid, _, _ in processes))
+        for pid, parent, count in processes:
+            files |= process(pid, parent=parent, io=(count, 0, 0))
+        return host.collect("jobs", files=files).value("hpc_job_io_bytes_total", direction="read")
+
+    assert read((10, 5, 1), (11, 10, 100), (20, 6, 1000)) == 1101
+    assert read((10, 5, 101), (20, 6, 1000)) == 1101, "10 has waited for 11, and has its count"
+    assert read((10, 5, 103)) == 1103, "20 was another step's first process"
+
+
+@pytest.mark.parametrize(
+    ("io", "expected"),
+    [("", {}), ("253:0 rbytes=1 wbytes=300 rios=1\n8:0 rbytes=1 wbytes=300 rios=1\n", {"local": 300, "network": 650})],
+)
+def test_writes_are_split_only_where_the_kernel_counts_local_ones(io, expected):
+    files = WITH_NFS | v2(pids="10\n", io=io) | process(10, io=(0, 0, 1000))
+    assert collect("jobs", files=files).by("hpc_job_stored_bytes_total", "storage") == expected
+
+
+def test_what_the_account_may_not_read_is_absent_and_reported():
+    scrape = collect("jobs", files=LOCAL_ONLY | v2(pids="10\n") | process(10))
+    assert (set(scrape.hidden), scrape.value("hpc_job_threads")) == ({"job_io"}, 1)
+    assert not scrape.select("hpc_job_io_bytes_total") + scrape.select("hpc_job_open_files")
+
+    scrape = collect("jobs", files={"/proc/mounts": "proc /proc proc hidepid=2 0 0\n"} | v2(pids="10\n"))
+    assert (set(scrape.hidden), scrape.value("hpc_job_processes")) == ({"processes"}, 1)
+
+
+def test_a_process_that_hangs_its_reader_costs_only_the_counts_of_processes():
+    scrape = collect("jobs", files=v2(), late=frozenset({"processes"}))
+    assert "did not answer" in scrape.fault
+    assert (scrape.value("hpc_job_memory_bytes"), scrape.value("hpc_job_processes")) == (1000, None)
+
+
+def step(pid, job_id, uid=0):
+    return process(pid, "slurmstepd", ticks=10, uid=uid) | {f"/proc/{pid}/cmdline": f"slurmstepd: [{job_id}.batch]\0\n"}
+
+
+def test_without_cgroups_a_job_is_what_descends_from_its_daemons():
+    host = Host()
+    jobs = {"JobID": "7", "tres-alloc": "mem=2G,node=2", "NodeList": "n[1-2]"}, {"JobID": "8", "NodeList": "n2"}
+    host.collect("slurm_partitions", output=slurm(*jobs, nodes=node_record()))
+    files = step(5, 7) | process(10, parent=5, ticks=100, children_ticks=40, kib=1) | process(11, parent=10, kib=2)
+    scrape = host.collect("jobs", files=files | step(6, 8) | step(30, 9, uid=1000) | process(31, parent=30))
+    assert scrape.by("hpc_job_cpu_seconds_total", "job_id") == {"7": 1.5}, "8 runs elsewhere, and 9 is a user's fake"
+    assert [scrape.value(f"hpc_job_{name}") for name in ("memory_bytes", "memory_limit_bytes", "processes")] == [
+        3072,
+        1 << 30,
+        2,
+    ]
+
+
+def test_jobs_over_the_cap_are_counted():
+    host = Host(max_jobs=1)
+    scrape = host.collect("jobs", files=v2(name="job_100") | v2(name="job_99"))
+    assert set(scrape.by("hpc_job_memory_bytes", "job_id")) == {"99"}
+    assert host.dropped == {"job_cap": 5}

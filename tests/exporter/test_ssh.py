@@ -1,11 +1,13 @@
 """`forewarn collect` against a real sshd."""
 
+import getpass
 import socket
+import subprocess
 
 import pytest
 
 from tests.support.exposition import Scrape
-from tests.support.processes import forewarn, free_port, program
+from tests.support.processes import forewarn, free_port, program, running, wait_for
 from tests.support.sshd import make_key, sshd
 
 
@@ -93,3 +95,33 @@ def test_a_noisy_login_through_csh_changes_nothing(poll, tmp_path, write):
         up, log = poll([server.host], server.settings)
     assert up == {server.host: 1}
     assert "collecting cpu, load, memory" in log
+
+
+def test_a_key_held_by_the_agent_is_used(server, poll, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSH_AUTH_SOCK", str(tmp_path / "agent"))
+    with running([program("ssh-agent"), "-D", "-a", tmp_path / "agent"], tmp_path / "agent.log"):
+        wait_for(lambda: subprocess.run(["ssh-add", "-q", server.key_file]).returncode == 0, "the agent")
+        assert poll([server.host], {"known_hosts": str(server.known_hosts)})[0] == {server.host: 1}
+
+
+def test_certificates_stand_in_for_both_known_keys(poll, tmp_path):
+    authority, folder = make_key(tmp_path / "ca"), tmp_path / "ssh"
+    folder.mkdir()
+    for key, *options in (("id", "-n", getpass.getuser()), ("host", "-h", "-n", "127.0.0.1")):
+        make_key(folder / key)
+        subprocess.run(
+            ["ssh-keygen", "-q", "-s", tmp_path / "ca", "-I", key, *options, folder / f"{key}.pub"], check=True
+        )
+    with sshd(
+        folder, options=[f"TrustedUserCAKeys={tmp_path}/ca.pub", f"HostCertificate={folder}/host-cert.pub"]
+    ) as server:
+        (folder / "authorized_keys").write_text("")
+        server.known_hosts.write_text(f"@cert-authority * {authority}")
+        assert poll([server.host], server.settings)[0] == {server.host: 1}
+
+
+def test_many_nodes_do_not_overrun_an_sshd_with_default_limits(server, poll, own_home):
+    (own_home / ".ssh").mkdir()
+    (own_home / ".ssh/config").write_text(f"Host n*\n HostName 127.0.0.1\n Port {server.port}\n")
+    assert list(poll(["n[1-40]"], server.settings)[0].values()) == [1] * 40
+    assert "MaxStartups" not in server.process.output

@@ -2,19 +2,24 @@
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from forewarn_common.transport import Command, CommandResult, Request, TransportError
+from forewarn_common.transport import Command, CommandResult, Processes, Request, TransportError
 from forewarn_exporter.transports import framing
 from tests.support.processes import wait_for
 
 pytestmark = pytest.mark.parametrize("kind", ["local", "ssh"])
 
 
-def shell(name, script):
-    return Command(name, ("sh", "-c", script))
+def shell(script):
+    return Command(("sh", "-c", script))
+
+
+async def run(transport, *commands):
+    return list((await transport.fetch(Request(commands=commands))).commands.values())
 
 
 @pytest.fixture
@@ -37,53 +42,95 @@ async def test_no_file_can_pose_as_another(open_transport, kind, write, tmp_path
 
 async def test_commands_give_status_output_and_errors_apart(open_transport, kind):
     hostile = "a b'\"$(touch x)`id`;\n*\\"
-    commands = (
-        shell("both", "echo out; echo err >&2; echo more; exit 3"),
-        Command("text", ("printf", "%s", hostile)),
-        Command("absent", ("no-such-program",)),
-        Command("reads", ("cat",)),
-    )
-    assert (await open_transport(kind).fetch(Request(commands=commands))).commands == {
-        "both": CommandResult(3, "out\nmore\n", "err"),
-        "text": CommandResult(0, hostile),
-        "absent": CommandResult(127),
-        "reads": CommandResult(0),
+    commands = {
+        shell("echo out; echo err >&2; echo more; exit 3"): CommandResult(3, "out\nmore\n", "err"),
+        Command(("printf", "%s", hostile)): CommandResult(0, hostile),
+        Command(("no-such-program",)): CommandResult(127),
+        Command(("cat",)): CommandResult(0),
     }
+    assert await run(open_transport(kind), *commands) == list(commands.values())
 
 
 async def test_slurms_filters_are_cleared_but_not_its_config(open_transport, kind):
-    transport = open_transport(
-        kind, SQUEUE_USERS="bob", SLURM_CLUSTERS="x", SLURM_CONF="/c", SLURM_TIME_FORMAT="relative"
-    )
-    reply = await transport.fetch(Request(commands=(shell("env", "env | grep -E '^(SLURM|SQUEUE)' | sort"),)))
-    assert reply.commands["env"].stdout.split() == ["SLURM_BITSTR_LEN=0", "SLURM_CONF=/c", "SLURM_TIME_FORMAT=%s"]
+    transport = open_transport(kind, SQUEUE_USERS="bob", SLURM_CLUSTERS="x", SLURM_CONF="/c", SLURM_TIME_FORMAT="%c")
+    (result,) = await run(transport, shell("env | grep -E '^(SLURM|SQUEUE)' | sort"))
+    assert result.stdout.split() == ["SLURM_BITSTR_LEN=0", "SLURM_CONF=/c", "SLURM_TIME_FORMAT=%s"]
 
 
-async def test_a_command_that_hangs_is_killed_and_costs_only_itself(open_transport, kind, tmp_path):
-    hang = shell("hang", f"echo $$ >{tmp_path}/pid; echo partial; exec sleep 600")
-    reply = await open_transport(kind, timeout=2).fetch(Request(commands=(hang, shell("next", "echo fine"))))
-    assert reply.commands == {"hang": CommandResult(None), "next": CommandResult(0, "fine\n")}
+async def test_a_program_that_hangs_is_killed_and_costs_only_itself(open_transport, kind, tmp_path):
+    hang = Command(shell(f"echo $$ >{tmp_path}/pid; echo partial; exec sleep 600").argv, timeout=2)
+    results = await run(open_transport(kind), hang, shell("echo the same program"), Command(("echo", "fine")))
+    assert results == [CommandResult(None), CommandResult(None), CommandResult(0, "fine\n")]
     command_line = Path("/proc", (tmp_path / "pid").read_text().strip(), "cmdline")
     wait_for(lambda: not command_line.exists() or not command_line.read_bytes(), "the command to die")
 
 
 async def test_a_probe_that_cannot_be_killed_is_not_started_again(open_transport, kind, stand_in, tmp_path):
     # No process can be made to outlive SIGKILL on demand, so this timeout gives up without killing.
-    stand_in("timeout", 'shift 3; exec setsid sh -c \'"$@" & exit 137\' sh "$@"')
-    stuck = Request(
-        commands=(shell("stuck", f"echo >>{tmp_path}/starts; until [ -e {tmp_path}/go ]; do sleep 0.05; done"),)
-    )
+    stand_in("timeout", 'shift 3; exec setsid sh -c \'"$@" >/dev/null & exit 137\' sh "$@"')
+    stuck = shell(f"echo >>{tmp_path}/starts; until [ -e {tmp_path}/go ]; do sleep 0.05; done")
     transport = open_transport(kind)
     try:
         for _ in range(3):
-            assert (await transport.fetch(stuck)).commands == {"stuck": CommandResult(None)}
+            assert await run(transport, stuck) == [CommandResult(None)]
         assert wait_for((tmp_path / "starts").read_text, "the probe to start") == "\n"
     finally:
         (tmp_path / "go").touch()
     deadline = time.monotonic() + 30
     while (tmp_path / "starts").read_text() == "\n":
         assert time.monotonic() < deadline, "the probe was never tried again"
-        await transport.fetch(stuck)
+        await run(transport, stuck)
+
+
+async def test_a_device_that_hangs_costs_only_the_devices(open_transport, kind, write, tmp_path):
+    write("root/plain", "1\n")
+    os.mkfifo(tmp_path / "root/sensor")
+    reply = await open_transport(kind, tmp_path / "root", timeout=2).fetch(Request(("/plain",), ("/sensor",)))
+    assert (reply.files, reply.late) == ({"/plain": "1\n"}, {"device_files"})
+
+
+async def test_plain_files_that_hang_lose_the_poll_but_not_the_next(open_transport, kind, write, tmp_path):
+    path, request = write("root/plain", "1\n"), Request(("/plain",))
+    transport = open_transport(kind, tmp_path / "root", timeout=1)
+    await transport.fetch(request)
+    path.unlink()
+    os.mkfifo(path)
+    for message in ("no reply within", "took more than"):
+        with pytest.raises(TransportError, match=message):
+            await transport.fetch(request)
+    with suppress(OSError):  # Let go of the one reader that had no time limit.
+        os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
+    path.unlink()
+    write("root/plain", "2\n")
+    assert (await transport.fetch(request)).files == {"/plain": "2\n"}
+
+
+async def test_processes_are_found_in_lists_and_under_a_daemon(open_transport, kind, write, tmp_path):
+    tree = {
+        1: ("init", "5 6 "),
+        5: ("stepd", "7 "),
+        6: ("other", "9 "),
+        7: ("app", "8 "),
+        8: ("app", ""),
+        9: ("app", ""),
+        20: ("app", ""),
+    }
+    for pid, (name, children) in tree.items():
+        for file, text in {
+            "comm": f"{name}\n",
+            "cmdline": name,
+            "stat": "s\n",
+            f"task/{pid}/children": children,
+        }.items():
+            write(f"root/proc/{pid}/{file}", text)
+    for path in ("proc/20/fd/0", "proc/20/fd/1"):
+        write(f"root/{path}", "")
+    (tmp_path / "root/proc/8/fd").mkdir()
+    write("root/jobs/a", "20\n404\n")
+    request = Request(processes=Processes(("/jobs/*",), ("stat", "io"), "stepd"))
+    files = (await open_transport(kind, tmp_path / "root").fetch(request)).files
+    others = {"/jobs/a": "20\n404\n", "/proc/5/cmdline": "stepd\n", "/proc/20/fd": "2\n", "/proc/8/fd": "0\n"}
+    assert files == others | {f"/proc/{pid}/stat": "s\n" for pid in (5, 7, 8, 20)}
 
 
 async def test_mounts_are_measured_as_statvfs_does(open_transport, kind, write, tmp_path):
@@ -118,16 +165,16 @@ async def test_one_shell_serves_every_poll_and_is_replaced_if_it_ends(open_trans
     transport = open_transport(kind)
     # The probe's ancestors are the sh that gathers its errors, then timeout, then the lasting shell.
     ancestor = "p=$$; until [ $(ps -o comm= $p) = timeout ]; do p=$(ps -o ppid= $p); done; ps -o ppid= $p"
-    request = Request(commands=(shell("pid", ancestor),))
-    first, second = [int((await transport.fetch(request)).commands["pid"].stdout) for _ in range(2)]
+    first, second = [await run(transport, shell(ancestor)) for _ in range(2)]
     assert first == second
-    os.kill(first, 9)
-    assert int((await transport.fetch(request)).commands["pid"].stdout) != first
+    os.kill(int(first[0].stdout), 9)
+    (third,) = await run(transport, shell(ancestor))
+    assert int(third.stdout) != int(first[0].stdout)
 
 
 async def test_an_endless_reply_is_cut_off(open_transport, kind, monkeypatch):
     monkeypatch.setattr(framing, "MAX_REPLY_BYTES", 1 << 20)
     transport = open_transport(kind)
     with pytest.raises(TransportError, match="larger than the limit of 1 MiB"):
-        await transport.fetch(Request(commands=(Command("yes", ("yes",)),)))
+        await run(transport, Command(("yes",)))
     assert (await transport.fetch(Request(files=("/proc/loadavg",)))).files

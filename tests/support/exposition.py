@@ -10,14 +10,14 @@ class Scrape:
         keys = [(s.name, frozenset(pair for pair in s.labels.items() if pair[1])) for s in self.samples]
         assert len(set(keys)) == len(keys), "a series appears twice"
 
-    def select(self, name, **labels):
+    def select(self, name, /, **labels):
         return [s for s in self.samples if s.name == name and labels.items() <= s.labels.items()]
 
-    def value(self, name, **labels):
+    def value(self, name, /, **labels):
         """Give the value of the one series that matches, or None if it is absent."""
         found = self.select(name, **labels)
         assert len(found) <= 1, found
         return found[0].value if found else None
 
-    def by(self, name, label, **labels):
+    def by(self, name, label, /, **labels):
         return {sample.labels[label]: sample.value for sample in self.select(name, **labels)}

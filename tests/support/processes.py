@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -17,7 +18,7 @@ import pytest
 FOREWARN = str(Path(sys.executable).with_name("forewarn"))
 REPOSITORY = Path(__file__).parents[2]
 
-_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_NO_TRUST = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def lacking(reason):
@@ -55,8 +56,11 @@ def wait_for(condition, what, seconds=60):
     return pytest.fail(f"waited {seconds}s for {what}")
 
 
-def fetch(url, data=None, headers=None):
-    with _direct.open(urllib.request.Request(url, data, headers or {}), timeout=10) as response:
+def fetch(url, headers=None, context=None):
+    direct = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context or _NO_TRUST)
+    )
+    with direct.open(urllib.request.Request(url, None, headers or {}), timeout=10) as response:
         return response.read()
 
 
@@ -99,4 +103,5 @@ def running(argv, log, **options):
         yield process
     finally:
         process.stop()
-        print(f"--- {log.name}\n{process.output[-3000:]}")  # pytest shows this when a test fails.
+        if "PYTEST_VERSION" in os.environ:  # pytest shows this when a test fails.
+            print(f"--- {log.name}\n{process.output[-3000:]}")

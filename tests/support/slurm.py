@@ -3,6 +3,8 @@
 import ctypes
 import shutil
 import subprocess
+import sys
+import sysconfig
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -74,3 +76,30 @@ def _network_of(pid):
             yield
         finally:
             enter(own)
+
+
+def as_user(lab, user):
+    """Give a command that runs forewarn inside the lab with no privileges.
+
+    Python and the checkout may be in a folder that only root can enter, so they are mounted somewhere else.
+    """
+    places = {"python": sys.base_prefix, "packages": sysconfig.get_path("purelib"), "checkout": REPOSITORY}
+    view = lab.folder / "view"
+    if not view.exists():
+        for name, source in places.items():
+            (view / name).mkdir(parents=True)
+            lab.run("mount", "--bind", source, view / name)
+    paths = [f"{view}/checkout/{name}" for name in ("common", "exporter", "alerting", "cli")] + [f"{view}/packages"]
+    variables = [f"PYTHONHOME={view}/python", f"PYTHONPATH={':'.join(paths)}", f"LD_LIBRARY_PATH={view}/python/lib"]
+    python = view / "python" / Path(sys.executable).resolve().relative_to(Path(sys.base_prefix).resolve())
+    dropping = [
+        "setpriv",
+        f"--reuid={user}",
+        f"--regid={user}",
+        "--clear-groups",
+        "env",
+        "-C",
+        "/",
+        "HOME=/nonexistent",
+    ]
+    return [*lab.inside, *dropping, *variables, python, "-m", "forewarn"]

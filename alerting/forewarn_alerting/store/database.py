@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from forewarn_common.problems import BadValueError
+from forewarn_common.os_errors import describe_error
+from forewarn_common.problems import BadValueError, InputError, Problem
 
 FILE_NAME = "forewarn.db"
 
@@ -27,6 +28,57 @@ _MIGRATIONS = (
         series BLOB NOT NULL,
         samples BLOB NOT NULL,
         PRIMARY KEY (metric, origin, time)
+    );
+    CREATE TABLE jobs (
+        cluster TEXT NOT NULL,
+        job_id INTEGER NOT NULL,
+        submit INTEGER NOT NULL,
+        state TEXT NOT NULL,
+        user TEXT NOT NULL,
+        account TEXT NOT NULL,
+        partition TEXT NOT NULL,
+        qos TEXT NOT NULL,
+        name TEXT NOT NULL,
+        array_job_id INTEGER,
+        array_tasks TEXT NOT NULL,
+        reason TEXT NOT NULL,
+        eligible INTEGER,
+        start INTEGER,
+        end INTEGER,
+        time_limit REAL,
+        cpus INTEGER,
+        memory_bytes INTEGER,
+        node_count INTEGER,
+        gpus INTEGER NOT NULL,
+        nodes TEXT NOT NULL,
+        exit_code INTEGER,
+        signal INTEGER,
+        cpu_seconds REAL,
+        max_rss_bytes INTEGER,
+        executables TEXT NOT NULL,
+        certainty INTEGER NOT NULL,
+        PRIMARY KEY (cluster, job_id, submit)
+    );
+    CREATE INDEX jobs_by_end ON jobs (end);
+    CREATE TABLE node_states (
+        cluster TEXT NOT NULL,
+        node TEXT NOT NULL,
+        time REAL NOT NULL,
+        state TEXT NOT NULL,
+        flags TEXT NOT NULL,
+        reason TEXT NOT NULL,
+        PRIMARY KEY (cluster, node, time)
+    );
+    CREATE TABLE feeds (
+        exporter TEXT PRIMARY KEY,
+        cursor REAL NOT NULL,
+        complete_until REAL NOT NULL
+    );
+    CREATE TABLE gaps (
+        exporter TEXT NOT NULL,
+        start REAL NOT NULL,
+        end REAL NOT NULL,
+        lost_because TEXT
     );
     """,
 )
@@ -58,11 +110,33 @@ def open_database(folder: Path) -> Iterator[sqlite3.Connection]:
         yield database
 
 
-def _migrate(database: sqlite3.Connection, path: Path) -> None:
+@contextmanager
+def read_database(path: Path) -> Iterator[sqlite3.Connection]:
+    """Open a store to read it, even while an alerter writes to it. Raises InputError."""
+    try:
+        path.open("rb").close()  # SQLite's own message would not say why.
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
+            _checked_version(database, path)
+            yield database
+    except BrokenPipeError:
+        raise
+    except (OSError, sqlite3.Error) as error:
+        fix = f"name the alerter's {FILE_NAME} with --db, or its config with --config"
+        raise InputError(Problem(str(path), None, f"cannot be read as a store: {describe_error(error)}", fix)) from None
+    except BadValueError as error:
+        raise InputError(Problem(str(path), None, error.cause, error.fix)) from None
+
+
+def _checked_version(database: sqlite3.Connection, path: Path) -> int:
     (version,) = database.execute("PRAGMA user_version").fetchone()
     if version > FORMAT_VERSION:
         cause = f"{path} has format {version}, and this forewarn reads up to {FORMAT_VERSION}"
         raise BadValueError(cause, "upgrade forewarn, or set another `alerter.data_dir`")
+    return int(version)
+
+
+def _migrate(database: sqlite3.Connection, path: Path) -> None:
+    version = _checked_version(database, path)
     database.execute("PRAGMA journal_mode = WAL")
     for number, script in enumerate(_MIGRATIONS[version:], start=version + 1):
         database.executescript(f"BEGIN; {script} PRAGMA user_version = {number}; COMMIT;")

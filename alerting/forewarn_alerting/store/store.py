@@ -11,6 +11,7 @@ from forewarn_alerting.sources.embedded.storage import Storage
 from forewarn_alerting.store.alerts import AlertTable
 from forewarn_alerting.store.database import FILE_NAME
 from forewarn_alerting.store.frames import FrameTable
+from forewarn_alerting.store.history import HistoryTables
 from forewarn_common.problems import BadValueError
 
 log = logging.getLogger(__name__)
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 class Store:
     def __init__(self, database: sqlite3.Connection) -> None:
         self.error = ""
+        self.history = HistoryTables(database)
         self._alerts, self._frames = AlertTable(database), FrameTable(database)
 
     def restore(self, storage: Storage, now: float) -> dict[str, Alerts]:

@@ -1,36 +1,48 @@
 """What a collector is. It names what to read and turns the reply into samples; it does no I/O."""
 
+import math
+import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, Self
 
-from forewarn_common.text import shorten
-from forewarn_common.transport import Command, Reply, Request
-from forewarn_exporter.inventory import Inventory
-from forewarn_exporter.metrics import Samples
+from forewarn_common.config import ExporterConfig
+from forewarn_common.transport import Reply, Request
+from forewarn_exporter.samples import Samples
+from forewarn_exporter.slurm.cluster import Cluster
 
-COMMAND_NOT_FOUND = 127
-
-
-class CollectorError(Exception):
-    """What the collector needs is there but could not be read."""
+Scope = Literal["node", "slurm", "slurm_slow", "accounting"]
+"""Where and how often a collector runs. Each of Slurm's three has a shell of its own, and delays no other."""
 
 
-class NotApplicableError(CollectorError):
-    """The host has nothing for this collector, which is no fault."""
+@dataclass
+class JobsOnNode:
+    """What the jobs collector found at this poll, for the collectors after it."""
+
+    by_pid: dict[int, int] = field(default_factory=dict)
+    cpu_seconds: dict[int, float] = field(default_factory=dict)
+    """For every job on the node."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Context:
     node: str
     """The name of the node being read. Empty for Slurm's collectors."""
-    inventory: Inventory
+    settings: ExporterConfig
+    cluster: Cluster
+    jobs: JobsOnNode | None = None
 
 
 class Collector(ABC):
     """One instance serves one host, so it may remember things from poll to poll."""
 
     name: ClassVar[str]
+    scope: ClassVar[Scope] = "node"
+    on_by_default: ClassVar[bool] = True
+    is_essential: ClassVar[bool] = False
+    """Whether `hpc_slurm_up` depends on it."""
+    rests_if_skipped: ClassVar[bool] = True
+    """Whether, on a node that has nothing for it, it waits for the slow interval before it looks again."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -42,19 +54,16 @@ class Collector(ABC):
     def collect(self, reply: Reply, samples: Samples) -> None: ...
 
 
-def file_in(reply: Reply, path: str) -> str:
-    if path not in reply.files:
-        raise NotApplicableError(f"there is no {path}")
-    return reply.files[path]
+class Cooldown:
+    """Spaces out something that is too costly for every poll."""
 
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._last = seconds, -math.inf
 
-def output_of(reply: Reply, command: Command) -> str:
-    result, program = reply.commands[command.name], command.argv[0]
-    if result.status == 0:
-        return result.stdout
-    if result.status is None:
-        raise CollectorError(f"{program} did not answer in time")
-    if result.status == COMMAND_NOT_FOUND and not result.stderr:
-        raise NotApplicableError(f"{program} is not on PATH")
-    lines = (result.stderr.strip() or result.stdout.strip() or "no message").splitlines()
-    raise CollectorError(f"{program} exited with status {result.status}: {shorten(lines[-1], 200)}")
+    @property
+    def is_over(self) -> bool:
+        return time.monotonic() - self._last >= self._seconds
+
+    def start(self) -> Self:
+        self._last = time.monotonic()
+        return self

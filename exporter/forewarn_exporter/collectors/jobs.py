@@ -1,81 +1,174 @@
-"""CPU and memory of each job on a node, from Slurm's cgroups."""
+"""What each job uses on a node, from Slurm's cgroups, or else from the processes under slurmstepd."""
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector, NotApplicableError
-from forewarn_exporter.metrics import Samples, counter, gauge
+from forewarn_common.transport import Processes, Reply, Request
+from forewarn_exporter.collectors.base import Collector, Context, JobsOnNode
+from forewarn_exporter.metrics import counter, gauge
+from forewarn_exporter.node import cgroups, process_tree
+from forewarn_exporter.node.cgroups import JobCgroup
+from forewarn_exporter.node.mounts import parse_mounts
+from forewarn_exporter.node.processes import FamilyTotal, Process, io_of, memory_of, process_in
+from forewarn_exporter.replies import NotApplicableError
+from forewarn_exporter.samples import Samples
+from forewarn_exporter.slurm.cluster import nodes_in
 
 CPU = counter("hpc_job_cpu_seconds_total", "CPU time that the job has used on this node.", "job_id")
 MEMORY = gauge("hpc_job_memory_bytes", "The job's memory on this node, without page cache.", "job_id")
-LIMIT = gauge("hpc_job_memory_limit_bytes", "The job's memory limit on this node, if it has one.", "job_id")
+LIMIT = gauge(
+    "hpc_job_memory_limit_bytes", "Its cgroup's limit, or with no cgroups, its share of what it asked for.", "job_id"
+)
+OOM_KILLS = counter("hpc_job_oom_kills_total", "Its processes that were killed for want of memory.", "job_id")
+PROCESSES = gauge("hpc_job_processes", "Its processes.", "job_id")
+THREADS = gauge("hpc_job_threads", "Its threads.", "job_id")
+OPEN_FILES = gauge("hpc_job_open_files", "Its open file descriptors.", "job_id")
+IO = counter(
+    "hpc_job_io_bytes_total", "Bytes that it read or wrote, through caches and pipes too.", "job_id", "direction"
+)
+STORED = counter(
+    "hpc_job_stored_bytes_total",
+    "Bytes that it wrote to local or network storage, if that can be told.",
+    "job_id",
+    "storage",
+)
 
 MAX_JOBS_PER_NODE = 1024
 
-_V1 = "/sys/fs/cgroup/{}/slurm*"
-_V2 = "/sys/fs/cgroup/system.slice/*slurmstepd.scope"
-_SIGNS_OF_SLURM = (_V1.format("memory") + "/memory.limit_in_bytes", f"{_V2}/cpu.stat")
-_JOB_FILES = (
-    _V1.format("memory") + "/uid_*/job_*/memory.stat",
-    _V1.format("memory") + "/uid_*/job_*/memory.limit_in_bytes",
-    _V1.format("cpuacct") + "/uid_*/job_*/cpuacct.usage",
-    f"{_V2}/job_*/memory.stat",
-    f"{_V2}/job_*/memory.max",
-    f"{_V2}/job_*/cpu.stat",
+_FILES = ("/proc/1/comm", "/proc/mounts", *cgroups.SIGNS_OF_SLURM, *cgroups.JOB_FILES)
+_WITH_CGROUPS = Request(files=_FILES, processes=Processes(cgroups.PROCESS_LISTS, ("stat", "io")))
+_WITHOUT_CGROUPS = Request(
+    files=(*_FILES, "/proc/self/status"),
+    processes=Processes(cgroups.PROCESS_LISTS, ("stat", "io", "status"), process_tree.DAEMON),
 )
-_JOB_PATH = re.compile(
-    r"/sys/fs/cgroup/(?:\w+/slurm(?:_([^/]+))?/uid_\d+|system\.slice/(?:([^/]+)_)?slurmstepd\.scope)"
-    r"/job_(\d+)/([^/]+)"
-)
-# These lists hold anonymous, shared and locked memory: all that the kernel cannot simply drop.
-_V1_HELD = re.compile(r"\ntotal_(?:active_anon|inactive_anon|unevictable) (\d+)")
-_V2_HELD = re.compile(r"\n(?:active_anon|inactive_anon|unevictable) (\d+)")
-_V2_CPU = re.compile(r"usage_usec (\d+)")
-_V1_UNLIMITED = 1 << 62
+
+
+class _Found(NamedTuple):
+    job_id: int
+    node: str
+    cgroup: JobCgroup
+    pids: list[int]
+
+
+@dataclass
+class _Totals:
+    """What must be remembered for a job's counters to keep rising."""
+
+    families: dict[str, FamilyTotal] = field(default_factory=lambda: defaultdict(FamilyTotal))
+    oom_kills: dict[str, int] = field(default_factory=dict)
+    stored_on_network: float = 0
 
 
 class JobsCollector(Collector):
     name = "jobs"
+    rests_if_skipped = False
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._has_cgroups = self._has_had_jobs = False
+        self._totals: dict[tuple[int, str], _Totals] = {}
 
     def request(self) -> Request:
-        return Request(files=_SIGNS_OF_SLURM + _JOB_FILES)
+        return _WITH_CGROUPS if self._has_cgroups else _WITHOUT_CGROUPS
 
     def collect(self, reply: Reply, samples: Samples) -> None:
-        jobs: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-        for path, text in reply.files.items():
-            if match := _JOB_PATH.fullmatch(path):
-                jobs[match[3], self._node_named(match[1] or match[2])][match[4]] = text
-        if not jobs and not any(path.startswith("/sys/fs/cgroup/") for path in reply.files):
-            raise NotApplicableError("Slurm has made no cgroups here")
-        for job_id, node in sorted(jobs, key=lambda job: int(job[0]))[:MAX_JOBS_PER_NODE]:
-            files = jobs[job_id, node]
+        self.context.jobs = on_node = JobsOnNode()
+        if "processes" in reply.late:
+            self.context.jobs, samples.fault = None, "the files of a job's process did not answer in time"
+        jobs = sorted(self._find(reply.files), key=lambda job: job.job_id)
+        if "/proc/mounts" in reply.files and "/proc/1/comm" not in reply.files:
+            self.context.jobs = None
+            samples.cannot_see("processes", "other users' processes, as /proc is mounted with hidepid")
+        self._has_had_jobs |= bool(jobs)
+        if not (self._has_cgroups or self._has_had_jobs or samples.hidden or samples.fault):
+            raise NotApplicableError("no Slurm job has been seen here")
+        cap = min(MAX_JOBS_PER_NODE, self.context.settings.max_jobs)
+        self._totals = {job[:2]: self._totals.get(job[:2]) or _Totals() for job in jobs}
+        for index, job in enumerate(jobs):
+            on_node.by_pid |= dict.fromkeys(job.pids, job.job_id)
+            own = samples if index < cap else Samples()
             try:
-                samples.add(CPU, _cpu_seconds(files), job_id, node=node)
-                samples.add(MEMORY, _memory_bytes(files), job_id, node=node)
-                samples.add(LIMIT, _limit_bytes(files), job_id, node=node)
+                cpu_seconds = self._measure(job, reply, own)
             except ValueError as error:
-                samples.bad_line(f"job {job_id}: {error}")
+                samples.bad_line(f"job {job.job_id}: {error}")
+            else:
+                on_node.cpu_seconds[job.job_id] = on_node.cpu_seconds.get(job.job_id, 0) + (cpu_seconds or 0)
+            if index >= cap:
+                samples.over_job_cap += sum(map(len, own.series.values()))
 
-    def _node_named(self, slurmd: str | None) -> str:
-        """Some builds put slurmd's node name in the path, and one host may run several slurmd."""
-        own = self.context.node
-        return slurmd if slurmd and slurmd != re.split("[.:]", own)[0] else own
+    def _find(self, files: Mapping[str, str]) -> list[_Found]:
+        in_cgroups, own = cgroups.find_cgroups(files), self.context.node
+        self._has_cgroups = in_cgroups is not None
+        found = []
+        for (name, slurmd), cgroup in (in_cgroups or {}).items():
+            # Some builds put slurmd's node name in the path, and one host may run several slurmd.
+            node = slurmd if slurmd and slurmd != re.split("[.:]", own)[0] else own
+            if job_id := self._job_id(name):
+                found.append(_Found(job_id, node, cgroup, cgroup.pids()))
+        if in_cgroups is None:
+            for name, pids in process_tree.find_job_processes(files).items():
+                if (job_id := self._job_id(name)) and not self._runs_elsewhere(job_id):
+                    found.append(_Found(job_id, own, JobCgroup(), pids))
+        return found
 
+    def _job_id(self, name: str) -> int | None:
+        return int(name) if name.isdigit() else self.context.cluster.queue_reader.job_ids_by_sluid.get(name)
 
-def _cpu_seconds(files: dict[str, str]) -> float | None:
-    if "cpuacct.usage" in files:
-        return int(files["cpuacct.usage"]) / 1e9
-    match = _V2_CPU.search(files.get("cpu.stat", ""))
-    return int(match[1]) / 1e6 if match else None
+    def _runs_elsewhere(self, job_id: int) -> bool:
+        """Tell whether the job is that of another slurmd on the same host."""
+        cluster, node = self.context.cluster, self.context.node
+        job = cluster.running.get(job_id)
+        return job is not None and node in cluster.nodes_by_name and node not in nodes_in(job.nodes)
 
+    def _measure(self, job: _Found, reply: Reply, samples: Samples) -> float | None:
+        """Add the job's samples, and give its CPU time."""
+        files, cgroup, totals, label = reply.files, job.cgroup, self._totals[job[:2]], str(job.job_id)
+        everyone = [process for pid in job.pids if (process := process_in(files, pid))]
+        workers = [p for p in everyone if p.name != process_tree.DAEMON or p.parent != 1]
+        cpu_seconds, memory, limit = cgroup.cpu_seconds(), cgroup.memory_bytes(), cgroup.limit_bytes()
+        if cpu_seconds is None and everyone:
+            used = {p.pid: (p.parent, p.cpu_seconds + p.children_cpu_seconds) for p in everyone}
+            cpu_seconds = round(totals.families["cpu"].update(used), 2)
+        if not cgroup.files:
+            memory = sum([memory_of(files, process.pid) for process in workers])
+            if (asked := self.context.cluster.running.get(job.job_id)) and asked.memory_bytes:
+                limit = asked.memory_bytes // (asked.node_count or 1)
+        totals.oom_kills |= cgroup.oom_kills()
+        oom_kills = sum(totals.oom_kills.values()) if totals.oom_kills else None
+        for metric, value in ((CPU, cpu_seconds), (MEMORY, memory), (LIMIT, limit), (OOM_KILLS, oom_kills)):
+            samples.add(metric, value, label, node=job.node)
+        if "processes" not in reply.late:
+            samples.add(PROCESSES, len(job.pids) - (len(everyone) - len(workers)), label, node=job.node)
+        if workers:
+            self._measure_processes(job, workers, files, samples)
+            self.context.cluster.ledger.see_executables(job.job_id, (p.name for p in workers), reply.received_at)
+        return cpu_seconds
 
-def _memory_bytes(files: dict[str, str]) -> int | None:
-    stat = files.get("memory.stat", "")
-    held = _V1_HELD.findall(stat) or _V2_HELD.findall(stat)
-    return sum(map(int, held)) if held else None
-
-
-def _limit_bytes(files: dict[str, str]) -> int | None:
-    limit = files.get("memory.limit_in_bytes", files.get("memory.max", "max")).strip()
-    return None if limit == "max" or int(limit) >= _V1_UNLIMITED else int(limit)
+    def _measure_processes(
+        self, job: _Found, workers: list[Process], files: Mapping[str, str], samples: Samples
+    ) -> None:
+        totals, label, node = self._totals[job[:2]], str(job.job_id), job.node
+        samples.add(THREADS, sum([process.threads for process in workers]), label, node=node)
+        counts = [(process, io) for process in workers if (io := io_of(files, process.pid))]
+        if not counts:
+            # One process may have ended between two reads; its open files would then be gone too.
+            if all(f"/proc/{process.pid}/fd" not in files for process in workers):
+                samples.cannot_see("job_io", "the I/O and open files of other users' jobs, which need root")
+            return
+        samples.add(OPEN_FILES, sum([int(files.get(f"/proc/{p.pid}/fd", 0)) for p in workers]), label, node=node)
+        read, written, stored = (
+            totals.families[name].update({process.pid: (process.parent, io[column]) for process, io in counts})
+            for column, name in enumerate(("read", "written", "stored"))
+        )
+        samples.add(IO, read, label, "read", node=node)
+        samples.add(IO, written, label, "write", node=node)
+        if not any(mount.is_shared for mount in parse_mounts(files.get("/proc/mounts", ""))):
+            samples.add(STORED, stored, label, "local", node=node)
+            samples.add(STORED, 0, label, "network", node=node)
+        elif (local := job.cgroup.local_written_bytes()) is not None:
+            totals.stored_on_network = max(totals.stored_on_network, stored - local - job.cgroup.unwritten_bytes())
+            samples.add(STORED, local, label, "local", node=node)
+            samples.add(STORED, totals.stored_on_network, label, "network", node=node)

@@ -1,55 +1,76 @@
-"""The job queue, from squeue."""
+"""The queue, from `squeue`. Each array task counts, and a pending job counts in each partition that it waits in."""
 
 from collections import Counter
 
-from forewarn_common.slurm_values import count_array_tasks
-from forewarn_common.transport import Command, Reply, Request
-from forewarn_exporter.collectors.base import Collector, CollectorError, Context, output_of
-from forewarn_exporter.collectors.records import new_delimiter, split_records
-from forewarn_exporter.metrics import Samples, gauge
+from forewarn_common.jobs import ENDINGS, Job
+from forewarn_common.slurm_values import parse_partitions
+from forewarn_common.transport import Reply, Request
+from forewarn_exporter.collectors.base import Collector
+from forewarn_exporter.metrics import Metric, gauge
+from forewarn_exporter.samples import Samples
 
-JOBS = gauge("hpc_slurm_jobs", "Jobs in the queue. Each array task counts.", "partition", "state")
-INFO = gauge("hpc_job_info", "A running job, and whose it is.", "job_id", "user", "account", "partition")
+JOBS = gauge("hpc_slurm_jobs", "Jobs that have not ended.", "partition", "state")
+PENDING = gauge("hpc_slurm_pending_jobs", "Pending jobs, by why they wait.", "partition", "reason")
+OLDEST = gauge(
+    "hpc_slurm_oldest_pending_seconds",
+    "The longest that a pending job has been eligible to start. 0 if none is.",
+    "partition",
+)
+QOS_JOBS = gauge("hpc_slurm_qos_jobs", "Jobs of a QoS.", "qos", "state")
+ACCOUNT_JOBS = gauge("hpc_slurm_account_jobs", "Jobs of an account.", "account", "state")
+ACCOUNT_CPUS = gauge("hpc_slurm_account_cpus", "CPUs that an account's jobs hold or ask for.", "account", "state")
+ACCOUNT_GPUS = gauge("hpc_slurm_account_gpus", "GPUs that an account's jobs hold or ask for.", "account", "state")
+USER_JOBS = gauge("hpc_slurm_user_jobs", "Jobs of a user.", "user", "state")
+USER_CPUS = gauge("hpc_slurm_user_cpus", "CPUs that a user's jobs hold or ask for.", "user", "state")
+USER_GPUS = gauge("hpc_slurm_user_gpus", "GPUs that a user's jobs hold or ask for.", "user", "state")
 
-MAX_RUNNING_JOBS = 20_000
-
-_FIELDS = ("JobID", "ArrayTaskID", "State", "Partition", "UserName", "Account")
+# A job that was eligible and is then held keeps its eligible time.
+_NOT_WAITING_FOR_SLURM = ("JobHeld", "Dependency", "BeginTime")
 
 
 class SlurmQueueCollector(Collector):
     name = "slurm_queue"
-
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._delimiter = ""
+    scope = "slurm"
+    is_essential = True
 
     def request(self) -> Request:
-        self._delimiter = new_delimiter()
-        return Request(commands=(self._squeue(),))
-
-    def _squeue(self) -> Command:
-        columns = ",".join(f"{field}:{self._delimiter}" for field in _FIELDS)
-        return Command("squeue", ("squeue", "-a", "-h", "-O", columns))
+        return Request(commands=(self.context.cluster.queue.command(),))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
-        counts: Counter[tuple[str, str]] = Counter()
-        running = []
-        for record in split_records(output_of(reply, self._squeue()), self._delimiter, len(_FIELDS)):
-            try:
-                job_id, tasks, state, partitions, user, account = record
-                number, size = int(job_id), count_array_tasks(tasks)
-            except ValueError:
-                samples.bad_line("|".join(record))
+        cluster = self.context.cluster
+        jobs = cluster.queue.read(reply)
+        for line in cluster.queue.bad_lines:
+            samples.bad_line(line)
+        partitions = sorted({*cluster.partitions(), *(name for group in cluster.demand for name in group.partitions)})
+        totals: Counter[tuple[Metric, str, str]] = Counter(
+            {(JOBS, name, state): 0 for name in partitions for state in ("pending", "running")}
+        )
+        for group in cluster.demand:
+            if group.state.upper() in ENDINGS:
                 continue
-            for partition in partitions.split(","):
-                counts[partition, state.lower()] += size
-            if state == "RUNNING":
-                running.append((number, user, "" if account == "(null)" else account, partitions))
-        if samples.bad_lines and not counts:
-            raise CollectorError(f"squeue printed no job that could be read: {samples.bad_lines[0]!r}")
-        for partition in self.context.inventory.partitions | {partition for partition, _ in counts}:
-            counts.update({(partition, "pending"): 0, (partition, "running"): 0})
-        for labels, count in sorted(counts.items()):
-            samples.add(JOBS, count, *labels)
-        for number, *owner in sorted(running)[:MAX_RUNNING_JOBS]:
-            samples.add(INFO, 1, str(number), *owner)
+            for partition in group.partitions:
+                totals[JOBS, partition, group.state] += group.jobs
+                if group.state == "pending":
+                    totals[PENDING, partition, group.reason] += group.jobs
+            for owner, metrics in (
+                (group.qos, (QOS_JOBS,)),
+                (group.account, (ACCOUNT_JOBS, ACCOUNT_CPUS, ACCOUNT_GPUS)),
+                (group.user, (USER_JOBS, USER_CPUS, USER_GPUS)),
+            ):
+                amounts = zip(metrics, (group.jobs, group.cpus, group.gpus), strict=False)
+                totals.update({(metric, owner, group.state): amount for metric, amount in amounts if amount and owner})
+        for (metric, *labels), total in totals.items():
+            samples.add(metric, total, *labels)
+        oldest = _first_eligible(jobs)
+        for name in partitions:
+            samples.add(OLDEST, round(max(reply.received_at - oldest.get(name, reply.received_at), 0)), name)
+
+
+def _first_eligible(jobs: list[Job]) -> dict[str, int]:
+    waiting = {(job.eligible, job.partition, job.reason) for job in jobs if job.eligible and job.state == "PENDING"}
+    return {
+        name: eligible
+        for eligible, partitions, reason in sorted(waiting, reverse=True)
+        if not reason.startswith(_NOT_WAITING_FOR_SLURM)
+        for name in parse_partitions(partitions)
+    }

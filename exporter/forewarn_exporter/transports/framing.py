@@ -3,12 +3,16 @@
 import re
 import secrets
 import shlex
+from collections.abc import Iterator
+from functools import lru_cache
 
 from forewarn_common.text import shorten
 from forewarn_common.transport import CommandResult, MountUsage, Reply, Request, TransportError
 
 MAX_REPLY_BYTES = 128 << 20
-MOUNT_TIMEOUT = 5.0
+MAX_PROCESSES = 4096
+# Mounts, devices and processes answer in milliseconds unless they hang, and the rest of the poll waits for them.
+PROBE_TIMEOUT = 5.0
 
 _SAFE_GLOB = re.compile(r"/[\w/.,:*?\[\]!-]+", re.ASCII)
 _ONE_FILE = re.compile(r"^\.([^\0\n]+)\0(.*\n(?:\.\1\0.*\n)*)", re.MULTILINE)
@@ -22,7 +26,6 @@ class Exchange:
     def __init__(self, request: Request, timeout: float) -> None:
         self._request = request
         self._timeout = timeout
-        self._mount_timeout = min(timeout, MOUNT_TIMEOUT)
         self._mark = secrets.token_hex(12)
         self._last_line = f"\n{self._mark} end\n".encode()
         self._received = bytearray()
@@ -30,19 +33,10 @@ class Exchange:
     @property
     def deadline(self) -> float:
         """Seconds after which even a host on which every probe hangs would have answered."""
-        return self._timeout * (1 + len(self._request.commands)) + 2 * self._mount_timeout + 1
+        return self._timeout * (1 + len(self._request.commands)) + 4 * min(self._timeout, PROBE_TIMEOUT) + 1
 
     def script(self) -> bytes:
-        request = self._request
-        calls = [f"begin {self._mark}"]
-        if request.files:
-            if unsafe := [path for path in request.files if not _SAFE_GLOB.fullmatch(path)]:
-                raise ValueError(f"not a plain path or wildcard: {unsafe[0]!r}")
-            calls.append(f"files {self._timeout} " + " ".join(f".{path}" for path in request.files))
-        if request.mounts_except:
-            calls.append(f"mounts {self._mount_timeout} {shlex.quote(request.mounts_except)}")
-        calls += [shlex.join(["run", c.name, str(self._timeout), *c.argv]) for c in request.commands]
-        return "; ".join([*calls, "end_part end\n"]).encode()
+        return f"begin {self._mark}; {_calls(self._request, self._timeout)}\n".encode()
 
     def receive(self, data: bytes) -> bool:
         """Take the next bytes, and tell whether the reply is complete. Empty data means the shell has gone."""
@@ -54,34 +48,75 @@ class Exchange:
             raise TransportError(f"the reply is larger than the limit of {MAX_REPLY_BYTES >> 20} MiB")
         return self._received.find(self._last_line, searched) >= 0
 
-    def reply(self) -> Reply:
-        # Whatever a login script printed comes before the first mark, and is dropped with it.
-        pieces = re.split(f"\n{self._mark} (\\w+)\n", self._received.decode(errors="replace"))[2:]
-        parts = iter(zip(pieces[0::2], pieces[1::2], strict=False))
-        files, mounts, commands = {}, {}, {}
+    def reply(self, sent_at: float, received_at: float) -> Reply:
+        request, parts = self._request, self._parts()
+        files: dict[str, str] = {}
+        mounts, commands, late = {}, {}, set()
         try:
-            if self._request.files:
-                text, status = next(parts)
-                if status != "ok":
-                    raise TransportError(f"reading /proc and /sys took more than {self._timeout:g}s")
-                files = _parse_files(text)
-            if self._request.mounts_except:
-                mounts = _parse_mounts(next(parts)[0])
-            for command in self._request.commands:
+            for command in request.commands:
                 (stdout, status), (stderr, ending) = next(parts), next(parts)
                 while ending == "late":  # The time ran out just as the command ended.
                     _, ending = next(parts)
-                finished = status.isdigit()
-                commands[command.name] = CommandResult(int(status), stdout, stderr) if finished else CommandResult(None)
+                commands[command] = (
+                    CommandResult(int(status), stdout, stderr) if status.isdigit() else CommandResult(None)
+                )
+            if request.mounts_except:
+                mounts = _parse_mounts(next(parts)[0])
+            for group in ("device_files", "processes", "files"):
+                if getattr(request, group):
+                    text, status = next(parts)
+                    if status == "ok":
+                        files |= _parse_files(text)
+                    else:
+                        late.add(group)
         except StopIteration:
             raise TransportError("the reply is incomplete") from None
-        return Reply(files, commands, mounts)
+        if "files" in late:
+            raise TransportError(f"reading /proc and /sys took more than {self._timeout:g}s")
+        return Reply(files, commands, mounts, frozenset(late), sent_at, received_at)
+
+    def _parts(self) -> Iterator[tuple[str, str]]:
+        """Give each part's text and status. What a login script printed is before the first mark, and dropped."""
+        received, marker = memoryview(self._received), f"\n{self._mark} ".encode()
+        start = self._received.find(b"\n", self._received.find(marker) + 1) + 1
+        while (end := self._received.find(marker, start)) >= 0:
+            following = self._received.find(b"\n", end + 1) + 1
+            yield (
+                str(received[start:end], "utf-8", "replace"),
+                str(received[end + len(marker) : following - 1], "latin-1"),
+            )
+            start = following
 
     def _last_words(self) -> str:
         if self._mark.encode() in self._received:
             return "the reply was cut short"
         lines = self._received[-1000:].decode(errors="replace").strip().splitlines()
         return f"the shell ended, saying: {shorten(lines[-1], 200)}" if lines else "the shell ended"
+
+
+@lru_cache(maxsize=256)
+def _calls(request: Request, timeout: float) -> str:
+    """What may be slow comes first, so that the counters in the files are fresh when they arrive."""
+    calls, probe_timeout = [], min(timeout, PROBE_TIMEOUT)
+    for command in request.commands:
+        name = re.sub(r"\W", "_", command.argv[0])
+        calls.append(shlex.join(["run", name, str(min(command.timeout or timeout, timeout)), *command.argv]))
+    if request.mounts_except:
+        calls.append(f"mounts {probe_timeout} {shlex.quote(request.mounts_except)}")
+    if request.device_files:
+        calls.append(f"files devices {probe_timeout} {_globs(request.device_files)}")
+    if wanted := request.processes:
+        settings = [str(probe_timeout), str(MAX_PROCESSES), wanted.daemon, " ".join(wanted.files)]
+        calls.append(f"processes {shlex.join(settings)} {_globs(wanted.listed_in)}")
+    if request.files:
+        calls.append(f"plain_files {timeout} {_globs(request.files)}")
+    return "; ".join([*calls, "end_part end"])
+
+
+def _globs(paths: tuple[str, ...]) -> str:
+    if unsafe := [path for path in paths if not _SAFE_GLOB.fullmatch(path)]:
+        raise ValueError(f"not a plain path or wildcard: {unsafe[0]!r}")
+    return " ".join(f".{path}" for path in paths)
 
 
 def _parse_files(text: str) -> dict[str, str]:

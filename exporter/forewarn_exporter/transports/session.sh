@@ -9,6 +9,8 @@ unset SLURM_CLUSTERS $(env | grep -oE '^(SQUEUE|SINFO|SACCT|SCONTROL|SSHARE)_[A-
 # The words of $hung are GROUP:NAME, one for each probe that outlived SIGKILL, as a process in a dead driver
 # or file system can. No new probe of that name starts until the old one has gone.
 hung=
+plain_files_answer=
+mount_table=
 mounts_were_slow=
 child=
 trap '[ -z "$child" ] || kill -KILL "-$child"; exit' HUP TERM
@@ -46,15 +48,68 @@ finish() {
     child=
 }
 
-# files SECONDS PATH...: every line comes after its file's path, so no content can pose as another file.
+# files NAME SECONDS PATH...: every line comes after its file's path, so no content can pose as another file.
 files() {
-    seconds=$1
-    shift
-    if ! is_hung files && start "$seconds" grep -asH --null -e '' -- "$@" && finish "$child" files; then
-        end_part ok
+    name=$1 seconds=$2 outcome=ok
+    shift 2
+    for path; do
+        [ -e "$path" ] || continue
+        ! is_hung "$name" && start "$seconds" grep -asH --null -e '' -- "$@" && finish "$child" "$name" || outcome=late
+        break
+    done
+    end_part $outcome
+}
+
+# plain_files SECONDS PATH...: if these hang, the poll is lost anyway and the exporter opens a new shell.
+# So once they have answered, they are read without the cost of a time limit.
+plain_files() {
+    if [ -z "$plain_files_answer" ]; then
+        files plain "$@"
+        [ $outcome = late ] || plain_files_answer=yes
     else
-        end_part late
+        shift
+        grep -asH --null -e '' -- "$@" </dev/null
+        end_part ok
     fi
+}
+
+# processes SECONDS MOST DAEMON "FILE..." LIST...: the lists, and files of the processes in them or under a daemon.
+processes() {
+    seconds=$1 most=$2 daemon=$3 wanted=$4 level= pids= paths= count=0
+    shift 4
+    for list; do
+        [ -e "$list" ] && while read -r pid && [ $((count += 1)) -le "$most" ]; do pids="$pids $pid"; done <"$list"
+    done
+    if [ -n "$daemon" ]; then
+        children=
+        read -r children <./proc/1/task/1/children
+        for pid in $children; do
+            read -r name <"./proc/$pid/comm" && [ "$name" = "$daemon" ] || continue
+            level="$level $pid" paths="$paths ./proc/$pid/cmdline"
+        done
+    fi
+    while [ -n "$level" ]; do
+        parents=$level level=
+        for pid in $parents; do
+            [ $((count += 1)) -le "$most" ] || break
+            pids="$pids $pid"
+            for list in ./proc/"$pid"/task/*/children; do
+                children=
+                read -r children <"$list"
+                level="$level${children:+ }$children"
+            done
+        done
+    done
+    for pid in $pids; do
+        for name in $wanted; do paths="$paths ./proc/$pid/$name"; done
+        [ -r "./proc/$pid/fd" ] && count_files "./proc/$pid/fd" "./proc/$pid/fd"/*
+    done
+    files processes "$seconds" "$@" $paths
+}
+
+count_files() {
+    [ "$2" != "$1/*" ] || set -- "$1"
+    printf '%s\0%s\n' "$1" $(($# - 1))
 }
 
 # run NAME SECONDS COMMAND...: makes two parts, the command's output and its errors.
@@ -84,9 +139,11 @@ start_statfs() {
 
 # mounts SECONDS REGEX: asks about all mounts at once, and about each on its own while any is slow.
 mounts() {
-    seconds=$1
+    seconds=$1 earlier=$mount_table
+    mount_table=$2$(cat ./proc/mounts)
     set -f
-    set -- $(sed -E -e "\\#$2#d" -e 's/^[^ ]+ ([^ ]+) .*/\1/' ./proc/mounts)
+    [ "$mount_table" = "$earlier" ] || points=$(sed -E -e "\\#$2#d" -e 's/^[^ ]* ([^ ]+) .*/\1/' ./proc/mounts)
+    set -- $points
     if [ -n "$mounts_were_slow" ] || ! { start_statfs "$@" && finish "$child" mounts; }; then
         mounts_were_slow= probes=
         for name; do

@@ -2,7 +2,11 @@
 
 import asyncio
 import shlex
+import time
 from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Protocol
 
@@ -12,25 +16,67 @@ from forewarn_exporter.transports.framing import Exchange
 _FUNCTIONS = files(__package__).joinpath("session.sh").read_bytes()
 
 
+Listener = Callable[[bytes], None]
+"""Takes a shell's output as it comes, and empty bytes once the shell has gone."""
+
+
 class Shell(Protocol):
-    """A running `sh`. Once it has gone, `read` gives empty bytes and `write` does nothing."""
+    """A running `sh`."""
 
     def write(self, data: bytes) -> None: ...
-
-    async def read(self) -> bytes: ...
 
     async def close(self) -> None: ...
 
 
+@dataclass(frozen=True)
+class ShellSettings:
+    timeout: float
+    """The limit for connecting, and for each probe."""
+    environment: Mapping[str, str] = field(default_factory=dict)
+    root: str = "/"
+    """Where paths start. Tests point it at a fixture tree."""
+
+    def prologue(self) -> bytes:
+        exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in self.environment.items())
+        return f"cd {shlex.quote(self.root)} || exit\n".encode() + _FUNCTIONS + exports.encode()
+
+
+class _Inbox:
+    """Passes one shell's output to the exchange under way, and wakes the poll only when that is over."""
+
+    def __init__(self) -> None:
+        self._exchange: Exchange | None = None
+        self._done: asyncio.Future[None] | None = None
+        self._early: deque[bytes] = deque(maxlen=16)
+
+    def expect(self, exchange: Exchange) -> asyncio.Future[None]:
+        self._exchange, done = exchange, asyncio.get_running_loop().create_future()
+        self._done, early = done, list(self._early)
+        self._early.clear()
+        for data in early:
+            self.receive(data)
+        return done
+
+    def receive(self, data: bytes) -> None:
+        if self._exchange is None or self._done is None or self._done.done():
+            self._early.append(data)  # A login script's output, or the shell's end.
+            return
+        try:
+            if self._exchange.receive(data):
+                self._done.set_result(None)
+                self._exchange = None
+        except (EOFError, TransportError) as error:
+            self._done.set_exception(error)
+
+
 class ShellTransport(ABC):
-    def __init__(self, timeout: float, root: str = "/") -> None:
-        """`timeout` limits each probe. Paths are read below `root`, which tests point at a fixture tree."""
-        self._timeout = timeout
-        self._root = root
+    def __init__(self, settings: ShellSettings) -> None:
+        self._settings = settings
         self._shell: Shell | None = None
+        self._inbox = _Inbox()
 
     @abstractmethod
-    async def _open(self) -> Shell: ...
+    async def _open(self, listener: Listener) -> Shell: ...
 
     async def fetch(self, request: Request) -> Reply:
         # A shell that ended between polls, at an idle timeout say, does not mean that the host is down.
@@ -48,19 +94,20 @@ class ShellTransport(ABC):
             await shell.close()
 
     async def _exchange(self, request: Request) -> Reply:
-        exchange = Exchange(request, self._timeout)
+        exchange = Exchange(request, self._settings.timeout)
         script = exchange.script()
         if self._shell is None:
-            self._shell = await self._open()
-            script = f"cd {shlex.quote(self._root)} || exit\n".encode() + _FUNCTIONS + script
+            self._inbox = _Inbox()
+            self._shell = await self._open(self._inbox.receive)
+            script = self._settings.prologue() + script
+        sent_at = time.time()
         try:
             async with asyncio.timeout(exchange.deadline):
                 self._shell.write(script)
-                while not exchange.receive(await self._shell.read()):
-                    pass
+                await self._inbox.expect(exchange)
         except BaseException as error:
             await self.close()
             if isinstance(error, TimeoutError):
                 raise TransportError(f"no reply within {exchange.deadline:g}s") from None
             raise
-        return exchange.reply()
+        return exchange.reply(sent_at, time.time())

@@ -1,52 +1,75 @@
 """Reading a host over one lasting SSH connection."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 import asyncssh
 
 from forewarn_common.addresses import Address
-from forewarn_common.serving import describe_error
+from forewarn_common.os_errors import describe_error
 from forewarn_common.transport import TransportError
-from forewarn_exporter.transports.shell import Shell, ShellTransport
+from forewarn_exporter.transports.shell import Listener, Shell, ShellSettings, ShellTransport
 from forewarn_exporter.transports.ssh_connector import SshConnector
 
 
-class SshTransport(ShellTransport):
-    def __init__(self, address: Address, connector: SshConnector, timeout: float, root: str = "/") -> None:
-        super().__init__(timeout, root)
-        self._address = address
-        self._connector = connector
+class SshLink:
+    """The one connection to a host. On a login node, several shells share it."""
 
-    async def _open(self) -> Shell:
-        connection = await self._connector.connect(self._address, self._timeout)
+    def __init__(self, address: Address, connector: SshConnector) -> None:
+        self._address, self._connector = address, connector
+        self._connection: asyncssh.SSHClientConnection | None = None
+        self._connecting = asyncio.Lock()
+
+    async def connection(self, seconds: float) -> asyncssh.SSHClientConnection:
+        async with self._connecting:
+            if self._connection is None or self._connection.is_closed():
+                self._connection = await self._connector.connect(self._address, seconds)
+            return self._connection
+
+    def drop(self, connection: asyncssh.SSHClientConnection) -> None:
+        if self._connection is connection:
+            self._connection = None
+        connection.close()
+
+
+class SshTransport(ShellTransport):
+    def __init__(self, link: SshLink, settings: ShellSettings) -> None:
+        super().__init__(settings)
+        self._link = link
+
+    async def _open(self, listener: Listener) -> Shell:
+        connection = await self._link.connection(self._settings.timeout)
+        shell = _RemoteShell(listener, lambda: self._link.drop(connection))
         try:
-            async with asyncio.timeout(self._timeout):
+            async with asyncio.timeout(self._settings.timeout):
                 # Any login shell, csh and fish included, can run this one word.
-                process = await connection.create_process(
-                    "sh", encoding=None, stderr=asyncssh.STDOUT, request_pty=False
-                )
+                await connection.create_session(lambda: shell, "sh", encoding=None, request_pty=False)
         except BaseException as error:
-            connection.abort()
+            self._link.drop(connection)
             if isinstance(error, asyncssh.Error | OSError):
                 raise TransportError(f"cannot start a shell: {describe_error(error)}") from None
             raise
-        return _RemoteShell(connection, process)
+        return shell
 
 
-class _RemoteShell:
-    def __init__(self, connection: asyncssh.SSHClientConnection, process: asyncssh.SSHClientProcess[bytes]) -> None:
-        self._connection, self._process = connection, process
+class _RemoteShell(asyncssh.SSHClientSession[bytes]):
+    def __init__(self, listener: Listener, hang_up: Callable[[], None]) -> None:
+        self._listener, self._hang_up = listener, hang_up
+
+    def connection_made(self, chan: asyncssh.SSHClientChannel[bytes]) -> None:
+        self._channel = chan
+
+    def data_received(self, data: bytes, datatype: asyncssh.DataType) -> None:
+        self._listener(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._listener(b"")
 
     def write(self, data: bytes) -> None:
         with suppress(asyncssh.Error, OSError):
-            self._process.stdin.write(data)
-
-    async def read(self) -> bytes:
-        try:
-            return await self._process.stdout.read(1 << 20)
-        except (asyncssh.Error, OSError):
-            return b""
+            self._channel.write(data)
 
     async def close(self) -> None:
-        self._connection.close()
+        # A shell that stops answering most likely has a dead connection. Others on it open a new one.
+        self._hang_up()

@@ -12,8 +12,8 @@ import asyncssh
 
 from forewarn_common.addresses import Address, parse_ssh_host
 from forewarn_common.config import Config, SshConfig
+from forewarn_common.os_errors import describe_error
 from forewarn_common.problems import InputError
-from forewarn_common.serving import describe_error
 from forewarn_common.transport import TransportError
 from forewarn_exporter.transports.known_hosts import load_known_hosts
 
@@ -22,6 +22,8 @@ MAX_HANDSHAKES = 8
 SLOW_HANDSHAKE = 1.0
 KEEPALIVE = 60
 
+# asyncssh's first choice, ChaCha20, costs it several times as much CPU for each packet.
+_CHEAP_CIPHERS_FIRST = "^aes256-gcm@openssh.com,aes128-gcm@openssh.com"
 _USER_KNOWN_HOSTS = ["~/.ssh/known_hosts"]
 _SYSTEM_KNOWN_HOSTS = ["/etc/ssh/ssh_known_hosts"]
 
@@ -60,13 +62,13 @@ class SshConnector:
         self._jumps: dict[Route, asyncssh.SSHClientConnection] = {}
         self._jump_locks: dict[Route, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def connect(self, address: Address, timeout: float) -> asyncssh.SSHClientConnection:  # noqa: ASYNC109
+    async def connect(self, address: Address, seconds: float) -> asyncssh.SSHClientConnection:
         async with self._turn():
             try:
-                async with asyncio.timeout(timeout):
+                async with asyncio.timeout(seconds):
                     return await self._connect(address, via=None)
             except TimeoutError:
-                raise TransportError(f"no answer to SSH within {timeout:g}s") from None
+                raise TransportError(f"no answer to SSH within {seconds:g}s") from None
 
     def close(self) -> None:
         for connection in self._jumps.values():
@@ -94,7 +96,10 @@ class SshConnector:
             arguments, own_route = await asyncio.to_thread(self._arguments, address)
             route = own_route if via is None else via
             tunnel = await self._jump(route) if route else None
-            return await asyncssh.connect(**arguments, tunnel=tunnel)
+            # Each poll tests a node's connection. Only a jump host's could be dead unnoticed.
+            return await asyncssh.connect(
+                **arguments, tunnel=tunnel, keepalive_interval=0 if via is None else KEEPALIVE
+            )
         except asyncssh.HostKeyNotVerifiable:
             file = self.settings.known_hosts or _USER_KNOWN_HOSTS[0]
             cause = f"its host key is unknown or has changed; verify the key and put it in {file}"
@@ -122,7 +127,6 @@ class SshConnector:
             "username": address.user or settings.user or (),
             "agent_forwarding": False,
             "x11_forwarding": False,
-            "keepalive_interval": KEEPALIVE,
         }
         ssh_config = asyncssh.SSHClientConnectionOptions(**arguments, config=(), client_keys=None).config
         files: list[Any] = [
@@ -133,6 +137,8 @@ class SshConnector:
         arguments["known_hosts"] = load_known_hosts(
             [settings.known_hosts] if settings.known_hosts else map(Path, files[0] + files[1])
         )
+        if ssh_config.get("Ciphers") is None:
+            arguments["encryption_algs"] = _CHEAP_CIPHERS_FIRST
         if settings.key_file:
             arguments |= {"client_keys": [str(settings.key_file)], "agent_path": None}
         if settings.jump:

@@ -1,0 +1,1 @@
+"""Following the exporters' event feeds into the store."""

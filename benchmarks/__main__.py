@@ -1,0 +1,13 @@
+"""Run the benchmarks named, or all. Exits with 1 if a target is missed. Needs root, and what .ci/run installs."""
+
+import sys
+
+from benchmarks import nodes, scrape, slurm
+
+BENCHMARKS = {"slurm": slurm.run, "scrape": scrape.run, "nodes": nodes.run}
+
+names = sys.argv[1:] or list(BENCHMARKS)
+if not set(names) <= BENCHMARKS.keys():
+    sys.exit(f"usage: python -m benchmarks [{'] ['.join(BENCHMARKS)}]")
+results = [BENCHMARKS[name]() for name in names]
+sys.exit(0 if all(results) else 1)

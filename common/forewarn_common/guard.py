@@ -1,0 +1,103 @@
+"""Enforcing a web config on a server, and following changes to its files."""
+
+import asyncio
+import base64
+import hashlib
+import logging
+import ssl
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+import bcrypt
+from aiohttp import web
+
+from forewarn_common.problems import InputError
+from forewarn_common.web_config import WebConfig, load_web_config
+
+log = logging.getLogger(__name__)
+
+AUTHENTICATED = web.RequestKey("authenticated", bool)
+
+# Probes of an orchestrator carry no password, and these answers give nothing away.
+_OPEN_ROUTES = ("/-/healthy", "/-/ready")
+_MAX_VERDICTS = 100
+_BCRYPT_MAX_BYTES = 72
+
+
+class Guard:
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._config = load_web_config(path)
+        self._stamps, self._broken = self._stamp(), False
+        self._verdicts: dict[bytes, bool] = {}
+        self._one_at_a_time = asyncio.Lock()
+        self.tls = self._config.tls
+        if self.tls:
+            self.tls.sni_callback = self._use_current_certificate
+
+    @web.middleware
+    async def middleware(
+        self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+    ) -> web.StreamResponse:
+        config = self._current()
+        if self._broken:
+            raise web.HTTPInternalServerError(text="The web config is broken; the server's log says how.\n")
+        users = config.spec.basic_auth_users
+        if users and request.path not in _OPEN_ROUTES and not await self._admits(request, users):
+            raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Basic"})
+        request[AUTHENTICATED] = config.authenticates
+        response = await handler(request)
+        response.headers.update(config.spec.http_server_config.headers)
+        return response
+
+    async def _admits(self, request: web.Request, users: dict[str, str]) -> bool:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        try:
+            name, _, password = base64.b64decode(token).partition(b":")
+        except ValueError:
+            return False
+        if scheme.lower() != "basic":
+            return False
+        user = name.decode(errors="replace")
+        # An unknown user costs a comparison too, so that timing does not tell which users exist.
+        hashed = users.get(user, next(iter(users.values()))).encode()
+        key = hashlib.sha256(b"\0".join((hashed, name, password))).digest()
+        if (verdict := self._verdicts.get(key)) is None:
+            async with self._one_at_a_time:
+                verdict = await asyncio.to_thread(bcrypt.checkpw, password[:_BCRYPT_MAX_BYTES], hashed)
+            if len(self._verdicts) >= _MAX_VERDICTS:
+                self._verdicts = {other: True for other, passed in list(self._verdicts.items())[1:] if passed}
+            self._verdicts[key] = verdict
+        return verdict and user in users
+
+    def _use_current_certificate(self, connection: ssl.SSLObject, *_: object) -> None:
+        if current := self._current().tls:
+            connection.context = current
+
+    def _stamp(self) -> list[tuple[int, int]]:
+        stamps = []
+        for path in self._config.files:
+            with suppress(OSError):
+                status = path.stat()
+                stamps.append((status.st_mtime_ns, status.st_size))
+        return stamps
+
+    def _current(self) -> WebConfig:
+        if self._path and (stamps := self._stamp()) != self._stamps:
+            self._stamps, self._broken = stamps, True
+            try:
+                config = load_web_config(self._path)
+            except InputError as error:
+                log.error("Refusing all requests: %s", " ".join(str(error).split()))
+            else:
+                if _tls_mode(config) == _tls_mode(self._config):
+                    self._config, self._broken = config, False
+                else:
+                    log.error("Refusing all requests: the change to TLS in %s needs a restart", self._path)
+        return self._config
+
+
+def _tls_mode(config: WebConfig) -> object:
+    """Give what a listening socket cannot change."""
+    return config.tls and (config.tls.verify_mode, config.tls.minimum_version, config.tls.maximum_version)

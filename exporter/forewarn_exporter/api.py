@@ -1,0 +1,21 @@
+"""What a collector in another package may import. docs/collectors.md has an example."""
+
+from forewarn_common.transport import Command, Reply, Request
+from forewarn_exporter.collectors.base import Collector
+from forewarn_exporter.metrics import counter, gauge
+from forewarn_exporter.replies import CollectorError, NotApplicableError, file_in, output_of
+from forewarn_exporter.samples import Samples
+
+__all__ = [
+    "Collector",
+    "CollectorError",
+    "Command",
+    "NotApplicableError",
+    "Reply",
+    "Request",
+    "Samples",
+    "counter",
+    "file_in",
+    "gauge",
+    "output_of",
+]

@@ -1,0 +1,35 @@
+"""I/O of each whole disk that has been used, from /proc/diskstats."""
+
+import re
+
+from forewarn_common.transport import Reply, Request
+from forewarn_exporter.collectors.base import Collector
+from forewarn_exporter.metrics import counter
+from forewarn_exporter.replies import file_in
+from forewarn_exporter.samples import Samples
+
+BYTES = counter("hpc_node_disk_bytes_total", "Bytes read or written.", "device", "direction")
+OPERATIONS = counter("hpc_node_disk_operations_total", "Reads or writes completed.", "device", "direction")
+BUSY = counter("hpc_node_disk_busy_seconds_total", "Time with I/O under way. Its rate is the utilisation.", "device")
+
+_SECTOR_BYTES = 512
+_WHOLE_DISK = re.compile(
+    r" ((?:[shv]|xv)d[a-z]+|nvme\d+n\d+|mmcblk\d+|md\d+|dm-\d+|rbd\d+|pmem\d+)"
+    r" (\d+) \d+ (\d+) \d+ (\d+) \d+ (\d+) \d+ \d+ (\d+)"
+)
+
+
+class DisksCollector(Collector):
+    name = "disks"
+
+    def request(self) -> Request:
+        return Request(files=("/proc/diskstats",))
+
+    def collect(self, reply: Reply, samples: Samples) -> None:
+        for device, reads, read, writes, written, busy in _WHOLE_DISK.findall(file_in(reply, "/proc/diskstats")):
+            if (reads, writes) != ("0", "0"):
+                samples.add(BYTES, int(read) * _SECTOR_BYTES, device, "read")
+                samples.add(BYTES, int(written) * _SECTOR_BYTES, device, "write")
+                samples.add(OPERATIONS, int(reads), device, "read")
+                samples.add(OPERATIONS, int(writes), device, "write")
+                samples.add(BUSY, int(busy) / 1000, device)

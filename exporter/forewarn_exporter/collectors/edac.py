@@ -1,0 +1,25 @@
+"""Memory errors, from /sys/devices/system/edac."""
+
+from forewarn_common.transport import Reply, Request
+from forewarn_exporter.collectors.base import Collector
+from forewarn_exporter.metrics import counter
+from forewarn_exporter.replies import files_under
+from forewarn_exporter.samples import Samples
+
+ERRORS = counter("hpc_node_memory_errors_total", "ECC errors, summed over all memory controllers.", "kind")
+
+_FOLDER = "/sys/devices/system/edac/mc"
+_KINDS = {"ce_count": "corrected", "ue_count": "uncorrected"}
+_PATHS = tuple(f"{_FOLDER}/mc*/{name}" for name in _KINDS)
+
+
+class EdacCollector(Collector):
+    name = "edac"
+
+    def request(self) -> Request:
+        return Request(files=_PATHS)
+
+    def collect(self, reply: Reply, samples: Samples) -> None:
+        files = files_under(reply, _FOLDER)
+        for name, kind in _KINDS.items():
+            samples.add(ERRORS, sum([int(text) for path, text in files.items() if path.endswith(name)]), kind)

@@ -1,0 +1,114 @@
+"""NVIDIA GPUs, from nvidia-smi. The label `gpu` is the PCI address, which a lost GPU still has."""
+
+from collections import Counter
+
+from forewarn_common.transport import Reply, Request
+from forewarn_exporter.collectors.base import Collector, Context
+from forewarn_exporter.metrics import counter, gauge
+from forewarn_exporter.node import nvidia_smi as smi
+from forewarn_exporter.node.nvidia_smi import Gpu
+from forewarn_exporter.replies import CollectorError, NotApplicableError, output_of
+from forewarn_exporter.samples import Samples
+
+UP = gauge("hpc_gpu_up", "1 if the GPU answers. 0 if it has fallen off the bus, or its driver has failed.", "gpu")
+INFO = gauge(
+    "hpc_gpu_info", "Which GPU this is. The index is nvidia-smi's, not Slurm's.", "gpu", "index", "uuid", "model"
+)
+UTILISATION = gauge("hpc_gpu_utilization_ratio", "Share of time in which a kernel ran. Absent with MIG.", "gpu")
+MEMORY = gauge("hpc_gpu_memory_bytes", "The GPU's memory.", "gpu")
+MEMORY_USED = gauge("hpc_gpu_memory_used_bytes", "Memory in use.", "gpu")
+TEMPERATURE = gauge("hpc_gpu_temperature_celsius", "The core's temperature.", "gpu")
+POWER = gauge("hpc_gpu_power_watts", "Power drawn.", "gpu")
+POWER_LIMIT = gauge("hpc_gpu_power_limit_watts", "The power cap.", "gpu")
+THROTTLED = gauge("hpc_gpu_throttled", "1 if the clocks are held down for this reason.", "gpu", "reason")
+ECC_ERRORS = counter("hpc_gpu_ecc_errors_total", "ECC errors since the driver was loaded.", "gpu", "kind")
+MIG_ENABLED = gauge("hpc_gpu_mig_enabled", "1 if the GPU is split by MIG.", "gpu")
+MIG_DEVICES = gauge("hpc_gpu_mig_devices", "MIG devices of each profile.", "gpu", "profile")
+JOB = gauge("hpc_gpu_job_info", "A job that holds the GPU.", "gpu", "job_id")
+
+# NVML's bits. The others, such as for an idle GPU, are no cause for concern.
+_THROTTLE_BITS = {"power_cap": 0x04, "hardware": 0x08 | 0x80, "thermal": 0x20 | 0x40}
+_MIB = 1 << 20
+
+
+class GpusCollector(Collector):
+    name = "gpus"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._known: set[str] = set()
+        self._may_have_mig = True
+        self._holders: set[tuple[str, int]] = set()
+
+    def request(self) -> Request:
+        listing = (smi.LIST_DEVICES,) if self._may_have_mig else ()
+        return Request(commands=(smi.QUERY_GPUS, smi.QUERY_PROCESSES, *listing))
+
+    def collect(self, reply: Reply, samples: Samples) -> None:
+        result = reply.commands[smi.QUERY_GPUS]
+        gpus, bad = smi.parse_gpus(result.stdout)
+        self._known.update([gpu.pci for gpu in gpus], smi.parse_lost(result.stdout + result.stderr))
+        try:
+            output_of(reply, smi.QUERY_GPUS)
+        except CollectorError as error:
+            self._excuse_if_no_gpu_is_expected(error, has_hung=result.status is None)
+            samples.fault = str(error)
+        else:
+            samples.bad_lines += bad
+        answering = {gpu.pci: gpu for gpu in gpus if not gpu.is_lost}
+        for pci in sorted(self._known):
+            samples.add(UP, int(pci in answering), pci)
+        for gpu in answering.values():
+            _add_gpu(gpu, samples)
+        if smi.LIST_DEVICES in reply.commands:
+            addresses = {gpu.uuid: gpu.pci for gpu in answering.values()}
+            for (uuid, profile), count in smi.parse_mig_devices(reply.commands[smi.LIST_DEVICES].stdout).items():
+                samples.add(MIG_DEVICES, count if uuid in addresses else None, addresses.get(uuid, ""), profile)
+        self._may_have_mig = not gpus or any(gpu.mig_enabled for gpu in gpus)
+        for pci, job_id in sorted(self._find_holders(reply)):
+            samples.add(JOB, 1, pci, str(job_id))
+
+    def _excuse_if_no_gpu_is_expected(self, error: CollectorError, *, has_hung: bool) -> None:
+        """Sites put nvidia-smi in one image for all nodes, with a GPU or not."""
+        node = self.context.cluster.nodes_by_name.get(self.context.node)
+        is_installed = not isinstance(error, NotApplicableError)
+        if not (has_hung or self._known or (is_installed and node and node.gpus.total)):
+            raise NotApplicableError("nvidia-smi finds no GPU") if is_installed else error
+
+    def _find_holders(self, reply: Reply) -> set[tuple[str, int]]:
+        """A job holds the GPUs on which it has been seen to run, and those that no other job can have."""
+        if (jobs := self.context.jobs) is None:
+            return set()
+        users = smi.parse_processes(reply.commands[smi.QUERY_PROCESSES].stdout)
+        self._holders = {(pci, job_id) for pci, job_id in self._holders if job_id in jobs.cpu_seconds}
+        self._holders |= {(pci, jobs.by_pid[pid]) for pci, pid in users if pid in jobs.by_pid}
+        unclaimed = self._known - {pci for pci, _ in self._holders}
+        seen_on = Counter(job_id for _, job_id in self._holders)
+        lacking = {
+            job.job_id: job.gpus // (job.node_count or 1) - seen_on[job.job_id]
+            for job in filter(None, map(self.context.cluster.running.get, jobs.cpu_seconds))
+        }
+        claims = [(job_id, count) for job_id, count in lacking.items() if count > 0]
+        if len(claims) == 1 and claims[0][1] == len(unclaimed):
+            return self._holders | {(pci, claims[0][0]) for pci in unclaimed}
+        return self._holders
+
+
+def _add_gpu(gpu: Gpu, samples: Samples) -> None:
+    samples.add(INFO, 1, gpu.pci, gpu.number, gpu.uuid, gpu.model)
+    for metric, value, scale in (
+        (MEMORY, gpu.memory_mib, _MIB),
+        (MEMORY_USED, gpu.memory_used_mib, _MIB),
+        (TEMPERATURE, gpu.celsius, 1),
+        (POWER, gpu.watts, 1),
+        (POWER_LIMIT, gpu.limit_watts, 1),
+        (MIG_ENABLED, gpu.mig_enabled, 1),
+    ):
+        samples.add(metric, None if value is None else value * scale, gpu.pci)
+    samples.add(UTILISATION, None if gpu.utilisation_percent is None else gpu.utilisation_percent / 100, gpu.pci)
+    samples.add(ECC_ERRORS, gpu.corrected_errors, gpu.pci, "corrected")
+    samples.add(ECC_ERRORS, gpu.uncorrected_errors, gpu.pci, "uncorrected")
+    for reason, bits in _THROTTLE_BITS.items():
+        samples.add(
+            THROTTLED, None if gpu.throttle_bits is None else int(bool(gpu.throttle_bits & bits)), gpu.pci, reason
+        )

@@ -1,0 +1,45 @@
+"""State, traffic and errors of each InfiniBand, Omni-Path or RoCE port, from /sys/class/infiniband."""
+
+from forewarn_common.transport import Reply, Request
+from forewarn_exporter.collectors.base import Collector
+from forewarn_exporter.metrics import counter, gauge
+from forewarn_exporter.replies import files_under
+from forewarn_exporter.samples import Samples
+
+_LABELS = ("device", "port")
+ACTIVE = gauge("hpc_node_infiniband_active", "1 if the port's link is active.", *_LABELS)
+BYTES = counter("hpc_node_infiniband_bytes_total", "Bytes received or transmitted.", *_LABELS, "direction")
+ERRORS = counter("hpc_node_infiniband_errors_total", "Errors, by the kernel's name for each.", *_LABELS, "kind")
+
+_FOLDER = "/sys/class/infiniband"
+_DIRECTIONS = {"port_rcv_data": "receive", "port_xmit_data": "transmit"}
+_ERRORS = (
+    "symbol_error",
+    "link_downed",
+    "link_error_recovery",
+    "port_rcv_errors",
+    "port_xmit_discards",
+    "local_link_integrity_errors",
+)
+_FILES = ("state", *(f"counters/{name}" for name in (*_DIRECTIONS, *_ERRORS)))
+_PATHS = tuple(f"{_FOLDER}/*/ports/*/{name}" for name in _FILES)
+_BYTES_PER_WORD = 4
+
+
+class InfinibandCollector(Collector):
+    name = "infiniband"
+
+    def request(self) -> Request:
+        return Request(device_files=_PATHS)
+
+    def collect(self, reply: Reply, samples: Samples) -> None:
+        for path, text in files_under(reply, _FOLDER).items():
+            device, _, port, *_, name = path.split("/")
+            if name == "state":
+                samples.add(ACTIVE, int(text.endswith("ACTIVE")), device, port)
+            elif not text.isdigit():  # A port with no counters says "N/A (no PMA)".
+                continue
+            elif name in _DIRECTIONS:
+                samples.add(BYTES, int(text) * _BYTES_PER_WORD, device, port, _DIRECTIONS[name])
+            else:
+                samples.add(ERRORS, int(text), device, port, name)

@@ -1,0 +1,42 @@
+"""Each NFS mount as its client sees it, from /proc/self/mountstats."""
+
+import re
+
+from forewarn_common.transport import Reply, Request
+from forewarn_exporter.collectors.base import Collector
+from forewarn_exporter.metrics import counter
+from forewarn_exporter.node.mounts import parse_mounts, unescape
+from forewarn_exporter.replies import NotApplicableError, file_in
+from forewarn_exporter.samples import Samples
+
+OPERATIONS = counter("hpc_node_nfs_operations_total", "Requests of all kinds.", "mountpoint")
+RETRANSMITS = counter("hpc_node_nfs_retransmits_total", "Requests that had to be sent again.", "mountpoint")
+ROUND_TRIP = counter(
+    "hpc_node_nfs_round_trip_seconds_total", "Time spent waiting for replies. Divide by the operations.", "mountpoint"
+)
+BYTES = counter("hpc_node_nfs_bytes_total", "Bytes read from or written to the server.", "mountpoint", "direction")
+
+_PATH = "/proc/self/mountstats"
+_MOUNT = re.compile(r"^device \S+ mounted on (\S+) with fstype nfs4? .*\n((?:(?:\t.*)?\n)*)", re.MULTILINE)
+_BYTES = re.compile(r"\tbytes:\s+(?:\d+ ){4}(\d+) (\d+)")
+# Most kinds of request are never made, so only rows that do not start with 0 are read.
+_OPERATION = re.compile(r"[A-Z]: ([1-9]\d*) (\d+) \d+ \d+ \d+ \d+ (\d+)")
+
+
+class NfsCollector(Collector):
+    name = "nfs"
+
+    def request(self) -> Request:
+        return Request(files=("/proc/mounts", _PATH))
+
+    def collect(self, reply: Reply, samples: Samples) -> None:
+        if not any(mount.fstype in ("nfs", "nfs4") for mount in parse_mounts(file_in(reply, "/proc/mounts"))):
+            raise NotApplicableError("no NFS is mounted")
+        for escaped, text in _MOUNT.findall(reply.files.get(_PATH, "")):
+            mountpoint, rows = unescape(escaped), [tuple(map(int, row)) for row in _OPERATION.findall(text)]
+            samples.add(OPERATIONS, sum([row[0] for row in rows]), mountpoint)
+            samples.add(RETRANSMITS, sum([max(row[1] - row[0], 0) for row in rows]), mountpoint)
+            samples.add(ROUND_TRIP, sum([row[2] for row in rows]) / 1000, mountpoint)
+            if sizes := _BYTES.search(text):
+                samples.add(BYTES, int(sizes[1]), mountpoint, "read")
+                samples.add(BYTES, int(sizes[2]), mountpoint, "write")

@@ -1,0 +1,29 @@
+"""Pressure stalls, from /proc/pressure."""
+
+import re
+
+from forewarn_common.transport import Reply, Request
+from forewarn_exporter.collectors.base import Collector
+from forewarn_exporter.metrics import counter
+from forewarn_exporter.replies import file_in
+from forewarn_exporter.samples import Samples
+
+STALLED = counter(
+    "hpc_node_pressure_seconds_total", "Time in which some or all tasks waited for a resource.", "resource", "tasks"
+)
+
+_RESOURCES = ("cpu", "memory", "io")
+_PATHS = tuple(f"/proc/pressure/{resource}" for resource in _RESOURCES)
+_LINE = re.compile(r"(some|full) .* total=(\d+)")
+
+
+class PressureCollector(Collector):
+    name = "pressure"
+
+    def request(self) -> Request:
+        return Request(files=_PATHS)
+
+    def collect(self, reply: Reply, samples: Samples) -> None:
+        for resource, path in zip(_RESOURCES, _PATHS, strict=True):
+            for tasks, microseconds in _LINE.findall(file_in(reply, path)):
+                samples.add(STALLED, int(microseconds) / 1e6, resource, tasks)

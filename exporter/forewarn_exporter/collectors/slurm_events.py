@@ -1,0 +1,42 @@
+"""Starts and ends of jobs since the exporter started, found by comparing polls. This fills the event feed too."""
+
+from copy import deepcopy
+
+from forewarn_common.jobs import FAILURES
+from forewarn_common.transport import Reply, Request
+from forewarn_exporter.collectors.base import Collector
+from forewarn_exporter.metrics import counter, histogram
+from forewarn_exporter.samples import Samples
+
+FINISHED = counter("hpc_slurm_jobs_finished_total", "Job attempts that ended.", "partition", "state")
+WAITS = histogram("hpc_slurm_job_wait_seconds", "How long jobs waited, from being eligible to starting.", "partition")
+NODE_FINISHED = counter("hpc_slurm_node_jobs_finished_total", "Job attempts that ended on the node.", "node")
+NODE_FAILED = counter(
+    "hpc_slurm_node_jobs_failed_total", "Those that ended as FAILED, TIMEOUT, OUT_OF_MEMORY or NODE_FAIL.", "node"
+)
+
+_USUAL_STATES = sorted(state.lower() for state in (*FAILURES, "COMPLETED", "CANCELLED"))
+
+
+class SlurmEventsCollector(Collector):
+    name = "slurm_events"
+    scope = "slurm"
+
+    def request(self) -> Request:
+        return Request(commands=(self.context.cluster.queue.command(),))
+
+    def collect(self, reply: Reply, samples: Samples) -> None:
+        cluster, ledger = self.context.cluster, self.context.cluster.ledger
+        jobs = cluster.queue.read(reply)
+        ledger.see_queue(jobs, reply.sent_at, is_whole=not cluster.queue.bad_lines)
+        with ledger.lock:
+            # A counter must be seen at 0 first, or `increase` misses its first step.
+            for partition in cluster.partitions():
+                ledger.finished.update({(partition, state): 0 for state in _USUAL_STATES})
+            for labels, count in sorted(ledger.finished.items()):
+                samples.add(FINISHED, count, *labels)
+            for partition in sorted({*cluster.partitions(), *ledger.waits}):
+                samples.add(WAITS, deepcopy(ledger.waits[partition]), partition)
+            for name in cluster.nodes_by_name:
+                samples.add(NODE_FINISHED, ledger.finished_on[name], name)
+                samples.add(NODE_FAILED, ledger.failed_on[name], name)

@@ -1,0 +1,50 @@
+"""Fair share of each association, from `sshare`. An account's own series have no `user`."""
+
+import re
+
+from forewarn_common.slurm_values import parse_number
+from forewarn_common.transport import Command, Reply, Request
+from forewarn_exporter.collectors.base import Collector
+from forewarn_exporter.metrics import gauge
+from forewarn_exporter.replies import NotApplicableError, output_of
+from forewarn_exporter.samples import Samples
+
+_LABELS = ("account", "user", "partition")
+FACTOR = gauge("hpc_slurm_fair_share_factor", "The fair-share factor, from 0 to 1.", *_LABELS)
+LEVEL = gauge("hpc_slurm_fair_share_level", "Shares over usage among siblings. Infinite with no usage.", *_LABELS)
+SHARES = gauge("hpc_slurm_fair_share_shares_ratio", "Normalised shares.", *_LABELS)
+USAGE = gauge("hpc_slurm_fair_share_usage_ratio", "Effective usage.", *_LABELS)
+
+_COMMAND = Command(("sshare", "-a", "-l", "-P", "-m"))
+_COLUMNS = {"FairShare": FACTOR, "LevelFS": LEVEL, "NormShares": SHARES, "EffectvUsage": USAGE}
+
+
+class SlurmFairShareCollector(Collector):
+    name = "slurm_fair_share"
+    scope = "slurm_slow"
+
+    def request(self) -> Request:
+        return Request(commands=(_COMMAND,))
+
+    def collect(self, reply: Reply, samples: Samples) -> None:
+        if re.search("not running a supported|priority/basic", reply.commands[_COMMAND].stderr):
+            raise NotApplicableError("Slurm does not use fair share")
+        header, *lines = output_of(reply, _COMMAND).splitlines() or [""]
+        if not lines:
+            raise NotApplicableError("Slurm does not use fair share")
+        by_account = {}
+        for line in lines:
+            try:
+                row = dict(zip(header.split("|"), line.split("|"), strict=True))
+                labels = row["Account"].strip(), row["User"], row.get("Partition", "")
+                numbers = {
+                    metric: parse_number(row.get(key, "").replace("parent", "")) for key, metric in _COLUMNS.items()
+                }
+            except (KeyError, ValueError):
+                samples.bad_line(line)
+                continue
+            for metric, number in numbers.items():
+                samples.add(metric, number, *labels)
+            if not row["User"] and (factor := numbers[FACTOR]) is not None:
+                by_account[labels[0]] = factor
+        self.context.cluster.fair_shares = by_account

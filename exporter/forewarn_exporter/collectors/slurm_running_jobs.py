@@ -1,0 +1,36 @@
+"""Each running job and what it was given, over all its nodes, from `squeue`."""
+
+from forewarn_common.transport import Reply, Request
+from forewarn_exporter.collectors.base import Collector
+from forewarn_exporter.metrics import gauge
+from forewarn_exporter.samples import Samples
+
+INFO = gauge("hpc_job_info", "A running job, and whose it is.", "job_id", "user", "account", "partition")
+CPUS = gauge("hpc_slurm_job_cpus", "Its CPUs.", "job_id")
+MEMORY = gauge("hpc_slurm_job_memory_bytes", "Its memory.", "job_id")
+GPUS = gauge("hpc_slurm_job_gpus", "Its GPUs, if it has any.", "job_id")
+NODES = gauge("hpc_slurm_job_nodes", "Its nodes.", "job_id")
+START = gauge("hpc_slurm_job_start_timestamp_seconds", "When it started.", "job_id")
+TIME_LIMIT = gauge("hpc_slurm_job_time_limit_seconds", "Its time limit, if it has one.", "job_id")
+
+_NUMBERS = (CPUS, MEMORY, GPUS, NODES, START, TIME_LIMIT)
+
+
+class SlurmRunningJobsCollector(Collector):
+    name = "slurm_running_jobs"
+    scope = "slurm"
+    is_essential = True
+
+    def request(self) -> Request:
+        return Request(commands=(self.context.cluster.queue.command(),))
+
+    def collect(self, reply: Reply, samples: Samples) -> None:
+        self.context.cluster.queue.read(reply)
+        for index, (job_id, job) in enumerate(sorted(self.context.cluster.running.items())):
+            values = (job.cpus, job.memory_bytes, job.gpus or None, job.node_count, job.start, job.time_limit)
+            if index >= self.context.settings.max_jobs:
+                samples.over_job_cap += 1 + len(values) - values.count(None)
+                continue
+            samples.add(INFO, 1, str(job_id), job.user, job.account, job.partition)
+            for metric, value in zip(_NUMBERS, values, strict=True):
+                samples.add(metric, value, str(job_id))

@@ -1,0 +1,51 @@
+"""The recent events, in memory, in the order in which they were noticed."""
+
+import threading
+import time
+from bisect import bisect_right
+from typing import NamedTuple
+
+from forewarn_common.events import Event
+
+MAX_EVENTS = 200_000
+MAX_AGE = 86400.0
+
+
+class Page(NamedTuple):
+    events: list[Event]
+    next: float
+    more: bool
+    horizon: float
+
+
+class EventLog:
+    """An event's cursor is the time at which it was noticed, nudged so that it always rises."""
+
+    def __init__(self) -> None:
+        self._horizon = self._last = time.time()
+        self._cursors: list[float] = []
+        self._events: list[Event] = []
+        self._lock = threading.Lock()
+
+    def append(self, events: list[Event]) -> None:
+        with self._lock:
+            now = time.time()
+            for event in events:
+                self._last = max(now, self._last + 1e-6)
+                self._cursors.append(self._last)
+                self._events.append(event)
+            if excess := max(len(self._events) - MAX_EVENTS, bisect_right(self._cursors, now - MAX_AGE)):
+                self._horizon = self._cursors[excess - 1]
+                del self._cursors[:excess], self._events[:excess]
+
+    def after(self, cursor: float, limit: int) -> Page:
+        """Give the events after a cursor. `horizon` is the earliest cursor for which none is missing."""
+        with self._lock:
+            # A cursor that this log never gave is from an exporter whose clock was ahead.
+            horizon = self._horizon
+            if cursor > self._last:
+                cursor, horizon = 0, max(horizon, cursor + 1)
+            first = bisect_right(self._cursors, cursor)
+            last = min(first + limit, len(self._events))
+            following = self._cursors[last - 1] if last > first else max(cursor, self._horizon)
+            return Page(self._events[first:last], following, last < len(self._events), horizon)

@@ -1,0 +1,142 @@
+"""Turning Slurm's snapshots into events, each once, and keeping the tallies that go with them."""
+
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from enum import IntEnum
+
+from forewarn_common.events import Event, NodeState
+from forewarn_common.hostlist import expand_hostlist
+from forewarn_common.jobs import FAILURES, Job
+from forewarn_common.slurm_values import count_array_tasks, parse_partitions
+from forewarn_exporter.feed.event_log import EventLog
+from forewarn_exporter.metrics import Histogram
+from forewarn_exporter.slurm.nodes import SlurmNode
+
+WAIT_BOUNDS = (10, 60, 600, 3600, 4 * 3600, 12 * 3600, 86400, 3 * 86400, 7 * 86400)
+MAX_EXECUTABLES = 16
+# An attempt that has ended is remembered this long, as sacct or squeue may report it again.
+MEMORY = 3600
+
+
+class _Stage(IntEnum):
+    UNSEEN = 0
+    SUBMITTED = 1
+    STARTED = 2
+    ENDED = 3
+    ACCOUNTED = 4
+
+
+class Ledger:
+    """Slurm's collectors write to it from several threads. Hold `lock` to read the tallies."""
+
+    def __init__(self) -> None:
+        self.log = EventLog()
+        self.lock = threading.Lock()
+        self.started_at = time.time()
+        self.accounting_works = False
+        self.queue_read_at = self.accounted_until = self.started_at
+        self.finished: Counter[tuple[str, str]] = Counter()
+        """By partition and state."""
+        self.finished_on: Counter[str] = Counter()
+        self.failed_on: Counter[str] = Counter()
+        self.waits: dict[str, Histogram] = defaultdict(lambda: Histogram(WAIT_BOUNDS))
+        self._queue: dict[int, Job] = {}
+        self._stages: dict[tuple[int, int], _Stage] = {}
+        self._ended_at: dict[tuple[int, int], float] = {}
+        self._counts_from = int(self.started_at)
+        self._executables: dict[int, tuple[float, frozenset[str]]] = {}
+        self._node_states: dict[str, NodeState] = {}
+
+    @property
+    def complete_until(self) -> float:
+        """Every job that ended between the start of the exporter and this time has been seen to."""
+        return self.accounted_until if self.accounted_until > self.started_at else self.queue_read_at
+
+    def see_queue(self, jobs: Iterable[Job], now: float, *, is_whole: bool = True) -> None:
+        with self.lock:
+            before, self._queue, events = self._queue, {job.job_id: job for job in jobs}, []
+            for job_id, job in self._queue.items():
+                if (old := before.get(job_id)) is job:
+                    continue
+                if old and old.submit != job.submit:
+                    events += self._guess_end(old, "REQUEUED", job.submit)
+                events += self._advance(job, _Stage.ENDED)
+            for job_id in before.keys() - self._queue.keys():
+                if is_whole:
+                    events += self._guess_end(before[job_id], "UNKNOWN", int(now))
+                else:
+                    self._queue[job_id] = before[job_id]
+            self.log.append(events)
+            self.queue_read_at = now
+            self._forget(now)
+
+    def see_accounting(self, jobs: Iterable[Job], until: float) -> None:
+        with self.lock:
+            self.log.append([event for job in jobs for event in self._advance(job, _Stage.ACCOUNTED)])
+            self.accounted_until = max(until, self.accounted_until)
+
+    def see_nodes(self, nodes: Iterable[SlurmNode], now: float) -> None:
+        before = self._node_states
+        self._node_states = {node.name: NodeState(node.name, node.state, node.flags, node.reason) for node in nodes}
+        changed = (state for name, state in self._node_states.items() if before.get(name) != state)
+        self.log.append([Event("node_state", now, node=state) for state in changed])
+
+    def see_executables(self, job_id: int, names: Iterable[str], now: float) -> None:
+        # No lock: this runs on the event loop, and replaces one entry whole.
+        _, known = self._executables.get(job_id, (now, frozenset()))
+        new = sorted(set(names) - known)[: MAX_EXECUTABLES - len(known)]
+        self._executables[job_id] = now, known.union(new)
+
+    def _guess_end(self, job: Job, state: str, end: int) -> list[Event]:
+        """The queue no longer has this attempt. Where sacct works, it will soon say how that really ended."""
+        if self.accounting_works:
+            self._ended_at.setdefault((job.job_id, job.submit), end)
+            return []
+        return self._advance(job._replace(state=state, end=end), _Stage.ENDED)
+
+    def _advance(self, job: Job, if_ended: _Stage) -> list[Event]:
+        key, events = (job.job_id, job.submit), []
+        old = self._stages.get(key, _Stage.UNSEEN)
+        new = if_ended if job.end else _Stage.STARTED if job.start else _Stage.SUBMITTED
+        if new <= old:
+            return []
+        self._stages[key], accounted = new, new == _Stage.ACCOUNTED
+        if job.end and job.job_id in self._executables:
+            job = job._replace(executables=tuple(sorted(self._executables[job.job_id][1])))
+        if old == _Stage.UNSEEN:
+            events.append(Event("submit", job.submit, job, accounted=accounted))
+        if job.start and old < _Stage.STARTED:
+            events.append(Event("start", job.start, job, accounted=accounted))
+            if job.start >= self._counts_from and job.start >= job.submit:
+                self.waits[job.partition].observe(max(job.start - (job.eligible or job.submit), 0))
+        if job.end:
+            events.append(Event("end", job.end, job, accounted=accounted))
+            self._ended_at[key] = job.end
+            if old < _Stage.ENDED and job.end >= self._counts_from and job.state != "RESIZING":
+                self._count_end(job)
+        return events
+
+    def _count_end(self, job: Job) -> None:
+        partition = next(iter(parse_partitions(job.partition)), "")
+        try:
+            tasks, nodes = count_array_tasks(job.array_tasks), expand_hostlist(job.nodes)
+        except ValueError:
+            tasks, nodes = 1, []
+        self.finished[partition, job.state.lower()] += tasks
+        self.finished_on.update(nodes)
+        self.failed_on.update(nodes if job.state in FAILURES else ())
+
+    def _forget(self, now: float) -> None:
+        cutoff = now - MEMORY
+        if cutoff - self._counts_from < MEMORY / 10:
+            return
+        # What ended before the cutoff may be reported again, but is then not counted again.
+        self._counts_from = int(cutoff)
+        for key in [key for key, end in self._ended_at.items() if end < cutoff]:
+            del self._ended_at[key]
+            self._stages.pop(key, None)
+        for job_id, (seen_at, _) in list(self._executables.items()):
+            if seen_at < cutoff:
+                del self._executables[job_id]

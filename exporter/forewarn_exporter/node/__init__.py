@@ -1,0 +1,1 @@
+"""Working out which jobs run on a node, and what each uses."""

@@ -1,0 +1,91 @@
+"""Finding jobs in Slurm's cgroups, v1 and v2, and reading their files."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+_V1 = "/sys/fs/cgroup/{}/slurm*"
+_V1_MEMORY = _V1.format("memory") + "/uid_*/job_*"
+_V2 = "/sys/fs/cgroup/system.slice/*slurmstepd.scope"
+# Since 26.05 a job's folder is named by its SLUID. This matches both, and not the folder `system`.
+_V2_JOB = f"{_V2}/[js][o0-9A-Z]*"
+
+SIGNS_OF_SLURM = (_V1.format("memory") + "/memory.limit_in_bytes", f"{_V2}/memory.stat")
+JOB_FILES = (
+    *(f"{_V1_MEMORY}/{name}" for name in ("memory.stat", "memory.limit_in_bytes")),
+    # v1 counts a kill only in the victim's own cgroup.
+    *(f"{_V1_MEMORY}/{step}memory.oom_control" for step in ("", "step_*/", "step_*/task_*/")),
+    _V1.format("cpuacct") + "/uid_*/job_*/cpuacct.usage",
+    *(f"{_V2_JOB}/{name}" for name in ("memory.stat", "memory.max", "memory.events", "cpu.stat", "io.stat")),
+)
+PROCESS_LISTS = (
+    *(f"{_V1_MEMORY}/{step}cgroup.procs" for step in ("step_*/", "step_*/task_*/")),
+    *(f"{_V2_JOB}/step_*/user/{task}cgroup.procs" for task in ("", "task_*/")),
+)
+
+_SLURM_PATH = re.compile(
+    r"/sys/fs/cgroup/(?:[\w,]+/slurm(?:_([^/]+))?(?:/uid_\d+)?|system\.slice/(?:([^/]+)_)?slurmstepd\.scope)"
+    r"/(?:(?:job_(\d+)|(s[0-9A-Z]{13}))/)?(.*)"
+)
+# These lists hold anonymous, shared and locked memory: all that the kernel cannot simply drop.
+_V1_HELD = re.compile(r"\ntotal_(?:active_anon|inactive_anon|unevictable) (\d+)")
+_V2_HELD = re.compile(r"\n(?:active_anon|inactive_anon|unevictable) (\d+)")
+_UNWRITTEN = re.compile(r"\nfile_(?:dirty|writeback) (\d+)")
+_V2_CPU = re.compile(r"usage_usec (\d+)")
+_OOM_KILLS = re.compile(r"\noom_kill (\d+)")
+_DISK_WRITES = re.compile(r"^(\d+):\d+ .*?\bwbytes=(\d+)", re.MULTILINE)
+_V1_UNLIMITED = 1 << 62
+# Software RAID and the device mapper pass their writes on to other devices, which count them again.
+_STACKED_MAJORS = ("9", "252", "253")
+
+
+@dataclass
+class JobCgroup:
+    """One job's files, by their paths below its folder. Empty for a job that has no cgroup."""
+
+    files: dict[str, str] = field(default_factory=dict)
+
+    def pids(self) -> list[int]:
+        return [int(pid) for path, text in self.files.items() if path.endswith(".procs") for pid in text.split()]
+
+    def cpu_seconds(self) -> float | None:
+        if "cpuacct.usage" in self.files:
+            return int(self.files["cpuacct.usage"]) / 1e9
+        match = _V2_CPU.search(self.files.get("cpu.stat", ""))
+        return int(match[1]) / 1e6 if match else None
+
+    def memory_bytes(self) -> int | None:
+        stat = self.files.get("memory.stat", "")
+        held = _V1_HELD.findall(stat) or _V2_HELD.findall(stat)
+        return sum(map(int, held)) if held else None
+
+    def limit_bytes(self) -> int | None:
+        limit = self.files.get("memory.limit_in_bytes", self.files.get("memory.max", "max")).strip()
+        return None if limit == "max" or int(limit) >= _V1_UNLIMITED else int(limit)
+
+    def oom_kills(self) -> dict[str, int]:
+        """Give each count by the path of its file."""
+        counts = ((path, text) for path, text in self.files.items() if path.endswith(("oom_control", ".events")))
+        return {path: int(match[1]) for path, text in counts if (match := _OOM_KILLS.search(text))}
+
+    def local_written_bytes(self) -> int | None:
+        """Give what has reached local disks, where the io controller is on and the job has touched one."""
+        writes = _DISK_WRITES.findall(self.files.get("io.stat", ""))
+        plain = [int(size) for major, size in writes if major not in _STACKED_MAJORS]
+        return sum(plain or [int(size) for _, size in writes]) if writes else None
+
+    def unwritten_bytes(self) -> int:
+        return sum(map(int, _UNWRITTEN.findall(self.files.get("memory.stat", ""))))
+
+
+def find_cgroups(files: Mapping[str, str]) -> dict[tuple[str, str], JobCgroup] | None:
+    """Give the jobs by id or SLUID, and by slurmd's name if the path has it. None if Slurm has no cgroups."""
+    jobs: dict[tuple[str, str], JobCgroup] = {}
+    has_slurm = False
+    for path, text in files.items():
+        if match := _SLURM_PATH.fullmatch(path):
+            has_slurm = True
+            if job := match[3] or match[4]:
+                key = job, match[1] or match[2] or ""
+                (jobs.get(key) or jobs.setdefault(key, JobCgroup())).files[match[5]] = text
+    return jobs if has_slurm else None

@@ -1,0 +1,96 @@
+"""Reading nvidia-smi."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from forewarn_common.transport import Command
+
+# Busy cards can take seconds to answer, and a broken driver never does.
+TIMEOUT = 10.0
+
+# Driver 535 renamed clocks_throttle_reasons but still takes the old name, so columns are read by position.
+FIELDS = (
+    "pci.bus_id",
+    "index",
+    "uuid",
+    "utilization.gpu",
+    "memory.total",
+    "memory.used",
+    "temperature.gpu",
+    "power.draw",
+    "power.limit",
+    "clocks_throttle_reasons.active",
+    "ecc.errors.corrected.volatile.total",
+    "ecc.errors.uncorrected.volatile.total",
+    "mig.mode.current",
+    "name",
+)
+_FORMAT = "--format=csv,noheader,nounits"
+QUERY_GPUS = Command(("nvidia-smi", f"--query-gpu={','.join(FIELDS)}", _FORMAT), TIMEOUT)
+QUERY_PROCESSES = Command(("nvidia-smi", "--query-compute-apps=gpu_bus_id,pid", _FORMAT), TIMEOUT)
+LIST_DEVICES = Command(("nvidia-smi", "-L"), TIMEOUT)
+
+_PCI = r"[0-9A-Fa-f]*([0-9A-Fa-f]{4}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-7])"
+_LOST = re.compile(rf"Unable to determine the device handle for (?i:GPU) ?(?:\d+: )?{_PCI}")
+_NUMBER = re.compile(r"(\d+(?:\.\d+)?)(?: ?(?:%|MiB|W))?")
+
+
+class Gpu(NamedTuple):
+    pci: str
+    number: str
+    uuid: str
+    utilisation_percent: float | None
+    memory_mib: float | None
+    memory_used_mib: float | None
+    celsius: float | None
+    watts: float | None
+    limit_watts: float | None
+    throttle_bits: int | None
+    corrected_errors: float | None
+    uncorrected_errors: float | None
+    mig_enabled: bool | None
+    model: str
+    is_lost: bool
+
+
+def parse_gpus(output: str) -> tuple[list[Gpu], list[str]]:
+    """Give the GPUs that answered, and the lines that are neither such a GPU nor a lost one."""
+    gpus, bad = [], []
+    for line in filter(str.strip, output.splitlines()):
+        cells = line.split(", ", len(FIELDS) - 1)
+        if len(cells) == len(FIELDS) and (address := re.fullmatch(_PCI, cells[0])):
+            use, size, used, heat, watts, limit, _, fixed, unfixed = map(_number, cells[3:12])
+            throttle = int(cells[9], 16) if re.fullmatch(r"0x[0-9A-Fa-f]+", cells[9]) else None
+            readings = (use, size, used, heat, watts, limit, throttle, fixed, unfixed)
+            mig = {"Enabled": True, "Disabled": False}.get(cells[12])
+            is_lost = "GPU is lost" in line or "GPU requires reset" in line
+            gpus.append(Gpu(address[1].lower(), cells[1], cells[2], *readings, mig, cells[13], is_lost))
+        elif not _LOST.search(line):
+            bad.append(line)
+    return gpus, bad
+
+
+def parse_lost(output: str) -> list[str]:
+    return [address.lower() for address in _LOST.findall(output)]
+
+
+def parse_processes(output: str) -> list[tuple[str, int]]:
+    return [(address.lower(), int(pid)) for address, pid in re.findall(rf"^{_PCI}, (\d+)$", output, re.MULTILINE)]
+
+
+def parse_mig_devices(output: str) -> Counter[tuple[str, str]]:
+    """Count the MIG devices in `nvidia-smi -L`, by their GPU's UUID and their profile."""
+    devices: Counter[tuple[str, str]] = Counter()
+    uuid = ""
+    for line in output.splitlines():
+        if match := re.match(r"GPU \d+: .*\(UUID: (\S+)\)", line):
+            uuid = match[1]
+        elif match := re.match(r"\s+MIG (\S+)\s+Device", line):
+            devices[uuid, match[1]] += 1
+    return devices
+
+
+def _number(cell: str) -> float | None:
+    match = _NUMBER.fullmatch(cell)
+    return float(match[1]) if match else None

@@ -1,0 +1,85 @@
+"""Reading a process's files in /proc. Its name is a user's text, and may hold anything."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+TICKS_PER_SECOND = 100  # USER_HZ, the same on every architecture that Slurm runs on.
+
+# Greedy, so that it ends at the last bracket, which is the kernel's.
+_STAT = re.compile(r"(\d+) \((.*)\) (.*)", re.DOTALL)
+_IO = re.compile(r"rchar: (\d+)\nwchar: (\d+)\n(?:.*\n)*write_bytes: (\d+)\ncancelled_write_bytes: (\d+)")
+_UID = re.compile(r"\nUid:\t(\d+)")
+_HELD = re.compile(r"\nRss(?:Anon|Shmem):\s+(\d+)")
+
+
+class Process(NamedTuple):
+    pid: int
+    name: str
+    parent: int
+    cpu_seconds: float
+    children_cpu_seconds: float
+    """Of the children that it has waited for."""
+    threads: int
+    started: float
+    """Seconds after boot."""
+
+
+class Io(NamedTuple):
+    read: int
+    written: int
+    stored: int
+    """The part of what was written that is bound for a disk or a file server."""
+
+
+def parse_stat(text: str) -> Process | None:
+    match = _STAT.match(text)
+    fields = match[3].split(" ", 20) if match else []
+    if match is None or len(fields) <= 20:
+        return None
+    own, children = int(fields[11]) + int(fields[12]), int(fields[13]) + int(fields[14])
+    times = own / TICKS_PER_SECOND, children / TICKS_PER_SECOND
+    return Process(int(match[1]), match[2], int(fields[1]), *times, int(fields[17]), int(fields[19]) / TICKS_PER_SECOND)
+
+
+def process_in(files: Mapping[str, str], pid: int) -> Process | None:
+    return parse_stat(files.get(f"/proc/{pid}/stat", ""))
+
+
+def io_of(files: Mapping[str, str], pid: int) -> Io | None:
+    match = _IO.match(files.get(f"/proc/{pid}/io", ""))
+    return Io(int(match[1]), int(match[2]), int(match[3]) - int(match[4])) if match else None
+
+
+def uid_of(files: Mapping[str, str], pid: int | str) -> int | None:
+    match = _UID.search(files.get(f"/proc/{pid}/status", ""))
+    return int(match[1]) if match else None
+
+
+def memory_of(files: Mapping[str, str], pid: int) -> int:
+    return 1024 * sum(map(int, _HELD.findall(files.get(f"/proc/{pid}/status", ""))))
+
+
+class FamilyTotal:
+    """A total over a job's processes that never falls, though processes come and go.
+
+    The kernel adds a process's counts to its parent's when that waits for it. So only those of a process
+    that left no ancestor in the job are lost, and must be carried here.
+    """
+
+    def __init__(self) -> None:
+        self._last: dict[int, tuple[int, float]] = {}
+        self._carried = self._highest = 0.0
+
+    def update(self, current: dict[int, tuple[int, float]]) -> float:
+        """Take each process's parent and count, by process id."""
+        for pid in self._last.keys() - current.keys():
+            ancestor, seen = self._last[pid][0], {pid}
+            while ancestor in self._last and ancestor not in current and ancestor not in seen:
+                seen.add(ancestor)
+                ancestor = self._last[ancestor][0]
+            if ancestor not in current:
+                self._carried += self._last[pid][1]
+        self._last = current
+        self._highest = max(self._highest, self._carried + sum([count for _, count in current.values()]))
+        return self._highest

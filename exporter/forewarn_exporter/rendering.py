@@ -1,0 +1,109 @@
+"""Turning samples into exposition lines, within the site's drop list, series budget and privacy setting."""
+
+import math
+import re
+from collections import Counter
+from fnmatch import fnmatchcase
+from itertools import chain, islice
+from typing import NamedTuple
+
+from forewarn_common.config import Config
+from forewarn_common.exposition import escape_label, format_value
+from forewarn_common.text import shorten
+from forewarn_exporter.metrics import Histogram, Metric
+from forewarn_exporter.privacy import load_disguise
+from forewarn_exporter.samples import Samples, Series
+
+MAX_LABEL_LENGTH = 256
+
+Chunks = dict[tuple[Metric, str], str]
+"""Sample lines by metric and by the node they were measured on."""
+
+_NEEDS_CARE = re.compile(rf'["\\\n]|(?<![^\0])[^\0]{{{MAX_LABEL_LENGTH + 1}}}')
+_USER_LABELS = ("user", "uid")
+
+
+def _label_text(value: str) -> str:
+    return escape_label(shorten(value, MAX_LABEL_LENGTH))
+
+
+class _Layout(NamedTuple):
+    template: str
+    """The series' name and labels, with `%s` for each label's value, the node's first if there is one."""
+    is_dropped: bool
+    is_per_job: bool
+    user_index: int | None
+
+
+class Renderer:
+    def __init__(self, config: Config, dropped: Counter[str]) -> None:
+        """`dropped` counts, by reason, the series that are left out."""
+        self.disguise = load_disguise(config)
+        self._cluster = config.cluster
+        self._drop = config.exporter.drop
+        self._dropped = dropped
+        self._layouts: dict[tuple[Metric, bool], _Layout] = {}
+
+    def render(self, samples: Samples, node: str | None, chunks: Chunks, room: float = math.inf) -> float:
+        """Add the samples' lines to `chunks`, and give how much of `room` for series is left."""
+        if samples.over_job_cap:
+            self._dropped["job_cap"] += samples.over_job_cap
+        for (metric, other), series in samples.series.items():
+            place = other or node
+            layout = self._layouts.get((metric, place is None)) or self._new_layout(metric, place is None)
+            if layout.is_dropped:
+                self._dropped["drop_list"] += len(series)
+                continue
+            if layout.user_index is not None:
+                series = self._disguised(series, layout.user_index, layout.is_per_job)
+            if not layout.is_per_job:
+                if len(series) > room:
+                    self._dropped["node_budget"] += len(series) - int(room)
+                    series = dict(islice(series.items(), int(room)))
+                room -= len(series)
+            if series:
+                chunks[metric, place or ""] = _lines(metric, layout.template, () if place is None else (place,), series)
+        return room
+
+    def _new_layout(self, metric: Metric, without_node: bool) -> _Layout:
+        names = metric.labels if without_node else ("node", *metric.labels)
+        cluster = [f'cluster="{_label_text(self._cluster)}"'.replace("%", "%%")] if self._cluster else []
+        pairs = ",".join([*cluster, *(f'{name}="%s"' for name in names)])
+        user_index = next((i for i, name in enumerate(metric.labels) if name in _USER_LABELS), None)
+        # Without these, the alerter could not tell silence from recovery.
+        is_vital = metric.name in ("hpc_node_up", "hpc_slurm_up") or metric.name.startswith("forewarn_")
+        layout = self._layouts[metric, without_node] = _Layout(
+            f"{metric.name}{{{pairs}}}" if pairs else metric.name,
+            not is_vital and any(fnmatchcase(metric.name, pattern) for pattern in self._drop),
+            "job_id" in names or "pid" in names,
+            user_index if self.disguise else None,
+        )
+        return layout
+
+    def _disguised(self, series: Series, index: int, keep_nameless: bool) -> Series:
+        """A series that is about a job stays with no user's name. One that is only about a user goes."""
+        assert self.disguise is not None
+        renamed = ((labels, self.disguise(labels[index]), value) for labels, value in series.items())
+        return {(*ls[:index], user, *ls[index + 1 :]): v for ls, user, v in renamed if user or keep_nameless}
+
+
+def _lines(metric: Metric, template: str, node: tuple[str, ...], series: Series) -> str:
+    # Nearly always, no value needs escaping or cutting, and one search over all of them says so.
+    if _NEEDS_CARE.search("\0".join(chain(node, *series))):
+        node = tuple(map(_label_text, node))
+        series = {tuple(map(_label_text, labels)): value for labels, value in series.items()}
+    if metric.kind == "histogram":
+        return "".join([_histogram_lines(metric.name, template % (node + ls), v) for ls, v in series.items()])
+    line = template + " %s\n"
+    return "".join([line % (*node, *ls, v if type(v) is int else format_value(v)) for ls, v in series.items()])  # type: ignore[arg-type]
+
+
+def _histogram_lines(metric: str, series: str, value: float | Histogram) -> str:
+    assert isinstance(value, Histogram)
+    labels = series.removeprefix(metric)
+    opening = labels[:-1] + "," if labels else "{"
+    lines = [f'{metric}_bucket{opening}le="{format_value(bound)}"}} {n}\n' for bound, n in value.at_most.items()]
+    return (
+        "".join(lines)
+        + f"{metric}_sum{labels} {format_value(value.sum)}\n{metric}_count{labels} {value.at_most[math.inf]}\n"
+    )

@@ -1,0 +1,40 @@
+"""Taking what a collector needs from a reply, or saying why it is not there."""
+
+from forewarn_common.text import shorten
+from forewarn_common.transport import Command, Reply
+
+COMMAND_NOT_FOUND = 127
+
+
+class CollectorError(Exception):
+    """What the collector needs is there but could not be read."""
+
+
+class NotApplicableError(CollectorError):
+    """The host has nothing for this collector, which is no fault."""
+
+
+def file_in(reply: Reply, path: str) -> str:
+    if path not in reply.files:
+        raise NotApplicableError(f"there is no {path}")
+    return reply.files[path]
+
+
+def output_of(reply: Reply, command: Command) -> str:
+    result, program = reply.commands[command], command.argv[0]
+    if result.status == 0:
+        return result.stdout
+    if result.status is None:
+        raise CollectorError(f"{program} did not answer in time")
+    if result.status == COMMAND_NOT_FOUND and not result.stderr:
+        raise NotApplicableError(f"{program} is not on PATH")
+    lines = (result.stderr.strip() or result.stdout.strip() or "no message").splitlines()
+    raise CollectorError(f"{program} exited with status {result.status}: {shorten(lines[-1], 200)}")
+
+
+def files_under(reply: Reply, folder: str) -> dict[str, str]:
+    """Give the files that were found below a folder, by the rest of their paths, without the last newline."""
+    found = {path[len(folder) + 1 :]: text.strip() for path, text in reply.files.items() if path.startswith(folder)}
+    if not found:
+        raise NotApplicableError(f"there is nothing in {folder}")
+    return found

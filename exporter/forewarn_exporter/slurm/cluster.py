@@ -1,0 +1,87 @@
+"""What Slurm last said, shared by its collectors, the node collectors and the event feed."""
+
+import logging
+import weakref
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Generic, TypeVar
+
+from forewarn_common.hostlist import expand_hostlist
+from forewarn_common.jobs import Job
+from forewarn_common.transport import Command, Reply
+from forewarn_exporter.feed.ledger import Ledger
+from forewarn_exporter.replies import CollectorError, output_of
+from forewarn_exporter.slurm.demand import Demand, summarise
+from forewarn_exporter.slurm.nodes import SCONTROL, SlurmNode, parse_nodes
+from forewarn_exporter.slurm.queue import QueueReader
+from forewarn_exporter.slurm.sdiag import SDIAG, Diagnostics, parse_sdiag
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class SharedOutput(Generic[T]):
+    """A command that several collectors need. It runs, and its output is parsed, once for each poll."""
+
+    def __init__(self, command: Callable[[], Command], parse: Callable[[str], tuple[T, list[str]]], empty: T) -> None:
+        self.command = command
+        self.latest = empty
+        self.bad_lines: list[str] = []
+        self._parse, self._empty = parse, empty
+        self._reply: Callable[[], Reply | None] = lambda: None
+        self._error = self._warning = ""
+
+    def read(self, reply: Reply) -> T:
+        if self._reply() is not reply:
+            command = self.command()
+            value, self.bad_lines = self._parse(output_of(reply, command))
+            self._reply, self._error = weakref.ref(reply), ""
+            if self.bad_lines and value == self._empty:
+                self._error = f"{command.argv[0]} printed nothing that could be read: {self.bad_lines[0][:60]!r}"
+            else:
+                self.latest = value
+            self._log_warning(reply.commands[command].stderr)
+        if self._error:
+            raise CollectorError(self._error)
+        return self.latest
+
+    def _log_warning(self, stderr: str) -> None:
+        warning = " ".join(line for line in stderr.splitlines() if not line.endswith(": Sluid"))
+        if warning and warning != self._warning:
+            log.warning("Slurm: %s", warning[:300])
+        self._warning = warning
+
+
+class Cluster:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.queue_reader = QueueReader()
+        self.nodes: SharedOutput[list[SlurmNode]] = SharedOutput(lambda: SCONTROL, self._parse_nodes, [])
+        self.queue: SharedOutput[list[Job]] = SharedOutput(lambda: self.queue_reader.command, self._parse_queue, [])
+        self.diagnostics = SharedOutput(lambda: SDIAG, parse_sdiag, Diagnostics({}, {}, {}))
+        self.nodes_by_name: dict[str, SlurmNode] = {}
+        self.running: dict[int, Job] = {}
+        self.demand: list[Demand] = []
+        self.fair_shares: dict[str, float] = {}
+
+    def partitions(self) -> list[str]:
+        return sorted({name for names in {node.partitions for node in self.nodes.latest} for name in names})
+
+    def _parse_nodes(self, output: str) -> tuple[list[SlurmNode], list[str]]:
+        nodes, bad = parse_nodes(output)
+        if nodes or not bad:
+            self.nodes_by_name = {node.name: node for node in nodes}
+        return nodes, bad
+
+    def _parse_queue(self, output: str) -> tuple[list[Job], list[str]]:
+        jobs, bad = self.queue_reader.parse(output)
+        if jobs or not bad:
+            self.running = {job.job_id: job for job in jobs if job.state == "RUNNING"}
+            self.demand = summarise(jobs)
+        return jobs, bad
+
+
+@lru_cache(maxsize=1 << 14)
+def nodes_in(hostlist: str) -> frozenset[str]:
+    return frozenset(expand_hostlist(hostlist))

@@ -1,0 +1,122 @@
+"""Reading `scontrol show nodes`."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from forewarn_common import slurm_values as values
+from forewarn_common.transport import Command
+
+SCONTROL = Command(("scontrol", "-a", "-d", "show", "nodes"))
+
+_KEYS = "State|CPUAlloc|CPUEfctv|CPUTot|CPULoad|RealMemory|AllocMem|FreeMem|Gres|GresUsed|Partitions"
+_FIELD = re.compile(rf" ({_KEYS})=(\S*)")
+_FREE_TEXT = re.compile(r" (?:Reason|Comment|Extra)=")
+# Further lines of a reason are indented more deeply than the keys are.
+_REASON = re.compile(r" Reason=(.*?)(?: \[[^\s\]]*@([^\s\]]+)\])? *(?=\n|$)((?:\n {4,}.*)*)")
+_SWITCHED_OFF = frozenset(("powered_down", "powering_down", "powering_up", "future"))
+_UNUSABLE = frozenset(
+    ("down", "error", "future", "unknown", "drain", "fail", "not_responding", "maintenance", "invalid_reg")
+)
+_MIB = 1 << 20
+
+
+class Gpus(NamedTuple):
+    total: dict[str, int]
+    """By model."""
+    allocated: dict[str, int] | None
+    shards: int
+    shards_allocated: int
+    shared: int
+    """How many GPUs have shards in use."""
+
+    @property
+    def unused(self) -> int | None:
+        if self.allocated is None:
+            return None
+        return max(sum(self.total.values()) - sum(self.allocated.values()) - self.shared, 0)
+
+
+class SlurmNode(NamedTuple):
+    name: str
+    state: str
+    flags: tuple[str, ...]
+    partitions: tuple[str, ...]
+    cpus: int
+    cpus_allocated: int
+    load: float | None
+    memory_bytes: int
+    memory_allocated_bytes: int
+    memory_free_bytes: float | None
+    gpus: Gpus
+    reason: str
+    reason_time: int | None
+
+    @property
+    def is_switched_off(self) -> bool:
+        return self.state in _SWITCHED_OFF or not _SWITCHED_OFF.isdisjoint(self.flags)
+
+    @property
+    def takes_jobs(self) -> bool:
+        return self.state not in _UNUSABLE and _UNUSABLE.isdisjoint(self.flags)
+
+    @property
+    def cpus_free(self) -> int:
+        return max(self.cpus - self.cpus_allocated, 0) if self.takes_jobs else 0
+
+    @property
+    def gpus_free(self) -> int | None:
+        return self.gpus.unused if self.takes_jobs else 0
+
+
+def parse_nodes(output: str) -> tuple[list[SlurmNode], list[str]]:
+    """Give the nodes, and the records that could not be read."""
+    first, *records = f"\n{output}".split("\nNodeName=")
+    nodes, bad = [], [] if first.strip() in ("", "No nodes in the system") else [first.strip()]
+    for record in records:
+        try:
+            nodes.append(_parse_node(record))
+        except (KeyError, ValueError):
+            bad.append(f"NodeName={record}")
+    return nodes, bad
+
+
+def _parse_node(record: str) -> SlurmNode:
+    free_text = _FREE_TEXT.search(record)
+    end = free_text.start() if free_text else len(record)
+    fields = dict(_FIELD.findall(record, 0, end))
+    reason = _REASON.match(record, end)
+    free_memory = values.parse_number(fields.get("FreeMem", ""))
+    return SlurmNode(
+        record.partition(" ")[0],
+        *_state(fields["State"]),
+        _partitions(fields.get("Partitions", "")),
+        int(fields.get("CPUEfctv") or fields["CPUTot"]),
+        int(fields["CPUAlloc"]),
+        values.parse_number(fields.get("CPULoad", "")),
+        int(fields["RealMemory"]) * _MIB,
+        int(fields["AllocMem"]) * _MIB,
+        None if free_memory is None else free_memory * _MIB,
+        _gpus(fields.get("Gres", ""), fields.get("GresUsed")),
+        reason[1] + re.sub(r"\n +", "\n", reason[3]).rstrip() if reason else "",
+        int(reason[2]) if reason and reason[2] and reason[2].isdigit() else None,
+    )
+
+
+# Thousands of nodes share a handful of these values.
+@lru_cache(maxsize=1024)
+def _state(text: str) -> tuple[str, tuple[str, ...]]:
+    state, flags = values.parse_node_state(text)
+    return state, tuple(flags)
+
+
+@lru_cache(maxsize=1024)
+def _partitions(text: str) -> tuple[str, ...]:
+    return tuple(values.parse_partitions(text))
+
+
+@lru_cache(maxsize=4096)
+def _gpus(gres: str, used: str | None) -> Gpus:
+    shards, shards_used = (sum(values.parse_gres(text, "shard").values()) for text in (gres, used or ""))
+    allocated = None if used is None else values.parse_gres(used)
+    return Gpus(values.parse_gres(gres), allocated, shards, shards_used, values.count_shared_gpus(used or ""))

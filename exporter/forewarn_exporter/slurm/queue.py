@@ -1,0 +1,101 @@
+"""Reading `squeue`."""
+
+import os
+from sys import intern
+
+from forewarn_common import slurm_values as values
+from forewarn_common.jobs import ENDINGS, Job
+from forewarn_common.transport import Command
+from forewarn_exporter.slurm.records import SEPARATOR, new_delimiter, split_rows
+
+# Before 25.11, Sluid gives an empty column and a harmless line on stderr.
+FIELDS = (
+    "JobID",
+    "SubmitTime",
+    "State",
+    "UserName",
+    "Account",
+    "Partition",
+    "QOS",
+    "Name",
+    "ArrayJobID",
+    "ArrayTaskID",
+    "Reason",
+    "EligibleTime",
+    "StartTime",
+    "EndTime",
+    "TimeLimit",
+    "tres-alloc",
+    "NodeList",
+    "exit_code",
+    "Sluid",
+)
+
+_NOT_STARTED = frozenset(
+    ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT", "RESV_DEL_HOLD", "EXPEDITING")
+)
+
+
+class QueueReader:
+    """Most rows are the same from poll to poll, and are parsed only once."""
+
+    def __init__(self) -> None:
+        self.job_ids_by_sluid: dict[str, int] = {}
+        self._parsed: dict[str, Job] = {}
+        self._renew_delimiter()
+
+    def parse(self, output: str) -> tuple[list[Job], list[str]]:
+        """Read the output of `command`. Give the jobs, and the rows that could not be read."""
+        known, parsed, bad = self._parsed, {}, []
+        for row in split_rows(output, self._delimiter, len(FIELDS)):
+            try:
+                parsed[row] = known.get(row) or parse_job(row.split(SEPARATOR))
+            except ValueError:
+                bad.append(row.replace(SEPARATOR, "|"))
+        self._parsed = parsed
+        self.job_ids_by_sluid = {
+            row.rpartition(SEPARATOR)[2]: job.job_id for row, job in parsed.items() if job.start and not job.end
+        }
+        self._renew_delimiter()
+        return list(parsed.values()), bad
+
+    def _renew_delimiter(self) -> None:
+        self._delimiter = new_delimiter()
+        columns = ",".join(f"{field}:{self._delimiter}" for field in FIELDS)
+        self.command = Command(("squeue", "-a", "-h", "-t", "all", "-O", columns))
+
+
+def parse_job(fields: list[str]) -> Job:
+    job_id, submit, state, user, account, partition, qos, name, array_id, tasks, *rest = fields
+    reason, eligible, start, end, limit, tres, nodes, status, _ = rest
+    values.count_array_tasks(tasks)
+    is_task, has_ended, submitted = tasks not in ("N/A", ""), state in ENDINGS, values.parse_time(submit)
+    if submitted is None:
+        raise ValueError("the job has no submit time")
+    # Until they have happened, the start and end are estimates. A job cancelled in the queue never started.
+    has_started = state not in _NOT_STARTED and bool(nodes or not has_ended)
+    return Job(
+        int(job_id),
+        submitted,
+        intern(state),
+        intern(user),
+        "" if account == "(null)" else intern(account),
+        intern(partition),
+        "" if qos == "(null)" else intern(qos),
+        intern(name),
+        int(array_id) if is_task else None,
+        tasks if is_task else "",
+        values.parse_reason(reason),
+        values.parse_time(eligible),
+        values.parse_time(start) if has_started else None,
+        values.parse_time(end) if has_ended else None,
+        values.parse_duration(limit),
+        *values.parse_tres(tres),
+        nodes,
+        *(_exit(int(status)) if has_ended and status.isdigit() else (None, None)),
+    )
+
+
+def _exit(status: int) -> tuple[int | None, int | None]:
+    """Split a wait status into the exit code and the signal, as sacct does."""
+    return (os.WEXITSTATUS(status), os.WTERMSIG(status)) if status < 1 << 16 else (None, None)

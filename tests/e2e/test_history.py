@@ -1,0 +1,98 @@
+"""Every job attempt on the real cluster is stored once, whatever was down meanwhile."""
+
+import os
+
+import pytest
+
+from tests.support.processes import wait_for
+
+
+@pytest.fixture
+def site(site, lab):
+    site.exporter |= {"slurm": "local", "interval": "2s", "environment": {"SLURM_CONF": str(lab.folder / "slurm.conf")}}
+    site.alerter["interval"] = "500ms"
+    return site
+
+
+def attempts(site, *job_ids):
+    return [(row["job_id"], row["state"]) for row in site.jobs() if row["job_id"] in job_ids]
+
+
+def wait_for_attempts(site, *expected):
+    wait_for(lambda: sorted(attempts(site, *dict(expected))) == sorted(expected), f"the attempts {expected}")
+
+
+def test_short_requeued_and_cancelled_jobs(lab, site):
+    site.start("run", lab.inside)
+    short = lab.submit("exit 3", "-w", "n2", "-J", "a|b\nc", user="bob")
+    requeued = lab.submit("sleep 600", "--requeue", "-w", "n1")
+    held = lab.submit("true", "--hold", "--array=0-5")
+    wait_for_attempts(site, (short, "FAILED"), (requeued, "RUNNING"), (held, "PENDING"))
+    wait_for(lambda: site.scrape().value("hpc_job_processes", job_id=requeued), "a poll of the job's node")
+    lab.run("scontrol", "requeue", requeued)
+    lab.run("scancel", held)
+    wait_for_attempts(site, (requeued, "REQUEUED"), (requeued, "PENDING"), (held, "CANCELLED"))
+    wait_for(lambda: all(row["cpu_seconds"] is not None for row in site.jobs() if row["end"]), "sacct's records")
+
+    rows = {row["job_id"]: row for row in reversed(site.jobs())}
+    assert [rows[short][key] for key in ("user", "name", "exit_code", "nodes")] == ["bob", "a|b\nc", 3, "n2"]
+    assert "sleep" in rows[requeued]["executables"]
+    assert (rows[held]["start"], rows[held]["array_tasks"]) == (None, "0-5")
+    wait_for(lambda: site.scrape().value("hpc_slurm_jobs_finished_total", state="requeued") == 1, "the count")
+    scrape = site.scrape()
+    finished = {
+        state: n for state, n in scrape.by("hpc_slurm_jobs_finished_total", "state", partition="batch").items() if n
+    }
+    assert finished == {"failed": 1, "requeued": 1, "cancelled": 6}
+    assert scrape.by("hpc_slurm_node_jobs_failed_total", "node") == {"n1": 0, "n2": 1, "g1": 0}
+    assert scrape.value("hpc_slurm_job_wait_seconds_count", partition="batch") == 2
+
+
+def test_jobs_that_end_while_either_process_is_down(lab, site):
+    exporter, alerter = site.start("exporter", lab.inside), site.start("alerter")
+    first = lab.submit("true")
+    wait_for_attempts(site, (first, "COMPLETED"))
+
+    alerter.stop()
+    without_alerter = lab.submit("true")
+    lab.wait_for_state(without_alerter, "COMPLETED")
+    site.start("alerter")
+    wait_for_attempts(site, (without_alerter, "COMPLETED"))
+
+    exporter.stop()
+    without_exporter = lab.submit("false")
+    wait_for(lambda: "FAILED" in lab.run("sacct", "-nX", "-j", without_exporter), "the job to be accounted")
+    # The new exporter neither compares polls nor reads recent ends, so only a back-fill can find the job.
+    site.exporter["collectors"] = {"slurm_events": False}
+    sacct = lab.folder / "bin-late/sacct"
+    sacct.parent.mkdir()
+    sacct.write_text(
+        f'#!/bin/sh\necho "$*" >>{sacct}.calls\n[ "$(wc -l <{sacct}.calls)" = 1 ] || exec /usr/bin/sacct "$@"\n'
+    )
+    sacct.chmod(0o755)
+    site.exporter |= {
+        "interval": "1h",
+        "environment": site.exporter["environment"] | {"PATH": f"{sacct.parent}:{os.defpath}"},
+    }
+    site.start("exporter", lab.inside)
+    wait_for_attempts(site, (first, "COMPLETED"), (without_alerter, "COMPLETED"), (without_exporter, "FAILED"))
+
+
+def test_everything_else_works_while_slurmdbd_is_frozen(lab, site):
+    site.exporter["timeout"] = "3s"
+    site.start("run", lab.inside)
+    slurmdbd = (lab.folder / "run/slurmdbd.pid").read_text().strip()
+    lab.run("kill", "-STOP", slurmdbd)
+    try:
+        wait_for(
+            lambda: site.scrape().value("forewarn_collector_up", collector="slurm_accounting") == 0, "sacct to fail"
+        )
+        job = lab.submit("exit 1")
+        wait_for_attempts(site, (job, "FAILED"))
+        assert site.scrape().value("hpc_slurm_up") == 1
+    finally:
+        lab.run("kill", "-CONT", slurmdbd)
+    wait_for(
+        lambda: [row for row in site.jobs() if row["job_id"] == job and row["cpu_seconds"] is not None], "its record"
+    )
+    assert attempts(site, job) == [(job, "FAILED")]

@@ -1,0 +1,117 @@
+"""From snapshots of the queue and sacct's records to events and tallies."""
+
+import time
+
+import pytest
+
+from forewarn_common.events import Event
+from forewarn_common.jobs import Job
+from forewarn_exporter.feed import event_log
+from forewarn_exporter.feed.event_log import EventLog
+from forewarn_exporter.feed.ledger import Ledger
+from tests.support.collectors import Host, node_record, slurm
+
+T = int(time.time()) + 3000
+PENDING = Job(7, T, "PENDING", partition="batch")
+RUNNING = PENDING._replace(state="RUNNING", start=T + 70, nodes="n[1-2]")
+FAILED = RUNNING._replace(state="FAILED", end=T + 90)
+AGAIN = PENDING._replace(submit=T + 91)
+
+
+def told(ledger):
+    return [(e.kind, e.job.state, e.job.submit - T) for e in ledger.log.after(0, 100).events]
+
+
+def see(ledger, *snapshots):
+    for jobs in snapshots:
+        ledger.see_queue(jobs, T + 100)
+    return ledger
+
+
+def test_each_step_of_a_job_is_told_and_counted_once():
+    ledger = see(Ledger(), [PENDING], [PENDING._replace(reason="Priority")], [RUNNING], [FAILED], [FAILED], [])
+    for _ in range(2):
+        ledger.see_accounting([FAILED._replace(max_rss_bytes=5)], T + 100)
+    assert told(ledger) == [("submit", "PENDING", 0), ("start", "RUNNING", 0), *[("end", "FAILED", 0)] * 2]
+    assert [event.accounted for event in ledger.log.after(0, 100).events[-2:]] == [False, True]
+    assert (ledger.finished, ledger.failed_on) == ({("batch", "failed"): 1}, {"n1": 1, "n2": 1})
+    assert (ledger.waits["batch"].sum, ledger.waits["batch"].at_most[60], ledger.waits["batch"].at_most[600]) == (
+        70,
+        0,
+        1,
+    )
+
+
+def test_a_job_shorter_than_a_poll_has_all_its_events_and_no_late_snapshot_undoes_them():
+    ledger = Ledger()
+    ledger.see_accounting([FAILED], T + 100)
+    assert [kind for kind, *_ in told(see(ledger, [RUNNING], [FAILED]))] == ["submit", "start", "end"]
+
+
+@pytest.mark.parametrize(("after", "ending"), [([AGAIN], "REQUEUED"), ([], "UNKNOWN")])
+def test_without_accounting_an_attempt_that_leaves_the_queue_has_ended(after, ending):
+    assert ("end", ending, 0) in told(see(Ledger(), [RUNNING], after))
+
+
+def test_with_accounting_sacct_says_how_a_requeued_attempt_ended():
+    ledger = Ledger()
+    ledger.accounting_works = True
+    see(ledger, [RUNNING], [AGAIN]).see_accounting([FAILED._replace(state="NODE_FAIL")], T + 100)
+    assert told(ledger)[2:] == [("submit", "PENDING", 91), ("end", "NODE_FAIL", 0)]
+    assert ledger.finished == {("batch", "node_fail"): 1}
+
+
+def test_a_row_that_could_not_be_read_is_not_a_job_that_ended():
+    ledger = see(Ledger(), [RUNNING])
+    ledger.see_queue([], T + 100, is_whole=False)
+    assert [kind for kind, *_ in told(ledger)] == ["submit", "start"]
+
+
+def test_what_ended_before_the_exporter_started_is_told_but_not_counted():
+    ledger = see(Ledger(), [Job(1, 10, "FAILED", start=20, end=30, nodes="n1")])
+    assert (len(told(ledger)), ledger.finished, dict(ledger.waits)) == (3, {}, {})
+
+
+def test_an_end_carries_the_programs_that_were_seen_on_the_nodes():
+    ledger = see(Ledger(), [RUNNING])
+    for names in (["sh", "gmx"], ["gmx", "tar"]):
+        ledger.see_executables(7, names, T)
+    assert see(ledger, [FAILED]).log.after(0, 9).events[-1].job.executables == ("gmx", "sh", "tar")
+
+
+def test_old_attempts_are_forgotten_without_being_counted_again():
+    ledger = see(Ledger(), [FAILED], [])
+    ledger.see_queue([], T + 10_000)
+    ledger.see_accounting([FAILED], T + 10_000)
+    assert [kind for kind, *_ in told(ledger)].count("submit") == 2
+    assert ledger.finished.total() == 1
+
+
+def test_counters_start_at_zero_and_nodes_tell_only_of_changes():
+    host = Host()
+    for state in ("IDLE", "IDLE", "IDLE+DRAIN"):
+        host.collect("slurm_nodes", output=node_record(state=state))
+    assert [event.node.flags for event in host.cluster.ledger.log.after(0, 9).events] == [(), ("drain",)]
+    scrape = host.collect("slurm_events", output=slurm())
+    assert scrape.value("hpc_slurm_jobs_finished_total", partition="gpu", state="failed") == 0
+    assert scrape.value("hpc_slurm_node_jobs_failed_total", node="n1") == 0
+
+
+def test_pages_cover_every_event_once_and_an_overflow_moves_the_horizon(monkeypatch):
+    monkeypatch.setattr(event_log, "MAX_EVENTS", 5)
+    log = EventLog()
+    log.append([Event("submit", n) for n in range(5)])
+    first = log.after(0, 2)
+    second = log.after(first.next, 9)
+    assert ([e.time for e in first.events + second.events], first.more, second.more) == ([0, 1, 2, 3, 4], True, False)
+    assert second.horizon <= first.next
+    log.append([Event("submit", n) for n in range(5, 8)])
+    assert log.after(first.next, 9).horizon > first.next
+    assert log.after(second.next, 9).horizon <= second.next
+
+
+def test_a_cursor_from_a_clock_that_was_ahead_starts_over():
+    log, ahead = EventLog(), time.time() + 3600
+    log.append([Event("submit", 0)])
+    page = log.after(ahead, 9)
+    assert (len(page.events), page.horizon > ahead, page.next < ahead) == (1, True, True)
