@@ -32,7 +32,7 @@ DROPPED = counter("forewarn_dropped_series_total", "Series left out, counted at 
 
 MAX_BACKOFF_INTERVALS = 4
 # Nodes are polled in small groups. Waking once for many replies costs far less CPU than waking for each.
-NODES_PER_SLOT = 40
+NODES_PER_SLOT = 100
 # A reload that changes only these keeps every connection.
 _LIGHT_SETTINGS = ("listen", "web_config", "allow_anonymous_feed", "interval", "nodes")
 

@@ -50,6 +50,7 @@ def test_a_node_keeps_one_connection_and_comes_back_unaided(site, tmp_path):
     assert site.scrape().value("hpc_node_load1") is None
     with sshd(tmp_path / "ssh", port=server.port):
         wait_for(lambda: site.scrape().value("hpc_node_up") == 1, "the node to be back")
+    assert process.output.count(f"Node {server.host}: answers again") == process.output.count("collecting cpu") == 1
 
 
 def test_reload_takes_good_rules_and_refuses_bad_ones(site):

@@ -12,7 +12,7 @@ from forewarn_exporter.metrics import counter, gauge
 from forewarn_exporter.node import cgroups, process_tree
 from forewarn_exporter.node.cgroups import JobCgroup
 from forewarn_exporter.node.mounts import parse_mounts
-from forewarn_exporter.node.processes import FamilyTotal, Process, io_of, memory_of, process_in
+from forewarn_exporter.node.processes import FamilyTotal, Process, io_of, memory_of, process_in, uid_of
 from forewarn_exporter.replies import NotApplicableError
 from forewarn_exporter.samples import Samples
 from forewarn_exporter.slurm.cluster import nodes_in
@@ -39,11 +39,8 @@ STORED = counter(
 MAX_JOBS_PER_NODE = 1024
 
 _FILES = ("/proc/1/comm", "/proc/mounts", *cgroups.SIGNS_OF_SLURM, *cgroups.JOB_FILES)
-_WITH_CGROUPS = Request(files=_FILES, processes=Processes(cgroups.PROCESS_LISTS, ("stat", "io")))
-_WITHOUT_CGROUPS = Request(
-    files=(*_FILES, "/proc/self/status"),
-    processes=Processes(cgroups.PROCESS_LISTS, ("stat", "io", "status"), process_tree.DAEMON),
-)
+_IN_CGROUPS = Processes(cgroups.PROCESS_LISTS, ("stat", "io"))
+_ANYWHERE = Processes(cgroups.PROCESS_LISTS, ("stat", "io", "status"), process_tree.DAEMON)
 
 
 class _Found(NamedTuple):
@@ -69,15 +66,19 @@ class JobsCollector(Collector):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._has_cgroups = self._has_had_jobs = False
+        self._own_uid: int | None = None
         self._totals: dict[tuple[int, str], _Totals] = {}
 
     def request(self) -> Request:
-        return _WITH_CGROUPS if self._has_cgroups else _WITHOUT_CGROUPS
+        files = _FILES if self._own_uid is not None else (*_FILES, "/proc/self/status")
+        return Request(files=files, processes=_IN_CGROUPS if self._has_cgroups else _ANYWHERE)
 
     def collect(self, reply: Reply, samples: Samples) -> None:
         self.context.jobs = on_node = JobsOnNode()
         if "processes" in reply.late:
             self.context.jobs, samples.fault = None, "the files of a job's process did not answer in time"
+        if self._own_uid is None:
+            self._own_uid = uid_of(reply.files, "self")
         jobs = sorted(self._find(reply.files), key=lambda job: job.job_id)
         if "/proc/mounts" in reply.files and "/proc/1/comm" not in reply.files:
             self.context.jobs = None
@@ -109,7 +110,7 @@ class JobsCollector(Collector):
             if job_id := self._job_id(name):
                 found.append(_Found(job_id, node, cgroup, cgroup.pids()))
         if in_cgroups is None:
-            for name, pids in process_tree.find_job_processes(files).items():
+            for name, pids in process_tree.find_job_processes(files, self._own_uid or 0).items():
                 if (job_id := self._job_id(name)) and not self._runs_elsewhere(job_id):
                     found.append(_Found(job_id, own, JobCgroup(), pids))
         return found

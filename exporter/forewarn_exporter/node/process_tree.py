@@ -13,7 +13,7 @@ _TITLE_PATH = re.compile(r"/proc/(\d+)/cmdline")
 _TITLE = re.compile(r"slurmstepd: \[(\d+|s[0-9A-Z]{13})\.")
 
 
-def find_job_processes(files: Mapping[str, str]) -> dict[str, list[int]]:
+def find_job_processes(files: Mapping[str, str], own_uid: int) -> dict[str, list[int]]:
     """Give each job's process ids, its daemons' too, by job id or SLUID."""
     children = defaultdict(list)
     for path, text in files.items():
@@ -23,7 +23,7 @@ def find_job_processes(files: Mapping[str, str]) -> dict[str, list[int]]:
     for path, text in files.items():
         daemon, title = _TITLE_PATH.fullmatch(path), _TITLE.match(text)
         # Any user can give a process this name and title, but not make it root's, or ours.
-        if daemon and title and uid_of(files, daemon[1]) in (0, uid_of(files, "self") or 0):
+        if daemon and title and uid_of(files, daemon[1]) in (0, own_uid):
             family = [int(daemon[1])]
             for pid in family:
                 family += children.pop(pid, ())

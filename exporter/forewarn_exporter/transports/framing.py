@@ -17,7 +17,7 @@ PROBE_TIMEOUT = 5.0
 _SAFE_GLOB = re.compile(r"/[\w/.,:*?\[\]!-]+", re.ASCII)
 _ONE_FILE = re.compile(r"^\.([^\0\n]+)\0(.*\n(?:\.\1\0.*\n)*)", re.MULTILINE)
 _MOUNT_USAGE = re.compile(r"(\d+) (\d+) (-?\d+) (\d+) (-?\d+) \.(.*)", re.DOTALL)
-_MOUNT_ESCAPES = {ord(c): f"\\{ord(c):03o}" for c in " \t\n\\"}
+_ESCAPED_IN_MOUNTS = re.compile(r"[ \t\n\\]")
 
 
 class Exchange:
@@ -110,7 +110,7 @@ def _calls(request: Request, timeout: float) -> str:
         calls.append(f"processes {shlex.join(settings)} {_globs(wanted.listed_in)}")
     if request.files:
         calls.append(f"plain_files {timeout} {_globs(request.files)}")
-    return "; ".join([*calls, "end_part end"])
+    return "; ".join([*calls, "end_part end", "send"])
 
 
 def _globs(paths: tuple[str, ...]) -> str:
@@ -129,7 +129,7 @@ def _parse_mounts(text: str) -> dict[str, MountUsage | None]:
         if record.startswith("hung "):
             mounts[record.removeprefix("hung ")] = None
         elif match := _MOUNT_USAGE.fullmatch(record):
-            block, blocks, available, inodes, free_inodes = (max(int(n), 0) for n in match.groups()[:5])
-            usage = MountUsage(block * blocks, block * available, inodes, free_inodes)
-            mounts[match[6].translate(_MOUNT_ESCAPES)] = usage
+            block, blocks, available, inodes, free_inodes = map(int, match.groups()[:5])
+            usage = MountUsage(block * blocks, block * max(available, 0), inodes, max(free_inodes, 0))
+            mounts[_ESCAPED_IN_MOUNTS.sub(lambda c: f"\\{ord(c[0]):03o}", match[6])] = usage
     return mounts

@@ -15,7 +15,14 @@ mounts_were_slow=
 child=
 trap '[ -z "$child" ] || kill -KILL "-$child"; exit' HUP TERM
 
-end_part() { printf '\n%s %s\n' "$mark" "$1"; }
+# Each write becomes a packet that the exporter must decrypt, so the shell's own lines wait for each other.
+# $unsent is a format for printf, and holds nothing but marks, statuses and numbers.
+unsent=
+end_part() { unsent="$unsent\\n$mark $1\\n"; }
+send() {
+    [ -z "$unsent" ] || printf "$unsent"
+    unsent=
+}
 
 begin() {
     mark=$1
@@ -37,6 +44,7 @@ is_hung() {
 
 # start SECONDS COMMAND...: timeout leads a process group, and kills all of it when the time is up.
 start() {
+    send
     timeout -s KILL "$@" </dev/null &
     child=$!
 }
@@ -68,6 +76,7 @@ plain_files() {
         [ $outcome = late ] || plain_files_answer=yes
     else
         shift
+        send
         grep -asH --null -e '' -- "$@" </dev/null
         end_part ok
     fi
@@ -109,7 +118,7 @@ processes() {
 
 count_files() {
     [ "$2" != "$1/*" ] || set -- "$1"
-    printf '%s\0%s\n' "$1" $(($# - 1))
+    unsent="$unsent$1\\000$(($# - 1))\\n"
 }
 
 # run NAME SECONDS COMMAND...: makes two parts, the command's output and its errors.
@@ -158,7 +167,7 @@ mounts() {
             finish "${probe%%:*}" "${probe#*:}" || mounts_were_slow=yes
         done
         for name; do
-            is_hung "$name" && printf 'hung %s\0' "$name"
+            is_hung "$name" && send && printf 'hung %s\0' "$name"
         done
     fi
     set +f
