@@ -6,7 +6,7 @@ from forewarn_common.jobs import Job
 
 ROUTE = "/api/v1/events"
 
-Kind = Literal["submit", "start", "end", "node_state"]
+Kind = Literal["submit", "start", "update", "end", "node_state"]
 
 
 class NodeState(NamedTuple):

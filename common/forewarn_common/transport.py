@@ -41,15 +41,23 @@ class Request:
     commands: tuple[Command, ...] = ()
     mounts_except: str | None = None
     """If set, measure every mount whose line in /proc/mounts does not match this POSIX extended regex."""
+    devices_apart: bool = False
+    """Read each kind of device on its own, which costs more but shows which one hangs."""
+    unread_lines: str | None = None
+    """Lines of `files` that match this POSIX extended regex may be left out."""
 
     @classmethod
-    def combine(cls, requests: Sequence["Request"]) -> "Request":
+    def combine(
+        cls, requests: Sequence["Request"], *, devices_apart: bool = False, unread_lines: str | None = None
+    ) -> "Request":
         return cls(
             tuple(dict.fromkeys([path for request in requests for path in request.files])),
             tuple(dict.fromkeys([path for request in requests for path in request.device_files])),
             next((request.processes for request in requests if request.processes), None),
             tuple(dict.fromkeys([command for request in requests for command in request.commands])),
             next((request.mounts_except for request in requests if request.mounts_except), None),
+            devices_apart,
+            unread_lines,
         )
 
 
@@ -77,7 +85,7 @@ class Reply:
     mounts: Mapping[str, MountUsage | None] = field(default_factory=dict)
     """By mount point, spelled as in /proc/mounts. None for a mount that does not answer."""
     late: frozenset[str] = frozenset()
-    """Which of `device_files` and `processes` ran out of time."""
+    """The `device_files` that ran out of time, as they were asked for, and "processes" if those did."""
     sent_at: float = 0.0
     received_at: float = 0.0
 

@@ -16,7 +16,7 @@ from forewarn_common.transport import Transport
 from forewarn_exporter.collectors import chosen_collectors
 from forewarn_exporter.feed.ledger import Ledger
 from forewarn_exporter.metrics import counter, gauge
-from forewarn_exporter.privacy import load_disguise
+from forewarn_exporter.privacy import Disguise, load_disguise
 from forewarn_exporter.rendering import Chunks, Renderer
 from forewarn_exporter.report import describe_change
 from forewarn_exporter.samples import Samples
@@ -61,7 +61,7 @@ class Poller:
 
     def reconfigure(self, config: Config) -> None:
         before, self.config = self.config, config
-        if _heavy_settings(before) != _heavy_settings(config):
+        if _heavy_settings(before, self.renderer.disguise) != _heavy_settings(config, load_disguise(config)):
             self._retired.append(self._factory)
             self._set_up()
             old, self.targets = self.targets, {plan: self._factory.build(plan) for plan in self._factory.plans(config)}
@@ -107,7 +107,7 @@ class Poller:
             await self._close()
 
     def _set_up(self) -> None:
-        self.cluster.ledger.accounting_works = False
+        self.cluster.ledger.accounting_works_since = None
         self.renderer = Renderer(self.config, self._dropped)
         self._factory = TargetFactory(self.config, self.cluster, self.renderer, self._root)
 
@@ -149,5 +149,6 @@ class Poller:
         return slot * max(round((started + (intervals - jitter) * settings.interval) / slot), started // slot + 1)
 
 
-def _heavy_settings(config: Config) -> object:
-    return config.cluster, [setting for setting in config.exporter if setting[0] not in _LIGHT_SETTINGS]
+def _heavy_settings(config: Config, disguise: Disguise | None) -> object:
+    key_in_use = disguise and disguise("any user")
+    return config.cluster, key_in_use, [setting for setting in config.exporter if setting[0] not in _LIGHT_SETTINGS]

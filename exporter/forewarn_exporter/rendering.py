@@ -84,7 +84,11 @@ class Renderer:
         """A series that is about a job stays with no user's name. One that is only about a user goes."""
         assert self.disguise is not None
         renamed = ((labels, self.disguise(labels[index]), value) for labels, value in series.items())
-        return {(*ls[:index], user, *ls[index + 1 :]): v for ls, user, v in renamed if user or keep_nameless}
+        return {
+            (*ls[:index], user, *ls[index + 1 :]): v
+            for ls, user, v in renamed
+            if user or keep_nameless or not ls[index]
+        }
 
 
 def _lines(metric: Metric, template: str, node: tuple[str, ...], series: Series) -> str:

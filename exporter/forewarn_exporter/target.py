@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from forewarn_common.transport import Reply, Request, Transport, TransportError
+from forewarn_exporter.collectors import BUILT_IN, UNREAD_LINES
 from forewarn_exporter.collectors.base import Collector, Cooldown
 from forewarn_exporter.metrics import gauge
 from forewarn_exporter.rendering import Chunks, Renderer
@@ -50,16 +51,22 @@ class Target:
         self._collectors = collectors
         self._renderer = renderer
         self._budget = budget
+        self._devices_apart = False
+        self._unread_lines = UNREAD_LINES if all(type(collector) in BUILT_IN for collector in collectors) else None
         self._resting: dict[Collector, tuple[Cooldown, Outcome]] = {}
 
     async def poll(self) -> Poll:
         started, poll, health = time.monotonic(), Poll(), Samples()
         requests = self._requests(poll)
+        request = Request.combine(
+            list(requests.values()), devices_apart=self._devices_apart, unread_lines=self._unread_lines
+        )
         try:
-            reply = await self.transport.fetch(Request.combine(list(requests.values())))
+            reply = await self.transport.fetch(request)
         except TransportError as error:
             poll.error, poll.outcomes = str(error), {}
         else:
+            self._devices_apart = not reply.late.isdisjoint(request.device_files)
             await self._digest(reply, requests, poll, health)
         for name, outcome in poll.outcomes.items():
             health.add(COLLECTOR_UP, None if outcome.status == "skipped" else int(outcome.status == "ok"), name)
@@ -103,7 +110,7 @@ class Target:
         for collector, request in requests.items():
             samples = Samples()
             try:
-                if request.device_files and "device_files" in reply.late:
+                if not reply.late.isdisjoint(request.device_files):
                     raise CollectorError("a device's file in /sys did not answer in time")
                 collector.collect(reply, samples)
                 room = self._renderer.render(samples, self.node, poll.chunks, room)

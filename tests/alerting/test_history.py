@@ -28,12 +28,13 @@ class Site:
         self.sacct, self.queries = CommandResult(0), []
         self.restart_exporter()
 
-    def restart_exporter(self, config=None):
+    def restart_exporter(self, config=None, name="e"):
         config = config or Config(cluster="lab")
         poller = Poller(config)
         poller.backfill_transport = lambda: self
         self.ledger, self.feed = poller.cluster.ledger, Feed(poller, config)
-        self.recorder.configure({"e": self._ask}, config)
+        self.name, self.ledger.accounting_works_since = name, 1
+        self.recorder.configure({name: self._ask}, config)
 
     async def _ask(self, query):
         return json.loads(json.dumps(await self.feed.answer(query)))
@@ -43,13 +44,13 @@ class Site:
         return Reply(commands=dict.fromkeys(request.commands, self.sacct))
 
     async def jobs(self):
-        while await self.recorder.catch_up("e", self.history):
+        while await self.recorder.catch_up(self.name, self.history):
             pass
         return [job for _, job in stored_jobs(self.database)]
 
     @property
     def status(self):
-        return self.recorder.statuses["e"]
+        return self.recorder.statuses[self.name]
 
 
 @pytest.fixture
@@ -92,10 +93,14 @@ async def test_a_long_gap_is_filled_an_hour_at_a_time_once_sacct_is_back(site):
     assert "Problem talking" in site.status.error
     assert site.status.open_seconds > 9000
 
-    site.sacct, site.queries = CommandResult(0), []
+    site.sacct, site.ledger.accounting_works_since = CommandResult(0), time.time()
+    await site.jobs()
+    assert site.status.open_seconds > 9000, "slurmctld may not have sent the database its backlog yet"
+
+    site.ledger.accounting_works_since, site.queries = 1, []
     await site.jobs()
     spans = [[int(word[3:]) for word in query.argv if word.startswith("uts")] for query in site.queries]
-    assert [end - start for start, end in spans[:2]] == [3600, 3600]
+    assert max(end - start for start, end in spans) == 3600
     assert [start for start, _ in spans[1:]] == [end for _, end in spans[:-1]]
     assert spans[-1][1] >= site.ledger.started_at
     assert (site.status.error, site.status.open_seconds, site.status.lost_seconds) == ("", 0, 0)
@@ -109,6 +114,13 @@ async def test_a_gap_that_cannot_be_filled_is_reported(site, monkeypatch, caplog
     assert await site.jobs() == [ENDED]
     assert (site.status.open_seconds, site.status.lost_seconds > 0) == (0, True)
     assert "may be missing from the history: Slurm has no accounting" in caplog.text
+
+
+async def test_an_exporter_that_moves_is_back_filled(site):
+    await site.jobs()
+    site.restart_exporter(name="elsewhere")
+    await site.jobs()
+    assert len(site.queries) == 1
 
 
 async def test_a_node_is_stored_when_it_changes_and_not_when_the_exporter_restarts(site):

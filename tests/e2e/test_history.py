@@ -66,14 +66,9 @@ def test_jobs_that_end_while_either_process_is_down(lab, site):
     site.exporter["collectors"] = {"slurm_events": False}
     sacct = lab.folder / "bin-late/sacct"
     sacct.parent.mkdir()
-    sacct.write_text(
-        f'#!/bin/sh\necho "$*" >>{sacct}.calls\n[ "$(wc -l <{sacct}.calls)" = 1 ] || exec /usr/bin/sacct "$@"\n'
-    )
+    sacct.write_text('#!/bin/sh\n[ "${6#uts}" -gt $(($(date +%s) - 5)) ] || exec /usr/bin/sacct "$@"\n')
     sacct.chmod(0o755)
-    site.exporter |= {
-        "interval": "1h",
-        "environment": site.exporter["environment"] | {"PATH": f"{sacct.parent}:{os.defpath}"},
-    }
+    site.exporter["environment"]["PATH"] = f"{sacct.parent}:{os.defpath}"
     site.start("exporter", lab.inside)
     wait_for_attempts(site, (first, "COMPLETED"), (without_alerter, "COMPLETED"), (without_exporter, "FAILED"))
 
@@ -96,3 +91,22 @@ def test_everything_else_works_while_slurmdbd_is_frozen(lab, site):
         lambda: [row for row in site.jobs() if row["job_id"] == job and row["cpu_seconds"] is not None], "its record"
     )
     assert attempts(site, job) == [(job, "FAILED")]
+
+
+def test_a_job_from_an_outage_of_both_forewarn_and_slurmdbd(lab, site):
+    running = site.start("run", lab.inside)
+    wait_for_attempts(site, (lab.submit("true"), "COMPLETED"))
+    running.stop()
+    slurmdbd = (lab.folder / "run/slurmdbd.pid").read_text().strip()
+    lab.run("kill", "-STOP", slurmdbd)
+    try:
+        job = lab.submit("false")
+        lab.wait_for_state(job, "FAILED")
+        site.exporter |= {"timeout": "2s", "collectors": {"slurm_events": False}}
+        site.start("run", lab.inside)
+        wait_for(
+            lambda: site.scrape().value("forewarn_collector_up", collector="slurm_accounting") == 0, "sacct to fail"
+        )
+    finally:
+        lab.run("kill", "-CONT", slurmdbd)
+    wait_for_attempts(site, (job, "FAILED"))

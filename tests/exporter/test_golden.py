@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from forewarn_common.config import load_config
+from forewarn_common.transport import Request
+from forewarn_exporter.collectors import UNREAD_LINES
 from forewarn_exporter.exposition import assemble
 from forewarn_exporter.poller import Poller
 from tests.support.exposition import Scrape
@@ -72,3 +74,18 @@ def test_promtool_finds_nothing_in_it():
 )
 def test_its_values_are_those_of_the_files(metric, label, expected):
     assert Scrape((FIXTURES / "golden.txt").read_text()).by(metric, label) == expected
+
+
+async def test_no_collector_needs_the_lines_that_later_polls_leave_out(write):
+    settings = {"slurm": "none", "environment": {"PATH": f"{FIXTURES}/bin:{os.defpath}"}}
+    poller = Poller(load_config(write("c.yml", {"exporter": settings})), root=str(FIXTURES / "tree"))
+    await poller.poll_once()
+    (target,) = poller.targets.values()
+    polls = [
+        {key: text for key, text in (await target.poll()).chunks.items() if key[0].name.startswith("hpc_")}
+        for _ in range(2)
+    ]
+    files = (await target.transport.fetch(Request(("/proc/stat",), unread_lines=UNREAD_LINES))).files
+    await target.transport.close()
+    assert polls[0] == polls[1]
+    assert "\nintr " not in files["/proc/stat"]

@@ -1,14 +1,17 @@
 """From snapshots of the queue and sacct's records to events and tallies."""
 
 import time
+from contextlib import suppress
 
 import pytest
 
 from forewarn_common.events import Event
 from forewarn_common.jobs import Job
+from forewarn_common.transport import CommandResult
 from forewarn_exporter.feed import event_log
 from forewarn_exporter.feed.event_log import EventLog
 from forewarn_exporter.feed.ledger import Ledger
+from forewarn_exporter.replies import CollectorError
 from tests.support.collectors import Host, node_record, slurm
 
 T = int(time.time()) + 3000
@@ -55,7 +58,7 @@ def test_without_accounting_an_attempt_that_leaves_the_queue_has_ended(after, en
 
 def test_with_accounting_sacct_says_how_a_requeued_attempt_ended():
     ledger = Ledger()
-    ledger.accounting_works = True
+    ledger.accounting_works_since = T
     see(ledger, [RUNNING], [AGAIN]).see_accounting([FAILED._replace(state="NODE_FAIL")], T + 100)
     assert told(ledger)[2:] == [("submit", "PENDING", 91), ("end", "NODE_FAIL", 0)]
     assert ledger.finished == {("batch", "node_fail"): 1}
@@ -115,3 +118,40 @@ def test_a_cursor_from_a_clock_that_was_ahead_starts_over():
     log.append([Event("submit", 0)])
     page = log.after(ahead, 9)
     assert (len(page.events), page.horizon > ahead, page.next < ahead) == (1, True, True)
+
+
+def test_an_array_that_shrinks_or_a_limit_that_changes_is_told():
+    array = PENDING._replace(array_tasks="2-9")
+    ledger = see(
+        Ledger(), [array], [array._replace(array_tasks="4-9")], [array._replace(array_tasks="4-9", time_limit=5)]
+    )
+    events = ledger.log.after(0, 9).events
+    assert [(e.kind, e.job.array_tasks, e.job.time_limit) for e in events[1:]] == [
+        ("update", "4-9", None),
+        ("update", "4-9", 5),
+    ]
+
+
+def test_a_job_whose_end_lies_in_the_past_is_counted_and_looked_up_once():
+    host, suspended = Host(), Job(7, 10, "SUSPENDED", partition="batch", start=20)
+    ledger = host.cluster.ledger
+    ledger.accounting_works_since = 1
+    see(ledger, [suspended], [suspended._replace(state="CANCELLED", end=30)])
+    asked = []
+    for _ in range(2):
+        host.collect("slurm_accounting", output=lambda command: asked.append(command.argv[3:5]) or "")
+    assert (asked.count(("-j", "7")), ledger.finished) == (1, {("batch", "cancelled"): 1})
+
+
+def test_a_span_that_sacct_cannot_answer_for_shrinks():
+    host, spans = Host(), []
+    host.cluster.ledger.accounted_until -= 86400
+
+    def sacct(command):
+        spans.append(int(command.argv[6][3:]) - int(command.argv[4][3:]))
+        return CommandResult(None) if spans[-1] > 1000 else ""
+
+    for _ in range(3):
+        with suppress(CollectorError):
+            host.collect("slurm_accounting", output=sacct)
+    assert spans == [3600, 900, 1800]

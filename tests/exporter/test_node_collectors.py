@@ -29,10 +29,12 @@ def test_each_way_in_which_a_mount_can_fail_has_its_series():
     assert not scrape.select("hpc_filesystem_inodes")
 
 
-def rapl(energy):
+def rapl(energy, uptime=100):
     files = {"0/name": "package-0", "0:1/name": "dram", "0/max_energy_range_uj": "10000000"}
     files |= {"0/energy_uj": energy, "0:1/energy_uj": "1000000"} if energy else {}
-    return {f"/sys/class/powercap/intel-rapl:{path}": f"{text}\n" for path, text in files.items()}
+    return {f"/sys/class/powercap/intel-rapl:{path}": f"{text}\n" for path, text in files.items()} | {
+        "/proc/uptime": f"{uptime} 0"
+    }
 
 
 def test_energy_keeps_rising_when_its_counter_wraps():
@@ -40,6 +42,10 @@ def test_energy_keeps_rising_when_its_counter_wraps():
     host.collect("rapl", files=rapl("9000000"))
     energy = host.collect("rapl", files=rapl("2000000")).by("hpc_node_energy_joules_total", "zone")
     assert energy == {"package-0": 12, "package-0/dram": 1}
+    assert (
+        host.collect("rapl", files=rapl("1000000", uptime=20)).value("hpc_node_energy_joules_total", zone="package-0")
+        == 1
+    )
     assert set(collect("rapl", files=rapl(None)).hidden) == {"cpu_energy"}
 
 

@@ -108,3 +108,8 @@ def test_private_data_is_reported_unless_the_account_sees_through_it(user, job_o
     host.collect("slurm_queue", output=slurm({"UserName": job_owner}))
     scrape = host.collect("slurm_visibility", output=lambda command: user if command.argv[0] == "id" else config)
     assert set(scrape.hidden) == hidden
+
+
+def test_an_accounts_own_share_does_not_depend_on_naming_users():
+    scrape = Host(user_labels="none").collect("slurm_fair_share", output=SSHARE)
+    assert scrape.by("hpc_slurm_fair_share_shares_ratio", "account") == {"physics": 0.5, "optics": 0.125}

@@ -57,12 +57,14 @@ async def scrape(poller):
 
 
 async def test_a_bad_file_or_hung_device_costs_only_its_collectors(host, poller):
-    host.files, host.late = FILES | {"/proc/loadavg": "0.5 garbage\n"}, frozenset({"device_files"})
-    found = await scrape(poller(slurm="none"))
-    failed = {"load": 0, "sensors": 0, "rapl": 0, "infiniband": 0}
+    host.files, host.late = FILES | {"/proc/loadavg": "0.5 garbage\n"}, frozenset({"/sys/class/hwmon/*/name"})
+    running = poller(slurm="none")
+    found = await scrape(running)
+    failed = {"load": 0, "sensors": 0}
     assert found.by("forewarn_collector_up", "collector") == failed | {"memory": 1}
     assert [found.value(f"hpc_node_{name}") for name in ("load1", "memory_bytes", "up")] == [None, 2048, 1]
-    assert len(host.requests) == 1
+    await scrape(running)
+    assert [request.devices_apart for request in host.requests] == [False, True]
 
 
 async def test_a_node_that_stops_answering_keeps_none_of_its_values(host, poller):
@@ -145,3 +147,12 @@ def test_any_text_survives_as_a_label(value, cluster):
     Renderer(Config(cluster=cluster), Counter()).render(samples, value, chunks)
     (sample,) = Scrape(assemble([chunks])).samples
     assert sample.labels == {"cluster": cluster, "node": value, "reason": value}
+
+
+async def test_a_reload_takes_up_a_new_key(host, poller, write):
+    host.result, key = slurm({}), write("key", "one")
+    running = poller(nodes=[], user_labels="hashed", user_hash_key_file="key")
+    before = (await scrape(running)).by("hpc_job_info", "user")
+    key.write_text("two")
+    running.reconfigure(running.config)
+    assert (await scrape(running)).by("hpc_job_info", "user") != before

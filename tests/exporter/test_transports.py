@@ -82,11 +82,18 @@ async def test_a_probe_that_cannot_be_killed_is_not_started_again(open_transport
         await run(transport, stuck)
 
 
-async def test_a_device_that_hangs_costs_only_the_devices(open_transport, kind, write, tmp_path):
-    write("root/plain", "1\n")
-    os.mkfifo(tmp_path / "root/sensor")
-    reply = await open_transport(kind, tmp_path / "root", timeout=2).fetch(Request(("/plain",), ("/sensor",)))
-    assert (reply.files, reply.late) == ({"/plain": "1\n"}, {"device_files"})
+async def test_a_device_that_hangs_costs_only_the_devices_and_then_only_its_kind(open_transport, kind, write, tmp_path):
+    devices = stuck, fine = "/sys/class/hwmon/temp", "/sys/class/powercap/energy"
+    for path in ("/plain", fine, stuck):
+        file = write(f"root{path}", "1\n")
+    file.unlink()
+    os.mkfifo(file)
+    transport = open_transport(kind, tmp_path / "root", timeout=2)
+    together, apart = [
+        await transport.fetch(Request(("/plain",), devices, devices_apart=apart)) for apart in (False, True)
+    ]
+    assert (set(together.files), together.late) == ({"/plain"}, {stuck, fine})
+    assert (set(apart.files), apart.late) == ({"/plain", fine}, {stuck})
 
 
 async def test_plain_files_that_hang_lose_the_poll_but_not_the_next(open_transport, kind, write, tmp_path):

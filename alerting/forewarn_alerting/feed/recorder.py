@@ -64,7 +64,7 @@ class Recorder:
             await asyncio.sleep(0 if more else self._config.alerter.interval)
 
     async def _read_live(self, name: str, ask: AskFeed, history: HistoryTables) -> bool:
-        old = history.position(name)
+        old = history.position(name) or history.abandoned_position(self._feeds)
         page = await read_page(ask, since=old.cursor if old else 0)
         gap = None
         if old and page.horizon > old.cursor:
@@ -83,6 +83,7 @@ class Recorder:
                 page = await read_page(ask, since=gap.start, until=gap.end)
                 cluster = page.cluster or self._config.cluster
                 history.add_backfill(gap, cluster, page.events, page.next if page.more else None)
+                return page.next > gap.start
         except FeedError as error:
             if gap is None or error.status != NO_ACCOUNTING:
                 raise

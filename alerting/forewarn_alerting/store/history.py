@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from forewarn_common.events import Event, NodeState
@@ -45,6 +45,11 @@ class HistoryTables:
             "SELECT cursor, complete_until FROM feeds WHERE exporter = ?", (exporter,)
         ).fetchone()
         return Position(*row) if row else None
+
+    def abandoned_position(self, in_use: Container[str]) -> Position | None:
+        """Give where to go on from when an exporter has moved to another address."""
+        rows = self._database.execute("SELECT exporter, complete_until FROM feeds ORDER BY complete_until DESC")
+        return next((Position(0, until) for exporter, until in rows.fetchall() if exporter not in in_use), None)
 
     def add_live(
         self, exporter: str, cluster: str, events: list[Event], position: Position, gap: tuple[float, float] | None

@@ -81,6 +81,9 @@ BUILT_IN: tuple[type[Collector], ...] = (
     disks.DisksCollector,
 )
 
+# Counters in /proc/stat, /proc/vmstat and memory.stat that none of the above reads. They are half of a poll's bytes.
+UNREAD_LINES = "^(total_)?(intr|softirq|(nr_|pg|thp_|numa_|compact_|workingset_)[a-z0-9_]*)( [0-9]+)+$"
+
 
 def chosen_collectors(config: Config) -> list[type[Collector]]:
     available, switches = _available(), config.exporter.collectors

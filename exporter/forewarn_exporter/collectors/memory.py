@@ -32,7 +32,7 @@ class MemoryCollector(Collector):
             raise CollectorError("/proc/meminfo has no MemTotal")
         for key, kibibytes in found:
             samples.add(_METRICS[key], int(kibibytes) * 1024)
-        for key, count in _EVENT.findall(reply.files.get("/proc/vmstat", "")):
+        for key, count in _EVENT.findall("\n" + reply.files.get("/proc/vmstat", "")):
             if key == "oom_kill":
                 samples.add(OOM_KILLS, int(count))
             else:

@@ -1,6 +1,7 @@
 """The jobs that have ended, from `sacct`, for the event feed. Without it, `squeue` still tells of most."""
 
 import time
+from contextlib import suppress
 
 from forewarn_common.jobs import Job
 from forewarn_common.transport import Reply, Request
@@ -8,17 +9,15 @@ from forewarn_exporter.collectors.base import Collector, Context
 from forewarn_exporter.metrics import gauge
 from forewarn_exporter.replies import CollectorError, NotApplicableError, output_of
 from forewarn_exporter.samples import Samples
-from forewarn_exporter.slurm.accounting import EndedJobsQuery
+from forewarn_exporter.slurm.accounting import EndedJobsQuery, SacctQuery, Span
 
 READ_UNTIL = gauge("hpc_slurm_accounting_timestamp_seconds", "The time up to which ended jobs have been read.")
 
 # A record reaches the database some time after its job has ended.
 OVERLAP = 120
-# With more messages than this waiting in slurmctld, the database is behind, so the same span is read again.
-MAX_BACKLOG = 50
 
 
-def ended_jobs(query: EndedJobsQuery, reply: Reply) -> tuple[list[Job], list[str]]:
+def ended_jobs(query: SacctQuery, reply: Reply) -> tuple[list[Job], list[str]]:
     result = reply.commands[query.command]
     if "accounting storage is disabled" in result.stderr + result.stdout:
         raise NotApplicableError("Slurm has no accounting")
@@ -35,22 +34,30 @@ class SlurmAccountingCollector(Collector):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        self._span, self._answered = Span(), True
         self._query = EndedJobsQuery(0, 0)
+        self._lookups: list[SacctQuery] = []
 
     def request(self) -> Request:
-        self._query = EndedJobsQuery(self.context.cluster.ledger.accounted_until - OVERLAP, time.time() + 1)
-        return Request(commands=(self._query.command,))
+        ledger = self.context.cluster.ledger
+        self._span.adapt(answered=self._answered)
+        self._answered = False
+        self._query = EndedJobsQuery(ledger.accounted_until - OVERLAP, time.time() + 1, self._span.seconds)
+        if not self._lookups and (job_ids := ledger.take_unaccounted(self._query.start)):
+            self._lookups = [SacctQuery("-j", ",".join(map(str, job_ids)))]
+        return Request(commands=tuple(query.command for query in (self._query, *self._lookups)))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
         cluster, ledger = self.context.cluster, self.context.cluster.ledger
         try:
             jobs, bad = ended_jobs(self._query, reply)
         except CollectorError:
-            ledger.accounting_works = False
+            ledger.accounting_works_since = None
             raise
-        backlog = cluster.diagnostics.latest.numbers.get(("", "DBD Agent queue size"), 0)
-        is_settled, ledger.accounting_works = ledger.accounting_works and backlog <= MAX_BACKLOG, True
-        ledger.see_accounting(jobs, self._query.end if is_settled else 0)
+        self._answered, ledger.accounting_works_since = True, ledger.accounting_works_since or reply.received_at
+        with suppress(CollectorError):
+            jobs += ended_jobs(self._lookups.pop(), reply)[0] if self._lookups else []
+        ledger.see_accounting(jobs, self._query.end if cluster.is_accounting_current(reply.sent_at) else 0)
         for line in bad:
             samples.bad_line(line)
         samples.add(READ_UNTIL, int(ledger.accounted_until))

@@ -1,36 +1,42 @@
 """Fetching from sacct the jobs that ended while nobody was listening."""
 
 import asyncio
+import time
 from collections.abc import Callable
 
 from forewarn_common.events import Event
 from forewarn_common.transport import Request, Transport, TransportError
 from forewarn_exporter.collectors.slurm_accounting import ended_jobs
 from forewarn_exporter.replies import CollectorError, NotApplicableError
-from forewarn_exporter.slurm.accounting import EndedJobsQuery
+from forewarn_exporter.slurm.accounting import EndedJobsQuery, Span
+from forewarn_exporter.slurm.cluster import Cluster
 
 # However many clients ask, slurmdbd gets one query at a time, and this long to rest after each.
 REST = 1.0
 
 
 class Backfill:
-    def __init__(self, open_transport: Callable[[], Transport | None]) -> None:
+    def __init__(self, open_transport: Callable[[], Transport | None], cluster: Cluster) -> None:
+        self._cluster, self._span = cluster, Span()
         self._open_transport = open_transport
         self._turn = asyncio.Lock()
         self._rested_at = 0.0
 
     async def fetch(self, since: float, until: float) -> tuple[list[Event], float]:
         """Give the ends in the first part of the span, and where that part stops. Raises CollectorError."""
-        loop, query = asyncio.get_running_loop(), EndedJobsQuery(since, until + 1)
         async with self._turn:
             if (transport := self._open_transport()) is None:
                 raise NotApplicableError("this exporter does not read Slurm's accounting")
-            await asyncio.sleep(self._rested_at - loop.time())
+            await asyncio.sleep(self._rested_at - time.monotonic())
+            query, jobs = EndedJobsQuery(since, until + 1, self._span.seconds), None
+            is_current = self._cluster.is_accounting_current(time.time())
             try:
                 reply = await transport.fetch(Request(commands=(query.command,)))
+                jobs, _ = await asyncio.to_thread(ended_jobs, query, reply)
             except TransportError as error:
                 raise CollectorError(str(error)) from None
             finally:
-                self._rested_at = loop.time() + REST
-            jobs, _ = await asyncio.to_thread(ended_jobs, query, reply)
-        return [Event("end", job.end or 0, job, accounted=True) for job in jobs], query.end
+                self._rested_at = time.monotonic() + REST
+                self._span.adapt(answered=jobs is not None)
+        # While the database may be behind, the same span must be asked for again.
+        return [Event("end", job.end or 0, job, accounted=True) for job in jobs], query.end if is_current else since

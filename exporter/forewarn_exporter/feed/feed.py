@@ -21,7 +21,7 @@ _LATEST_TIME = 2**32
 class Feed:
     def __init__(self, poller: Poller, config: Config) -> None:
         self._poller = poller
-        self._backfill = Backfill(poller.backfill_transport)
+        self._backfill = Backfill(poller.backfill_transport, poller.cluster)
         self._is_local_only = config.exporter.listen.is_loopback
 
     async def handle(self, request: web.Request) -> web.Response:
@@ -52,7 +52,7 @@ class Feed:
             events, reached = await self._backfill.fetch(since, until)
         except CollectorError as error:
             return 501 if isinstance(error, NotApplicableError) else 503, {"error": str(error)}
-        return 200, self._page(events, reached, more=reached < until)
+        return 200, self._page(events, reached, more=reached < until or reached == since)
 
     def _page(self, events: list[Event], following: float, *, more: bool) -> dict[str, Any]:
         if disguise := self._poller.renderer.disguise:

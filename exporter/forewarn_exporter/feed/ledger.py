@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from enum import IntEnum
+from operator import attrgetter
 
 from forewarn_common.events import Event, NodeState
 from forewarn_common.hostlist import expand_hostlist
@@ -16,8 +17,11 @@ from forewarn_exporter.slurm.nodes import SlurmNode
 
 WAIT_BOUNDS = (10, 60, 600, 3600, 4 * 3600, 12 * 3600, 86400, 3 * 86400, 7 * 86400)
 MAX_EXECUTABLES = 16
+MAX_LOOKUPS = 500
 # An attempt that has ended is remembered this long, as sacct or squeue may report it again.
 MEMORY = 3600
+
+_AMENDABLE = attrgetter("array_tasks", "name", "account", "partition", "qos", "time_limit", "nodes")
 
 
 class _Stage(IntEnum):
@@ -35,7 +39,7 @@ class Ledger:
         self.log = EventLog()
         self.lock = threading.Lock()
         self.started_at = time.time()
-        self.accounting_works = False
+        self.accounting_works_since: float | None = None
         self.queue_read_at = self.accounted_until = self.started_at
         self.finished: Counter[tuple[str, str]] = Counter()
         """By partition and state."""
@@ -45,6 +49,7 @@ class Ledger:
         self._queue: dict[int, Job] = {}
         self._stages: dict[tuple[int, int], _Stage] = {}
         self._ended_at: dict[tuple[int, int], float] = {}
+        self._unaccounted: dict[tuple[int, int], float] = {}
         self._counts_from = int(self.started_at)
         self._executables: dict[int, tuple[float, frozenset[str]]] = {}
         self._node_states: dict[str, NodeState] = {}
@@ -62,7 +67,7 @@ class Ledger:
                     continue
                 if old and old.submit != job.submit:
                     events += self._guess_end(old, "REQUEUED", job.submit)
-                events += self._advance(job, _Stage.ENDED)
+                events += self._advance(job, _Stage.ENDED) or self._amend(old, job, now)
             for job_id in before.keys() - self._queue.keys():
                 if is_whole:
                     events += self._guess_end(before[job_id], "UNKNOWN", int(now))
@@ -76,6 +81,14 @@ class Ledger:
         with self.lock:
             self.log.append([event for job in jobs for event in self._advance(job, _Stage.ACCOUNTED)])
             self.accounted_until = max(until, self.accounted_until)
+
+    def take_unaccounted(self, ended_before: float) -> list[int]:
+        """Give, once, the jobs that sacct's spans have missed. A job cancelled while suspended ends in the past."""
+        with self.lock:
+            keys = [key for key, end in self._unaccounted.items() if end < ended_before][:MAX_LOOKUPS]
+            for key in keys:
+                del self._unaccounted[key]
+        return [job_id for job_id, _ in keys]
 
     def see_nodes(self, nodes: Iterable[SlurmNode], now: float) -> None:
         before = self._node_states
@@ -91,10 +104,16 @@ class Ledger:
 
     def _guess_end(self, job: Job, state: str, end: int) -> list[Event]:
         """The queue no longer has this attempt. Where sacct works, it will soon say how that really ended."""
-        if self.accounting_works:
+        if self.accounting_works_since:
+            if self._stages.get((job.job_id, job.submit)) != _Stage.ACCOUNTED:
+                self._unaccounted[job.job_id, job.submit] = end
             self._ended_at.setdefault((job.job_id, job.submit), end)
             return []
         return self._advance(job._replace(state=state, end=end), _Stage.ENDED)
+
+    def _amend(self, old: Job | None, job: Job, now: float) -> list[Event]:
+        is_open = self._stages.get((job.job_id, job.submit), _Stage.ENDED) < _Stage.ENDED
+        return [Event("update", now, job)] if old and is_open and _AMENDABLE(old) != _AMENDABLE(job) else []
 
     def _advance(self, job: Job, if_ended: _Stage) -> list[Event]:
         key, events = (job.job_id, job.submit), []
@@ -113,8 +132,13 @@ class Ledger:
                 self.waits[job.partition].observe(max(job.start - (job.eligible or job.submit), 0))
         if job.end:
             events.append(Event("end", job.end, job, accounted=accounted))
-            self._ended_at[key] = job.end
-            if old < _Stage.ENDED and job.end >= self._counts_from and job.state != "RESIZING":
+            self._ended_at[key] = max(job.end, self.queue_read_at)
+            if accounted:
+                self._unaccounted.pop(key, None)
+            elif old and self.accounting_works_since:
+                self._unaccounted[key] = job.end
+            is_news = old < _Stage.ENDED if old else job.end >= self._counts_from
+            if is_news and job.state != "RESIZING":
                 self._count_end(job)
         return events
 

@@ -8,6 +8,7 @@ from forewarn_exporter.slurm.records import SEPARATOR, new_delimiter, split_rows
 
 # The longest span that one query covers, which bounds its cost to slurmdbd.
 MAX_SPAN = 3600
+MIN_SPAN = 180
 
 FIELDS = (
     "JobIDRaw",
@@ -33,13 +34,21 @@ FIELDS = (
 _ENDED = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,RV,TO"
 
 
-class EndedJobsQuery:
-    def __init__(self, start: float, end: float) -> None:
-        self.start, self.end = int(start), int(min(end, start + MAX_SPAN))
+class Span:
+    """How much time one query covers. It shrinks while sacct cannot answer for that much, and grows back."""
+
+    def __init__(self) -> None:
+        self.seconds = MAX_SPAN
+
+    def adapt(self, *, answered: bool) -> None:
+        self.seconds = min(self.seconds * 2, MAX_SPAN) if answered else max(self.seconds // 4, MIN_SPAN)
+
+
+class SacctQuery:
+    def __init__(self, *selection: str) -> None:
         self._delimiter = new_delimiter()
-        span = ("-S", f"uts{self.start}", "-E", f"uts{self.end}", "-s", _ENDED)
         layout = ("-n", "-p", f"--delimiter={self._delimiter}", "--noconvert", "-o", ",".join(FIELDS))
-        self.command = Command(("sacct", "-a", "-D", *span, *layout))
+        self.command = Command(("sacct", "-a", "-D", *selection, *layout))
 
     def parse(self, output: str) -> tuple[list[Job], list[str]]:
         """Give the jobs that have ended, and the rows that could not be read."""
@@ -47,6 +56,12 @@ class EndedJobsQuery:
         jobs, bad = read_rows(dict(zip(FIELDS, row.split(SEPARATOR), strict=False)) for row in rows)
         # For a few seconds, a short job has only a stand-in record: no partition, and the name "allocation".
         return [job for job in jobs if job.end and job.partition], bad
+
+
+class EndedJobsQuery(SacctQuery):
+    def __init__(self, start: float, end: float, longest: float = MAX_SPAN) -> None:
+        self.start, self.end = int(start), int(min(end, start + longest))
+        super().__init__("-S", f"uts{self.start}", "-E", f"uts{self.end}", "-s", _ENDED)
 
 
 def read_rows(rows: Iterable[Mapping[str, str]]) -> tuple[list[Job], list[str]]:

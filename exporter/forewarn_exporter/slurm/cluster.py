@@ -18,6 +18,9 @@ from forewarn_exporter.slurm.sdiag import SDIAG, Diagnostics, parse_sdiag
 
 log = logging.getLogger(__name__)
 
+SETTLING, LONG_SETTLING = 10, 60
+MAX_BACKLOG = 50
+
 T = TypeVar("T")
 
 
@@ -67,6 +70,17 @@ class Cluster:
 
     def partitions(self) -> list[str]:
         return sorted({name for names in {node.partitions for node in self.nodes.latest} for name in names})
+
+    def is_accounting_current(self, now: float) -> bool:
+        """Tell whether the database has caught up with slurmctld, as it has not just after an outage."""
+        if self.ledger.accounting_works_since is None:
+            return False
+        working_for = now - self.ledger.accounting_works_since
+        backlog = self.diagnostics.latest.numbers.get(("", "DBD Agent queue size"))
+        # A busy controller's queue is seldom empty, and sdiag may be off.
+        return (
+            working_for >= SETTLING if backlog == 0 else working_for >= LONG_SETTLING and (backlog or 0) <= MAX_BACKLOG
+        )
 
     def _parse_nodes(self, output: str) -> tuple[list[SlurmNode], list[str]]:
         nodes, bad = parse_nodes(output)

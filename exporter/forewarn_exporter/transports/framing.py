@@ -3,6 +3,7 @@
 import re
 import secrets
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -14,6 +15,7 @@ MAX_PROCESSES = 4096
 # Mounts, devices and processes answer in milliseconds unless they hang, and the rest of the poll waits for them.
 PROBE_TIMEOUT = 5.0
 
+_NO_LINE = "^x$x"
 _SAFE_GLOB = re.compile(r"/[\w/.,:*?\[\]!-]+", re.ASCII)
 _ONE_FILE = re.compile(r"^\.([^\0\n]+)\0(.*\n(?:\.\1\0.*\n)*)", re.MULTILINE)
 _MOUNT_USAGE = re.compile(r"(\d+) (\d+) (-?\d+) (\d+) (-?\d+) \.(.*)", re.DOTALL)
@@ -33,7 +35,8 @@ class Exchange:
     @property
     def deadline(self) -> float:
         """Seconds after which even a host on which every probe hangs would have answered."""
-        return self._timeout * (1 + len(self._request.commands)) + 4 * min(self._timeout, PROBE_TIMEOUT) + 1
+        probes = 3 + len(_device_groups(self._request))
+        return self._timeout * (1 + len(self._request.commands)) + probes * min(self._timeout, PROBE_TIMEOUT) + 1
 
     def script(self) -> bytes:
         return f"begin {self._mark}; {_calls(self._request, self._timeout)}\n".encode()
@@ -51,7 +54,7 @@ class Exchange:
     def reply(self, sent_at: float, received_at: float) -> Reply:
         request, parts = self._request, self._parts()
         files: dict[str, str] = {}
-        mounts, commands, late = {}, {}, set()
+        mounts, commands, late = {}, {}, set[str]()
         try:
             for command in request.commands:
                 (stdout, status), (stderr, ending) = next(parts), next(parts)
@@ -62,13 +65,14 @@ class Exchange:
                 )
             if request.mounts_except:
                 mounts = _parse_mounts(next(parts)[0])
-            for group in ("device_files", "processes", "files"):
-                if getattr(request, group):
-                    text, status = next(parts)
-                    if status == "ok":
-                        files |= _parse_files(text)
-                    else:
-                        late.add(group)
+            groups = list(_device_groups(request).values())
+            groups += [(group,) for group in ("processes", "files") if getattr(request, group)]
+            for group in groups:
+                text, status = next(parts)
+                if status == "ok":
+                    files |= _parse_files(text)
+                else:
+                    late.update(group)
         except StopIteration:
             raise TransportError("the reply is incomplete") from None
         if "files" in late:
@@ -103,14 +107,24 @@ def _calls(request: Request, timeout: float) -> str:
         calls.append(shlex.join(["run", name, str(min(command.timeout or timeout, timeout)), *command.argv]))
     if request.mounts_except:
         calls.append(f"mounts {probe_timeout} {shlex.quote(request.mounts_except)}")
-    if request.device_files:
-        calls.append(f"files devices {probe_timeout} {_globs(request.device_files)}")
+    for name, paths in _device_groups(request).items():
+        calls.append(f"files {name} {probe_timeout} {_globs(paths)}")
     if wanted := request.processes:
         settings = [str(probe_timeout), str(MAX_PROCESSES), wanted.daemon, " ".join(wanted.files)]
         calls.append(f"processes {shlex.join(settings)} {_globs(wanted.listed_in)}")
     if request.files:
-        calls.append(f"plain_files {timeout} {_globs(request.files)}")
+        calls.append(f"plain_files {timeout} {shlex.quote(request.unread_lines or _NO_LINE)} {_globs(request.files)}")
     return "; ".join([*calls, "end_part end", "send"])
+
+
+def _device_groups(request: Request) -> dict[str, tuple[str, ...]]:
+    """Give the device files by the name of the probe that reads them. A kind of device is a folder in /sys/class."""
+    if not request.devices_apart:
+        return {"devices": request.device_files} if request.device_files else {}
+    groups: dict[str, tuple[str, ...]] = defaultdict(tuple)
+    for path in request.device_files:
+        groups["_".join(["devices", *re.findall(r"[a-z]+", path)[: 3 if path.startswith("/sys/") else 1]])] += (path,)
+    return groups
 
 
 def _globs(paths: tuple[str, ...]) -> str:

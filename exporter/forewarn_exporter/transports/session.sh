@@ -68,16 +68,17 @@ files() {
     end_part $outcome
 }
 
-# plain_files SECONDS PATH...: if these hang, the poll is lost anyway and the exporter opens a new shell.
+# plain_files SECONDS UNREAD_LINES PATH...: if these hang, the poll is lost anyway and the exporter opens a new shell.
 # So once they have answered, they are read without the cost of a time limit.
 plain_files() {
+    seconds=$1 unread=$2
+    shift 2
     if [ -z "$plain_files_answer" ]; then
-        files plain "$@"
+        files plain "$seconds" "$@"
         [ $outcome = late ] || plain_files_answer=yes
     else
-        shift
         send
-        grep -asH --null -e '' -- "$@" </dev/null
+        grep -asH --null -vE -e "$unread" -- "$@" </dev/null
         end_part ok
     fi
 }
