@@ -1,5 +1,6 @@
 """Strict YAML: every scalar stays the text that was written, and every value remembers its line."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
@@ -84,6 +85,8 @@ class _Converter:
             return self._mapping(node, location, depth)
         if _is_null(node):
             return None
+        if isinstance(node, yaml.ScalarNode) and node.style is None and re.match(r"[\w-]+:\xa0", node.value):
+            raise self.error(node, "a no-break space follows the colon", "replace it with an ordinary space")
         if any("\ud800" <= c <= "\udfff" or c == "\0" for c in node.value):
             raise self.error(node, "an escape here is not a valid character", "write the character itself")
         return str(node.value)

@@ -99,6 +99,7 @@ def test_anchors_and_merges(write):
         ("cluster: 'a\nexporter: {}\n", 1, "not valid YAML", "close the quote"),
         ("exporter:\n\tinterval: 5s", 2, "not valid YAML", "spaces, not tabs"),
         ("cluster:\xa0a\nexporter:\n", 2, "not valid YAML", "no-break space on line 1"),
+        ("exporter:\n  interval:\xa05s", 2, "a no-break space follows", "ordinary space"),
         ("```yaml\ncluster: a\n```", 1, "not valid YAML", "Markdown fence"),
         ("cluster: a\n---\ncluster: b", 3, "a second YAML document", "remove the `---`"),
         ("\ncluster: \x1b", 2, "control character", "remove it"),

@@ -73,3 +73,16 @@ def test_a_hidden_partition_is_counted_and_private_data_is_reported(lab):
     assert checked.returncode == 0
     assert "Slurm: this account cannot see other users' jobs (PrivateData=jobs)" in checked.stdout
     assert "Node lab: this account cannot see the I/O and open files of other users' jobs" in checked.stdout
+
+
+def test_odd_requests_are_read_as_slurm_grants_them(lab):
+    parts = ("-w", "n1", "-c2", "--mem-per-cpu=1500M"), ("-w", "n2", "--mem=0", "-J", "caf\udce9")
+    first = lab.submit("sleep 600", *parts[0], ":", *parts[1])
+    second, on_gpu = str(int(first) + 1), lab.submit("sleep 600", "--gpus=1")
+    for job_id in (second, on_gpu):
+        lab.wait_for_state(job_id, "RUNNING")
+    scrape = Scrape(lab.run(FOREWARN, "collect"))
+    memory = scrape.by("hpc_slurm_job_memory_bytes", "job_id")
+    assert (memory[first], memory[second]) == (3000 * MIB, 8000 * MIB)
+    assert scrape.by("hpc_slurm_job_gpus", "job_id") == {on_gpu: 1}
+    assert not scrape.select("forewarn_collector_bad_lines")

@@ -30,7 +30,8 @@ class Lab:
         return done.stdout
 
     def submit(self, script, *options, user="alice"):
-        return self.run("sbatch", "--parsable", f"--uid={user}", f"--gid={user}", *options, "--wrap", script).strip()
+        """With `:` among the options, the job is heterogeneous."""
+        return self.run("sbatch", "--parsable", f"--uid={user}", f"--gid={user}", "--wrap", script, *options).strip()
 
     def state(self, job_id):
         return self.run("squeue", "-h", "-t", "all", "-j", job_id, "-o", "%T").strip()
@@ -43,7 +44,7 @@ class Lab:
         self.run(
             "sh", "-c", "sinfo -h -N -t drain,down -o %N | sort -u | xargs -rI@ scontrol update node=@ state=resume"
         )
-        wait_for(lambda: not self.run("squeue", "-h"), "an empty queue")
+        wait_for(lambda: not self.run("squeue", "-h", "-o", "%i"), "an empty queue")
 
 
 @contextmanager
