@@ -9,6 +9,7 @@ from forewarn_exporter.transports.local import LocalTransport
 from forewarn_exporter.transports.shell import ShellSettings
 from forewarn_exporter.transports.ssh import SshLink, SshTransport
 from forewarn_exporter.transports.ssh_connector import SshConnector
+from tests.support.processes import program
 from tests.support.sshd import sshd
 
 
@@ -25,6 +26,9 @@ async def open_transport(tmp_path, monkeypatch):
                     monkeypatch.setenv(name, value)
                 transport = LocalTransport(ShellSettings(timeout, root=str(root)))
             else:
+                # On most clusters sh is bash, and on the machines that run these tests it is often dash.
+                programs.mkdir(exist_ok=True)
+                (programs / "sh").symlink_to(program("bash"))
                 server = servers.enter_context(sshd(tmp_path / "ssh", environment=environment))
                 settings = SshConfig.model_construct(key_file=server.key_file, known_hosts=server.known_hosts)
                 link = SshLink(Address("127.0.0.1", server.port), SshConnector(settings))

@@ -155,3 +155,10 @@ def test_a_span_that_sacct_cannot_answer_for_shrinks():
         with suppress(CollectorError):
             host.collect("slurm_accounting", output=sacct)
     assert spans == [3600, 900, 1800]
+
+
+def test_a_job_that_slurm_remembers_for_hours_keeps_its_ending():
+    ledger = see(Ledger(), [FAILED])
+    for jobs in ([FAILED], []):
+        ledger.see_queue(jobs, T + 10_000)
+    assert {state for _, state, _ in told(ledger)} == {"FAILED"}

@@ -9,7 +9,7 @@ import pytest
 
 from forewarn_common.transport import Command, CommandResult, Processes, Request, TransportError
 from forewarn_exporter.transports import framing
-from tests.support.processes import wait_for
+from tests.support.processes import program, wait_for
 
 pytestmark = pytest.mark.parametrize("kind", ["local", "ssh"])
 
@@ -170,6 +170,7 @@ async def test_a_hung_mount_costs_only_itself_and_recovers(open_transport, kind,
 
 async def test_one_shell_serves_every_poll_and_is_replaced_if_it_ends(open_transport, kind):
     transport = open_transport(kind)
+    program("ps")
     # The probe's ancestors are the sh that gathers its errors, then timeout, then the lasting shell.
     ancestor = "p=$$; until [ $(ps -o comm= $p) = timeout ]; do p=$(ps -o ppid= $p); done; ps -o ppid= $p"
     first, second = [await run(transport, shell(ancestor)) for _ in range(2)]

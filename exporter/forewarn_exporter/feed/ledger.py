@@ -104,6 +104,8 @@ class Ledger:
 
     def _guess_end(self, job: Job, state: str, end: int) -> list[Event]:
         """The queue no longer has this attempt. Where sacct works, it will soon say how that really ended."""
+        if job.end:
+            return []
         if self.accounting_works_since:
             if self._stages.get((job.job_id, job.submit)) != _Stage.ACCOUNTED:
                 self._unaccounted[job.job_id, job.submit] = end
