@@ -130,7 +130,7 @@ class Poller:
                     self._replan.set()
                 on_change()
                 if before or self.log_first_polls:
-                    for line in describe_change(target.title, before, poll):
+                    for line in describe_change(target, before, poll):
                         log.warning("%s", line)
                 failures = failures + 1 if poll.error else 0
                 await asyncio.sleep(self._next_poll(target, started, failures, is_first=is_first) - time.monotonic())

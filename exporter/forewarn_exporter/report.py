@@ -25,16 +25,16 @@ def describe_targets(targets: Iterable[Target]) -> Iterator[str]:
         yield from (f"{title}: {line}" for line in lines)
 
 
-def describe_change(title: str, before: Poll | None, poll: Poll) -> Iterator[str]:
+def describe_change(target: Target, before: Poll | None, poll: Poll) -> Iterator[str]:
     """Say what is new. A node that joins or comes back, as thousands may at once, gets no full description."""
     if before is not None and _statuses(before) == _statuses(poll):
         return
     lines = [line for line in _describe_all([poll]) if line not in _describe_all([before])]
-    if before is None or before.error:
+    if target.node and (before is None or before.error):
         lines = [line for line in lines if line.startswith(("unreachable", "cannot collect"))]
     if before and before.error and not poll.error:
         lines.insert(0, "answers again")
-    yield from (f"{title}: {line}" for line in lines)
+    yield from (f"{target.title}: {line}" for line in lines)
 
 
 def has_failure(poll: Poll | None) -> bool:
