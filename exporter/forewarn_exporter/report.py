@@ -29,7 +29,8 @@ def describe_change(target: Target, before: Poll | None, poll: Poll) -> Iterator
     """Say what is new. A node that joins or comes back, as thousands may at once, gets no full description."""
     if before is not None and _statuses(before) == _statuses(poll):
         return
-    lines = [line for line in _describe_all([poll]) if line not in _describe_all([before])]
+    said = _describe_all([before])
+    lines = [line for line in _describe_all([poll]) if line not in said]
     if target.node and (before is None or before.error):
         lines = [line for line in lines if line.startswith(("unreachable", "cannot collect"))]
     if before and before.error and not poll.error:

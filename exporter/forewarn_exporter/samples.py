@@ -24,9 +24,9 @@ class Samples:
         if value is not None:
             self.series.setdefault((metric, node), {})[labels] = value
 
-    def bad_line(self, line: str) -> None:
-        """Note a line that could not be read and was passed over."""
-        self.bad_lines.append(shorten(line))
+    def bad_line(self, *lines: str) -> None:
+        """Note lines that could not be read and were passed over."""
+        self.bad_lines += map(shorten, lines)
 
     def cannot_see(self, data: str, explanation: str) -> None:
         """Note something that is there, but that the account is not allowed to read."""

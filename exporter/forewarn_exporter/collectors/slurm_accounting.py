@@ -58,6 +58,5 @@ class SlurmAccountingCollector(Collector):
         with suppress(CollectorError):
             jobs += ended_jobs(self._lookups.pop(), reply)[0] if self._lookups else []
         ledger.see_accounting(jobs, self._query.end if cluster.is_accounting_current(reply.sent_at) else 0)
-        for line in bad:
-            samples.bad_line(line)
+        samples.bad_line(*bad)
         samples.add(READ_UNTIL, int(ledger.accounted_until))

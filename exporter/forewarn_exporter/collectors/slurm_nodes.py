@@ -36,8 +36,7 @@ class SlurmNodesCollector(Collector):
     def collect(self, reply: Reply, samples: Samples) -> None:
         cluster = self.context.cluster
         nodes = cluster.nodes.read(reply)
-        for line in cluster.nodes.bad_lines:
-            samples.bad_line(line)
+        samples.bad_line(*cluster.nodes.bad_lines)
         for node in nodes:
             _add_node(node, samples)
         cluster.ledger.see_nodes(nodes, reply.received_at)

@@ -39,8 +39,7 @@ class SlurmQueueCollector(Collector):
     def collect(self, reply: Reply, samples: Samples) -> None:
         cluster = self.context.cluster
         jobs = cluster.queue.read(reply)
-        for line in cluster.queue.bad_lines:
-            samples.bad_line(line)
+        samples.bad_line(*cluster.queue.bad_lines)
         partitions = sorted({*cluster.partitions(), *(name for group in cluster.demand for name in group.partitions)})
         totals: Counter[tuple[Metric, str, str]] = Counter(
             {(JOBS, name, state): 0 for name in partitions for state in ("pending", "running")}

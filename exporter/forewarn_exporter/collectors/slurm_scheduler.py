@@ -56,8 +56,7 @@ class SlurmSchedulerCollector(Collector):
             samples.cannot_see("slurm_statistics", "sdiag's statistics, which Slurm keeps private")
             return
         found = self.context.cluster.diagnostics.read(reply)
-        for line in self.context.cluster.diagnostics.bad_lines:
-            samples.bad_line(line)
+        samples.bad_line(*self.context.cluster.diagnostics.bad_lines)
         for (section, key), number in found.numbers.items():
             if (section, key) in _SINGLE:
                 samples.add(_SINGLE[section, key], number)
