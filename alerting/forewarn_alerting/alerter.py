@@ -4,17 +4,15 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from aiohttp import web
 
 from forewarn_alerting import api, watches, wiring
 from forewarn_alerting.clock import Clock
-from forewarn_alerting.delivery.alertmanager import Alertmanager
 from forewarn_alerting.delivery.channels import Channel
 from forewarn_alerting.delivery.dispatcher import Dispatcher
 from forewarn_alerting.delivery.notification import to_notifications
-from forewarn_alerting.delivery.notifier import STOP_GRACE
 from forewarn_alerting.feed.recorder import Recorder
 from forewarn_alerting.hint.route import hint_route
 from forewarn_alerting.job_series.sampler import Sampler
@@ -37,7 +35,6 @@ from forewarn_alerting.rules.rule import Group
 from forewarn_alerting.rules.state import Alert, Alerts, after_clock_step
 from forewarn_alerting.runbook import runbook_routes
 from forewarn_alerting.sources.embedded.source import EmbeddedSource
-from forewarn_alerting.sources.embedded.storage import Storage
 from forewarn_alerting.sources.prometheus import PrometheusSource
 from forewarn_alerting.store.database import FILE_NAME, locked
 from forewarn_alerting.store.keeper import Keeper
@@ -82,7 +79,7 @@ class Alerter:
         self._clock = Clock()
         self._keeper = Keeper(config.alerter.data_dir, self._clock.doubtful_lead)
         self._store: Store | None = None
-        self._damaged_stores = 0
+        self._damaged_stores, self._is_copying = 0, False
         self._next: tuple[Config, list[Group], list[Channel]] | None = None
         self._reloaded = asyncio.Event()
         self._ready = False
@@ -117,55 +114,74 @@ class Alerter:
     async def run(self) -> None:
         try:
             with locked(self._config.alerter.data_dir):
-                await self._run_on_each_store()
+                await self._work()
         except BadValueError as error:
             raise InputError(self._config.problem(("alerter", "data_dir"), error.cause, error.fix)) from None
         finally:
             await self._http.close()
 
-    async def _run_on_each_store(self) -> None:
-        """Alerts and samples are in memory, and so outlast a store that has to be opened anew."""
-        with self._keeper.opened() as store:
-            self._engine.alerts = store.restore(self._embedded.storage, time.time())
-            self._own_alerts = self._engine.alerts.pop(self_check.KEY, {})
-            await self._work_on(store)
-        while True:
-            with self._keeper.opened() as store:
-                store.restore(Storage(), time.time())  # It must know what it holds, to save the difference.
-                await self._work_on(store)
+    async def _work(self) -> None:
+        """Alerts and samples are in memory, so evaluation and delivery outlast a store that has to be opened anew."""
+        with ExitStack() as opened:
+            store = opened.enter_context(self._keeper.opened())
+            self._restore(store)
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._keep_evaluating())
+                group.create_task(self._dispatcher.run())
+                group.create_task(self._partner.run())
+                group.create_task(self._fetcher.run(lambda: self._config))
+                while True:
+                    await self._work_on(store)
+                    opened.close()
+                    self._use(store := opened.enter_context(self._keeper.reopened()))
 
-    async def _work_on(self, store: Store) -> None:
-        """Return when the store is to be opened anew."""
-        await self._keeper.salvage()
+    def _restore(self, store: Store) -> None:
+        self._engine.alerts = store.restore(self._embedded.storage, time.time())
+        self._own_alerts = self._engine.alerts.pop(self_check.KEY, {})
+        if last_known := store.last_known_time(self._embedded.storage):
+            self._clock.resume(last_known)
+        summaries = self._sampler.summaries
+        self._watches = {kind: make(self._config, store, summaries) for kind, make in watches.WATCHES.items()}
+        self._use(store)
+        self._take_up_next()
+
+    def _use(self, store: Store) -> None:
         self._store = store
         self._dispatcher.notifier.restore(store.ledgers)
-        for kind, make in watches.WATCHES.items():
-            self._watches[kind] = make(self._config, store, self._sampler.summaries)
-        watches.attach(self._watches, self._config, self._engine.groups)
-        self._take_up_next()
+        for watch in self._watches.values():
+            watch.store = store
+
+    async def _work_on(self, store: Store) -> None:
+        """Do all that needs the history. Return when the store is to be opened anew."""
+        if store.damage:
+            return
+        await self._copy_history(store)
         work = [
-            self._dispatcher.run(),
-            self._partner.run(),
-            self._fetcher.run(lambda: self._config),
             self._recorder.run(store.history),
             self._sampler.run(store.usage),
             self._scorer.run(store.database),
             keep_retraining(self._retraining, store.database, lambda: self._config, lambda: self._scorer.is_wanted),
             *(watch.run() for watch in self._watches.values()),
-            self._keep_evaluating(store),
         ]
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(each) for each in work]
             await self._keeper.wait_for_reopening(store, self._errors, self._config.alerter.interval)
             # A cancellation that meets a timeout can be swallowed.
             while running := [task for task in tasks if task.cancel()]:
-                await asyncio.wait(running, timeout=STOP_GRACE + 1)
+                await asyncio.wait(running, timeout=1)
 
-    async def _keep_evaluating(self, store: Store) -> None:
+    async def _copy_history(self, store: Store) -> None:
+        for damaged in self._keeper.to_copy():
+            self._is_copying = True
+            self._scorer.excuse("the history is being copied from a damaged store")
+            await self._keeper.copy(damaged, store)
+        self._is_copying = False
+
+    async def _keep_evaluating(self) -> None:
         while True:
             started = time.monotonic()
             self._take_up_next()
-            await self._evaluate(store)
+            await self._evaluate()
             self._ready = True
             interval = self._config.alerter.interval
             next_scrape = started + interval - time.monotonic()
@@ -204,20 +220,20 @@ class Alerter:
         self._engine.external = wiring.external_of(config)
         self._links = wiring.graph_links(config, groups)
         self._partner.configure(config)
-        # An alert lapses at Alertmanager at a time that is sent with it, which a clock set back would put in the past.
-        for peer in set(settings.alertmanagers) - self._dispatcher.peers.keys():
-            self._dispatcher.peers[peer] = Alertmanager(peer, self._http, self._clock.latest)
         self._dispatcher.configure(config, channels)
         rules = counted(sum(len(group.alerts) for group in groups), "alert rule")
         receivers = ", ".join(self._dispatcher.destinations()) or "this terminal (no Alertmanager is set)"
         log.info("Evaluating %s every %gs against %s", rules, settings.interval, source)
         log.info("Alerts go to %s", receivers)
 
-    async def _evaluate(self, store: Store) -> None:
+    async def _evaluate(self) -> None:
         now, engine = self._now(), self._engine
+        engine.holds_firing = self._clock.is_unsettled or self._is_copying
         self._damaged_stores = self._keeper.damaged_files()
         failed_before = dict(engine.failures())
-        await self._embedded.scrape(now)
+        if isinstance(engine.source, PrometheusSource):
+            await engine.source.compare_clocks(now)
+        await self._embedded.scrape(now, self._clock.doubtful_lead())
         await engine.evaluate(now)
         engine.alerts |= {key: self._partner.caught_up(part, now) for key, part in engine.alerts.items()}
         self._predictions = render_predictions(engine.groups)
@@ -228,7 +244,8 @@ class Alerter:
         # Publishing saves what is to be told, and sends nothing before the next await. So a crash can neither
         # leave a saved alert untold, nor forget one that was sent, which would then start a second time.
         self._dispatcher.publish(to_notifications(alerts, self._links, cluster))
-        store.save(alerts, self._embedded.storage)
+        if self._store:
+            self._store.save(alerts, self._embedded.storage)
         self._sampler.evaluated(engine.source, self._config, now)
         self._evaluation = Evaluation.of(engine, alerts, now)
 
@@ -237,16 +254,14 @@ class Alerter:
         now, step = self._clock.read()
         if step:
             for part in (*self._engine.alerts.values(), self._own_alerts):
-                part.update({labels: after_clock_step(alert, step, now) for labels, alert in part.items()})
-        # A step forward may be time that did pass, as in a paused virtual machine. It stays a gap in the samples.
-        if step < 0:
-            for _, frame in self._embedded.storage.frames():
-                frame.time, frame.stands_until = frame.time + step, frame.stands_until + step
-        return round(now, 3)
+                part.update({labels: after_clock_step(alert, step.seconds, now) for labels, alert in part.items()})
+            self._embedded.storage.move(step.moved)
+            wiring.forget_forecasts(self._engine.groups)
+        return now
 
     def _store_errors(self) -> list[str]:
         errors = [self._store.error, self._store.ledgers.error, self._sampler.store_error] if self._store else []
-        return [error for error in errors if error] + ["the disk is full"] * self._keeper.lacks_room
+        return [error for error in (*errors, self._keeper.trouble) if error]
 
     def _errors(self) -> list[str]:
         """Give the latest error of everything that reads the store."""

@@ -1,46 +1,107 @@
-"""Noticing that the wall clock has been stepped."""
+"""Noticing that the wall clock has been stepped, or that it differs from a server's."""
 
 import logging
+import math
 import time
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from forewarn_common.durations import format_rounded
 
 log = logging.getLogger(__name__)
 
 SMALLEST_STEP = 5.0
+SMALLEST_DIFFERENCE = 30.0
 DOUBT = 3600.0
 """For this long after a step, either the old clock or the new may be the right one."""
+LONGEST_BELIEVED_STOP = 86400.0
 
 # This one runs on while the machine is suspended, which is therefore no step.
 _STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
+class Step(NamedTuple):
+    """A step forward may be time that did pass, as in a paused virtual machine, so it leaves a gap in the samples.
+
+    A step back first closes such a gap, and only then moves the samples from before it.
+    """
+
+    seconds: float
+    gap_ends: float
+    seconds_before_gap: float
+
+    def moved(self, sampled_at: float) -> float:
+        return sampled_at + (self.seconds if sampled_at >= self.gap_ends else self.seconds_before_gap)
+
+
+@dataclass
+class _Doubt:
+    lead: float
+    """Of the new clock over the old."""
+    since: float
+    """By the new clock."""
+    ends: float
+    holds_until: float = -math.inf
+
+
 class Clock:
     def __init__(self) -> None:
         self.last_step = 0.0
-        self._offset = time.time() - time.clock_gettime(_STEADY)
-        self._former: list[tuple[float, float]] = []
-        """Each earlier offset from the steady clock, and until when it may be right."""
+        self._offset = time.time() - _steady()
+        self._doubt: _Doubt | None = None
 
-    def read(self) -> tuple[float, float]:
-        """Give the time, and the seconds by which the clock was stepped since the last reading."""
-        now, steady = time.time(), time.clock_gettime(_STEADY)
+    def resume(self, last_known: float) -> None:
+        """Doubt a clock that starts far ahead of the last time in the store."""
+        now = round(time.time(), 3)
+        if now - last_known > LONGEST_BELIEVED_STOP:
+            log.info("The store is %s old, so nothing is pruned for an hour", format_rounded(now - last_known))
+            self._doubt = _Doubt(now - last_known, now, _steady() + DOUBT)
+
+    def read(self) -> tuple[float, Step | None]:
+        """Give the time, and the step since the last reading if there was one."""
+        now, steady = round(time.time(), 3), _steady()
         before, self._offset = self._offset, now - steady
-        self._former = [(offset, until) for offset, until in self._former if steady < until]
-        if abs(step := self._offset - before) < SMALLEST_STEP:
-            return now, 0.0
-        log.warning("The clock was set %s by %.0f s", "forward" if step > 0 else "back", abs(step))
-        self._former.append((before, steady + DOUBT))
-        self.last_step = step
-        return now, step
+        if self._doubt and steady > self._doubt.ends:
+            self._doubt = None
+        if abs(seconds := self._offset - before) < SMALLEST_STEP:
+            return now, None
+        log.warning("The clock was set %s by %.0f s", "forward" if seconds > 0 else "back", abs(seconds))
+        old_lead, since = (self._doubt.lead, self._doubt.since) if self._doubt else (0.0, math.inf)
+        lead, self.last_step = old_lead + seconds, seconds
+        doubt = _Doubt(lead, min(since + seconds, now), steady + DOUBT, steady + min(abs(lead), DOUBT))
+        self._doubt = doubt if abs(lead) >= SMALLEST_STEP else None  # Or else it has been put right again.
+        return now, Step(seconds, since, min(lead, 0) - min(old_lead, 0))
 
-    def latest(self) -> float:
-        """Give the latest that the time may be."""
-        return max(self._candidates())
+    @property
+    def is_unsettled(self) -> bool:
+        """For as long as a step was, a query can meet its gap, or be about a time before an alert began."""
+        return self._doubt is not None and _steady() < self._doubt.holds_until
 
     def doubtful_lead(self) -> float:
-        """Give the seconds by which the clock may be ahead."""
-        candidates = self._candidates()
-        return candidates[0] - min(candidates)
+        """Give the seconds by which the clock may be ahead, with a step that has not been read yet."""
+        unread = time.time() - _steady() - self._offset
+        lead = (self._doubt.lead if self._doubt else 0) + unread
+        return lead if lead >= SMALLEST_STEP else 0.0
 
-    def _candidates(self) -> list[float]:
-        steady = time.clock_gettime(_STEADY)
-        return [time.time(), steady + self._offset, *(steady + offset for offset, _ in self._former)]
+
+class ServerClock:
+    """What a server last said of the time. No step of our own clock changes it."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self._is_off = name, False
+        self._offset: float | None = None
+
+    def hear(self, theirs: float, ours: float) -> None:
+        self._offset = theirs - _steady()
+        if bool(lead := self.lead_over(ours)) != self._is_off:
+            how = f"is {abs(lead):.0f} s {'ahead of' if lead > 0 else 'behind'}" if lead else "agrees again with"
+            log.warning("The clock of %s %s the alerter's", self._name, how)
+        self._is_off = bool(lead)
+
+    def lead_over(self, ours: float) -> float:
+        lead = 0.0 if self._offset is None else _steady() + self._offset - ours
+        return float(round(lead)) if abs(lead) >= SMALLEST_DIFFERENCE else 0.0
+
+
+def _steady() -> float:
+    return time.clock_gettime(_STEADY)

@@ -4,10 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import chain, islice, zip_longest
 
-from prometheus_client import CollectorRegistry, Gauge, generate_latest
+from prometheus_client import CollectorRegistry, generate_latest
 
 from forewarn_alerting.delivery.dispatcher import Dispatcher
 from forewarn_alerting.feed.recorder import FeedStatus
+from forewarn_alerting.gauges import gauges_in
 from forewarn_alerting.models import health
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.state import Alert
@@ -53,7 +54,7 @@ def render_own_metrics(
     clock_step: float = 0.0,
 ) -> bytes:
     registry = CollectorRegistry()
-    gauges = {name: Gauge(name, help, labels, registry=registry) for name, (help, labels) in GAUGES.items()}
+    gauges = gauges_in(registry, GAUGES)
     statuses, failing = engine.statuses.values(), dict(engine.failures())
     alerts = list(alerts)
     states = Counter[str](alert.state for alert in alerts)

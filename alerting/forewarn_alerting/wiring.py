@@ -11,13 +11,13 @@ from yarl import URL
 from forewarn_alerting.delivery.channels import Channel, load_channels
 from forewarn_alerting.feed.client import AskFeed, ask_over_http
 from forewarn_alerting.job_series.queries import Query, window_of
+from forewarn_alerting.rules import witnesses
 from forewarn_alerting.rules.files import configured_rule_files
 from forewarn_alerting.rules.forecast import Forecast
 from forewarn_alerting.rules.loading import load_rules
 from forewarn_alerting.rules.overrides import Overrides
 from forewarn_alerting.rules.rule import Group
 from forewarn_alerting.rules.templates import External
-from forewarn_alerting.rules.witnesses import WITNESSES
 from forewarn_alerting.sources.embedded.promql import compile_query
 from forewarn_alerting.sources.embedded.source import Fetch, Need
 from forewarn_alerting.sources.expressions import parse_expression
@@ -56,6 +56,12 @@ def keep_forecasts(old: Iterable[Group], new: Iterable[Group]) -> None:
     for rule in (rule for group in new for rule in group.alerts):
         if isinstance(rule.condition, Forecast) and isinstance(before := older.get(rule.key), Forecast):
             rule.condition.take_over(before)
+
+
+def forget_forecasts(groups: Iterable[Group]) -> None:
+    for rule in (rule for group in groups for rule in group.alerts):
+        if isinstance(rule.condition, Forecast):
+            rule.condition.forget()
 
 
 def external_of(config: Config) -> External:
@@ -115,7 +121,7 @@ def exporters_of(config: Config, http: HttpClient, own: ExporterAccess | None = 
 def queries_of(groups: Iterable[Group]) -> Iterator[Need]:
     for group in groups:
         offset = group.query_offset
-        yield from (Need(witness, offset) for witness in WITNESSES)
+        yield from (Need(query, offset) for query in witnesses.QUERIES)
         yield from (Need(rule.expr, offset) for rule in group.recordings)
         for rule in group.alerts:
             yield from (Need(expr, offset, rule.condition.history) for expr in rule.condition.expressions)

@@ -15,6 +15,7 @@ from forewarn_alerting.anomalies.watch import AnomalyWatch
 from forewarn_alerting.job_series.summaries import Summaries
 from forewarn_alerting.models.kinds import site_model_path
 from forewarn_alerting.sources.embedded.source import EmbeddedSource, Need
+from forewarn_alerting.sources.source import QueryError
 from forewarn_alerting.store import node_samples
 from forewarn_alerting.store.database import FILE_NAME, open_database, read_database
 from forewarn_alerting.store.node_samples import NodeSampleTable
@@ -207,8 +208,9 @@ async def test_a_model_of_other_metrics_is_not_used(cluster, caplog):
     past = Past.of_samples(list(NodeSampleTable(cluster.store.database).since(0)))
     cluster.put_in_force(learn(Past(past.histories, [f"m{n}" for n in range(len(SIGNALS))], INTERVAL), 1).raw)
     await cluster.watch.learn()
-    await cluster.run(1)
-    assert (cluster.verdicts, cluster.progress() < 1) == ({}, True)
+    with pytest.raises(QueryError, match="model's file cannot be used"):  # Which holds its alerts.
+        await cluster.run(1)
+    assert cluster.progress() < 1
     assert "has not learnt the signals" in caplog.text
 
 

@@ -17,6 +17,7 @@ from forewarn_alerting.applications.watch import ApplicationWatch
 from forewarn_alerting.job_series.from_file import read_jobs
 from forewarn_alerting.job_series.summaries import SERIES, Summaries
 from forewarn_alerting.models.kinds import site_model_path
+from forewarn_alerting.sources.source import QueryError
 from forewarn_alerting.store.database import FILE_NAME, open_database
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import USAGE, Progress
@@ -272,6 +273,6 @@ async def test_a_young_job_is_not_judged(store, tmp_path, write, synthetic):
 async def test_a_model_of_other_metrics_does_not_serve(store, tmp_path, write, train, caplog):
     model, _ = await train(wide([*PROFILES.items()] * 2, ("a", "b")))
     watch = watch_of(store, sample(store, [("solver", STRANGER)]), tmp_path, write, model.read_bytes())
-    with caplog.at_level(logging.WARNING):
-        assert await watch.verdicts(None, START + 60) == []
+    with caplog.at_level(logging.WARNING), pytest.raises(QueryError, match="model's file cannot be used"):
+        await watch.verdicts(None, START + 60)
     assert "running jobs have none of its metrics" in caplog.text

@@ -1,10 +1,14 @@
 import asyncio
+import sys
 
 import pytest
 
 from forewarn_alerting.rules import rendering, self_check
+from forewarn_alerting.rules.collectors import collector_of
 from forewarn_alerting.sources.source import QueryError
+from forewarn_exporter.collectors import BUILT_IN
 from tests.support.alerting import Bench, rule_file
+from tests.test_docs import declared_in
 
 HOT = {"alert": "Hot", "expr": "hpc_node_load1 > 5"}
 DRAINED = {"alert": "Drained", "expr": "hpc_slurm_node_flag"}
@@ -46,6 +50,49 @@ def bench(write):
 )
 async def test_silence_is_not_recovery(bench, rule, afterwards, expected):
     assert await bench(rule).states([cluster(load=9, drained=True), *[afterwards] * 3]) == expected
+
+
+def failing(collector, node=""):
+    return f'forewarn_collector_up{{cluster="c",collector="{collector}",node="{node}"}} 0\n'
+
+
+@pytest.mark.parametrize(
+    ("expr", "afterwards", "expected"),
+    [
+        pytest.param("hpc_node_load1", failing("load", "n1"), "FFFF", id="its own collector"),
+        pytest.param("max by (node) (hpc_node_load1)", failing("load", "n1"), "FFFF", id="by node"),
+        pytest.param("hpc_node_load1", failing("gpus", "n1"), "F...", id="another collector"),
+        pytest.param("hpc_node_load1", failing("load", "other"), "F...", id="another node"),
+        pytest.param("hpc_slurm_licenses", failing("slurm_licenses"), "FFFF", id="one of Slurm's"),
+        pytest.param("hpc_node_load1 unless on (node) forewarn_collector_up", failing("load", "n1"), "F...", id="seen"),
+    ],
+)
+async def test_a_failing_collector_holds_the_alerts_on_its_metrics(bench, expr, afterwards, expected):
+    before = cluster(load=9) + 'hpc_slurm_licenses{cluster="c"} 1\n'
+    assert await bench({"alert": "A", "expr": expr}).states([before, *[cluster() + afterwards] * 3]) == expected
+
+
+@pytest.mark.parametrize("kind", BUILT_IN, ids=lambda kind: kind.name)
+def test_each_metric_is_known_by_its_collector(kind):
+    told_by_slurm_up = (
+        "slurm_nodes",
+        "slurm_queue",
+        "slurm_running_jobs",
+        "slurm_partitions",
+        "slurm_events",
+        "vpenso",
+    )
+    for metric in declared_in(sys.modules[kind.__module__]):
+        assert collector_of(metric.name) in (kind.name, *[None] * (kind.name in told_by_slurm_up)), metric.name
+
+
+async def test_while_the_data_may_mislead_only_firing_alerts_are_held(bench):
+    running = bench(HOT, HOT | {"alert": "Patient", "for": "1h"})
+    await running.tick(cluster(load=9))
+    running.engine.holds_firing = True
+    assert [alert.state for alert in await running.tick(cluster(load=1))] == ["firing"]
+    running.engine.holds_firing = False
+    assert await running.states([cluster(load=1)] * 2) == "F."
 
 
 async def test_a_rule_about_an_up_resolves_while_that_is_still_0(bench):

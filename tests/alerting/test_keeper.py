@@ -1,14 +1,16 @@
 """What the alerter takes for a damaged store, and what it saves from one."""
 
-import sqlite3
-from contextlib import closing
+import asyncio
 
 import pytest
 
 from forewarn_alerting.store import damage, database
+from forewarn_alerting.store import keeper as keeper_module
 from forewarn_alerting.store.history import HistoryTables, Position
 from forewarn_alerting.store.keeper import Keeper
+from forewarn_alerting.store.salvage import salvage
 from forewarn_common.problems import BadValueError
+from tests.support.breakage import small_disk
 from tests.support.histories import store_of, synthetic_jobs
 
 
@@ -33,9 +35,49 @@ def test_a_garbled_header_is_damage_and_no_newer_format(tmp_path, start):
     assert len(damage.kept_aside(path)) == 1
 
 
-def test_a_salvage_remembers_from_when_to_back_fill(tmp_path):
+async def test_a_late_or_repeated_copy_remembers_from_when_to_back_fill(tmp_path):
     with database.open_database(tmp_path / "old") as old:
-        HistoryTables(old).add_live("exporter", "", [], Position(900, 800), None)
-    damage.salvage(tmp_path / "old" / database.FILE_NAME, path := store_of(tmp_path / "new", []))
-    with closing(sqlite3.connect(path)) as new:
+        HistoryTables(old).add_live("exporter", "", [], Position(900, 800), (100, 200))
+    with database.open_database(tmp_path / "new") as new:
+        HistoryTables(new).add_live("exporter", "", [], Position(2000, 2000), None)
+        for _ in range(2):
+            await salvage(tmp_path / "old" / database.FILE_NAME, new)
         assert HistoryTables(new).position("exporter") == Position(0, 800)
+        assert HistoryTables(new).gap_seconds("exporter") == (100, 0)
+
+
+async def test_a_copy_that_is_cut_off_is_done_at_the_next_start(tmp_path):
+    def jobs():
+        return store.database.execute("SELECT count(*) FROM jobs").fetchone()[0]
+
+    aside = damage.set_aside(store_of(tmp_path, synthetic_jobs(1000)))
+    with (keeper := Keeper(tmp_path, float)).opened() as store:
+        copying = asyncio.create_task(keeper.copy(*keeper.to_copy(), store))
+        await asyncio.sleep(0)
+        copying.cancel()
+        await asyncio.wait([copying])
+        assert 0 < jobs() < 1000
+    with (keeper := Keeper(tmp_path, float)).opened() as store:
+        assert keeper.to_copy() == [aside]
+        await keeper.copy(aside, store)
+        assert (jobs(), keeper.to_copy(), aside.exists()) == (1000, [], True)
+
+
+async def test_a_copy_waits_for_room(tmp_path):
+    with small_disk(tmp_path / "disk", "8m") as disk:
+        aside = damage.set_aside(store_of(disk.folder, synthetic_jobs(3000)))
+        with (keeper := Keeper(disk.folder, float)).opened() as store:
+            disk.fill()
+            assert keeper.to_copy() == []
+            disk.free()
+            await keeper.wait_for_reopening(store, list, 0)
+            assert keeper.to_copy() == [aside]
+
+
+async def test_damage_that_is_gone_at_the_second_look_is_none(tmp_path, monkeypatch):
+    verdicts = ["a failed read", "", "a bad page", "a bad page"]
+    monkeypatch.setattr(damage, "find_damage", lambda _: verdicts.pop(0))
+    monkeypatch.setattr(keeper_module, "CHECK_EVERY", 0)
+    with (keeper := Keeper(tmp_path, float)).opened() as store:
+        await keeper.wait_for_reopening(store, list, 0)
+        assert (store.damage, verdicts) == ("a bad page", [])

@@ -1,5 +1,8 @@
 """Export, loading and model rules. All data here is synthetic."""
 
+import os
+import time
+
 import numpy as np
 import onnx
 import pytest
@@ -12,7 +15,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from forewarn_alerting.models import health
 from forewarn_alerting.models.onnx_model import OnnxModel
+from forewarn_alerting.models.schedule import Schedule
 from forewarn_alerting.training.export import ExportError, export_model
 from forewarn_common.problems import BadValueError
 from tests.support.alerting import Bench, rule_file
@@ -126,3 +131,14 @@ async def test_a_rule_joins_its_inputs_on_the_labels_they_share(write):
     assert {("node", "idle"), ("sensor", "a")} <= set(alert.breach.labels)
     assert alert.breach.annotations["why"] == "load is 0.1, heat is 0.9"
     assert float(alert.breach.annotations["score"]) == alert.breach.value > 0.9
+
+
+@pytest.mark.parametrize(
+    ("is_usable", "interval", "is_due"), [(True, 86400, False), (False, 86400, True), (False, 0, False)]
+)
+def test_a_bad_model_is_trained_again_early(tmp_path, monkeypatch, is_usable, interval, is_due):
+    (stamp := tmp_path / "models/application.last-training").parent.mkdir()
+    stamp.touch()
+    os.utime(stamp, (time.time() - 3600,) * 2)
+    monkeypatch.setitem(health.usable, "application", is_usable)
+    assert Schedule(tmp_path, "application", "applications.retrain").is_due(interval) == is_due

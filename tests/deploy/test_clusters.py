@@ -13,7 +13,7 @@ from forewarn_alerting.anomalies.signals import Query as NodeQuery
 from forewarn_alerting.labels import to_labels
 from forewarn_alerting.mining.recent import Recent
 from forewarn_alerting.rules.engine import Engine
-from forewarn_alerting.rules.witnesses import WITNESSES
+from forewarn_alerting.rules.witnesses import QUERIES
 from forewarn_alerting.sources.prometheus import PrometheusSource
 from forewarn_alerting.store.database import FILE_NAME, read_database
 from forewarn_alerting.testing.replay import Replay
@@ -122,7 +122,7 @@ class Batched:
         self.range, self._instant, self._span, self._answers = source.range, source.instant, (start, end, step), {}
 
     async def instant(self, expr, at):
-        if expr not in WITNESSES:
+        if expr not in QUERIES:
             return await self._instant(expr, at)
         if expr not in self._answers:
             self._answers[expr] = await self.range(expr, *self._span)

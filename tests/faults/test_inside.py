@@ -1,5 +1,6 @@
 """Faults in the alerter's own process, disk, store, models and clock. An alert fires at Alertmanager throughout."""
 
+import os
 import shutil
 import signal
 import sqlite3
@@ -10,6 +11,7 @@ import pytest
 
 from forewarn_alerting.models.kinds import shipped_path
 from forewarn_alerting.store.database import FILE_NAME, FORMAT_VERSION, write_database
+from forewarn_alerting.store.history import HistoryTables, Position
 from forewarn_common.jobs import Job
 from tests.support.breakage import (
     PAGE,
@@ -24,7 +26,7 @@ from tests.support.breakage import (
 )
 from tests.support.exposition import Scrape
 from tests.support.histories import DAY, record, store_of, synthetic_jobs
-from tests.support.monitoring import http_server, webhook
+from tests.support.monitoring import http_server, prometheus, webhook
 from tests.support.processes import fetch, fetch_json, forewarn, free_port, wait_for
 
 STEADY = {"alert": "Steady", "expr": "vector(1)"}
@@ -171,6 +173,7 @@ def test_a_file_that_is_no_database_is_kept_with_its_wal_and_a_damaged_table_cos
     damage_table(watched.store, "frames")
     alerter = watched.start()
     assert "is damaged: database disk image is malformed. It is kept as forewarn.db.damaged-" in alerter.output
+    wait_for(lambda: "with those that could be copied" in alerter.output, "the copy")
     assert (watched.since(), watched.count("jobs"), watched.metric("forewarn_store_damaged_files")) == (since, 100, 1)
 
     alerter.stop()
@@ -213,12 +216,48 @@ def test_a_bad_model_and_then_damage_that_shows_only_while_running(watched):
     overwrite_page(watched.store, page)
     watched.wait_for_metric("forewarn_store_damaged_files", 1)
     watched.wait_for_metric("forewarn_rule_up", 1, rule="Doomed")
-    assert f"{watched.count('jobs')} jobs could be copied" in alerter.output
+    wait_for(lambda: "with those that could be copied" in alerter.output, "the copy")
+    assert f"has {watched.count('jobs')} jobs, with those" in alerter.output
     assert 350 < watched.count("jobs") < 402
     assert len(list(watched.folder.glob("*.damaged-*.db-wal"))) == 1
     assert query(watched.store, "PRAGMA integrity_check") == [("ok",)]
     assert watched.since() == since
     watched.assert_nothing_resolved()
+
+
+def test_a_store_that_another_program_has_locked_is_not_damaged(watched):
+    watched.site.rules += [{"alert": "Later", "expr": "hpc_b"}]
+    alerter = watched.start()
+    with closing(sqlite3.connect(watched.store, timeout=60)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        watched.wait_for_metric("forewarn_store_up", 0)
+        watched.text = lambda: "hpc_b 1\n"
+        watched.hook.wait_for("firing", "Later")
+    watched.wait_for_metric("forewarn_store_up", 1)
+    assert "cannot save: database is locked" in alerter.output
+    assert (watched.count("alerts"), watched.metric("forewarn_store_damaged_files")) == (2, 0)
+    watched.assert_nothing_resolved()
+
+
+def test_damage_in_a_folder_that_has_become_read_only(watched, tmp_path):
+    watched.site.rules += [{"alert": "Later", "expr": "hpc_b"}, RISK]
+    with small_disk(tmp_path / "disk", "16m") as disk:
+        watched.keep_data_in(disk.folder / "data")
+        jobs = past_jobs(400)
+        store_of(watched.folder, [*jobs[:200], running_job("on the bad page"), *jobs[200:]])
+        page = watched.store.read_bytes().index(b"on the bad page") // PAGE + 1
+        alerter, since = watched.start(), watched.since()
+        with watched.store.open("r+b") as file, disk.read_only():
+            os.pwrite(file.fileno(), b"\xa5" * PAGE, (page - 1) * PAGE)
+            wait_for(lambda: "Read-only file system. Alerts go on" in alerter.output, "the fault")
+            watched.text = lambda: "hpc_b 1\n"
+            watched.hook.wait_for("firing", "Later")
+            assert watched.metric("forewarn_store_up") == 0
+        wait_for(lambda: "with those that could be copied" in alerter.output, "the copy")
+        watched.wait_for_metric("forewarn_store_up", 1)
+        assert (watched.since(), watched.count("jobs") > 350) == (since, True)
+        assert not watched.hook.seen("resolved", "Steady")
+        assert "Traceback" not in alerter.output
 
 
 @pytest.mark.parametrize("is_cut_short", [False, True])
@@ -236,14 +275,16 @@ def test_a_newer_format_is_refused_and_never_moved(site, tmp_path, is_cut_short)
 @pytest.mark.parametrize("step", [400 * DAY, -7200])
 def test_the_clock_is_stepped_and_put_right(watched, tmp_path, step):
     store_of(watched.folder, past_jobs(100))
-    clock, watched.text = OwnClock(tmp_path), lambda: f"hpc_a_total {time.monotonic()}\n"
+    clock, watched.text = OwnClock(tmp_path), lambda: f"hpc_once 1\nhpc_a_total {time.monotonic()}\n"
     watched.site.rules += [
         {"alert": "Rising", "expr": "rate(hpc_a_total[1m]) > 0 and hpc_a_total"},
+        {"alert": "Once", "expr": "max_over_time(hpc_once[1h])"},
         {"alert": "Patient", "expr": "vector(1)", "for": "1h"},
     ]
     alerter = watched.start(prefix=clock.prefix)
     watched.hook.wait_for("firing", "Rising")
-    rising = watched.since("Rising")
+    rising, watched.text = watched.since("Rising"), lambda: f"hpc_a_total {time.monotonic()}\n"
+    watched.site.wait_for_evaluations(2)
     for offset, seen in ((step, step), (0, -step)):
         clock.set(offset)
         wait_for(lambda seen=seen: abs(watched.metric("forewarn_clock_step_seconds") - seen) < 5, "the step")
@@ -254,6 +295,28 @@ def test_the_clock_is_stepped_and_put_right(watched, tmp_path, step):
     assert watched.count("jobs") == 100
     watched.text = lambda: ""
     watched.hook.wait_for("resolved", "Rising")
+    assert not watched.hook.seen("resolved", "Once")
+
+
+@pytest.mark.parametrize("offset", [400 * DAY, -7200])
+def test_a_clock_that_is_wrong_from_the_start_goes_by_those_of_prometheus_and_alertmanager(watched, tmp_path, offset):
+    store_of(watched.folder, past_jobs(100))
+    with write_database(watched.store) as database:
+        HistoryTables(database).add_live("earlier", "", [], Position(time.time(), time.time()), None)
+    clock, watched.text = OwnClock(tmp_path), lambda: "hpc_b 1\n"
+    clock.set(offset)
+    watched.site.rules += [{"alert": "Young", "expr": "hpc_b"}]
+    with prometheus(tmp_path, watched.site.alerter["exporters"][0].removeprefix("http://")) as url:
+        watched.site.alerter["prometheus"] = url
+        alerter = watched.start(prefix=clock.prefix)
+        watched.hook.wait_for("firing", "Young")
+        assert f"The clock of Prometheus at {url} is " in alerter.output
+        assert f"The clock of Alertmanager {watched.manager} is " in alerter.output
+        watched.site.wait_for_evaluations(3)
+        assert len(fetch_json(f"{watched.manager}/api/v2/alerts")) == 2
+        watched.text = lambda: ""
+        watched.hook.wait_for("resolved", "Young")
+    assert watched.count("jobs") == 100
 
 
 def test_ten_thousand_alerts_at_once(watched):

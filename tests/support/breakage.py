@@ -46,6 +46,15 @@ class SmallDisk:
     def free(self):
         self._filler.unlink()
 
+    @contextmanager
+    def read_only(self):
+        """As after a disk error. Files that are open stay so, which a remount would refuse."""
+        subprocess.run([program("mount"), "--bind", "-o", "ro", self.folder, self.folder], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run([program("umount"), "--lazy", self.folder], check=True)
+
 
 @contextmanager
 def small_disk(folder, size):

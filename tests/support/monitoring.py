@@ -18,7 +18,7 @@ def http_server(respond):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             status, body = respond(self.path, self.rfile.read(int(self.headers.get("Content-Length", 0))))
-            self.send_response(status)
+            self.send_response_only(status)  # With no Date, which a test's own clock would differ from.
             self.end_headers()
             self.wfile.write(body)
 

@@ -5,6 +5,7 @@ import logging
 import math
 import sqlite3
 from functools import cached_property
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, generate_latest
@@ -50,7 +51,7 @@ class AnomalyWatch(Watch):
 
     def __init__(self, config: Config, store: Store, summaries: Summaries) -> None:
         super().__init__(config, store, summaries)
-        self._data_dir, self._table = config.alerter.data_dir, NodeSampleTable(store.database)
+        self._data_dir = config.alerter.data_dir
         self.schedule = Schedule(self._data_dir, KIND, "anomalies.retrain")
         self._live: Live | None = None
         self._verdicts: list[Verdict] = []
@@ -83,6 +84,8 @@ class AnomalyWatch(Watch):
                     await asyncio.to_thread(self._live.add, sample)
             if is_due:
                 await self._take_up(self._live)
+        if not self._live and site_model_path(self._data_dir, KIND).exists():
+            self._in_force.check()
         excused = await source.instant(Query.EXCUSED.over(window), now) if self._verdicts else {}
         return [verdict for verdict in self._verdicts if verdict.labels not in excused]
 
@@ -118,6 +121,10 @@ class AnomalyWatch(Watch):
         return generate_latest(registry)
 
     @property
+    def _table(self) -> NodeSampleTable:
+        return NodeSampleTable(self.store.database)
+
+    @property
     def _step(self) -> float:
         return step_for(self.config.alerter.node_anomaly.learn_for, self.config.alerter.interval)
 
@@ -125,7 +132,7 @@ class AnomalyWatch(Watch):
         """A full disk does not stop the scoring."""
         try:
             self._table.add(samples)
-            self._table.prune(self._now, self._node_count)
+            self._table.prune(self._now - self.store.doubtful_lead(), self._node_count)
             self._say("store", logging.WARNING, "")
         except sqlite3.Error as error:
             self._say("store", logging.WARNING, f"cannot keep samples: {error}")
@@ -169,7 +176,10 @@ class AnomalyWatch(Watch):
 
         with read_database(self._data_dir / FILE_NAME) as database:
             table = NodeSampleTable(database)
-            return Live(model, table.since(min(table.times()[-REPLAYED_SAMPLES:], default=0)))
+            # A clock that was once ahead has left samples in the future.
+            times = [time for time in table.times() if time < self._now + SET_BACK][-REPLAYED_SAMPLES:]
+            earlier = takewhile(lambda sample: sample.time <= times[-1], table.since(times[0])) if times else ()
+            return Live(model, earlier)
 
     @cached_property
     def _in_force(self) -> "InForce[AnomalyModel]":

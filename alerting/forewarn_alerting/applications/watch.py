@@ -79,6 +79,7 @@ class ApplicationWatch(Watch):
             # Jobs are judged no more often than they are sampled.
             if not 0 <= now - self._judged_at <= self._pause:
                 model = await asyncio.to_thread(self._model.current)
+                self._model.check()
                 verdicts, labels = await self._judge(model, now) if model else ([], {})
                 self._verdicts, self._exposition = verdicts, await asyncio.to_thread(_render, labels)
                 self._judged_at, self._pause = now, SECONDS_PER_JOB * len(labels)

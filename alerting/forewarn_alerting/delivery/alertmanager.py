@@ -6,7 +6,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 
+from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
+
+from forewarn_alerting.clock import SMALLEST_DIFFERENCE, ServerClock
 from forewarn_alerting.delivery.notification import Notification, rfc3339
 from forewarn_alerting.labels import Labels
 from forewarn_common.endpoint import Endpoint
@@ -18,6 +22,8 @@ RESEND_DELAY = 60.0
 BATCH_SIZE = 256
 TIMEOUT = 10.0
 MAX_RETRY_DELAY = 10.0
+LONGEST_LEAD = 86400.0
+"""Of our clock over Alertmanager's that counts. It never shortens a firing alert's life, not even the watchdog's."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class Alertmanager:
         self.endpoint = endpoint
         self.error = ""
         self._http = http
-        self._clock = clock
+        self._clock, self._their_clock = clock, ServerClock(f"Alertmanager {endpoint}")
         self._current: list[Notification] = []
         self._sent: dict[Labels, _Sent] = {}
         self._lifetime = 4 * RESEND_DELAY
@@ -49,19 +55,23 @@ class Alertmanager:
     async def run(self) -> None:
         while True:
             self._published.clear()
-            await self.send_due()
+            if not await self.send_due():
+                await self.send_due()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._published.wait(), MAX_RETRY_DELAY)
 
-    async def send_due(self) -> None:
+    async def send_due(self) -> bool:
+        """Give False if the reply showed that the times sent were wrong by Alertmanager's clock."""
         now, error = self._clock(), ""
+        lead = self._their_clock.lead_over(now)
         self._sent = {n.labels: self._sent[n.labels] for n in self._current if n.labels in self._sent}
         due = [notification for notification in self._current if self._is_due(notification, now)]
         for first in range(0, len(due), BATCH_SIZE):
             batch = due[first : first + BATCH_SIZE]
             try:
-                body = [self._payload(notification, now) for notification in batch]
-                await self._http.request("POST", self.endpoint / "api/v2/alerts", TIMEOUT, json=body)
+                body = [self._payload(notification, now, now + lead) for notification in batch]
+                target = self.endpoint / "api/v2/alerts"
+                await self._http.request("POST", target, TIMEOUT, json=body, middlewares=[self._note_time])
             except HttpError as failure:
                 error = str(failure)
                 # A batch that is refused must not keep the others back, but silence would only repeat.
@@ -69,6 +79,9 @@ class Alertmanager:
                     break
             else:
                 self._sent |= {n.labels: _Sent(n.starts_at, n.ends_at, now) for n in batch}
+                if abs(self._their_clock.lead_over(self._clock()) - lead) > 2 * SMALLEST_DIFFERENCE:
+                    self._sent.clear()
+                    return False
         if due and bool(error) != bool(self.error):
             log.warning(
                 "Alertmanager %s",
@@ -76,6 +89,7 @@ class Alertmanager:
             )
         if due:
             self.error = error
+        return True
 
     def _is_due(self, notification: Notification, now: float) -> bool:
         sent = self._sent.get(notification.labels)
@@ -83,12 +97,23 @@ class Alertmanager:
             return True
         return (sent.ends_at is None or self._repeat_resolved) and not 0 <= now - sent.at < RESEND_DELAY
 
-    def _payload(self, notification: Notification, now: float) -> dict[str, object]:
-        # A firing alert's end lies ahead, so that it resolves by itself if forewarn dies.
-        ends_at = now + self._lifetime if notification.ends_at is None else notification.ends_at
+    async def _note_time(self, request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
+        response = await send(request)
+        with suppress(ValueError, OverflowError):
+            self._their_clock.hear(parsedate_to_datetime(response.headers.get("Date", "")).timestamp(), self._clock())
+        return response
+
+    def _payload(self, notification: Notification, now: float, their_now: float) -> dict[str, object]:
+        """Alertmanager goes by its own clock, which a proxy before it may misreport. So both must be satisfied."""
+        starts_at = min(notification.starts_at, their_now) if their_now < now else notification.starts_at
+        if notification.ends_at is None:
+            # A firing alert's end lies ahead, so that it resolves by itself if forewarn dies.
+            ends_at = min(max(now, their_now), their_now + LONGEST_LEAD) + self._lifetime
+        else:
+            ends_at = min(notification.ends_at, their_now) if their_now < now else notification.ends_at
         return {
             "labels": dict(notification.labels),
             "annotations": notification.annotations,
-            "startsAt": rfc3339(notification.starts_at),
-            "endsAt": rfc3339(max(ends_at, notification.starts_at)),
+            "startsAt": rfc3339(starts_at),
+            "endsAt": rfc3339(max(ends_at, starts_at)),
         } | ({"generatorURL": notification.link} if notification.link else {})

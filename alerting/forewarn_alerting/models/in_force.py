@@ -9,6 +9,7 @@ from typing import Generic
 from forewarn_alerting.models import health
 from forewarn_alerting.models.kinds import shipped_path, site_model_path
 from forewarn_alerting.models.trained import ModelT, read_model
+from forewarn_alerting.sources.source import QueryError
 from forewarn_common.problems import InputError
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,11 @@ class InForce(Generic[ModelT]):
             if stamp != self._stamp:
                 self._model, self._stamp = self._read(), stamp
             return self._model
+
+    def check(self) -> None:
+        """Raise QueryError if a bad file is why there is no model. Its alerts are then held, and do not resolve."""
+        if self._model is None and self._stamp:
+            raise QueryError(f"the {self._kind} model's file cannot be used")
 
     def _read(self) -> ModelT | None:
         own, is_usable = None, True

@@ -7,12 +7,15 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from forewarn_alerting.models import health
 from forewarn_alerting.models.kinds import MODELS_FOLDER
 from forewarn_common.os_errors import describe_error
 
 log = logging.getLogger(__name__)
 
 TIMEOUT = 4 * 3600
+REPLACE_BAD_MODEL_AFTER = 1800
+"""Since the last training. This is within the hour for which the model's alerts are held."""
 
 
 class Schedule:
@@ -27,6 +30,8 @@ class Schedule:
         """An interval of 0 means never."""
         with suppress(OSError):
             self._tried_at = max(self._tried_at, self._stamp.stat().st_mtime)
+        if not health.usable.get(self.name, True):
+            interval = min(interval, REPLACE_BAD_MODEL_AFTER)
         return 0 < interval <= abs(time.time() - self._tried_at)
 
     async def train(self, settings: str) -> None:

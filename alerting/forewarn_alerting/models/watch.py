@@ -19,7 +19,9 @@ class Watch(ABC):
     """For one that trains itself."""
 
     def __init__(self, config: Config, store: Store, summaries: Summaries) -> None:
-        self.config, self.store, self.summaries = config, store, summaries
+        self.config, self.summaries = config, summaries
+        self.store = store
+        """The alerter puts another here when the store is opened anew."""
 
     def configure(self, config: Config) -> None:
         """Called at the start and at each reload, before `expressions` and `history` are read."""

@@ -70,6 +70,11 @@ class Scorer:
             return Risks({}, "the first scores are still being worked out")
         return Risks({}, self._error) if self._error else Risks(self._outlooks, "")
 
+    def excuse(self, reason: str) -> None:
+        """Have the rules fail until the next round, and not wait for it."""
+        self._error = reason
+        self._has_run.set()
+
     async def run(self, database: sqlite3.Connection) -> None:
         while True:
             self._reconfigured.clear()

@@ -47,6 +47,8 @@ class Engine:
     """By rule key."""
     statuses: dict[str, RuleStatus] = field(default_factory=dict)
     external: External = field(default_factory=External)
+    holds_firing: bool = False
+    """While the data may mislead, no firing alert resolves."""
     _due: dict[int, float] = field(default_factory=dict)
 
     async def evaluate(self, now: float) -> None:
@@ -97,7 +99,8 @@ class Engine:
             readings[labels] = replace(breach, witnesses=tuple(dict.fromkeys(earlier + current)))
         for labels in old.keys() - readings.keys():
             known = found is not None and witnesses and witnesses.vouch(old[labels].breach.witnesses, metrics)
-            readings[labels] = Absence.CLEAR if known else Absence.UNKNOWN
+            is_held = self.holds_firing and old[labels].state == "firing"
+            readings[labels] = Absence.CLEAR if known and not is_held else Absence.UNKNOWN
         return step_all(old, readings, now, hold=rule.hold, keep=rule.keep_firing_for)
 
     def _keep(self, key: str, alerts: Alerts, at: float) -> None:

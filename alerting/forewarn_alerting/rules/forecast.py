@@ -85,6 +85,10 @@ class Forecast:
         if (older.expressions, older.history) == (self.expressions, self.history):
             self._past, self._known_until = older._past, older._known_until
 
+    def forget(self) -> None:
+        """Have the past fetched again."""
+        self._past, self._known_until = History(self.history), -math.inf
+
     def _finding(self, labels: Labels, seen: Prediction) -> Finding:
         variables = {name: getattr(seen, name) for name in FORECAST_VARIABLES}
         return Finding(labels, seen.value, variables, can_start=seen.probability >= self.confidence)
@@ -92,7 +96,7 @@ class Forecast:
     async def _catch_up(self, source: Source, now: float) -> None:
         """Fetch what evaluations have not seen: the whole window at the first, and later only an outage."""
         if now <= self._known_until:  # The clock was set back.
-            self._past, self._known_until = History(self.history), -math.inf
+            self.forget()
         for start, end, step in self._parts(min(now - self._known_until, self.history)):
             for time, vector in (await source.range(self.expressions[0], now - start, now - end, step)).items():
                 if self._known_until < time < now:

@@ -94,7 +94,6 @@ class HistoryTables:
     """Events are written together with the position they bring the reader to, so a crash loses none."""
 
     def __init__(self, database: sqlite3.Connection, doubtful_lead: Callable[[], float] = float) -> None:
-        """`doubtful_lead` gives the seconds by which the clock may be ahead."""
         self._database, self._doubtful_lead = database, doubtful_lead
 
     def position(self, exporter: str) -> Position | None:

@@ -5,7 +5,7 @@ import sqlite3
 import struct
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from forewarn_alerting.rules.state import Alerts
 from forewarn_alerting.sources.embedded.storage import Storage
@@ -23,8 +23,9 @@ log = logging.getLogger(__name__)
 
 class Store:
     def __init__(self, database: sqlite3.Connection, doubtful_lead: Callable[[], float] = float) -> None:
+        """`doubtful_lead` gives the seconds by which the clock may be ahead, for those who prune."""
         self.database, self.error = database, ""
-        self.damage = ""
+        self.damage, self.doubtful_lead = "", doubtful_lead
         self.history = HistoryTables(database, doubtful_lead)
         self.ledgers = LedgerTable(database)
         self.usage = UsageTables(database)
@@ -39,6 +40,13 @@ class Store:
         with self._noting_damage():
             return self._alerts.load(now)
         return {}
+
+    def last_known_time(self, storage: Storage) -> float | None:
+        """Give about when an alerter last worked on it. `storage` is what was restored."""
+        times = [frame.stands_until for _, frame in storage.frames()]
+        with suppress(sqlite3.Error):
+            times += [time for (time,) in self.database.execute("SELECT complete_until FROM feeds")]
+        return max(filter(None, times), default=None)
 
     def save(self, alerts: Mapping[str, Alerts], storage: Storage) -> None:
         """A full disk must not stop the alert that says so. What could not be saved is tried again."""
@@ -55,7 +63,10 @@ class Store:
     def _noting_damage(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, struct.error, zlib.error, AttributeError, KeyError, TypeError, ValueError) as error:
-            if not is_damage(error):
+        except sqlite3.Error as error:
+            # These statements are right for the format, so one that is refused has met a garbled name.
+            if not is_damage(error) and error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
                 raise BadValueError(f"cannot read {FILE_NAME}: {error}", "check the disk") from None
+            self.damage = str(error)
+        except (struct.error, zlib.error, AttributeError, KeyError, TypeError, ValueError) as error:
             self.damage = str(error)

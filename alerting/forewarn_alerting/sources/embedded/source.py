@@ -54,9 +54,10 @@ class EmbeddedSource:
             self._targets[OWN_JOB] = own, SampleParser({"job": OWN_JOB, "instance": OWN_JOB})
         self._retentions = retentions_for(needs)
 
-    async def scrape(self, now: float) -> None:
+    async def scrape(self, now: float, doubtful_lead: float = 0.0) -> None:
+        """`doubtful_lead` is the seconds by which `now` may be too late. They age no sample."""
         await asyncio.gather(*(self._scrape(instance, now) for instance in self._targets))
-        self.storage.thin(self._retentions, now)
+        self.storage.thin(self._retentions, now - doubtful_lead)
 
     async def instant(self, expr: str, at: float) -> Vector:
         await asyncio.sleep(0)  # Between queries, let the process answer its health checks.

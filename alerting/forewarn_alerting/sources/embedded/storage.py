@@ -94,6 +94,11 @@ class Storage:
                 if not origins[origin]:
                     del origins[origin]
 
+    def move(self, moved: Callable[[float], float]) -> None:
+        """Give every frame the time that a stepped clock would have given it."""
+        for _, frame in self.frames():
+            frame.time, frame.stands_until = moved(frame.time), moved(frame.stands_until)
+
     def frames(self) -> Iterable[tuple[FrameKey, Frame]]:
         for metric, origins in self._frames.items():
             for origin, frames in origins.items():

@@ -1,0 +1,71 @@
+"""What a step of the clock does to stored samples, to pruning and to firing alerts."""
+
+import time
+
+import pytest
+
+from forewarn_alerting import clock as module
+from forewarn_alerting.clock import DOUBT, Clock
+
+
+class Machine:
+    """It takes a sample every 10 s."""
+
+    def __init__(self, monkeypatch):
+        self.steady, self.offset, self.samples = 0, 1_000_000, []
+        monkeypatch.setattr(module, "_steady", lambda: self.steady)
+        monkeypatch.setattr(time, "time", lambda: self.steady + self.offset)
+        self.clock = Clock()
+
+    def sample(self, step=0, after=10):
+        self.steady, self.offset = self.steady + after, self.offset + step
+        now, seen = self.clock.read()
+        self.samples = [*(map(seen.moved, self.samples) if seen else self.samples), now]
+
+    def ages(self):
+        return [time.time() - at for at in self.samples]
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    return Machine(monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("steps", "ages", "lead"),
+    [
+        pytest.param([0, 0, 0], [20, 10, 0], 0, id="none"),
+        pytest.param([0, -500, 0], [20, 10, 0], 0, id="back"),
+        pytest.param([0, 500, 0], [520, 10, 0], 500, id="forward leaves a gap"),
+        pytest.param([0, 500, 0, -500], [30, 20, 10, 0], 0, id="forward, and put right"),
+        pytest.param([0, -500, 0, 500], [30, 20, 10, 0], 0, id="back, and put right"),
+        pytest.param([0, 500, 0, -200], [330, 20, 10, 0], 300, id="forward, and partly back"),
+        pytest.param([0, 500, 0, -700], [30, 20, 10, 0], 0, id="forward, and further back"),
+        pytest.param([0, 500, 500, -1000], [30, 20, 10, 0], 0, id="forward twice, and put right"),
+    ],
+)
+def test_samples_keep_their_ages(machine, steps, ages, lead):
+    for step in steps:
+        machine.sample(step)
+    assert (machine.ages(), machine.clock.doubtful_lead()) == (ages, lead)
+    assert machine.clock.is_unsettled == (sum(steps) != 0)
+
+
+def test_alerts_are_held_for_as_long_as_the_step_and_the_doubt_lasts_an_hour(machine):
+    seen = []
+    for step, after in ((500, 10), (0, 490), (0, 20), (0, DOUBT)):
+        machine.sample(step, after)
+        seen.append((machine.clock.is_unsettled, machine.clock.doubtful_lead()))
+    assert seen == [(True, 500), (True, 500), (False, 500), (False, 0)]
+
+
+def test_a_step_counts_for_pruning_before_it_is_read(machine):
+    machine.offset += 500
+    assert machine.clock.doubtful_lead() == 500
+
+
+@pytest.mark.parametrize(("stop", "lead"), [(3600, 0), (900_000, 900_000)])
+def test_a_start_long_after_the_last_record_is_doubted(machine, stop, lead):
+    machine.clock.resume(time.time() - stop)
+    machine.sample()
+    assert (machine.clock.doubtful_lead(), machine.clock.is_unsettled) == (lead, False)
