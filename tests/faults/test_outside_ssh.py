@@ -8,15 +8,7 @@ from pathlib import Path
 from forewarn_exporter.collectors import BUILT_IN
 from tests.support.outages import WITH_SHORT_LIMITS, expecting_log, frozen
 from tests.support.processes import fetch, wait_for
-from tests.support.sshd import make_key, sshd
-
-LOGIN = """
-case $(cat "$HOME/fault") in
-cut) sh | { head -c 60; kill $$; } ;;
-endless) exec yes ;;
-*) exec sh ;;
-esac
-"""
+from tests.support.sshd import FAULTY_LOGIN, make_key, sshd
 
 
 def test_no_fault_of_a_node_resolves_its_alert(site, tmp_path, write):
@@ -40,7 +32,7 @@ def test_no_fault_of_a_node_resolves_its_alert(site, tmp_path, write):
             yield
         wait_for(lambda: site.scrape().value("hpc_node_load1") is not None, "the node's series")
 
-    fault, options = write("ssh/fault", ""), [f"ForceCommand=exec sh {write('login', LOGIN)}"]
+    fault, options = write("ssh/fault", ""), [f"ForceCommand=exec sh {write('login', FAULTY_LOGIN)}"]
     with ExitStack() as servers:
         server = servers.enter_context(sshd(tmp_path / "ssh", options=options))
         known_hosts = write("known_hosts", server.known_hosts.read_text())

@@ -10,6 +10,15 @@ from pathlib import Path
 
 from tests.support.processes import Process, free_port, program, running, wait_for
 
+FAULTY_LOGIN = """
+case $(cat "$HOME/fault") in
+cut) sh | { head -c 60; kill $$; } ;;
+endless) exec yes ;;
+*) exec sh ;;
+esac
+"""
+"""A ForceCommand whose replies are as the file `fault` says."""
+
 
 @dataclass
 class Sshd:
