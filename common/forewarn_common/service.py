@@ -1,8 +1,10 @@
 """Running the exporter, the alerter or both until told to stop."""
 
 import asyncio
+import gc
 import logging
 import signal
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
@@ -17,6 +19,10 @@ from forewarn_common.systemd import Supervisor
 from forewarn_common.web_config import load_web_config
 
 log = logging.getLogger(__name__)
+
+GARBAGE_INTERVAL = 60.0
+# A large heap is searched less often: the rest is at least this many times as long as the search.
+GARBAGE_REST_RATIO = 1000
 
 
 class Service(Protocol):
@@ -45,7 +51,7 @@ async def run_services(services: Sequence[Service], config: Config, config_path:
         for service, url in zip(services, urls, strict=True):
             log.info("The %s serves %s/metrics", service.section, url)
         tasks = [asyncio.create_task(service.run()) for service in services]
-        tasks.append(asyncio.create_task(_wait(stopped)))
+        tasks += map(asyncio.create_task, (_wait(stopped), keep_collecting_garbage()))
         # One turn lets the alerter open its store, which can fail the start. Its first evaluation is not waited for.
         await asyncio.sleep(0)
         if not any(task.done() for task in tasks):
@@ -74,6 +80,16 @@ def configure(services: Sequence[Service], config: Config) -> None:
     problems.raise_if_any()
     for step in steps:
         step()
+
+
+async def keep_collecting_garbage() -> None:
+    """Closed connections leave cycles. Python seeks those only as objects pile up, which can take days here."""
+    cost = 0.0
+    while True:
+        await asyncio.sleep(max(GARBAGE_INTERVAL, cost * GARBAGE_REST_RATIO))
+        started = time.thread_time()
+        gc.collect()
+        cost = time.thread_time() - started
 
 
 def _reload(services: Sequence[Service], at_start: Config, config_path: Path | None, supervisor: Supervisor) -> None:

@@ -84,7 +84,8 @@ class GpusCollector(Collector):
         node = self.context.cluster.nodes_by_name.get(self.context.node)
         is_installed = not isinstance(error, NotApplicableError)
         if not (has_hung or self._known or (is_installed and node and node.has_gpus)):
-            raise NotApplicableError("nvidia-smi finds no GPU") if is_installed else error
+            # Raised again, `error` and this frame would hold each other, and with them the whole reply.
+            raise NotApplicableError("nvidia-smi finds no GPU" if is_installed else str(error))
 
     def _find_holders(self, users: list[tuple[str, int]], jobs: JobsOnNode) -> set[tuple[str, int]]:
         """A job holds the GPUs on which it has been seen to run, and those that no other job can have."""

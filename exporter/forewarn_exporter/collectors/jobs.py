@@ -15,7 +15,6 @@ from forewarn_exporter.node.mounts import parse_mounts
 from forewarn_exporter.node.processes import FamilyTotal, Process, io_of, memory_of, process_in, uid_of
 from forewarn_exporter.replies import NotApplicableError
 from forewarn_exporter.samples import Samples
-from forewarn_exporter.slurm.cluster import nodes_in
 
 CPU = counter("hpc_job_cpu_seconds_total", "CPU time that the job has used on this node.", "job_id")
 MEMORY = gauge("hpc_job_memory_bytes", "The job's memory on this node, without page cache.", "job_id")
@@ -125,7 +124,7 @@ class JobsCollector(Collector):
         """Tell whether the job is that of another slurmd on the same host."""
         cluster, node = self.context.cluster, self.context.node
         job = cluster.running.get(job_id)
-        return job is not None and node in cluster.nodes_by_name and node not in nodes_in(job.nodes)
+        return job is not None and node in cluster.nodes_by_name and node not in cluster.nodes_of(job)
 
     def _measure(self, job: _Found, everyone: list[Process], reply: Reply, samples: Samples) -> float | None:
         """Add the job's samples, and give its CPU time."""

@@ -1,11 +1,14 @@
 """The recent events, in memory, in the order in which they were noticed."""
 
+import marshal
 import threading
 import time
+from array import array
 from bisect import bisect_right
 from typing import NamedTuple
 
-from forewarn_common.events import Event
+from forewarn_common.events import Event, NodeState
+from forewarn_common.jobs import Job
 
 MAX_EVENTS = 200_000
 MAX_AGE = 86400.0
@@ -23,14 +26,15 @@ class EventLog:
 
     def __init__(self) -> None:
         self._horizon = self._last = time.time()
-        self._cursors: list[float] = []
-        self._events: list[Event] = []
+        self._cursors = array("d")
+        self._events: list[bytes] = []
         self._lock = threading.Lock()
 
     def append(self, events: list[Event]) -> None:
+        packed = [_pack(event) for event in events]
         with self._lock:
             now = time.time()
-            for event in events:
+            for event in packed:
                 self._last = max(now, self._last + 1e-6)
                 self._cursors.append(self._last)
                 self._events.append(event)
@@ -48,4 +52,16 @@ class EventLog:
             first = bisect_right(self._cursors, cursor)
             last = min(first + limit, len(self._events))
             following = self._cursors[last - 1] if last > first else max(cursor, self._horizon)
-            return Page(self._events[first:last], following, last < len(self._events), horizon)
+            packed, more = self._events[first:last], last < len(self._events)
+        return Page([_unpack(event) for event in packed], following, more, horizon)
+
+
+def _pack(event: Event) -> bytes:
+    """An event is read once or twice and kept for a day. As objects, it would take several times the memory."""
+    kind, when, job, node, accounted = event
+    return marshal.dumps((kind, when, job and tuple(job), node and tuple(node), accounted))
+
+
+def _unpack(packed: bytes) -> Event:
+    kind, when, job, node, accounted = marshal.loads(packed)
+    return Event(kind, when, job and Job(*job), node and NodeState(*node), accounted)

@@ -56,6 +56,7 @@ class Ledger:
         self._unaccounted: dict[tuple[int, int], float] = {}
         self._counts_from = int(self.started_at)
         self._executables: dict[int, tuple[float, frozenset[str]]] = {}
+        self._executables_swept_at = 0.0
         self._node_states: dict[str, NodeState] = {}
 
     @property
@@ -85,6 +86,7 @@ class Ledger:
         with self.lock:
             self.log.append([event for job in jobs for event in self._advance(job, _Stage.ACCOUNTED)])
             self.accounted_until = max(until, self.accounted_until)
+            self._forget(until)
 
     def take_unaccounted(self, ended_before: float) -> list[int]:
         """Give, once, the jobs that sacct's spans have missed. A job cancelled while suspended ends in the past."""
@@ -105,6 +107,9 @@ class Ledger:
         _, known = self._executables.get(job_id, (now, frozenset()))
         new = sorted(set(names) - known)[: MAX_EXECUTABLES - len(known)]
         self._executables[job_id] = now, known.union(new)
+        if abs(now - self._executables_swept_at) > MEMORY / 10:  # Here, as there may be no queue to read.
+            self._executables_swept_at = now
+            self.forget_executables(now - MEMORY)
 
     def executables(self) -> dict[int, list[str]]:
         return {job_id: sorted(names) for job_id, (_, names) in list(self._executables.items())}
@@ -136,8 +141,8 @@ class Ledger:
         if new <= old:
             return []
         self._stages[key], accounted = new, new == _Stage.ACCOUNTED
-        if job.end and job.job_id in self._executables:
-            job = job._replace(executables=tuple(sorted(self._executables[job.job_id][1])))
+        if job.end and (seen := self._executables.get(job.job_id)):
+            job = job._replace(executables=tuple(sorted(seen[1])))
         if old == _Stage.UNSEEN:
             events.append(Event("submit", job.submit, job, accounted=accounted))
         if job.start and old < _Stage.STARTED:
@@ -178,4 +183,3 @@ class Ledger:
         for key in [key for key, end in self._ended_at.items() if end < cutoff]:
             del self._ended_at[key]
             self._stages.pop(key, None)
-        self.forget_executables(cutoff)

@@ -4,7 +4,6 @@ import logging
 import time
 import weakref
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Generic, TypeVar
 
 from forewarn_common.hostlist import expand_hostlist
@@ -71,6 +70,15 @@ class Cluster:
         """From shard 0, as the other shards may not know whose the jobs are."""
         self.demand: list[Demand] = []
         self.fair_shares: dict[str, float] = {}
+        self._expanded: dict[str, frozenset[str]] = {}
+
+    def nodes_of(self, job: Job) -> frozenset[str]:
+        """Every node of a running job asks at every poll, so its list is spelled out only once."""
+        if job.nodes not in self._expanded:
+            if len(self._expanded) > 2 * len(self.running):  # Most are those of jobs that have ended.
+                self._expanded.clear()
+            self._expanded[job.nodes] = frozenset(expand_hostlist(job.nodes))
+        return self._expanded[job.nodes]
 
     def partitions(self) -> list[str]:
         return sorted({name for names in {node.partitions for node in self.nodes.latest} for name in names})
@@ -100,8 +108,3 @@ class Cluster:
             self.demand = summarise(jobs)
             self.queue_read_at = time.time()
         return jobs, bad
-
-
-@lru_cache(maxsize=1 << 14)
-def nodes_in(hostlist: str) -> frozenset[str]:
-    return frozenset(expand_hostlist(hostlist))
