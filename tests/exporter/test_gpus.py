@@ -4,7 +4,8 @@ import pytest
 
 from forewarn_common.transport import CommandResult
 from forewarn_exporter.collectors.base import JobsOnNode
-from forewarn_exporter.replies import NotApplicableError
+from forewarn_exporter.node.nvidia_smi import FIELDS
+from forewarn_exporter.replies import CollectorError, NotApplicableError
 from tests.support.collectors import Host, node_record, slurm
 
 A, B = "0000:3b:00.0", "0000:86:00.0"
@@ -83,3 +84,33 @@ def test_holders_are_found_by_address_kept_while_idle_and_else_deduced():
         assert {sample.labels["gpu"]: sample.labels["job_id"] for sample in holders} == {A: "7", B: "8"}
     host.context.jobs = JobsOnNode()
     assert not host.collect("gpus", output=smi(gpus)).select("hpc_gpu_job_info")
+
+
+@pytest.mark.parametrize(
+    ("unknown", "lost"),
+    [
+        (["mig.mode.current"], {"hpc_gpu_mig_enabled"}),
+        (["clocks_throttle_reasons.active"], set()),
+        (
+            ["power.draw", "clocks_throttle_reasons.active", "clocks_event_reasons.active"],
+            {"hpc_gpu_power_watts", "hpc_gpu_throttled"},
+        ),
+    ],
+)
+def test_a_field_that_the_driver_does_not_know_costs_one_poll_and_then_only_itself(unknown, lost):
+    cells = dict(zip(FIELDS, row(A).strip().split(", "), strict=True)) | {"clocks_event_reasons.active": "0x1"}
+
+    def driver(command):
+        if not command.argv[1].startswith("--query-gpu="):
+            return ""
+        fields = command.argv[1].partition("=")[2].split(",")
+        if refused := [field for field in fields if field in unknown]:
+            return CommandResult(2, f'Field "{refused[0]}" is not a valid field to query.\n\n')
+        return ", ".join(cells[field] for field in fields) + "\n"
+
+    host = Host()
+    everything = host.collect("gpus", output=smi(row(A))).samples
+    for field in unknown:
+        with pytest.raises(CollectorError, match=f"does not know the field {field}"):
+            host.collect("gpus", output=driver)
+    assert host.collect("gpus", output=driver).samples == [each for each in everything if each.name not in lost]

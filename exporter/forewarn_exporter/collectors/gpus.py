@@ -39,20 +39,25 @@ class GpusCollector(Collector):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        self._fields: tuple[str, ...] = smi.FIELDS
         self._known: set[str] = set()
         self._may_have_mig = True
         self._holders: set[tuple[str, int]] = set()
 
     def request(self) -> Request:
         listing = (smi.LIST_DEVICES,) if self._may_have_mig else ()
-        return Request(commands=(smi.QUERY_GPUS, smi.QUERY_PROCESSES, *listing))
+        return Request(commands=(smi.query_gpus(self._fields), smi.QUERY_PROCESSES, *listing))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
-        result = reply.commands[smi.QUERY_GPUS]
-        gpus, bad = smi.parse_gpus(result.stdout)
+        asked, query = self._fields, smi.query_gpus(self._fields)
+        result = reply.commands[query]
+        self._fields = smi.without_refused(asked, result.stdout + result.stderr)
+        if refused := set(asked) - set(self._fields):  # This says nothing of the GPUs' health.
+            raise CollectorError(f"the driver does not know the field {min(refused)}; the next poll does without it")
+        gpus, bad = smi.parse_gpus(result.stdout, asked)
         self._known.update([gpu.pci for gpu in gpus], smi.parse_lost(result.stdout + result.stderr))
         try:
-            output_of(reply, smi.QUERY_GPUS)
+            output_of(reply, query)
         except CollectorError as error:
             self._excuse_if_no_gpu_is_expected(error, has_hung=result.status is None)
             samples.fault = str(error)

@@ -9,7 +9,8 @@ from forewarn_common.transport import Command
 # Busy cards can take seconds to answer, and a broken driver never does.
 TIMEOUT = 10.0
 
-# Driver 535 renamed clocks_throttle_reasons but still takes the old name, so columns are read by position.
+# Driver 535 renamed this, and 595 still takes the old name.
+_THROTTLE, _RENAMED_THROTTLE = "clocks_throttle_reasons.active", "clocks_event_reasons.active"
 FIELDS = (
     "pci.bus_id",
     "index",
@@ -20,19 +21,19 @@ FIELDS = (
     "temperature.gpu",
     "power.draw",
     "power.limit",
-    "clocks_throttle_reasons.active",
+    _THROTTLE,
     "ecc.errors.corrected.volatile.total",
     "ecc.errors.uncorrected.volatile.total",
     "mig.mode.current",
     "name",
 )
 _FORMAT = "--format=csv,noheader,nounits"
-QUERY_GPUS = Command(("nvidia-smi", f"--query-gpu={','.join(FIELDS)}", _FORMAT), TIMEOUT)
 QUERY_PROCESSES = Command(("nvidia-smi", "--query-compute-apps=gpu_bus_id,pid", _FORMAT), TIMEOUT)
 LIST_DEVICES = Command(("nvidia-smi", "-L"), TIMEOUT)
 
 _PCI = r"[0-9A-Fa-f]*([0-9A-Fa-f]{4}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-7])"
 _LOST = re.compile(rf"Unable to determine the device handle for (?i:GPU) ?(?:\d+: )?{_PCI}")
+_UNKNOWN_FIELD = re.compile(r'Field "(\S+)" is not a valid field to query')
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)(?: ?(?:%|MiB|W))?")
 
 
@@ -54,18 +55,32 @@ class Gpu(NamedTuple):
     is_lost: bool
 
 
-def parse_gpus(output: str) -> tuple[list[Gpu], list[str]]:
+def query_gpus(fields: tuple[str, ...]) -> Command:
+    return Command(("nvidia-smi", f"--query-gpu={','.join(fields)}", _FORMAT), TIMEOUT)
+
+
+def without_refused(fields: tuple[str, ...], output: str) -> tuple[str, ...]:
+    """A driver refuses a whole query for one field that it does not know. Give the fields to ask it for next."""
+    refused = set(_UNKNOWN_FIELD.findall(output)) - {"pci.bus_id"}
+    renamed = (_RENAMED_THROTTLE if field == _THROTTLE and field in refused else field for field in fields)
+    return tuple(field for field in renamed if field not in refused)
+
+
+def parse_gpus(output: str, fields: tuple[str, ...] = FIELDS) -> tuple[list[Gpu], list[str]]:
     """Give the GPUs that answered, and the lines that are neither such a GPU nor a lost one."""
     gpus, bad = [], []
     for line in filter(str.strip, output.splitlines()):
-        cells = line.split(", ", len(FIELDS) - 1)
-        if len(cells) == len(FIELDS) and (address := re.fullmatch(_PCI, cells[0])):
-            use, size, used, heat, watts, limit, _, fixed, unfixed = map(_number, cells[3:12])
-            throttle = int(cells[9], 16) if re.fullmatch(r"0x[0-9A-Fa-f]+", cells[9]) else None
+        cells = line.split(", ", len(fields) - 1)
+        if len(cells) == len(fields) and (address := re.fullmatch(_PCI, cells[0])):
+            row = dict(zip(fields, cells, strict=True))
+            row[_THROTTLE] = row.get(_THROTTLE) or row.get(_RENAMED_THROTTLE, "")
+            _, number, uuid, *numbers, mig, model = (row.get(field, "") for field in FIELDS)
+            use, size, used, heat, watts, limit, _, fixed, unfixed = map(_number, numbers)
+            throttle = int(row[_THROTTLE], 16) if re.fullmatch(r"0x[0-9A-Fa-f]+", row[_THROTTLE]) else None
             readings = (use, size, used, heat, watts, limit, throttle, fixed, unfixed)
-            mig = {"Enabled": True, "Disabled": False}.get(cells[12])
+            has_mig = {"Enabled": True, "Disabled": False}.get(mig)
             is_lost = "GPU is lost" in line or "GPU requires reset" in line
-            gpus.append(Gpu(address[1].lower(), cells[1], cells[2], *readings, mig, cells[13], is_lost))
+            gpus.append(Gpu(address[1].lower(), number, uuid, *readings, has_mig, model, is_lost))
         elif not _LOST.search(line):
             bad.append(line)
     return gpus, bad
