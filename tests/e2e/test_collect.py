@@ -1,9 +1,13 @@
 """What one poll of the real cluster gives, locally and over SSH."""
 
+import os
 import subprocess
 
 import pytest
 
+from forewarn_common.config import load_config
+from forewarn_exporter.feed.backfill import Backfill
+from forewarn_exporter.poller import Poller
 from tests.support.exposition import Scrape
 from tests.support.processes import FOREWARN, wait_for
 from tests.support.slurm import as_user
@@ -86,3 +90,17 @@ def test_odd_requests_are_read_as_slurm_grants_them(lab):
     assert (memory[first], memory[second]) == (3000 * MIB, 8000 * MIB)
     assert scrape.by("hpc_slurm_job_gpus", "job_id") == {on_gpu: 1}
     assert not scrape.select("forewarn_collector_bad_lines")
+
+
+async def test_a_back_fill_counts_the_steps_that_ended_before_its_span(lab, write):
+    job = lab.submit("srun /usr/bin/python3 -c 'import time\nwhile time.process_time() < 0.5: pass'; sleep 2")
+    asking = ("env", "SLURM_TIME_FORMAT=%s", "sacct", "-nXP", "-j", job, "-o", "End")
+    end = int(wait_for(lambda: (text := lab.run(*asking).strip()).isdigit() and text, "the job's record"))
+    settings = {"nodes": [], "environment": {"PATH": f"{lab.folder}/bin:{os.defpath}"}}
+    poller = Poller(load_config(write("c.yml", {"exporter": settings})))
+    try:
+        events, _ = await Backfill(poller.backfill_transport, poller.cluster).fetch(end, end)
+    finally:
+        await poller.backfill_transport().close()
+    (found,) = [event.job for event in events if event.job.job_id == int(job)]
+    assert found.cpu_seconds >= 0.5

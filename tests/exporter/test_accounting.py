@@ -1,19 +1,19 @@
 """Reading sacct."""
 
+import time
+
 import pytest
 
 from forewarn_common.slurm_values import count_array_tasks
-from forewarn_exporter.slurm.accounting import FIELDS, MAX_SPAN, EndedJobsQuery
-
-DEFAULTS = {"State": "COMPLETED", "Submit": "100", "Start": "110", "End": "120", "NodeList": "n1", "User": "ana"}
-DEFAULTS["Partition"] = "batch"
+from forewarn_common.transport import CommandResult
+from forewarn_exporter.slurm.accounting import MAX_SPAN, EndedJobsQuery
+from tests.exporter.sacct import sacct_rows
+from tests.support.collectors import Host
 
 
 def sacct(*rows):
     query = EndedJobsQuery(0, 200)
-    delimiter = next(a for a in query.command.argv if a.startswith("--delimiter=")).partition("=")[2]
-    full = [{"JobID": row["JobIDRaw"]} | DEFAULTS | row for row in rows]
-    return query.parse("".join("".join(row.get(field, "") + delimiter for field in FIELDS) + "\n" for row in full))
+    return query.parse(sacct_rows(query.command, *rows))
 
 
 def test_steps_are_part_of_their_job_and_give_its_memory():
@@ -61,3 +61,22 @@ def test_one_query_covers_a_bounded_span():
 
 def test_the_stand_in_record_of_a_short_job_waits_for_the_real_one():
     assert sacct({"JobIDRaw": "1", "JobName": "allocation", "Partition": ""}) == ([], [])
+
+
+@pytest.mark.parametrize("failures", [0, 1])
+def test_a_job_that_began_before_the_span_ends_at_once_and_has_its_usage_looked_up_once(failures):
+    host, lookups = Host(), []
+    job = {"JobIDRaw": "7", "End": str(int(time.time()))}
+
+    def answer(command):
+        if "-j" not in command.argv:
+            return sacct_rows(command, job | {"TotalCPU": "00:01"})
+        lookups.append(command.argv[4])
+        whole = sacct_rows(command, job | {"TotalCPU": "09:00"}, {"JobIDRaw": "8", "JobID": "7_1"})
+        return CommandResult(None) if len(lookups) <= failures else whole
+
+    for _ in range(4):
+        host.collect("slurm_accounting", output=answer)
+    ends = [event for event in host.cluster.ledger.log.after(0, 9).events if event.kind == "end"]
+    assert [(e.job.job_id, e.job.cpu_seconds, e.accounted) for e in ends] == [(7, None, False), (7, 540, True)]
+    assert lookups == ["7"] * (1 + failures)

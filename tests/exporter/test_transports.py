@@ -54,7 +54,7 @@ async def test_commands_give_status_output_and_errors_apart(open_transport, kind
 async def test_slurms_filters_are_cleared_but_not_its_config(open_transport, kind):
     transport = open_transport(kind, SQUEUE_USERS="bob", SLURM_CLUSTERS="x", SLURM_CONF="/c", SLURM_TIME_FORMAT="%c")
     (result,) = await run(transport, shell("env | grep -E '^(SLURM|SQUEUE)' | sort"))
-    assert result.stdout.split() == ["SLURM_BITSTR_LEN=0", "SLURM_CONF=/c", "SLURM_TIME_FORMAT=%s"]
+    assert result.stdout.split() == ["SLURM_BITSTR_LEN=0", "SLURM_CONF=/c", "SLURM_TIME_FORMAT=%s", "SQUEUE_LOCAL=1"]
 
 
 async def test_a_program_that_hangs_is_killed_and_costs_only_itself(open_transport, kind, tmp_path):

@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable
 
 from forewarn_common.events import Event
+from forewarn_common.jobs import Job
 from forewarn_common.transport import Request, Transport, TransportError
-from forewarn_exporter.collectors.slurm_accounting import ended_jobs
 from forewarn_exporter.replies import CollectorError, NotApplicableError
-from forewarn_exporter.slurm.accounting import EndedJobsQuery, Span
+from forewarn_exporter.slurm.accounting import MAX_LOOKUPS, EndedJobsQuery, LookupQuery, SacctQuery, Span
 from forewarn_exporter.slurm.cluster import Cluster
 
-# However many clients ask, slurmdbd gets one query at a time, and this long to rest after each.
+# However many clients ask, slurmdbd gets one query at a time, and this long to rest after each span.
 REST = 1.0
 
 
@@ -31,8 +31,7 @@ class Backfill:
             query, jobs = EndedJobsQuery(since, until + 1, self._span.seconds), None
             is_current = self._cluster.is_accounting_current(time.time())
             try:
-                reply = await transport.fetch(Request(commands=(query.command,)))
-                jobs, _ = await asyncio.to_thread(ended_jobs, query, reply)
+                jobs = await _ended_jobs(transport, query)
             except TransportError as error:
                 raise CollectorError(str(error)) from None
             finally:
@@ -40,3 +39,17 @@ class Backfill:
                 self._span.adapt(answered=jobs is not None)
         # While the database may be behind, the same span must be asked for again.
         return [Event("end", job.end or 0, job, accounted=True) for job in jobs], query.end if is_current else since
+
+
+async def _ended_jobs(transport: Transport, query: EndedJobsQuery) -> list[Job]:
+    whole, partial = query.split(await _ask(transport, query))
+    attempts = {(job.job_id, job.submit): job for job in partial}
+    for first in range(0, len(partial), MAX_LOOKUPS):
+        found = await _ask(transport, LookupQuery(job.job_id for job in partial[first : first + MAX_LOOKUPS]))
+        attempts |= {(job.job_id, job.submit): job for job in found if (job.job_id, job.submit) in attempts}
+    return [*whole, *attempts.values()]
+
+
+async def _ask(transport: Transport, query: SacctQuery) -> list[Job]:
+    jobs, _ = await asyncio.to_thread(query.read, await transport.fetch(Request(commands=(query.command,))))
+    return jobs

@@ -17,7 +17,6 @@ from forewarn_exporter.slurm.nodes import SlurmNode
 
 WAIT_BOUNDS = (10, 60, 600, 3600, 4 * 3600, 12 * 3600, 86400, 3 * 86400, 7 * 86400)
 MAX_EXECUTABLES = 16
-MAX_LOOKUPS = 500
 # An attempt that has ended is remembered this long, as sacct or squeue may report it again.
 MEMORY = 3600
 
@@ -82,16 +81,22 @@ class Ledger:
             self.queue_read_at = now
             self._forget(now)
 
-    def see_accounting(self, jobs: Iterable[Job], until: float) -> None:
+    def see_accounting(self, jobs: Iterable[Job], until: float, partial: Iterable[Job] = ()) -> None:
+        """The ends of the `partial` jobs are told at once. Their whole records have yet to be looked up."""
         with self.lock:
-            self.log.append([event for job in jobs for event in self._advance(job, _Stage.ACCOUNTED)])
+            events = [event for job in jobs for event in self._advance(job, _Stage.ACCOUNTED)]
+            for job in partial:
+                events += self._advance(job, _Stage.ENDED)
+                if self._stages[job.job_id, job.submit] != _Stage.ACCOUNTED:
+                    self._unaccounted[job.job_id, job.submit] = 0  # Due at once.
+            self.log.append(events)
             self.accounted_until = max(until, self.accounted_until)
             self._forget(until)
 
-    def take_unaccounted(self, ended_before: float) -> list[int]:
-        """Give, once, the jobs that sacct's spans have missed. A job cancelled while suspended ends in the past."""
+    def take_unaccounted(self, ended_before: float, most: int) -> list[int]:
+        """Give, once, the jobs that sacct's spans gave in part, or missed: one cancelled while suspended, say."""
         with self.lock:
-            keys = [key for key, end in self._unaccounted.items() if end < ended_before][:MAX_LOOKUPS]
+            keys = [key for key, end in self._unaccounted.items() if end < ended_before][:most]
             for key in keys:
                 del self._unaccounted[key]
         return [job_id for job_id, _ in keys]

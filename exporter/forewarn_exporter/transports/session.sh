@@ -5,6 +5,8 @@ export LC_ALL=C SLURM_TIME_FORMAT=%s SLURM_BITSTR_LEN=0 mark
 
 # These would silently filter or reshape what Slurm's commands print.
 unset SLURM_CLUSTERS $(env | grep -oE '^(SQUEUE|SINFO|SACCT|SCONTROL|SSHARE)_[A-Za-z0-9_]*')
+# With FederationParameters=fed_display, other clusters' jobs and nodes would be taken for this one's.
+export SQUEUE_LOCAL=1 SACCT_LOCAL=1 SCONTROL_LOCAL=1
 
 # The words of $hung are GROUP:NAME, one for each probe that outlived SIGKILL, as a process in a dead driver
 # or file system can. No new probe of that name starts until the old one has gone.
