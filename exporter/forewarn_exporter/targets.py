@@ -27,6 +27,8 @@ class Plan(NamedTuple):
     node: str | None
     address: Address | None
     """None for this machine."""
+    fallback: str = ""
+    """Where Slurm reaches the node, for when its name leads nowhere."""
 
 
 class TargetFactory:
@@ -45,21 +47,22 @@ class TargetFactory:
 
     def plans(self, config: Config) -> list[Plan]:
         known, shards = self._cluster.nodes_by_name, len(config.exporter.shards)
-        addresses: dict[str, Address | None] = {}
+        nodes: dict[str, Plan] = {}
         for entry in config.exporter.nodes:
             if entry == "slurm":
-                addresses |= {name: Address(name) for name in known if name not in addresses}
+                nodes |= {n: Plan("node", n, Address(n), node.address) for n, node in known.items() if n not in nodes}
             elif entry == "local":
-                addresses[socket.gethostname().partition(".")[0]] = None
+                name = socket.gethostname().partition(".")[0]
+                nodes[name] = Plan("node", name, None)
             else:
-                addresses |= {str(address): address for address in entry}
+                nodes |= {str(address): Plan("node", str(address), address) for address in entry}
         scopes = [scope for scope in get_args(Scope) if scope != "node" and self.polls(scope)]
         return [Plan(scope, None, self._login) for scope in scopes] + [
-            Plan("node", node, address)
-            for node, address in addresses.items()
+            plan
+            for name, plan in nodes.items()
             # Shards cannot agree on what this machine is, so it is shard 0's.
-            if (shard_of(node, shards) if address else 0) == config.exporter.shard
-            and not (address and address.host in known and known[address.host].is_switched_off)
+            if (shard_of(name, shards) if plan.address else 0) == config.exporter.shard
+            and not (plan.address and plan.address.host in known and known[plan.address.host].is_switched_off)
         ]
 
     def polls(self, scope: Scope) -> bool:
@@ -73,8 +76,10 @@ class TargetFactory:
         if plan.node is None:
             required = settings.slurm != "auto" or "slurm" in settings.nodes
             return SlurmTarget(self.slurm_transport(), collectors, self._renderer, required=required)
-        transport = self._transport(plan.node, SshLink(plan.address, self._connector) if plan.address else None)
-        return Target(plan.node, transport, collectors, self._renderer, settings.max_series_per_node)
+        link = SshLink(plan.address, self._connector, plan.fallback) if plan.address else None
+        return Target(
+            plan.node, self._transport(plan.node, link), collectors, self._renderer, settings.max_series_per_node
+        )
 
     def slurm_transport(self) -> Transport:
         return self._transport(None, self._login_link)

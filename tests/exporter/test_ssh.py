@@ -1,11 +1,15 @@
 """`forewarn collect` against a real sshd."""
 
 import getpass
+import os
 import socket
 import subprocess
 
 import pytest
 
+from forewarn_common.config import load_config
+from forewarn_exporter.poller import Poller
+from tests.support.collectors import node_record
 from tests.support.exposition import Scrape
 from tests.support.processes import forewarn, free_port, program, running, wait_for
 from tests.support.sshd import make_key, sshd
@@ -125,3 +129,35 @@ def test_many_nodes_do_not_overrun_an_sshd_with_default_limits(server, poll, own
     (own_home / ".ssh/config").write_text(f"Host n*\n HostName 127.0.0.1\n Port {server.port}\n")
     assert list(poll(["n[1-40]"], server.settings)[0].values()) == [1] * 40
     assert "MaxStartups" not in server.process.output
+
+
+@pytest.mark.parametrize("has_jump", [False, True])
+async def test_a_name_that_leads_nowhere_is_reached_at_its_nodeaddr(write, tmp_path, own_home, monkeypatch, has_jump):
+    def resolve(host, *rest, real=socket.getaddrinfo, **options):
+        if host != "127.0.0.1":
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+        return real(host, *rest, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    addresses = {"trusted": "127.0.0.1", "impostor": "127.0.0.1", "nowhere": "nowhere"}
+    write("nodes", "".join(node_record(name, gres=f"NodeAddr={address}") for name, address in addresses.items()))
+    write("bin/scontrol", f"#!/bin/sh\ncat {tmp_path}/nodes\n").chmod(0o755)
+    for name in ("squeue", "sdiag", "sacct", "sshare"):
+        write(f"bin/{name}", "#!/bin/sh\n").chmod(0o755)
+    with (
+        sshd(tmp_path / "ssh", names=["trusted"]) as node,
+        sshd(tmp_path / "jump", options=[f"PermitOpen={node.host}"]) as jump,
+    ):
+        (tmp_path / "jump/authorized_keys").write_text(make_key(node.key_file))
+        node.known_hosts.write_text(node.known_hosts.read_text() + jump.known_hosts.read_text())
+        (own_home / ".ssh").mkdir()
+        (own_home / ".ssh/config").write_text(f"Host {' '.join(addresses)}\n Port {node.port}\n")
+        settings = {"nodes": "slurm", "environment": {"PATH": f"{tmp_path}/bin:{os.defpath}"}}
+        settings["ssh"] = node.settings | ({"jump": jump.host} if has_jump else {})
+        poller = Poller(load_config(write("c.yml", {"exporter": settings})))
+        await poller.poll_once()
+        assert (node.logins(), jump.logins()) == (1, has_jump)
+    errors = {target.node: target.last.error for target in poller.targets.values() if target.node}
+    assert errors["trusted"] is None
+    assert errors["impostor"].startswith("its host key is unknown"), "a key is trusted for a name, wherever that leads"
+    assert errors["nowhere"].startswith("cannot connect over SSH")

@@ -10,7 +10,7 @@ from forewarn_common.transport import Command
 
 SCONTROL = Command(("scontrol", "-a", "-d", "show", "nodes"))
 
-_KEYS = "State|CPUAlloc|CPUEfctv|CPUTot|CPULoad|RealMemory|AllocMem|FreeMem|Gres|GresUsed|Partitions"
+_KEYS = "State|CPUAlloc|CPUEfctv|CPUTot|CPULoad|RealMemory|AllocMem|FreeMem|Gres|GresUsed|Partitions|NodeAddr"
 _FIELD = re.compile(rf" ({_KEYS})=(\S*)")
 _FREE_TEXT = re.compile(r" (?:Reason|Comment|Extra)=")
 # Further lines of a reason are indented more deeply than the keys are.
@@ -52,6 +52,8 @@ class SlurmNode(NamedTuple):
     gpus: Gpus
     reason: str
     reason_time: int | None
+    address: str
+    """Its `NodeAddr`, if that is not simply its name."""
 
     @property
     def is_switched_off(self) -> bool:
@@ -81,6 +83,7 @@ class ListedNode:
     name: str
     is_switched_off: bool
     has_gpus: bool
+    address: str = ""
 
 
 def parse_nodes(output: str) -> tuple[list[SlurmNode], list[str]]:
@@ -101,8 +104,9 @@ def _parse_node(record: str) -> SlurmNode:
     fields = dict(_FIELD.findall(record, 0, end))
     reason = _REASON.match(record, end)
     free_memory = values.parse_number(fields.get("FreeMem", ""))
+    name, address = record.partition(" ")[0], fields.get("NodeAddr", "")
     return SlurmNode(
-        record.partition(" ")[0],
+        name,
         *_state(fields["State"]),
         _partitions(fields.get("Partitions", "")),
         int(fields.get("CPUEfctv") or fields["CPUTot"]),
@@ -114,6 +118,7 @@ def _parse_node(record: str) -> SlurmNode:
         _gpus(fields.get("Gres", ""), fields.get("GresUsed")),
         reason[1] + re.sub(r"\n +", "\n", reason[3]).rstrip() if reason else "",
         int(reason[2]) if reason and reason[2] and reason[2].isdigit() else None,
+        "" if address == name else address,
     )
 
 

@@ -16,15 +16,15 @@ from forewarn_exporter.transports.ssh_connector import SshConnector
 class SshLink:
     """The one connection to a host. On a login node, several shells share it."""
 
-    def __init__(self, address: Address, connector: SshConnector) -> None:
-        self._address, self._connector = address, connector
+    def __init__(self, address: Address, connector: SshConnector, fallback: str = "") -> None:
+        self._address, self._connector, self._fallback = address, connector, fallback
         self._connection: asyncssh.SSHClientConnection | None = None
         self._connecting = asyncio.Lock()
 
     async def connection(self, seconds: float) -> asyncssh.SSHClientConnection:
         async with self._connecting:
             if self._connection is None or self._connection.is_closed():
-                self._connection = await self._connector.connect(self._address, seconds)
+                self._connection = await self._connector.connect(self._address, seconds, self._fallback)
             return self._connection
 
     def drop(self, connection: asyncssh.SSHClientConnection) -> None:

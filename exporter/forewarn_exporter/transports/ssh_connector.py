@@ -2,8 +2,9 @@
 
 import asyncio
 import resource
+import socket
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,16 @@ def _allow_many_connections() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
+class _Detour:
+    """A tunnel that leads to another host than the one asked for, whose name still selects the settings and keys."""
+
+    def __init__(self, host: str, jump: asyncssh.SSHClientConnection | None) -> None:
+        self._host, self._jump = host, jump
+
+    async def create_connection(self, factory: Callable[[], Any], _host: str, port: int) -> Any:
+        return await (self._jump or asyncio.get_running_loop()).create_connection(factory, self._host, port)
+
+
 class SshConnector:
     def __init__(self, settings: SshConfig) -> None:
         _allow_many_connections()
@@ -62,11 +73,12 @@ class SshConnector:
         self._jumps: dict[Route, asyncssh.SSHClientConnection] = {}
         self._jump_locks: dict[Route, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def connect(self, address: Address, seconds: float) -> asyncssh.SSHClientConnection:
+    async def connect(self, address: Address, seconds: float, fallback: str = "") -> asyncssh.SSHClientConnection:
+        """`fallback` is the host to go to if the name does not resolve, or a jump host cannot reach it."""
         async with self._turn():
             try:
                 async with asyncio.timeout(seconds):
-                    return await self._connect(address, via=None)
+                    return await self._connect(address, via=None, fallback=fallback)
             except TimeoutError:
                 raise TransportError(f"no answer to SSH within {seconds:g}s") from None
 
@@ -91,15 +103,19 @@ class SshConnector:
             timer.cancel()
             release()
 
-    async def _connect(self, address: Address, via: Route | None) -> asyncssh.SSHClientConnection:
+    async def _connect(self, address: Address, via: Route | None, fallback: str = "") -> asyncssh.SSHClientConnection:
         try:
             arguments, own_route = await asyncio.to_thread(self._arguments, address)
             route = own_route if via is None else via
             tunnel = await self._jump(route) if route else None
             # Each poll tests a node's connection. Only a jump host's could be dead unnoticed.
-            return await asyncssh.connect(
-                **arguments, tunnel=tunnel, keepalive_interval=0 if via is None else KEEPALIVE
-            )
+            arguments["keepalive_interval"] = 0 if via is None else KEEPALIVE
+            try:
+                return await asyncssh.connect(**arguments, tunnel=tunnel)
+            except (socket.gaierror, asyncssh.ChannelOpenError):
+                if not fallback:
+                    raise
+            return await asyncssh.connect(**arguments, tunnel=_Detour(fallback, tunnel))
         except asyncssh.HostKeyNotVerifiable:
             file = self.settings.known_hosts or _USER_KNOWN_HOSTS[0]
             cause = f"its host key is unknown or has changed; verify the key and put it in {file}"
