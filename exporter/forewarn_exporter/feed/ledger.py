@@ -17,7 +17,6 @@ from forewarn_exporter.slurm.nodes import SlurmNode
 
 WAIT_BOUNDS = (10, 60, 600, 3600, 4 * 3600, 12 * 3600, 86400, 3 * 86400, 7 * 86400)
 MAX_EXECUTABLES = 16
-MAX_LOOKUPS = 500
 # An attempt that has ended is remembered this long, as sacct or squeue may report it again.
 MEMORY = 3600
 
@@ -56,6 +55,7 @@ class Ledger:
         self._unaccounted: dict[tuple[int, int], float] = {}
         self._counts_from = int(self.started_at)
         self._executables: dict[int, tuple[float, frozenset[str]]] = {}
+        self._executables_swept_at = 0.0
         self._node_states: dict[str, NodeState] = {}
 
     @property
@@ -81,15 +81,22 @@ class Ledger:
             self.queue_read_at = now
             self._forget(now)
 
-    def see_accounting(self, jobs: Iterable[Job], until: float) -> None:
+    def see_accounting(self, jobs: Iterable[Job], until: float, partial: Iterable[Job] = ()) -> None:
+        """The ends of the `partial` jobs are told at once. Their whole records have yet to be looked up."""
         with self.lock:
-            self.log.append([event for job in jobs for event in self._advance(job, _Stage.ACCOUNTED)])
+            events = [event for job in jobs for event in self._advance(job, _Stage.ACCOUNTED)]
+            for job in partial:
+                events += self._advance(job, _Stage.ENDED)
+                if self._stages[job.job_id, job.submit] != _Stage.ACCOUNTED:
+                    self._unaccounted[job.job_id, job.submit] = 0  # Due at once.
+            self.log.append(events)
             self.accounted_until = max(until, self.accounted_until)
+            self._forget(until)
 
-    def take_unaccounted(self, ended_before: float) -> list[int]:
-        """Give, once, the jobs that sacct's spans have missed. A job cancelled while suspended ends in the past."""
+    def take_unaccounted(self, ended_before: float, most: int) -> list[int]:
+        """Give, once, the jobs that sacct's spans gave in part, or missed: one cancelled while suspended, say."""
         with self.lock:
-            keys = [key for key, end in self._unaccounted.items() if end < ended_before][:MAX_LOOKUPS]
+            keys = [key for key, end in self._unaccounted.items() if end < ended_before][:most]
             for key in keys:
                 del self._unaccounted[key]
         return [job_id for job_id, _ in keys]
@@ -105,6 +112,9 @@ class Ledger:
         _, known = self._executables.get(job_id, (now, frozenset()))
         new = sorted(set(names) - known)[: MAX_EXECUTABLES - len(known)]
         self._executables[job_id] = now, known.union(new)
+        if abs(now - self._executables_swept_at) > MEMORY / 10:  # Here, as there may be no queue to read.
+            self._executables_swept_at = now
+            self.forget_executables(now - MEMORY)
 
     def executables(self) -> dict[int, list[str]]:
         return {job_id: sorted(names) for job_id, (_, names) in list(self._executables.items())}
@@ -136,8 +146,8 @@ class Ledger:
         if new <= old:
             return []
         self._stages[key], accounted = new, new == _Stage.ACCOUNTED
-        if job.end and job.job_id in self._executables:
-            job = job._replace(executables=tuple(sorted(self._executables[job.job_id][1])))
+        if job.end and (seen := self._executables.get(job.job_id)):
+            job = job._replace(executables=tuple(sorted(seen[1])))
         if old == _Stage.UNSEEN:
             events.append(Event("submit", job.submit, job, accounted=accounted))
         if job.start and old < _Stage.STARTED:
@@ -178,4 +188,3 @@ class Ledger:
         for key in [key for key, end in self._ended_at.items() if end < cutoff]:
             del self._ended_at[key]
             self._stages.pop(key, None)
-        self.forget_executables(cutoff)
