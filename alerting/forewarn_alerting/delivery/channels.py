@@ -55,7 +55,7 @@ def load_channels(config: Config) -> list[Channel]:
     if config.alerter.notify is None:
         return []
     if find_spec("apprise") is None:
-        fix = "install forewarn with its extra; in a clone: .venv/bin/pip install -c constraints.txt -e '.[notify]'"
+        fix = "install forewarn with the extra `notify`, as with `pip install '.[notify]'` in its folder"
         raise InputError(config.problem(_NOTIFY, "`notify` needs the package apprise, which is not installed", fix))
     channels: dict[str, Channel] = {}
     problems = Problems()
