@@ -15,7 +15,9 @@ import pytest
 
 from forewarn_alerting.hint.script import read_script
 from forewarn_alerting.importing.lines import read_lines
+from forewarn_alerting.rules.templates import Template
 from forewarn_alerting.series_file import read_series
+from forewarn_alerting.sources.embedded.source import EmbeddedSource
 from forewarn_alerting.testing.suite import load_suites
 from forewarn_alerting.wiring import load_groups
 from forewarn_common.config import Config, load_config
@@ -103,6 +105,42 @@ def rules(path):
 )
 def test_a_rule(write, rule, message, room):
     assert message in capped(rules, write("r.yml", rule_file({"alert": "A", **rule})), room)
+
+
+def in_a_loop(start, step):
+    return f"{{{{ $a := {start} }}}}" + "{{ range $labels }}" * 3 + step + "{{ end }}" * 3 + "{{ $a }}"
+
+
+def renderings(texts):
+    return {Template(text).render({f"k{n}": "v" for n in range(20)}, 1.0, {}) for text in texts}
+
+
+def test_a_templates_text():
+    wide = '(printf "%999s" "")'
+    texts = [
+        in_a_loop(1, "x" * 100_000),
+        in_a_loop(1, f"{{{{ {wide} }}}}"),
+        in_a_loop('"x"', "{{ $a = print $a $a }}"),
+        in_a_loop('"x"', '{{ $a = reReplaceAll "" $a $a }}'),
+        in_a_loop('"\\\\"', "{{ $a = js $a }}"),
+        in_a_loop('"2"', "{{ $a = (toTime 1814400).Format $a }}"),  # On the 22nd, each `2` becomes two.
+        in_a_loop(1, "{{ $a = args $a $a }}"),
+        f"{{{{ $a := print {wide} }}}}{{{{ print {'$a ' * 100_000} }}}}",
+        f'{{{{ reReplaceAll ".+" "{"$0" * 12_000}" "{"x" * 24_000}" }}}}',
+    ]
+    assert capped(renderings, texts) == "{'<error expanding template: more than 50,000 characters or series>'}\n"
+
+
+def matched(name):
+    source, series = EmbeddedSource(), (("__name__", "m"), ("name", name))
+    source.storage.append("m", "test", 0, {series: 1.0})
+    unmatched = asyncio.run(source.instant('m{name!~"(a+)+"}', 0))
+    text = '{{ match "^(a+)+$" $labels.name }} {{ reReplaceAll "^(a|aa)+$" "" $labels.name | len }}'
+    return len(unmatched), Template(text).render(dict(series), 1.0, {})
+
+
+def test_no_name_makes_a_regular_expression_backtrack():
+    assert capped(matched, "a" * 255 + "!") == "(1, 'false 256')\n"
 
 
 def suites(paths):

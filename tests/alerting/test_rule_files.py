@@ -29,7 +29,7 @@ def rule(*lines):
         (rule("expr: histogram_quantile(0.9, up)"), 5, "`histogram_quantile` is outside", "docs/sources.md"),
         (rule("expr: rate(up[5m:1m])"), 5, "a subquery is outside", "docs/sources.md"),
         (rule("expr: up @ 5"), 5, "`@` is outside", "docs/sources.md"),
-        (rule('expr: up{a=~"[[:alpha:]]"}'), 5, "regular expression", "docs/sources.md"),
+        (rule('expr: up{a=~"a{1001}"}'), 5, "not a regular expression", "counts over 1000"),
         (rule("expr: up", "labels: {a-b: c}"), 6, "`a-b` cannot be a name", "letters, digits and _"),
         (rule("expr: up", "labels: [a]"), 6, "`labels` must hold keys and values", "name: ..."),
         (rule("expr: up", "annotations:", "  s: {{ $value }} high"), 7, "not valid YAML", "in quotes"),

@@ -19,6 +19,7 @@ TARGET = 'job="forewarn",instance="e"'
 EXPRESSIONS = """
 load
 load{node=~"n[12]", rack!="b"}
+load{node=~"[[:lower:]]1|n2{,2}"}
 load{node!~"n1|n2", missing=""} offset 2m
 -load + 2 * 3 ^ 2 % 5
 load > 5

@@ -24,6 +24,10 @@ TEMPLATES = [
     'a  {{- /* a comment */ -}}  b {{ "}}" }} {{ $short := stripPort $labels.node }}{{ $short | toUpper }}',
     '{{ index $labels "node" | stripDomain }} {{ $labels.reason | title }} {{ $labels.reason | urlquery }}',
     '{{ reReplaceAll `^(\\w+)\\..*` "${1}x$1" $labels.node }} {{ match "^n" $labels.node }} {{ parseDuration "1h" }}',
+    '{{ reReplaceAll "(.*)" "<$1>" "ab" }} {{ reReplaceAll "x*" "-" "axé" }} {{ reReplaceAll `\\b|$` "|" "a b." }}',
+    '{{ reReplaceAll `(?P<k>\\pL+)(x)?` "$k$2$9$$${k}s$" $labels.reason }} {{ reReplaceAll "" "-" "" }}',
+    '{{ match "^a{,2}$" "aa" }} {{ match "a{,2}" "a{,2}" }} {{ match `^\\w$` "é" }} {{ match "^[[:alpha:]]$" "b" }}',
+    '{{ match "a$" "a\\n" }} {{ match "a.b" "a\\nb" }} {{ match `\\Qa.\\E\\z` "a." }}',
     '{{ or $labels.missing "default" }} {{ and (eq $labels.missing "x" "") (not false) }} {{ "1500" | humanize }}',
     '{{ println $value "a" 1 }}{{ html "<a href=\'x\'>\\"&" 1 }} {{ js "<\'\\"\\\\=&\\né" }} {{ safeHtml "<b>" }}',
     '{{ slice $labels.node 3 10 }} {{ slice $labels.node 3 }} {{ len $labels.reason }} {{ urlquery "a/b ~" 1 }}',
@@ -101,6 +105,8 @@ def test_functions_that_promtool_2_cannot_run(text, expected):
         ("{{ (toTime 0).__class__ }}", "can't evaluate field"),
         ('{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}', "recursion"),
         ("{{ range $labels }}" * 20 + "{{ end }}" * 20, "more than 100,000 steps"),
+        ('{{ printf "%1000000d" 1 }}', "no width or precision over 999"),
+        ('{{ match (print "(" $labels.node) "" }}', "not a regular expression: missing )"),
     ],
 )
 def test_a_template_that_fails_leaves_its_error_in_the_text(text, error):
@@ -119,6 +125,8 @@ def test_a_template_that_fails_leaves_its_error_in_the_text(text, error):
         ("{{ break }}", "outside any `range`"),
         ("{{ $labels.node 1 }}", "expected one value"),
         ("{{ now 1 }}", "does not take 1 values"),
+        ('{{ $labels.node | match "n(?!1)" }}', "`n(?!1)` is not a regular expression"),
+        ('{{ reReplaceAll `(a)\\1` "" "aa" }}', "not a regular expression: invalid escape"),
     ],
 )
 def test_a_wrong_template_is_refused_at_load(text, error):

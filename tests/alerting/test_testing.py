@@ -243,6 +243,12 @@ def test_bad_input_is_explained(suite, test, keys, message):
     assert message in str(error.value)
 
 
+@pytest.mark.parametrize("text", ["", "# To do\n", "tests: []\n", "tests: [{name: a}]\n"])
+def test_a_file_with_no_case_does_not_pass(write, text):
+    with pytest.raises(InputError, match="the file holds no tests"):
+        load_suites([write("t.yml", text)], Config())
+
+
 def test_a_file_has_limits_too(suite):
     with pytest.raises(InputError, match="the file has 11,000,000 samples"):
         load_suites([suite([], *[scenario("1x999999")] * 11)], Config())

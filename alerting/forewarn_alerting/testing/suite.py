@@ -61,6 +61,9 @@ def _load(path: Path, config: Config) -> Suite:
         if not found:
             fix = f"paths start at {path.parent.absolute()}; `{BUILTIN}` names the bundled rules"
             problems.add(document.problem(("rule_files", index), f"no rule file matches `{shorten(entry)}`", fix))
+    if not any(test.cases for test in spec.tests):
+        fix = "add `tests`, each with `alert_rule_test` or `promql_expr_test`"
+        problems.add(document.problem(("tests",), "the file holds no tests", fix))
     order: dict[str, int] = {}
     for index, name in enumerate(spec.group_eval_order):
         if order.setdefault(name, index) != index:
@@ -101,8 +104,6 @@ def _oddities(suite: Suite) -> Iterator[tuple[Location, str, str]]:
     rules = [rule for group in suite.groups for rule in group.alerts]
     alerts, groups = {rule.name for rule in rules}, {group.name for group in suite.groups}
     models = {rule.name for rule in rules if isinstance(rule.condition, Scored)}
-    if not any(test.cases for test in suite.spec.tests):
-        yield ("tests",), "the file tests nothing", "add `tests`, each with `alert_rule_test` or `promql_expr_test`"
     for index, name in enumerate(suite.spec.group_eval_order):
         yield from _unknown(("group_eval_order", index), "group", name, groups)
     for number, test in enumerate(suite.spec.tests):

@@ -6,19 +6,11 @@ from itertools import count, pairwise
 from typing import Any, TypeAlias
 
 from forewarn_alerting.rules.templates.formats import show
-from forewarn_alerting.rules.templates.pipeline import (
-    STRING,
-    TOKEN,
-    Expression,
-    Run,
-    compile_pipeline,
-    constant,
-    slot_of,
-)
+from forewarn_alerting.rules.templates.pipeline import STRING, TOKEN, Expression, compile_pipeline, constant, slot_of
+from forewarn_alerting.rules.templates.run import Run
 from forewarn_common.problems import BadValueError
 
 MAX_DEPTH = 50
-MAX_STEPS = 100_000
 
 _ACTION = re.compile(rf"\{{\{{(-\s)?(\s*/\*.*?\*/\s*?|(?:{STRING}|[^\"`])*?)(\s-)?\}}\}}", re.DOTALL)
 
@@ -81,9 +73,7 @@ class Parser:
         self._slots = outer
 
         def execute(run: Run) -> str | None:
-            run.steps += len(parts)
-            if run.steps > MAX_STEPS:
-                raise ValueError(f"more than {MAX_STEPS:,} steps")
+            run.take_steps(len(parts))
             for part in parts:
                 if jump := part(run):
                     return jump
@@ -94,7 +84,7 @@ class Parser:
     def _part(self, piece: str | list[str], depth: int, in_range: bool) -> Part:
         match piece:
             case str():
-                return lambda run: run.output.append(piece)
+                return lambda run: run.write(piece)
             case ["if" | "with" | "range", *_]:
                 return self._branch(piece, depth + 1, in_range)
             case ["break" | "continue" as jump]:
@@ -109,7 +99,7 @@ class Parser:
         slots, expression = self._declaration(piece)
         if slots:
             return lambda run: run.values.update(dict.fromkeys(slots, expression(run)))
-        return lambda run: run.output.append(show(expression(run)))
+        return lambda run: run.write(show(expression(run)))
 
     def _declaration(self, tokens: list[str]) -> tuple[list[str], Expression]:
         """Compile a pipeline that may start with `$a :=`, `$a =` or `$a, $b :=`."""

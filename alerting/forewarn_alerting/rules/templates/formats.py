@@ -8,7 +8,7 @@ from typing import Any
 
 from forewarn_common.exposition import format_value
 
-_VERB = re.compile(r"%([-+ 0#]*)(\d{0,3})(\.\d{0,3})?(.?)", re.DOTALL)
+_VERB = re.compile(r"%([-+ 0#]*)(\d*)(\.\d*)?(.?)", re.DOTALL)
 
 
 def show(value: Any) -> str:
@@ -35,6 +35,8 @@ def printf(template: str, *values: Any) -> str:
 
     def fill(match: re.Match[str]) -> str:
         flags, width, precision, verb = match.groups("")
+        if max(len(width), len(precision[1:])) > 3:
+            raise ValueError("printf takes no width or precision over 999")
         if verb == "%":
             return "%"
         if not remaining:

@@ -3,17 +3,20 @@
 import math
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 from urllib.parse import quote_plus, unquote, urlsplit
 
+from forewarn_alerting.regexes import compile_regex
 from forewarn_alerting.rules.templates import formats
 from forewarn_alerting.rules.templates.context import Context, UnansweredQueryError
+from forewarn_alerting.rules.templates.run import check_size
 from forewarn_alerting.rules.templates.values import SECOND, Duration, Sample, Time
 from forewarn_common.durations import parse_duration
 from forewarn_common.exposition import format_value
 
+_REFERENCE = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)\})")
 _HTML = str.maketrans({'"': "&#34;", "'": "&#39;", "&": "&amp;", "<": "&lt;", ">": "&gt;", "\0": "\ufffd"})
 
 
@@ -31,15 +34,28 @@ def _print(*values: Any) -> str:
 
 
 def _replace_all(pattern: str, replacement: str, text: str) -> str:
-    def expand(match: re.Match[str]) -> str:
-        groups = {str(n): match[n] for n in range(match.re.groups + 1)} | match.groupdict()
-        return re.sub(
-            r"\$(?:(\$)|(\w+)|\{(\w+)\})",
-            lambda ref: ref[1] or groups.get(ref[2] or ref[3]) or "",
-            replacement,
-        )
+    pieces, size = [], 0
+    for piece in _replaced(compile_regex(pattern), replacement, text):
+        check_size(size := size + (len(piece) or 1))
+        pieces.append(piece)
+    return "".join(pieces)
 
-    return re.sub(pattern, expand, text)
+
+def _replaced(regex: Any, replacement: str, text: str) -> Iterator[str]:
+    numbers = {str(number): number for number in range(regex.groups + 1)} | regex.groupindex
+    end = 0
+    for match in regex.finditer(text):
+        if match.end() == end != 0:  # Go passes over an empty match right after another match.
+            continue
+        yield text[end : match.start()]
+        end, copied = match.end(), 0
+        for reference in _REFERENCE.finditer(replacement):
+            number = numbers.get(reference[2] or reference[3])
+            group = "" if number is None else match[number] or ""
+            yield replacement[copied : reference.start()] + (reference[1] or group)
+            copied = reference.end()
+        yield replacement[copied:]
+    yield text[end:]
 
 
 def _strip_port(address: str) -> str:
@@ -100,6 +116,8 @@ def _first(samples: list[Sample]) -> Sample:
     return samples[0]
 
 
+TAKE_REGEX = ("match", "reReplaceAll")
+
 TAKE_CONTEXT: dict[str, Callable[..., Any]] = {
     "query": _query,
     "now": lambda context: float(context.now),
@@ -134,7 +152,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "title": lambda text: re.sub(r"\b\w", lambda letter: letter[0].upper(), text),
     "toUpper": lambda text: text.upper(),
     "toLower": lambda text: text.lower(),
-    "match": lambda pattern, text: re.search(pattern, text) is not None,
+    "match": lambda pattern, text: compile_regex(pattern).search(text) is not None,
     "reReplaceAll": _replace_all,
     "stripPort": _strip_port,
     "stripDomain": _strip_domain,

@@ -4,11 +4,11 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from forewarn_alerting.rules.templates.context import Context
-from forewarn_alerting.rules.templates.functions import FUNCTIONS, TAKE_CONTEXT
+from forewarn_alerting.regexes import compile_regex
+from forewarn_alerting.rules.templates.functions import FUNCTIONS, TAKE_CONTEXT, TAKE_REGEX
+from forewarn_alerting.rules.templates.run import Run
 from forewarn_alerting.rules.templates.values import TAKE_ARGUMENTS, member
 from forewarn_common.problems import BadValueError, closest, suggest
 
@@ -16,17 +16,6 @@ STRING = r'"(?:[^"\\\n]|\\.)*"|`[^`]*`'
 TOKEN = re.compile(rf"{STRING}|:=|[$.][\w.]*|\)(?:\.\w+)*|[-+]?\d[\w.]*(?:(?<=[eE])[-+]\d+)?|\w+|\S")
 
 MAX_DEPTH = 20
-
-
-@dataclass(slots=True)
-class Run:
-    """One rendering."""
-
-    context: Context
-    values: dict[str, Any]
-    """Variables by slot. The dot is under `.`."""
-    output: list[str] = field(default_factory=list)
-    steps: int = 0
 
 
 Expression: TypeAlias = Callable[[Run], Any]
@@ -77,6 +66,8 @@ def _pipeline(remaining: list[str], slots: Slots) -> Expression:
 
 def _command(remaining: list[str], slots: Slots, piped: list[Expression]) -> Expression:
     name = remaining.pop() if remaining and remaining[-1] in FUNCTIONS else None
+    if name in TAKE_REGEX and remaining and remaining[-1][0] in '"`':
+        compile_regex(constant(remaining[-1]))
     operands = []
     while remaining and remaining[-1][0] not in "|)":
         operands.append(_operand(remaining, slots))
@@ -101,7 +92,7 @@ def _call(name: str, arguments: list[Expression]) -> Expression:
         raise BadValueError(cause, "count a value that is piped in as the last one") from None
     if name in ("and", "or"):  # They evaluate only the arguments that they need.
         return lambda run: function(*[lambda argument=argument: argument(run) for argument in arguments])
-    return lambda run: function(*[argument(run) for argument in arguments])
+    return lambda run: run.call(function, [argument(run) for argument in arguments])
 
 
 def _operand(remaining: list[str], slots: Slots) -> tuple[Expression, list[str]]:
@@ -127,6 +118,8 @@ def _with_fields(base: Expression, fields: list[str], arguments: list[Expression
         value = base(run)
         for name in fields[:-1]:
             value = member(value, name)
-        return member(value, fields[-1], *[argument(run) for argument in arguments])
+        if not arguments:
+            return member(value, fields[-1])
+        return run.call(member, [value, fields[-1], *[argument(run) for argument in arguments]])
 
     return look_up if fields else base

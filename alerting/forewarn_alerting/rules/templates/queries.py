@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
+from forewarn_alerting.sources.embedded.storage import LOOKBACK
 from forewarn_alerting.sources.expressions import metric_names
 from forewarn_common.durations import parse_duration
 from forewarn_common.problems import BadValueError
 
-# What an instant selector looks back.
-LOOKBACK = 300
 
 _NOT_METRICS = re.compile(r"%[-+#.\d]*\w|\{[^{}]*\}|\b(?:by|without|on|ignoring|group_left|group_right)\s*\([^)]*\)")
 _NAME = re.compile(r"(?<![\w:.])[A-Za-z_:][\w:]*+(?!\s*\()", re.ASCII)
@@ -18,7 +17,7 @@ _NAME = re.compile(r"(?<![\w:.])[A-Za-z_:][\w:]*+(?!\s*\()", re.ASCII)
 def expressions_to_keep(literals: Iterable[str]) -> tuple[str, ...]:
     """Give an expression for each word that could be a metric, reaching as far back as any of the queries could."""
     text = _NOT_METRICS.sub(" ", " ; ".join(literals))
-    reach = max(LOOKBACK, _longest(r"\[\s*(\w+)", text)) + _longest(r"\boffset\s+(\w+)", text)
+    reach = max(round(LOOKBACK), _longest(r"\[\s*(\w+)", text)) + _longest(r"\boffset\s+(\w+)", text)
     expressions = []
     for name in sorted(set(_NAME.findall(text)) - {"and", "or", "unless", "offset", "bool"}):
         with suppress(BadValueError):

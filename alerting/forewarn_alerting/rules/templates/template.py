@@ -1,13 +1,13 @@
 """A compiled template, and rendering it for one alert."""
 
-import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from forewarn_alerting.rules.templates.blocks import Parser
 from forewarn_alerting.rules.templates.context import Context
-from forewarn_alerting.rules.templates.pipeline import Run
 from forewarn_alerting.rules.templates.queries import expressions_to_keep
+from forewarn_alerting.rules.templates.run import Run
+from forewarn_common.text import shorten
 
 _FIELDS = {"$labels": "Labels", "$value": "Value", "$externalLabels": "ExternalLabels", "$externalURL": "ExternalURL"}
 
@@ -32,16 +32,7 @@ class Template:
         run = Run(context, {".": dot, "$": dot, **variables})
         try:
             self._body(run)
-        except (
-            ArithmeticError,
-            AttributeError,
-            LookupError,
-            OSError,
-            RecursionError,
-            TypeError,
-            ValueError,
-            re.error,
-        ) as error:
+        except (ArithmeticError, AttributeError, LookupError, OSError, RecursionError, TypeError, ValueError) as error:
             # As in Prometheus, the alert still goes out.
-            return f"<error expanding template: {error}>"
+            return f"<error expanding template: {shorten(str(error), 500)}>"
         return "".join(run.output)

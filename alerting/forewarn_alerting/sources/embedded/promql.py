@@ -1,6 +1,5 @@
 """Compiling the PromQL subset into functions over the storage. Anything outside it is refused by name."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any, TypeAlias
 import promql_parser as promql
 
 from forewarn_alerting.labels import NAME, Labels, to_labels
+from forewarn_alerting.regexes import compile_regex
 from forewarn_alerting.sources.embedded import functions, ranges
 from forewarn_alerting.sources.embedded.matching import Matching, Operation, unique
 from forewarn_alerting.sources.embedded.projection import dropping, keeping, unnamed
@@ -239,15 +239,7 @@ def _value_test(matcher: promql.Matcher) -> Callable[[str], bool]:
     wanted, expected = matcher.op in (promql.MatchOp.Equal, promql.MatchOp.Re), matcher.value
     if matcher.op in (promql.MatchOp.Equal, promql.MatchOp.NotEqual):
         return lambda value: (value == expected) == wanted
-    # In Prometheus, \w and \d are ASCII. The flag would also keep (?i) from other letters in the pattern.
-    flags = re.DOTALL | (re.ASCII if expected.isascii() else 0)
-    # Python would read a POSIX class such as [[:alpha:]] as something else, without an error.
-    try:
-        pattern = None if "[:" in expected else re.compile(expected, flags)
-    except (re.error, ValueError):
-        pattern = None
-    if pattern is None:
-        raise _refused(f"the regular expression `{expected}`")
+    pattern = compile_regex(expected, dot_matches_newline=True)
     return lambda value: (pattern.fullmatch(value) is not None) == wanted
 
 
