@@ -1,10 +1,13 @@
 """What ten times the usual input costs each reader, in CPU time and in peak memory. All input is synthetic."""
 
+import asyncio
 import gc
+import statistics
 import time
 import tracemalloc
 
 from benchmarks.measuring import report, scratch_folder
+from forewarn_alerting.backtest.command import from_file
 from forewarn_alerting.hint.request import read_request
 from forewarn_alerting.importing.attempts import read_attempts
 from forewarn_alerting.importing.lines import read_lines
@@ -20,8 +23,8 @@ from tests.support.collectors import Host, node_record, slurm
 
 FACTOR = 10
 # Tables that double as they fill, and the CPU's caches, put a linear cost somewhat off ten. A square gives 100.
-AT_MOST = 15
-ROUNDS = 3
+AT_MOST = 12
+ROUNDS = 7
 
 RULE = "  - {{alert: A{0}, expr: 'm{0} > 1', for: 5m, annotations: {{summary: '{{{{ $labels.node }}}} is {0}'}}}}\n"
 TEST = "- {{input_series: [{{series: 'm{{a=\"{0}\"}}', values: 1+1x60}}], promql_expr_test: [{{expr: m}}]}}\n"
@@ -52,6 +55,18 @@ def read_queue(path):
     return Host().collect("slurm_queue", output=slurm(*({"JobID": number} for number in path.read_text().split())))
 
 
+def staggered_series(size):
+    """Each node has times of its own, and every other one is over the limit."""
+    rows = (f"{1750000000 + 1000 * step + n},n{n},{n % 2}\n" for step in range(10) for n in range(size))
+    return "timestamp,node,a\n" + "".join(rows)
+
+
+def backtest(path):
+    rules = path.with_name("rules.yml")
+    rules.write_text("groups: [{name: g, rules: [{alert: A, expr: a > 0}]}]")
+    return asyncio.run(from_file(Config(), [rules], path, with_curves=False))
+
+
 # The usual size, the text of a size, and its reader.
 READERS = {
     "Config, hosts": (1000, lambda size: f'exporter: {{nodes: "n[1-{size}]"}}', load_config),
@@ -67,6 +82,7 @@ READERS = {
         lambda size: "timestamp,node,a\n" + "".join(f"{1750000000 + n},n{n // 100},{n}.5\n" for n in range(size)),
         read_series,
     ),
+    "Backtest, series": (50, staggered_series, backtest),
     "Job script, options": (
         200,
         lambda size: "#!/bin/sh\n" + repeated("#SBATCH --time={}\n", size),
@@ -91,31 +107,45 @@ READERS = {
 }
 
 
-def cost(read, path):
-    """Give the least CPU time of several readings, and the most memory that one holds at once."""
-    times = []
-    for _ in range(ROUNDS):
-        gc.collect()
-        started = time.process_time()
-        read(path)
-        times.append(time.process_time() - started)
+def cpu_seconds(read, paths):
+    gc.collect()
+    started = time.process_time()
+    results = list(map(read, paths))
+    seconds = time.process_time() - started
+    del results  # Held until now: one small reading after another would reuse memory that a large one must fault in.
+    return seconds
+
+
+def time_ratio(read, usual, large):
+    """Other work slows a CPU in spells, and one short reading can slip between them where a long one cannot.
+
+    So each round sets one large reading against ten usual ones just before it, and the median round counts.
+    """
+    rounds = [(cpu_seconds(read, [usual] * FACTOR), cpu_seconds(read, [large])) for _ in range(ROUNDS)]
+    return statistics.median(FACTOR * large_once / usual_total for usual_total, large_once in rounds)
+
+
+def peak_bytes(read, path):
+    gc.collect()
     tracemalloc.start()
     read(path)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    return min(times), peak
+    return peak
 
 
 def run():
     met, thresholds = True, gc.get_threshold()
     gc.set_threshold(100_000)  # As every command does.
+    gc.freeze()  # Or each collection between readings would go through all that is imported.
     with scratch_folder() as folder:
+        usual, large = folder / "usual", folder / "large"
         for name, (size, text, read) in READERS.items():
-            costs = []
-            for count in (size, size * FACTOR):
-                (folder / "input").write_text(text(count))
-                costs.append(cost(read, folder / "input"))
-            for what, usual, large in zip(("time", "memory"), *costs, strict=True):
-                met &= report(f"{name}: {what} for {size * FACTOR:,} over {size:,}", large / usual, "x", AT_MOST)
+            usual.write_text(text(size))
+            large.write_text(text(size * FACTOR))
+            ratios = time_ratio(read, usual, large), peak_bytes(read, large) / peak_bytes(read, usual)
+            for what, ratio in zip(("time", "memory"), ratios, strict=True):
+                met &= report(f"{name}: {what} for {size * FACTOR:,} over {size:,}", ratio, "x", AT_MOST)
+    gc.unfreeze()
     gc.set_threshold(*thresholds)
     return met

@@ -27,13 +27,17 @@ class OwnTimes:
         self._apart = _never_combined(expressions, list(used))
         self._parts: dict[Labels, Part] = defaultdict(lambda: defaultdict(dict))
         for labels, track in used.items():
-            self._parts[only(labels, self._apart)][dict(labels)[NAME]][labels] = track
-        self._sampled: list[Part] = []
+            self._parts[self.part_of(labels)][dict(labels)[NAME]][labels] = track
+        self.sampled: list[Labels] = []
+        """The parts that have a sample at the moment."""
         self._times_of: dict[Labels, Floats] = {}
 
+    def part_of(self, labels: Labels) -> Labels:
+        return only(labels, self._apart)
+
     def moments(self) -> Iterator[float]:
-        parts = list(self._parts.values())
-        timelines = [_timeline([t for series in part.values() for t in series.values()]) for part in parts]
+        parts = list(self._parts)
+        timelines = [_timeline([t for each in part.values() for t in each.values()]) for part in self._parts.values()]
         if not timelines:
             return
         times = np.concatenate(timelines)
@@ -41,7 +45,7 @@ class OwnTimes:
         owners = np.repeat(np.arange(len(parts)), list(map(len, timelines)))[order]
         moments, firsts = np.unique(times[order], return_index=True)
         for moment, first, end in zip(moments.tolist(), firsts, [*firsts[1:], len(times)], strict=True):
-            self._sampled = [parts[index] for index in owners[first:end].tolist()]
+            self.sampled = [parts[index] for index in owners[first:end].tolist()]
             yield moment
 
     def is_judged(self, result: Labels, at: float) -> bool:
@@ -51,7 +55,7 @@ class OwnTimes:
             self._times_of[result] = _timeline(
                 [
                     track
-                    for series in self._parts.get(only(result, self._apart), {}).values()
+                    for series in self._parts.get(self.part_of(result), {}).values()
                     for labels, track in series.items()
                     if all(name == NAME or own.get(name, value) == value for name, value in labels)
                 ]
@@ -84,7 +88,7 @@ class OwnTimes:
         return Samples.joined(parts)
 
     def _tracks(self, metric: str) -> Iterator[tuple[Labels, Track]]:
-        return (pair for part in self._sampled for pair in part.get(metric, {}).items())
+        return (pair for part in self.sampled for pair in self._parts[part].get(metric, {}).items())
 
 
 def _timeline(tracks: list[Track]) -> Floats:

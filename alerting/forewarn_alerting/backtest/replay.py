@@ -67,20 +67,26 @@ class Replay:
         if isinstance(rule.condition, Forecast):
             rule.condition.forget_after = rule.condition.history  # However long a gap, the series has not ended.
         active: Alerts = {}
+        # Where each series has times of its own, a look at every alert at every moment would cost their square.
+        by_part: dict[Labels, dict[Labels, Labels]] = defaultdict(dict)
         for now in source.moments():
             try:
                 found = await find_breaches(rule, group, source, Context(now, self._external))
             except QueryError as error:
                 self.errors.setdefault(rule.name, str(error))
                 continue
-            judged = (labels for labels, alert in active.items() if source.is_judged(alert.breach.series, now))
+            candidates = (pair for part in source.sampled for pair in by_part[part].items())
+            judged = (labels for labels, series in candidates if source.is_judged(series, now))
             readings: dict[Labels, Breach | Absence] = dict.fromkeys(judged, Absence.CLEAR)
             readings |= found
             stepped = step_all(active, readings, now, hold=rule.hold, keep=rule.keep_firing_for)
             await self._note(rule, stepped, source, now, group)
             for labels in readings:
-                active.pop(labels, None)
-            active |= {labels: alert for labels, alert in stepped.items() if alert.state != "resolved"}
+                if old := active.pop(labels, None):
+                    del by_part[source.part_of(old.breach.series)][labels]
+                if (alert := stepped.get(labels)) and alert.state != "resolved":
+                    active[labels] = alert
+                    by_part[source.part_of(alert.breach.series)][labels] = alert.breach.series
 
     async def _recorded(self, rule: RecordingRule, source: OwnTimes) -> dict[Labels, Track]:
         samples: dict[Labels, dict[float, float]] = defaultdict(dict)
