@@ -8,6 +8,7 @@ from forewarn_alerting.hint.request import read_request
 from forewarn_alerting.importing.attempts import read_attempts
 from forewarn_alerting.importing.lines import read_lines
 from forewarn_alerting.importing.records import read_rows
+from forewarn_alerting.series_file import read_series
 from forewarn_alerting.testing.runner import run_suite
 from forewarn_alerting.testing.suite import load_suites
 from forewarn_alerting.wiring import load_groups
@@ -131,6 +132,24 @@ def test_a_decimal_comma_in_a_sacct_file_is_named(write):
 
     ((_, job),) = read_attempts(read_rows(read_lines(str(path)), None, reject), reject)
     assert (job.job_id, job.max_rss_bytes, causes) == (2, 3 << 29, [(2, "MaxRSS `1,5G` is not a size")])
+
+
+def test_whole_numbers_in_a_sacct_file_that_pandas_has_saved(write):
+    text = "JobID,User,State,Submit,Start,End,NCPUS\n1,a,FAILED,10,20.0,30.0,2.0\n2,a,FAILED,10,20,30,1.000\n"
+    causes = []
+
+    def reject(line, error):
+        causes.append(error.cause)
+
+    ((_, job),) = read_attempts(read_rows(read_lines(str(write("s.csv", text))), None, reject), reject)
+    assert (job.start, job.end, job.cpus, causes) == (20, 30, 2, ["NCPUS `1.000` is not a count"])
+
+
+def test_a_series_file_with_words_for_names_and_an_accent_typed_two_ways(write):
+    text = "timestamp,job_id,label,Memory Bytes\n1,7,caf\xe9,1\n2,7,cafe\u0301,2\n3,7,caf\xe9,3\n"
+    ((labels, track),) = read_series(write("s.csv", text)).items()
+    assert dict(labels) == {"__name__": "memory_bytes", "job_id": "7", "label": "caf\xe9"}
+    assert track.values.tolist() == [1, 2, 3]
 
 
 @pytest.mark.parametrize(

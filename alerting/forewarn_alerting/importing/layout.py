@@ -48,6 +48,10 @@ class Layout:
         row = {name: self._trimmed(name, cells[index]) for index, name in self._used}
         for name, cell in row.items():
             if name in SHAPES and not SHAPES[name][1].fullmatch(cell):
+                # pandas saves a column of whole numbers like this if it has an empty cell, as NTasks always has.
+                if re.fullmatch(r"[0-9]+\.0", cell) and SHAPES[name][1].fullmatch(cell[:-2]):
+                    row[name] = cell[:-2]
+                    continue
                 cause = f"{name} `{shorten(cell)}` is not {SHAPES[name][0]}" if cell else f"{name} is empty"
                 raise BadValueError(cause, "write it as sacct does, and check that the columns are named in order")
         return row

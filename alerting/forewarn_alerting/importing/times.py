@@ -27,7 +27,9 @@ def epoch_seconds(text: str) -> int | None:
         if not text.isdecimal() and (seconds := int(_moment(text).timestamp())) >= 0:
             return seconds or None
     # Rows are read one by one, and a guess from some would leave the others wrong or missing.
-    doubt = "could have the day or the month first" if _EITHER_ORDER.search(text) else "is not a time"
+    doubt = "is not a time"
+    if _EITHER_ORDER.search(text):
+        doubt = "is in a form that could have the day or the month first"
     raise BadValueError(f"`{text[:60]}` {doubt}", _FIX)
 
 

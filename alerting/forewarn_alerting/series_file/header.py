@@ -83,10 +83,14 @@ def _fixed_name(cell: str) -> str | None:
 
 
 def _names(cells: list[str]) -> list[str]:
-    # Case matters in other names, unless they have the capitals that `timestamp` was given too.
+    # Case matters in other names, unless they are words with spaces or have the capitals that `timestamp` has too.
     timestamp = next(cell for cell in cells if _fixed_name(cell) == "timestamp")
-    styles = [style for style in (str.upper, str.title, str.capitalize) if style(timestamp) == timestamp]
-    plain = (cell.lower() if any(style(cell) == cell for style in styles) else cell for cell in cells)
+
+    def is_styled(cell: str) -> bool:
+        styles = (str.upper, str.title, str.capitalize)
+        return any(style(cell) == cell and (" " in cell or style(timestamp) == timestamp) for style in styles)
+
+    plain = (cell.lower() if is_styled(cell) else cell for cell in cells)
     return [_fixed_name(cell) or re.sub(r"[\s-]+", "_", cell) for cell in plain]
 
 

@@ -1,6 +1,7 @@
 """One spelling for each job id and label, whatever a spreadsheet or a typist made of it."""
 
 import re
+import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ def respelled(table: Table, label_columns: Sequence[str]) -> Table:
     for name in columns.keys() & {"job_id", "label"}:
         columns[name] = _whole_numbers(columns[name])
     if "label" in columns:
-        columns["label"] = _in_commonest_case(columns["label"], Counter(table.key_of_row))
+        columns["label"] = _in_commonest_spelling(columns["label"], Counter(table.key_of_row))
     keys: dict[tuple[str, ...], int] = {}
     places = [keys.setdefault(key, len(keys)) for key in zip(*columns.values(), strict=True)]
     if len(keys) == len(places):
@@ -33,9 +34,10 @@ def _whole_numbers(cells: Sequence[str]) -> Sequence[str]:
     return [whole[1] if (whole := _WHOLE.fullmatch(cell)) else cell for cell in cells]
 
 
-def _in_commonest_case(cells: Sequence[str], rows_by_key: Counter[int]) -> list[str]:
+def _in_commonest_spelling(cells: Sequence[str], rows_by_key: Counter[int]) -> list[str]:
     rows: Counter[str] = Counter()
     for key, cell in enumerate(cells):
         rows[cell] += rows_by_key[key]
-    chosen = {cell.casefold(): cell for cell in sorted(rows, key=lambda cell: (rows[cell], cell))}
-    return [chosen[cell.casefold()] for cell in cells]
+    folded = {cell: unicodedata.normalize("NFKC", cell).casefold() for cell in rows}
+    chosen = {folded[cell]: cell for cell in sorted(rows, key=lambda cell: (rows[cell], cell))}
+    return [chosen[folded[cell]] for cell in cells]
