@@ -87,7 +87,7 @@ def test_the_real_store_and_alertmanager_are_left_alone(demo):
         ("report", "user01"),
         ("factors", "network"),
         ("export ocel", "n07"),
-        ("export community", "OUT_OF_MEMORY"),
+        ("export community", '"fingerprints": [\n  {"day": 0, "user"'),
         ("hint", "likeliest end: out of memory"),
         ("jobs", "NODE_FAIL"),
         ("evaluate", "ensemble"),

@@ -46,6 +46,8 @@ USERS = (
     User("user11", "chemistry", "train_potential", "python3", 8, 3.5, 8, 10, 15, (0.2, 0.65), gpus=1),
     User("user12", "chemistry", "dynamics", "md", 12, 4.0, 32, 12, 25, (0.8, 0.8)),
     User("user13", "chemistry", "relax", "relax", 6, 2.0, 8, 10, 5, (0.7, 0.7)),
+    # They all keep a template's request, so theirs are the jobs that `export community` may show.
+    *(User(f"user{n}", "workshop", "example", "python3", 1.5, 0.5, 8, 3, 2, (0.6, 0.6)) for n in range(15, 21)),
 )
 
 
