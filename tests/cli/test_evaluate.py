@@ -8,7 +8,8 @@ import random
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from tests.support.histories import store_of, synthetic_jobs
+from forewarn_alerting.store.database import write_database
+from tests.support.histories import record, store_of, synthetic_jobs
 from tests.support.processes import SHARED_DATA, forewarn, lacking
 
 JOBS = list(synthetic_jobs(1500))
@@ -94,6 +95,22 @@ def test_real_histories_reach_the_best_baseline(tmp_path, cluster, at_submit, at
     for at, least in (("submit", at_submit), ("start", at_start)):
         done = evaluate(tmp_path / "jobs.db", "--at", at, "--output", "jsonl", timeout=240)[1]
         assert json.loads(done.stdout.splitlines()[-1])["auc"] >= least
+
+
+def test_jobs_of_several_clusters_are_told_apart(tmp_path):
+    store, options = store_of(tmp_path, JOBS[:100]), ("--model", "builtin", "--test-from", JOBS[70].submit)
+    alone, _ = evaluate(store, *options)
+    assert (tmp_path / "p.csv").read_text().startswith("job_id,score\n")
+    with write_database(store) as database:
+        record(database, [job._replace(state="FAILED") for job in JOBS[:80]], "b,2")
+    _, done = evaluate(store, *options)
+    with (tmp_path / "p.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    first = {int(row["job_id"]): float(row["score"]) for row in rows if row["cluster"] != "b,2"}
+    assert first == pytest.approx(alone, abs=1e-6)  # The model computes in 32 bits.
+    second = [job.job_id for job in JOBS[:80] if job.submit >= JOBS[70].submit]
+    assert [int(row["job_id"]) for row in rows if row["cluster"] == "b,2"] == second
+    assert f"{len(alone)} of (no name), {len(second)} of b,2" in done.stdout
 
 
 def test_the_store_is_never_written_over(tmp_path):

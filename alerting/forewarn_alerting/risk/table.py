@@ -75,6 +75,8 @@ class JobTable:
     efficiency: Matrix
     """A row for CPU and one for memory, as accounting knows them once the job has ended."""
     keys: dict[str, Indices]
+    cluster_names: list[str]
+    """By the code in `keys["cluster"]`."""
     node_lists: NDArray[np.int32]
     """Nodes' codes, filled up with NONE, by the code in `keys["nodes"]`. The last row is for a job with none."""
     usage: Usage
@@ -118,7 +120,7 @@ def to_table(
     job_id, submit, start, end, outcome, failed, tasks, limit, gpus = numbers[:9]
     asked, given, (cpu_seconds, peak_bytes) = numbers[9:12], numbers[12:15], numbers[15:17]
     keys = {key: column.astype(np.intp) for key, column in zip(KEYS, numbers[17:], strict=True)}
-    nodes = _Codes()
+    cluster_names, nodes = list(codes["cluster"]), _Codes()
     lists = [[nodes[cluster, name] for name in _first_nodes(text)] for cluster, text in codes["nodes"]]
     node_lists = np.full((len(lists) + 1, max([1, *map(len, lists)])), NONE, np.int32)
     for row, codes_of_nodes in zip(node_lists, lists, strict=False):
@@ -139,6 +141,7 @@ def to_table(
         allocated=np.stack([limit, *np.where(asked == asked, asked, given), gpus], axis=1, dtype=np.float32),
         efficiency=np.where(np.isfinite(shares), shares, np.nan).astype(np.float32),
         keys=keys,
+        cluster_names=cluster_names,
         node_lists=node_lists,
         usage=_usage_of(np.stack([keys["cluster"], job_id, submit], axis=1), used),
         outages=(lost[0].astype(np.intp), lost[1]),

@@ -42,6 +42,9 @@ class Figures(NamedTuple):
 
 @dataclass
 class Evaluation:
+    cluster_names: list[str]
+    """All that the store has."""
+    clusters: Indices
     job_ids: Indices
     failed: Floats
     outcomes: Indices
@@ -112,6 +115,8 @@ def evaluate(
     scores = dict(zip((*BASELINES, *model.card.weights, ENSEMBLE), columns, strict=True))
     stage = STAGES.index("at start" if at == "start" else "waiting")
     return Evaluation(
+        table.cluster_names,
+        table.keys["cluster"][rows],
         table.job_id[rows],
         table.failed[rows],
         table.outcome[rows],

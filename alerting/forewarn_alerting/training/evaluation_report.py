@@ -1,5 +1,7 @@
 """An evaluation as tables, JSON lines, CSV and a picture."""
 
+import csv
+import io
 import json
 import math
 from collections.abc import Iterator
@@ -8,13 +10,16 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 
 from forewarn_alerting.pictures import picture_of
 from forewarn_alerting.training.evaluation import BASELINES, ENSEMBLE, Evaluation
-from forewarn_common.text import aligned, counted
+from forewarn_common.text import aligned, counted, printable, spreadsheet_cell
 
 
 def tables(evaluation: Evaluation) -> Iterator[str]:
     every, judged = list(evaluation.figures()), evaluation.failed[evaluation.judged]
     tested = counted(len(evaluation.failed), "test job")
     yield f"{tested}: {judged.sum():,.0f} failed and {(judged == 0).sum():,} did not."
+    if len(names := evaluation.cluster_names) > 1:
+        sizes = (f"{(evaluation.clusters == code).sum():,} of {name or '(no name)'}" for code, name in enumerate(names))
+        yield printable(f"The figures are for all clusters together: {', '.join(sizes)}.")
     yield f"Precision, recall and the recall of each way of failing are of scores over {evaluation.threshold:g}.\n"
     header = ("MODEL", "ROLE", "WEIGHT", "AUC", "PRECISION", "RECALL", "CALIBRATION_ERROR", *every[0].recall_by_outcome)
     yield from aligned(header, [(*f[:2], *map(_cell, (*f[2:-1], *f.recall_by_outcome.values()))) for f in every])
@@ -29,8 +34,16 @@ def json_lines(evaluation: Evaluation) -> Iterator[str]:
 
 
 def predictions(evaluation: Evaluation) -> bytes:
-    rows = zip(evaluation.job_ids.tolist(), evaluation.scores[ENSEMBLE].tolist(), strict=True)
-    return "".join(["job_id,score\n", *(f"{job_id},{score:.9f}\n" for job_id, score in rows)]).encode()
+    """Clusters number their jobs alike, so with several a third column tells them apart."""
+    columns = {
+        "job_id": evaluation.job_ids.tolist(),
+        "score": [f"{score:.9f}" for score in evaluation.scores[ENSEMBLE].tolist()],
+    }
+    if len(names := evaluation.cluster_names) > 1:
+        columns["cluster"] = [spreadsheet_cell(names[code]) for code in evaluation.clusters.tolist()]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
+    return text.getvalue().encode()
 
 
 def picture(evaluation: Evaluation, file_format: str) -> bytes:
