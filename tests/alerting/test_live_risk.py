@@ -181,6 +181,31 @@ def test_a_hint_finds_the_cluster_whichever_side_names_it(tmp_path, stored, aske
         assert estimate_for(database, ModelFolder(tmp_path).current(), SETTINGS, asked, waiting, now).similar == similar
 
 
+@pytest.mark.parametrize(
+    ("minutes", "limit", "warning"),
+    [
+        ([120, 20, 120], 30, "2 of the last 3 completed jobs of this name took longer than this time limit: about 2h"),
+        ([120], 30, "the last completed job of this name took longer than this time limit: about 2h"),
+        ([120, 120, 20], 30, ""),
+        ([20, 20, 120], 30, ""),
+        ([120, 120, 120], 120, ""),
+        ([], 30, ""),
+    ],
+)
+def test_a_hint_warns_of_a_time_limit_that_is_newly_too_short(tmp_path, minutes, limit, warning):
+    now = int(time.time())
+    job = Job(0, now, "PENDING", "bob", name="relax", time_limit=60 * limit)
+    starts = range(now - len(minutes) * DAY, now, DAY)
+    earlier = [
+        job._replace(job_id=at, submit=at, start=at, end=at + 60 * run, state="COMPLETED", time_limit=DAY)
+        for at, run in zip(starts, minutes, strict=True)
+    ]
+    other = job._replace(job_id=1, name="other", state="COMPLETED", submit=now - 9000, start=now - 9000, end=now - 1)
+    with open_database(tmp_path) as database:
+        record(database, [*earlier, other])
+        assert estimate_for(database, ModelFolder(tmp_path).current(), SETTINGS, "", job, now).warning == warning
+
+
 @pytest.mark.parametrize(("failures", "is_held"), [(2, True), (3, False)])
 def test_a_slip_or_two_is_no_alert(tmp_path, failures, is_held):
     now = int(time.time())

@@ -68,6 +68,12 @@ def test_it_prints_what_the_docs_show(start, script):
     assert job.submit > 0
 
 
+def test_a_warning_comes_last(start, script):
+    server = start()
+    server.answer = ESTIMATE._replace(warning="too\nshort")
+    assert forewarn("hint", script, "--url", server.url).stdout.endswith("time limit\n  warning: too\\nshort\n")
+
+
 def test_options_after_two_dashes_are_sbatchs(start, script):
     server = start()
     server.answer = ESTIMATE._replace(risk=np.float32(0.5), similar=np.int64(40))

@@ -43,8 +43,9 @@ def decode_estimate(body: bytes) -> Estimate:
             and _are_within(_LARGEST, similar, short, usual, long)
             and _are_within(similar, failed)
             and all(isinstance(reason, str) for reason in reasons)
+            and isinstance(warning := reply.get("warning", ""), str)
         ):
-            return Estimate(risk, outcome, tuple(reasons), similar, failed, (short, usual, long), at_limit)
+            return Estimate(risk, outcome, tuple(reasons), similar, failed, (short, usual, long), at_limit, warning)
     raise ValueError("the reply is not a hint")
 
 

@@ -17,3 +17,10 @@ class Estimate(NamedTuple):
     """Seconds from start to end that it has a 10%, 50% and 90% chance of staying under."""
     at_limit: float
     """The probability that it runs into its time limit."""
+    warning: str = ""
+    """For a hint: what the user's earlier jobs show and the models do not weigh."""
+
+
+def chance_text(probability: float) -> str:
+    """A model is never sure."""
+    return "over 99%" if probability > 0.99 else "under 1%" if probability < 0.01 else f"{probability:.0%}"

@@ -92,7 +92,7 @@ def estimates(
         map(tuple, times.seconds.tolist()),
         times.at_limit.tolist(),
     )
-    return [Estimate._make(row) for row in zip(*columns, strict=True)]
+    return [Estimate(*row) for row in zip(*columns, strict=True)]
 
 
 def _likeliest(chances: Floats, signs: list[Sign], failures: Collection[str]) -> str:

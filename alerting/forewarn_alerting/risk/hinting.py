@@ -1,16 +1,18 @@
 """The estimate for a job that has not been submitted yet."""
 
 import sqlite3
+import statistics
 
 import numpy as np
 
 from forewarn_alerting.risk.estimate import Estimate
 from forewarn_alerting.risk.estimating import Models, estimates
-from forewarn_alerting.risk.features import View
+from forewarn_alerting.risk.features import FEW, View
 from forewarn_alerting.risk.history import past_around
 from forewarn_alerting.risk.lookback import HOUR
 from forewarn_alerting.store.job_slices import Slice, clusters
 from forewarn_common.config import JobRiskConfig
+from forewarn_common.durations import format_rounded
 from forewarn_common.jobs import Job
 
 _OF_THE_USER = ("account", "partition")
@@ -23,10 +25,11 @@ def estimate_for(
     cluster = _stored_name(database, cluster)
     # A second on, so that a job that has just ended counts.
     job, part = job._replace(job_id=0, submit=int(now) + 1), Slice(database, cluster, now - HOUR)
-    jobs = [_with_defaults(job, part.last_of(job.user)), *part.recent(job.user)]
+    latest = part.last_of(job.user)
+    jobs = [_with_defaults(job, latest), *part.recent(job.user)]
     past = past_around(part, jobs, [job.user], settings.failure_states)
     view = View(past, past.table.at_submit(np.arange(1)), settings.similarity)
-    return estimates(models, view, settings.failure_states)[0]
+    return estimates(models, view, settings.failure_states)[0]._replace(warning=_short_limit(job, latest))
 
 
 def _stored_name(database: sqlite3.Connection, cluster: str) -> str:
@@ -43,3 +46,16 @@ def _with_defaults(job: Job, latest: list[Job]) -> Job:
         if earlier:
             job = job._replace(**{name: getattr(earlier[0], name) for name in names if not getattr(job, name)})
     return job
+
+
+def _short_limit(job: Job, latest: list[Job]) -> str:
+    """To the models a new time limit makes a new kind of job, of which they know nothing until one has timed out."""
+    completed = [other for other in latest if other.name == job.name and other.state == "COMPLETED"][:FEW]
+    runs = [other.end - other.start for other in completed if other.start and other.end]
+    longer = [run for run in runs if job.time_limit and run > job.time_limit]
+    # If the newest run fitted, the job has become shorter.
+    if len(longer) <= len(runs) / 2 or longer[0] != runs[0]:
+        return ""
+    usual = format_rounded(statistics.median(longer))
+    which = "the last completed job" if len(runs) == 1 else f"{len(longer)} of the last {len(runs)} completed jobs"
+    return f"{which} of this name took longer than this time limit: about {usual}"
