@@ -10,9 +10,9 @@ from pathlib import Path
 from forewarn_alerting import wiring
 from forewarn_alerting.backtest.prefetch import Prefetching
 from forewarn_alerting.backtest.replay import Replay
-from forewarn_alerting.importing.report import show_progress
 from forewarn_alerting.labels import NAME
 from forewarn_alerting.past_source import open_prometheus
+from forewarn_alerting.progress import show_progress
 from forewarn_alerting.series_file import read_series
 from forewarn_alerting.sources.embedded.promql import compile_query
 from forewarn_alerting.sources.embedded.source import EmbeddedSource

@@ -14,8 +14,9 @@ from forewarn_alerting.importing.clusters import choose_names, describe, live_cl
 from forewarn_alerting.importing.columns import RUN_SACCT, check_needed, column_name
 from forewarn_alerting.importing.lines import STDIN, read_lines
 from forewarn_alerting.importing.records import read_rows
-from forewarn_alerting.importing.report import FileReport, show_progress, warn
+from forewarn_alerting.importing.report import FileReport
 from forewarn_alerting.importing.zones import zone_shift
+from forewarn_alerting.progress import show_progress, warn
 from forewarn_alerting.series_file.errors import LineError
 from forewarn_alerting.store.database import FILE_NAME, write_database
 from forewarn_alerting.store.history import HistoryTables

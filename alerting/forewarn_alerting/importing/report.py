@@ -1,26 +1,15 @@
-"""Telling of progress and of bad lines, on standard error."""
+"""What a file held, and telling of its bad lines."""
 
-import sys
 from collections import Counter
 
 from forewarn_alerting.importing.lines import Line
+from forewarn_alerting.progress import warn
 from forewarn_alerting.series_file.errors import LineError
 from forewarn_common.problems import BadValueError, Problem
 from forewarn_common.text import counted, printable, shorten
 
 SHOWN_PER_FILE = 20
 MAX_BAD_AT_START = 1000
-
-
-def show_progress(text: str = "") -> None:
-    """Replace the last such text. No text clears it."""
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K{printable(text)}", end="", file=sys.stderr, flush=True)
-
-
-def warn(message: object) -> None:
-    show_progress()
-    print(message, file=sys.stderr)
 
 
 class FileReport:

@@ -24,7 +24,7 @@ def train(kind: JobKind, examples: Examples, trained_until: float) -> bytes:
         return TRAINERS[kind](examples, trained_until)
 
 
-def require_torch() -> None:
+def require_torch(subject: str = "deep") -> None:
     if find_spec("torch") is None:
-        fix = "install the extra, as with `pip install '.[deep]'` in forewarn's folder"
-        raise InputError(Problem("deep", None, "the deep members need torch", fix))
+        fix = "install the extra `deep`, as with `pip install '.[deep]'` in forewarn's folder"
+        raise InputError(Problem(subject, None, "training it needs torch", fix))

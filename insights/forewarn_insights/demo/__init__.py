@@ -1,1 +1,1 @@
-"""To do."""
+"""`forewarn demo`: a synthetic cluster, as a function of time."""

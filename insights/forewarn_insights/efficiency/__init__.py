@@ -1,1 +1,1 @@
-"""To do."""
+"""How well jobs used what they asked for: `explain`, `trajectory` and `report`."""

@@ -14,7 +14,7 @@ from forewarn_insights.efficiency.wording import size
 
 _MEMORY_MARGIN = 1.25
 _TIME_MARGIN = 1.5
-_WORTH_CUTTING = 0.75
+_WORTH_CUTTING, _WORTH_RAISING = 0.75, 1.25
 _NEAR_LIMIT = 0.9
 
 
@@ -73,7 +73,7 @@ def _more_time(jobs: Sequence[Job], ceiling: Ceiling) -> list[Advice]:
 
 
 def _doubled(had: float, ceiling: float) -> tuple[float, str]:
-    if had * _MEMORY_MARGIN <= ceiling < 2 * had:
+    if had * _WORTH_RAISING <= ceiling < 2 * had:
         return ceiling, "This is the most that its partition has lately granted."
     why = "How much it needs is not known, so try twice that."
     return 2 * had, why + (" Its partition has not lately granted as much." if 0 < ceiling < 2 * had else "")

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from forewarn_alerting.importing.report import warn
+from forewarn_alerting.progress import warn, with_progress
 from forewarn_alerting.store.database import read_database, store_path
 from forewarn_common.config import Config
 from forewarn_common.privacy import load_disguise
@@ -20,7 +20,6 @@ from forewarn_insights.efficiency.lookup import from_sacct, from_store, parse_jo
 from forewarn_insights.efficiency.printing import print_explanation, print_report, print_trajectory
 from forewarn_insights.efficiency.records import Record, read_records
 from forewarn_insights.efficiency.summary import Summary, summarise
-from forewarn_insights.progress import with_progress
 
 
 class Whom(NamedTuple):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from forewarn_alerting.importing.attempts import read_attempts
 from forewarn_alerting.importing.columns import SACCT
 from forewarn_alerting.importing.lines import Line
-from forewarn_alerting.importing.report import warn
+from forewarn_alerting.progress import warn
 from forewarn_common.os_errors import describe_error
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import shorten

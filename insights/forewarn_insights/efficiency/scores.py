@@ -33,10 +33,6 @@ class Score(NamedTuple):
     """What was used, over what was held. It can be known of a job that gives no ground for a score."""
     basis: Basis = ""
 
-    @property
-    def level(self) -> str:
-        return level_of(self.value)
-
 
 class Scores(NamedTuple):
     cpu: Score

@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from forewarn_common.jobs import ENDINGS, Job
+from forewarn_insights.attempts import seconds_between
 from forewarn_insights.efficiency.records import Record
-from forewarn_insights.factors.attempts import seconds_between
 
 _STATES = ENDINGS | {"REQUEUED", "RESIZING"}
 _SHARES = ("cpu_efficiency", "memory_share", "io_wait", "gpu_utilization")

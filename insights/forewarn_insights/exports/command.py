@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from forewarn_alerting.importing.report import show_progress, warn
+from forewarn_alerting.progress import show_progress, warn
 from forewarn_common.config import Config
 from forewarn_common.os_errors import describe_error
 from forewarn_common.problems import InputError, Problem

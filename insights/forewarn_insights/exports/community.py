@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from itertools import chain, groupby
 from pathlib import Path
 
+from forewarn_alerting.progress import with_progress
 from forewarn_alerting.snapshot import read_snapshot
 from forewarn_common.config import Config
 from forewarn_common.problems import InputError
@@ -19,7 +20,6 @@ from forewarn_insights.efficiency.records import Record, read_records
 from forewarn_insights.efficiency.scores import Scores, score_job
 from forewarn_insights.exports import coarsening
 from forewarn_insights.exports.coarsening import Pattern, Request
-from forewarn_insights.progress import with_progress
 
 VERSION = 1
 FEWEST_USERS = 5

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+from forewarn_alerting.progress import with_progress
 from forewarn_alerting.snapshot import read_snapshot
 from forewarn_common.jobs import Job
 from forewarn_common.slurm_values import parse_partitions
-from forewarn_insights.factors.attempts import attempts, nodes_in, with_predecessors
-from forewarn_insights.progress import with_progress
+from forewarn_insights.attempts import attempts, nodes_in, with_predecessors
 
 # But for `cluster` and those of a node's state, an attribute is the field of Job with that name.
 EVENT_TYPES: dict[str, dict[str, str]] = {

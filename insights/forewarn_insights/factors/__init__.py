@@ -1,1 +1,1 @@
-"""To do."""
+"""What separates failed jobs from completed ones, as one page."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from forewarn_alerting.importing.report import show_progress
+from forewarn_alerting.progress import show_progress
 from forewarn_insights.factors import rates
 from forewarn_insights.factors.associations import Ranking, known_at_end, known_at_start, ranked, series_summaries
 from forewarn_insights.factors.paths import Leg, count_paths

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forewarn_insights.factors.attempts import LAST_SEEN
+from forewarn_alerting.progress import with_progress
+from forewarn_insights.attempts import LAST_SEEN
 from forewarn_insights.factors.statistics import (
     Estimate,
     Floats,
@@ -22,7 +23,6 @@ from forewarn_insights.factors.statistics import (
     pearson,
 )
 from forewarn_insights.factors.table import Table
-from forewarn_insights.progress import with_progress
 
 MOST_SIGNATURES = 100_000
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)

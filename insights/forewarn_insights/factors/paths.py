@@ -5,10 +5,10 @@ from collections import Counter
 from itertools import groupby
 from typing import NamedTuple
 
+from forewarn_alerting.progress import with_progress
 from forewarn_alerting.risk.table import count_tasks
 from forewarn_common.jobs import Job
-from forewarn_insights.factors.attempts import with_predecessors
-from forewarn_insights.progress import with_progress
+from forewarn_insights.attempts import with_predecessors
 
 
 class Leg(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forewarn_insights.factors.attempts import nodes_in
+from forewarn_insights.attempts import nodes_in
 from forewarn_insights.factors.statistics import Estimate, Mask, wilson, z_among
 from forewarn_insights.factors.table import DAY, Table
 

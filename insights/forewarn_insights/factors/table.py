@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from forewarn_alerting.progress import with_progress
 from forewarn_alerting.store.job_slices import clusters
 from forewarn_common.jobs import Job
-from forewarn_insights.factors.attempts import attempts, seconds_between
+from forewarn_insights.attempts import attempts, seconds_between
 from forewarn_insights.factors.statistics import Codes, Floats, Mask
-from forewarn_insights.progress import with_progress
 
 DAY = 86400
 _KEYS = ("user", "account", "partition", "qos", "nodes", "cluster")

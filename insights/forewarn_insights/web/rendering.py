@@ -9,13 +9,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from forewarn_alerting import runbook
+from forewarn_alerting.risk.estimate import chance_text
 from forewarn_alerting.rules.job_model import ENDINGS
 from forewarn_common.durations import format_rounded
 from forewarn_common.text import counted, printable, shorten
+from forewarn_insights.efficiency.scores import NOT_MEASURED
 from forewarn_insights.efficiency.wording import size
 
 LONGEST_TEXT = 800
-NOT_MEASURED = "not measured"
 _PREFIXES = ("", "k", "M", "G", "T", "P", "E")
 
 
@@ -45,11 +46,6 @@ def amount(value: float, unit: str = "") -> str:
 
 def percent(share: float) -> str:
     return f"{100 * share:.1g}%" if 0 < share < 0.01 else f"{share:.0%}"
-
-
-def chance(probability: float) -> str:
-    """A model is never sure."""
-    return "over 99%" if probability > 0.99 else "under 1%" if probability < 0.01 else f"{probability:.0%}"
 
 
 def _span(seconds: float) -> str:
@@ -83,7 +79,7 @@ TEMPLATES = Environment(
 TEMPLATES.globals |= {"link": link, "ENDINGS": ENDINGS, "NOT_MEASURED": NOT_MEASURED}
 TEMPLATES.filters |= {
     "amount": amount,
-    "chance": chance,
+    "chance": chance_text,
     "clock": _clock,
     "counted": counted,
     "number": _number,

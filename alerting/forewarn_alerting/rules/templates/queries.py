@@ -9,7 +9,6 @@ from forewarn_alerting.sources.expressions import metric_names
 from forewarn_common.durations import parse_duration
 from forewarn_common.problems import BadValueError
 
-
 _NOT_METRICS = re.compile(r"%[-+#.\d]*\w|\{[^{}]*\}|\b(?:by|without|on|ignoring|group_left|group_right)\s*\([^)]*\)")
 _NAME = re.compile(r"(?<![\w:.])[A-Za-z_:][\w:]*+(?!\s*\()", re.ASCII)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +16,7 @@ from forewarn_alerting.training.examples import TooFewJobsError
 from forewarn_alerting.training.export import telling_export_errors
 from forewarn_alerting.training.job_series.baselines import failure_risks
 from forewarn_alerting.training.job_series.runs import kinds_of, runs_in_file, runs_in_store
+from forewarn_alerting.training.kinds import require_torch
 from forewarn_alerting.training.order import Order, Trained
 from forewarn_common.config import JobRiskConfig
 from forewarn_common.output_files import write_whole
@@ -28,8 +28,7 @@ if TYPE_CHECKING:
 
 
 async def train(order: Order) -> Trained:
-    if find_spec("torch") is None:
-        raise InputError(Problem(KIND, None, "training it needs torch", "install forewarn with the extra `deep`"))
+    require_torch(KIND)
     from forewarn_alerting.training.job_series.fitting import fit
 
     settings, source = order.config.alerter.job_risk, str(order.series or order.store)
