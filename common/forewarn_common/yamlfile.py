@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import yaml
-from yaml.reader import ReaderError
+from yaml.composer import Composer
+from yaml.reader import Reader, ReaderError
 
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import shorten
@@ -16,6 +18,8 @@ MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
 MAX_VALUES = 200_000
 MAX_CHARACTERS = 16 << 20
+# PyYAML's own parser words mistakes better, and libyaml's is many times as fast.
+_LARGE = 32 << 10
 
 Location: TypeAlias = tuple[str | int, ...]
 Value: TypeAlias = "str | list[Value] | dict[str, Value] | None"
@@ -38,11 +42,39 @@ class Document:
         return Problem(self.file, self.lines.get(location), cause, fix)
 
 
+class _TooManyValuesError(Exception):
+    """Its argument is the line."""
+
+
+if yaml.__with_libyaml__:
+
+    class _LargeFileLoader(Composer, yaml.CSafeLoader):
+        """libyaml's parser with PyYAML's composer. The one in C can overflow its stack, and cannot stop at a limit."""
+
+        def __init__(self, text: str) -> None:
+            Reader(text)  # Refuses a control character by its place in the text. libyaml counts bytes.
+            yaml.CSafeLoader.__init__(self, text)
+            Composer.__init__(self)
+            self._values = 0
+
+        def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+            node = super().compose_node(parent, index)
+            self._values += not (isinstance(parent, yaml.MappingNode) and index is None)  # A key has no index.
+            if node and self._values > MAX_VALUES:
+                raise _TooManyValuesError(node.start_mark.line + 1)
+            return node
+
+
 def read_yaml(path: Path) -> Document:
     text = read_text(path, MAX_BYTES)
     document = Document(str(path))
     try:
-        roots = [root for root in yaml.compose_all(text, yaml.SafeLoader) if not _is_null(root)]
+        loader = _LargeFileLoader if len(text) > _LARGE and yaml.__with_libyaml__ else yaml.SafeLoader
+        roots = list(islice((root for root in yaml.compose_all(text, loader) if not _is_null(root)), 2))
+    except _TooManyValuesError as error:
+        raise InputError(
+            Problem(document.file, error.args[0], f"has more than {MAX_VALUES:,} values", "split it")
+        ) from None
     except yaml.MarkedYAMLError as error:
         raise InputError(_syntax_problem(document.file, text, error)) from None
     except ReaderError as error:
@@ -87,7 +119,7 @@ class _Converter:
             return self._mapping(node, location, depth)
         if _is_null(node):
             return None
-        if isinstance(node, yaml.ScalarNode) and node.style is None and re.match(r"[\w-]+:\xa0", node.value):
+        if isinstance(node, yaml.ScalarNode) and not node.style and re.match(r"[\w-]+:\xa0", node.value):
             raise self.error(node, "a no-break space follows the colon", "replace it with an ordinary space")
         return self._text(node)
 
@@ -123,6 +155,8 @@ class _Converter:
 
 
 def _syntax_problem(file: str, text: str, error: yaml.MarkedYAMLError) -> Problem:
+    if "nesting depth" in (error.problem or ""):  # Later releases of libyaml have a limit of their own.
+        return Problem(file, None, *_TOO_DEEP)
     context = error.context or ""
     # An unclosed quote or bracket is noticed far below the line that opened it.
     opened = "flow" in context or "quoted" in context or "simple key" in context
