@@ -6,15 +6,18 @@ import signal
 import threading
 import urllib.error
 from contextlib import contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import bcrypt
 import pytest
 
+from tests.cli.test_web_config import certificate
 from tests.support.processes import fetch, forewarn, wait_for
 from tests.support.sshd import sshd
 
 MARK = "hush"
+PATH_TOKEN = f"{MARK}-0123456789abcdef"
 HASH = bcrypt.hashpw(b"hush-web", bcrypt.gensalt(4)).decode()
 LOGIN = base64.b64encode(b"ana:hush-web").decode()
 ALERTER_ROUTES = (
@@ -52,6 +55,30 @@ def quoting_server():
             server.shutdown()
 
 
+def logins_to(host, kind):
+    """Give a server's settings for each way to log in."""
+    url = f"http://{host}/{kind}"
+    return [
+        f"http://ana:{MARK}-url@{host}/{kind}0",
+        {"url": f"{url}1", "basic_auth": {"username": "ana", "password": f"{MARK}-password"}},
+        {"url": f"{url}2", "basic_auth": {"username": "ana", "password_file": "password"}},
+        {"url": f"{url}3", "authorization": {"credentials": f"{MARK}-token"}},
+        {"url": f"{url}4", "authorization": {"credentials_file": "token"}, "headers": {"X-Key": f"{MARK}-key"}},
+    ]
+
+
+def leaks(shown, requests, *key_files):
+    logins = set(re.findall(r"Basic (\S+)", " ".join(requests)))
+    secrets = [MARK, HASH, LOGIN, *logins, *(line for key in key_files for line in key.read_text().splitlines()[1:-1])]
+    return [(place, secret) for place, text in shown.items() for secret in secrets if secret in text]
+
+
+@pytest.fixture(autouse=True)
+def secret_files(write):
+    for name in ("password", "token", "key"):
+        write(name, f"{MARK}-{name}-file\n")
+
+
 def page(url):
     try:
         return fetch(url, {"Authorization": f"Basic {LOGIN}"}).decode()
@@ -63,21 +90,9 @@ def page(url):
 
 @pytest.mark.parametrize("source", ["embedded", "prometheus"])
 def test_no_secret_is_in_a_log_page_metric_or_api(site, write, tmp_path, source):
-    for name in ("password", "token", "key"):
-        write(name, f"{MARK}-{name}-file\n")
     write("web.yml", {"basic_auth_users": {"ana": HASH}})
     with quoting_server() as (host, requests), sshd(tmp_path / "ssh") as node:
-
-        def servers(kind):
-            url = f"http://{host}/{kind}"
-            return [
-                f"http://ana:{MARK}-url@{host}/{kind}0",
-                {"url": f"{url}1", "basic_auth": {"username": "ana", "password": f"{MARK}-password"}},
-                {"url": f"{url}2", "basic_auth": {"username": "ana", "password_file": "password"}},
-                {"url": f"{url}3", "authorization": {"credentials": f"{MARK}-token"}},
-                {"url": f"{url}4", "authorization": {"credentials_file": "token"}, "headers": {"X-Key": f"{MARK}-key"}},
-            ]
-
+        servers = partial(logins_to, host)
         own = site.exporter_url.replace("//", f"//ana:{MARK}-web@")
         write("urls", f"json://ana:{MARK}-notify-file@{host}/notify1\n")
         site.exporter |= {
@@ -93,10 +108,10 @@ def test_no_secret_is_in_a_log_page_metric_or_api(site, write, tmp_path, source)
             "interval": "1s",
             "web_config": "web.yml",
             "exporters": [own, *servers("exporter")],
-            "alertmanagers": servers("manager"),
+            "alertmanagers": [*servers("manager"), f"http://{host}/manager5/{PATH_TOKEN}"],
             "models_from": servers("pair")[1],
         }
-        awaited = [*(f"/{kind}{n}" for kind in ("exporter", "manager") for n in range(5)), "/pair1"]
+        awaited = [*(f"/{kind}{n}" for kind in ("exporter", "manager") for n in range(5)), "/manager5", "/pair1"]
         if source == "prometheus":
             site.alerter["prometheus"] = servers("source")[4]
             awaited.append("/source4")
@@ -119,6 +134,33 @@ def test_no_secret_is_in_a_log_page_metric_or_api(site, write, tmp_path, source)
         shown["log"] = process.output
 
     assert "refused: " in shown["log"], "the servers' words reach the log, so their quotes could"
-    logins = set(re.findall(r"Basic (\S+)", " ".join(requests)))
-    secrets = [MARK, HASH, LOGIN, *logins, *node.key_file.read_text().splitlines()[1:-1]]
-    assert [(place, secret) for place, text in shown.items() for secret in secrets if secret in text] == []
+    assert leaks(shown, requests, node.key_file) == []
+
+
+def test_no_secret_of_a_shard_or_of_tls_is_shown(site, write, tmp_path):
+    site.tls, tls = certificate(tmp_path, "server"), {"cert_file": "server.crt", "key_file": "server.key"}
+    site.exporter_url = site.exporter_url.replace("http", "https")
+    write("web.yml", {"tls_server_config": tls})
+    with quoting_server() as (host, requests):
+        no_tls_there = {"url": f"https://{host}/tls", "tls_config": tls | {"ca_file": "server.crt"}}
+        shards = [site.exporter_url, *logins_to(host, "shard"), no_tls_there]
+        site.exporter |= {"web_config": "web.yml", "shards": shards, "slurm": "auto"}
+        site.exporter["environment"] = {"PATH": str(tmp_path)}  # Shard 0 must want Slurm, and need find none.
+        process = site.start("exporter")
+        wait_for(lambda: process.output.count("the feed lacks the executables") == 6, "a request to every shard")
+        shown = {route: fetch(site.exporter_url + route, context=site.tls).decode() for route in EXPORTER_ROUTES}
+        shown["log"] = process.output
+        first = logins_to(host, "shard")[0].replace("shard0", f"first/{PATH_TOKEN}")
+        second = {"exporter": {"shards": [first, site.exporter_url], "shard": 1, "nodes": []}}
+        shown["collect"] = forewarn("collect", "--config", write("second.yml", second)).stderr
+    swapped = {"cert_file": "server.key", "key_file": "server.crt"}
+    write("web.yml", {"tls_server_config": swapped})
+    broken = {"web_config": "web.yml", "shards": [no_tls_there | {"tls_config": swapped}]}
+    shown["swapped"] = forewarn("check", "--config", write("broken.yml", {"exporter": broken})).stderr
+
+    assert [
+        "refused: " in shown["log"],
+        "refused: " in shown["collect"],
+    ] == [True] * 2
+    assert shown["swapped"].count("cannot use") == 2
+    assert leaks(shown, requests, tmp_path / "server.key") == []

@@ -8,6 +8,7 @@ from yarl import URL
 
 from forewarn_common.hostlist import expand_hostlist
 from forewarn_common.problems import BadValueError
+from forewarn_common.redaction import hide_tokens, tokens_in
 from forewarn_common.text import shorten
 
 _IPV6 = r"\[(?P<ipv6>[0-9A-Fa-f.]*:[0-9A-Fa-f:.]+)\]"
@@ -15,6 +16,7 @@ _ADDRESS = re.compile(
     rf"(?:(?P<user>\w[\w.@-]*)@)?(?:{_IPV6}|(?P<host>\w[\w.-]{{0,252}}))?(?::(?P<port>[0-9]{{1,5}}))?",
     re.ASCII,
 )
+_UP_TO_PATH = re.compile(r"^((?:[^/]*//)?[^/]*)")
 
 
 @dataclass(frozen=True)
@@ -82,11 +84,14 @@ def parse_url(text: str) -> URL:
     if url.host and "@" in url.raw_path_qs + url.raw_fragment:  # Half a password would be taken for the host.
         raise BadValueError("the URL has an `@` after its host", "percent-encode the password, or use `basic_auth`")
     if url.scheme not in ("http", "https") or not url.host or any(c.isspace() for c in text):
-        shown = shorten(text.rpartition("@")[2].partition("?")[0])  # The rest may be a password or a token.
+        # All but the scheme, the host and the plain parts of the path may be a password or a token.
+        start, path = _UP_TO_PATH.split(text.rpartition("@")[2].partition("?")[0], maxsplit=1)[1:]
+        shown = shorten(start + hide_tokens(path))
         raise BadValueError(f"`{shown}` is not an HTTP URL", "write it like `http://127.0.0.1:9090`")
     return url
 
 
 def public(url: URL) -> str:
     """Spell a URL for logs and alerts, without its credentials."""
-    return str(url.with_user(None).with_query(None))
+    shown = url.with_user(None).with_query(None).with_fragment(None)
+    return str(shown.with_path(hide_tokens(url.raw_path), encoded=True) if tokens_in(url.raw_path) else shown)

@@ -2,13 +2,17 @@
 
 import base64
 import ssl
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
+from forewarn_common.config import Config
 from forewarn_common.endpoint import Endpoint, TlsConfig, header_value
 from forewarn_common.os_errors import describe_error
-from forewarn_common.problems import BadValueError, InputError
+from forewarn_common.problems import BadValueError, InputError, Problems
+from forewarn_common.redaction import tokens_in
 from forewarn_common.textfile import read_bytes, read_text
+from forewarn_common.yamlfile import Location
 
 MAX_FILE_BYTES = 1 << 20
 
@@ -21,9 +25,23 @@ class CredentialError(BadValueError):
         self.keys = keys
 
 
+def check_credentials(config: Config, endpoints: Mapping[Location, Endpoint]) -> None:
+    """Raise InputError for each password, token or certificate that cannot be used."""
+    problems = Problems()
+    for place, endpoint in endpoints.items():
+        try:
+            request_headers(endpoint)
+            if endpoint.tls_config:
+                tls_context(endpoint.tls_config)
+        except CredentialError as error:
+            problems.add(config.problem((*place, *error.keys), error.cause, error.fix))
+    problems.raise_if_any()
+
+
 def request_headers(endpoint: Endpoint) -> tuple[dict[str, str], list[str]]:
-    """Give the headers to send, and the secrets in them. Files are read each time, as tokens are rotated."""
+    """Give the headers to send, and the request's secrets. Files are read each time, as tokens are rotated."""
     headers, secrets = dict(endpoint.headers), list(endpoint.headers.values())
+    secrets += tokens_in(endpoint.url.raw_path) + tokens_in(endpoint.url.path)
     user, password = endpoint.url.user or "", endpoint.url.password or ""
     if basic := endpoint.basic_auth:
         user, password = basic.username, basic.password or ""

@@ -1,4 +1,4 @@
-"""A server that the alerter calls, as a config file writes it. The keys are Prometheus'."""
+"""A server that forewarn calls, as a config file writes it. The keys are Prometheus'."""
 
 import re
 from typing import Annotated, Self
@@ -39,7 +39,11 @@ def _header_names(headers: object) -> object:
 
 
 def _url(value: object) -> URL:
-    return value if isinstance(value, URL) else parse_url(text_of(value))
+    url = value if isinstance(value, URL) else parse_url(text_of(value))
+    if url.query_string:
+        fix = "remove it, and put a token in `authorization` or `headers`"
+        raise BadValueError("the URL's part from `?` on would not be sent", fix)
+    return url
 
 
 HeaderValue = Annotated[str, AfterValidator(header_value)]

@@ -1,7 +1,10 @@
+import re
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from forewarn_common import yamlfile
 from forewarn_common.addresses import Address
 from forewarn_common.config import load_config
 from forewarn_common.problems import InputError
@@ -94,6 +97,8 @@ def test_anchors_and_merges(write):
         ("exporter: yes", 1, "`exporter` must hold keys and values", "`listen: ...`"),
         ("- a", 1, "the file must hold keys and values", "`cluster: ...`"),
         ("alerter:\n  prometheus: u:secret@host:9090", 2, "`host:9090` is not an HTTP URL", "http://"),
+        ("alerter:\n  prometheus: htp://h/a/0123456789abcdef", 2, "`htp://h/a/***", "http://"),
+        ("alerter:\n  prometheus: http://h/?token=x", 2, "from `?` on would not be sent", "`authorization`"),
         ("cluster: a\n\ncluster: b", 3, "`cluster` is already set on line 1", "keep one"),
         ("cluster: {{ name }}", 1, "starts with `{{`", "quotes"),
         ("cluster: 'a\nexporter: {}\n", 1, "not valid YAML", "close the quote"),
@@ -118,7 +123,12 @@ def test_anchors_and_merges(write):
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_a_mistake_names_its_line_cause_and_fix(write, text, line, cause, fix):
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_mistake_names_its_line_cause_and_fix(write, monkeypatch, is_large, text, line, cause, fix):
+    if is_large:  # libyaml then parses it, and words a bad escape as a mistake of syntax.
+        monkeypatch.setattr(yamlfile, "_LARGE", 0)
+        if str(text).startswith('cluster: "\\'):
+            line, cause, fix = 1, "invalid Unicode character escape", "backslashes"
     path = write("c.yml", text)
     with pytest.raises(InputError) as raised:
         load_config(path)
@@ -126,6 +136,23 @@ def test_a_mistake_names_its_line_cause_and_fix(write, text, line, cause, fix):
     assert (problem.file, problem.line) == (str(path), line)
     assert cause in problem.cause
     assert fix in problem.fix
+
+
+def test_a_large_file_reads_as_a_small_one(write):
+    large = FULL + "#" * yamlfile._LARGE
+    assert dict(load_config(write("a.yml", large))) == dict(load_config(write("b.yml", FULL)))
+
+
+def test_a_flat_file_is_refused_at_the_limit_and_not_parsed_to_its_end(write, monkeypatch):
+    monkeypatch.setattr(yamlfile, "MAX_VALUES", 10)
+    with pytest.raises(InputError, match=r"c\.yml:11: has more than 10 values"):
+        load_config(write("c.yml", "- a\n" * 100_000 + "]"))
+
+
+def test_servers_that_differ_only_in_a_token_are_shown_apart_and_without_it(write):
+    urls = [f"http://h/api/{token}/alertmanager-of-site" for token in ("0123456789abcdef", "aBcDeFgHiJkLmNoP")]
+    shown = set(map(str, load_config(write("c.yml", {"alerter": {"alertmanagers": urls}})).alerter.alertmanagers))
+    assert [bool(re.fullmatch(r"http://h/api/\*\*\*\w{4}/alertmanager-of-site", url)) for url in shown] == [True] * 2
 
 
 def test_all_mistakes_are_reported_in_line_order(write):

@@ -8,10 +8,9 @@ from collections.abc import Callable
 from pydantic import TypeAdapter
 
 from forewarn_common.config import Config
-from forewarn_common.credentials import CredentialError, request_headers, tls_context
+from forewarn_common.credentials import check_credentials
 from forewarn_common.endpoint import Endpoint
 from forewarn_common.http import HttpClient, HttpError
-from forewarn_common.problems import Problems
 from forewarn_common.text import counted, shorten
 from forewarn_exporter.shards.inventory import INVENTORY, adopt_inventory
 from forewarn_exporter.slurm.cluster import Cluster
@@ -33,16 +32,7 @@ def needs_inventory(config: Config) -> bool:
 
 
 def check_shard_files(config: Config) -> None:
-    """Raise InputError for each password or certificate that cannot be used."""
-    problems = Problems()
-    for index, shard in enumerate(config.exporter.shards):
-        try:
-            request_headers(shard)
-            if shard.tls_config:
-                tls_context(shard.tls_config)
-        except CredentialError as error:
-            problems.add(config.problem(("exporter", "shards", index, *error.keys), error.cause, error.fix))
-    problems.raise_if_any()
+    check_credentials(config, {("exporter", "shards", n): shard for n, shard in enumerate(config.exporter.shards)})
 
 
 class Peers:
