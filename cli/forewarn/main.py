@@ -9,11 +9,12 @@ from argparse import Namespace
 from importlib import import_module
 
 from forewarn.arguments import parse_arguments
+from forewarn.statuses import BAD_INPUT
 from forewarn_common.problems import InputError
 
-BAD_INPUT = 2
 _MODULES = dict.fromkeys(("train", "evaluate", "score"), "modelling") | {"init": "setting_up", "demo": "demo"}
 _MODULES |= dict.fromkeys(("explain", "trajectory", "report", "factors"), "insights")
+_MODULES |= dict.fromkeys(("collect", "check"), "checking")
 
 
 def main() -> int:
@@ -23,7 +24,7 @@ def main() -> int:
     # A reload sent while the process is still starting must not end it.
     if arguments.command in ("run", "exporter", "alerter"):
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    # Scrapes and queries make many tuples and no cycles. At Python's default, seeking cycles takes a fifth of the CPU.
+    # Scrapes and queries make many tuples. At Python's default, seeking cycles among them takes a fifth of the CPU.
     gc.set_threshold(100_000)
     try:
         status = _hint(arguments) if arguments.command == "hint" else _run(arguments)

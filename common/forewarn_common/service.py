@@ -16,7 +16,7 @@ from forewarn_common.config import Config, load_config
 from forewarn_common.problems import InputError, Problems
 from forewarn_common.serving import serve
 from forewarn_common.systemd import Supervisor
-from forewarn_common.web_config import load_web_config
+from forewarn_common.web_config import check_web_configs
 
 log = logging.getLogger(__name__)
 
@@ -75,8 +75,8 @@ def configure(services: Sequence[Service], config: Config) -> None:
     for service in services:
         with problems.gathering():
             steps.append(service.prepare(config))
-        with problems.gathering():
-            load_web_config(getattr(config, service.section).web_config)
+    with problems.gathering():
+        check_web_configs(config, [service.section for service in services])
     problems.raise_if_any()
     for step in steps:
         step()

@@ -2,14 +2,17 @@
 
 import re
 import ssl
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from forewarn_common.config import Config
+from forewarn_common.endpoint import HeaderValue
 from forewarn_common.os_errors import describe_error
-from forewarn_common.problems import BadValueError, InputError
+from forewarn_common.problems import BadValueError, InputError, Problems
 from forewarn_common.schema import RelativePath, Section, validate
 from forewarn_common.yamlfile import read_yaml
 
@@ -25,15 +28,6 @@ def _bcrypt_hash(text: str) -> str:
     if not re.fullmatch(r"\$2[aby]\$(0[4-9]|[12]\d|3[01])\$[./A-Za-z0-9]{21}[.Oeu][./A-Za-z0-9]{31}", text):
         raise BadValueError("not a bcrypt hash", "make one with `htpasswd -nBC 10 ''`")
     return text
-
-
-def _header_text(text: str) -> str:
-    if not (text.isascii() and text.isprintable()):
-        raise BadValueError("a header must be one line of ASCII", "remove the other characters")
-    return text
-
-
-HeaderText = Annotated[str, AfterValidator(_header_text)]
 
 
 class TlsSpec(Section):
@@ -55,7 +49,7 @@ class TlsSpec(Section):
 
 
 class HttpSpec(Section):
-    headers: dict[HeaderText, HeaderText] = Field(default_factory=dict)
+    headers: dict[HeaderValue, HeaderValue] = Field(default_factory=dict)
 
 
 class WebConfigSpec(Section):
@@ -74,6 +68,14 @@ class WebConfig:
     @property
     def authenticates(self) -> bool:
         return bool(self.spec.basic_auth_users or (self.tls and self.tls.verify_mode == ssl.CERT_REQUIRED))
+
+
+def check_web_configs(config: Config, sections: Iterable[str]) -> None:
+    problems = Problems()
+    for section in sections:
+        with problems.gathering():
+            load_web_config(getattr(config, section).web_config)
+    problems.raise_if_any()
 
 
 def load_web_config(path: Path | None) -> WebConfig:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 
 from forewarn_common.config import Config
-from forewarn_exporter.init.servers import reachable
 from forewarn_exporter.init.survey import Findings, Slurm
 
 DATA_DIR = "/var/lib/forewarn"
@@ -35,7 +34,7 @@ def scrape_config(config: Config) -> str:
         lines += [f"  - job_name: {job}", f"    scrape_interval: {max(round(settings.interval), 1)}s"]
         if settings.web_config:
             lines.append("    # It has a `web_config`: add `scheme`, `tls_config` and `basic_auth` to match.")
-        lines += ["    static_configs:", f'      - targets: ["{reachable(settings.listen)}"]']
+        lines += ["    static_configs:", f'      - targets: ["{settings.listen.reachable}"]']
     return "\n".join(lines) + "\n"
 
 

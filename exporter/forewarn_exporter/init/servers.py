@@ -43,11 +43,6 @@ def find_alertmanagers(root: Path) -> list[str]:
     return [local.url] if local else []
 
 
-def reachable(listen: Address) -> Address:
-    """Give the address at which this machine finds what listens there."""
-    return Address("127.0.0.1", listen.port) if listen.host in ("", "0.0.0.0", "::") else listen
-
-
 def _prometheus(root: Path) -> _Server | None:
     return _installed(root, ("prometheus",), ("etc/prometheus/prometheus.yml",), 9090)
 
@@ -65,7 +60,7 @@ def _installed(root: Path, names: tuple[str, ...], configs: tuple[str, ...], por
         address = parse_listen(flags.get("web.listen-address", ""))
     with suppress(ValueError):
         prefix = flags.get("web.route-prefix") or urlsplit(flags.get("web.external-url", "")).path
-    return _Server(f"http://{reachable(address)}/{prefix.strip('/')}".rstrip("/"), config)
+    return _Server(f"http://{address.reachable}/{prefix.strip('/')}".rstrip("/"), config)
 
 
 def _flags(files: list[Path]) -> dict[str, str]:
