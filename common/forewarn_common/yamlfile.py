@@ -57,10 +57,10 @@ if yaml.__with_libyaml__:
             Composer.__init__(self)
             self._values = 0
 
-        def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+        def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
             node = super().compose_node(parent, index)
             self._values += not (isinstance(parent, yaml.MappingNode) and index is None)  # A key has no index.
-            if node and self._values > MAX_VALUES:
+            if self._values > MAX_VALUES:
                 raise _TooManyValuesError(node.start_mark.line + 1)
             return node
 
