@@ -55,7 +55,9 @@ async def _alerter(server: Endpoint, http: HttpClient) -> str:
 
 
 async def _prometheus(server: Endpoint, http: HttpClient) -> str:
-    exporters = await PrometheusSource(server, http).instant("forewarn_exporter_info", time.time())
+    source = PrometheusSource(server, http)
+    await source.compare_clocks(time.time())
+    exporters = await source.instant("forewarn_exporter_info", time.time())
     return "answers, and " + ("scrapes forewarn" if exporters else "has no metrics from forewarn's exporter yet")
 
 

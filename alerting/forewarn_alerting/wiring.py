@@ -24,10 +24,11 @@ from forewarn_alerting.sources.expressions import parse_expression
 from forewarn_common import events
 from forewarn_common.addresses import Address
 from forewarn_common.config import Config
-from forewarn_common.credentials import CredentialError, request_headers, tls_context
+from forewarn_common.credentials import check_credentials
 from forewarn_common.endpoint import Endpoint
 from forewarn_common.http import HttpClient
 from forewarn_common.problems import BadValueError, Problems
+from forewarn_common.redaction import hide_tokens
 from forewarn_common.yamlfile import Location
 
 SCRAPE_TIMEOUT = 10.0
@@ -79,13 +80,8 @@ def check_access(config: Config) -> list[Channel]:
     endpoints |= {("models_from",): settings.models_from} if settings.models_from else {}
     endpoints |= {("exporters", index): exporter for index, exporter in enumerate(settings.exporters)}
     endpoints |= {("alertmanagers", index): peer for index, peer in enumerate(settings.alertmanagers)}
-    for place, endpoint in endpoints.items():
-        try:
-            request_headers(endpoint)
-            if endpoint.tls_config:
-                tls_context(endpoint.tls_config)
-        except CredentialError as error:
-            problems.add(config.problem(("alerter", *place, *error.keys), error.cause, error.fix))
+    with problems.gathering():
+        check_credentials(config, {("alerter", *place): endpoint for place, endpoint in endpoints.items()})
     with problems.gathering():
         channels = load_channels(config)
     problems.raise_if_any()
@@ -111,7 +107,7 @@ def exporters_of(config: Config, http: HttpClient, own: ExporterAccess | None = 
     for endpoint in endpoints:
         url = endpoint.url
         base = endpoint.base_path
-        exporters[f"{Address(url.host or '', url.port)}{base}"] = ExporterAccess(
+        exporters[f"{Address(url.host or '', url.port)}{hide_tokens(base)}"] = ExporterAccess(
             partial(http.request, "GET", endpoint.at(url.with_path(f"{base}/metrics")), SCRAPE_TIMEOUT),
             partial(ask_over_http, http, endpoint.at(url.with_path(base + events.ROUTE))),
         )

@@ -5,6 +5,9 @@ import time
 
 import pytest
 
+from forewarn_alerting.sources.embedded.storage import Storage
+from forewarn_alerting.store.database import open_database
+from forewarn_alerting.store.store import Store
 from tests.support.alerting import rule_file
 from tests.support.monitoring import prometheus
 from tests.support.processes import forewarn, free_port
@@ -167,3 +170,16 @@ def test_the_past_of_a_running_alerter(site, tmp_path):
     done = forewarn("backtest", "--config", tmp_path / "c.yml", "--since", "5m", "--output", "jsonl")
     assert [(name, end) for name, _, _, end in episodes(done)] == [("Loaded", None)]
     assert "keeps only what the running rules look back on" in done.stderr
+
+
+def test_a_metric_that_the_store_has_forgotten_was_not_absent(write, tmp_path):
+    now, storage = time.time(), Storage()
+    for age in range(3600, 0, -60):
+        for metric in ("long", "short")[: 1 + (age <= 300)]:
+            storage.append(metric, "exporter", now - age, {(("__name__", metric),): 1.0})
+    with open_database(tmp_path / "data") as database:
+        Store(database).save({}, storage)
+    rules = write("r.yml", rule_file({"alert": "Gone", "expr": "absent(short)"}, {"alert": "There", "expr": "long"}))
+    config = write("c.yml", {"alerter": {"data_dir": "data"}})
+    done = forewarn("backtest", rules, "--config", config, "--since", "1h", "--output", "jsonl")
+    assert [json.loads(line)["alert"] for line in done.stdout.splitlines()] == ["There"], done.stderr

@@ -1,5 +1,7 @@
 """What must hold for the local and the SSH transport alike."""
 
+import asyncio
+import gc
 import os
 import time
 from contextlib import suppress
@@ -9,6 +11,7 @@ import pytest
 
 from forewarn_common.transport import Command, CommandResult, Processes, Request, TransportError
 from forewarn_exporter.transports import framing
+from forewarn_exporter.transports import shell as shells
 from tests.support.processes import program, wait_for
 
 pytestmark = pytest.mark.parametrize("kind", ["local", "ssh"])
@@ -186,3 +189,13 @@ async def test_an_endless_reply_is_cut_off(open_transport, kind, monkeypatch):
     with pytest.raises(TransportError, match="larger than the limit of 1 MiB"):
         await run(transport, Command(("yes",)))
     assert (await transport.fetch(Request(files=("/proc/loadavg",)))).files
+
+
+async def test_endless_replies_share_a_limit_and_leave_nothing_behind(open_transport, kind, monkeypatch):
+    monkeypatch.setattr(shells, "MAX_BYTES_OF_LARGE_REPLIES", 8 << 20)
+    transports = [open_transport(each) for each in (kind, "local", "local")]
+    errors = await asyncio.gather(*(run(each, Command(("yes",))) for each in transports), return_exceptions=True)
+    assert ["others under way are larger than the limit of 8 MiB" in str(error) for error in errors] == [True] * 3
+    assert sum(each.size for each in gc.get_objects() if type(each) is framing.Exchange) < 1 << 20
+    (result,) = await run(transports[0], shell("yes | head -c 6000000"))
+    assert len(result.stdout) == 6_000_000

@@ -1,10 +1,12 @@
 """slurmctld and slurmdbd fail and come back, under alerts that must outlast it all."""
 
 import subprocess
+import time
 from contextlib import contextmanager
 
 import pytest
 
+from tests.support.breakage import OwnClock
 from tests.support.outages import expecting_log
 from tests.support.processes import wait_for
 from tests.support.slurm import slurm_lab
@@ -82,3 +84,28 @@ def test_no_fault_of_slurm_resolves_an_alert_or_loses_a_job(lab, site):
     resolved = [line for line in process.output.splitlines() if "RESOLVED" in line]
     assert [line for line in resolved if "Drained" in line or f'job_id="{long_job}"' in line] == []
     assert "Traceback" not in process.output
+
+
+def test_a_clock_that_is_stepped_under_the_exporter_too_loses_no_job(lab, site, tmp_path):
+    def lag():
+        return time.time() - (site.scrape().value("hpc_slurm_accounting_timestamp_seconds") or 0)
+
+    def finished():
+        return sum(sample.value for sample in site.scrape().select("hpc_slurm_jobs_finished_total"))
+
+    lab.run("scontrol", "update", "node=n2", "state=drain", "reason=fan")
+    site.exporter |= {"slurm": "local", "nodes": [], "interval": "500ms"}
+    site.rules, clock, jobs = RULES[:1], OwnClock(tmp_path), []
+    process = site.start("run", [*lab.inside, *clock.prefix])
+    started = time.time()
+    wait_for(lambda: lag() < time.time() - started, "accounting to be read")
+    for offset in (400 * 86400, 0, -7200, 0):
+        clock.set(offset)
+        jobs.append(lab.submit("exit 1", "-w", "g1"))
+        wait_for(lambda: finished() == len(jobs), "the job to be counted")
+        if offset > 0:
+            wait_for(lambda: lag() < -3600, "accounting to run ahead")
+    wait_for(lambda: abs(lag()) < 5, "accounting to be current")
+    wait_for(lambda: [row["job_id"] for row in site.jobs() if row["cpu_seconds"] is not None] == jobs, "their records")
+    assert finished() == len(jobs)
+    assert not any(word in process.output for word in ("RESOLVED", "cannot collect", "Traceback"))

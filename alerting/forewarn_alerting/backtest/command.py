@@ -8,14 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from forewarn_alerting import wiring
+from forewarn_alerting.backtest.kept import KeptPast
 from forewarn_alerting.backtest.prefetch import Prefetching
 from forewarn_alerting.backtest.replay import Replay
 from forewarn_alerting.labels import NAME
 from forewarn_alerting.past_source import open_prometheus
 from forewarn_alerting.progress import show_progress
+from forewarn_alerting.rules.engine import ALERT_STARTS, ALERTS
 from forewarn_alerting.series_file import read_series
 from forewarn_alerting.sources.embedded.promql import compile_query
-from forewarn_alerting.sources.embedded.source import EmbeddedSource
 from forewarn_alerting.sources.expressions import metric_names
 from forewarn_alerting.store.database import FILE_NAME, read_database
 from forewarn_alerting.store.frames import FrameTable
@@ -62,23 +63,25 @@ async def from_source(
             await source.instant("vector(1)", times[-1])
             await replay.in_steps(Prefetching(source, times[0], times[-1], step), None, times, _show_progress)
     else:
-        await _from_store(config, replay, times)
+        await _from_store(config, replay, times, {rule.name for group in groups for rule in group.recordings})
     _show_progress(1)
     return replay
 
 
-async def _from_store(config: Config, replay: Replay, times: list[float]) -> None:
-    source, path = EmbeddedSource(), config.alerter.data_dir / FILE_NAME
+async def _from_store(config: Config, replay: Replay, times: list[float], recorded: set[str]) -> None:
+    source, path = KeptPast(), config.alerter.data_dir / FILE_NAME
     fix = "give the alerter's config with --config, set `alerter.prometheus` in it, or use --series"
     with read_database(path, fix) as database:
         FrameTable(database).load(source.storage)
+    source.note_what_is_kept({ALERTS, ALERT_STARTS, *recorded})
     spans = [(frame.time, frame.stands_until) for _, frame in source.storage.frames()]
     first, last = min((start for start, _ in spans), default=math.inf), max((end for _, end in spans), default=0)
     if not (times := [now for now in times if first <= now <= last + config.alerter.interval]):
         raise InputError(Problem(str(path), None, "has no samples of that time", "run the alerter, or use --series"))
     log.warning(
         "The embedded source keeps only what the running rules look back on, which for most metrics is minutes."
-        " For a longer past, set `alerter.prometheus` or use --series."
+        " A rule is judged only where all its metrics are kept. For a longer past, set `alerter.prometheus` or"
+        " use --series."
     )
     await replay.in_steps(source, source.storage.append, times, _show_progress)
 

@@ -71,6 +71,8 @@ def _without_backticks(token: re.Match[str]) -> str:
 
 
 def _likely_fix(message: str, tokens: list[str]) -> str:
+    if "illegal regex" in message:
+        return r"use RE2's syntax, with no look-around, back-references or `\Q`, and `\[` for a bracket in a class"
     if "label matching" in message:
         return 'write labels as in `{node="n1", state!="down"}`'
     if "expected type matrix" in message:

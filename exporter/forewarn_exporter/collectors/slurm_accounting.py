@@ -30,7 +30,10 @@ class SlurmAccountingCollector(Collector):
         ledger = self.context.cluster.ledger
         self._span.adapt(answered=self._answered)
         self._answered = False
-        self._query = EndedJobsQuery(ledger.accounted_until - OVERLAP, time.time() + 1, self._span.seconds)
+        ledger.see_time(now := time.time())
+        # After the clock is set back, the span could end before it starts, which sacct refuses.
+        end = max(now + 1, ledger.accounted_until)
+        self._query = EndedJobsQuery(ledger.accounted_until - OVERLAP, end, self._span.seconds)
         if not self._lookups and (job_ids := ledger.take_unaccounted(self._query.start, MAX_LOOKUPS)):
             self._lookups = [LookupQuery(job_ids)]
         return Request(commands=tuple(query.command for query in (self._query, *self._lookups)))

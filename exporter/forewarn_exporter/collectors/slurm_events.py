@@ -1,5 +1,6 @@
 """Starts and ends of jobs since the exporter started, found by comparing polls. This fills the event feed too."""
 
+import time
 from copy import deepcopy
 
 from forewarn_common.jobs import FAILURES
@@ -35,6 +36,7 @@ class SlurmEventsCollector(Collector):
     def collect(self, reply: Reply, samples: Samples) -> None:
         cluster, ledger = self.context.cluster, self.context.cluster.ledger
         jobs = cluster.queue.read(reply)
+        ledger.see_time(time.time())
         ledger.see_queue(jobs, reply.sent_at, is_whole=not cluster.queue.bad_lines)
         with ledger.lock:
             # A counter must be seen at 0 first, or `increase` misses its first step.

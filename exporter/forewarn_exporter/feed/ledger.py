@@ -53,7 +53,7 @@ class Ledger:
         self._stages: dict[tuple[int, int], _Stage] = {}
         self._ended_at: dict[tuple[int, int], float] = {}
         self._unaccounted: dict[tuple[int, int], float] = {}
-        self._counts_from = int(self.started_at)
+        self._counts_from = self._latest_by_slurm = int(self.started_at)
         self._executables: dict[int, tuple[float, frozenset[str]]] = {}
         self._executables_swept_at = 0.0
         self._node_states: dict[str, NodeState] = {}
@@ -62,6 +62,14 @@ class Ledger:
     def complete_until(self) -> float:
         """Every job that ended between the start of the exporter and this time has been seen to."""
         return self.accounted_until if self.accounted_until > self.started_at else self.queue_read_at
+
+    def see_time(self, now: float) -> None:
+        """Take back what a clock that was ahead has passed over. Slurm's own times tell if it is now behind instead."""
+        with self.lock:
+            latest = max(now, self._latest_by_slurm) + 1
+            self.accounted_until = min(self.accounted_until, latest)
+            self._counts_from = min(self._counts_from, int(latest))
+            self.accounting_works_since = self.accounting_works_since and min(self.accounting_works_since, now)
 
     def see_queue(self, jobs: Iterable[Job], now: float, *, is_whole: bool = True) -> None:
         with self.lock:
@@ -146,6 +154,7 @@ class Ledger:
         if new <= old:
             return []
         self._stages[key], accounted = new, new == _Stage.ACCOUNTED
+        self._latest_by_slurm = max(self._latest_by_slurm, job.submit, job.end or 0)
         if job.end and (seen := self._executables.get(job.job_id)):
             job = job._replace(executables=tuple(sorted(seen[1])))
         if old == _Stage.UNSEEN:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from forewarn_common.mining_config import MiningConfig
 from forewarn_common.mining_evidence import Evidence
+from forewarn_common.regexes import compile_regex
 
 # T-Rex, GMiner and Rigel are left out: research software has those names too.
 _MINER = re.compile(
@@ -65,7 +66,9 @@ def signs_of(program: Program, settings: MiningConfig) -> set[Evidence]:
         Evidence.MINER_NAME: any(map(_MINER.fullmatch, names)),
         Evidence.POOL_ADDRESS: _POOL.search(line),
         Evidence.WALLET: _WALLET.search(line),
-        Evidence.SITE_PATTERN: any(pattern.search(text) for pattern in settings.patterns for text in (line, *names)),
+        Evidence.SITE_PATTERN: any(
+            compile_regex(each).search(text) for each in settings.patterns for text in (line, *names)
+        ),
     }
     return {evidence for evidence, is_found in found.items() if is_found} | _disguises(program)
 

@@ -38,6 +38,14 @@ class Exchange:
         probes = 3 + len(_device_groups(self._request))
         return self._timeout * (1 + len(self._request.commands)) + probes * min(self._timeout, PROBE_TIMEOUT) + 1
 
+    @property
+    def size(self) -> int:
+        return len(self._received)
+
+    def discard(self) -> None:
+        """An error's traceback can keep the exchange alive until the next poll, or longer."""
+        self._received = bytearray()
+
     def script(self) -> bytes:
         return f"begin {self._mark}; {_calls(self._request, self._timeout)}\n".encode()
 

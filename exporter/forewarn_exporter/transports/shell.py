@@ -15,6 +15,10 @@ from forewarn_exporter.transports.framing import Exchange
 
 _FUNCTIONS = files(__package__).joinpath("session.sh").read_bytes()
 
+# A bad login script makes every node's reply endless at once.
+LARGE_REPLY_BYTES = 1 << 20
+MAX_BYTES_OF_LARGE_REPLIES = 256 << 20
+_large_replies: set[Exchange] = set()
 
 Listener = Callable[[bytes], None]
 """Takes a shell's output as it comes, and empty bytes once the shell has gone."""
@@ -65,8 +69,19 @@ class _Inbox:
             if self._exchange.receive(data):
                 self._done.set_result(None)
                 self._exchange = None
+            elif self._exchange.size > LARGE_REPLY_BYTES:
+                _make_room_for(self._exchange)
         except (EOFError, TransportError) as error:
             self._done.set_exception(error)
+
+
+def _make_room_for(exchange: Exchange) -> None:
+    _large_replies.add(exchange)
+    if sum(each.size for each in _large_replies) > MAX_BYTES_OF_LARGE_REPLIES:
+        _large_replies.remove(exchange)
+        exchange.discard()
+        limit = MAX_BYTES_OF_LARGE_REPLIES >> 20
+        raise TransportError(f"this reply and the others under way are larger than the limit of {limit} MiB")
 
 
 class ShellTransport(ABC):
@@ -106,8 +121,11 @@ class ShellTransport(ABC):
                 self._shell.write(script)
                 await self._inbox.expect(exchange)
         except BaseException as error:
+            exchange.discard()
             await self.close()
             if isinstance(error, TimeoutError):
                 raise TransportError(f"no reply within {exchange.deadline:g}s") from None
             raise
+        finally:
+            _large_replies.discard(exchange)
         return exchange.reply(sent_at, time.time())

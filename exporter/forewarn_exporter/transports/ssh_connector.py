@@ -34,7 +34,7 @@ Route = tuple[Address, ...]
 def check_ssh_files(config: Config) -> None:
     """Refuse a key or known_hosts file that could never work, before any node is tried."""
     settings, problems = config.exporter.ssh, []
-    for key, path, read, fix in (
+    for key, path, read, wanted in (
         ("key_file", settings.key_file, asyncssh.read_private_key, "a private key with no passphrase"),
         ("known_hosts", settings.known_hosts, Path.read_bytes, "a file in OpenSSH's known_hosts format"),
     ):
@@ -43,7 +43,8 @@ def check_ssh_files(config: Config) -> None:
                 read(path)
         except (OSError, ValueError) as error:
             cause = f"{key}: cannot use {path}: {describe_error(error)}"
-            problems.append(config.problem(("exporter", "ssh", key), cause, f"name {fix}"))
+            fix = "let this account read it" if isinstance(error, PermissionError) else f"name {wanted}"
+            problems.append(config.problem(("exporter", "ssh", key), cause, fix))
     if problems:
         raise InputError(*problems)
 

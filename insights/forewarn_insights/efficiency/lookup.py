@@ -75,7 +75,7 @@ def _ask_sacct(job: str, cluster: str | None) -> list[Record]:
     except OSError as error:
         raise InputError(Problem("sacct", None, f"cannot be run: {describe_error(error)}", fix)) from None
     if done.returncode:
-        said = shorten(done.stderr.decode(errors="replace").strip(), 300)
+        said = shorten(" ".join(done.stderr.decode(errors="replace").split()), 300)
         raise InputError(Problem("sacct", None, f"failed with status {done.returncode}: {said}", fix))
     cells, width = done.stdout.decode(errors="replace").split(delimiter), len(_FIELDS)
     rows = (

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from forewarn_alerting.regexes import compile_regex
 from forewarn_alerting.rules.templates.functions import FUNCTIONS, TAKE_CONTEXT, TAKE_REGEX
 from forewarn_alerting.rules.templates.run import Run
 from forewarn_alerting.rules.templates.values import TAKE_ARGUMENTS, member
 from forewarn_common.problems import BadValueError, closest, suggest
+from forewarn_common.regexes import compile_regex
 
 STRING = r'"(?:[^"\\\n]|\\.)*"|`[^`]*`'
 TOKEN = re.compile(rf"{STRING}|:=|[$.][\w.]*|\)(?:\.\w+)*|[-+]?\d[\w.]*(?:(?<=[eE])[-+]\d+)?|\w+|\S")

@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 import promql_parser as promql
 
 from forewarn_alerting.labels import NAME, Labels, to_labels
-from forewarn_alerting.regexes import compile_regex
 from forewarn_alerting.sources.embedded import functions, ranges
 from forewarn_alerting.sources.embedded.matching import Matching, Operation, unique
 from forewarn_alerting.sources.embedded.projection import dropping, keeping, unnamed
@@ -17,6 +16,7 @@ from forewarn_alerting.sources.embedded.storage import LOOKBACK, Readable
 from forewarn_alerting.sources.expressions import parse_expression
 from forewarn_alerting.sources.source import Vector
 from forewarn_common.problems import BadValueError
+from forewarn_common.regexes import compile_regex
 
 MAX_DEPTH = 100
 

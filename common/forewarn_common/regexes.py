@@ -1,4 +1,4 @@
-"""Rules' regular expressions. They run on RE2, as in Prometheus, so no text can make one backtrack."""
+"""A site's regular expressions. They run on RE2, as in Prometheus, so no job's name or command line makes one hang."""
 
 from functools import lru_cache
 from typing import Any
