@@ -162,6 +162,14 @@ def test_no_link_is_dead_and_the_readme_leads_to_every_page():
     assert [path.name for path in REPOSITORY.glob("docs/*.md") if f"(docs/{path.name}" not in page("README.md")] == []
 
 
+def test_every_page_that_the_product_names_exists():
+    patterns = ("*/forewarn*/**/*.py", "helm/**/*.yaml", "rules/**/*.yml", "systemd/*")
+    files = [path for pattern in patterns for path in REPOSITORY.glob(pattern)]
+    named = {name for path in files for name in re.findall(r"docs/[\w-]+\.md", path.read_text())}
+    assert named
+    assert [name for name in named if not (REPOSITORY / name).exists()] == []
+
+
 def test_every_example_command_is_accepted():
     scripts = "\n".join(text for path in PAGES for text in examples(path, "sh"))
     commands = re.findall(r"(?m)(?:^ *|-- |bin/)forewarn ([a-z][^<>|&\n]*)", scripts)

@@ -25,7 +25,7 @@ from tests.cli.test_web_config import TLS, USERS, certificate
 from tests.support.hints import ESTIMATE, hint_server
 from tests.support.processes import FOREWARN, REPOSITORY, fetch, forewarn, free_port
 
-PAGE = (REPOSITORY / "docs/hint.md").read_text()
+PAGE = (REPOSITORY / "docs/advice.md").read_text()
 OK = b"HTTP/1.0 200 OK\r\n\r\n"
 
 

@@ -114,5 +114,5 @@ def test_the_manual_puts_the_dashboards_where_the_provider_looks():
     provisioning = REPOSITORY / "grafana/provisioning"
     (provider,) = yaml.safe_load((provisioning / "dashboards/forewarn.yml").read_text())["providers"]
     (source,) = yaml.safe_load((provisioning / "datasources/forewarn.yml").read_text())["datasources"]
-    assert f"-t {provider['options']['path']} " in (REPOSITORY / "docs/grafana.md").read_text()
+    assert f"-t {provider['options']['path']} " in (REPOSITORY / "docs/dashboards.md").read_text()
     assert {variables(page)["datasource"]["query"] for page in DASHBOARDS} == {source["type"]}

@@ -20,7 +20,7 @@ from tests.support.processes import REPOSITORY, fetch_json, free_port, program, 
 
 MAPPINGS = REPOSITORY / "rules/mappings"
 FILES = ("node-exporter.yml", "dcgm-exporter.yml")
-PAGE = (REPOSITORY / "docs/other-exporters.md").read_text()
+PAGE = (REPOSITORY / "docs/sources.md").read_text().partition("## node_exporter and DCGM")[2]
 RECORDED = {r["record"] for name in FILES for r in yaml.safe_load((MAPPINGS / name).read_text())["groups"][0]["rules"]}
 COLLECTORS = "uname cpu loadavg meminfo vmstat pressure stat time edac hwmon infiniband netdev diskstats filesystem"
 # Gauges that move while a test runs, and may have turned back between two readings.

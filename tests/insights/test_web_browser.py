@@ -111,7 +111,7 @@ def test_a_refresh_keeps_the_readers_place_and_tells_of_each_outage(browser, sit
 
 
 def test_the_example_panel_is_found_by_its_entry_point(site, write, tmp_path):
-    examples = dict(re.findall(r"```(\w+)\n(.*?)```", (REPOSITORY / "docs/web.md").read_text(), re.DOTALL))
+    examples = dict(re.findall(r"```(\w+)\n(.*?)```", (REPOSITORY / "docs/dashboards.md").read_text(), re.DOTALL))
     write("site_panels.py", examples["python"])
     ((group, points),) = tomllib.loads(examples["toml"])["project"]["entry-points"].items()
     listing = "".join(f"{name} = {target}\n" for name, target in points.items())

@@ -118,7 +118,7 @@ def load(raw: bytes) -> "ApplicationModel":
 
     model = ApplicationModel(raw)
     if not set(model.metrics) & set(SERIES):
-        raise BadValueError("running jobs have none of its metrics", "name them as docs/job-series.md does")
+        raise BadValueError("running jobs have none of its metrics", "name them as docs/models.md does")
     return model
 
 
