@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 from aiohttp import web
 
@@ -45,6 +45,7 @@ from forewarn_common.exposition import CONTENT_TYPE
 from forewarn_common.http import HttpClient
 from forewarn_common.problems import BadValueError, InputError, Problems
 from forewarn_common.serving import health_routes
+from forewarn_common.tasks import wait_at_most
 from forewarn_common.text import counted
 
 log = logging.getLogger(__name__)
@@ -138,8 +139,9 @@ class Alerter:
     def _restore(self, store: Store) -> None:
         self._engine.alerts = store.restore(self._embedded.storage, time.time())
         self._own_alerts = self._engine.alerts.pop(self_check.KEY, {})
-        if last_known := store.last_known_time(self._embedded.storage):
-            self._clock.resume(last_known)
+        times = [frame.stands_until for _, frame in self._embedded.storage.frames()]
+        times += [alert.resolved_at or alert.seen_at for alert in self._alerts()]
+        self._clock.resume(max(times, default=0), store.history.recorded_until())
         summaries = self._sampler.summaries
         self._watches = {kind: make(self._config, store, summaries) for kind, make in watches.WATCHES.items()}
         self._use(store)
@@ -159,7 +161,7 @@ class Alerter:
         work = [
             self._recorder.run(store.history),
             self._sampler.run(store.usage),
-            self._scorer.run(store.database),
+            self._scorer.run(store.database, self._keeper.uncopied),
             keep_retraining(self._retraining, store.database, lambda: self._config, lambda: self._scorer.is_wanted),
             *(watch.run() for watch in self._watches.values()),
         ]
@@ -173,7 +175,7 @@ class Alerter:
     async def _copy_history(self, store: Store) -> None:
         for damaged in self._keeper.to_copy():
             self._is_copying = True
-            self._scorer.excuse("the history is being copied from a damaged store")
+            self._scorer.lack_history()
             await self._keeper.copy(damaged, store)
         self._is_copying = False
 
@@ -187,8 +189,7 @@ class Alerter:
             next_scrape = started + interval - time.monotonic()
             # Evaluations that overrun, as in a flood of alerts, would leave delivery no turn.
             rest = min(next_scrape, self._engine.next_due() - time.time()) if next_scrape > 0 else interval
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._reloaded.wait(), rest)
+            await wait_at_most(rest, self._reloaded)
 
     def _take_up_next(self) -> None:
         self._reloaded.clear()

@@ -41,6 +41,8 @@ class _Doubt:
     since: float
     """By the new clock."""
     ends: float
+    stepped: float = 0.0
+    """The part of the lead that came from steps, and not from the start."""
     holds_until: float = -math.inf
 
 
@@ -50,12 +52,14 @@ class Clock:
         self._offset = time.time() - _steady()
         self._doubt: _Doubt | None = None
 
-    def resume(self, last_known: float) -> None:
-        """Doubt a clock that starts far ahead of the last time in the store."""
-        now = round(time.time(), 3)
-        if now - last_known > LONGEST_BELIEVED_STOP:
-            log.info("The store is %s old, so nothing is pruned for an hour", format_rounded(now - last_known))
-            self._doubt = _Doubt(now - last_known, now, _steady() + DOUBT)
+    def resume(self, evaluated_at: float, recorded_until: float) -> None:
+        """Compare the clock with the store's last times, each 0 if unknown. The second is by the exporter's clock."""
+        now, last = round(time.time(), 3), max(evaluated_at, recorded_until)
+        if evaluated_at > now:
+            self._offset = evaluated_at + 1 - _steady()  # So the first reading finds it set back.
+        elif last and now - last > LONGEST_BELIEVED_STOP:
+            log.info("The store is %s old, so nothing is pruned for an hour", format_rounded(now - last))
+            self._doubt = _Doubt(now - last, now, _steady() + DOUBT)
 
     def read(self) -> tuple[float, Step | None]:
         """Give the time, and the step since the last reading if there was one."""
@@ -66,11 +70,12 @@ class Clock:
         if abs(seconds := self._offset - before) < SMALLEST_STEP:
             return now, None
         log.warning("The clock was set %s by %.0f s", "forward" if seconds > 0 else "back", abs(seconds))
-        old_lead, since = (self._doubt.lead, self._doubt.since) if self._doubt else (0.0, math.inf)
-        lead, self.last_step = old_lead + seconds, seconds
-        doubt = _Doubt(lead, min(since + seconds, now), steady + DOUBT, steady + min(abs(lead), DOUBT))
+        old, self.last_step = self._doubt or _Doubt(0, math.inf, 0), seconds
+        lead, stepped = old.lead + seconds, old.stepped + seconds
+        hold = min(abs(lead), abs(stepped), DOUBT)
+        doubt = _Doubt(lead, min(old.since + seconds, now), steady + DOUBT, stepped, steady + hold)
         self._doubt = doubt if abs(lead) >= SMALLEST_STEP else None  # Or else it has been put right again.
-        return now, Step(seconds, since, min(lead, 0) - min(old_lead, 0))
+        return now, Step(seconds, old.since, min(lead, 0) - min(old.lead, 0))
 
     @property
     def is_unsettled(self) -> bool:

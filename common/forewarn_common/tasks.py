@@ -1,7 +1,8 @@
-"""Running one task for each member of a set that changes."""
+"""Helpers for tasks that run for as long as the process does."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable, Iterable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T", bound=Hashable)
@@ -20,3 +21,10 @@ async def keep_running(
                 tasks.pop(member).cancel()
             tasks |= {member: group.create_task(work(member)) for member in wanted if member not in tasks}
             await changed.wait()
+
+
+async def wait_at_most(seconds: float, event: asyncio.Event) -> None:
+    """On Python 3.11, `asyncio.wait_for` swallows a cancellation that comes just as the event is set."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

@@ -6,7 +6,6 @@ import logging
 import re
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from aiohttp import web
 
@@ -14,6 +13,7 @@ from forewarn_common import events
 from forewarn_common.config import Config
 from forewarn_common.exposition import CONTENT_TYPE
 from forewarn_common.serving import health_routes
+from forewarn_common.tasks import wait_at_most
 from forewarn_exporter.exposition import assemble
 from forewarn_exporter.feed.feed import Feed
 from forewarn_exporter.poller import Poller, check_exporter_config
@@ -57,8 +57,7 @@ class Exporter:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._poller.run(self._on_change))
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._all_polled.wait(), FIRST_POLLS_WAIT)
+            await wait_at_most(FIRST_POLLS_WAIT, self._all_polled)
             for line in describe_targets(self._poller.targets.values()):
                 log.info("%s", line)
             self._poller.log_first_polls = True

@@ -13,6 +13,7 @@ from forewarn_alerting.anomalies.history import Sample
 from forewarn_alerting.anomalies.signals import SIGNALS
 from forewarn_alerting.anomalies.watch import AnomalyWatch
 from forewarn_alerting.job_series.summaries import Summaries
+from forewarn_alerting.models import health
 from forewarn_alerting.models.kinds import site_model_path
 from forewarn_alerting.sources.embedded.source import EmbeddedSource, Need
 from forewarn_alerting.sources.source import QueryError
@@ -212,6 +213,9 @@ async def test_a_model_of_other_metrics_is_not_used(cluster, caplog):
         await cluster.run(1)
     assert cluster.progress() < 1
     assert "has not learnt the signals" in caplog.text
+    site_model_path(cluster.config.alerter.data_dir, "node-anomaly").unlink()
+    await cluster.watch.learn()
+    assert (await cluster.run(1), health.usable["node-anomaly"]) == ({}, True)
 
 
 def test_the_store_is_bounded_and_passes_over_what_it_cannot_read(cluster, monkeypatch):

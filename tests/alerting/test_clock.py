@@ -66,6 +66,16 @@ def test_a_step_counts_for_pruning_before_it_is_read(machine):
 
 @pytest.mark.parametrize(("stop", "lead"), [(3600, 0), (900_000, 900_000)])
 def test_a_start_long_after_the_last_record_is_doubted(machine, stop, lead):
-    machine.clock.resume(time.time() - stop)
+    machine.clock.resume(0, time.time() - stop)
     machine.sample()
     assert (machine.clock.doubtful_lead(), machine.clock.is_unsettled) == (lead, False)
+    machine.sample(6)
+    machine.sample()
+    assert not machine.clock.is_unsettled
+
+
+def test_a_start_before_the_last_evaluation_is_a_step_back(machine):
+    machine.samples = [time.time() + 500]
+    machine.clock.resume(machine.samples[0], 0)
+    machine.sample(after=0)
+    assert (machine.ages(), machine.clock.last_step) == ([1, 0], -501)

@@ -1,8 +1,11 @@
+import asyncio
 import json
 import signal
 import time
 from dataclasses import replace
 from datetime import datetime
+
+import pytest
 
 from forewarn_alerting.delivery.alertmanager import Alertmanager
 from forewarn_alerting.delivery.notification import Notification, to_notifications
@@ -35,6 +38,29 @@ async def test_alerts_are_sent_on_change_and_again_each_minute(http):
         (1090, 1000, 1090),
         (1150, 1000, 1090),
     ]
+
+
+async def test_an_alert_from_a_clock_that_was_ahead_does_not_end_in_the_future(http):
+    posts = []
+    with http_server(lambda _, body: posts.extend(json.loads(body)) or (200, b"")) as url:
+        peer = Alertmanager(Endpoint(url=url), http, clock=lambda: 500)
+        peer.publish([replace(FIRING, ends_at=1000.0)], interval=30)
+        await peer.send_due()
+    assert [(seconds(alert["startsAt"]), seconds(alert["endsAt"])) for alert in posts] == [(500, 500)]
+
+
+@pytest.mark.parametrize("turns", range(4))
+async def test_a_stop_just_after_an_evaluation_is_not_lost(http, turns):
+    peer = Alertmanager(Endpoint(url="http://unused.invalid"), http)
+    running = asyncio.create_task(peer.run())
+    await asyncio.sleep(0)
+    await asyncio.sleep(0)
+    peer.publish([], interval=30)
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    running.cancel()
+    await asyncio.wait([running], timeout=30)
+    assert running.cancelled()
 
 
 async def test_an_alertmanager_that_was_away_gets_everything_in_batches(http, tmp_path):

@@ -74,14 +74,7 @@ async def test_a_failing_collector_holds_the_alerts_on_its_metrics(bench, expr, 
 
 @pytest.mark.parametrize("kind", BUILT_IN, ids=lambda kind: kind.name)
 def test_each_metric_is_known_by_its_collector(kind):
-    told_by_slurm_up = (
-        "slurm_nodes",
-        "slurm_queue",
-        "slurm_running_jobs",
-        "slurm_partitions",
-        "slurm_events",
-        "vpenso",
-    )
+    told_by_slurm_up = ("slurm_nodes", "slurm_queue", "vpenso")
     for metric in declared_in(sys.modules[kind.__module__]):
         assert collector_of(metric.name) in (kind.name, *[None] * (kind.name in told_by_slurm_up)), metric.name
 

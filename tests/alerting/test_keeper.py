@@ -1,6 +1,7 @@
 """What the alerter takes for a damaged store, and what it saves from one."""
 
 import asyncio
+import os
 
 import pytest
 
@@ -10,7 +11,7 @@ from forewarn_alerting.store.history import HistoryTables, Position
 from forewarn_alerting.store.keeper import Keeper
 from forewarn_alerting.store.salvage import salvage
 from forewarn_common.problems import BadValueError
-from tests.support.breakage import small_disk
+from tests.support.breakage import PAGE, overwrite_page, small_disk
 from tests.support.histories import store_of, synthetic_jobs
 
 
@@ -81,3 +82,38 @@ async def test_damage_that_is_gone_at_the_second_look_is_none(tmp_path, monkeypa
     with (keeper := Keeper(tmp_path, float)).opened() as store:
         await keeper.wait_for_reopening(store, list, 0)
         assert (store.damage, verdicts) == ("a bad page", [])
+
+
+def garbled(name, byte):
+    def garble(path):
+        raw = bytearray(path.read_bytes())
+        raw[raw.index(name) + 2] = byte
+        path.write_bytes(raw)
+
+    return garble
+
+
+def two_bad_pages(path):
+    raw = path.read_bytes()
+    for name in (b"job 00300", b"job 02700"):
+        overwrite_page(path, raw.rindex(name) // PAGE + 1)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "fewest"),
+    [
+        pytest.param(lambda path: os.truncate(path, path.stat().st_size - PAGE), 2900, id="cut short"),
+        pytest.param(two_bad_pages, 2850, id="two bad pages"),
+        pytest.param(garbled(b"CREATE TABLE job_risks", ord("x")), 3000, id="another table's schema"),
+        pytest.param(garbled(b"CREATE TABLE job_risks", 0xA5), 3000, id="a schema that is not UTF-8"),
+        pytest.param(garbled(b"requested_cpus INTEGER", ord("x")), 3000, id="a column's name"),
+    ],
+)
+async def test_damage_costs_only_the_jobs_that_it_touches(tmp_path, spoil, fewest):
+    spoil(path := store_of(tmp_path, [job._replace(name=f"job {n:05}") for n, job in enumerate(synthetic_jobs(3000))]))
+    with (keeper := Keeper(tmp_path, float)).opened() as store:
+        store.damage = damage.find_damage(path)
+    with keeper.reopened() as store:
+        await keeper.copy(*keeper.to_copy(), store)
+        assert fewest <= store.database.execute("SELECT count(*) FROM jobs").fetchone()[0] <= 3000
+        assert keeper.uncopied() == []

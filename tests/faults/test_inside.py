@@ -260,6 +260,27 @@ def test_damage_in_a_folder_that_has_become_read_only(watched, tmp_path):
         assert "Traceback" not in alerter.output
 
 
+def test_job_alerts_are_held_while_there_is_no_room_to_copy_a_damaged_store(watched, tmp_path):
+    watched.site.rules += [RISK | {"model": {"name": "job-failure", "above": 0.0001}}]
+    with small_disk(tmp_path / "disk", "16m") as disk:
+        watched.keep_data_in(disk.folder / "data")
+        store_of(watched.folder, [*past_jobs(400), running_job("doomed")])
+        with write_database(watched.store) as database, database:
+            database.execute("INSERT INTO node_samples VALUES ('', ?, zeroblob(5000000))", (time.time(),))
+        alerter = watched.start()
+        watched.hook.wait_for("firing", "Doomed")
+        assert alerter.stop(signal.SIGTERM) == 0
+        damage_table(watched.store, "frames")
+        disk.fill(leaving=3 << 20)
+        watched.start()
+        watched.wait_for_metric("forewarn_rule_up", 0, rule="Doomed")
+        watched.assert_nothing_resolved()
+        disk.free()
+        watched.wait_for_metric("forewarn_rule_up", 1, rule="Doomed")
+        assert watched.count("jobs") == 401
+        watched.assert_nothing_resolved()
+
+
 @pytest.mark.parametrize("is_cut_short", [False, True])
 def test_a_newer_format_is_refused_and_never_moved(site, tmp_path, is_cut_short):
     path, site.alerter["data_dir"] = store_of(tmp_path / "data", []), str(tmp_path / "data")

@@ -38,10 +38,11 @@ class SmallDisk:
     def __init__(self, folder):
         self.folder, self._filler = folder, folder / "filler"
 
-    def fill(self):
+    def fill(self, leaving=0):
         with self._filler.open("ab", buffering=0) as file, suppress(OSError):
             while True:
                 file.write(bytes(PAGE))
+        os.truncate(self._filler, self._filler.stat().st_size - leaving)
 
     def free(self):
         self._filler.unlink()

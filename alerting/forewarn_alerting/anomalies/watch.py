@@ -16,6 +16,7 @@ from forewarn_alerting.anomalies.signals import Query
 from forewarn_alerting.gauges import gauges_in
 from forewarn_alerting.job_series.queries import window_of
 from forewarn_alerting.job_series.summaries import Summaries
+from forewarn_alerting.models import health
 from forewarn_alerting.models.kinds import site_model_path
 from forewarn_alerting.models.schedule import Schedule
 from forewarn_alerting.models.watch import Watch
@@ -168,7 +169,8 @@ class AnomalyWatch(Watch):
 
     def _restored(self) -> "Live | None":
         """Give the model in force. A new one is first shown the latest samples."""
-        if not site_model_path(self._data_dir, KIND).exists() or not (model := self._in_force.current()):
+        is_looked_for = KIND in health.usable or site_model_path(self._data_dir, KIND).exists()
+        if not is_looked_for or not (model := self._in_force.current()):
             return None
         if self._live and self._live.model is model:
             return self._live

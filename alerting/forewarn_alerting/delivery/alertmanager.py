@@ -15,6 +15,7 @@ from forewarn_alerting.delivery.notification import Notification, rfc3339
 from forewarn_alerting.labels import Labels
 from forewarn_common.endpoint import Endpoint
 from forewarn_common.http import HttpClient, HttpError
+from forewarn_common.tasks import wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -57,8 +58,7 @@ class Alertmanager:
             self._published.clear()
             if not await self.send_due():
                 await self.send_due()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._published.wait(), MAX_RETRY_DELAY)
+            await wait_at_most(MAX_RETRY_DELAY, self._published)
 
     async def send_due(self) -> bool:
         """Give False if the reply showed that the times sent were wrong by Alertmanager's clock."""
@@ -105,12 +105,12 @@ class Alertmanager:
 
     def _payload(self, notification: Notification, now: float, their_now: float) -> dict[str, object]:
         """Alertmanager goes by its own clock, which a proxy before it may misreport. So both must be satisfied."""
-        starts_at = min(notification.starts_at, their_now) if their_now < now else notification.starts_at
+        starts_at = min(notification.starts_at, now, their_now)
         if notification.ends_at is None:
             # A firing alert's end lies ahead, so that it resolves by itself if forewarn dies.
             ends_at = min(max(now, their_now), their_now + LONGEST_LEAD) + self._lifetime
         else:
-            ends_at = min(notification.ends_at, their_now) if their_now < now else notification.ends_at
+            ends_at = min(notification.ends_at, now, their_now)
         return {
             "labels": dict(notification.labels),
             "annotations": notification.annotations,

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from forewarn_alerting.delivery.channels import Channel, load_channels
@@ -16,7 +15,7 @@ from forewarn_alerting.delivery.notification import Notification
 from forewarn_alerting.store.ledgers import LedgerTable
 from forewarn_common.config import Config
 from forewarn_common.problems import InputError
-from forewarn_common.tasks import keep_running
+from forewarn_common.tasks import keep_running, wait_at_most
 from forewarn_common.text import counted
 
 log = logging.getLogger(__name__)
@@ -85,9 +84,7 @@ class Notifier:
         while True:
             receiver.published.clear()
             await self.send_due(receiver)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(TICK):
-                    await receiver.published.wait()
+            await wait_at_most(TICK, receiver.published)
 
     def _record(self, receiver: Receiver, digest: Digest, error: str) -> None:
         name = receiver.channel.name

@@ -24,19 +24,24 @@ class Schedule:
         self.name, self.error = name, ""
         self._data_dir, self._module = data_dir, f"forewarn_alerting.training.{module}"
         self._stamp = data_dir / MODELS_FOLDER / f"{name}.last-training"
-        self._tried_at = 0.0
+        self._tried_at, self._has_tried_to_mend = 0.0, False
+
+    @property
+    def _has_bad_model(self) -> bool:
+        return not health.usable.get(self.name, True)
 
     def is_due(self, interval: float) -> bool:
         """An interval of 0 means never."""
         with suppress(OSError):
             self._tried_at = max(self._tried_at, self._stamp.stat().st_mtime)
-        if not health.usable.get(self.name, True):
+        self._has_tried_to_mend &= self._has_bad_model
+        if self._has_bad_model and not self._has_tried_to_mend:
             interval = min(interval, REPLACE_BAD_MODEL_AFTER)
         return 0 < interval <= abs(time.time() - self._tried_at)
 
     async def train(self, settings: str) -> None:
         """The child is given the data folder and `settings`."""
-        self._tried_at = time.time()
+        self._tried_at, self._has_tried_to_mend = time.time(), self._has_bad_model
         try:
             self.error = await self._run_child(settings)
         except OSError as error:

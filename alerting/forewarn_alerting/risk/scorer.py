@@ -4,7 +4,7 @@ import asyncio
 import logging
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -24,6 +24,7 @@ from forewarn_common.config import Config
 from forewarn_common.jobs import Job
 from forewarn_common.privacy import load_disguise
 from forewarn_common.problems import BadValueError
+from forewarn_common.tasks import wait_at_most
 
 if TYPE_CHECKING:
     from forewarn_alerting.risk.model_folder import ModelFolder
@@ -70,18 +71,21 @@ class Scorer:
             return Risks({}, "the first scores are still being worked out")
         return Risks({}, self._error) if self._error else Risks(self._outlooks, "")
 
-    def excuse(self, reason: str) -> None:
-        """Have the rules fail until the next round, and not wait for it."""
-        self._error = reason
+    def lack_history(self) -> None:
+        """Have the rules fail until the next round, so that their alerts are held."""
+        self._error = "the history has yet to be copied from a damaged store"
         self._has_run.set()
 
-    async def run(self, database: sqlite3.Connection) -> None:
+    async def run(self, database: sqlite3.Connection, lacks_history: Callable[[], object]) -> None:
         while True:
             self._reconfigured.clear()
-            cost = await self.score(database, time.time()) if self.is_wanted else 0
+            cost = 0.0
+            if lacks_history():
+                self.lack_history()
+            elif self.is_wanted:
+                cost = await self.score(database, time.time())
             rest = min(cost / CPU_SHARE, LONGEST_REST) if cost > CHEAP_ROUND else 0
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._reconfigured.wait(), max(self._config.alerter.interval, rest))
+            await wait_at_most(max(self._config.alerter.interval, rest), self._reconfigured)
 
     async def score(self, database: sqlite3.Connection, now: float) -> float:
         """Run one round. Give the CPU seconds that it took."""

@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, closing, suppress
 from itertools import count
 from pathlib import Path
 
+from forewarn_alerting.store.database import GARBLED_SCHEMA
+
 _SIGNS = ("malformed", "file is not a database", "unsupported file format")
 _UNCOPIED = ".uncopied"
 
@@ -20,11 +22,18 @@ def is_damage(error: sqlite3.Error) -> bool:
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or sounds_like_damage(str(error))
 
 
+def is_garbled(error: sqlite3.Error) -> bool:
+    """For a statement that is right for the format. If it is refused, a name in the file has changed."""
+    return is_damage(error) or error.sqlite_errorcode == sqlite3.SQLITE_ERROR
+
+
 def find_damage(path: Path) -> str:
     """Read the whole file, and give the first fault in it."""
     try:
         with reading(path) as database:
             (verdict,) = database.execute("PRAGMA integrity_check(1)").fetchone()
+    except UnicodeDecodeError:
+        return GARBLED_SCHEMA
     except sqlite3.Error as error:
         return str(error) if is_damage(error) else ""
     return "" if verdict == "ok" else str(verdict).splitlines()[-1]

@@ -13,6 +13,7 @@ from forewarn_common.problems import BadValueError, InputError, Problem
 
 FILE_NAME = "forewarn.db"
 BUSY_TIMEOUT = 60.0
+GARBLED_SCHEMA = "its list of tables is malformed"
 
 # Script N turns format N into format N + 1. The format's number is SQLite's user_version.
 _MIGRATIONS = (
@@ -256,6 +257,10 @@ def _checked_version(database: sqlite3.Connection, path: Path) -> int:
     if version not in _PLAUSIBLE_FORMATS:
         raise sqlite3.DatabaseError("its header is malformed")
     _check_version(version, path)
+    try:
+        database.execute("SELECT 1 FROM sqlite_master").fetchone()
+    except UnicodeDecodeError:  # From SQLite's own message, which quotes the garbled name.
+        raise sqlite3.DatabaseError(GARBLED_SCHEMA) from None
     return int(version)
 
 

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from forewarn_common.events import Event, NodeState
@@ -106,6 +107,12 @@ class HistoryTables:
         """Give where to go on from when an exporter has moved to another address."""
         rows = self._database.execute("SELECT exporter, complete_until FROM feeds ORDER BY complete_until DESC")
         return next((Position(0, until) for exporter, until in rows.fetchall() if exporter not in in_use), None)
+
+    def recorded_until(self) -> float:
+        """By the exporters' clocks. It is 0 if nothing has been recorded, or that cannot be read."""
+        with suppress(sqlite3.Error, TypeError, ValueError):
+            return float(self._database.execute("SELECT max(complete_until) FROM feeds").fetchone()[0])
+        return 0.0
 
     def add_live(
         self, exporter: str, cluster: str, events: list[Event], position: Position, gap: tuple[float, float] | None

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from forewarn_alerting.sources.embedded.storage import Storage
 from forewarn_alerting.store import damage
-from forewarn_alerting.store.database import FILE_NAME, check_header, migrate, refusing
+from forewarn_alerting.store.database import FILE_NAME, GARBLED_SCHEMA, check_header, migrate, refusing
 from forewarn_alerting.store.salvage import salvage
 from forewarn_alerting.store.store import Store
 from forewarn_common.os_errors import describe_error
@@ -71,13 +71,18 @@ class Keeper:
                 log.warning("Store: it can be written again")
             yield store
 
+    def uncopied(self) -> list[Path]:
+        """Give the damaged stores whose history the new one still lacks."""
+        with suppress(OSError):
+            return [each for each in damage.kept_aside(self._path) if damage.uncopied_mark(each).exists()]
+        return []
+
     def to_copy(self) -> list[Path]:
-        """Give the damaged stores whose history is to be copied now. A copy must not be what fills the disk."""
+        """Give those of them that are to be copied now. A copy must not be what fills the disk."""
         if not self.trouble and time.monotonic() - self._copy_failed_at > RECHECK_AFTER:
             with suppress(OSError):
                 room = shutil.disk_usage(self._path.parent).free + self._path.stat().st_size
-                waiting = (each for each in damage.kept_aside(self._path) if damage.uncopied_mark(each).exists())
-                return [each for each in waiting if each.stat().st_size < room]
+                return [each for each in self.uncopied() if each.stat().st_size < room]
         return []
 
     async def copy(self, damaged: Path, store: Store) -> None:
@@ -155,6 +160,9 @@ class Keeper:
         try:
             database.execute(f"PRAGMA locking_mode = {locking}")
             migrate(database, self._path)
+            with closing(self._empty()) as empty:
+                if not _columns(empty) <= _columns(database):  # SQLite's own check passes a name that has changed.
+                    raise sqlite3.DatabaseError(GARBLED_SCHEMA)
         except Exception as error:
             with closing(database):
                 if isinstance(error, sqlite3.Error) and damage.is_damage(error):
@@ -167,6 +175,11 @@ class Keeper:
         aside, self._unmoved_damage = damage.set_aside(self._path), ""
         log.error("Store: %s is damaged: %s. It is kept as %s", self._path, cause, aside.name)
         log.warning("Store: its history is copied into a new one as soon as the disk has room for both")
+
+
+def _columns(database: sqlite3.Connection) -> set[tuple[str, str]]:
+    query = "SELECT hex(t.name), hex(c.name) FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
+    return set(database.execute(query))
 
 
 def _write_error(folder: Path) -> int | None:

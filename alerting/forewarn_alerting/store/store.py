@@ -5,12 +5,12 @@ import sqlite3
 import struct
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from forewarn_alerting.rules.state import Alerts
 from forewarn_alerting.sources.embedded.storage import Storage
 from forewarn_alerting.store.alerts import AlertTable
-from forewarn_alerting.store.damage import is_damage
+from forewarn_alerting.store.damage import is_garbled
 from forewarn_alerting.store.database import FILE_NAME
 from forewarn_alerting.store.frames import FrameTable
 from forewarn_alerting.store.history import HistoryTables
@@ -41,13 +41,6 @@ class Store:
             return self._alerts.load(now)
         return {}
 
-    def last_known_time(self, storage: Storage) -> float | None:
-        """Give about when an alerter last worked on it. `storage` is what was restored."""
-        times = [frame.stands_until for _, frame in storage.frames()]
-        with suppress(sqlite3.Error):
-            times += [time for (time,) in self.database.execute("SELECT complete_until FROM feeds")]
-        return max(filter(None, times), default=None)
-
     def save(self, alerts: Mapping[str, Alerts], storage: Storage) -> None:
         """A full disk must not stop the alert that says so. What could not be saved is tried again."""
         before, self.error = self.error, ""
@@ -64,8 +57,7 @@ class Store:
         try:
             yield
         except sqlite3.Error as error:
-            # These statements are right for the format, so one that is refused has met a garbled name.
-            if not is_damage(error) and error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
+            if not is_garbled(error):
                 raise BadValueError(f"cannot read {FILE_NAME}: {error}", "check the disk") from None
             self.damage = str(error)
         except (struct.error, zlib.error, AttributeError, KeyError, TypeError, ValueError) as error:

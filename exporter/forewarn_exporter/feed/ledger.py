@@ -53,7 +53,7 @@ class Ledger:
         self._stages: dict[tuple[int, int], _Stage] = {}
         self._ended_at: dict[tuple[int, int], float] = {}
         self._unaccounted: dict[tuple[int, int], float] = {}
-        self._counts_from = self._latest_by_slurm = int(self.started_at)
+        self._counts_from, self._latest_by_slurm = int(self.started_at), 0
         self._executables: dict[int, tuple[float, frozenset[str]]] = {}
         self._executables_swept_at = 0.0
         self._node_states: dict[str, NodeState] = {}

@@ -5,6 +5,7 @@ import subprocess
 from contextlib import suppress
 from typing import cast
 
+from forewarn_common.tasks import wait_at_most
 from forewarn_common.transport import TransportError
 from forewarn_exporter.transports.shell import Listener, Shell, ShellTransport
 
@@ -48,6 +49,5 @@ class _ChildShell(asyncio.SubprocessProtocol):
         with suppress(ProcessLookupError):
             self._process.terminate()
         self._stdin.close()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._exited.wait(), 1)
+        await wait_at_most(1, self._exited)
         self._process.close()
