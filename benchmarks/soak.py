@@ -18,7 +18,7 @@ from benchmarks.soak_site import INTERVAL, STEADY, Soak, number
 from tests.support.processes import wait_for
 
 JOB_EVERY, SAMPLES = 3, 24
-FAULTY_SHARE, SETTLING_SHARE, MEASURED_SHARE = 0.25, 0.1, 0.4
+FAULTY_SHARE, SETTLING_SHARE, MEASURED_SHARE = 0.15, 0.1, 0.4
 # How much higher the last third of the samples may be than the first. Counts move with the jobs of the moment.
 GROWTH = {"MiB": 1.05, "files": 1.2, "series": 1.1, "KiB": 1.25, "rows": 1.25}
 
@@ -75,6 +75,7 @@ def is_whole(soak, submitted, oldest_allowed, retention):
         age = now - number(store, "SELECT min(end) FROM jobs")
         met.append(report(f"{name}, oldest job's age, with a retention of {retention} s", age, "s", oldest_allowed))
         met.append(report(f"{name}, of {len(over)} jobs, never seen to end", len(over - soak.recorded[name]), "", 0))
+    met.append(report("jobs that left a store before their time", len(soak.lost), "", 0))
     names = [rule["alert"] for rule in STEADY]
     ends = sum(len(soak.hook.seen("resolved", name)) + soak.embedded.output.count(f"RESOLVED {name}") for name in names)
     logs = soak.alerter.output + soak.embedded.output + soak.exporter.output

@@ -2,15 +2,16 @@
 
 import os
 import signal
+import sqlite3
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import yaml
 
-from forewarn_alerting.store.database import FILE_NAME, write_database
+from forewarn_alerting.store.database import FILE_NAME, FORMAT_VERSION, write_database
 from tests.support.alerting import rule_file
 from tests.support.breakage import (
     OwnClock,
@@ -42,6 +43,14 @@ EMBEDDED_RULES = rule_file(
     {"alert": "Busy", "expr": "rate(hpc_job_cpu_seconds_total[1m]) > 100"},
     {"alert": "Leaking", "expr": "hpc_job_memory_bytes", "forecast": {"reaches": 1e12, "within": "2m", "window": "2m"}},
 )
+SIGNS = {
+    "slurmctld": ("exporter", "hpc_slurm_up", {}),
+    "slurmdbd": ("exporter", "forewarn_collector_up", {"collector": "slurm_accounting"}),
+    "sshd": ("exporter", "hpc_node_up", {}),
+    "Prometheus": ("alerter", "forewarn_rule_up", {}),
+    "Alertmanager": ("alerter", "forewarn_alertmanager_up", {}),
+}
+"""Where each server's absence shows as a 0."""
 
 
 def _name_of(pid):
@@ -95,8 +104,9 @@ class Soak:
             name: f"127.0.0.1:{free_port()}" for name in ("exporter", "alerter", "embedded", "prometheus")
         }
         self.stores = {"alerter": self.store, "embedded": folder / "embedded" / FILE_NAME}
-        self.recorded = {name: set() for name in self.stores}
-        """The jobs whose end has been seen in each store, which prunes them later."""
+        self.recorded = {name: {} for name in self.stores}
+        """The ends of the jobs that have been seen in each store, which prunes them later."""
+        self.lost, self._retention = set(), retention
         self.manager, manager = stack.enter_context(flood_alertmanager(folder, self.hook))
         environment, names = {"SLURM_CONF": self.lab.folder / "slurm.conf"}, ("lab", "n1", "n2", "g1")
         (home := self.lab.folder / "ssh").mkdir()
@@ -189,9 +199,18 @@ class Soak:
         faults = {fault.__name__.replace("_", " "): fault for fault in (*own, self.damaged_model)}
         faults |= {f"clock {step:+} s": partial(self.stepped_clock, step) for step in (7200, -7200)}
         for name, daemon in self.daemons.items():
-            faults |= {f"{name} frozen": daemon.frozen, f"{name} stopped": daemon.stopped}
+            for how, fault in (("frozen", daemon.frozen), ("stopped", daemon.stopped)):
+                faults[f"{name} {how}"] = partial(self._until_felt, fault, *SIGNS[name])
         faults |= {"silent node": self.silent_node, "changed host key": self.changed_host_key}
         return faults | {f"{kind} reply": partial(self.bad_reply, kind) for kind in ("cut", "endless")}
+
+    @contextmanager
+    def _until_felt(self, fault, process, metric, labels):
+        with fault():
+            wait_for(
+                lambda: any(not each.value for each in self.metrics(process).select(metric, **labels)), metric, 120
+            )
+            yield
 
     def _wait_for_exporter_to_say(self, text):
         known = len(self.exporter.output)
@@ -253,8 +272,15 @@ class Soak:
 
     @contextmanager
     def full_disk(self):
-        self.disk.fill()
-        yield
+        with closing(sqlite3.connect(self.store)) as reader, closing(sqlite3.connect(self.store)) as writer:
+            # SQLite needs no room until its -wal has to grow, which a reader brings about.
+            reader.execute("BEGIN").execute("SELECT count(*) FROM jobs")
+            self.disk.fill()
+            with suppress(sqlite3.Error):
+                while True:
+                    writer.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            self._wait_for_metric("forewarn_store_up", 0)
+            yield
         self.disk.free()
 
     @contextmanager
@@ -295,8 +321,10 @@ class Soak:
             )
             tables = query(store, "SELECT name FROM sqlite_master WHERE type = 'table'")
             found[name, "rows"] = sum(number(store, f"SELECT count(*) FROM {table}") for (table,) in tables)
-            ended = query(store, "SELECT job_id FROM jobs WHERE cluster = 'lab' AND end IS NOT NULL")
-            self.recorded[name] |= {job for (job,) in ended}
+            ended = dict(query(store, "SELECT job_id, end FROM jobs WHERE cluster = 'lab' AND end IS NOT NULL"))
+            young = {job for job, end in self.recorded[name].items() if time.time() - end < self._retention}
+            self.lost |= young - ended.keys()
+            self.recorded[name] |= ended
         return found
 
 

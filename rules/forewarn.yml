@@ -90,13 +90,13 @@ groups:
 
       # After a restart the gauge is 1 until the first attempt has failed.
       - alert: ForewarnAlertmanagerUnreachable
-        expr: min by (cluster, url) (forewarn_alertmanager_up) == 0
+        expr: min by (cluster, alertmanager) (forewarn_alertmanager_up) == 0
         for: 5m
         keep_firing_for: 2m
         labels:
           severity: warning
         annotations:
-          summary: forewarn cannot send alerts to {{ $labels.url }}
+          summary: forewarn cannot send alerts to {{ $labels.alertmanager }}
           description: Check that Alertmanager is running there. The alerter's log has the error.
 
       - alert: ForewarnNotifierFailing

@@ -28,7 +28,10 @@ GAUGES = {
         f"When a firing alert began, for {MAX_LISTED_ALERTS:,} at most. `detail` has its other labels.",
         (*_KIND, *_PLACE, "detail"),
     ),
-    "forewarn_alertmanager_up": ("0 if the last attempt to send alerts to this Alertmanager failed.", ("url",)),
+    "forewarn_alertmanager_up": (
+        "0 if the last attempt to send alerts to this Alertmanager failed.",
+        ("alertmanager",),
+    ),
     "forewarn_clock_step_seconds": ("The last step of the alerter's clock, negative if back. 0 if none.", ()),
     "forewarn_evaluation_timestamp_seconds": ("When rules were last evaluated.", ()),
     "forewarn_feed_gap_seconds": ("Time missing from the job history: open, or lost for good.", ("exporter", "state")),

@@ -93,7 +93,7 @@ class SshConfig(Section):
 class ExporterConfig(Section):
     listen: Listen = Address("127.0.0.1", 10190)
     web_config: RelativePath | None = None
-    allow_anonymous_feed: bool = False
+    allow_anonymous_jobs: bool = False
     interval: PositiveDuration = 30.0
     slow_interval: PositiveDuration = 120.0
     timeout: PositiveDuration = 20.0

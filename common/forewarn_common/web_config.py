@@ -26,7 +26,7 @@ _CLIENT_AUTH = {
 
 def _bcrypt_hash(text: str) -> str:
     if not re.fullmatch(r"\$2[aby]\$(0[4-9]|[12]\d|3[01])\$[./A-Za-z0-9]{21}[.Oeu][./A-Za-z0-9]{31}", text):
-        raise BadValueError("not a bcrypt hash", "make one with `htpasswd -nBC 10 ''`")
+        raise BadValueError("not a bcrypt hash", "use what `htpasswd -nBC 10 ''` prints after the colon")
     return text
 
 

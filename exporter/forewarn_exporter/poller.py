@@ -40,7 +40,7 @@ MAX_BACKOFF_INTERVALS = 4
 # Nodes are polled in small groups. Waking once for many replies costs far less CPU than waking for each.
 NODES_PER_SLOT = 100
 # A reload that changes only these keeps every connection.
-_LIGHT_SETTINGS = ("listen", "web_config", "allow_anonymous_feed", "interval", "nodes", "shards")
+_LIGHT_SETTINGS = ("listen", "web_config", "allow_anonymous_jobs", "interval", "nodes", "shards")
 
 
 def check_exporter_config(config: Config) -> None:

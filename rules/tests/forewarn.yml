@@ -148,12 +148,12 @@ tests:
   - name: ForewarnAlertmanagerUnreachable fires, and outlasts a restart of the alerter
     interval: 1m
     input_series:
-      - {series: 'forewarn_alertmanager_up{job="forewarn-alerter", url="http://am1:9093"}', values: 0x7 1 0 0}
+      - {series: 'forewarn_alertmanager_up{job="forewarn-alerter", alertmanager="http://am1:9093"}', values: 0x7 1 0 0}
     alert_rule_test:
       - eval_time: 10m
         alertname: ForewarnAlertmanagerUnreachable
         exp_alerts:
-          - exp_labels: {url: "http://am1:9093", severity: warning}
+          - exp_labels: {alertmanager: "http://am1:9093", severity: warning}
             exp_annotations:
               summary: forewarn cannot send alerts to http://am1:9093
               description: Check that Alertmanager is running there. The alerter's log has the error.
@@ -161,7 +161,7 @@ tests:
   - name: ForewarnAlertmanagerUnreachable ignores a restart
     interval: 1m
     input_series:
-      - {series: 'forewarn_alertmanager_up{job="forewarn-alerter", url="http://am1:9093"}', values: 1x7 0x2}
+      - {series: 'forewarn_alertmanager_up{job="forewarn-alerter", alertmanager="http://am1:9093"}', values: 1x7 0x2}
     alert_rule_test:
       - {eval_time: 10m, alertname: ForewarnAlertmanagerUnreachable, exp_alerts: []}
 

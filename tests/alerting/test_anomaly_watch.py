@@ -30,7 +30,7 @@ from tests.support.exposition import Scrape
 from tests.support.monitoring import prometheus
 from tests.support.processes import fetch, free_port, wait_for
 
-GIB, INTERVAL, PROGRESS = 1 << 30, 30, "forewarn_node_anomaly_learnt_ratio"
+GIB, INTERVAL, PROGRESS = 1 << 30, 30, "forewarn_node_anomaly_learned_ratio"
 
 
 class Node:

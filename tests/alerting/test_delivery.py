@@ -86,7 +86,7 @@ def test_every_peer_gets_every_alert_though_one_is_down_for_a_while(site, tmp_pa
         return [alert["labels"]["alertname"] for alert in fetch_json(f"{url}/api/v2/alerts")]
 
     def up():
-        return Scrape(fetch(f"{site.alerter_url}/metrics")).by("forewarn_alertmanager_up", "url")
+        return Scrape(fetch(f"{site.alerter_url}/metrics")).by("forewarn_alertmanager_up", "alertmanager")
 
     for name in ("steady", "shaky"):
         (tmp_path / name).mkdir()

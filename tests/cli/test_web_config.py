@@ -84,7 +84,7 @@ def test_a_client_certificate_can_be_demanded(site, write, tmp_path):
 
 @pytest.mark.parametrize(
     ("settings", "login", "expected"),
-    [({}, None, 403), ({"allow_anonymous_feed": True}, None, 200), ({"web_config": "web.yml"}, "ana:secret", 200)],
+    [({}, None, 403), ({"allow_anonymous_jobs": True}, None, 200), ({"web_config": "web.yml"}, "ana:secret", 200)],
 )
 def test_beyond_loopback_the_feed_needs_a_login_or_an_opt_out(site, write, settings, login, expected):
     write("web.yml", USERS)

@@ -133,7 +133,7 @@ def test_with_no_password_the_config_opts_out_and_passes_check(write):
     done = forewarn("check", "--config", path := write("c.yml", text))
     assert done.returncode == 0, done.stderr
     config = load_config(path)
-    assert config.exporter.allow_anonymous_feed
+    assert config.exporter.allow_anonymous_jobs
     assert config.alerter.allow_anonymous_jobs
     assert config.exporter.max_jobs == 2_000_000
 

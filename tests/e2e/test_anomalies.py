@@ -68,7 +68,7 @@ def test_jobs_raise_nothing_and_a_leak_is_named(lab, lab_ssh, site, tmp_path):
     site.alerter |= {"rules": ["builtin"], "interval": "400ms", "data_dir": "data", "node_anomaly": settings}
     site.start("exporter", lab.inside)
     alerter = site.start("alerter")
-    assert scores().value("forewarn_node_anomaly_learnt_ratio") < 1
+    assert scores().value("forewarn_node_anomaly_learned_ratio") < 1
     watch_until(lambda: scores().value("forewarn_model_score", rule=ALERT, node="n1") is not None, "a model")
     assert "Node anomalies: learning" in alerter.output
     # The child that trained has gone by now.

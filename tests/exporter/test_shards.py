@@ -161,7 +161,7 @@ async def test_shards_that_disagree_say_so(pair):
 
 @pytest.mark.parametrize(("allowed", "status"), [(False, 403), (True, 200)])
 async def test_beyond_loopback_job_data_needs_a_login_or_an_opt_out(pair, allowed, status):
-    await pair.first(has_polled=False, guarded_as=":10190", allow_anonymous_feed=allowed)
+    await pair.first(has_polled=False, guarded_as=":10190", allow_anonymous_jobs=allowed)
     statuses = [(await pair.get(f"/api/v1/{route}"))[0] for route in ("inventory", "executables", "targets")]
     assert statuses == [status, status, 200]
 

@@ -19,7 +19,7 @@ def named(metric: str, part: str, label: str) -> str:
 
 PARTS = " or ".join(
     (
-        named("forewarn_alertmanager_up", "sending to", "url"),
+        named("forewarn_alertmanager_up", "sending to", "alertmanager"),
         named("forewarn_notifier_up", "sending to", "notifier"),
         named("forewarn_feed_up", "reading the feed of", "exporter"),
         named("forewarn_store_up", "saving the store on", "instance"),

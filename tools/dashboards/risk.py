@@ -28,9 +28,9 @@ PAGE = Page(
         count_by_name("Alerts", ALERTS),
         figure("Highest risk of failure", scores("JobLikelyToFail"), Unit.SHARE, {0.8: "orange"}),
         figure("Highest anomaly score", scores("NodeBehavingStrangely"), limits={1: "orange"}),
-        figure("Nodes' past learnt", f"min({or_shared('forewarn_node_anomaly_learnt_ratio')})", Unit.SHARE).description(
-            "There are no anomaly scores until this is 100%."
-        ),
+        figure(
+            "Nodes' past learnt", f"min({or_shared('forewarn_node_anomaly_learned_ratio')})", Unit.SHARE
+        ).description("There are no anomaly scores until this is 100%."),
     ],
     [
         "Jobs",

@@ -40,7 +40,7 @@ SET_BACK = 3600
 """A rule that asks of a time less far back has a `query_offset`. Any farther, and the clock was set back."""
 
 GAUGES: dict[str, tuple[str, tuple[str, ...]]] = {
-    "forewarn_node_anomaly_learnt_ratio": (
+    "forewarn_node_anomaly_learned_ratio": (
         "Under 1 while the model is learning: the share that it has of the history it needs.",
         (),
     ),

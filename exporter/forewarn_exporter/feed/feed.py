@@ -25,8 +25,8 @@ class Feed:
         self._listen = config.exporter.listen
 
     async def handle(self, request: web.Request) -> web.Response:
-        allow_anonymous = self._poller.config.exporter.allow_anonymous_feed
-        protect_job_data(request, self._listen, "exporter.allow_anonymous_feed", allow_anonymous)
+        allow_anonymous = self._poller.config.exporter.allow_anonymous_jobs
+        protect_job_data(request, self._listen, "exporter.allow_anonymous_jobs", allow_anonymous)
         status, body = await self.answer(request.query)
         return web.json_response(body, status=status)
 

@@ -46,8 +46,8 @@ class ShardRoutes:
         return web.json_response(self._poller.cluster.ledger.executables())
 
     def _protect(self, request: web.Request) -> None:
-        allow_anonymous = self._poller.config.exporter.allow_anonymous_feed
-        protect_job_data(request, self._listen, "exporter.allow_anonymous_feed", allow_anonymous)
+        allow_anonymous = self._poller.config.exporter.allow_anonymous_jobs
+        protect_job_data(request, self._listen, "exporter.allow_anonymous_jobs", allow_anonymous)
 
 
 def _target_group(shard: Endpoint) -> dict[str, object]:

@@ -234,13 +234,13 @@ groups:
       runbook_url: http://alerter.invalid/runbook#forewarndroppingseries
       dashboard_url: http://grafana.invalid/d/forewarn-health?var-cluster={{ or (urlquery $labels.cluster) "" }}
   - alert: ForewarnAlertmanagerUnreachable
-    expr: min by (cluster, url) (forewarn_alertmanager_up) == 0
+    expr: min by (cluster, alertmanager) (forewarn_alertmanager_up) == 0
     for: 5m
     keep_firing_for: 2m
     labels:
       severity: warning
     annotations:
-      summary: forewarn cannot send alerts to {{ $labels.url }}
+      summary: forewarn cannot send alerts to {{ $labels.alertmanager }}
       description: Check that Alertmanager is running there. The alerter's log has the error.
       runbook_url: http://alerter.invalid/runbook#forewarnalertmanagerunreachable
       dashboard_url: http://grafana.invalid/d/forewarn-health?var-cluster={{ or (urlquery $labels.cluster) "" }}

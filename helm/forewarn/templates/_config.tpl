@@ -26,7 +26,7 @@ tls_config: {ca_file: /etc/forewarn/tls/ca.crt, server_name: {{ include "forewar
   {{- $_ = set $alerter "web_config" "/etc/forewarn/web/web.yml" -}}
 {{- end -}}
 {{- if not .Values.auth.enabled -}}
-  {{- $_ = set $exporter "allow_anonymous_feed" true -}}
+  {{- $_ = set $exporter "allow_anonymous_jobs" true -}}
   {{- $_ = set $alerter "allow_anonymous_jobs" true -}}
 {{- end -}}
 {{- if not $alerter.external_url -}}

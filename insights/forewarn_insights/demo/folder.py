@@ -50,7 +50,7 @@ def fresh_folder(given: Config) -> Iterator[Path]:
 
 def write_config(folder: Path, listen: Mapping[str, Address]) -> Path:
     """It is a file so that a reload finds the same again. `listen` is by section."""
-    exporter = {"slurm": "local", "nodes": ["slurm"], "allow_anonymous_feed": True}
+    exporter = {"slurm": "local", "nodes": ["slurm"], "allow_anonymous_jobs": True}
     never = {"retrain_interval": "0s"}
     alerter = {"data_dir": str(folder), "allow_anonymous_jobs": True, "job_risk": never, "node_anomaly": dict(never)}
     sections = {
