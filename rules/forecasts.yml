@@ -12,7 +12,7 @@ groups:
             unless ignoring (source) hpc_filesystem_shared_info
           )
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         forecast: {reaches: 1, within: 1d}
         for: 30m
         keep_firing_for: 30m
@@ -33,7 +33,7 @@ groups:
             unless ignoring (source) hpc_filesystem_shared_info
           )
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         forecast: {reaches: 1, within: 1d}
         for: 30m
         keep_firing_for: 30m
@@ -82,7 +82,7 @@ groups:
         expr: |
           max by (cluster, node, gpu) (clamp_min(hpc_gpu_temperature_celsius, 70))
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         forecast: {reaches: 90, within: 30m}
         for: 10m
         labels:

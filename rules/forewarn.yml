@@ -60,7 +60,7 @@ groups:
             unless (forewarn_collector_up{node=""} and on (cluster) hpc_slurm_up == 0)
             unless (forewarn_collector_up{collector="gpus"} and on (cluster, node) (hpc_gpu_up or hpc_slurm_node_gpus))
             unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
           )
         for: 15m
         labels:
@@ -78,6 +78,15 @@ groups:
         annotations:
           summary: "{{ $value }} of forewarn's shards get no good inventory from shard 0"
           description: They may miss nodes and know no new jobs. `forewarn check --connect` on a shard says why.
+
+      - alert: ForewarnReloadRefused
+        expr: min by (cluster) (forewarn_config_up) == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: forewarn refused to reload its config or rules
+          description: The earlier ones stay in force, and a restart would fail. `forewarn check` says what is wrong.
 
       - alert: ForewarnDroppingSeries
         expr: max by (cluster, reason) (rate(forewarn_dropped_series_total{reason!="drop_list"}[10m])) > 0

@@ -5,7 +5,7 @@ groups:
         expr: |
           max by (cluster, node, gpu) (hpc_gpu_temperature_celsius) > 85  # threshold
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 10m
         keep_firing_for: 10m
         labels:
@@ -17,9 +17,9 @@ groups:
       # A busy GPU sits at its power cap.
       - alert: GpuThrottled
         expr: |
-          max by (cluster, node, gpu) (avg_over_time(hpc_gpu_throttled{reason!="power_cap"}[5m])) > 0.5  # threshold
+          max by (cluster, node, gpu) (avg_over_time(hpc_gpu_throttled{reason!="power_cap"}[5m])) > 0.5  # threshold (share)
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 10m
         keep_firing_for: 10m
         labels:
@@ -32,7 +32,7 @@ groups:
         expr: |
           max by (cluster, node, gpu) (hpc_gpu_up == 0)
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 5m
         labels:
           severity: warning
@@ -52,7 +52,7 @@ groups:
           ) > 0
           unless on (cluster, node) hpc_gpu_up == 0
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 10m
         labels:
           severity: warning
@@ -65,7 +65,7 @@ groups:
         expr: |
           max by (cluster, node, gpu) (hpc_gpu_ecc_errors_total{kind="uncorrected"}) > 0  # threshold
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 5m
         labels:
           severity: warning
@@ -77,11 +77,11 @@ groups:
         expr: |
           max by (cluster, job_id) (
             hpc_gpu_job_info * ignoring (job_id) group_left () max_over_time(hpc_gpu_utilization_ratio[5m])
-          ) < 0.05  # threshold
+          ) < 0.05  # threshold (share)
           and on (cluster, job_id) (
             hpc_gpu_job_info
             unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
           )
         for: 1h
         labels:
@@ -97,13 +97,13 @@ groups:
           - sum by (cluster, node) (
             max by (cluster, node, gpu) (
               hpc_gpu_job_info
-              or max_over_time(hpc_gpu_utilization_ratio[5m]) >= bool 0.05  # threshold
+              or max_over_time(hpc_gpu_utilization_ratio[5m]) >= bool 0.05  # threshold (share)
             )
           ) > 0
           and on (cluster, node) hpc_gpu_utilization_ratio
           unless on (cluster, node) (hpc_gpu_mig_enabled == 1 or hpc_gpu_up == 0)
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 1h
         labels:
           severity: info

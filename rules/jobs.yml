@@ -38,7 +38,7 @@ groups:
           ) > 0.5  # threshold
           and on (cluster, node) hpc_slurm_node_state
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 15m
         labels:
           severity: warning
@@ -59,7 +59,7 @@ groups:
           ) / 1e6 > 100  # threshold
           and on (cluster, node) hpc_slurm_node_state
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 15m
         labels:
           severity: info
@@ -91,7 +91,7 @@ groups:
           unless on (cluster, node) (hpc_slurm_node_state{state="down"} or hpc_slurm_node_flag{flag=~"drain|fail"})
           unless on (cluster, node) last_over_time(hpc_slurm_node_flag{flag="maintenance"}[15m])
           unless on (cluster, node) last_over_time(
-            hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+            hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
             [15m]
           )
         for: 2m
@@ -113,7 +113,7 @@ groups:
               sum by (cluster) (increase(hpc_slurm_node_jobs_failed_total[2h]))
               / sum by (cluster) (increase(hpc_slurm_node_jobs_finished_total[2h]))
             )
-          ) > 0.25  # threshold
+          ) > 0.25  # threshold (share)
           and on (cluster, node) (
             increase(hpc_slurm_node_jobs_failed_total[1h] offset 1h) >= 5
             and increase(hpc_slurm_node_jobs_failed_total[1h]) >= 5
@@ -127,7 +127,7 @@ groups:
           unless on (cluster, node) (hpc_slurm_node_state{state="down"} or hpc_slurm_node_flag{flag=~"drain|fail"})
           unless on (cluster, node) last_over_time(hpc_slurm_node_flag{flag="maintenance"}[2h])
           unless on (cluster, node) last_over_time(
-            hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+            hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
             [2h]
           )
         for: 30m
@@ -145,7 +145,7 @@ groups:
             (increase(hpc_slurm_user_jobs_failed_total[2h]) >= 10) / increase(hpc_slurm_user_jobs_finished_total[2h])
             - increase(hpc_slurm_user_jobs_failed_total[22h] offset 2h)
             / (increase(hpc_slurm_user_jobs_finished_total[22h] offset 2h) >= 10)
-          ) > 0.3  # threshold
+          ) > 0.3  # threshold (share)
           and on (cluster, user) increase(hpc_slurm_user_jobs_failed_total[2h]) >= 10
         for: 30m
         labels:

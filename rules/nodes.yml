@@ -14,7 +14,7 @@ groups:
           )
           and on (cluster, node) hpc_slurm_node_state{state="down"}
           unless on (cluster, node) hpc_slurm_node_flag{flag=~"maintenance|reboot.*"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 5m
         labels:
           severity: warning
@@ -32,7 +32,7 @@ groups:
           and on (cluster, node) hpc_slurm_node_flag{flag=~"drain|fail"}
           unless on (cluster, node) hpc_slurm_node_state{state="down"}
           unless on (cluster, node) hpc_slurm_node_flag{flag=~"maintenance|power_down|powering_down|reboot.*"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 5m
         labels:
           severity: warning
@@ -48,7 +48,7 @@ groups:
           max by (cluster, node) (hpc_node_up == 0 or hpc_slurm_node_flag{flag="not_responding"})
           unless on (cluster, node) hpc_slurm_node_state{state=~"down|future"}
           unless on (cluster, node) hpc_slurm_node_flag{flag=~"maintenance|drain|fail|power.*|reboot.*"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
           unless on (cluster, node) (
             (
               last_over_time(hpc_slurm_node_state{state="down"}[3h])
@@ -77,7 +77,7 @@ groups:
           )
           unless on (cluster, node) last_over_time(hpc_slurm_node_flag{flag=~"maintenance|power.*|reboot.*"}[1h])
           unless on (cluster, node) last_over_time(
-            hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+            hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
             [1h]
           )
         keep_firing_for: 30m
@@ -101,7 +101,7 @@ groups:
             unless on (cluster, node) time() - hpc_slurm_node_reason_timestamp_seconds > 3 * 3600
             unless on (cluster, node) hpc_slurm_node_state{state="future"}
             unless on (cluster, node) hpc_slurm_node_flag{flag=~"maintenance|power.*|reboot.*"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
           )
           >= clamp_min(
             clamp_max(
@@ -110,7 +110,7 @@ groups:
                 unless on (cluster, node) hpc_slurm_node_flag{flag="powered_down"}
               ),
               500
-            ) * 0.1,  # threshold
+            ) * 0.1,  # threshold (share)
             3
           )
           unless on (cluster) max_over_time(hpc_slurm_up[3m]) == 0
@@ -136,7 +136,7 @@ groups:
             )
           ) > 4  # threshold
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 15m
         labels:
           severity: warning
@@ -147,7 +147,7 @@ groups:
       # Jobs may fill a node with their own data, as long as that does not stall it.
       - alert: NodeMemoryLow
         expr: |
-          max by (cluster, node) (hpc_node_memory_available_bytes / hpc_node_memory_bytes) < 0.05  # threshold
+          max by (cluster, node) (hpc_node_memory_available_bytes / hpc_node_memory_bytes) < 0.05  # threshold (share)
           unless on (cluster, node) (
             (
               sum by (cluster, node) (max by (cluster, node, job_id) (hpc_job_memory_bytes))
@@ -156,7 +156,7 @@ groups:
             unless on (cluster, node) rate(hpc_node_pressure_seconds_total{resource="memory", tasks="full"}[5m]) > 0.1
           )
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 15m
         labels:
           severity: warning
@@ -168,7 +168,7 @@ groups:
         expr: |
           max by (cluster, node) (rate(hpc_node_swapped_pages_total{direction="in"}[5m])) > 1000  # threshold
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 15m
         labels:
           severity: warning
@@ -180,9 +180,9 @@ groups:
         expr: |
           max by (cluster, node) (
             rate(hpc_node_cpu_seconds_total{mode="iowait"}[5m]) / ignoring (mode) hpc_node_cpus
-          ) > 0.5  # threshold
+          ) > 0.5  # threshold (share)
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 30m
         labels:
           severity: warning
@@ -199,7 +199,7 @@ groups:
             - 5  # threshold
           )
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 15m
         labels:
           severity: warning
@@ -215,7 +215,7 @@ groups:
           )
           unless on (cluster, node) last_over_time(hpc_slurm_node_flag{flag="maintenance"}[1h])
           unless on (cluster, node) last_over_time(
-            hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+            hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
             [1h]
           )
         for: 5m
@@ -236,7 +236,7 @@ groups:
           )
           unless on (cluster, node) last_over_time(hpc_slurm_node_flag{flag="maintenance"}[1h])
           unless on (cluster, node) last_over_time(
-            hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+            hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
             [1h]
           )
         labels:
@@ -252,7 +252,7 @@ groups:
             rate(hpc_node_network_errors_total{device!~"(wl|ww|tun|wg|ppp|tailscale).*"}[5m])
           ) > 1  # threshold
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 15m
         labels:
           severity: warning
@@ -267,7 +267,7 @@ groups:
             increase(hpc_node_infiniband_errors_total{kind!~"port_xmit_discards|link_downed"}[10m])
           ) > 20  # threshold
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 15m
         labels:
           severity: warning
@@ -283,7 +283,7 @@ groups:
           )
           and on (cluster, node, device, port) hpc_node_infiniband_active == 0
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 10m
         labels:
           severity: warning
@@ -295,7 +295,7 @@ groups:
         expr: |
           max by (cluster, node) (abs(hpc_node_clock_offset_seconds)) > 5  # threshold
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 15m
         labels:
           severity: warning

@@ -7,13 +7,13 @@ groups:
       - alert: FilesystemAlmostFull
         expr: |
           max by (cluster, node, mountpoint) (
-            1 - hpc_filesystem_available_bytes / hpc_filesystem_size_bytes > 0.95  # threshold
+            1 - hpc_filesystem_available_bytes / hpc_filesystem_size_bytes > 0.95  # threshold (share)
             unless hpc_filesystem_readonly == 1
             unless hpc_filesystem_size_bytes{mountpoint=~"/dev/shm|(/run)?/media/.*"}
             unless ignoring (source) hpc_filesystem_shared_info
           )
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 15m
         keep_firing_for: 10m
         labels:
@@ -25,12 +25,12 @@ groups:
       - alert: FilesystemInodesAlmostFull
         expr: |
           max by (cluster, node, mountpoint) (
-            1 - hpc_filesystem_inodes_free / hpc_filesystem_inodes > 0.95  # threshold
+            1 - hpc_filesystem_inodes_free / hpc_filesystem_inodes > 0.95  # threshold (share)
             unless hpc_filesystem_readonly == 1
             unless ignoring (source) hpc_filesystem_shared_info
           )
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 15m
         keep_firing_for: 10m
         labels:
@@ -46,7 +46,7 @@ groups:
             hpc_filesystem_remounted_readonly == 1 unless ignoring (source) hpc_filesystem_shared_info
           )
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         for: 5m
         labels:
           severity: warning
@@ -59,18 +59,18 @@ groups:
         expr: |
           max by (cluster, node, mountpoint) (hpc_filesystem_hung == 1)
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
           unless on (cluster, node, mountpoint) (
             hpc_filesystem_shared_info
             and on (cluster, source)
             count by (cluster, source) (
               max by (cluster, source, node) (hpc_filesystem_shared_info and ignoring (source) hpc_filesystem_hung == 1)
               unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-              unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+              unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
             )
             >= clamp_min(
               clamp_max(count by (cluster, source) (max by (cluster, source, node) (hpc_filesystem_shared_info)), 500)
-              * 0.1,  # threshold
+              * 0.1,  # threshold (share)
               3
             )
           )
@@ -89,8 +89,8 @@ groups:
             hpc_filesystem_shared_info * ignoring (source) group_left ()
             (1 - hpc_filesystem_available_bytes / hpc_filesystem_size_bytes unless hpc_filesystem_readonly == 1)
             unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
-          ) > 0.95  # threshold
+            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          ) > 0.95  # threshold (share)
         for: 15m
         keep_firing_for: 10m
         labels:
@@ -106,8 +106,8 @@ groups:
             hpc_filesystem_shared_info * ignoring (source) group_left ()
             (1 - hpc_filesystem_available_bytes / hpc_filesystem_size_bytes unless hpc_filesystem_readonly == 1)
             unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
-          ) > 0.99  # threshold
+            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          ) > 0.99  # threshold (share)
           and on (cluster, source)
           count by (cluster, source) (max by (cluster, source, node) (hpc_filesystem_shared_info))
           >= on (cluster) group_left ()
@@ -126,8 +126,8 @@ groups:
             hpc_filesystem_shared_info * ignoring (source) group_left ()
             (1 - hpc_filesystem_inodes_free / hpc_filesystem_inodes unless hpc_filesystem_readonly == 1)
             unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
-          ) > 0.95  # threshold
+            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          ) > 0.95  # threshold (share)
         for: 15m
         keep_firing_for: 10m
         labels:
@@ -142,8 +142,8 @@ groups:
             hpc_filesystem_shared_info * ignoring (source) group_left ()
             (1 - hpc_filesystem_inodes_free / hpc_filesystem_inodes unless hpc_filesystem_readonly == 1)
             unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
-          ) > 0.99  # threshold
+            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          ) > 0.99  # threshold (share)
           and on (cluster, source)
           count by (cluster, source) (max by (cluster, source, node) (hpc_filesystem_shared_info))
           >= on (cluster) group_left ()
@@ -163,7 +163,7 @@ groups:
               hpc_filesystem_shared_info and ignoring (source) hpc_filesystem_remounted_readonly == 1
             )
             unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
           )
         for: 5m
         labels:
@@ -178,11 +178,11 @@ groups:
           count by (cluster, source) (
             max by (cluster, source, node) (hpc_filesystem_shared_info and ignoring (source) hpc_filesystem_hung == 1)
             unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
           )
           >= clamp_min(
             clamp_max(count by (cluster, source) (max by (cluster, source, node) (hpc_filesystem_shared_info)), 500)
-            * 0.1,  # threshold
+            * 0.1,  # threshold (share)
             3
           )
         for: 5m
@@ -202,7 +202,7 @@ groups:
               and ignoring (source) (last_over_time(hpc_filesystem_size_bytes[1h]) and hpc_filesystem_unreadable == 1)
             )
             unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
           )
         for: 10m
         labels:
@@ -217,14 +217,14 @@ groups:
             hpc_filesystem_shared_info
             * ignoring (fstype, source) group_left () rate(hpc_node_nfs_round_trip_seconds_total[5m])
             unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
           )
           / (
             sum by (cluster, source) (
               hpc_filesystem_shared_info
               * ignoring (fstype, source) group_left () rate(hpc_node_nfs_operations_total[5m])
               unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-              unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+              unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
             ) > 1
           ) > 0.25  # threshold
         for: 15m

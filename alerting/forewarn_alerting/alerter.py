@@ -292,8 +292,8 @@ class Alerter:
     async def _list_alerts(self, _: web.Request) -> web.Response:
         return web.json_response({"status": "success", "data": {"alerts": api.describe_alerts(self._alerts())}})
 
-    async def _list_rules(self, _: web.Request) -> web.Response:
-        groups = [api.describe_group(group, self._engine) for group in self._engine.groups]
+    async def _list_rules(self, request: web.Request) -> web.Response:
+        groups = api.describe_groups(self._engine, request.query.get("type", "").lower())
         return web.json_response({"status": "success", "data": {"groups": groups}})
 
 

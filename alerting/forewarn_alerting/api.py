@@ -1,6 +1,7 @@
 """Rules and alerts in the shape of Prometheus' HTTP API."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from forewarn_alerting.delivery.notification import rfc3339
 from forewarn_alerting.rules.engine import Engine
@@ -27,7 +28,20 @@ def describe_alerts(alerts: Iterable[Alert]) -> list[Json]:
     ]
 
 
-def describe_group(group: Group, engine: Engine) -> Json:
+def describe_groups(engine: Engine, only: str) -> list[Json]:
+    """`only` is `alert` or `record` for one type of rule."""
+    groups = [
+        replace(
+            group,
+            alerts=() if only == "record" else group.alerts,
+            recordings=() if only == "alert" else group.recordings,
+        )
+        for group in engine.groups
+    ]
+    return [_group(group, engine) for group in groups if group.rules or not only]
+
+
+def _group(group: Group, engine: Engine) -> Json:
     statuses = [s for rule in group.rules if (s := engine.statuses.get(rule.key))]
     return {
         "name": group.name,

@@ -12,7 +12,7 @@ from forewarn_alerting.gauges import gauges_in
 from forewarn_alerting.models import health
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.state import Alert
-from forewarn_common import version
+from forewarn_common import reloads, version
 from forewarn_common.text import shorten
 
 MAX_LISTED_ALERTS = 5000
@@ -33,6 +33,7 @@ GAUGES = {
         ("alertmanager",),
     ),
     "forewarn_clock_step_seconds": ("The last step of the alerter's clock, negative if back. 0 if none.", ()),
+    reloads.METRIC: (reloads.HELP, ()),
     "forewarn_evaluation_timestamp_seconds": ("When rules were last evaluated.", ()),
     "forewarn_feed_gap_seconds": ("Time missing from the job history: open, or lost for good.", ("exporter", "state")),
     "forewarn_feed_up": ("1 if the exporter's event feed could be read and stored.", ("exporter",)),
@@ -83,6 +84,7 @@ def render_own_metrics(
         gauges["forewarn_feed_gap_seconds"].labels(exporter, "lost").set(feed.lost_seconds)
     for status in statuses:
         gauges["forewarn_rule_up"].labels(status.name).set(status.name not in failing)
+    gauges[reloads.METRIC].set(not reloads.LastReload.was_refused)
     gauges["forewarn_store_up"].set(not store_error)
     gauges["forewarn_store_damaged_files"].set(damaged_stores)
     gauges["forewarn_clock_step_seconds"].set(clock_step)

@@ -14,6 +14,7 @@ from aiohttp import web
 
 from forewarn_common.config import Config, load_config
 from forewarn_common.problems import InputError, Problems
+from forewarn_common.reloads import LastReload
 from forewarn_common.serving import serve
 from forewarn_common.systemd import Supervisor
 from forewarn_common.web_config import check_web_configs
@@ -98,11 +99,13 @@ def _reload(services: Sequence[Service], at_start: Config, config_path: Path | N
         config = load_config(config_path)
         configure(services, config)
     except InputError as error:
+        LastReload.was_refused = True
         log.error("Reload refused; the config and rules in force stay as they are")
         for line in str(error).splitlines():
             log.error("%s", line)
         supervisor.ready("Running, but the last reload was refused; the log says why")
         return
+    LastReload.was_refused = False
     for service in services:
         for key in ("listen", "web_config", "data_dir"):
             old, new = (getattr(getattr(c, service.section), key, None) for c in (at_start, config))

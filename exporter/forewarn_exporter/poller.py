@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from forewarn_common import version
+from forewarn_common import reloads, version
 from forewarn_common.config import Config
 from forewarn_common.privacy import Disguise, load_disguise
 from forewarn_common.problems import Problems
@@ -31,6 +31,7 @@ from forewarn_exporter.transports.ssh_connector import check_ssh_files
 log = logging.getLogger(__name__)
 
 INFO = gauge("forewarn_exporter_info", "Present while the exporter runs.", "version")
+CONFIG_UP = gauge(reloads.METRIC, reloads.HELP)
 DROPPED = counter("forewarn_dropped_series_total", "Series left out, counted at each poll.", "reason")
 SHARD = gauge("forewarn_shard_info", "Which shard this is, if there are shards.", "shard")
 INVENTORY_UP = gauge("forewarn_inventory_up", "On a shard after the first: 1 if shard 0 last gave it a good inventory.")
@@ -91,6 +92,7 @@ class Poller:
     def results(self) -> list[Chunks]:
         samples, own = Samples(), Chunks()
         samples.add(INFO, 1, version())
+        samples.add(CONFIG_UP, int(not reloads.LastReload.was_refused))
         for reason, count in self._dropped.items():
             samples.add(DROPPED, count, reason)
         if self.config.exporter.shards:

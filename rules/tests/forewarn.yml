@@ -311,3 +311,18 @@ tests:
             exp_annotations:
               summary: forewarn's alerter at a:10191 cannot be scraped
               description: If it has stopped, so have its forecasts, models and job history.
+
+  - name: ForewarnReloadRefused leaves time to correct the mistake
+    interval: 1m
+    input_series:
+      - {series: 'forewarn_config_up{cluster="a"}', values: 0x20}
+      - {series: 'forewarn_config_up{cluster="b"}', values: 0x10 1x10}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: ForewarnReloadRefused, exp_alerts: []}
+      - eval_time: 16m
+        alertname: ForewarnReloadRefused
+        exp_alerts:
+          - exp_labels: {cluster: a, severity: warning}
+            exp_annotations:
+              summary: forewarn refused to reload its config or rules
+              description: The earlier ones stay in force, and a restart would fail. `forewarn check` says what is wrong.

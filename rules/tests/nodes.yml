@@ -525,3 +525,12 @@ tests:
       - {series: 'hpc_node_clock_offset_seconds{cluster="a", node="n2"}', values: 400x10 0x9}
     alert_rule_test:
       - {eval_time: 20m, alertname: NodeClockOff, exp_alerts: []}
+
+  - name: a planned reason may have several lines
+    interval: 1m
+    input_series:
+      - {series: 'hpc_slurm_node_flag{cluster="a", node="n1", flag="drain"}', values: 1x120}
+      - {series: 'hpc_slurm_node_state{cluster="a", node="n1", state="idle"}', values: 1x120}
+      - {series: 'hpc_slurm_node_reason_info{cluster="a", node="n1", reason="planned: BIOS\nticket 7"}', values: 1x120}
+    alert_rule_test:
+      - {eval_time: 2h, alertname: NodeDrained, exp_alerts: []}

@@ -111,7 +111,7 @@ def threshold_of(rule):
         return f"{forecast['reaches']} within {forecast['within']}"
     if model := rule.get("model"):
         return str(model["above"])
-    marked = [line for line in rule["expr"].splitlines() if line.endswith("# threshold")]
+    marked = [line for line in rule["expr"].splitlines() if "# threshold" in line]
     return " and ".join({re.findall(r"[\d.]+", line)[-1] for line in marked})
 
 

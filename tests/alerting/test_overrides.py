@@ -45,7 +45,7 @@ def test_every_mark_in_the_pack_takes_effect(rules):
     for rule in rules(overrides=marked, planned_reasons=r'bios \d+|"x"').values():
         expr = "".join(rule.condition.expressions)
         assert expr.count("-12.5") == expr.count("# threshold")
-        assert expr.count(r'"bios \\d+|\"x\""') == expr.count("# planned_reasons")
+        assert expr.count(r'"(?s)bios \\d+|\"x\""') == expr.count("# planned_reasons")
         assert "planned|maint" not in expr
 
 
@@ -93,3 +93,10 @@ def test_a_drain_for_the_site_s_own_reason_raises_nothing(write):
 def test_a_mistake_is_blamed_on_the_config(rules, alerter, message):
     with pytest.raises(InputError, match=message):
         rules(**alerter)
+
+
+@pytest.mark.parametrize("name", ["JobLikelyToFail", "FilesystemAlmostFull", "FilesystemFillingUp", "JobGpusIdle"])
+def test_a_percentage_for_a_share_is_refused(rules, name):
+    with pytest.raises(InputError, match=f"{name}'s threshold is a share from 0 to 1, not 90"):
+        rules(overrides={name: {"threshold": 90}})
+    assert name in rules(overrides={name: {"threshold": 0.9}, "NodeWorkOutsideJobs": {"threshold": 4}})

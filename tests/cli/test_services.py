@@ -6,7 +6,8 @@ import signal
 import pytest
 
 from tests.support.monitoring import alertmanager, promtool, webhook
-from tests.support.processes import fetch, free_port, wait_for
+from tests.support.outages import alerter_metrics
+from tests.support.processes import fetch, fetch_json, free_port, wait_for
 from tests.support.site import ALWAYS
 from tests.support.sshd import sshd
 
@@ -77,6 +78,17 @@ def test_reload_takes_good_rules_and_refuses_bad_ones(site):
     wait_for(lambda: "r.yml:5: expr:" in process.output, "the refusal")
     site.wait_for_evaluations(2)
     assert set(site.alerts()) == {"Loaded", "Added"}
+
+    def config_up():
+        return {each.value("forewarn_config_up") for each in (site.scrape(), alerter_metrics(site))}
+
+    wait_for(lambda: config_up() == {0}, "both parts to report the refusal")
+    site.rules = [ALWAYS]
+    site.save()
+    process.send(signal.SIGHUP)
+    wait_for(lambda: config_up() == {1}, "the next reload")
+    rules = f"{site.alerter_url}/api/v1/rules?type="
+    assert [len(fetch_json(rules + kind)["data"]["groups"]) for kind in ("alert", "record")] == [1, 0]
 
 
 def test_neither_a_dead_exporter_nor_a_killed_alerter_resolves_an_alert(site, tmp_path):

@@ -11,13 +11,25 @@ from forewarn_common.config import Config
 from forewarn_common.problems import BadValueError, InputError, Problems, suggest
 from forewarn_common.yamlfile import Location
 
-USUAL_PLANNED_REASONS = "(?i)(planned|maint).*"
+USUAL_PLANNED_REASONS = "(?is)(planned|maint).*"
 """What the bundled rules have."""
 
 _NUMBER = r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # A PromQL comment marks the last value on its line as one that the config may set.
-_THRESHOLD = re.compile(rf"(?<![\w.]){_NUMBER}(?=[ \t,)]*#[ \t]*threshold[ \t]*$)", re.MULTILINE)
+_THRESHOLD = re.compile(rf"(?<![\w.]){_NUMBER}(?=[ \t,)]*#[ \t]*threshold(?: \(share\))?[ \t]*$)", re.MULTILINE)
 _PLANNED = re.compile(r'"(?:[^"\\\n]|\\.)*"(?=[ \t,})]*#[ \t]*planned_reasons[ \t]*$)', re.MULTILINE)
+
+
+def planned_reasons(config: Config) -> str:
+    """Give it as a PromQL string. A reason can have several lines, and only in Prometheus 3 does `.` span them."""
+    own = config.alerter.planned_reasons
+    return json.dumps(USUAL_PLANNED_REASONS if own is None else f"(?s){own}", ensure_ascii=False)
+
+
+def _is_about_a_share(rule: RuleSpec) -> bool:
+    if rule.model:
+        return rule.model.scores_to_one
+    return rule.forecast.reaches == 1 if rule.forecast else "# threshold (share)" in rule.expr
 
 
 class Overrides:
@@ -27,7 +39,7 @@ class Overrides:
         self._planned = config.alerter.planned_reasons
         if self._planned is not None:
             try:
-                check_expression(f"up{{reason=~{json.dumps(self._planned, ensure_ascii=False)}}}")
+                check_expression(f"up{{reason=~{planned_reasons(config)}}}")
             except BadValueError:
                 cause = "`planned_reasons` is not a regular expression that the source can run"
                 raise self._error(("planned_reasons",), cause, "write it like `(?i)(upgrade|bios).*`") from None
@@ -36,7 +48,7 @@ class Overrides:
         """Give the rule as the site wants it, or None if it is turned off. Raises InputError."""
         self._names.add(rule.alert)
         if self._planned is not None:
-            literal = json.dumps(self._planned, ensure_ascii=False)
+            literal = planned_reasons(self._config)
             rule = rule.model_copy(update={"expr": _PLANNED.sub(lambda _: literal, rule.expr)})
         if (override := self._config.alerter.overrides.get(rule.alert)) is None:
             return rule
@@ -63,6 +75,9 @@ class Overrides:
         problems.raise_if_any()
 
     def _with_threshold(self, rule: RuleSpec, threshold: float) -> dict[str, object]:
+        if threshold > 1 and _is_about_a_share(rule):  # It could never fire, or never stop.
+            cause = f"{rule.alert}'s threshold is a share from 0 to 1, not {threshold:g}"
+            raise self._error(("overrides", rule.alert, "threshold"), cause, "write 90% as 0.9")
         if rule.model:
             return {"model": rule.model.model_copy(update={"above": threshold})}
         if rule.forecast:

@@ -49,13 +49,17 @@ class ModelSpec(Section):
     inputs: dict[str, Expression] = Field(default_factory=dict)
     above: FiniteFloat
 
+    @property
+    def scores_to_one(self) -> bool:
+        return self.name not in (None, "node-anomaly")
+
     @model_validator(mode="after")
     def _one_model(self) -> Self:
         if bool(self.name) == bool(self.path):
             raise BadValueError("needs exactly one model", "set either `name`, or an ONNX file's `path` and `inputs`")
         if self.name and self.inputs:
             raise BadValueError(f"{self.name} finds its own inputs", "remove `inputs`")
-        if self.name not in (None, "node-anomaly") and not 0 <= self.above < 1:
+        if self.scores_to_one and not 0 <= self.above < 1:
             raise BadValueError(f"{self.name} scores from 0 to 1", "write `above` like 0.8")
         if self.path and not self.inputs:
             raise BadValueError("`inputs` is empty", "write `name: expression` for each of the model's columns")

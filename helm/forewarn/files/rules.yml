@@ -203,7 +203,7 @@ groups:
         unless (forewarn_collector_up{node=""} and on (cluster) hpc_slurm_up == 0)
         unless (forewarn_collector_up{collector="gpus"} and on (cluster, node) (hpc_gpu_up or hpc_slurm_node_gpus))
         unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
       )
     for: 15m
     labels:
@@ -222,6 +222,16 @@ groups:
       summary: '{{ $value }} of forewarn''s shards get no good inventory from shard 0'
       description: They may miss nodes and know no new jobs. `forewarn check --connect` on a shard says why.
       runbook_url: http://alerter.invalid/runbook#forewarninventoryfailing
+      dashboard_url: http://grafana.invalid/d/forewarn-health?var-cluster={{ or (urlquery $labels.cluster) "" }}
+  - alert: ForewarnReloadRefused
+    expr: min by (cluster) (forewarn_config_up) == 0
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: forewarn refused to reload its config or rules
+      description: The earlier ones stay in force, and a restart would fail. `forewarn check` says what is wrong.
+      runbook_url: http://alerter.invalid/runbook#forewarnreloadrefused
       dashboard_url: http://grafana.invalid/d/forewarn-health?var-cluster={{ or (urlquery $labels.cluster) "" }}
   - alert: ForewarnDroppingSeries
     expr: max by (cluster, reason) (rate(forewarn_dropped_series_total{reason!="drop_list"}[10m])) > 0
@@ -314,7 +324,7 @@ groups:
     expr: |
       max by (cluster, node, gpu) (hpc_gpu_temperature_celsius) > 85  # threshold
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 10m
     keep_firing_for: 10m
     labels:
@@ -327,9 +337,9 @@ groups:
         }}&var-node={{ urlquery . }}{{ end }}
   - alert: GpuThrottled
     expr: |
-      max by (cluster, node, gpu) (avg_over_time(hpc_gpu_throttled{reason!="power_cap"}[5m])) > 0.5  # threshold
+      max by (cluster, node, gpu) (avg_over_time(hpc_gpu_throttled{reason!="power_cap"}[5m])) > 0.5  # threshold (share)
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 10m
     keep_firing_for: 10m
     labels:
@@ -344,7 +354,7 @@ groups:
     expr: |
       max by (cluster, node, gpu) (hpc_gpu_up == 0)
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 5m
     labels:
       severity: warning
@@ -365,7 +375,7 @@ groups:
       ) > 0
       unless on (cluster, node) hpc_gpu_up == 0
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 10m
     labels:
       severity: warning
@@ -379,7 +389,7 @@ groups:
     expr: |
       max by (cluster, node, gpu) (hpc_gpu_ecc_errors_total{kind="uncorrected"}) > 0  # threshold
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 5m
     labels:
       severity: warning
@@ -393,11 +403,11 @@ groups:
     expr: |
       max by (cluster, job_id) (
         hpc_gpu_job_info * ignoring (job_id) group_left () max_over_time(hpc_gpu_utilization_ratio[5m])
-      ) < 0.05  # threshold
+      ) < 0.05  # threshold (share)
       and on (cluster, job_id) (
         hpc_gpu_job_info
         unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
       )
     for: 1h
     labels:
@@ -415,13 +425,13 @@ groups:
       - sum by (cluster, node) (
         max by (cluster, node, gpu) (
           hpc_gpu_job_info
-          or max_over_time(hpc_gpu_utilization_ratio[5m]) >= bool 0.05  # threshold
+          or max_over_time(hpc_gpu_utilization_ratio[5m]) >= bool 0.05  # threshold (share)
         )
       ) > 0
       and on (cluster, node) hpc_gpu_utilization_ratio
       unless on (cluster, node) (hpc_gpu_mig_enabled == 1 or hpc_gpu_up == 0)
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 1h
     labels:
       severity: info
@@ -473,7 +483,7 @@ groups:
       ) > 0.5  # threshold
       and on (cluster, node) hpc_slurm_node_state
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 15m
     labels:
       severity: warning
@@ -496,7 +506,7 @@ groups:
       ) / 1e6 > 100  # threshold
       and on (cluster, node) hpc_slurm_node_state
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 15m
     labels:
       severity: info
@@ -528,7 +538,7 @@ groups:
       unless on (cluster, node) (hpc_slurm_node_state{state="down"} or hpc_slurm_node_flag{flag=~"drain|fail"})
       unless on (cluster, node) last_over_time(hpc_slurm_node_flag{flag="maintenance"}[15m])
       unless on (cluster, node) last_over_time(
-        hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+        hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         [15m]
       )
     for: 2m
@@ -552,7 +562,7 @@ groups:
           sum by (cluster) (increase(hpc_slurm_node_jobs_failed_total[2h]))
           / sum by (cluster) (increase(hpc_slurm_node_jobs_finished_total[2h]))
         )
-      ) > 0.25  # threshold
+      ) > 0.25  # threshold (share)
       and on (cluster, node) (
         increase(hpc_slurm_node_jobs_failed_total[1h] offset 1h) >= 5
         and increase(hpc_slurm_node_jobs_failed_total[1h]) >= 5
@@ -566,7 +576,7 @@ groups:
       unless on (cluster, node) (hpc_slurm_node_state{state="down"} or hpc_slurm_node_flag{flag=~"drain|fail"})
       unless on (cluster, node) last_over_time(hpc_slurm_node_flag{flag="maintenance"}[2h])
       unless on (cluster, node) last_over_time(
-        hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+        hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         [2h]
       )
     for: 30m
@@ -585,7 +595,7 @@ groups:
         (increase(hpc_slurm_user_jobs_failed_total[2h]) >= 10) / increase(hpc_slurm_user_jobs_finished_total[2h])
         - increase(hpc_slurm_user_jobs_failed_total[22h] offset 2h)
         / (increase(hpc_slurm_user_jobs_finished_total[22h] offset 2h) >= 10)
-      ) > 0.3  # threshold
+      ) > 0.3  # threshold (share)
       and on (cluster, user) increase(hpc_slurm_user_jobs_failed_total[2h]) >= 10
     for: 30m
     labels:
@@ -679,7 +689,7 @@ groups:
       )
       and on (cluster, node) hpc_slurm_node_state{state="down"}
       unless on (cluster, node) hpc_slurm_node_flag{flag=~"maintenance|reboot.*"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 5m
     labels:
       severity: warning
@@ -700,7 +710,7 @@ groups:
       and on (cluster, node) hpc_slurm_node_flag{flag=~"drain|fail"}
       unless on (cluster, node) hpc_slurm_node_state{state="down"}
       unless on (cluster, node) hpc_slurm_node_flag{flag=~"maintenance|power_down|powering_down|reboot.*"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 5m
     labels:
       severity: warning
@@ -717,7 +727,7 @@ groups:
       max by (cluster, node) (hpc_node_up == 0 or hpc_slurm_node_flag{flag="not_responding"})
       unless on (cluster, node) hpc_slurm_node_state{state=~"down|future"}
       unless on (cluster, node) hpc_slurm_node_flag{flag=~"maintenance|drain|fail|power.*|reboot.*"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
       unless on (cluster, node) (
         (
           last_over_time(hpc_slurm_node_state{state="down"}[3h])
@@ -747,7 +757,7 @@ groups:
       )
       unless on (cluster, node) last_over_time(hpc_slurm_node_flag{flag=~"maintenance|power.*|reboot.*"}[1h])
       unless on (cluster, node) last_over_time(
-        hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+        hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         [1h]
       )
     keep_firing_for: 30m
@@ -771,7 +781,7 @@ groups:
         unless on (cluster, node) time() - hpc_slurm_node_reason_timestamp_seconds > 3 * 3600
         unless on (cluster, node) hpc_slurm_node_state{state="future"}
         unless on (cluster, node) hpc_slurm_node_flag{flag=~"maintenance|power.*|reboot.*"}
-        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
       )
       >= clamp_min(
         clamp_max(
@@ -780,7 +790,7 @@ groups:
             unless on (cluster, node) hpc_slurm_node_flag{flag="powered_down"}
           ),
           500
-        ) * 0.1,  # threshold
+        ) * 0.1,  # threshold (share)
         3
       )
       unless on (cluster) max_over_time(hpc_slurm_up[3m]) == 0
@@ -806,7 +816,7 @@ groups:
         )
       ) > 4  # threshold
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 15m
     labels:
       severity: warning
@@ -819,7 +829,7 @@ groups:
         }}{{ with $labels.node }}&var-node={{ urlquery . }}{{ end }}
   - alert: NodeMemoryLow
     expr: |
-      max by (cluster, node) (hpc_node_memory_available_bytes / hpc_node_memory_bytes) < 0.05  # threshold
+      max by (cluster, node) (hpc_node_memory_available_bytes / hpc_node_memory_bytes) < 0.05  # threshold (share)
       unless on (cluster, node) (
         (
           sum by (cluster, node) (max by (cluster, node, job_id) (hpc_job_memory_bytes))
@@ -828,7 +838,7 @@ groups:
         unless on (cluster, node) rate(hpc_node_pressure_seconds_total{resource="memory", tasks="full"}[5m]) > 0.1
       )
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 15m
     labels:
       severity: warning
@@ -843,7 +853,7 @@ groups:
     expr: |
       max by (cluster, node) (rate(hpc_node_swapped_pages_total{direction="in"}[5m])) > 1000  # threshold
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 15m
     labels:
       severity: warning
@@ -858,9 +868,9 @@ groups:
     expr: |
       max by (cluster, node) (
         rate(hpc_node_cpu_seconds_total{mode="iowait"}[5m]) / ignoring (mode) hpc_node_cpus
-      ) > 0.5  # threshold
+      ) > 0.5  # threshold (share)
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 30m
     labels:
       severity: warning
@@ -879,7 +889,7 @@ groups:
         - 5  # threshold
       )
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 15m
     labels:
       severity: warning
@@ -898,7 +908,7 @@ groups:
       )
       unless on (cluster, node) last_over_time(hpc_slurm_node_flag{flag="maintenance"}[1h])
       unless on (cluster, node) last_over_time(
-        hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+        hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         [1h]
       )
     for: 5m
@@ -921,7 +931,7 @@ groups:
       )
       unless on (cluster, node) last_over_time(hpc_slurm_node_flag{flag="maintenance"}[1h])
       unless on (cluster, node) last_over_time(
-        hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+        hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         [1h]
       )
     labels:
@@ -939,7 +949,7 @@ groups:
         rate(hpc_node_network_errors_total{device!~"(wl|ww|tun|wg|ppp|tailscale).*"}[5m])
       ) > 1  # threshold
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 15m
     labels:
       severity: warning
@@ -956,7 +966,7 @@ groups:
         increase(hpc_node_infiniband_errors_total{kind!~"port_xmit_discards|link_downed"}[10m])
       ) > 20  # threshold
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 15m
     labels:
       severity: warning
@@ -974,7 +984,7 @@ groups:
       )
       and on (cluster, node, device, port) hpc_node_infiniband_active == 0
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 10m
     labels:
       severity: warning
@@ -989,7 +999,7 @@ groups:
     expr: |
       max by (cluster, node) (abs(hpc_node_clock_offset_seconds)) > 5  # threshold
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 15m
     labels:
       severity: warning
@@ -1126,13 +1136,13 @@ groups:
   - alert: FilesystemAlmostFull
     expr: |
       max by (cluster, node, mountpoint) (
-        1 - hpc_filesystem_available_bytes / hpc_filesystem_size_bytes > 0.95  # threshold
+        1 - hpc_filesystem_available_bytes / hpc_filesystem_size_bytes > 0.95  # threshold (share)
         unless hpc_filesystem_readonly == 1
         unless hpc_filesystem_size_bytes{mountpoint=~"/dev/shm|(/run)?/media/.*"}
         unless ignoring (source) hpc_filesystem_shared_info
       )
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 15m
     keep_firing_for: 10m
     labels:
@@ -1146,12 +1156,12 @@ groups:
   - alert: FilesystemInodesAlmostFull
     expr: |
       max by (cluster, node, mountpoint) (
-        1 - hpc_filesystem_inodes_free / hpc_filesystem_inodes > 0.95  # threshold
+        1 - hpc_filesystem_inodes_free / hpc_filesystem_inodes > 0.95  # threshold (share)
         unless hpc_filesystem_readonly == 1
         unless ignoring (source) hpc_filesystem_shared_info
       )
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 15m
     keep_firing_for: 10m
     labels:
@@ -1168,7 +1178,7 @@ groups:
         hpc_filesystem_remounted_readonly == 1 unless ignoring (source) hpc_filesystem_shared_info
       )
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
     for: 5m
     labels:
       severity: warning
@@ -1182,18 +1192,18 @@ groups:
     expr: |
       max by (cluster, node, mountpoint) (hpc_filesystem_hung == 1)
       unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+      unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
       unless on (cluster, node, mountpoint) (
         hpc_filesystem_shared_info
         and on (cluster, source)
         count by (cluster, source) (
           max by (cluster, source, node) (hpc_filesystem_shared_info and ignoring (source) hpc_filesystem_hung == 1)
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         )
         >= clamp_min(
           clamp_max(count by (cluster, source) (max by (cluster, source, node) (hpc_filesystem_shared_info)), 500)
-          * 0.1,  # threshold
+          * 0.1,  # threshold (share)
           3
         )
       )
@@ -1214,8 +1224,8 @@ groups:
         hpc_filesystem_shared_info * ignoring (source) group_left ()
         (1 - hpc_filesystem_available_bytes / hpc_filesystem_size_bytes unless hpc_filesystem_readonly == 1)
         unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
-      ) > 0.95  # threshold
+        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+      ) > 0.95  # threshold (share)
     for: 15m
     keep_firing_for: 10m
     labels:
@@ -1232,8 +1242,8 @@ groups:
         hpc_filesystem_shared_info * ignoring (source) group_left ()
         (1 - hpc_filesystem_available_bytes / hpc_filesystem_size_bytes unless hpc_filesystem_readonly == 1)
         unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
-      ) > 0.99  # threshold
+        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+      ) > 0.99  # threshold (share)
       and on (cluster, source)
       count by (cluster, source) (max by (cluster, source, node) (hpc_filesystem_shared_info))
       >= on (cluster) group_left ()
@@ -1254,8 +1264,8 @@ groups:
         hpc_filesystem_shared_info * ignoring (source) group_left ()
         (1 - hpc_filesystem_inodes_free / hpc_filesystem_inodes unless hpc_filesystem_readonly == 1)
         unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
-      ) > 0.95  # threshold
+        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+      ) > 0.95  # threshold (share)
     for: 15m
     keep_firing_for: 10m
     labels:
@@ -1272,8 +1282,8 @@ groups:
         hpc_filesystem_shared_info * ignoring (source) group_left ()
         (1 - hpc_filesystem_inodes_free / hpc_filesystem_inodes unless hpc_filesystem_readonly == 1)
         unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
-      ) > 0.99  # threshold
+        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+      ) > 0.99  # threshold (share)
       and on (cluster, source)
       count by (cluster, source) (max by (cluster, source, node) (hpc_filesystem_shared_info))
       >= on (cluster) group_left ()
@@ -1295,7 +1305,7 @@ groups:
           hpc_filesystem_shared_info and ignoring (source) hpc_filesystem_remounted_readonly == 1
         )
         unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
       )
     for: 5m
     labels:
@@ -1311,11 +1321,11 @@ groups:
       count by (cluster, source) (
         max by (cluster, source, node) (hpc_filesystem_shared_info and ignoring (source) hpc_filesystem_hung == 1)
         unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
       )
       >= clamp_min(
         clamp_max(count by (cluster, source) (max by (cluster, source, node) (hpc_filesystem_shared_info)), 500)
-        * 0.1,  # threshold
+        * 0.1,  # threshold (share)
         3
       )
     for: 5m
@@ -1336,7 +1346,7 @@ groups:
           and ignoring (source) (last_over_time(hpc_filesystem_size_bytes[1h]) and hpc_filesystem_unreadable == 1)
         )
         unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
       )
     for: 10m
     labels:
@@ -1353,14 +1363,14 @@ groups:
         hpc_filesystem_shared_info
         * ignoring (fstype, source) group_left () rate(hpc_node_nfs_round_trip_seconds_total[5m])
         unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+        unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
       )
       / (
         sum by (cluster, source) (
           hpc_filesystem_shared_info
           * ignoring (fstype, source) group_left () rate(hpc_node_nfs_operations_total[5m])
           unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?i)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
         ) > 1
       ) > 0.25  # threshold
     for: 15m

@@ -1,13 +1,12 @@
 """The page of partitions, with their nodes' health and their queues."""
 
-import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from forewarn_alerting.rules.overrides import USUAL_PLANNED_REASONS
+from forewarn_alerting.rules.overrides import planned_reasons
 from forewarn_alerting.sources.source import Vector
 from forewarn_insights.web.alerts import active_alerts
 from forewarn_insights.web.nodes import CONDITIONS, FAULTS, Named, Node, nodes_of
@@ -69,8 +68,7 @@ class Trouble(NamedTuple):
 
 
 async def partitions_page(visit: Visit) -> Facts:
-    pattern = visit.view.config.alerter.planned_reasons
-    literal = json.dumps(USUAL_PLANNED_REASONS if pattern is None else pattern, ensure_ascii=False)
+    literal = planned_reasons(visit.view.config)
     planned, *vectors = await visit.ask(f"hpc_slurm_node_reason_info{{reason=~{literal}}}", *QUERIES)
 
     def facts() -> Facts:
