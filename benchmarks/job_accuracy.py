@@ -45,7 +45,7 @@ def trained(kind, past, until, *, deep=False):
 def aucs(title, model, past, rows, at):
     evaluation = evaluate(model, past, SETTINGS, rows, at, 0.8)
     print(f"\n{title}, at {at}", *tables(evaluation), sep="\n", flush=True)
-    return {figures.name: figures.auc for figures in evaluation.figures()}
+    return {figures.model: figures.auc for figures in evaluation.figures()}
 
 
 def report_run_times(title, model, past, rows):

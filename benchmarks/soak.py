@@ -98,11 +98,11 @@ def run(minutes: float = 20) -> bool:
             show(started, name, soak.sample())
         for sample in pruned_samples(soak, SAMPLES // 4, retention):
             show(started, "settling", sample)
-        samples = []
-        for sample in pruned_samples(soak, SAMPLES, MEASURED_SHARE * seconds):
+        samples, rest = [], max(MEASURED_SHARE * seconds, seconds - (time.monotonic() - started))
+        for sample in pruned_samples(soak, SAMPLES, rest):
             show(started, "no fault", sample)
             samples.append(sample)
-        since_pruning = MEASURED_SHARE * seconds / SAMPLES + 3 * INTERVAL
+        since_pruning = rest / SAMPLES + 3 * INTERVAL
         return all([is_flat(before_faults, samples), is_whole(soak, submitted, retention + since_pruning, retention)])
 
 

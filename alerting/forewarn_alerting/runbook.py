@@ -21,6 +21,7 @@ _HEAD = """\
 <title>forewarn runbook</title>
 <style>
 body { font: 1rem/1.5 system-ui, sans-serif; max-width: 60rem; margin: 0 auto; padding: 0 1rem 80vh; }
+h2 { overflow-wrap: anywhere; }
 table { display: block; overflow-x: auto; border-collapse: collapse; }
 th, td { padding: 0.2rem 0.6rem; border-bottom: 1px solid #8884; text-align: left; }
 code { background: #8882; padding: 0 0.2rem; overflow-wrap: anywhere; }

@@ -6,11 +6,14 @@ from functools import partial
 from pathlib import Path
 
 from forewarn_alerting.models.kinds import KINDS, site_model_path
-from forewarn_common.problems import BadValueError, Problems
+from forewarn_common.config import Config
+from forewarn_common.problems import BadValueError, InputError, Problems
 
 
-def check_site_models(data_dir: Path) -> list[Path]:
-    """Give the files that were tried. Raises InputError."""
+def check_data_folder(config: Config) -> list[Path]:
+    """Give the model files that were tried. Raises InputError."""
+    if os.path.isfile(data_dir := config.alerter.data_dir):  # noqa: PTH113
+        raise InputError(config.problem(("alerter", "data_dir"), f"{data_dir} is a file", "name a folder"))
     paths, problems = {kind: site_model_path(data_dir, kind) for kind in KINDS}, Problems()
     # Path.exists would raise for an account that may not enter the folder.
     present = {kind: path for kind, path in paths.items() if os.path.exists(path)}  # noqa: PTH110

@@ -88,12 +88,16 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _add_insights(commands: Mapping[str, argparse.ArgumentParser]) -> None:
     commands["explain"].add_argument("job", metavar="JOB", help="a job's id, such as 123 or 123_4")
-    commands["explain"].add_argument("--cluster", metavar="NAME", help="needed if several have a job of that id")
-    commands["trajectory"].add_argument("user", metavar="USER")
+    commands["explain"].add_argument(
+        "--cluster", type=_name, metavar="NAME", help="needed if several have a job of that id"
+    )
+    commands["trajectory"].add_argument("user", type=_name, metavar="USER")
     whom = commands["report"].add_mutually_exclusive_group()
-    whom.add_argument("--account", metavar="NAME", help="a Slurm account; by default the report is of everyone")
-    whom.add_argument("--group", metavar="NAME", help="a Unix group")
-    whom.add_argument("--users", metavar="NAMES", help="names with commas between them")
+    whom.add_argument(
+        "--account", type=_name, metavar="NAME", help="a Slurm account; by default the report is of everyone"
+    )
+    whom.add_argument("--group", type=_name, metavar="NAME", help="a Unix group")
+    whom.add_argument("--users", type=_name, metavar="NAMES", help="names with commas between them")
     commands["report"].add_argument("--output", choices=("table", "jsonl", "csv", "html"), default="table")
     commands["factors"].add_argument(
         "--out", type=Path, default=Path("factors.html"), metavar="FILE", help="by default factors.html"
@@ -122,7 +126,7 @@ def _add_backtest(command: argparse.ArgumentParser) -> None:
 def _add_hint(command: argparse.ArgumentParser) -> None:
     command.usage = "%(prog)s [OPTIONS] [--] [SBATCH_OPTIONS] SCRIPT"
     command.add_argument("--url", help="the alerter; by default the config's, $FOREWARN_URL or http://127.0.0.1:10191")
-    command.add_argument("--user", metavar="NAME", help="who would submit it; by default you")
+    command.add_argument("--user", type=_name, metavar="NAME", help="who would submit it; by default you")
 
 
 def _add_import(command: argparse.ArgumentParser) -> None:
@@ -130,7 +134,7 @@ def _add_import(command: argparse.ArgumentParser) -> None:
         "files", nargs="+", type=Path, metavar="FILE", help="output of `sacct -P`; - is standard input"
     )
     command.add_argument("--format", metavar="COLUMNS", help="sacct's --format, for files with no header line")
-    command.add_argument("--cluster", metavar="NAME", help="the cluster to store the jobs under")
+    command.add_argument("--cluster", type=_name, metavar="NAME", help="the cluster to store the jobs under")
 
 
 def _add_train(command: argparse.ArgumentParser) -> None:
@@ -182,3 +186,9 @@ def _plot_file(text: str) -> Path:
     if Path(text).suffix.lower() not in _PLOT_FORMATS:
         raise argparse.ArgumentTypeError(f"the name must end in one of {', '.join(_PLOT_FORMATS)}")
     return Path(text)
+
+
+def _name(text: str) -> str:
+    if any("\ud800" <= letter <= "\udfff" for letter in text):  # How Python passes on bytes that it cannot decode.
+        raise argparse.ArgumentTypeError("is not valid in this terminal's encoding")
+    return text

@@ -26,7 +26,7 @@ async def collect(arguments: Namespace) -> int:
 async def check(arguments: Namespace) -> int:
     from forewarn_alerting.connections import try_connections
     from forewarn_alerting.rules.files import expand_arguments
-    from forewarn_alerting.site_models import check_site_models
+    from forewarn_alerting.site_models import check_data_folder
     from forewarn_alerting.wiring import check_access, load_groups
 
     config, problems = load_config(arguments.config), Problems()
@@ -38,7 +38,7 @@ async def check(arguments: Namespace) -> int:
         check_web_configs(config, ("exporter", "alerter"))
     groups, models = [], []
     with problems.gathering():
-        models += check_site_models(config.alerter.data_dir) if arguments.config or not arguments.rules else []
+        models += check_data_folder(config) if arguments.config or not arguments.rules else []
     with problems.gathering():
         groups += load_groups(config) if arguments.config or not arguments.rules else []
     with problems.gathering():

@@ -2,16 +2,17 @@
 
 import gc
 import io
-import os
 import signal
 import sys
 from argparse import Namespace
 from importlib import import_module
 
 from forewarn.arguments import parse_arguments
+from forewarn.output import discard_output, guard_output
 from forewarn.statuses import BAD_INPUT
 from forewarn_common.problems import InputError
 
+_SERVICES = ("run", "exporter", "alerter")
 _MODULES = dict.fromkeys(("train", "evaluate", "score"), "modelling") | {"init": "setting_up", "demo": "demo"}
 _MODULES |= dict.fromkeys(("explain", "trajectory", "report", "factors"), "insights")
 _MODULES |= dict.fromkeys(("collect", "check"), "checking")
@@ -19,24 +20,26 @@ _MODULES |= dict.fromkeys(("collect", "check"), "checking")
 
 def main() -> int:
     arguments = parse_arguments(sys.argv[1:])
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A label can hold a letter that the locale has not.
-        sys.stdout.reconfigure(errors="backslashreplace")
     # A reload sent while the process is still starting must not end it.
-    if arguments.command in ("run", "exporter", "alerter"):
+    if arguments.command in _SERVICES:
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
     # Scrapes and queries make many tuples. At Python's default, seeking cycles among them takes a fifth of the CPU.
     gc.set_threshold(100_000)
     try:
+        # A service goes on without its terminal.
+        if arguments.command not in (*_SERVICES, "demo"):
+            guard_output()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A label can hold a letter that the locale has not.
+            sys.stdout.reconfigure(errors="backslashreplace")
         status = _hint(arguments) if arguments.command == "hint" else _run(arguments)
-        sys.stdout.flush()
+        print(end="", flush=True)
     except InputError as error:
         print(error, file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        # The reader has all it wants, as `head` has. Keep Python from complaining of that at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output()  # The reader has all it wants, as `head` has.
         return 0
     return status
 

@@ -4,6 +4,7 @@ import csv
 import sys
 from argparse import Namespace
 from importlib import import_module
+from pathlib import Path
 
 from forewarn_alerting.models.trained import BaseCard, TrainedModel, read_model
 from forewarn_alerting.store.database import store_path
@@ -56,7 +57,8 @@ async def evaluate(arguments: Namespace) -> int:
     config = load_config(arguments.config)
     store, settings = store_path(arguments.db, config), _job_risk(arguments, config)
     for path in filter(None, (arguments.predictions, arguments.plot)):
-        check_writable(path, store)
+        for source in (store, Path(arguments.model or store)):
+            check_writable(path, source)
     threshold = risk_threshold(load_groups(config))
     evaluation = evaluate_store(store, settings, arguments.at, arguments.test_from, arguments.model, threshold)
     if arguments.predictions:

@@ -1,10 +1,15 @@
 """Writing a command's result to a file."""
 
 import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from forewarn_common.os_errors import describe_error
 from forewarn_common.problems import InputError, Problem
+
+_DEVICE_FOLDERS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 
 
 def check_writable(path: Path, source: Path) -> None:
@@ -18,8 +23,10 @@ def check_writable(path: Path, source: Path) -> None:
 
 def write_output(path: Path, raw: bytes) -> None:
     try:
-        if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
-            path.write_bytes(raw)
+        # /dev/stdout must not be replaced, and nor must a file that it leads to.
+        if path.parent in _DEVICE_FOLDERS or (path.exists() and not path.is_file()):
+            with path.open("ab") as file:
+                file.write(raw)
         else:
             write_whole(path.resolve(), raw)
     except OSError as error:
@@ -29,11 +36,23 @@ def write_output(path: Path, raw: bytes) -> None:
 
 def write_whole(path: Path, raw: bytes) -> None:
     """A running alerter may reload at any moment, and must never find half a file."""
+    with replacing(path) as partial:
+        partial.write_bytes(raw)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give an empty file to fill. Once it is whole, it takes the place of `path`."""
     partial = Path(f"{path}.{os.getpid()}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(raw)
-            file.flush()
+        partial.write_bytes(b"")
+        with suppress(OSError):  # The same people may read it as before, as far as this account can see to that.
+            old = path.stat()
+            partial.chmod(old.st_mode | stat.S_IRUSR | stat.S_IWUSR)
+            if os.geteuid() == 0:
+                os.chown(partial, old.st_uid, old.st_gid)
+        yield partial
+        with partial.open("rb") as file:
             os.fsync(file.fileno())
         partial.replace(path)
     finally:

@@ -116,6 +116,13 @@ def _explain(details: ErrorDetails, model: type[Section]) -> tuple[str, str]:
     found = shorten(str(details["input"]))
     if kind in ("float_parsing", "float_type", "finite_number"):
         return f"{subject} must be a number, not `{found}`", "write it like `0.9`, with no unit or comma"
+    if kind == "too_short":
+        return f"{subject} is empty", "give it a value, or leave the key out"
+    if not details["msg"].startswith("Input should be "):
+        return (
+            f"{subject} cannot be `{found}`: {shorten(details['msg'].removeprefix('Value error, '), 200)}",
+            "correct it",
+        )
     expected = details["msg"].removeprefix("Input should be ").partition(", unable")[0]
     return f"{subject} cannot be `{found}`", f"make it {expected}"
 

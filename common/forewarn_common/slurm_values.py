@@ -80,7 +80,7 @@ def parse_duration(text: str) -> float | None:
     """Read `[days-][hours:]minutes:seconds[.fraction]`."""
     if text in _NO_VALUE:
         return None
-    match = _DURATION.fullmatch(text)
+    match = _DURATION.fullmatch(text.replace(",", "."))  # A spreadsheet may have saved it.
     if match is None:
         raise ValueError(f"not a duration: {text[:60]!r}")
     days, hours, minutes, seconds = map(float, match.groups("0"))

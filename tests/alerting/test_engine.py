@@ -213,3 +213,9 @@ async def test_a_suspended_machine_s_night_does_not_count_towards_for(bench):
     assert await running.states(["heat 1"]) == "p"
     running.now += 8 * 3600
     assert await running.states(["heat 1"] * 3) == "ppF"
+
+
+async def test_a_label_that_was_not_utf_8_can_be_quoted_into_a_query(bench):
+    quoted = asking(OWN_UP) | {"labels": {"quoted": '{{ printf "%q" $labels.node }}'}}
+    (alert,) = await bench(quoted).tick('hpc_node_up{node="caf\ufffd"} 7\n')
+    assert (alert.breach.annotations["q0"], dict(alert.breach.labels)["quoted"]) == ("7", r'"caf\ufffd"')

@@ -50,7 +50,7 @@ def test_a_trained_file_is_the_same_each_time_and_can_be_evaluated(tmp_path):
     assert (tmp_path / "a.onnx").read_bytes() == (tmp_path / "b.onnx").read_bytes()
     options = ("--model", tmp_path / "a.onnx", "--test-from", CUT, "--output", "jsonl", "--plot", tmp_path / "e.png")
     scores, done = evaluate(store_of(tmp_path, JOBS), *options)
-    rows = {row["name"]: row for row in map(json.loads, done.stdout.splitlines())}
+    rows = {row["model"]: row for row in map(json.loads, done.stdout.splitlines())}
     assert {"user's recent failure rate", "boosted trees", "autoencoder", "recency rates"} < rows.keys()
     judged = [job for job in JOBS if job.job_id in scores and job.state != "CANCELLED"]
     auc = roc_auc_score([job.state != "COMPLETED" for job in judged], [scores[job.job_id] for job in judged])

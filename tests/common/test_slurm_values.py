@@ -51,6 +51,7 @@ def test_a_task_list_that_was_cut_short_is_not_counted(tasks):
             for p in (values.parse_duration, values.parse_minutes)
             for t in ("UNLIMITED", "Partition_Limit")
         ],
+        (values.parse_duration, "22:53,824", 1373.824),
         *[(values.parse_time, text, None) for text in ("N/A", "Unknown", "None", "NONE", "0")],
         (values.parse_bytes, "1.50G", 1610612736),
         (values.parse_bytes, "1.50T", 1649267441664),

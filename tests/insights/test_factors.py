@@ -80,6 +80,17 @@ def test_planted_faults_are_found_and_shuffled_outcomes_give_none(tmp_path):
     assert not re.search("more than most|bursts", noise)
 
 
+def test_users_who_differ_in_how_often_they_fail_are_no_bursts(tmp_path):
+    chance, jobs = random.Random(0).random, list(synthetic_jobs(3000))
+    users = sorted({job.user for job in jobs})
+    jobs = [
+        job._replace(state="FAILED" if chance() < users.index(job.user) / len(users) else "COMPLETED") for job in jobs
+    ]
+    analysis = analysis_of(tmp_path, jobs)
+    assert analysis.groups["last"].standing_out
+    assert "bursts" not in claims(analysis)
+
+
 def test_groups_are_ranked_by_the_bound_and_a_job_counts_on_each_node(tmp_path):
     jobs = [job(0, "FAILED", nodes="once"), job(1, "CANCELLED", nodes="n1"), job(2, nodes="n[1-")]
     jobs += [job(n, "FAILED" if n < 40 else "COMPLETED", nodes="n[1-2]") for n in range(10, 60)]

@@ -16,15 +16,18 @@ from aiohttp import web
 
 from forewarn_alerting.risk.outlook import Risks
 from forewarn_alerting.sources.embedded.source import retentions_for
-from forewarn_alerting.store.database import FILE_NAME, open_database
+from forewarn_alerting.store.database import FILE_NAME, open_database, read_database
 from forewarn_alerting.view import Evaluation, View
 from forewarn_alerting.wiring import load_groups, queries_of, runnable
 from forewarn_common.config import Config, load_config
+from forewarn_common.jobs import Job
 from forewarn_common.serving import serve
 from forewarn_insights.web import cache, pages, panels
 from forewarn_insights.web.network import AXES
 from forewarn_insights.web.regions import failure_prone
+from forewarn_insights.web.stored import find
 from tests.support.alerting import Bench, rule_file
+from tests.support.histories import store_of
 from tests.support.pages import cluster_text, fill_store, text_of
 from tests.support.processes import free_port
 
@@ -208,3 +211,9 @@ def test_the_embedded_source_keeps_only_partitions_series_for_the_pages():
 def test_the_exporter_loads_nothing_of_the_pages():
     code = "import sys, forewarn.main, forewarn.commands; print({'jinja2', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_task_that_still_waits_is_found_in_its_array(tmp_path):
+    waiting = Job(37, 1000, "PENDING", array_job_id=37, array_tasks="0-8:2")
+    with read_database(store_of(tmp_path, [waiting])) as database:
+        assert [[stored.job.job_id for stored in find(database, text)] for text in ("37_4", "37_5")] == [[37], []]

@@ -13,8 +13,11 @@ from forewarn_alerting.rules.files import builtin_rule_files
 from forewarn_alerting.rules.schema import RuleFileSpec
 from forewarn_alerting.rules.templates.functions import FUNCTIONS
 from forewarn_alerting.testing import schema as rule_tests
+from forewarn_alerting.training.evaluation import Figures
 from forewarn_alerting.training.export import ExportError, export_model
 from forewarn_common.config import Config
+from forewarn_common.events import Event, NodeState
+from forewarn_common.jobs import Job
 from forewarn_common.schema import Section
 from forewarn_common.web_config import WebConfigSpec
 from forewarn_exporter import api
@@ -22,6 +25,7 @@ from forewarn_exporter.collectors import BUILT_IN
 from forewarn_exporter.exporter import Exporter
 from forewarn_insights.web.pages import WebPages
 from forewarn_insights.web.panels import Panel
+from tests.support.exposition import Scrape
 from tests.support.generated import assert_current
 from tests.support.processes import REPOSITORY
 
@@ -57,6 +61,15 @@ def metrics():
     for name, kind, labels in rows:
         yield f"metric {name} {kind}"
         yield from (f"metric {name} label {label}" for label in re.findall(r"\w+", labels))
+    # That page gives some labels only in its prose.
+    for sample in Scrape((REPOSITORY / "tests/exporter/fixtures/golden.txt").read_bytes()).samples:
+        if "node" in sample.labels and sample.name in {name for name, _, _ in rows}:
+            yield f"metric {sample.name} label node"
+
+
+def record_keys():
+    for name, record in (("job", Job), ("node-state", NodeState), ("event", Event), ("evaluation", Figures)):
+        yield from (f"json {name} {key}" for key in record._fields)
 
 
 def alerts():
@@ -102,6 +115,7 @@ async def test_nothing_promised_is_gone():
         *(f"template {name}" for name in FUNCTIONS),
         *(f"collector {kind.name}" for kind in BUILT_IN),
         *metrics(),
+        *record_keys(),
         *alerts(),
         *routes(),
         *helm_values(yaml.safe_load((REPOSITORY / "helm/forewarn/values.yaml").read_text())),

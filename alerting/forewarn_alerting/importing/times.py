@@ -29,7 +29,7 @@ def epoch_seconds(text: str) -> int | None:
     # Rows are read one by one, and a guess from some would leave the others wrong or missing.
     doubt = "is not a time"
     if _EITHER_ORDER.search(text):
-        doubt = "is in a form that could have the day or the month first"
+        doubt = "is in a form in which other rows could have the day or the month first"
     raise BadValueError(f"`{text[:60]}` {doubt}", _FIX)
 
 

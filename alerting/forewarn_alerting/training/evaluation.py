@@ -30,7 +30,7 @@ PROGRESS_EVERY = 10.0
 class Figures(NamedTuple):
     """NaN for what the test period cannot show."""
 
-    name: str
+    model: str
     role: str
     weight: float
     auc: float

@@ -82,6 +82,8 @@ def _describe(found: Findings) -> Iterator[str]:
     yield f"SSH key:      {found.key or personal}"
     yield f"Prometheus:   {found.prometheus or 'not found'}"
     yield f"Alertmanager: {', '.join(found.alertmanagers) or 'not found'}"
+    if found.prometheus or found.alertmanagers:
+        yield "              (by their settings on this machine; `check --connect` tells whether they run)"
 
 
 def _next_steps(folder: Path, config: Config, command: list[str]) -> Iterator[str]:

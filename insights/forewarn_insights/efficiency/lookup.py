@@ -93,10 +93,10 @@ def _chosen(records: Iterable[Record], wanted: Wanted) -> list[Record]:
     return [record for record in tasks if record.job.array_tasks == str(wanted.task)] or [
         record._replace(job=record.job._replace(array_tasks=str(wanted.task)))
         for record in tasks
-        if _holds(record.job.array_tasks, wanted.task)
+        if holds_task(record.job.array_tasks, wanted.task)
     ]
 
 
-def _holds(tasks: str, task: int) -> bool:
+def holds_task(tasks: str, task: int) -> bool:
     spans = re.findall(r"(\d+)(?:-(\d+)(?::([1-9]\d*))?)?", tasks.partition("%")[0])
     return any(task in range(int(first), int(last or first) + 1, int(step or 1)) for first, last, step in spans)

@@ -24,7 +24,8 @@ _MARKS = {"improving": "+", "declining": "-"}
 def print_explanation(explanation: Explanation, output: str) -> None:
     job = explanation.job
     if output == "jsonl":
-        about = {"cluster": explanation.cluster, "job": explanation.label, "user": job.user, "name": job.name}
+        about = {"cluster": explanation.cluster, "job": explanation.label, "job_id": str(job.job_id)}
+        about |= {"user": job.user, "name": job.name}
         said = {"state": explanation.state, "ending": " ".join(explanation.ending)}
         scores = {score.name: asdict(score) for score in explanation.scores}
         advice = [item._asdict() for item in explanation.advice]

@@ -1,6 +1,5 @@
 """`forewarn export ocel` and `forewarn export community`."""
 
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from pathlib import Path
 from forewarn_alerting.progress import show_progress, warn
 from forewarn_common.config import Config
 from forewarn_common.os_errors import describe_error
+from forewarn_common.output_files import replacing
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import counted
 from forewarn_insights.exports.community import FEWEST_USERS, export_key, write_community
@@ -39,17 +39,11 @@ def _replacing(out: Path) -> Iterator[Path]:
     """Give a file to fill, which takes the place of `out` only once it is whole."""
     if out.exists() and not out.is_file():
         raise InputError(Problem(str(out), None, "is not a plain file", "name a file to write"))
-    partial = Path(f"{out.resolve()}.{os.getpid()}.partial")
     try:
-        try:
-            partial.write_bytes(b"")  # Fail before the work, and with a clearer cause than SQLite's.
+        with replacing(out.resolve()) as partial:
             yield partial
-            with partial.open("rb") as file:
-                os.fsync(file.fileno())
-            partial.replace(out.resolve())
-        finally:
-            show_progress()
-            partial.unlink(missing_ok=True)
     except (OSError, sqlite3.Error) as error:
         fix = "name a file in a folder that you may write, on a disk with room"
         raise InputError(Problem(str(out), None, f"cannot be written: {describe_error(error)}", fix)) from None
+    finally:
+        show_progress()

@@ -45,6 +45,8 @@ class Bursts(NamedTuple):
     holding_half: int
     """How few of the days, counted for each user, hold half of the failures."""
     days: int
+    is_beyond_users: bool
+    """Whether failures follow each other more often than each user's own rate explains."""
 
 
 def rate_of(table: Table, label: str, chosen: Mask) -> Rate:
@@ -107,7 +109,15 @@ def bursts_of(table: Table) -> Bursts | None:
     sizes = np.sort(np.unique(table.bursts[known & table.failed], return_counts=True)[1])[::-1]
     if not len(sizes):
         return None
-    return Bursts(int(np.searchsorted(sizes.cumsum(), sizes.sum() / 2)) + 1, len(np.unique(table.bursts[known])))
+    holding_half = int(np.searchsorted(sizes.cumsum(), sizes.sum() / 2)) + 1
+    return Bursts(holding_half, len(np.unique(table.bursts[known])), _follow_beyond_users_rates(table))
+
+
+def _follow_beyond_users_rates(table: Table) -> bool:
+    users, after_failure = table.keys["user"].codes + 1, table.numbers["last_failed"] == 1
+    chances = (np.bincount(users, table.failed) / np.bincount(users).clip(1))[users[after_failure]]
+    excess = table.failed[after_failure].sum() - chances.sum()
+    return bool(excess > z_among(1) * math.sqrt((chances * (1 - chances)).sum()))
 
 
 def _counts(table: Table, key: str) -> Iterable[tuple[int, int]]:

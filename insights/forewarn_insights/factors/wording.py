@@ -70,7 +70,7 @@ def findings(analysis: Analysis) -> Iterator[Finding]:
 
 def _bursts(analysis: Analysis) -> Iterator[Finding]:
     last, bursts = analysis.groups["last"], analysis.bursts
-    if bursts and last.total == 2 and last.shown[0] in last.standing_out:
+    if bursts and bursts.is_beyond_users and last.total == 2 and last.shown[0] in last.standing_out:
         after_failure, after_success = (percent(rate.estimate.value) for rate in last.shown)
         days = counted(bursts.days, "day")
         yield Finding(

@@ -11,7 +11,7 @@ from forewarn_alerting.store.job_slices import Slice, clusters
 from forewarn_common.config import JobRiskConfig
 from forewarn_common.jobs import STAND_IN_IDS, Job
 from forewarn_common.problems import InputError
-from forewarn_insights.efficiency.lookup import parse_job
+from forewarn_insights.efficiency.lookup import holds_task, parse_job
 from forewarn_insights.efficiency.records import label_of
 
 _FIELDS = ", ".join(Job._fields[:-1])
@@ -40,12 +40,18 @@ def find(database: sqlite3.Connection, text: str) -> list[Stored]:
     for cluster in list(clusters(database)):
         if task is not None:
             latest = "array_job_id = ? AND array_tasks = ? ORDER BY submit DESC LIMIT 1"
-            found += _jobs(database, cluster, latest, number, str(task))
+            found += _jobs(database, cluster, latest, number, str(task)) or _waiting(database, cluster, number, task)
         elif stored := last_attempt(database, cluster, number):
             found.append(stored)
         elif number < STAND_IN_IDS:  # An import may know an array only by its tasks.
             found += _jobs(database, cluster, "array_job_id = ? LIMIT 1", number)
     return sorted(found, key=lambda stored: -stored.job.submit)
+
+
+def _waiting(database: sqlite3.Connection, cluster: str, array: int, task: int) -> list[Stored]:
+    """A task that has not started is still part of its array's row."""
+    rows = _jobs(database, cluster, "array_job_id = ? AND array_tasks GLOB '*[-,]*' ORDER BY submit DESC", array)
+    return [stored for stored in rows if holds_task(stored.job.array_tasks, task)][:1]
 
 
 def lately_ended(database: sqlite3.Connection, count: int) -> list[Stored]:

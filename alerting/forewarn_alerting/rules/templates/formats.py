@@ -9,6 +9,8 @@ from typing import Any
 from forewarn_common.exposition import format_value
 
 _VERB = re.compile(r"%([-+ 0#]*)(\d*)(\.\d*)?(.?)", re.DOTALL)
+# PromQL refuses a bare U+FFFD, which a label has in place of a byte that was not UTF-8.
+_QUOTED = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "\ufffd": r"\ufffd"})
 
 
 def show(value: Any) -> str:
@@ -50,7 +52,7 @@ def printf(template: str, *values: Any) -> str:
         if (finite and verb in "eEfFgG" and (precision or verb != "g")) or (type(value) is int and verb in "dx"):
             return str(f"%{flags}{width}{precision}{verb}" % value)
         if isinstance(value, str) and verb == "q":
-            return '"' + value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+            return f'"{value.translate(_QUOTED)}"'
         if isinstance(value, str) and verb in "sv":
             return f"%{flags}{width}{precision}s" % value
         if verb == "v" or (isinstance(value, float) and verb in "eEfFgG"):
