@@ -1,4 +1,4 @@
-"""The units' settings and filters, and what a process tells systemd. test_systemd_boot.py starts them."""
+"""The units, as far as they can be tried with no systemd running, and what a process tells systemd."""
 
 import os
 import signal
@@ -14,7 +14,7 @@ import pytest
 
 from forewarn_exporter.node.mounts import parse_mounts
 from tests.support.exposition import Scrape
-from tests.support.processes import FOREWARN, REPOSITORY, fetch, forewarn, program, running
+from tests.support.processes import FOREWARN, REPOSITORY, fetch, forewarn, need_root, program, running
 from tests.support.units import filtered, settings
 
 UNITS = {"run": "forewarn", "exporter": "forewarn-exporter", "alerter": "forewarn-alerter"}
@@ -189,6 +189,39 @@ def test_collectors_passwords_and_models_work_under_the_filters(site, write, tmp
     assert scrape.value("hpc_node_clock_offset_seconds") == 0
     assert (tmp_path / settings(unit(commands[-1]), "StateDirectory")[0] / "forewarn.db").exists()
     assert [process.stop(signal.SIGTERM) for process in processes] == [0] * len(commands)
+
+
+# What ProtectKernelTunables, ProtectControlGroups, ProtectKernelLogs and ProtectKernelModules mount.
+AS_IN_THE_UNIT = """
+set -e
+hide() { [ ! -e "$1" ] || mount --bind -o ro "/run/systemd/inaccessible/$2" "$1"; }
+mount --bind -o ro /proc/sys /proc/sys
+mount -o remount,bind,ro /sys
+hide /dev/kmsg reg; hide /proc/kmsg reg; hide /usr/lib/modules dir; hide /run/systemd/incoming dir
+exec "$@"
+"""
+ON_A_HOST = """
+set -e
+mount -t tmpfs tmpfs /run
+mkdir -p /run/systemd/inaccessible/dir /run/systemd/incoming
+touch /run/systemd/inaccessible/reg
+script=$1; shift
+"$@" >host
+unshare --mount sh -c "$script" sh "$@" >unit
+"""
+
+
+def test_the_units_mounts_change_no_file_system_series(write, tmp_path):
+    need_root()
+    collect = [FOREWARN, "collect", "--config", write("c.yml", "exporter: {slurm: none}")]
+    subprocess.run(
+        ["unshare", "--mount", "sh", "-c", ON_A_HOST, "sh", AS_IN_THE_UNIT, *collect], cwd=tmp_path, check=True
+    )
+    host, inside = (
+        [line for line in (tmp_path / name).read_text().splitlines() if line.startswith("hpc_filesystem_readonly")]
+        for name in ("host", "unit")
+    )
+    assert inside == host != []
 
 
 def test_a_real_file_system_for_kernel_modules_is_still_watched():
