@@ -171,7 +171,7 @@ async def test_secrets_reach_neither_an_error_nor_another_server(write, status):
         results = await try_connections(config)
     assert [(ok, f"status {status}" in line) for ok, line in results] == [(False, True)] * 2
     assert "s3cret" not in f"{results} {config!r}"
-    assert (len(inbox.requests), other.requests) == (2, [])
+    assert (len(inbox.requests), other.requests) == (3, []), "Prometheus is also asked the time"
 
 
 @pytest.mark.parametrize(
