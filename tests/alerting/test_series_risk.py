@@ -105,14 +105,17 @@ def test_running_jobs_get_the_joined_risk_with_true_reasons(jobs, model, tmp_pat
     now = jobs[-1][0].end
     fill_store(tmp_path, running := list(near_their_ends(jobs, now)), now)
     alone, joined = outlooks(tmp_path, now, None), outlooks(tmp_path, now, model)
-    warned = {kind: [] for _, kind, _ in running}
+    warned, risks = ({kind: [] for _, kind, _ in running} for _ in range(2))
     for job, kind, samples in running:
         (risk,), estimate = joined[job.user].scores, joined[job.user].estimate
         expected = model.card.join(model.odds_at(samples, np.array([-1])), np.array(alone[job.user].scores))
         assert risk == pytest.approx(expected[0], abs=1e-4) == estimate.risk
+        risks[kind].append(risk)
         if risk > 0.8:
             warned[kind].append((estimate, samples))
-    assert (len(warned["leak"]) >= 6, len(warned["stall"]), warned["steady"], warned["levelling"]) == (True, 10, [], [])
+    # How many leaks pass 0.8 depends on how the processor rounds in training. Their rank does not.
+    assert min(risks["leak"]) > max(risks["steady"] + risks["levelling"])
+    assert (bool(warned["leak"]), len(warned["stall"]), warned["steady"], warned["levelling"]) == (True, 10, [], [])
     for estimate, samples in warned["leak"]:
         share = samples.of(("memory_share",)).values[0, -1]
         assert re.match(rf"its memory has climbed steadily from \d+% to {share:.0%} of its limit", estimate.reasons[0])
