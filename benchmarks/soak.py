@@ -74,7 +74,8 @@ def is_whole(soak, submitted, oldest_allowed, retention):
     for name, store in soak.stores.items():
         age = now - number(store, "SELECT min(end) FROM jobs")
         met.append(report(f"{name}, oldest job's age, with a retention of {retention} s", age, "s", oldest_allowed))
-        met.append(report(f"{name}, of {len(over)} jobs, never seen to end", len(over - soak.recorded[name]), "", 0))
+        unseen = over.difference(soak.recorded[name])
+        met.append(report(f"{name}, of {len(over)} jobs, never seen to end", len(unseen), "", 0))
     met.append(report("jobs that left a store before their time", len(soak.lost), "", 0))
     names = [rule["alert"] for rule in STEADY]
     ends = sum(len(soak.hook.seen("resolved", name)) + soak.embedded.output.count(f"RESOLVED {name}") for name in names)
