@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from contextlib import ExitStack
 
 from benchmarks.measuring import cost_of, report, scratch_folder
 from forewarn_alerting.risk.cycle import score_round
@@ -13,7 +14,7 @@ from tests.support.histories import DAY, START, as_of, record, synthetic_jobs
 from tests.support.processes import FOREWARN
 
 SIZES = (100_000, 1_000_000)
-USERS, JOBS_A_DAY = 200, 3000
+USERS, JOBS_A_DAY, ROUNDS = 200, 3000, 7
 HEADER = "JobIDRaw|Submit|State|User|Account|Partition|JobName|Start|End|TimelimitRaw|ReqCPUS|NodeList\n"
 
 
@@ -25,34 +26,37 @@ def write_history(path, count):
             print(*job[:6], job.name, job.start, job.end, *request, sep="|", file=file)
 
 
-def round_seconds(folder):
-    """Both histories are followed by the same busy days."""
+def round_seconds(folders):
+    """Both histories are followed by the same busy days. Their rounds take turns, as the machine's speed drifts."""
     day = list(synthetic_jobs(5 * JOBS_A_DAY, users=USERS, jobs_a_day=2 * JOBS_A_DAY, seed=1, start=START + 3 * DAY))
-    now, settings, models, times = day[-1].submit, JobRiskConfig(), ModelFolder(folder).current(), []
-    with open_database(folder) as database:
-        record(database, (job._replace(job_id=job.job_id + 10**7) for job in as_of(day, now)))
-        for _ in range(7):
+    now, settings, models = day[-1].submit, JobRiskConfig(), ModelFolder(folders[0]).current()
+    with ExitStack() as stack:
+        times = {stack.enter_context(open_database(folder)): [] for folder in folders}
+        for database in times:
+            record(database, (job._replace(job_id=job.job_id + 10**7) for job in as_of(day, now)))
+        for database, seconds in list(times.items()) * ROUNDS:
             started = time.process_time()
             outlooks = score_round(database, models, settings, now).outlooks
             track_records(database, settings.failure_states, 0.8)
-            times.append(time.process_time() - started)
+            seconds.append(time.process_time() - started)
     report("Jobs: scored in a live round", sum(len(each.scores) for each in outlooks["job-failure"]))
-    return statistics.median(times)
+    return [statistics.median(seconds) for seconds in times.values()]
 
 
 def run():
-    costs = []
-    for count in SIZES:
-        with scratch_folder() as folder:
+    costs, met = [], True
+    with scratch_folder() as small, scratch_folder() as large:
+        for count, folder in zip(SIZES, (small, large), strict=True):
             write_history(folder / "jobs.txt", count)
             store = ("--db", folder / FILE_NAME)
             imported = cost_of(FOREWARN, "import", folder / "jobs.txt", *store)
             evaluated = cost_of(FOREWARN, "evaluate", "job-failure", *store)
-            costs.append((imported[0], evaluated[0], round_seconds(folder)))
-        for name, seconds in zip(("import", "evaluate", "a live round"), costs[-1], strict=True):
-            report(f"Jobs: {count:,}, CPU of {name}", seconds, "s")
-        met = report(f"Jobs: {count:,}, peak memory of import", imported[1], "MB", 4000)
-        met &= report(f"Jobs: {count:,}, peak memory of evaluate", evaluated[1], "MB", 4000)
-    for name, small, large, most in zip(("import", "evaluate", "a live round"), *costs, (12, 12, 1.5), strict=True):
-        met &= report(f"Jobs: {name}, with ten times the history", large / small, "x", most)
+            costs.append([imported[0], evaluated[0]])
+            met &= report(f"Jobs: {count:,}, peak memory of import", imported[1], "MB", 4000)
+            met &= report(f"Jobs: {count:,}, peak memory of evaluate", evaluated[1], "MB", 4000)
+        steps = [*zip(*costs, strict=True), round_seconds([small, large])]
+    for name, seconds, most in zip(("import", "evaluate", "a live round"), steps, (12, 12, 1.5), strict=True):
+        for count, each in zip(SIZES, seconds, strict=True):
+            report(f"Jobs: {count:,}, CPU of {name}", each, "s")
+        met &= report(f"Jobs: {name}, with ten times the history", seconds[1] / seconds[0], "x", most)
     return met
