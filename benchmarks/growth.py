@@ -67,15 +67,15 @@ def backtest(path):
     return asyncio.run(from_file(Config(), [rules], path, with_curves=False))
 
 
-# The usual size, the text of a size, and its reader.
+# The usual size, the text of a size, and its reader. Rules start large, as small YAML files have a slower parser.
 READERS = {
     "Config, hosts": (1000, lambda size: f'exporter: {{nodes: "n[1-{size}]"}}', load_config),
     "Rules": (
-        100,
+        500,
         lambda size: "groups:\n- name: g\n  rules:\n" + repeated(RULE, size),
         lambda path: load_groups(Config(), [path]),
     ),
-    "Rule tests": (50, lambda size: "tests:\n" + repeated(TEST, size), lambda path: load_suites([path], Config())),
+    "Rule tests": (500, lambda size: "tests:\n" + repeated(TEST, size), lambda path: load_suites([path], Config())),
     "sacct file, jobs": (2000, lambda size: SACCT_HEADER + repeated(SACCT_ROW, size), import_jobs),
     "Series file, rows": (
         20_000,
