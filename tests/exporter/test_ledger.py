@@ -84,10 +84,22 @@ def test_an_end_carries_the_programs_that_were_seen_on_the_nodes():
 
 def test_old_attempts_are_forgotten_without_being_counted_again():
     ledger = see(Ledger(), [FAILED], [])
-    ledger.see_queue([], T + 10_000)
+    ledger.see_queue([PENDING._replace(job_id=8, submit=T + 10_000)], T + 10_000)
     ledger.see_accounting([FAILED], T + 10_000)
-    assert [kind for kind, *_ in told(ledger)].count("submit") == 2
+    assert told(ledger).count(("submit", "FAILED", 0)) == 2
     assert ledger.finished.total() == 1
+
+
+@pytest.mark.parametrize("has_accounting", [False, True])
+def test_a_clock_that_is_ahead_keeps_no_short_job_from_being_counted(has_accounting):
+    ledger, ahead = see(Ledger(), [RUNNING]), T + 400 * 86400
+    ledger.accounting_works_since = T if has_accounting else None
+    ledger.see_queue([], ahead)
+    before = ledger.finished.total()
+    ledger.see_queue([FAILED._replace(job_id=8)], ahead)
+    ledger.see_time(FAILED.end)
+    ledger.see_queue([FAILED._replace(job_id=8), FAILED._replace(job_id=9)], FAILED.end)
+    assert ledger.finished.total() == before + 2
 
 
 def test_counters_start_at_zero_and_nodes_tell_only_of_changes():

@@ -20,6 +20,8 @@ MAX_EXECUTABLES = 16
 # An attempt that has ended is remembered this long, as sacct or squeue may report it again.
 MEMORY = 3600
 
+# The state of an attempt that left the queue untold. Its end is by this host's clock, and not by Slurm's.
+_VANISHED = "UNKNOWN"
 _AMENDABLE = attrgetter("array_tasks", "name", "account", "partition", "qos", "time_limit", "nodes")
 
 
@@ -82,7 +84,7 @@ class Ledger:
                 events += self._advance(job, _Stage.ENDED) or self._amend(old, job, now)
             for job_id in before.keys() - self._queue.keys():
                 if is_whole:
-                    events += self._guess_end(before[job_id], "UNKNOWN", int(now))
+                    events += self._guess_end(before[job_id], _VANISHED, int(now))
                 else:
                     self._queue[job_id] = before[job_id]
             self.log.append(events)
@@ -154,7 +156,8 @@ class Ledger:
         if new <= old:
             return []
         self._stages[key], accounted = new, new == _Stage.ACCOUNTED
-        self._latest_by_slurm = max(self._latest_by_slurm, job.submit, job.end or 0)
+        if job.state != _VANISHED:
+            self._latest_by_slurm = max(self._latest_by_slurm, job.submit, job.end or 0)
         if job.end and (seen := self._executables.get(job.job_id)):
             job = job._replace(executables=tuple(sorted(seen[1])))
         if old == _Stage.UNSEEN:
@@ -189,7 +192,8 @@ class Ledger:
             self.failed_by[job.user] += job.state in FAILURES and job.state != "NODE_FAIL"
 
     def _forget(self, now: float) -> None:
-        cutoff = now - MEMORY
+        # A clock that is ahead of Slurm's would make every new job look like an old one.
+        cutoff = min(now, self._latest_by_slurm) - MEMORY
         if cutoff - self._counts_from < MEMORY / 10:
             return
         # What ended before the cutoff may be reported again, but is then not counted again.
