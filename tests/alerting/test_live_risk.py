@@ -134,7 +134,8 @@ def test_a_doomed_array_is_one_alert_that_survives_a_restart_and_ends_with_it(si
 
 def test_the_alerter_trains_in_a_child_and_swaps_in_a_winner(site, tmp_path):
     folder = tmp_path / "data"
-    store_of(folder, synthetic_jobs(4000, start=int(time.time()) - 30 * DAY))
+    # From a midnight, since features go by the day: at some hours, the shipped model wins.
+    store_of(folder, synthetic_jobs(3000, start=(int(time.time()) // DAY - 30) * DAY))
     (folder / "models").mkdir()
     (folder / "models/runtime.onnx").write_text("damaged")
     site.rules, site.alerter["data_dir"] = [RULE], str(folder)
