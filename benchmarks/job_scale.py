@@ -2,7 +2,6 @@
 
 import statistics
 import time
-from contextlib import ExitStack
 
 from benchmarks.measuring import cost_of, report, scratch_folder
 from forewarn_alerting.risk.cycle import score_round
@@ -26,21 +25,27 @@ def write_history(path, count):
             print(*job[:6], job.name, job.start, job.end, *request, sep="|", file=file)
 
 
-def round_seconds(folders):
+def round_seconds(small_folder, large_folder):
     """Both histories are followed by the same busy days. Their rounds take turns, as the machine's speed drifts."""
     day = list(synthetic_jobs(5 * JOBS_A_DAY, users=USERS, jobs_a_day=2 * JOBS_A_DAY, seed=1, start=START + 3 * DAY))
-    now, settings, models = day[-1].submit, JobRiskConfig(), ModelFolder(folders[0]).current()
-    with ExitStack() as stack:
-        times = {stack.enter_context(open_database(folder)): [] for folder in folders}
-        for database in times:
+    now, settings, models = day[-1].submit, JobRiskConfig(), ModelFolder(small_folder).current()
+
+    def live_round(database):
+        outlooks = score_round(database, models, settings, now).outlooks
+        track_records(database, settings.failure_states, 0.8)
+        return outlooks["job-failure"]
+
+    def seconds(database):
+        started = time.process_time()
+        live_round(database)
+        return time.process_time() - started
+
+    with open_database(small_folder) as small, open_database(large_folder) as large:
+        for database in (small, large):
             record(database, (job._replace(job_id=job.job_id + 10**7) for job in as_of(day, now)))
-        for database, seconds in list(times.items()) * ROUNDS:
-            started = time.process_time()
-            outlooks = score_round(database, models, settings, now).outlooks
-            track_records(database, settings.failure_states, 0.8)
-            seconds.append(time.process_time() - started)
-    report("Jobs: scored in a live round", sum(len(each.scores) for each in outlooks["job-failure"]))
-    return [statistics.median(seconds) for seconds in times.values()]
+        pairs = [(seconds(small), seconds(large)) for _ in range(ROUNDS)]
+        report("Jobs: scored in a live round", sum(len(each.scores) for each in live_round(large)))
+    return [statistics.median(times) for times in zip(*pairs, strict=True)]
 
 
 def run():
@@ -54,7 +59,7 @@ def run():
             costs.append([imported[0], evaluated[0]])
             met &= report(f"Jobs: {count:,}, peak memory of import", imported[1], "MB", 4000)
             met &= report(f"Jobs: {count:,}, peak memory of evaluate", evaluated[1], "MB", 4000)
-        steps = [*zip(*costs, strict=True), round_seconds([small, large])]
+        steps = [*zip(*costs, strict=True), round_seconds(small, large)]
     for name, seconds, most in zip(("import", "evaluate", "a live round"), steps, (12, 12, 1.5), strict=True):
         for count, each in zip(SIZES, seconds, strict=True):
             report(f"Jobs: {count:,}, CPU of {name}", each, "s")
