@@ -9,12 +9,16 @@ from tests.support.alerting import Bench, rule_file
 
 MINUTES = np.arange(400)
 VARIABLES = {name: f"{{{{ ${name} }}}}" for name in ("eta", "probability", "rate", "acceleration")}
+# A job's steady leak, in MiB of 400 from one evaluation to the next, as a real VictoriaMetrics gave it.
+UNEVEN = np.cumsum([8, 8, 0, 16, 0, 16, 8, 8, 0, 0, 22, 0, 16, 0, 8, 16, 0, 8, 16, 8, 0, 14, 0, 8, 16, 0, 16]) / 400
+LULL = 16
+"""The evaluation at which its trend is lost."""
 
 
 @pytest.fixture
 def bench(write):
-    def bench(**forecast):
-        rule = {"alert": "Full", "expr": "used", "forecast": forecast or {"reaches": 1, "within": "1h"}}
+    def bench(hold="0s", **forecast):
+        rule = {"alert": "Full", "expr": "used", "for": hold, "forecast": forecast or {"reaches": 1, "within": "1h"}}
         return Bench(write("r.yml", rule_file(rule | {"annotations": VARIABLES})))
 
     return bench
@@ -47,6 +51,33 @@ async def test_growth_that_stops_resolves(bench):
     states = await bench().states(scrapes(np.minimum(0.3 + MINUTES[:200] / 250, 0.9)))
     assert states[150] == "F"
     assert states[195:] == "." * 5
+
+
+@pytest.mark.parametrize(("limit", "values"), [({"reaches": 1}, UNEVEN), ({"falls_to": 0}, 1 - UNEVEN)])
+async def test_repeated_samples_do_not_end_an_alert(bench, limit, values):
+    running = bench(**limit, within="2h")
+    assert await running.states(scrapes(values[: LULL + 1])) == "." * (LULL - 1) + "FF"
+    assert running.active()[0].seen_at < running.now, "the trend was lost"
+    assert set(await running.states(scrapes(values[LULL + 1 :]))) == {"F"}
+
+
+async def test_a_lull_ends_a_pending_alert(bench):
+    assert (await bench(hold="1m", reaches=1, within="2h").states(scrapes(UNEVEN[: LULL + 1]))).endswith(".p.")
+
+
+@pytest.mark.parametrize("then", [0.1, np.nan])
+async def test_a_series_that_turns_back_or_ends_is_not_waited_for(bench, then):
+    assert (await bench(reaches=1, within="2h").states(scrapes([*UNEVEN[:LULL], then]))).endswith("F.")
+
+
+@pytest.mark.parametrize(("within", "evaluations"), [("1h", 6), ("4h", 12)])
+async def test_a_lull_is_waited_out_for_a_stated_time(bench, within, evaluations):
+    running = bench(reaches=1, within=within)
+    await running.states(scrapes(0.3 + MINUTES[:20] / 50))
+    waits = []
+    for _ in range(100):
+        waits += [running.now - alert.seen_at for alert in await running.tick("used 0.68")]
+    assert (max(waits), running.active()) == (60 * evaluations, [])
 
 
 async def test_acceleration_shortens_the_time_left(bench):

@@ -78,6 +78,21 @@ def test_warns_in_time_and_stays(shape):
         assert 30 <= leads[-1] <= leads[0] <= 120, leads
 
 
+@pytest.mark.parametrize(("poll", "scrape", "jitter"), [(30, 30, 6), (30, 60, 3), (120, 15, 0.5)])
+def test_a_ramp_fires_once_however_polls_scrapes_and_evaluations_fall(poll, scrape, jitter):
+    rng, series = np.random.default_rng(0), {}
+    for number in range(EXAMPLES):
+        polls, scrapes, evaluations = (
+            np.sort([time + rng.normal(0, jitter) for time in np.arange(rng.uniform(0, every), 2000, every)])
+            for every in (poll, scrape, 30)
+        )
+        times = evaluations[(evaluations > 300) & (evaluations < 1800)]
+        polled = polls[np.searchsorted(polls, scrapes[np.searchsorted(scrapes, times) - 1]) - 1]
+        series[number] = times, polled / 1800
+    for spans in episodes_of(forecast(HOUR), series).values():
+        assert [end for _, end in spans] == [np.inf]
+
+
 def test_a_leak_under_a_garbage_collector_is_not_taken_for_purges():
     values = 0.6 + 0.25 * MINUTES / 599 + 0.15 * (MINUTES % 30) / 29
     ((start, _), *_) = [span for span in episodes_of(forecast(HOUR), {0: (60 * MINUTES, values)})[0] if span[0] > HOUR]

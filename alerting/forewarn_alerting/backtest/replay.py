@@ -77,7 +77,7 @@ class Replay:
                 continue
             candidates = (pair for part in source.sampled for pair in by_part[part].items())
             judged = (labels for labels, series in candidates if source.is_judged(series, now))
-            readings: dict[Labels, Breach | Absence] = dict.fromkeys(judged, Absence.CLEAR)
+            readings: dict[Labels, Breach | Absence] = {labels: rule.absence(active[labels], now) for labels in judged}
             readings |= found
             stepped = step_all(active, readings, now, hold=rule.hold, keep=rule.keep_firing_for)
             await self._note(rule, stepped, source, now, group)

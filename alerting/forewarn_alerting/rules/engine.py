@@ -100,7 +100,7 @@ class Engine:
         for labels in old.keys() - readings.keys():
             known = found is not None and witnesses and witnesses.vouch(old[labels].breach.witnesses, metrics)
             is_held = self.holds_firing and old[labels].state == "firing"
-            readings[labels] = Absence.CLEAR if known and not is_held else Absence.UNKNOWN
+            readings[labels] = rule.absence(old[labels], now) if known and not is_held else Absence.UNKNOWN
         return step_all(old, readings, now, hold=rule.hold, keep=rule.keep_firing_for)
 
     def _keep(self, key: str, alerts: Alerts, at: float) -> None:

@@ -11,6 +11,7 @@ from forewarn_alerting.forecasting.outlook import look_ahead
 from forewarn_alerting.forecasting.past import Floats
 from forewarn_alerting.labels import Labels
 from forewarn_alerting.rules.rule import Finding
+from forewarn_alerting.rules.state import Breach
 from forewarn_alerting.sources.source import Source, Vector
 
 FORECAST_VARIABLES = ("eta", "probability", "rate", "acceleration")
@@ -22,6 +23,10 @@ FEWEST_EVALUATIONS = 16
 # or the time left is under this many horizons.
 CLEAR_SHARE = 0.5
 CLEAR_HORIZONS = 1.5
+# Polls, scrapes and evaluations keep their own times, so a steady ramp is read as repeats and double steps,
+# which can hide its trend. A firing alert waits for the shorter of these two, unless the series turns back.
+LULL_EVALUATIONS = 12
+LULL_HORIZONS = 1 / 10
 
 # The past is fetched in parts. Each has this many steps to its start, and ends at half of that age.
 FETCH_STEPS = 16
@@ -79,6 +84,12 @@ class Forecast:
 
     def keeps_alert(self, seen: Prediction) -> bool:
         return seen.probability >= CLEAR_SHARE * self.confidence or seen.time_left < CLEAR_HORIZONS * self.within
+
+    def is_lull(self, breach: Breach, seconds_since: float) -> bool:
+        seen = self.latest.get(breach.series)
+        if seen is None or seconds_since > min(LULL_EVALUATIONS * self._interval, LULL_HORIZONS * self.within):
+            return False
+        return seen.value >= breach.value if self.rising else seen.value <= breach.value
 
     def take_over(self, older: "Forecast") -> None:
         """Spare a reloaded rule from fetching the past again."""

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from forewarn_alerting.labels import NAME, Labels, to_labels
-from forewarn_alerting.rules.state import Breach
+from forewarn_alerting.rules.state import Absence, Alert, Breach
 from forewarn_alerting.rules.templates import Context, Template
 from forewarn_alerting.sources.source import Source
 
@@ -32,6 +32,13 @@ class Condition(Protocol):
         """How many seconds of the expressions' past the condition looks at."""
 
     async def find(self, source: Source, now: float) -> list[Finding]: ...
+
+
+@runtime_checkable
+class Wavering(Protocol):
+    """A condition that can lose sight of what it found for a few evaluations."""
+
+    def is_lull(self, breach: Breach, seconds_since: float) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,12 @@ class AlertRule:
         )
         identity = to_labels(series | labels | {NAME: "", "alertname": self.name})
         return Breach(identity, finding.value, annotations, can_start=finding.can_start, series=finding.labels)
+
+    def absence(self, alert: Alert, now: float) -> Absence:
+        """Say what it means that the condition had its data just now, and did not find this alert."""
+        if alert.state != "firing" or not isinstance(self.condition, Wavering):
+            return Absence.CLEAR
+        return Absence.LULL if self.condition.is_lull(alert.breach, now - alert.seen_at) else Absence.CLEAR
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class Breach:
 
 class Absence(Enum):
     CLEAR = "the data says that all is well"
+    LULL = "the data says so, but too briefly to end an alert that fires"
     UNKNOWN = "there is no data to say"
 
 
@@ -80,7 +81,7 @@ def step(old: Alert | None, reading: Breach | Absence, now: float, *, hold: floa
     if active.fired_at is None:
         return None
     clear_at = now if active.clear_at is None else active.clear_at
-    if now - clear_at < keep:
+    if now - clear_at < keep or reading is Absence.LULL:
         return replace(active, clear_at=clear_at)
     return replace(active, resolved_at=max(now, active.fired_at))
 
