@@ -88,6 +88,14 @@ async def test_acceleration_shortens_the_time_left(bench):
     assert {name: said[name] for name in expected} == pytest.approx(expected, rel=0.1)
 
 
+async def test_a_sample_that_is_repeated_and_made_up_for_is_no_acceleration(bench):
+    running, steps = bench(reaches=1, within="2h"), [1, 0, 1, 1, 1, 1, 1, 1, 0, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]
+    for value in np.cumsum(steps) / 50:
+        for alert in await running.tick(f"used {value}"):
+            assert float(alert.breach.annotations["eta"]) == pytest.approx((1 - value) * 50 * 60, rel=0.2)
+    assert running.active()
+
+
 async def test_confidence_moves_the_start_and_a_short_window_makes_it_bolder(bench):
     ramp, short = scrapes(0.1 + MINUTES[:25] / 1000), {"reaches": 1, "within": "1d"}
     assert "F" not in await bench(**short).states(ramp)
