@@ -86,13 +86,13 @@ def test_bad_input(tmp_path, options, cause):
     assert cause in done.stderr
 
 
-@pytest.mark.parametrize(("cluster", "at_submit", "at_start"), [("graham", 0.834, 0.953), ("mira", 0.930, 0.942)])
-def test_real_histories_reach_the_best_baseline(tmp_path, cluster, at_submit, at_start):
-    path, utc = SHARED_DATA / f"jobs/{cluster}.sacct.gz", os.environ | {"TZ": "UTC"}
+def test_a_real_history_reaches_the_best_baseline(tmp_path):
+    """The larger one takes minutes, and is held to its bounds by `benchmarks/job_accuracy.py`."""
+    path, utc = SHARED_DATA / "jobs/mira.sacct.gz", os.environ | {"TZ": "UTC"}
     if not path.exists():
         lacking(f"no {path}")
     assert forewarn("import", path, "--db", tmp_path / "jobs.db", env=utc).returncode == 0
-    for at, least in (("submit", at_submit), ("start", at_start)):
+    for at, least in (("submit", 0.930), ("start", 0.942)):
         done = evaluate(tmp_path / "jobs.db", "--at", at, "--output", "jsonl", timeout=240)[1]
         assert json.loads(done.stdout.splitlines()[-1])["auc"] >= least
 
