@@ -6,6 +6,7 @@ import pytest
 from forewarn_alerting.forecasting.history import COLUMNS, History
 from forewarn_alerting.wiring import keep_forecasts
 from tests.support.alerting import Bench, rule_file
+from tests.support.forecasts import episodes_of, forecast
 
 MINUTES = np.arange(400)
 VARIABLES = {name: f"{{{{ ${name} }}}}" for name in ("eta", "probability", "rate", "acceleration")}
@@ -61,6 +62,12 @@ async def test_repeated_samples_do_not_end_an_alert(bench, limit, values):
     assert set(await running.states(scrapes(values[LULL + 1 :]))) == {"F"}
 
 
+@pytest.mark.parametrize("step", [60, 300, 3600])
+def test_a_backtest_waits_out_a_lull_at_any_step(step):
+    episodes = episodes_of(forecast(120 * step), {0: (step * np.arange(len(UNEVEN), dtype=float), UNEVEN)})
+    assert episodes == {0: [(step * (LULL - 1), np.inf)]}
+
+
 async def test_a_lull_ends_a_pending_alert(bench):
     assert (await bench(hold="1m", reaches=1, within="2h").states(scrapes(UNEVEN[: LULL + 1]))).endswith(".p.")
 
@@ -86,6 +93,12 @@ async def test_acceleration_shortens_the_time_left(bench):
     said = {name: float(text) for name, text in running.active()[0].breach.annotations.items()}
     expected = {"eta": 31 * 60, "rate": 2 * 99 / 130**2 / 60, "acceleration": 2 / (130 * 60) ** 2}
     assert {name: said[name] for name in expected} == pytest.approx(expected, rel=0.1)
+
+
+async def test_acceleration_is_seen_within_a_horizon_of_few_samples(bench):
+    running = bench(reaches=1, within="15m")
+    await running.states(scrapes((MINUTES[:56] / 60) ** 4))
+    assert float(running.active()[0].breach.annotations["acceleration"]) > 0
 
 
 async def test_a_sample_that_is_repeated_and_made_up_for_is_no_acceleration(bench):

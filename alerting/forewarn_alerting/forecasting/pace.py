@@ -13,7 +13,10 @@ STRETCHES = np.array([1 / 192, 1 / 48, 1 / 12, 1 / 4, 2 / 5, 2 / 3, 1])
 """In horizons. One is made longer where it would hold too few samples."""
 FEWEST_SAMPLES = 9
 FEWEST_TO_SPEED_UP = 18
-"""Among fewer samples, one that is repeated and then made up for looks like an acceleration."""
+"""Among fewer samples, one that is repeated and then made up for looks like an acceleration.
+
+A stretch of a whole horizon can get no more, and counts with those it has.
+"""
 DIFFERENT = 3
 """The standard errors by which rates must differ."""
 
@@ -56,7 +59,8 @@ def estimate_pace(past: Past, horizon: float) -> Pace:
     error = np.where(straight, noise / np.sqrt(leverage), third_errors.max(axis=0))
     gains = np.diff(thirds, axis=0) / np.diff(third_middles, axis=0)
     acceleration = np.where(straight, 0, _sure_acceleration(gains, slowest, error, span / 3))
-    acceleration = np.where(edges[3] < FEWEST_TO_SPEED_UP, np.minimum(acceleration, 0), acceleration)
+    is_brief = (edges[3] < FEWEST_TO_SPEED_UP) & (span < horizon)
+    acceleration = np.where(is_brief, np.minimum(acceleration, 0), acceleration)
     fastest = np.where(straight | (acceleration < 0), slowest, thirds.max(axis=0))
     level = mean - rate * middle
     return Pace(

@@ -87,9 +87,11 @@ class Forecast:
 
     def is_lull(self, breach: Breach, seconds_since: float) -> bool:
         seen = self.latest.get(breach.series)
-        if seen is None or seconds_since > min(LULL_EVALUATIONS * self._interval, LULL_HORIZONS * self.within):
+        if seen is None or (seen.value < breach.value if self.rising else seen.value > breach.value):
             return False
-        return seen.value >= breach.value if self.rising else seen.value <= breach.value
+        # By the series' own times, since a backtest's steps are not the configured interval.
+        times = self.past_of(breach.series)[0][-LULL_EVALUATIONS - 1 :]
+        return round(seconds_since, 3) <= round(min(float(times[-1] - times[0]), LULL_HORIZONS * self.within), 3)
 
     def take_over(self, older: "Forecast") -> None:
         """Spare a reloaded rule from fetching the past again."""
