@@ -101,9 +101,10 @@ async def test_acceleration_is_seen_within_a_horizon_of_few_samples(bench):
     assert float(running.active()[0].breach.annotations["acceleration"]) > 0
 
 
-async def test_a_sample_that_is_repeated_and_made_up_for_is_no_acceleration(bench):
-    running, steps = bench(reaches=1, within="2h"), [1, 0, 1, 1, 1, 1, 1, 1, 0, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]
-    for value in np.cumsum(steps) / 50:
+@pytest.mark.parametrize("steps", ["10111111021111111111", "1111111111100311111111111"])
+async def test_samples_that_are_repeated_and_made_up_for_do_not_move_the_time_left(bench, steps):
+    running = bench(reaches=1, within="2h")
+    for value in np.cumsum([int(step) for step in steps]) / 50:
         for alert in await running.tick(f"used {value}"):
             assert float(alert.breach.annotations["eta"]) == pytest.approx((1 - value) * 50 * 60, rel=0.2)
     assert running.active()

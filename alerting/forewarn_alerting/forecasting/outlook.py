@@ -101,6 +101,8 @@ def _short_view(past: Past, drift: Drift, pace: Pace, gap: Floats, horizon: floa
     believed &= past.count[:, None] >= SHORT_VIEW_SAMPLES
     scores = np.where(believed, (rise - gap[:, None]) / np.hypot(error * ahead, WAVERING * rise), -np.inf)
     best = np.arange(len(gap)), scores.argmax(axis=1)
+    # The slowest rate keeps the probability cautious, but would promise more time than is left.
+    rate = np.where((pace.acceleration == 0) & (pace.usual <= ceiling), pace.usual, rate)
     rate, acceleration = rate[best], pace.acceleration[best]
     time_left = 2 * gap / (rate + np.sqrt(rate**2 + 2 * np.maximum(acceleration, 0) * gap))
     probability = normal_cdf(scores[best])

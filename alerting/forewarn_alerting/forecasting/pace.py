@@ -34,6 +34,8 @@ class Pace:
     """The standard error that noise gives a rate."""
     slowest: Floats
     """The rate that all three thirds bear out."""
+    usual: Floats
+    """The median of their rates, which neither a jump nor a pause in one of them moves."""
     ceiling: Floats
     """The highest rate that the stretch leaves room for."""
     acceleration: Floats
@@ -69,6 +71,7 @@ def estimate_pace(past: Past, horizon: float) -> Pace:
         rate=slowest - acceleration * np.where(acceleration > 0, third_middles[2], third_middles[0]),
         error=error,
         slowest=slowest,
+        usual=np.where(straight, rate, np.median(thirds, axis=0)),
         ceiling=np.maximum(fastest, 0) + DIFFERENT * error,
         acceleration=acceleration,
         level=np.where(straight & (np.abs(level) < 4 * noise), level, np.nan),
