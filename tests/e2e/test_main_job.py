@@ -39,6 +39,7 @@ groups:
             memory_share: hpc_job_memory_bytes / hpc_job_memory_limit_bytes
             cpus: rate(hpc_job_cpu_seconds_total[8s])
           above: 0.9
+        for: 4s  # A job that is still allocating also burns CPU while it holds little.
         annotations:
           score: "{{ $score }}"
           reasons: "{{ $reasons }}"
