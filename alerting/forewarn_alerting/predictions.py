@@ -46,12 +46,12 @@ def render_predictions(groups: Iterable[Group]) -> bytes:
         if isinstance(condition, Scored):
             samples[SCORE] |= {_series(label, labels): score for labels, score in condition.latest.items()}
         elif isinstance(condition, Forecast):
-            for labels, seen in condition.latest.items():
+            for labels, seen in (condition.latest | condition.near).items():
                 series = _series(label, labels)
                 samples[PROBABILITY][series] = round(seen.probability, 4)
                 if seen.time_left < math.inf:
                     samples[TIME_LEFT][series] = seen.eta
-                if condition.keeps_alert(seen):
+                if labels in condition.near:
                     for name, value in ((VALUE, seen.value), (RATE, seen.rate), (ACCELERATION, seen.acceleration)):
                         samples[name][series] = value
     return "".join(

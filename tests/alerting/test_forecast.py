@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from forewarn_alerting.forecasting.history import COLUMNS, History
+from forewarn_alerting.predictions import PROBABILITY, TIME_LEFT, VALUE, render_predictions
 from forewarn_alerting.wiring import keep_forecasts
 from tests.support.alerting import Bench, rule_file
+from tests.support.exposition import Scrape
 from tests.support.forecasts import episodes_of, forecast
 
 MINUTES = np.arange(400)
@@ -60,6 +62,31 @@ async def test_repeated_samples_do_not_end_an_alert(bench, limit, values):
     assert await running.states(scrapes(values[: LULL + 1])) == "." * (LULL - 1) + "FF"
     assert running.active()[0].seen_at < running.now, "the trend was lost"
     assert set(await running.states(scrapes(values[LULL + 1 :]))) == {"F"}
+
+
+@pytest.mark.parametrize("is_reloaded", [False, True])
+async def test_the_metrics_repeat_the_last_forecast_in_a_lull(bench, is_reloaded):
+    running = bench(reaches=1, within="2h")
+    await running.states(scrapes(UNEVEN[:LULL]))
+    before = Scrape(render_predictions(running.engine.groups))
+    if is_reloaded:
+        groups = bench(reaches=1, within="2h").engine.groups
+        keep_forecasts(running.engine.groups, groups)
+        running.engine.groups = groups
+    assert await running.states(scrapes(UNEVEN[LULL : LULL + 1])) == "F"
+    during = Scrape(render_predictions(running.engine.groups))
+    assert during.value(VALUE) == UNEVEN[LULL]
+    for name in (PROBABILITY, TIME_LEFT):
+        assert during.value(name) == before.value(name) > 0
+
+
+async def test_an_alert_whose_label_changes_is_not_in_a_lull(write):
+    labels = {"severity": "{{ if lt $eta 1800.0 }}critical{{ else }}warning{{ end }}"}
+    rule = {"alert": "Full", "expr": "used", "forecast": {"reaches": 1, "within": "1h"}, "labels": labels}
+    running, seen = Bench(write("r.yml", rule_file(rule))), set()
+    for scrape in scrapes(MINUTES[:100] / 100):
+        seen.add(tuple(dict(alert.breach.labels)["severity"] for alert in await running.tick(scrape)))
+    assert seen == {(), ("warning",), ("critical",)}
 
 
 @pytest.mark.parametrize("step", [60, 300, 3600])

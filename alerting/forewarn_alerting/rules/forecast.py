@@ -58,13 +58,14 @@ class Forecast:
         """A series that has been gone for this long has ended, as a finished job's has. A short gap is an outage."""
         self.latest: dict[Labels, Prediction] = {}
         self.near: dict[Labels, Prediction] = {}
-        """Those of `latest` that keep an alert going."""
+        """Those of `latest` that keep an alert going, and for an alert in a lull the last one that did."""
+        self._was_near: dict[Labels, Prediction] = {}
         self._interval = interval
         self._past = History(window)
         self._known_until = -math.inf
 
     async def find(self, source: Source, now: float) -> list[Finding]:
-        self.latest, self.near = {}, {}
+        self._was_near, self.latest, self.near = self.near, {}, {}
         current = _finite(await source.instant(self.expressions[0], now))
         await self._catch_up(source, now)
         self._past.forget(now - self.forget_after)
@@ -85,9 +86,19 @@ class Forecast:
     def keeps_alert(self, seen: Prediction) -> bool:
         return seen.probability >= CLEAR_SHARE * self.confidence or seen.time_left < CLEAR_HORIZONS * self.within
 
-    def is_lull(self, breach: Breach, seconds_since: float) -> bool:
+    def wait_out_lull(self, breach: Breach, seconds_since: float) -> bool:
+        """Say whether the alert is in a lull. If so its last forecast stands, for the pages and for exported rules."""
+        is_lull = self._is_lull(breach, seconds_since)
+        if is_lull and (last := self._was_near.get(breach.series)):
+            self.near[breach.series] = last._replace(value=self.latest[breach.series].value)
+        return is_lull
+
+    def _is_lull(self, breach: Breach, seconds_since: float) -> bool:
         seen = self.latest.get(breach.series)
-        if seen is None or (seen.value < breach.value if self.rising else seen.value > breach.value):
+        # A series that is still near has lost this alert only since a templated label changed.
+        if seen is None or self.keeps_alert(seen):
+            return False
+        if seen.value < breach.value if self.rising else seen.value > breach.value:
             return False
         # By the series' own times, since a backtest's steps are not the configured interval.
         times = self.past_of(breach.series)[0][-LULL_EVALUATIONS - 1 :]
@@ -96,7 +107,7 @@ class Forecast:
     def take_over(self, older: "Forecast") -> None:
         """Spare a reloaded rule from fetching the past again."""
         if (older.expressions, older.history) == (self.expressions, self.history):
-            self._past, self._known_until = older._past, older._known_until
+            self._past, self._known_until, self.near = older._past, older._known_until, older.near
 
     def forget(self) -> None:
         """Have the past fetched again."""

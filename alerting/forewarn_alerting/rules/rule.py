@@ -38,7 +38,7 @@ class Condition(Protocol):
 class Wavering(Protocol):
     """A condition that can lose sight of what it found for a few evaluations."""
 
-    def is_lull(self, breach: Breach, seconds_since: float) -> bool: ...
+    def wait_out_lull(self, breach: Breach, seconds_since: float) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class AlertRule:
         """Say what it means that the condition had its data just now, and did not find this alert."""
         if alert.state != "firing" or not isinstance(self.condition, Wavering):
             return Absence.CLEAR
-        return Absence.LULL if self.condition.is_lull(alert.breach, now - alert.seen_at) else Absence.CLEAR
+        return Absence.LULL if self.condition.wait_out_lull(alert.breach, now - alert.seen_at) else Absence.CLEAR
 
 
 @dataclass(frozen=True)
