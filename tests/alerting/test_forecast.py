@@ -1,10 +1,13 @@
 """A forecast rule in a running engine, on synthetic series with a sample a minute."""
 
+from unittest.mock import AsyncMock
+
 import numpy as np
 import pytest
 
 from forewarn_alerting.forecasting.history import COLUMNS, History
 from forewarn_alerting.predictions import PROBABILITY, TIME_LEFT, VALUE, render_predictions
+from forewarn_alerting.sources.source import QueryError
 from forewarn_alerting.wiring import keep_forecasts
 from tests.support.alerting import Bench, rule_file
 from tests.support.exposition import Scrape
@@ -64,20 +67,43 @@ async def test_repeated_samples_do_not_end_an_alert(bench, limit, values):
     assert set(await running.states(scrapes(values[LULL + 1 :]))) == {"F"}
 
 
+def reload(running, other):
+    keep_forecasts(running.engine.groups, other.engine.groups)
+    running.engine.groups = other.engine.groups
+
+
 @pytest.mark.parametrize("is_reloaded", [False, True])
 async def test_the_metrics_repeat_the_last_forecast_in_a_lull(bench, is_reloaded):
     running = bench(reaches=1, within="2h")
     await running.states(scrapes(UNEVEN[:LULL]))
     before = Scrape(render_predictions(running.engine.groups))
     if is_reloaded:
-        groups = bench(reaches=1, within="2h").engine.groups
-        keep_forecasts(running.engine.groups, groups)
-        running.engine.groups = groups
+        reload(running, bench(reaches=1, within="2h"))
     assert await running.states(scrapes(UNEVEN[LULL : LULL + 1])) == "F"
     during = Scrape(render_predictions(running.engine.groups))
     assert during.value(VALUE) == UNEVEN[LULL]
     for name in (PROBABILITY, TIME_LEFT):
         assert during.value(name) == before.value(name) > 0
+
+
+async def test_a_raised_limit_ends_an_alert_at_once(bench):
+    running, ramp = bench(reaches=1, within="2h"), scrapes(MINUTES[:31] / 100)
+    assert (await running.states(ramp[:-1])).endswith("F")
+    reload(running, bench(reaches=100, within="2h"))
+    assert await running.states(ramp[-1:]) == "."
+    assert Scrape(render_predictions(running.engine.groups)).value(PROBABILITY) == 0
+
+
+async def test_a_lull_outlasts_a_failed_query(bench, monkeypatch):
+    running = bench(reaches=1, within="4h")
+    await running.states(scrapes(0.3 + MINUTES[:20] / 50))
+    while (await running.tick("used 0.68"))[0].seen_at == running.now:
+        pass
+    with monkeypatch.context() as patch:
+        patch.setattr(running.source, "instant", AsyncMock(side_effect=QueryError("no answer")))
+        await running.tick("used 0.68")
+    assert await running.states(["used 0.68"]) == "F"
+    assert Scrape(render_predictions(running.engine.groups)).value(VALUE) == 0.68
 
 
 async def test_an_alert_whose_label_changes_is_not_in_a_lull(write):

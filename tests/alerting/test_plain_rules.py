@@ -40,10 +40,14 @@ def test_the_pack_is_accepted_by_promtool(write):
     assert "> 77" in changed
 
 
-@pytest.mark.parametrize("expr", ["max by (node) (used)", "max by (node, instance) (used)", "used"])
-async def test_prometheus_raises_the_same_alerts_from_the_alerter_s_metrics(write, expr):
+@pytest.mark.parametrize(
+    ("expr", "keep"),
+    [("max by (node) (used)", "0s"), ("max by (node, instance) (used)", "0s"), ("used", "0s"), ("used", "5m")],
+)
+async def test_prometheus_raises_the_same_alerts_from_the_alerter_s_metrics(write, expr, keep):
     write("fan.onnx", plain_export().SerializeToString())
     full = FULL | {"expr": expr, "annotations": FULL["annotations"] | {"where": "{{ $labels.instance }}"}}
+    full["keep_firing_for"] = keep
     sooner = full | {"forecast": {"reaches": 100, "within": "20m"}, "labels": {"severity": "critical"}}
     bench = Bench(write("r.yml", rule_file(full, sooner, FAN)))
     served, cases = {}, []

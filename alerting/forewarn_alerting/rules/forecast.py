@@ -47,6 +47,12 @@ class Prediction(NamedTuple):
         return max(round(self.time_left, 0), 1.0) if self.time_left else 0.0
 
 
+class _Basis(NamedTuple):
+    terms: tuple[object, ...]
+    """The rule's settings. After a reload that changes them, the prediction is another rule's."""
+    prediction: Prediction
+
+
 class Forecast:
     def __init__(
         self, expr: str, *, limit: float, rising: bool, within: float, window: float, confidence: float, interval: float
@@ -59,13 +65,13 @@ class Forecast:
         self.latest: dict[Labels, Prediction] = {}
         self.near: dict[Labels, Prediction] = {}
         """Those of `latest` that keep an alert going, and for an alert in a lull the last one that did."""
-        self._was_near: dict[Labels, Prediction] = {}
+        self._terms = (expr, limit, rising, within, window, confidence)
         self._interval = interval
         self._past = History(window)
         self._known_until = -math.inf
 
     async def find(self, source: Source, now: float) -> list[Finding]:
-        self._was_near, self.latest, self.near = self.near, {}, {}
+        self.latest, self.near = {}, {}
         current = _finite(await source.instant(self.expressions[0], now))
         await self._catch_up(source, now)
         self._past.forget(now - self.forget_after)
@@ -88,10 +94,11 @@ class Forecast:
 
     def wait_out_lull(self, breach: Breach, seconds_since: float) -> bool:
         """Say whether the alert is in a lull. If so its last forecast stands, for the pages and for exported rules."""
-        is_lull = self._is_lull(breach, seconds_since)
-        if is_lull and (last := self._was_near.get(breach.series)):
-            self.near[breach.series] = last._replace(value=self.latest[breach.series].value)
-        return is_lull
+        basis = breach.basis
+        if not (isinstance(basis, _Basis) and basis.terms == self._terms and self._is_lull(breach, seconds_since)):
+            return False
+        self.near[breach.series] = basis.prediction._replace(value=self.latest[breach.series].value)
+        return True
 
     def _is_lull(self, breach: Breach, seconds_since: float) -> bool:
         seen = self.latest.get(breach.series)
@@ -107,7 +114,7 @@ class Forecast:
     def take_over(self, older: "Forecast") -> None:
         """Spare a reloaded rule from fetching the past again."""
         if (older.expressions, older.history) == (self.expressions, self.history):
-            self._past, self._known_until, self.near = older._past, older._known_until, older.near
+            self._past, self._known_until = older._past, older._known_until
 
     def forget(self) -> None:
         """Have the past fetched again."""
@@ -115,7 +122,8 @@ class Forecast:
 
     def _finding(self, labels: Labels, seen: Prediction) -> Finding:
         variables = {name: getattr(seen, name) for name in FORECAST_VARIABLES}
-        return Finding(labels, seen.value, variables, can_start=seen.probability >= self.confidence)
+        can_start = seen.probability >= self.confidence
+        return Finding(labels, seen.value, variables, can_start=can_start, basis=_Basis(self._terms, seen))
 
     async def _catch_up(self, source: Source, now: float) -> None:
         """Fetch what evaluations have not seen: the whole window at the first, and later only an outage."""

@@ -21,6 +21,8 @@ class Finding:
     """What templates get besides `$labels` and `$value`."""
     can_start: bool = True
     """False for a finding that keeps an alert going but is too weak to begin one."""
+    basis: object = None
+    """What a `Wavering` condition gets back with the breach."""
 
 
 class Condition(Protocol):
@@ -67,11 +69,18 @@ class AlertRule:
             for part in (self.labels, self.annotations)
         )
         identity = to_labels(series | labels | {NAME: "", "alertname": self.name})
-        return Breach(identity, finding.value, annotations, can_start=finding.can_start, series=finding.labels)
+        return Breach(
+            identity,
+            finding.value,
+            annotations,
+            can_start=finding.can_start,
+            series=finding.labels,
+            basis=finding.basis,
+        )
 
     def absence(self, alert: Alert, now: float) -> Absence:
         """Say what it means that the condition had its data just now, and did not find this alert."""
-        if alert.state != "firing" or not isinstance(self.condition, Wavering):
+        if alert.state != "firing" or alert.clear_at is not None or not isinstance(self.condition, Wavering):
             return Absence.CLEAR
         return Absence.LULL if self.condition.wait_out_lull(alert.breach, now - alert.seen_at) else Absence.CLEAR
 

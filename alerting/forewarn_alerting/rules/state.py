@@ -24,6 +24,8 @@ class Breach:
     can_start: bool = True
     series: Labels = field(default=(), compare=False)
     """What the rule's condition found, before the rule's own labels. It is not stored."""
+    basis: object = field(default=None, compare=False)
+    """The condition's own record of what it found. It is not stored."""
 
 
 class Absence(Enum):
@@ -80,8 +82,10 @@ def step(old: Alert | None, reading: Breach | Absence, now: float, *, hold: floa
         return replace(active, held_at=now if reading is Absence.UNKNOWN else None)
     if active.fired_at is None:
         return None
+    if reading is Absence.LULL:
+        return active
     clear_at = now if active.clear_at is None else active.clear_at
-    if now - clear_at < keep or reading is Absence.LULL:
+    if now - clear_at < keep:
         return replace(active, clear_at=clear_at)
     return replace(active, resolved_at=max(now, active.fired_at))
 
