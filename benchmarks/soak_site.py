@@ -89,6 +89,8 @@ class Daemon:
     def stopped(self):
         pids = [self._pid, *descendants(self._pid)]
         self._send(signal.SIGTERM, pids)
+        # nsenter stops itself on learning that its child has stopped, which can be after both were thawed.
+        self._send(signal.SIGCONT, pids)
         wait_for(lambda: all(map(has_ended, pids)), "a daemon to stop")
         yield
         self._pid = self._start(self._argv).popen.pid
