@@ -8,6 +8,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from forewarn.listing import print_jobs
+from forewarn.output import while_read
 from forewarn.statuses import CHECK_FAILED
 from forewarn_common.config import Config, load_config
 from forewarn_common.problems import InputError, Problem
@@ -118,5 +119,5 @@ async def jobs(arguments: Namespace) -> int:
     from forewarn_alerting.store.history import stored_jobs
 
     with read_database(store_path(arguments.db, load_config(arguments.config))) as database:
-        print_jobs(stored_jobs(database), arguments.output)
+        print_jobs(while_read(stored_jobs(database)), arguments.output)
     return 0

@@ -8,7 +8,7 @@ from argparse import Namespace
 from importlib import import_module
 
 from forewarn.arguments import parse_arguments
-from forewarn.output import discard_output, guard_output
+from forewarn.output import guard_errors, guard_output
 from forewarn.statuses import BAD_INPUT
 from forewarn_common.problems import InputError
 
@@ -19,29 +19,33 @@ _MODULES |= dict.fromkeys(("collect", "check"), "checking")
 
 
 def main() -> int:
-    arguments = parse_arguments(sys.argv[1:])
-    # A reload sent while the process is still starting must not end it.
-    if arguments.command in _SERVICES:
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    # Scrapes and queries make many tuples. At Python's default, seeking cycles among them takes a fifth of the CPU.
-    gc.set_threshold(100_000)
+    guard_errors()
     try:
-        # A service goes on without its terminal.
-        if arguments.command not in (*_SERVICES, "demo"):
-            guard_output()
-        if isinstance(sys.stdout, io.TextIOWrapper):  # A label can hold a letter that the locale has not.
-            sys.stdout.reconfigure(errors="backslashreplace")
-        status = _hint(arguments) if arguments.command == "hint" else _run(arguments)
-        print(end="", flush=True)
+        try:
+            return _start(sys.argv[1:])
+        finally:
+            print(end="", flush=True)
     except InputError as error:
         print(error, file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:
-        discard_output()  # The reader has all it wants, as `head` has.
-        return 0
-    return status
+
+
+def _start(words: list[str]) -> int:
+    command = words[0] if words else ""
+    # A reload sent while the process is still starting must not end it.
+    if command in _SERVICES:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    # A service goes on without its terminal.
+    if command not in (*_SERVICES, "demo"):
+        guard_output()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label can hold a letter that the locale has not.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    arguments = parse_arguments(words)
+    # Scrapes and queries make many tuples. At Python's default, seeking cycles among them takes a fifth of the CPU.
+    gc.set_threshold(100_000)
+    return _hint(arguments) if command == "hint" else _run(arguments)
 
 
 def _hint(arguments: Namespace) -> int:

@@ -1,41 +1,63 @@
-"""Standard output, whose failures are told as its own and not as those of what was being read."""
+"""Standard output and error. A reader that leaves, as `head` does, stops no command and changes no exit status."""
 
 import io
 import os
 import sys
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from typing import Any, TypeVar
 
 from forewarn_common.problems import InputError, Problem
 
-_STDOUT = 1
+T = TypeVar("T")
 
 
-class _Output(io.FileIO):
+class _Stream(io.FileIO):
+    """Once a write has failed, the rest is dropped. Python would otherwise fail again at exit, with its own status."""
+
+    has_failed = False
+
     def write(self, data: Any) -> int:
-        try:
-            return super().write(data)
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            discard_output()
+        if not self.has_failed:
+            try:
+                return super().write(data)
+            except OSError as error:
+                self.has_failed = True
+                self._report(error)
+        return len(data)
+
+    def _report(self, error: OSError) -> None:
+        """Of standard error's failure there is nowhere to tell."""
+
+
+class _Output(_Stream):
+    def _report(self, error: OSError) -> None:
+        if not isinstance(error, BrokenPipeError):
             raise _failure(os.strerror(error.errno or 0).lower()) from None
 
 
 def guard_output() -> None:
-    """Raises InputError, now or at a later write."""
-    if (old := sys.__stdout__) is None:
+    """Raises InputError, now or at a later write, so that a failure is not told as that of what was being read."""
+    if sys.__stdout__ is None:
         raise _failure("it is closed")
-    if sys.stdout is old:
-        buffer, is_live = (
-            io.BufferedWriter(_Output(_STDOUT, "w", closefd=False)),
-            old.line_buffering or old.write_through,
-        )
-        sys.stdout = io.TextIOWrapper(buffer, old.encoding, line_buffering=bool(is_live))
+    if sys.stdout is sys.__stdout__:
+        sys.stdout = _guarded(sys.__stdout__, _Output)
 
 
-def discard_output() -> None:
-    """Keep Python from complaining at exit of what is still buffered."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), _STDOUT)
+def guard_errors() -> None:
+    if sys.__stderr__ and sys.stderr is sys.__stderr__:
+        sys.stderr = _guarded(sys.__stderr__, _Stream)
+
+
+def while_read(items: Iterable[T]) -> Iterator[T]:
+    """Cut a long listing short once nobody reads it."""
+    stream = getattr(sys.stdout.buffer, "raw", None)
+    return takewhile(lambda _: not (isinstance(stream, _Stream) and stream.has_failed), items)
+
+
+def _guarded(old: io.TextIOWrapper, kind: type[_Stream]) -> io.TextIOWrapper:
+    buffer = io.BufferedWriter(kind(old.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(buffer, old.encoding, old.errors, line_buffering=old.line_buffering or old.write_through)
 
 
 def _failure(why: str) -> InputError:
