@@ -233,7 +233,7 @@ class Alerter:
         self._damaged_stores = self._keeper.damaged_files()
         failed_before = dict(engine.failures())
         if isinstance(engine.source, PrometheusSource):
-            await engine.source.compare_clocks(now)
+            engine.lead = await engine.source.compare_clocks(now)
         await self._embedded.scrape(now, self._clock.doubtful_lead())
         await engine.evaluate(now)
         engine.alerts |= {key: self._partner.caught_up(part, now) for key, part in engine.alerts.items()}

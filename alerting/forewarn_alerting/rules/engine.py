@@ -9,18 +9,20 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from forewarn_alerting.labels import NAME, Labels, to_labels
+from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS, WithOwnAlerts, alert_series
 from forewarn_alerting.rules.rendering import render_all
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
 from forewarn_alerting.rules.state import Absence, Alerts, Breach, step_all
 from forewarn_alerting.rules.templates import Context, External
 from forewarn_alerting.rules.witnesses import Witnesses
+from forewarn_alerting.sources.embedded.storage import LOOKBACK
 from forewarn_alerting.sources.expressions import metric_names
 from forewarn_alerting.sources.source import QueryError, Source, Vector
 
+__all__ = ["ALERTS", "ALERT_STARTS", "Engine", "Recorder", "find_breaches"]
+
 log = logging.getLogger(__name__)
 
-ALERTS = "ALERTS"
-ALERT_STARTS = "ALERTS_FOR_STATE"
 PAUSE = 300.0
 
 Found = dict[Labels, Breach]
@@ -49,12 +51,16 @@ class Engine:
     external: External = field(default_factory=External)
     holds_firing: bool = False
     """While the data may mislead, no firing alert resolves."""
+    lead: float = 0.0
+    """How far the source's clock is ahead of ours."""
     _due: dict[int, float] = field(default_factory=dict)
+    _recorded_at: dict[str, float] = field(default_factory=dict)
 
     async def evaluate(self, now: float) -> None:
         due = [(rule, g) for index, g in enumerate(self.groups) if self._is_due(index, now) for rule in g.rules]
         witnesses: dict[float, Witnesses | None] = {}
         if self.record:
+            self._record_stale_alerts(now)
             # One at a time, as in Prometheus: a rule sees what those before it have just recorded.
             for rule, group in due:
                 if isinstance(rule, RecordingRule):
@@ -107,11 +113,17 @@ class Engine:
         """Store a rule's alerts, and record them as Prometheus does. A series left out goes stale."""
         self.alerts[key] = alerts
         if self.record:
-            active = [(dict(labels), alert) for labels, alert in alerts.items() if alert.state != "resolved"]
-            states = {to_labels(labels | {NAME: ALERTS, "alertstate": alert.state}): 1.0 for labels, alert in active}
-            starts = {to_labels(labels | {NAME: ALERT_STARTS}): alert.active_at // 1 for labels, alert in active}
-            self.record(ALERTS, key, at, states)
-            self.record(ALERT_STARTS, key, at, starts)
+            self._recorded_at[key] = at
+            for metric, vector in alert_series(alerts).items():
+                self.record(metric, key, at, vector)
+
+    def _record_stale_alerts(self, now: float) -> None:
+        """After a start or a pause, and between a slow group's turns, rules must still see the alerts."""
+        for group in self.groups:
+            at = now - group.query_offset
+            for key in (rule.key for rule in group.alerts if self.alerts.get(rule.key)):
+                if not 0 <= at - self._recorded_at.get(key, math.inf) < LOOKBACK:
+                    self._keep(key, self.alerts[key], at)
 
     def _is_due(self, index: int, now: float) -> bool:
         interval, due = self.groups[index].interval, self._due.get(index, now)
@@ -123,7 +135,8 @@ class Engine:
 
     async def _find(self, rule: AlertRule, group: Group, now: float) -> Found | None:
         with self._attempt(rule, now):
-            return await find_breaches(rule, group, self.source, Context(now, self.external))
+            source = self.source if self.record else WithOwnAlerts(self.source, self.groups, self.alerts, self.lead)
+            return await find_breaches(rule, group, source, Context(now, self.external))
         return None
 
     async def _record(self, record: Recorder, rule: RecordingRule, group: Group, now: float) -> None:

@@ -12,7 +12,8 @@ from forewarn_common.text import shorten
 # The parser's time grows with the square of an expression's size.
 MAX_TOKENS = 1000
 
-_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`|#.*|\w+|\S""")
+STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
+_TOKEN = re.compile(rf"{STRING}|#.*|\w+|\S")
 
 
 def parse_expression(text: str) -> promql.Expr:

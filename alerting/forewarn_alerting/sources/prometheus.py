@@ -28,8 +28,8 @@ class PrometheusSource:
         self._http = http
         self._clock, self._lead = ServerClock(f"Prometheus at {self._server}"), 0.0
 
-    async def compare_clocks(self, now: float) -> None:
-        """From here on, ask about the time that the server's own clock shows when ours shows the one given."""
+    async def compare_clocks(self, now: float) -> float:
+        """Give the server's lead. From here on, ask about the time that its clock shows when ours shows one given."""
         asked_at = time.monotonic()
         with suppress(QueryError, TimeoutError), self._as_query_errors():
             async with asyncio.timeout(CLOCK_TIMEOUT):
@@ -37,6 +37,7 @@ class PrometheusSource:
             if math.isfinite(theirs):
                 self._clock.hear(theirs, now + time.monotonic() - asked_at)
         self._lead = self._clock.lead_over(now + time.monotonic() - asked_at)
+        return self._lead
 
     async def instant(self, expr: str, at: float) -> Vector:
         with self._as_query_errors():
