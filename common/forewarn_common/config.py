@@ -1,6 +1,7 @@
 """The config file, which serves both processes."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -65,6 +66,13 @@ def _variable_name(name: str) -> str:
     if not (name.isascii() and name.isidentifier() and name.isupper()):
         raise BadValueError(f"`{shorten(name)}` cannot be a variable's name", "use capitals, digits and _")
     return name
+
+
+def _admin(value: object) -> str:
+    text = text_of(value)
+    if not re.fullmatch(r"@[^:,*\x00-\x1f]+|[^@%\s:,*\x00-\x1f][^\s:,*\x00-\x1f]*", text):
+        raise BadValueError(f"`{shorten(text)}` is not an account or a group", 'write `[ana, 1042, "@hpcadmin"]`')
+    return text
 
 
 def _ending(state: str) -> str:
@@ -167,6 +175,7 @@ class AlerterConfig(Section):
 
 class Config(Section):
     cluster: str = ""
+    admins: OneOrMore[Annotated[str, PlainValidator(_admin)]] = ()
     exporter: ExporterConfig = ExporterConfig()
     alerter: AlerterConfig = Field(default_factory=AlerterConfig)
 

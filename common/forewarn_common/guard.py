@@ -1,4 +1,4 @@
-"""Enforcing a web config on a server, and following changes to its files."""
+"""Letting callers into a server: by a web config, whose files it follows, or else by their account."""
 
 import asyncio
 import base64
@@ -13,6 +13,9 @@ import bcrypt
 from aiohttp import web
 
 from forewarn_common.addresses import Address
+from forewarn_common.admission import Admission
+from forewarn_common.callers import CALLER, EVERYTHING, Audience, NotAllowedError, audience_of
+from forewarn_common.config import Config
 from forewarn_common.problems import InputError
 from forewarn_common.web_config import WebConfig, load_web_config
 
@@ -36,9 +39,10 @@ def protect_job_data(request: web.Request, listen: Address, key: str, allow_anon
 
 
 class Guard:
-    def __init__(self, path: Path | None) -> None:
-        self._path = path
-        self._config = load_web_config(path)
+    def __init__(self, config: Callable[[], Config], section: str) -> None:
+        self._admission = Admission(config, section)
+        self._path: Path | None = getattr(config(), section).web_config
+        self._config = load_web_config(self._path)
         self._stamps, self._broken = self._stamp(), False
         self._verdicts: dict[bytes, bool] = {}
         self._one_at_a_time = asyncio.Lock()
@@ -57,7 +61,12 @@ class Guard:
         if users and request.path not in _OPEN_ROUTES and not await self._admits(request, users):
             raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Basic"})
         request[AUTHENTICATED] = config.authenticates
-        response = await handler(request)
+        if (audience := audience_of(request)) is not Audience.ANYONE:
+            request[CALLER] = EVERYTHING if config.authenticates else await self._admission.admit(request, audience)
+        try:
+            response = await handler(request)
+        except NotAllowedError:
+            raise self._admission.refuse_account(request, request[CALLER]) from None
         response.headers.update(config.spec.http_server_config.headers)
         return response
 

@@ -46,9 +46,17 @@ async def run_services(services: Sequence[Service], config: Config, config_path:
     loop, stopped = asyncio.get_running_loop(), asyncio.Event()
     loop.add_signal_handler(signal.SIGINT, stopped.set)
     loop.add_signal_handler(signal.SIGTERM, stopped.set)
-    loop.add_signal_handler(signal.SIGHUP, _reload, services, config, config_path, supervisor)
+    in_force = config
+
+    def reload() -> None:
+        nonlocal in_force
+        in_force = _reload(services, config, config_path, supervisor) or in_force
+
+    loop.add_signal_handler(signal.SIGHUP, reload)
     async with AsyncExitStack() as stack:
-        urls = [await stack.enter_async_context(serve(s.routes(), config, s.section)) for s in services]
+        urls = [
+            await stack.enter_async_context(serve(s.routes(), config, s.section, lambda: in_force)) for s in services
+        ]
         for service, url in zip(services, urls, strict=True):
             log.info("The %s serves %s/metrics", service.section, url)
         tasks = [asyncio.create_task(service.run()) for service in services]
@@ -93,7 +101,10 @@ async def keep_collecting_garbage() -> None:
         cost = time.thread_time() - started
 
 
-def _reload(services: Sequence[Service], at_start: Config, config_path: Path | None, supervisor: Supervisor) -> None:
+def _reload(
+    services: Sequence[Service], at_start: Config, config_path: Path | None, supervisor: Supervisor
+) -> Config | None:
+    """Give the new config, unless it was refused."""
     supervisor.reloading()
     try:
         config = load_config(config_path)
@@ -104,7 +115,7 @@ def _reload(services: Sequence[Service], at_start: Config, config_path: Path | N
         for line in str(error).splitlines():
             log.error("%s", line)
         supervisor.ready("Running, but the last reload was refused; the log says why")
-        return
+        return None
     LastReload.was_refused = False
     for service in services:
         for key in ("listen", "web_config", "data_dir"):
@@ -113,6 +124,7 @@ def _reload(services: Sequence[Service], at_start: Config, config_path: Path | N
                 log.warning("The change to `%s.%s` takes effect at the next start", service.section, key)
     log.info("Reloaded")
     supervisor.ready()
+    return config
 
 
 async def _wait(event: asyncio.Event) -> None:

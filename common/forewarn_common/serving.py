@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from forewarn_common.addresses import Address
+from forewarn_common.callers import Audience, open_to
 from forewarn_common.config import Config
 from forewarn_common.guard import Guard
 from forewarn_common.os_errors import describe_error
@@ -20,14 +21,16 @@ def health_routes(is_ready: Callable[[], bool]) -> list[web.RouteDef]:
     async def ready(_: web.Request) -> web.Response:
         return web.Response(text="ready\n") if is_ready() else web.Response(status=503, text="starting\n")
 
-    return [web.get("/-/healthy", healthy), web.get("/-/ready", ready)]
+    return [open_to(Audience.ANYONE, route) for route in (web.get("/-/healthy", healthy), web.get("/-/ready", ready))]
 
 
 @asynccontextmanager
-async def serve(routes: Iterable[web.RouteDef], config: Config, section: str) -> AsyncIterator[str]:
-    """Listen where the config's `section` says, and yield the server's URL."""
+async def serve(
+    routes: Iterable[web.RouteDef], config: Config, section: str, in_force: Callable[[], Config] | None = None
+) -> AsyncIterator[str]:
+    """Listen where the config's `section` says, and yield the server's URL. `in_force` says who is let in."""
     address: Address = getattr(config, section).listen
-    guard = Guard(getattr(config, section).web_config)
+    guard = Guard(in_force or (lambda: config), section)
     app = web.Application(middlewares=[guard.middleware])
     app.add_routes(routes)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)

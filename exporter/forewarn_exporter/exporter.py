@@ -10,6 +10,7 @@ from collections.abc import Callable
 from aiohttp import web
 
 from forewarn_common import events
+from forewarn_common.callers import Audience, open_to
 from forewarn_common.config import Config
 from forewarn_common.exposition import CONTENT_TYPE
 from forewarn_common.serving import health_routes
@@ -47,7 +48,8 @@ class Exporter:
 
     def routes(self) -> list[web.RouteDef]:
         feed = web.get(events.ROUTE, self.feed.handle)
-        return [web.get("/metrics", self._metrics), feed, *self._shards.routes(), *health_routes(self._ready.is_set)]
+        metrics = open_to(Audience.MONITORING, web.get("/metrics", self._metrics))
+        return [metrics, feed, *self._shards.routes(), *health_routes(self._ready.is_set)]
 
     async def exposition(self) -> bytes:
         """Give what /metrics serves. In the first seconds, wait for the first polls rather than give nothing."""

@@ -5,6 +5,7 @@ import asyncio
 from aiohttp import web
 
 from forewarn_common.addresses import Address
+from forewarn_common.callers import Audience, open_to
 from forewarn_common.config import Config
 from forewarn_common.endpoint import Endpoint
 from forewarn_common.guard import protect_job_data
@@ -22,7 +23,7 @@ class ShardRoutes:
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            web.get(TARGETS_ROUTE, self._targets),
+            open_to(Audience.MONITORING, web.get(TARGETS_ROUTE, self._targets)),
             web.get(INVENTORY_ROUTE, self._inventory),
             web.get(EXECUTABLES_ROUTE, self._executables),
         ]

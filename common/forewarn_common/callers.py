@@ -1,0 +1,61 @@
+"""Who is calling, and whom a route is for. A route that says nothing is only for those who see everything."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from weakref import WeakKeyDictionary
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+
+class Audience(Enum):
+    TRUSTED = auto()
+    """Those who see everything."""
+    MONITORING = auto()
+    """Also other machines, with no login: what Prometheus and Grafana read."""
+    OWNERS = auto()
+    """Also any one account. The handler must ask `caller_of`, and tell it nothing of other users."""
+    ANYONE = auto()
+    """It names nobody."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    sees_everything: bool
+    account: str = ""
+    """The name of a caller who does not see everything."""
+    user: str = ""
+    """What stands for that name in labels and the store. Empty if nothing does, as with `user_labels: none`."""
+
+    def may_see(self, user: str) -> bool:
+        """`user` is a job's owner, as labels and the store give it."""
+        return self.sees_everything or (user != "" and user == self.user)
+
+
+EVERYTHING = Caller(sees_everything=True)
+CALLER = web.RequestKey("caller", Caller)
+
+_audiences: WeakKeyDictionary[Handler, Audience] = WeakKeyDictionary()
+
+
+class NotAllowedError(Exception):
+    """Raise it in a handler to refuse the caller. The guard says how to be let in, and logs it."""
+
+
+def open_to(audience: Audience, route: web.RouteDef) -> web.RouteDef:
+    async def handler(request: web.Request) -> web.StreamResponse:
+        return await route.handler(request)
+
+    _audiences[handler] = audience
+    return web.route(route.method, route.path, handler, **route.kwargs)
+
+
+def audience_of(request: web.Request) -> Audience:
+    if request.match_info.http_exception:  # No such route.
+        return Audience.ANYONE
+    return _audiences.get(request.match_info.handler, Audience.TRUSTED)
+
+
+def caller_of(request: web.Request) -> Caller:
+    """Only for a route that is open to owners."""
+    return request[CALLER]
