@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from forewarn_alerting.pair.metrics import GAUGES as PAIR_GAUGES
+from forewarn_common.durations import parse_duration
 from tests.support.generated import assert_current
 from tests.support.grafana import DASHBOARDS, FOLDER, queries, variables
 from tests.support.processes import REPOSITORY, lacking, program
@@ -73,6 +74,16 @@ def test_every_selector_keeps_to_the_chosen_cluster():
             if wanted != [equal + "CHOSEN"] and not (wanted == [equal] and selector.name.startswith("forewarn_")):
                 loose.add(query.title)
     assert loose == {"Alerts in all clusters"}
+
+
+def test_every_window_holds_two_scrapes_that_are_two_minutes_apart():
+    windows = {
+        (str(query), window)
+        for query in queries()
+        for window in re.findall(r"\[(\d+[smhd])\]", query.text(cluster="c", node="n1", job_id="1"))
+    }
+    assert len(windows) > 20
+    assert [each for each in windows if parse_duration(each[1]) < 240] == []
 
 
 def test_the_health_dashboard_shows_a_broken_pair():

@@ -10,11 +10,13 @@ from urllib.parse import urlencode
 
 import pytest
 
+from forewarn_common.durations import parse_duration
 from tests.support.processes import REPOSITORY, fetch
 
 FOLDER = REPOSITORY / "grafana/dashboards"
 DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}
-BUILT_IN = {"__rate_interval": "4m", "__range": "6h"}
+ASSUMED_SCRAPE = "15s"
+"""Unless a data source says otherwise."""
 
 
 class Query(NamedTuple):
@@ -26,10 +28,16 @@ class Query(NamedTuple):
     def __str__(self):
         return f"{self.page} / {self.title} / {self.target.get('refId', 'annotation')}"
 
+    @property
+    def rate_interval(self):
+        """The least that it can be, in seconds. The panel's own `interval` plays no part in it."""
+        return round(4 * parse_duration(self.target.get("interval") or ASSUMED_SCRAPE))
+
     def text(self, **chosen):
         """Fill in the variables. One that is not chosen is `All`, if it can be."""
         own = {name: chosen.get(name, each.get("allValue")) for name, each in variables(self.page).items()}
-        return re.sub(r"\$([a-z_]+)", lambda name: (BUILT_IN | own)[name[1]], self.target["expr"])
+        built_in = {"__rate_interval": f"{self.rate_interval}s", "__range": "6h"}
+        return re.sub(r"\$([a-z_]+)", lambda name: (built_in | own)[name[1]], self.target["expr"])
 
 
 def variables(page):

@@ -18,7 +18,8 @@ Panel = stat.Panel | timeseries.Panel | tables.Panel
 
 SOURCE = styles.DataSourceRef(type_val="prometheus", uid="${datasource}")
 STEP = "1m"
-"""Grafana makes a rate's window four times this, which is enough for scrapes up to two minutes apart."""
+"""Grafana makes a rate's window at least four times its query's least step, whatever the panel's is. This is enough
+for scrapes up to two minutes apart."""
 MOST_POINTS = 200
 """A sum over all nodes reads each of them at every point."""
 
@@ -159,4 +160,6 @@ def table(
 
 
 def _query(expr: str, place: int) -> prometheus.Dataquery:
-    return prometheus.Dataquery().datasource(SOURCE).ref_id(ascii_uppercase[place]).expr(in_cluster(expr))
+    return (
+        prometheus.Dataquery().datasource(SOURCE).ref_id(ascii_uppercase[place]).expr(in_cluster(expr)).interval(STEP)
+    )
