@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import count, pairwise
 from typing import Any, TypeAlias
 
+from forewarn_alerting.rules.templates.constants import STRING, string
 from forewarn_alerting.rules.templates.formats import show
-from forewarn_alerting.rules.templates.pipeline import STRING, TOKEN, Expression, compile_pipeline, constant, slot_of
+from forewarn_alerting.rules.templates.pipeline import TOKEN, Expression, compile_pipeline, slot_of
 from forewarn_alerting.rules.templates.run import Run
+from forewarn_alerting.rules.templates.values import UnfitValueError, kind_of
 from forewarn_common.problems import BadValueError
 
 MAX_DEPTH = 50
@@ -58,7 +60,7 @@ class Parser:
         """Give the strings that could be part of a query."""
         for before, token in pairwise(["", *self._tokens] if "query" in self._tokens else []):
             if token[0] in '"`' and before not in ("label", "sortByLabel", "define", "template"):
-                yield constant(token)
+                yield string(token)
 
     def _block(self, depth: int, *, in_range: bool) -> tuple[Part, list[str]]:
         """Compile up to the next `else` or `end`, and give that action too. It is empty at the text's end."""
@@ -73,9 +75,9 @@ class Parser:
         self._slots = outer
 
         def execute(run: Run) -> str | None:
-            run.take_steps(len(parts))
+            run.take_steps(len(parts) or 1)
             for part in parts:
-                if jump := part(run):
+                if jump := run.execute(part):
                     return jump
             return None
 
@@ -92,10 +94,10 @@ class Parser:
                     raise BadValueError(f"`{jump}` is outside any `range`", "remove it")
                 return lambda _: jump
             case ["define", name] if name[0] in '"`':
-                self._define(constant(name), depth + 1)
+                self._define(string(name), depth + 1)
                 return lambda _: None
             case ["template", name, *argument] if name[0] in '"`':
-                return self._call(constant(name), argument)
+                return self._call(string(name), argument)
         slots, expression = self._declaration(piece)
         if slots:
             return lambda run: run.values.update(dict.fromkeys(slots, expression(run)))
@@ -131,7 +133,11 @@ class Parser:
         def execute(run: Run) -> str | None:
             value, dot, jump = expression(run), run.values["."], None
             run.values.update(dict.fromkeys(slots, value))
-            if not value:
+            if run.takes_every_branch:
+                otherwise(run)
+                if value in ("", []):  # The body may count on there being something.
+                    return None
+            elif not value:
                 return otherwise(run)
             for key, item in _items(value) if keyword == "range" else [("", value)]:
                 run.values.update(zip(reversed(slots), (item, key), strict=False))
@@ -167,4 +173,6 @@ def _items(value: Any) -> Iterable[tuple[Any, Any]]:
         return enumerate(value)
     if isinstance(value, Mapping):
         return sorted(value.items())
-    raise ValueError(f"range can't iterate over {show(value)}")
+    if type(value) is int:
+        return enumerate(range(value))
+    raise UnfitValueError(f"range can't iterate over {kind_of(value)}", "give it a query's result, or `$labels`")

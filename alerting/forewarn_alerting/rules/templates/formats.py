@@ -1,16 +1,11 @@
 """Numbers and times spelled as Go and Prometheus spell them."""
 
 import math
-import re
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
 from forewarn_common.exposition import format_value
-
-_VERB = re.compile(r"%([-+ 0#]*)(\d*)(\.\d*)?(.?)", re.DOTALL)
-# PromQL refuses a bare U+FFFD, which a label has in place of a byte that was not UTF-8.
-_QUOTED = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "\ufffd": r"\ufffd"})
 
 
 def show(value: Any) -> str:
@@ -30,37 +25,6 @@ def _shortest(value: float) -> str:
     if not math.isfinite(value) or value == 0 or 1e-4 <= abs(value) < 1e6:
         return format_value(value)
     return f"{value:.{len(Decimal(repr(value)).normalize().as_tuple().digits) - 1}e}"
-
-
-def printf(template: str, *values: Any) -> str:
-    remaining = list(values)
-
-    def fill(match: re.Match[str]) -> str:
-        flags, width, precision, verb = match.groups("")
-        if max(len(width), len(precision[1:])) > 3:
-            raise ValueError("printf takes no width or precision over 999")
-        if verb == "%":
-            return "%"
-        if not remaining:
-            return f"%!{verb}(MISSING)"
-        value = remaining.pop(0)
-        if verb == "s" and not isinstance(value, int | float):
-            value = show(value)
-        finite = isinstance(value, float) and math.isfinite(value)
-        if finite and precision and verb == "v":
-            verb = "g"
-        if (finite and verb in "eEfFgG" and (precision or verb != "g")) or (type(value) is int and verb in "dx"):
-            return str(f"%{flags}{width}{precision}{verb}" % value)
-        if isinstance(value, str) and verb == "q":
-            return f'"{value.translate(_QUOTED)}"'
-        if isinstance(value, str) and verb in "sv":
-            return f"%{flags}{width}{precision}s" % value
-        if verb == "v" or (isinstance(value, float) and verb in "eEfFgG"):
-            return f"%{flags}{width}s" % show(value)
-        kind = {float: "float64", str: "string"}.get(type(value), type(value).__name__)
-        return f"%!{verb}({kind}={show(value)})"
-
-    return _VERB.sub(fill, template)
 
 
 def _scaled(value: float, base: int, prefixes: list[str]) -> tuple[float, str]:

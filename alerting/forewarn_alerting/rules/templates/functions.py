@@ -10,6 +10,7 @@ from urllib.parse import quote_plus, unquote, urlsplit
 
 from forewarn_alerting.rules.templates import formats
 from forewarn_alerting.rules.templates.context import Context, UnansweredQueryError
+from forewarn_alerting.rules.templates.printf import printf
 from forewarn_alerting.rules.templates.run import check_size
 from forewarn_alerting.rules.templates.values import SECOND, Duration, Sample, Time
 from forewarn_common.durations import parse_duration
@@ -80,6 +81,7 @@ def _until(truth: bool) -> Callable[..., Any]:
 
 def _index(value: Any, *keys: Any) -> Any:
     for key in keys:
+        value = list(value.encode()) if isinstance(value, str) else value  # Go counts a string's bytes.
         if isinstance(value, list) and not 0 <= key < len(value):
             raise ValueError(f"index out of range: {key}")
         value = value[key] if isinstance(value, list) else value.get(key, "")
@@ -102,7 +104,7 @@ def _js(*values: Any) -> str:
 
 def _query(context: Context, expr: str) -> list[Sample]:
     if not isinstance(expr, str):
-        raise TypeError("query needs a string")
+        raise TypeError(expr)
     if expr not in context.answers:
         raise UnansweredQueryError(expr)
     if isinstance(answer := context.answers[expr], str):
@@ -111,6 +113,8 @@ def _query(context: Context, expr: str) -> list[Sample]:
 
 
 def _first(samples: list[Sample]) -> Sample:
+    if not isinstance(samples, list):
+        raise TypeError(samples)
     if not samples:
         raise ValueError("first() called on vector with no elements")
     return samples[0]
@@ -140,7 +144,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "slice": _slice,
     "print": _print,
     "println": lambda *values: " ".join(map(formats.show, values)) + "\n",
-    "printf": formats.printf,
+    "printf": printf,
     "humanize": _numeric(formats.humanize),
     "humanize1024": _numeric(formats.humanize_1024),
     "humanizeDuration": _numeric(formats.humanize_duration),

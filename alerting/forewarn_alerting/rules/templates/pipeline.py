@@ -1,19 +1,19 @@
 """Compiling what stands between `{{` and `}}`: values, calls and pipes."""
 
 import inspect
-import json
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeAlias
 
+from forewarn_alerting.rules.templates.constants import CHARACTER, NUMBER, STRING, constant, string
 from forewarn_alerting.rules.templates.functions import FUNCTIONS, TAKE_CONTEXT, TAKE_REGEX
 from forewarn_alerting.rules.templates.run import Run
 from forewarn_alerting.rules.templates.values import TAKE_ARGUMENTS, member
 from forewarn_common.problems import BadValueError, closest, suggest
 from forewarn_common.regexes import compile_regex
 
-STRING = r'"(?:[^"\\\n]|\\.)*"|`[^`]*`'
-TOKEN = re.compile(rf"{STRING}|:=|[$.][\w.]*|\)(?:\.\w+)*|[-+]?\d[\w.]*(?:(?<=[eE])[-+]\d+)?|\w+|\S")
+TOKEN = re.compile(rf"{STRING}|{CHARACTER}|{NUMBER}|:=|[$.][\w.]*|\)(?:\.\w+)*|\w+|\S")
 
 MAX_DEPTH = 20
 
@@ -40,20 +40,16 @@ def slot_of(name: str, slots: Slots) -> str:
     return slots[name]
 
 
-def constant(token: str) -> Any:
-    if token[0] == "`" and len(token) > 1:
-        return token[1:-1]
-    if token.isidentifier() and token not in ("true", "false"):
-        if token in FUNCTIONS:
-            raise BadValueError(f"`{token}` is called inside another call", f"write `({token} ...)`")
+def _literal(token: str) -> Any:
+    if token in ("true", "false"):
+        return token == "true"
+    if token in FUNCTIONS:
+        raise BadValueError(f"`{token}` is called inside another call", f"write `({token} ...)`")
+    if token.isidentifier():
         match = closest(token, [*FUNCTIONS, "$labels", "$value"])
         fix = f"did you mean `{match}`?" if match else "see docs/rules.md for the functions there are"
         raise BadValueError(f"`{token}` is not a template function that forewarn has", fix)
-    try:
-        return json.loads(token.removeprefix("+"), strict=False)
-    except ValueError:
-        fix = "use only letters, digits and _ in names; put text in double quotes, or in backquotes if it has \\"
-        raise BadValueError(f"unexpected `{token}` in a template", fix) from None
+    return constant(token)
 
 
 def _pipeline(remaining: list[str], slots: Slots) -> Expression:
@@ -67,7 +63,7 @@ def _pipeline(remaining: list[str], slots: Slots) -> Expression:
 def _command(remaining: list[str], slots: Slots, piped: list[Expression]) -> Expression:
     name = remaining.pop() if remaining and remaining[-1] in FUNCTIONS else None
     if name in TAKE_REGEX and remaining and remaining[-1][0] in '"`':
-        compile_regex(constant(remaining[-1]))
+        compile_regex(string(remaining[-1]))
     operands = []
     while remaining and remaining[-1][0] not in "|)":
         operands.append(_operand(remaining, slots))
@@ -90,9 +86,16 @@ def _call(name: str, arguments: list[Expression]) -> Expression:
     except TypeError:
         cause = f"`{name}` does not take {given} values"
         raise BadValueError(cause, "count a value that is piped in as the last one") from None
-    if name in ("and", "or"):  # They evaluate only the arguments that they need.
-        return lambda run: function(*[lambda argument=argument: argument(run) for argument in arguments])
-    return lambda run: run.call(function, [argument(run) for argument in arguments])
+    if name in ("and", "or"):
+        return partial(_short_circuit, function, arguments)
+    return lambda run: run.call(name, function, [argument(run) for argument in arguments])
+
+
+def _short_circuit(function: Callable[..., Any], arguments: list[Expression], run: Run) -> Any:
+    if run.takes_every_branch:
+        for argument in arguments:
+            run.execute(argument)
+    return function(*[partial(argument, run) for argument in arguments])
 
 
 def _operand(remaining: list[str], slots: Slots) -> tuple[Expression, list[str]]:
@@ -105,8 +108,8 @@ def _operand(remaining: list[str], slots: Slots) -> tuple[Expression, list[str]]
         return inner, remaining.pop().split(".")[1:]
     if token in TAKE_CONTEXT and token != "query":
         return _call(token, []), []
-    if token[0] not in "$.":
-        value = constant(token)
+    if token[0] not in "$." or re.fullmatch(NUMBER, token):
+        value = _literal(token)
         return lambda _: value, []
     name, *fields = token.split(".")
     slot = slot_of(name, slots) if name else "."
@@ -120,6 +123,6 @@ def _with_fields(base: Expression, fields: list[str], arguments: list[Expression
             value = member(value, name)
         if not arguments:
             return member(value, fields[-1])
-        return run.call(member, [value, fields[-1], *[argument(run) for argument in arguments]])
+        return run.call(fields[-1], partial(member, value, fields[-1]), [argument(run) for argument in arguments])
 
     return look_up if fields else base

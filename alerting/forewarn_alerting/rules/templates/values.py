@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from forewarn_alerting.rules.templates.formats import show
+from forewarn_common.problems import BadValueError, suggest
 
 SECOND = 10**9
 
@@ -45,6 +46,10 @@ _LAYOUT = {
 _LAYOUT_WORD = re.compile(r"[.,](?:0+|9+)(?!\d)|" + "|".join(_LAYOUT))
 
 
+class UnfitValueError(BadValueError):
+    """A value of the wrong kind, such as text where a number must be."""
+
+
 @dataclass(frozen=True)
 class Sample:
     labels: dict[str, str]
@@ -57,6 +62,9 @@ class Sample:
 @dataclass(frozen=True)
 class Duration:
     nanoseconds: int
+
+    def __float__(self) -> float:
+        return self.nanoseconds / SECOND
 
     def __str__(self) -> str:
         sign, size = "-" if self.nanoseconds < 0 else "", abs(self.nanoseconds)
@@ -98,17 +106,35 @@ _MEMBERS: dict[type, dict[str, Any]] = {
         "Format": Time.format,
         "UTC": lambda time: time,
         "Unix": lambda time: time.nanoseconds // SECOND,
+        "UnixNano": lambda time: time.nanoseconds,
+        "Year": lambda time: int(time.format("2006")),
+        "Month": lambda time: time.format("January"),
+        "Day": lambda time: int(time.format("2")),
+        "Weekday": lambda time: time.format("Monday"),
+        "Hour": lambda time: int(time.format("15")),
+        "Minute": lambda time: int(time.format("4")),
+        "Second": lambda time: int(time.format("5")),
         "UnixMilli": lambda time: time.nanoseconds // 10**6,
         "Add": lambda time, span: Time(time.nanoseconds + (span if isinstance(span, int) else span.nanoseconds)),
         "Sub": lambda time, other: Duration(time.nanoseconds - other.nanoseconds),
         "String": str,
     },
     Duration: {
-        "Seconds": lambda span: span.nanoseconds / SECOND,
+        "Seconds": float,
         "Minutes": lambda span: span.nanoseconds / (60 * SECOND),
         "Hours": lambda span: span.nanoseconds / (3600 * SECOND),
         "String": str,
     },
+}
+_KINDS = {
+    str: "text",
+    bool: "true or false",
+    int: "a number",
+    float: "a number",
+    list: "a list of series",
+    Sample: "a series",
+    Time: "a time",
+    Duration: "a duration",
 }
 TAKE_ARGUMENTS = ("Format", "Add", "Sub")
 
@@ -117,6 +143,15 @@ def member(value: Any, name: str, *arguments: Any) -> Any:
     """Give `value.name`: a map's entry, a field, or what a method returns."""
     if isinstance(value, Mapping) and not arguments:
         return value.get(name, "")
-    if (function := _MEMBERS.get(type(value), {}).get(name)) is None:
-        raise ValueError(f"can't evaluate field {name} in a {type(value).__name__.lower()}")
-    return function(value, *arguments)
+    members = _MEMBERS.get(type(value), {})
+    if name not in members:
+        fix = "inside `with` and `range`, `.` is their value; `first` takes one series from a query"
+        cause = f"can't evaluate field {name} in {kind_of(value)}"
+        raise UnfitValueError(cause, suggest(name, members) if members else fix)
+    if name in TAKE_ARGUMENTS and len(arguments) != 1:
+        raise UnfitValueError(f"`{name}` takes one value", "write it after the name")
+    return members[name](value, *arguments)
+
+
+def kind_of(value: object) -> str:
+    return next((kind for type_, kind in _KINDS.items() if isinstance(value, type_)), "a map")
