@@ -1,16 +1,15 @@
 """What a synthetic node's /proc, /sys, cgroups and commands say."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from ipaddress import IPv4Address
 
-from forewarn_common.transport import MountUsage
-from forewarn_insights.demo.cluster import CPUS, GPUS, MEMORY, NODES, Cluster
+from forewarn_insights.demo.cluster import CPUS, MEMORY
 from forewarn_insights.demo.runs import GPU_MEMORY, Counters, Run
 
 _SCOPE = "/sys/fs/cgroup/system.slice/slurmstepd.scope"
 _MOUNTS = "/dev/nvme0n1 / ext4 rw 0 0\nnas:/home /home nfs4 rw 0 0\nnas:/scratch /scratch nfs4 rw 0 0\n"
 _TICKS = 100
 _BLOCK = 1 << 20
-_TB = 10**12
 
 
 def node_watts(busy_cpus: float) -> float:
@@ -22,30 +21,24 @@ def gpu_watts(use: float) -> float:
 
 
 class NodeText:
-    def __init__(self, cluster: Cluster, node: str, now: float) -> None:
-        self._cluster, self._node, self._now = cluster, node, now
-        self._run = run = cluster.running_on(node, now)
+    def __init__(self, node: str, now: float, booted: int, latest: Run | None, gpus: int) -> None:
+        """`latest` is the last job that has started on the node."""
+        self._node, self._now, self._booted, self._gpus = node, now, booted, gpus
+        self._used = latest.node_counters(now) if latest else Counters()
+        self._run = run = latest if latest and now < latest.end else None
         self._pace = run.work.pace(now - run.start) if run else 0
 
-    def files(self) -> dict[str, str]:
-        run, latest = self._run, self._cluster.latest_on(self._node, self._now)
-        files = self._kernel_counters(latest.node_counters(self._now) if latest else Counters()) | self._kernel_levels()
+    def files(self, memory_errors: int = 0) -> dict[str, str]:
+        run, files = self._run, self._kernel_counters(self._used) | self._kernel_levels(memory_errors)
         return files | self._process(run) | self._cgroup(run) if run else files
-
-    def mounts(self) -> dict[str, MountUsage | None]:
-        scratch = self._cluster.faults.scratch_fullness(self._now - self._cluster.start)
-        return {
-            point: MountUsage(size, int(size * (1 - fullness)), 10**8, 8 * 10**7)
-            for point, size, fullness in (("/", _TB, 0.21), ("/home", 20 * _TB, 0.47), ("/scratch", 500 * _TB, scratch))
-        }
 
     def output(self, argv: Sequence[str]) -> str | None:
         """Give None for a program that the node has not."""
         match argv:
             case ("date", *_):
                 return f"{self._now:.9f}\n"
-            case ("nvidia-smi", query, *_) if NODES[self._node] == "gpu":
-                return "".join(self._gpu(query, index) for index in range(GPUS))
+            case ("nvidia-smi", query, *_) if self._gpus:
+                return "".join(self._gpu(query, index) for index in range(self._gpus))
             case ("sh", *_):  # The search for busy processes.
                 return self._process(self._run)[f"/proc/{_pid(self._run)}/stat"] if self._run else ""
             case ("/bin/sh", *arguments):  # The close look at the processes whose ids it is given.
@@ -53,7 +46,7 @@ class NodeText:
         return None
 
     def _kernel_counters(self, used: Counters) -> dict[str, str]:
-        uptime, waited = self._now - self._cluster.booted, used.io_wait_seconds * CPUS
+        uptime, waited = self._now - self._booted, used.io_wait_seconds * CPUS
         seconds = (used.cpu_seconds, 0, 0, uptime * CPUS - used.cpu_seconds - waited, waited, 0, 0, 0)
         total, share = (" ".join([str(int(each * _TICKS / parts)) for each in seconds]) for parts in (1, CPUS))
         cpus = "".join([f"cpu{index} {share}\n" for index in range(CPUS)])
@@ -61,7 +54,7 @@ class NodeText:
         calls, blocks = sent // _BLOCK, local // _BLOCK
         return {
             "/proc/uptime": f"{uptime:.2f} {seconds[3]:.2f}\n",
-            "/proc/stat": f"cpu  {total}\n{cpus}btime {self._cluster.booted}\n",
+            "/proc/stat": f"cpu  {total}\n{cpus}btime {self._booted}\n",
             "/proc/net/dev": f"Inter-|\n face |\n  eth0: {read} {'0 ' * 7}{sent}{' 0' * 7}\n",
             "/proc/diskstats": f" 259 0 nvme0n1 0 0 0 0 {blocks} 0 {local // 512} {blocks} 0 {blocks} {blocks}\n",
             "/proc/self/mountstats": (
@@ -71,11 +64,10 @@ class NodeText:
             ),
         }
 
-    def _kernel_levels(self) -> dict[str, str]:
+    def _kernel_levels(self, memory_errors: int) -> dict[str, str]:
         run = self._run
         busy = run.work.rates.cpu_seconds * self._pace if run else 0
         available = int(0.97 * MEMORY) - (run.work.memory_bytes(self._now - run.start) if run else 0)
-        errors = self._cluster.faults.memory_errors(self._node, self._now - self._cluster.start)
         return {
             "/proc/1/comm": "systemd\n",
             "/proc/self/status": "Name:\tsh\nUid:\t0\t0\t0\t0\n",
@@ -83,7 +75,7 @@ class NodeText:
             "/proc/loadavg": f"{busy:.2f} {busy:.2f} {busy:.2f} 1/400 9000\n",
             "/proc/meminfo": f"MemTotal: {MEMORY >> 10} kB\nMemAvailable: {available >> 10} kB\n",
             "/proc/vmstat": "pswpin 0\npswpout 0\n",
-            "/sys/devices/system/edac/mc/mc0/ce_count": f"{errors}\n",
+            "/sys/devices/system/edac/mc/mc0/ce_count": f"{memory_errors}\n",
             "/sys/devices/system/edac/mc/mc0/ue_count": "0\n",
             "/sys/class/hwmon/hwmon0/name": "coretemp\n",
             "/sys/class/hwmon/hwmon0/temp1_input": f"{int(38 + busy) * 1000}\n",
@@ -107,11 +99,11 @@ class NodeText:
 
     def _process(self, run: Run) -> dict[str, str]:
         pid, work, used = _pid(run), run.work, run.work.used(self._now - run.start)
-        written, started = int(used.local + used.network), (run.start - self._cluster.booted) * _TICKS
+        written, started = int(used.local + used.network), (run.start - self._booted) * _TICKS
         times = f"{int(used.cpu_seconds * _TICKS)} 0 0 0 20 0 {work.request.cpus} 0 {started}"
         return {
             f"/proc/{pid}/stat": f"{pid} ({work.program}) R 900 {'0 ' * 9}{times} 0\n",
-            f"/proc/{pid}/status": f"Name:\t{work.program}\nUid:\t{2000 + int(work.request.user[-2:])}\n",
+            f"/proc/{pid}/status": f"Name:\t{work.program}\nUid:\t{_uid(run)}\n",
             f"/proc/{pid}/io": (
                 f"rchar: {int(used.read)}\nwchar: {written}\nwrite_bytes: {written}\ncancelled_write_bytes: 0\n"
             ),
@@ -121,9 +113,11 @@ class NodeText:
     def _inspection(self, run: Run) -> str:
         folder = f"/proc/{_pid(run)}"
         files = self._process(run) | {f"{folder}/cmdline": "\0".join(run.work.command)}
-        paths = (f"{folder}/{name}" for name in ("stat", "status", "cmdline"))
+        files["/proc/net/tcp"] = "".join(_socket(run, inode, *ends) for inode, ends in _sockets(run))
+        paths = (*(f"{folder}/{name}" for name in ("stat", "status", "cmdline")), "/proc/net/tcp")
         lines = "".join(f".{path}\0{line}\n" for path in paths for line in files[path].splitlines())
-        return f"{lines}\n.{folder}/exe\0{run.work.command[0]}\0"
+        held = "".join(f".{folder}/fd/{fd}\0socket:[{inode}]\0" for fd, (inode, _) in enumerate(_sockets(run), 3))
+        return f"{lines}\n.{folder}/exe\0{run.work.command[0]}\0{held}"
 
     def _gpu(self, query: str, index: int) -> str:
         run = self._run if self._run and index < self._run.work.request.gpus else None
@@ -141,3 +135,21 @@ class NodeText:
 
 def _pid(run: Run) -> int:
     return 10_000 + run.job_id
+
+
+def _uid(run: Run) -> int:
+    return 2000 + int(run.work.request.user[-2:])
+
+
+def _sockets(run: Run) -> Iterator[tuple[int, tuple[str, str]]]:
+    """Give each with its inode."""
+    return enumerate(run.work.sockets, 100 * _pid(run))
+
+
+def _socket(run: Run, inode: int, own: str, peer: str) -> str:
+    def hexadecimal(endpoint: str) -> str:
+        address, port = endpoint.split(":")
+        return f"{IPv4Address(address).packed[::-1].hex().upper()}:{int(port):04X}"
+
+    ends = f"{hexadecimal(own)} {hexadecimal(peer or '0.0.0.0:0')} {'01' if peer else '0A'}"
+    return f"   0: {ends} 00000000:00000000 00:00000000 00000000 {_uid(run)} 0 {inode} 1\n"

@@ -41,6 +41,8 @@ class Work:
     sway: float = 0.04
     """The share by which its pace swings."""
     period: float = 11 * MINUTE
+    sockets: tuple[tuple[str, str], ...] = ()
+    """Each one's own address and port, and its peer's. One that listens has no peer."""
 
     @property
     def program(self) -> str:

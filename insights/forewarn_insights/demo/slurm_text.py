@@ -1,20 +1,16 @@
 """What the synthetic cluster's scontrol, squeue, sacct and sdiag say."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
+from forewarn_common.events import NodeState
 from forewarn_common.jobs import Job
 from forewarn_insights.demo.cluster import CPUS, GPUS, MEMORY, NAME, NODES, Cluster
-from forewarn_insights.demo.runs import DAY, HOUR, MINUTE
+from forewarn_insights.demo.runs import DAY, HOUR, MINUTE, Run
 
-_MIN_JOB_AGE = 300
+MIN_JOB_AGE = 300
 """How long squeue still lists a job that has ended."""
-_CONSTANT = {
-    "config": f"ClusterName = {NAME}\nPrivateData = none\nSlurmUser = slurm(64030)\n",
-    "licenses": "No licenses configured in Slurm.\n",
-    "reservations": "No reservations in the system\n",
-    "partitions": "".join(f"PartitionName={name}\n   MaxTime=7-00:00:00 State=UP\n\n" for name in ("batch", "gpu")),
-}
+_NO_JOB = Job(0, 0, "")
 
 
 def slurm_output(cluster: Cluster, argv: Sequence[str], now: float) -> str | None:
@@ -22,38 +18,58 @@ def slurm_output(cluster: Cluster, argv: Sequence[str], now: float) -> str | Non
     match argv:
         case ("scontrol", *_, "nodes"):
             return "".join(_node(cluster, node, now) for node in NODES)
-        case ("scontrol", *_, what):
-            return _CONSTANT.get(what)
+        case ("scontrol", *_, "partitions"):
+            return partition_records(dict.fromkeys(NODES.values()))
         case ("squeue", *_, columns):
-            return "".join(_queue(cluster, columns, now))
+            return "".join(queue_rows(cluster.runs(now), columns, now))
         case ("sacct", *options):
-            return "".join(_accounting(cluster, options, now))
+            return "".join(accounting_rows(cluster.runs(now), options, now))
         case ("sdiag",):
-            return _diagnostics(cluster, now)
+            return diagnostics(now - cluster.booted, len(cluster.runs(now)))
+    return constant_output(argv)
+
+
+def constant_output(argv: Sequence[str]) -> str | None:
+    match argv:
+        case ("scontrol", *_, "config"):
+            return f"ClusterName = {NAME}\nPrivateData = none\nSlurmUser = slurm(64030)\n"
+        case ("scontrol", *_, "licenses"):
+            return "No licenses configured in Slurm.\n"
+        case ("scontrol", *_, "reservations"):
+            return "No reservations in the system\n"
         case ("id", *_):
             return "slurm\n"
     return None
 
 
+def partition_records(names: Iterable[str]) -> str:
+    return "".join(f"PartitionName={name}\n   MaxTime=7-00:00:00 State=UP\n\n" for name in names)
+
+
 def _node(cluster: Cluster, node: str, now: float) -> str:
-    run, outage, state = cluster.running_on(node, now), cluster.outage_of(node, now), cluster.state_of(node, now)
-    job = run.work.request if run else Job(0, 0, "")
+    outage, gpus = cluster.outage_of(node, now), GPUS if NODES[node] == "gpu" else 0
+    state, run = cluster.state_of(node, now), cluster.running_on(node, now)
+    return node_record(state, outage.start if outage else 0, NODES[node], gpus, run, now)
+
+
+def node_record(state: NodeState, reason_time: int, partition: str, gpus: int, run: Run | None, now: float) -> str:
+    job = run.work.request if run else _NO_JOB
     free = MEMORY - (run.work.memory_bytes(now - run.start) if run else 0)
     lines = [
-        f"NodeName={node} Arch=x86_64",
+        f"NodeName={state.node} Arch=x86_64",
         f"CPUAlloc={job.cpus or 0} CPUTot={CPUS} CPULoad={run.work.rates.cpu_seconds if run else 0:.2f}",
-        f"Gres=gpu:{NAME}:{GPUS} GresUsed=gpu:{NAME}:{job.gpus}" if NODES[node] == "gpu" else "Gres=(null)",
+        f"Gres=gpu:{NAME}:{gpus} GresUsed=gpu:{NAME}:{job.gpus}" if gpus else "Gres=(null)",
         f"RealMemory={MEMORY >> 20} AllocMem={(job.memory_bytes or 0) >> 20} FreeMem={free >> 20}",
         f"State={'+'.join((state.state, *state.flags)).upper()}",
-        f"Partitions={NODES[node]}",
-        *([f"Reason={outage.reason} [root@{outage.start}]"] if outage else []),
+        f"Partitions={partition}",
+        *([f"Reason={state.reason} [root@{reason_time}]"] if state.reason else []),
     ]
     return "\n   ".join(lines) + "\n\n"
 
 
-def _queue(cluster: Cluster, columns: str, now: float) -> Iterator[str]:
+def queue_rows(runs: Iterable[Run], columns: str, now: float) -> Iterator[str]:
     layout = [column.split(":") for column in columns.split(",")]
-    for job in (run.record(now) for run in cluster.runs(now) if run.end > now - _MIN_JOB_AGE):
+    for job in (run.record(now) for run in runs if run.end > now - MIN_JOB_AGE):
         cells = {
             "JobID": job.job_id,
             "SubmitTime": job.submit,
@@ -77,12 +93,12 @@ def _queue(cluster: Cluster, columns: str, now: float) -> Iterator[str]:
         yield "".join(f"{cells.get(field, '')}{suffix}" for field, suffix in layout) + "\n"
 
 
-def _accounting(cluster: Cluster, options: Sequence[str], now: float) -> Iterator[str]:
+def accounting_rows(runs: Iterable[Run], options: Sequence[str], now: float) -> Iterator[str]:
     value_of = dict(pairwise(options))
     delimiter = next(option.partition("=")[2] for option in options if option.startswith("--delimiter="))
     since, until = (float(value_of.get(flag, "0").removeprefix("uts")) for flag in ("-S", "-E"))
     ids = value_of.get("-j", "").split(",")
-    for run in cluster.runs(now):
+    for run in runs:
         if run.end <= now and (since <= run.end <= until or str(run.job_id) in ids):
             for cells in _accounted(run.record(now)):
                 yield "".join(f"{cells.get(field, '')}{delimiter}" for field in value_of["-o"].split(",")) + "\n"
@@ -108,11 +124,11 @@ def _accounted(job: Job) -> Iterator[dict[str, object]]:
     yield {**shared, **step, "MaxRSS": job.max_rss_bytes}
 
 
-def _diagnostics(cluster: Cluster, now: float) -> str:
-    cycles = int(now - cluster.booted) // MINUTE
+def diagnostics(uptime: float, submitted: int, threads: int = 3) -> str:
+    cycles = int(uptime) // MINUTE
     return (
-        "Server thread count:  3\nAgent queue size:     0\nDBD Agent queue size: 0\n\n"
-        f"Jobs submitted: {len(cluster.runs(now))}\n\n"
+        f"Server thread count:  {threads}\nAgent queue size:     0\nDBD Agent queue size: 0\n\n"
+        f"Jobs submitted: {submitted}\n\n"
         f"Main schedule statistics (microseconds):\n\tLast cycle:   {900 + cycles % 7 * 40}\n\tTotal cycles: {cycles}\n"
     )
 

@@ -1,0 +1,75 @@
+"""A drill's file."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from pydantic import Field, model_validator
+
+from drills import events
+from forewarn_common.problems import BadValueError
+from forewarn_common.schema import Duration, OneOrMore, PositiveDuration, Section, Texts, validate
+from forewarn_common.yamlfile import read_yaml
+
+if TYPE_CHECKING:
+    AnyEvent = events.Event
+else:
+    AnyEvent = events.AnyEvent
+
+FOLDER = Path(__file__).parent / "situations"
+
+
+class Layout(Section):
+    partitions: dict[str, events.Hostlist]
+    """Nodes in `gpu` have two GPUs each."""
+    logins: events.Hostlist = "login1"
+    polled: bool = True
+    """Whether the exporter polls the compute nodes. It always polls Slurm and the login nodes."""
+    busy: events.Hostlist | None = None
+    """The nodes on which ordinary jobs come and go."""
+    mounts: dict[str, str] = Field(default={"/home": "nfs4 nas:/home", "/scratch": "nfs4 nas:/scratch"})
+    """Each one's type and source."""
+    power_saving: bool = False
+    prometheus: bool = False
+    """Whether the alerter asks a Prometheus, rather than scrape the exporter itself."""
+
+
+class Window(Section):
+    after: Duration = 0
+    by: PositiveDuration
+
+    def holds(self, time: float) -> bool:
+        return self.after <= time <= self.by
+
+
+class Expectation(Window):
+    """A receiver hears of so many alerts, each once. Unless they are to resolve, they stay firing to the end."""
+
+    to: str
+    alert: str
+    count: int = Field(default=1, ge=1)
+    labels: Texts = Field(default_factory=dict)
+    says: OneOrMore[str] = ()
+    resolves: Window | None = None
+
+
+class Drill(Section):
+    title: str
+    cluster: Layout
+    lasts: PositiveDuration
+    timeline: tuple[AnyEvent, ...] = ()
+    told: tuple[Expectation, ...]
+
+    @model_validator(mode="after")
+    def _is_in_order(self) -> Self:
+        times = [*(event.at for event in self.timeline), self.lasts]
+        if times != sorted(times):
+            raise BadValueError("the timeline is out of order, or goes on after the end", "sort it, and check `lasts`")
+        return self
+
+
+def all_drills() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(FOLDER.glob("*.yml"))}
+
+
+def load_drill(path: Path) -> Drill:
+    return validate(read_yaml(path), Drill)

@@ -1,0 +1,130 @@
+"""Playing a drill: the cluster, forewarn's two services, and the servers that the alerter talks to."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable, Coroutine, Mapping
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
+
+import aiohttp
+import yaml
+from aiohttp import web
+
+from drills.alertmanager import Alertmanager, load_routing
+from drills.clock import START, Loop
+from drills.cluster import Cluster, Mount
+from drills.drill import Drill
+from drills.hosts import Host
+from drills.prometheus import Prometheus
+from drills.verdict import Record
+from drills.workload import Workload
+from forewarn_alerting.alerter import Alerter
+from forewarn_alerting.feed.client import FeedError
+from forewarn_alerting.wiring import ExporterAccess
+from forewarn_common.config import Config, load_config
+from forewarn_common.http import HttpError
+from forewarn_common.service import configure
+from forewarn_exporter.exporter import Exporter
+
+STEP = 10
+"""Seconds between the cluster's changes."""
+
+
+def play(drill: Drill) -> Record:
+    """The process's clocks must be the simulated ones."""
+    random.seed(0)  # The exporter spreads its polls at random.
+    with TemporaryDirectory(prefix="drill-") as folder, asyncio.Runner(loop_factory=Loop) as runner:
+        return runner.run(Site(drill, Path(folder)).run())
+
+
+class Site:
+    def __init__(self, drill: Drill, folder: Path) -> None:
+        layout, self._drill, self._folder = drill.cluster, drill, folder
+        mounts = {point: Mount(text.split()[1], text.split()[0]) for point, text in layout.mounts.items()}
+        self._cluster = Cluster(layout.partitions, layout.logins, mounts, saves_power=layout.power_saving)
+        self._workload = Workload(self._cluster, self._cluster.named(layout.busy) if layout.busy else [])
+        self._config = self._write_config()
+        self._alertmanager, self._record = Alertmanager(load_routing(), START), Record()
+        self._exporter: Exporter | None = None
+        self._services: dict[str, Callable[[], Coroutine[Any, Any, None]]] = {
+            "exporter": self._run_exporter,
+            "alerter": self._run_alerter,
+        }
+
+    async def run(self) -> Record:
+        app = web.Application()
+        app.router.add_post("/api/v2/alerts", self._take_alerts)
+        if self._drill.cluster.prometheus:
+            prometheus = Prometheus(self._cluster, self._config, self._scrape)
+            self._services["prometheus"] = prometheus.run
+            app.router.add_post("/api/v1/{query}", prometheus.answer)
+        runner, path = web.AppRunner(app, access_log=None), str(self._folder / "servers")
+        await runner.setup()
+        await web.UnixSite(runner, path).start()
+        # Every request goes to this socket. Unlike TCP it delivers at once, so the clock cannot jump meanwhile.
+        with patch.object(aiohttp, "TCPConnector", partial(aiohttp.UnixConnector, path)):
+            await self._follow_timeline()
+        await runner.cleanup()
+        return self._record
+
+    def _write_config(self) -> Config:
+        """Say only where things are. All else is the default."""
+        layout = self._drill.cluster
+        exporter = {"nodes": ["slurm", layout.logins] if layout.polled else [layout.logins]}
+        alerter = {"data_dir": "data", "alertmanagers": ["http://alertmanager.invalid"]}
+        alerter |= {"prometheus": "http://prometheus.invalid"} if layout.prometheus else {}
+        path = self._folder / "forewarn.yml"
+        path.write_text(yaml.safe_dump({"cluster": "drill", "exporter": exporter, "alerter": alerter}))
+        return load_config(path)
+
+    async def _follow_timeline(self) -> None:
+        cluster, coming = self._cluster, list(self._drill.timeline)
+        tasks: dict[str, asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as group:
+            for elapsed in range(0, int(self._drill.lasts) + 1, STEP):
+                await asyncio.sleep(elapsed - time.monotonic())
+                cluster.advance(START + elapsed)
+                if "slurmctld" not in cluster.stopped:
+                    self._workload.submit(STEP)
+                while coming and coming[0].at <= elapsed:
+                    coming.pop(0).happen(cluster)
+                for name, service in self._services.items():
+                    if name in cluster.stopped and name in tasks:
+                        tasks.pop(name).cancel()
+                    elif name not in cluster.stopped and name not in tasks:
+                        tasks[name] = group.create_task(service())
+                self._alertmanager.advance(elapsed)
+                self._record.note(elapsed, self._alertmanager)
+            for task in tasks.values():
+                task.cancel()
+
+    async def _run_exporter(self) -> None:
+        self._exporter = exporter = Exporter(self._config, partial(Host, self._cluster))
+        try:
+            configure([exporter], self._config)
+            await exporter.run()
+        finally:
+            self._exporter = None
+
+    async def _run_alerter(self) -> None:
+        alerter = Alerter(self._config, ExporterAccess(self._scrape, self._ask_feed))
+        configure([alerter], self._config)
+        await alerter.run()
+
+    async def _scrape(self) -> bytes:
+        if self._exporter is None:
+            raise HttpError("connection refused")
+        return await self._exporter.exposition()
+
+    async def _ask_feed(self, query: Mapping[str, str]) -> tuple[int, Any]:
+        if self._exporter is None:
+            raise FeedError("connection refused")
+        return await self._exporter.feed.answer(query)
+
+    async def _take_alerts(self, request: web.Request) -> web.Response:
+        self._alertmanager.post(await request.json(), time.monotonic())
+        return web.Response()

@@ -1,0 +1,16 @@
+title: A broken array runs on the one free node
+cluster: {partitions: {batch: "n[1-4]"}}
+lasts: 35m
+timeline:
+  - {what: jobs are submitted, that: succeed on the other nodes, user: user21, nodes: "n[1-3]", count: 30, runs: 4m}
+  - at: 5m
+    what: jobs are submitted
+    that: all fail at once
+    user: user21
+    name: sweep
+    nodes: n4
+    count: 40
+    as_array: true
+    runs: 15s
+    ends: FAILED
+told: []

@@ -1,0 +1,94 @@
+"""Comparing who was told what with what a drill expects."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from drills.alertmanager import Alert, Alertmanager, Labels, Notice
+from drills.drill import Drill, Expectation, Window
+from forewarn_common.durations import format_duration
+
+HEARTBEAT = "Watchdog"
+LONGEST_SILENCE = 300
+"""Of the heartbeat. After that, the service that listens to it would page."""
+
+
+@dataclass
+class Record:
+    """What Alertmanager did during a drill."""
+
+    notices: list[Notice] = field(default_factory=list)
+    firing: list[tuple[float, frozenset[Labels]]] = field(default_factory=list)
+    """The alerts that it held, from each time at which they changed."""
+
+    def note(self, now: float, alertmanager: Alertmanager) -> None:
+        self.notices, firing = alertmanager.notices, frozenset(alert.key for alert in alertmanager.firing(now))
+        if not self.firing or firing != self.firing[-1][1]:
+            self.firing.append((now, firing))
+
+
+@dataclass(eq=False)
+class Told:
+    """One receiver's news of one alert."""
+
+    receiver: str
+    alert: Alert
+    at: float
+    ended_at: float | None
+    """When the alert resolved or lapsed, whether or not the receiver hears of that."""
+
+    def __str__(self) -> str:
+        end = "" if self.ended_at is None else f", resolved at {_time(self.ended_at)}"
+        return f"{self.receiver}: {self.alert.labels['alertname']} at {_time(self.at)}{end}"
+
+
+def tellings(record: Record) -> list[Told]:
+    """Leave out the heartbeat, and reminders of an alert that has gone on firing."""
+    found: list[Told] = []
+    latest: dict[tuple[str, Labels], Told] = {}
+    for at, receiver, firing, _ in record.notices:
+        for alert in (alert for alert in firing if alert.labels["alertname"] != HEARTBEAT):
+            before = latest.get((receiver, alert.key))
+            if before is None or (before.ended_at is not None and before.ended_at <= at):
+                ends = (time for time, held in record.firing if time > at and alert.key not in held)
+                found.append(Told(receiver, alert, at, next(ends, None)))
+                latest[receiver, alert.key] = found[-1]
+    return found
+
+
+def faults(drill: Drill, record: Record) -> list[str]:
+    found, unexpected = [], tellings(record)
+    for expected in drill.told:
+        fitting = [told for told in unexpected if _fits(told, expected)][: expected.count]
+        unexpected = [told for told in unexpected if told not in fitting]
+        if len(fitting) < expected.count:
+            found.append(f"{expected.to} heard of {len(fitting)} {expected.alert}, not of {expected.count}")
+        found += [f"{told}, but {fault}" for told in fitting for fault in _faults_of(told, expected)]
+    found += [f"{told}, which nobody should hear: {told.alert.labels} {told.alert.text}" for told in unexpected]
+    beats = [at for at, _, firing, _ in record.notices if any(a.labels["alertname"] == HEARTBEAT for a in firing)]
+    silences = [since for since, until in pairwise([0, *beats, drill.lasts]) if until - since > LONGEST_SILENCE]
+    return [*dict.fromkeys(found), *(f"the heartbeat stopped at {_time(since)}" for since in silences)]
+
+
+def _fits(told: Told, expected: Expectation) -> bool:
+    wanted = {"alertname": expected.alert, **expected.labels}
+    return told.receiver == expected.to and wanted.items() <= told.alert.labels.items()
+
+
+def _faults_of(told: Told, expected: Expectation) -> Iterator[str]:
+    if not expected.holds(told.at):
+        yield f"it is due {_span(expected)}"
+    if missing := [words for words in expected.says if words not in told.alert.text]:
+        yield f"it does not say {missing}: {told.alert.text}"
+    if expected.resolves is None and told.ended_at is not None:
+        yield "it should stay firing"
+    if expected.resolves and (told.ended_at is None or not expected.resolves.holds(told.ended_at)):
+        yield f"it should resolve {_span(expected.resolves)}"
+
+
+def _span(window: Window) -> str:
+    return f"between {_time(window.after)} and {_time(window.by)}"
+
+
+def _time(seconds: float) -> str:
+    return format_duration(round(seconds))
