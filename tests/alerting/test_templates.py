@@ -48,6 +48,13 @@ TEMPLATES = [
     '{{ (toTime 1705150805.25).Format "Mon Monday Jan January _2 02 2006 06 1/2" }}',
     '{{ (toTime 1705150805.25).Format "15 3:04:05.000 5.999 PM pm MST Z07:00 -0700" }}',
     '{{ $t := (toTime "60").Add 3600000000000 }}{{ "15:04" | $t.Format }} {{ $t.Sub $t }} {{ printf "%s" $t }}',
+    "{{ $t := toTime 1705150805 }}{{ print $t.Year $t.Day $t.Hour $t.Minute $t.Second $t.UnixNano }} {{ $t.Weekday }}",
+    "{{ if gt $value .9 }}over{{ else if lt $value -.1 }}under{{ end }} {{ .5 | humanizePercentage }} {{ +.5e1 }}",
+    "{{ print 1. 1.e2 1E-2 007 010 0o17 0x1F 0XE 0b101 1_000 1_0.5 0x1p-2 -0x10 00.5 'a' '\\n' 'é' }}",
+    r'{{ "\x41\101\u00e9\U0001F525\xc3\xa9\t\\" }} {{ len "\a\v" }} {{ index "abc" 1 }} {{ printf "%q" "a\tb" }}',
+    '{{ printf "%t %5t %o %X %08b %c %03d %+d %x %T %T" true false 8 255 5 65 7 7 "hi" $value "" }}',
+    '{{ printf "%.2[2]f %[1]s %v|%-*s|%6.2s|" "a" $value 4 "b" "xyz" }}',
+    '{{ printf "%[2]s %[1]s %[1]q" "a" "b" }} {{ printf "%*d|%.*f|%.f|%G" 4 1 2 $value $value 0.5 }}',
 ]
 OTHERS = {"c": 1.0, "a": 3.0, "b": 2.0}
 EXTERNAL = External({"site": "x"}, "http://prometheus.example.org/a%20b")
@@ -88,6 +95,7 @@ def test_templates_render_as_prometheus_renders_them(write):
         ('{{ toDuration "86400" }} {{ (toDuration 5400).Hours }}', "24h0m0s 1.5"),
         ('{{ ("-1m" | parseDuration | toDuration | (toTime now).Add).Unix }}', "30"),
         ('{{ print externalURL "," pathPrefix }}', "http://prometheus.example.org/a%20b,/a b"),
+        ("{{ toDuration 90 | humanizeDuration }} {{ range 3 }}{{ . }}{{ end }}", "1m 30s 012"),
         ('{{ urlQueryEscape "a b&é" }}', "a+b%26%C3%A9"),
     ],
 )
@@ -105,6 +113,7 @@ def test_functions_that_promtool_2_cannot_run(text, expected):
         ("{{ (toTime 0).__class__ }}", "can't evaluate field"),
         ('{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}', "recursion"),
         ("{{ range $labels }}" * 20 + "{{ end }}" * 20, "more than 100,000 steps"),
+        ("{{ range 1000000000000 }}{{ end }}", "more than 100,000 steps"),
         ('{{ printf "%1000000d" 1 }}', "no width or precision over 999"),
         ('{{ match (print "(" $labels.node) "" }}', "not a regular expression: missing )"),
     ],
@@ -124,6 +133,8 @@ def test_a_template_that_fails_leaves_its_error_in_the_text(text, error):
         ('{{ template "a" }}', "there is no template `a`"),
         ("{{ break }}", "outside any `range`"),
         ("{{ $labels.node 1 }}", "expected one value"),
+        ("{{ 1.2.3 }}", "unexpected `1.2.3`"),
+        (r'{{ "\d" }}', "unexpected"),
         ("{{ now 1 }}", "does not take 1 values"),
         ('{{ $labels.node | match "n(?!1)" }}', "`n(?!1)` is not a regular expression"),
         ('{{ reReplaceAll `(a)\\1` "" "aa" }}', "not a regular expression: invalid escape"),
@@ -141,6 +152,7 @@ def test_a_wrong_template_is_refused_at_load(text, error):
         ('{{ printf "up %s" $value }}', {}),
         ('{{ query "a > 1e3 and b:c" | first | label "node" | printf "%.1f" }}', {"a": 300, "b:c": 300}),
         ('{{ printf "sum by (k) (rate(a{k=%q}[1h] offset 1m))" $labels.k | query }}', {"a": 3660}),
+        ('{{ printf "rate(a_%s[%s])" "b" "1h" | query }}', {"a_": 3600, "a_b": 3600, "b": 3600}),
         ('{{ $q := print "topk(1, a{k=\'" $labels.k "\'}) * NaN" }}{{ query $q }}', {"a": 300}),
     ],
 )
@@ -173,6 +185,8 @@ WORDS = [
     ")",
     '"',
     "1",
+    "'",
+    "x",
     ".",
     "len",
     "query ",
@@ -188,4 +202,51 @@ WORDS = [
 @given(st.lists(st.sampled_from(WORDS), max_size=8).map("".join))
 def test_any_text_renders_or_is_refused(text):
     with suppress(BadValueError, UnansweredQueryError):
-        assert isinstance(Template(f"{{{{{text}}}}}").render(LABELS, 1.0, {}), str)
+        template = Template(f"{{{{{text}}}}}")
+        assert all(fault.fix for fault in template.faults(compile_query))
+        assert isinstance(template.render(LABELS, 1.0, {}), str)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("{{ if gt $labels.count 5 }}{{ end }}", "`gt` compares text with a number"),
+        ("{{ if eq $labels.gpu 0 }}{{ end }}", "`eq` compares text with a number"),
+        ("{{ .value }}", "the alert has no field `value`"),
+        ("{{ with $labels.node }}{{ .Labels.node }}{{ end }}", "field Labels in text"),
+        ("{{ if lt $value 0.0 }}{{ $value | toUpper }}{{ end }}", "`toUpper` cannot take a number"),
+        ("{{ if $value }}{{ else }}{{ humanize $labels }}{{ end }}", "`humanize` cannot take a map"),
+        ("{{ or $value (len $value) }}", "`len` cannot take a number"),
+        ('{{ query "m" | value }}', "`value` cannot take a list of series"),
+        ('{{ query "m" | first | humanize }}', "`humanize` cannot take a series"),
+        ('{{ range query "m" }}{{ break }}{{ .Label.k }}{{ end }}', "field Label in a series"),
+        ("{{ range $labels.node }}{{ end }}", "can't iterate over text"),
+        ("{{ (toTime $value).Local }}", "field Local in a time"),
+        ("{{ $eta | title }}", "`title` cannot take a number"),
+        ('{{ parseDuration "1 hour" }}', "`parseDuration` fails"),
+        ('{{ $pattern := "(" }}{{ match $pattern "" }}', "`match` fails"),
+        ('{{ query "topk(1, m)" }}', "`topk` is outside"),
+        ('{{ printf "sort(%s)" $labels.__name__ | query }}', "`sort` is outside"),
+        ('{{ printf "m{node=%q" $labels.node | query }}', "is not valid PromQL"),
+        ('{{ define "a" }}{{ query . }}{{ end }}{{ template "a" "m[5m]" }}', "not a range"),
+    ],
+)
+def test_what_is_bound_to_fail_is_found_before_any_alert(text, cause):
+    (fault,) = Template(text, ["eta"]).faults(compile_query, numbers=["eta"])
+    assert cause in fault.cause
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *TEMPLATES,
+        "{{ $labels.bytes | humanize1024 }} {{ slice $labels.id 0 8 }} {{ parseDuration $labels.window }}",
+        '{{ printf "sum by (%s) (%s) > %s" $labels.by $labels.__name__ $labels.limit | query }}',
+        '{{ printf "rate(m[%s]) > %f" $labels.window $value | query }} {{ index (query "m") 3 }}',
+        '{{ with and (gt $value 5.0) (query "m") }}{{ . | first | value }}{{ end }}',
+        '{{ define "a" }}{{ if . }}{{ .Value }}{{ end }}{{ end }}{{ template "a" }}',
+        '{{ define "a" }}{{ if lt (len .) 9 }}{{ template "a" print . "x" }}{{ end }}{{ end }}{{ template "a" "x" }}',
+    ],
+)
+def test_what_can_work_is_not_refused(text):
+    assert Template(text).faults(compile_query) == []

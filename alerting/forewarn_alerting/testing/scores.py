@@ -10,17 +10,14 @@ from forewarn_alerting.rules.rule import Finding
 from forewarn_alerting.sources.source import Source
 
 
-class GivenScores:
-    history = 0.0
-
+class GivenScores(Scored):
     def __init__(self, rule: str, model: Scored) -> None:
         # The model's inputs stay listed: they decide which `up` series can hold its alerts.
-        self.expressions = (format_labels(to_labels({NAME: SCORE, "rule": rule})), *model.expressions)
-        self._above = model.above
+        super().__init__((format_labels(to_labels({NAME: SCORE, "rule": rule})), *model.expressions), model.above)
 
     async def find(self, source: Source, now: float) -> list[Finding]:
         return [
             Finding(without(labels, (NAME, "rule")), score, {"score": score, "reasons": "", **JOB_VARIABLES})
             for labels, score in (await source.instant(self.expressions[0], now)).items()
-            if math.isfinite(score) and score > self._above
+            if math.isfinite(score) and score > self.above
         ]

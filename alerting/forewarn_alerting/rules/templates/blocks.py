@@ -135,7 +135,7 @@ class Parser:
             run.values.update(dict.fromkeys(slots, value))
             if run.takes_every_branch:
                 otherwise(run)
-                if value in ("", []):  # The body may count on there being something.
+                if not value and (keyword != "if" or value in ("", [])):  # The body may count on having something.
                     return None
             elif not value:
                 return otherwise(run)

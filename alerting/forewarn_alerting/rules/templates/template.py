@@ -40,8 +40,16 @@ class Template:
 
     def faults(self, check_query: Callable[[str], object], numbers: Container[str] = ()) -> list[BadValueError]:
         """Give what would fail in any alert that came to it. `numbers` are the extra variables that are no text."""
-        found = certain_faults(self._trial("1", 1.0, numbers), self._trial("a", 2.0, numbers), check_query)
+        found = certain_faults(*self._trials(numbers), check_query)
         return list({error.cause: error for error in found}.values())
+
+    def metrics(self) -> frozenset[str]:
+        """Name those that its queries read whatever the alert's labels are."""
+        one, other = self._trials()
+        return one.metrics() & other.metrics()
+
+    def _trials(self, numbers: Container[str] = ()) -> tuple[Trial, Trial]:
+        return self._trial("1", 1.0, numbers), self._trial("a", 2.0, numbers)
 
     def _trial(self, text: str, number: float, numbers: Container[str] = ()) -> Trial:
         labels = AnyLabels(text)

@@ -9,7 +9,7 @@ from typing import Any
 from forewarn_alerting.rules.templates.constants import STRING
 from forewarn_alerting.rules.templates.run import RENDERING_ERRORS, Run
 from forewarn_alerting.rules.templates.values import Sample, UnfitValueError, kind_of
-from forewarn_alerting.sources.expressions import parse_expression
+from forewarn_alerting.sources.expressions import metric_names, parse_expression
 from forewarn_common.problems import BadValueError, suggest
 
 _QUOTED = re.compile(rf"{STRING}|'(?:[^'\\]|\\.)*'")
@@ -63,6 +63,9 @@ class Trial(Run):
                 self.failures[f"{name} {arguments}"] = BadValueError(f"`{name}` fails: {error}", "mend its arguments")
             raise
 
+    def metrics(self) -> frozenset[str]:
+        return frozenset().union(*map(metric_names, filter(_parses, self.queries)))
+
     def execute(self, part: Callable[[Run], str | None]) -> None:
         """Go on after a failure, and past `break` and `continue`."""
         with suppress(*RENDERING_ERRORS):
@@ -77,9 +80,9 @@ def certain_faults(one: Trial, other: Trial, check_query: Callable[[str], object
     yield from one.faults + other.faults
     yield from (error for call, error in one.failures.items() if call in other.failures)
     fixed = set(map(_shape, one.queries)) & set(map(_shape, other.queries))
-    for expr in one.queries + other.queries:
+    for shape, expr in {_shape(expr): expr for expr in one.queries + other.queries}.items():
         # Where a label stands outside quotes, the made-up one may be why the query is no PromQL.
-        if _shape(expr) in fixed or _parses(expr):
+        if shape in fixed or _parses(expr):
             try:
                 check_query(expr)
             except BadValueError as error:

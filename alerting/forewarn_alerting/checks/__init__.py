@@ -1,0 +1,1 @@
+"""What `check` finds in rules that load, and yet would not work."""
