@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from forewarn_common import slurm_values as values
+from forewarn_common.hostlist import count_hosts
+from forewarn_common.problems import BadValueError
 
 FAILURES = frozenset(("FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL"))
 ENDINGS = FAILURES | {"COMPLETED", "CANCELLED", "PREEMPTED", "BOOT_FAIL", "DEADLINE", "REVOKED"}
@@ -47,7 +49,29 @@ class Job(NamedTuple):
     requested_nodes: int | None = None
     step_rss_bytes: int | None = None
     """MaxRSS is one task's. This is the most that a step can have used: that, times its number of tasks."""
+    total_rss_bytes: int | None = None
+    """The most that its script and all the steps that ran at one time can have used together."""
+    rss_bytes_per_cpu: int | None = None
+    """The most that any of its nodes or steps can have used for each CPU that it had."""
+    most_steps: int | None = None
+    """The most srun steps that ran at one time. It is None if its steps are not all known."""
+    most_tasks: int | None = None
+    """Of any one step."""
+    failed_steps: int | None = None
+    elapsed: int | None = None
+    """sacct's Elapsed, which leaves out time spent suspended. Until the job ends, it is only that so far."""
+    het_job_id: int | None = None
+    het_job_offset: int | None = None
+    clocks_back_at: int | None = None
+    """Set if some of its times were read off a local clock in the hour that comes twice, and may be an hour out."""
     executables: tuple[str, ...] = ()
+
+    @property
+    def run_time(self) -> int | None:
+        """Give the seconds that an attempt ran for, once it has ended."""
+        if self.start is None or self.end is None:
+            return None
+        return max(self.end - self.start, 0) if self.elapsed is None else self.elapsed
 
 
 def stand_in_id(array_job_id: int, array_tasks: str) -> int:
@@ -68,13 +92,22 @@ def job_from_sacct(row: Mapping[str, str]) -> Job:
     if submit is None:
         raise ValueError("the job has no submit time")
     array_job_id, _, tasks = cell("JobID").partition("_")
-    nodes = cell("NodeList").replace("None assigned", "")
+    het_job_id, _, offset = cell("JobID").partition("+")
+    nodes, end = cell("NodeList").replace("None assigned", ""), values.parse_time(cell("End"))
+    if "NodeList" in row and not nodes:
+        start = None  # Before 22.05, a job that was cancelled in the queue has a start time but no node.
     exit_code, _, signal = cell("ExitCode").partition(":")
     limit = values.parse_duration(cell("Timelimit")) or values.parse_minutes(cell("TimelimitRaw"))
     asked, given = values.parse_tres(cell("ReqTRES")), values.parse_tres(cell("AllocTRES"))
     cpus = asked.cpus or values.parse_count(cell("ReqCPUS"))
     node_count = asked.node_count or values.parse_count(cell("ReqNodes"))
     memory = asked.memory_bytes or values.parse_requested_memory(cell("ReqMem"), cpus, node_count)
+    held_cpus = given.cpus or values.parse_count(cell("AllocCPUS") or cell("NCPUS")) or cpus
+    held_nodes = given.node_count or values.parse_count(cell("AllocNodes") or cell("NNodes")) or _count_nodes(nodes)
+    held_nodes = held_nodes or node_count
+    # Memory that is asked for by the CPU or node comes with each that the job is given, though it asked for fewer.
+    is_by_unit = cell("ReqMem").endswith(("c", "n"))
+    held_memory = values.parse_requested_memory(cell("ReqMem"), held_cpus, held_nodes) if is_by_unit else None
     return Job(
         int(row["JobIDRaw"]),
         submit,
@@ -87,35 +120,38 @@ def job_from_sacct(row: Mapping[str, str]) -> Job:
         int(array_job_id) if tasks else None,
         tasks.strip("[]"),
         eligible=values.parse_time(cell("Eligible")),
-        # Before 22.05, a job that was cancelled in the queue has a start time but no node.
-        start=None if "NodeList" in row and not nodes else start,
-        end=values.parse_time(cell("End")),
+        start=start,
+        end=end,
         time_limit=limit,
         nodes=nodes,
         exit_code=int(exit_code) if exit_code else None,
         signal=int(signal) if signal else None,
         cpu_seconds=values.parse_duration(cell("TotalCPU")),
-        cpus=given.cpus or values.parse_count(cell("AllocCPUS") or cell("NCPUS")) or cpus,
-        memory_bytes=given.memory_bytes or memory,
-        node_count=given.node_count or values.parse_count(cell("AllocNodes") or cell("NNodes")) or node_count,
+        cpus=held_cpus,
+        memory_bytes=given.memory_bytes or held_memory or memory,
+        node_count=held_nodes,
         gpus=given.gpus if cell("AllocTRES") else asked.gpus,
         requested_cpus=cpus,
         requested_memory_bytes=memory,
         requested_nodes=node_count,
+        elapsed=_elapsed(row, start, end) if start else None,
+        het_job_id=int(het_job_id) if offset else None,
+        het_job_offset=int(offset) if offset else None,
     )
 
 
-def add_step(job: Job, row: Mapping[str, str]) -> Job:
-    """Take from a step's row what sacct gives only there."""
-    if row.get("State", "").startswith("OUT_OF_ME") and job.state != "OUT_OF_MEMORY":
-        job = job._replace(reason="OutOfMemory")  # Slurm's own word. The job's state is only that of its script.
-    peak = values.parse_bytes(row.get("MaxRSS", ""))
-    if not peak:  # A step that ended before its first sample has 0, which is no measurement.
-        return job
-    is_single = (row.get("JobIDRaw") or row.get("JobID", "")).endswith((".batch", ".extern"))
-    tasks = 1 if is_single else values.parse_count(row.get("NTasks", ""))
-    # One step of unknown size leaves the largest unknown.
-    total = (
-        max(peak * tasks, job.step_rss_bytes or 0) if tasks and (job.step_rss_bytes or not job.max_rss_bytes) else None
-    )
-    return job._replace(max_rss_bytes=max(peak, job.max_rss_bytes or 0), step_rss_bytes=total)
+def _count_nodes(hostlist: str) -> int | None:
+    """A list that a narrow column has cut short gives no count."""
+    try:
+        return None if hostlist.endswith("+") else count_hosts(hostlist) or None
+    except BadValueError:
+        return None
+
+
+def _elapsed(row: Mapping[str, str], start: int, end: int | None) -> int | None:
+    if raw := row.get("ElapsedRaw"):
+        return int(raw) if raw.isdecimal() else None
+    if (seconds := values.parse_duration(row.get("Elapsed", ""))) is not None:
+        return round(seconds)
+    suspended = values.parse_duration(row.get("Suspended", ""))
+    return end - start - round(suspended) if suspended and end and suspended <= end - start else None

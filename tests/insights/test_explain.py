@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from forewarn_alerting.store.database import write_database
 from forewarn_common.config import load_config
-from forewarn_common.jobs import Job, add_step
 from forewarn_common.problems import InputError
 from forewarn_common.slurm_values import parse_bytes, parse_duration
 from forewarn_insights.efficiency.advice import Ceiling
@@ -113,13 +112,6 @@ def test_advice_stops_at_what_the_partition_grants():
 )
 def test_endings(fields, words):
     assert words in explained(used_job(**fields)).ending[0]
-
-
-@pytest.mark.parametrize(("tasks", "total"), [("8", 400), ("1", 100), ("", None)])
-def test_the_largest_step_counts_all_its_tasks(tasks, total):
-    job = add_step(Job(7, START, "FAILED"), {"JobIDRaw": "7.batch", "MaxRSS": "100"})
-    job = add_step(job, {"JobIDRaw": "7.0", "MaxRSS": "50", "NTasks": tasks, "State": "OUT_OF_MEMORY"})
-    assert (job.max_rss_bytes, job.step_rss_bytes, job.reason) == (100, total, "OutOfMemory")
 
 
 @pytest.fixture

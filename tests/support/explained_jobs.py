@@ -13,6 +13,7 @@ def used_job(job_id=1, state="COMPLETED", *, day=0, seconds=3600, busy=0.25, **f
     submit = START + day * 86400
     asked = {"time_limit": 36000.0, "cpus": 4, "memory_bytes": 8 * GIB, "node_count": 1}
     used = {"cpu_seconds": busy * 4 * seconds, "max_rss_bytes": GIB, "step_rss_bytes": GIB}
+    used |= {"total_rss_bytes": GIB, "most_steps": 0, "most_tasks": 1, "failed_steps": 0}
     job = Job(job_id, submit, state, "ana", "physics", "batch", start=submit, end=submit + seconds, **asked, **used)
     return job._replace(**fields)
 

@@ -1,15 +1,18 @@
 """From rows to job attempts, each with what its steps add."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from forewarn_alerting.importing.columns import TIMES
 from forewarn_alerting.importing.layout import Row
 from forewarn_alerting.importing.lines import Line
 from forewarn_alerting.importing.records import Reject
-from forewarn_alerting.importing.times import epoch_seconds, not_before
-from forewarn_common.jobs import Job, add_step, job_from_sacct, stand_in_id
+from forewarn_alerting.importing.times import clocks_back_at, epoch_seconds
+from forewarn_common.jobs import Job, job_from_sacct, stand_in_id
 from forewarn_common.problems import BadValueError
-from forewarn_common.slurm_values import parse_duration
+from forewarn_common.repeated_hour import HOUR, likeliest_times
+from forewarn_common.slurm_values import parse_bytes, parse_duration
+from forewarn_common.steps import NO_TOTALS, Step, step_from_sacct, with_steps
 
 Attempt = tuple[str, Job]
 """The Cluster cell, which is empty if there is none, and the job."""
@@ -19,39 +22,71 @@ _MEND = "mend or remove the line"
 
 
 def read_attempts(rows: Iterable[tuple[Line, Row]], reject: Reject) -> Iterator[Attempt]:
-    job, job_id, cluster, steps_cpu = None, "", "", 0.0
+    last: _Reading | None = None
     for line, row in rows:
         row_id, is_step, _ = (row.get("JobIDRaw") or row["JobID"]).partition(".")
         try:
             if not is_step:
-                if job:
-                    yield cluster, _with_cpu(job, steps_cpu)
-                job, job_id, cluster, steps_cpu = None, row_id, row.get("Cluster", ""), 0.0
-                job = _checked(add_step(_job(row, row_id), row))
-            elif job and row_id == job_id:
-                job = _checked(add_step(job, row))
-                steps_cpu += parse_duration(row.get("TotalCPU", "")) or 0
+                if last:
+                    yield last.attempt()
+                previous, last = last.job if last and last.row_id == row_id else None, None
+                job = _job(row, row_id, previous)
+                # Some tools put the usage of a job's steps on its own row.
+                steps = [_step(row)] if parse_bytes(row.get("MaxRSS", "")) else []
+                last = _Reading(row.get("Cluster", ""), row_id, job, steps)
+            elif last and row_id == last.row_id:
+                last.steps.append(_step(row))
+                last.steps_cpu += parse_duration(row.get("TotalCPU", "")) or 0
             else:
                 raise BadValueError("is a step that does not follow a good row of its job", "keep sacct's order")
-        except BadValueError as error:
-            reject(line, error)
         except ValueError as error:
-            reject(line, BadValueError(str(error), _MEND))
-    if job:
-        yield cluster, _with_cpu(job, steps_cpu)
+            reject(line, error if isinstance(error, BadValueError) else BadValueError(str(error), _MEND))
+            if last and row_id == last.row_id:
+                last.is_whole = False
+    if last:
+        yield last.attempt()
 
 
-def _job(row: Row, job_id: str) -> Job:
-    submit, eligible, start, end = (epoch_seconds(row.get(name, "")) for name in TIMES)
-    start = not_before(start, submit)
-    end = not_before(end, start or submit)
-    if start and end and end < start:
-        raise BadValueError(f"End `{row['End']}` is before Start `{row['Start']}`", _MEND)
-    times = {name: str(seconds or "") for name, seconds in zip(TIMES, (submit, eligible, start, end), strict=True)}
+@dataclass
+class _Reading:
+    cluster: str
+    row_id: str
+    job: Job
+    steps: list[Step]
+    steps_cpu: float = 0.0
+    is_whole: bool = True
+
+    def attempt(self) -> Attempt:
+        job = with_steps(self.job, self.steps)
+        if not self.is_whole or max(job.total_rss_bytes or 0, job.rss_bytes_per_cpu or 0) > _LARGEST:
+            job = job._replace(**NO_TOTALS)
+        # With -X, sacct prints 0 for every job, which is no measurement.
+        seconds = job.cpu_seconds or self.steps_cpu or None
+        return self.cluster, job if seconds == job.cpu_seconds else job._replace(cpu_seconds=seconds)
+
+
+def _job(row: Row, job_id: str, previous: Job | None) -> Job:
+    cells = [row.get(name, "") for name in TIMES]
+    times = {name: str(epoch_seconds(cell) or "") for name, cell in zip(TIMES, cells, strict=True)}
     ids = {"JobIDRaw": _raw_id(job_id), "JobID": row.get("JobID", job_id)}
     if row.get("NodeList") == "":  # sacct says `None assigned`. An empty cell was blanked, and the job may have run.
         row = {name: cell for name, cell in row.items() if name != "NodeList"}
-    return job_from_sacct(row | times | ids | {"State": row["State"].upper().rstrip("+")})
+    job = job_from_sacct(row | times | ids | {"State": row["State"].upper().rstrip("+")})
+    if turn := next(filter(None, map(clocks_back_at, cells)), None):
+        job = likeliest_times(job._replace(clocks_back_at=turn), after=previous)
+    if job.start and job.end and job.end < job.start:
+        raise BadValueError(f"End `{row['End']}` is before Start `{row['Start']}`", _MEND)
+    _check_amounts(job.cpus, job.memory_bytes, job.node_count, job.gpus)
+    _check_amounts(job.requested_cpus, job.requested_memory_bytes, job.requested_nodes)
+    return job
+
+
+def _step(row: Row) -> Step:
+    start, end = epoch_seconds(row["Start"]), epoch_seconds(row["End"])
+    # In the hour that comes twice, take the reading by which it ran beside the most others.
+    step = step_from_sacct(row, start, end + HOUR if end and clocks_back_at(row["End"]) else end)
+    _check_amounts(step.peak * (step.tasks or 1))
+    return step
 
 
 def _raw_id(job_id: str) -> str:
@@ -64,15 +99,6 @@ def _raw_id(job_id: str) -> str:
     return str(stand_in_id(int(array), tasks.strip("[]")))
 
 
-def _checked(job: Job) -> Job:
-    amounts = job.cpus, job.memory_bytes, job.node_count, job.gpus, job.max_rss_bytes, job.step_rss_bytes
-    requests = job.requested_cpus, job.requested_memory_bytes, job.requested_nodes
-    if max(filter(None, amounts + requests), default=0) > _LARGEST:
+def _check_amounts(*amounts: int | None) -> None:
+    if max(filter(None, amounts), default=0) > _LARGEST:
         raise BadValueError("has a size or count that no machine has", _MEND)
-    return job
-
-
-def _with_cpu(job: Job, steps_cpu: float) -> Job:
-    # With -X, sacct prints 0 for every job, which is no measurement.
-    seconds = job.cpu_seconds or steps_cpu or None
-    return job if seconds == job.cpu_seconds else job._replace(cpu_seconds=seconds)

@@ -7,8 +7,8 @@ from forewarn_alerting.series_file.errors import LineError
 
 SACCT = (
     "SLURM_TIME_FORMAT=%s sacct -a -D -P --noconvert -S now-365days -E now -o JobIDRaw,JobID,JobName,User,Account,"
-    "Partition,QOS,Cluster,State,Submit,Eligible,Start,End,Timelimit,ReqTRES,AllocTRES,NodeList,ExitCode,"
-    "TotalCPU,MaxRSS,NTasks"
+    "Partition,QOS,Cluster,State,Submit,Eligible,Start,End,Elapsed,Timelimit,ReqTRES,AllocTRES,NodeList,"
+    "ExitCode,TotalCPU,MaxRSS,NTasks"
 )
 RUN_SACCT = f"import the output of: {SACCT}"
 
@@ -30,8 +30,9 @@ _SHAPES = {
     ("JobID", "JobIDRaw"): ("a job id", r"\d{1,10}(?:_\d{1,7}|_\[\d[-\d,:%.]*\]?|\+\d{1,4})?(?:\.[\w+]+)?"),
     ("State",): ("a job state", r"(?i:[A-Z_]{4,30}(?: by [-\w.@]+)?|CANCELLED\+)"),
     TIMES: ("a time", r"\d+|(?=.*\d:\d\d)[-+:,./\w ]{8,60}" + _ABSENT),
-    ("Timelimit", "TotalCPU"): ("a duration", _DURATION + _ABSENT),
+    ("Timelimit", "TotalCPU", "Elapsed", "Suspended"): ("a duration", _DURATION + _ABSENT),
     ("TimelimitRaw",): ("a number of minutes", r"\d{1,10}" + _ABSENT),
+    ("ElapsedRaw",): ("a number of seconds", r"\d{1,10}" + _ABSENT),
     ("ReqCPUS", "ReqNodes", "NCPUS", "AllocCPUS", "NNodes", "AllocNodes", "NTasks"): ("a count", _COUNT + _ABSENT),
     ("ReqMem", "MaxRSS"): ("a size", _SIZE + "[cn?]?" + _ABSENT),
     ("ReqTRES", "AllocTRES"): ("a list such as cpu=4,mem=8G", r"[^\s,=]+=[\w.]*(?:,[^\s,=]+=[\w.]*)*|"),

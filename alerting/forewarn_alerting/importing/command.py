@@ -115,7 +115,7 @@ def _store(spool: IO[bytes], cells: Counter[str], path: Path, config: Config, cl
             new, changed = history.add_imported([(names[cell], job) for cell, job in batch])
             if has_alerter:  # SQLite has no queue for writers, so leave the alerter time to take its turn.
                 time.sleep(min(time.monotonic() - began, 0.2))
-            old = sum((job.end or job.submit) < now - config.alerter.retention for _, job in batch)
+            old = sum((job.end or now) < now - config.alerter.retention for _, job in batch)
             counts["future"] += sum(_last_event(job) > now + CLOCK_SKEW for _, job in batch)
             stand_ins = sum(job.job_id >= STAND_IN_IDS for _, job in batch)
             counts.update(done=len(batch), new=new, changed=changed, old=old, stand_ins=stand_ins)

@@ -2,6 +2,7 @@
 
 import re
 import time
+from bisect import bisect_left
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -9,11 +10,11 @@ from functools import lru_cache
 from forewarn_alerting.series_file.dates import parse_date
 from forewarn_alerting.series_file.times import MILLISECONDS_FROM, MILLISECONDS_UNTIL
 from forewarn_common.problems import BadValueError
+from forewarn_common.repeated_hour import HOUR
 
 _FIX = "run sacct with SLURM_TIME_FORMAT=%s, or write times like 2025-01-31T12:00:00"
 _ZONE = re.compile(r":\d\d(?:[.,]\d+)?\s*(?:[AP]M\s*)?(?:Z|UTC|GMT|[-+]\d)", re.IGNORECASE)
 _EITHER_ORDER = re.compile(r"(?<![\d/-])\d\d?[/-]\d\d?[/-]\d\d")
-_HOUR = 3600
 
 
 @lru_cache(maxsize=4096)
@@ -43,8 +44,12 @@ def _moment(text: str) -> datetime:
     return moment if _ZONE.search(text) else moment.replace(tzinfo=None)
 
 
-def not_before(seconds: int | None, earlier: int | None) -> int | None:
-    """When the clocks go back an hour comes twice. Take the second if the first would be too early."""
-    if seconds and earlier and seconds < earlier and time.localtime(seconds)[:6] == time.localtime(seconds + _HOUR)[:6]:
-        return seconds + _HOUR
-    return seconds
+@lru_cache(maxsize=4096)
+def clocks_back_at(text: str) -> int | None:
+    """If a time has no zone and is in the hour that comes twice, give the moment between the two."""
+    if ":" not in text or (first := epoch_seconds(text)) is None:
+        return None
+    offset = time.localtime(first).tm_gmtoff
+    if time.localtime(first + HOUR).tm_gmtoff != offset - HOUR or _moment(text).tzinfo:
+        return None
+    return first + bisect_left(range(first, first + HOUR), True, key=lambda at: time.localtime(at).tm_gmtoff != offset)

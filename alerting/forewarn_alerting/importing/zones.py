@@ -27,9 +27,11 @@ def zone_shift(database: sqlite3.Connection, batches: Iterable[list[Attempt]], n
 
 
 def _shift_of(database: sqlite3.Connection, cluster: str, job: Job) -> int:
-    query = "SELECT submit, end FROM jobs WHERE cluster = ? AND job_id = ? LIMIT 2"
+    if job.clocks_back_at:
+        return 0
+    query = "SELECT submit, end, clocks_back_at FROM jobs WHERE cluster = ? AND job_id = ? LIMIT 2"
     # With several attempts it may be scrontab's, which does run again at such steps.
     match database.execute(query, (cluster, job.job_id)).fetchall():
-        case [(int(submit), int(end))] if job.end and job.end - end == (shift := job.submit - submit):
+        case [(int(submit), int(end), None)] if job.end and job.end - end == (shift := job.submit - submit):
             return shift if shift % _ZONE_STEP == 0 and abs(shift) <= _WIDEST_SHIFT else 0
     return 0

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from forewarn_common.config import Config
+from forewarn_common.jobs import Job
 from forewarn_common.os_errors import describe_error
 from forewarn_common.problems import BadValueError, InputError, Problem
 
@@ -154,6 +155,19 @@ _MIGRATIONS = (
         lost_because TEXT
     );
     """,
+    """
+    ALTER TABLE jobs ADD COLUMN total_rss_bytes INTEGER;
+    ALTER TABLE jobs ADD COLUMN rss_bytes_per_cpu INTEGER;
+    ALTER TABLE jobs ADD COLUMN most_steps INTEGER;
+    ALTER TABLE jobs ADD COLUMN most_tasks INTEGER;
+    ALTER TABLE jobs ADD COLUMN failed_steps INTEGER;
+    ALTER TABLE jobs ADD COLUMN elapsed INTEGER;
+    ALTER TABLE jobs ADD COLUMN het_job_id INTEGER;
+    ALTER TABLE jobs ADD COLUMN het_job_offset INTEGER;
+    ALTER TABLE jobs ADD COLUMN clocks_back_at INTEGER;
+    CREATE INDEX jobs_by_component ON jobs (cluster, het_job_id) WHERE het_job_id IS NOT NULL;
+    CREATE INDEX jobs_in_doubt ON jobs (clocks_back_at) WHERE clocks_back_at IS NOT NULL;
+    """,
 )
 FORMAT_VERSION = len(_MIGRATIONS)
 _PLAUSIBLE_FORMATS = range(1_000_000)
@@ -211,15 +225,21 @@ def read_database(path: Path, fix: str = "") -> Iterator[sqlite3.Connection]:
         if not (path.is_file() and os.access(path, os.R_OK)):
             path.open("rb").close()  # SQLite's own message would not say why.
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
-            _checked_version(database, path)
+            if _checked_version(database, path) < FORMAT_VERSION:
+                _show_as_migrated(database)
             yield database
-    except BrokenPipeError:
-        raise
     except (OSError, sqlite3.Error) as error:
         fix = fix or f"name the alerter's {FILE_NAME} with --db, or its config with --config"
         raise InputError(Problem(str(path), None, f"cannot be read as a store: {describe_error(error)}", fix)) from None
     except BadValueError as error:
         raise InputError(Problem(str(path), None, error.cause, error.fix)) from None
+
+
+def _show_as_migrated(database: sqlite3.Connection) -> None:
+    """A reader must not change the file. A view of its own gives the columns that are still to come as unknown."""
+    if stored := [name for _, name, *_ in database.execute("PRAGMA table_info(jobs)")]:
+        columns = (name if name in stored else f"NULL AS {name}" for name in ("cluster", *Job._fields, "certainty"))
+        database.execute(f"CREATE TEMP VIEW jobs AS SELECT {', '.join(columns)} FROM main.jobs")
 
 
 @contextmanager
@@ -234,8 +254,6 @@ def write_database(path: Path) -> Iterator[sqlite3.Connection]:
             migrate(database, path)
             database.execute("PRAGMA synchronous = NORMAL")  # A power cut can cost the last writes, but not the file.
             yield database
-    except BrokenPipeError:
-        raise
     except (OSError, sqlite3.Error) as error:
         fix = "name a store, or a new file, with --db; this account must be able to write it, and the disk have room"
         cause = f"cannot be written as a store: {describe_error(error)}"

@@ -6,14 +6,19 @@ from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from forewarn_alerting.store.matching import Matcher
 from forewarn_common.events import Event, NodeState
-from forewarn_common.jobs import STAND_IN_IDS, Job
+from forewarn_common.jobs import Job
+from forewarn_common.steps import NO_TOTALS
 
 PRUNED_AT_ONCE = 10_000
+LONGEST_UNENDED = 365 * 86400
+"""How long a job is taken to wait, or to run with no time limit, before its end is taken to have been missed."""
 
 _COLUMNS = ", ".join(Job._fields)
 _VALUES = (*Job._fields[2:], "certainty")
 _REQUEST_OF = {"cpus": "requested_cpus", "memory_bytes": "requested_memory_bytes", "node_count": "requested_nodes"}
+_FROM_STEPS = ("cpu_seconds", "max_rss_bytes", "step_rss_bytes", *NO_TOTALS)
 
 
 def _upsert(merged: Mapping[str, str]) -> str:
@@ -36,9 +41,16 @@ def _if_known(name: str) -> str:
     return f"coalesce(nullif(excluded.{name}, {unknown}), {name})"
 
 
+def _unless_outdated(name: str, merged: str) -> str:
+    """What a job had used while it ran says nothing once it has ended."""
+    return f"CASE WHEN end IS NULL AND excluded.end IS NOT NULL THEN excluded.{name} ELSE {merged} END"
+
+
+_ELAPSED = {"elapsed": _unless_outdated("elapsed", _if_known("elapsed"))}
 _UPSERT_LIVE = _upsert(
     {name: f"excluded.{name}" for name in _VALUES}
-    | {name: _if_known(name) for name in (*_REQUEST_OF.values(), "executables")}
+    | {name: _if_known(name) for name in (*_REQUEST_OF.values(), "het_job_id", "het_job_offset", "executables")}
+    | _ELAPSED
 )
 # A file can lack any column, so what it does not say stays as it is.
 _UPSERT_IMPORTED = _upsert(
@@ -51,19 +63,14 @@ _UPSERT_IMPORTED = _upsert(
     }
     # With no NodeList, a job that was cancelled in the queue can seem to have started.
     | {"start": "CASE WHEN certainty = 3 AND start IS NULL AND excluded.nodes = '' THEN NULL ELSE excluded.start END"}
+    # sacct leaves out the steps that ended before its -S, so a later file can show less of a job than an earlier one.
+    | {
+        name: _unless_outdated(name, f"coalesce(max(excluded.{name}, {name}), excluded.{name}, {name})")
+        for name in _FROM_STEPS
+    }
+    | {"clocks_back_at": "excluded.clocks_back_at"}
+    | _ELAPSED
 )
-_RAW_ID = f"""
-    SELECT job_id FROM jobs INDEXED BY jobs_by_task
-    WHERE cluster = ? AND array_job_id = ? AND array_tasks = ? AND submit = ? AND job_id < {STAND_IN_IDS}
-"""
-_STAND_IN = f"""
-    jobs INDEXED BY jobs_by_task
-    WHERE cluster = ?1 AND array_job_id = ?2 AND array_tasks = ?3 AND submit = ?4 AND job_id >= {STAND_IN_IDS}
-"""
-_RENUMBER = f"""
-    INSERT OR IGNORE INTO jobs (cluster, job_id, submit, {", ".join(_VALUES)})
-    SELECT cluster, ?5, submit, {", ".join(_VALUES)} FROM {_STAND_IN}
-"""
 # Stepping from name to name lets the index find the old jobs, with no scan of the others.
 _PRUNE_JOBS = f"""
     WITH RECURSIVE clusters (this) AS (
@@ -71,7 +78,11 @@ _PRUNE_JOBS = f"""
         UNION ALL SELECT (SELECT min(cluster) FROM jobs WHERE cluster > this) FROM clusters WHERE this IS NOT NULL
     )
     SELECT rowid FROM jobs WHERE cluster IN clusters AND end < :t
-    UNION ALL SELECT rowid FROM jobs WHERE cluster IN clusters AND end IS NULL AND submit < :t
+    UNION ALL SELECT rowid FROM jobs AS job WHERE cluster IN clusters AND end IS NULL AND submit < :t AND (
+        coalesce(start + time_limit, coalesce(start, submit) + {LONGEST_UNENDED}) < :t OR EXISTS (
+            SELECT 1 FROM jobs WHERE cluster = job.cluster AND job_id = job.job_id AND submit > job.submit
+        )
+    )
     LIMIT {PRUNED_AT_ONCE}
 """
 _STATE_BEFORE = """
@@ -159,7 +170,8 @@ class HistoryTables:
         """Store sacct's records, each with its cluster. Give how many were new, and how many changed a stored one."""
         with self._database:
             self._database.execute("BEGIN IMMEDIATE")
-            rows = [_row(cluster, self._matched(cluster, job), True) for cluster, job in jobs]
+            matcher = Matcher(self._database)
+            rows = [_row(cluster, matcher.matched(cluster, job), True) for cluster, job in jobs]
             before = self._last_row()
             written = self._database.executemany(_UPSERT_IMPORTED, rows).rowcount
             new = self._last_row() - before
@@ -168,21 +180,10 @@ class HistoryTables:
     def _last_row(self) -> int:
         return self._database.execute("SELECT max(rowid) FROM jobs").fetchone()[0] or 0
 
-    def _matched(self, cluster: str, job: Job) -> Job:
-        """Keep an array task to one row, under its raw id as soon as any record gives that."""
-        if job.array_job_id is None:
-            return job
-        task = cluster, job.array_job_id, job.array_tasks, job.submit
-        if job.job_id >= STAND_IN_IDS:
-            known = self._database.execute(_RAW_ID, task).fetchone()
-            return job._replace(job_id=known[0]) if known else job
-        self._database.execute(_RENUMBER, (*task, job.job_id))
-        self._database.execute(f"DELETE FROM {_STAND_IN}", task)
-        return job
-
     def _add(self, cluster: str, events: list[Event]) -> None:
         jobs = dict.fromkeys((event.job, event.accounted) for event in events if event.job)
-        rows = [_row(cluster, self._matched(cluster, job), accounted) for job, accounted in jobs]
+        matcher = Matcher(self._database)
+        rows = [_row(cluster, matcher.matched(cluster, job), accounted) for job, accounted in jobs]
         self._database.executemany(_UPSERT_LIVE, rows)
         for event in events:
             if event.node:

@@ -37,7 +37,8 @@ async def salvage(damaged: Path, new: sqlite3.Connection) -> int:
 
 async def _copy(table: str, old: sqlite3.Connection, new: sqlite3.Connection) -> None:
     width = len(new.execute(f"PRAGMA table_info({table})").fetchall())
-    rows = (row for row in _readable_rows(old, table) if len(row) == width)
+    # A store of an earlier format lacks the last columns. A row that lacks a needed one is refused, and so ignored.
+    rows = (row + (None,) * (width - len(row)) for row in _readable_rows(old, table) if len(row) <= width)
     # If the copy comes late, the new store has a position of its own, which skips the time between the two.
     conflicts = "REPLACE" if table == "feeds" else "IGNORE"
     while batch := list(islice(rows, ROWS_AT_ONCE)):

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from forewarn_common.jobs import Job, add_step, job_from_sacct
+from forewarn_common.jobs import Job, job_from_sacct
+from forewarn_common.slurm_values import parse_time
+from forewarn_common.steps import NO_TOTALS, Step, step_from_sacct, with_steps
 from forewarn_common.transport import Command, Reply
 from forewarn_exporter.replies import CollectorError, NotApplicableError, output_of
 from forewarn_exporter.slurm.records import SEPARATOR, new_delimiter, split_rows
@@ -27,6 +29,7 @@ FIELDS = (
     "Eligible",
     "Start",
     "End",
+    "Elapsed",
     "Timelimit",
     "ReqTRES",
     "AllocTRES",
@@ -37,7 +40,7 @@ FIELDS = (
     "NTasks",
 )
 _ENDED = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,RV,TO"
-_NO_USAGE: dict[str, Any] = dict.fromkeys(("cpu_seconds", "max_rss_bytes", "step_rss_bytes"))
+_NO_USAGE: dict[str, Any] = dict.fromkeys(("cpu_seconds", "max_rss_bytes", "step_rss_bytes", *NO_TOTALS))
 
 
 class Span:
@@ -102,15 +105,15 @@ class LookupQuery(SacctQuery):
 
 
 def read_rows(rows: Iterable[Mapping[str, str]]) -> tuple[list[Job], list[str]]:
-    jobs: list[Job] = []
+    jobs: list[tuple[Job, list[Step]]] = []
     bad = []
     for row in rows:
         job_id, is_step, _ = row["JobIDRaw"].partition(".")
         try:
             if not is_step:
-                jobs.append(job_from_sacct(row))
-            elif jobs and jobs[-1].job_id == int(job_id):
-                jobs[-1] = add_step(jobs[-1], row)
+                jobs.append((job_from_sacct(row), []))
+            elif jobs and jobs[-1][0].job_id == int(job_id):
+                jobs[-1][1].append(step_from_sacct(row, parse_time(row["Start"]), parse_time(row["End"])))
         except (KeyError, ValueError):
             bad.append("|".join(row.values()))
-    return jobs, bad
+    return [with_steps(job, steps) for job, steps in jobs], bad

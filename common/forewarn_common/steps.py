@@ -1,0 +1,114 @@
+"""What a job's steps say of its memory, which sacct gives nowhere else."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from forewarn_common import slurm_values as values
+from forewarn_common.jobs import Job
+
+NO_TOTALS: Mapping[str, Any] = dict.fromkeys(
+    ("total_rss_bytes", "rss_bytes_per_cpu", "most_steps", "most_tasks", "failed_steps")
+)
+"""The fields that hold only if no step is missing."""
+
+_NOT_SRUN = ("batch", "extern", "interactive")
+# Slurm samples every 30 seconds by default, so it cannot miss a step that is this long.
+_SURELY_SAMPLED = 60
+
+
+class Step(NamedTuple):
+    name: str
+    state: str
+    start: int | None
+    end: int | None
+    peak: int
+    """Of its largest task. A step that ended before its first sample has 0."""
+    tasks: int | None
+    cpus: int | None
+    nodes: int | None
+
+    @property
+    def is_srun(self) -> bool:
+        return self.name not in _NOT_SRUN
+
+
+def step_from_sacct(row: Mapping[str, str], start: int | None, end: int | None) -> Step:
+    name = (row.get("JobIDRaw") or row.get("JobID", "")).partition(".")[2]
+    given = values.parse_tres(row.get("AllocTRES", ""))
+    return Step(
+        name,
+        row.get("State", "").partition(" ")[0].upper(),
+        start,
+        end,
+        values.parse_bytes(row.get("MaxRSS", "")) or 0,
+        values.parse_count(row.get("NTasks", "")) or (1 if name in _NOT_SRUN else None),
+        given.cpus or values.parse_count(row.get("AllocCPUS") or row.get("NCPUS", "")),
+        given.node_count or values.parse_count(row.get("AllocNodes") or row.get("NNodes", "")),
+    )
+
+
+def with_steps(job: Job, steps: Sequence[Step]) -> Job:
+    if not steps:
+        return job
+    if job.state != "OUT_OF_MEMORY" and any(step.state.startswith("OUT_OF_ME") for step in steps):
+        job = job._replace(reason="OutOfMemory")  # Slurm's own word. The job's state is only that of its script.
+    if sampled := [step for step in steps if step.peak]:
+        sizes = [step.peak * (step.tasks or 0) if step.is_srun else step.peak for step in sampled]
+        # One step of unknown size leaves the largest unknown.
+        largest = max(sizes) if all(sizes) else None
+        job = job._replace(max_rss_bytes=max(step.peak for step in sampled), step_rss_bytes=largest)
+    sruns = [step for step in steps if step.is_srun]
+    if _lacks_some(job, sruns):
+        return job
+    job = job._replace(
+        most_steps=_most_at_once(sruns, lambda _: 1),
+        most_tasks=max((step.tasks or 0 for step in sruns), default=1) if all(step.tasks for step in sruns) else None,
+        failed_steps=sum(step.state not in ("", "COMPLETED", "RUNNING", "SUSPENDED") for step in sruns),
+    )
+    if not job.step_rss_bytes or any(map(_lost_its_samples, sruns)):
+        return job
+    total = _most_at_once(steps, lambda step: step.peak * (step.tasks or 0))
+    return job._replace(total_rss_bytes=total, rss_bytes_per_cpu=_per_cpu(job, steps))
+
+
+def _lacks_some(job: Job, sruns: Sequence[Step]) -> bool:
+    """sacct leaves out the steps that ended before its -S. Slurm numbers them from 0, over all components."""
+    numbers = {int(step.name) for step in sruns if step.name.isdecimal() and len(step.name) < 20}
+    return job.het_job_id is None and max(numbers, default=-1) >= len(numbers)
+
+
+def _lost_its_samples(step: Step) -> bool:
+    return not step.peak and (step.end or 0) - (step.start or 0) >= _SURELY_SAMPLED
+
+
+def _most_at_once(steps: Sequence[Step], amount: Callable[[Step], int]) -> int:
+    """A step whose times are not known may have run beside any other. The script runs beside them all."""
+    throughout, changes = 0, []
+    for step in steps:
+        if not step.is_srun or not step.start or not step.end or step.end < step.start:
+            throughout += amount(step)
+        elif step.start < step.end:
+            changes += [(step.start, 2, amount(step)), (step.end, 0, -amount(step))]
+        else:  # Within one second: after those that end in it, before those that start, and one at a time.
+            changes += [(step.start, 1, amount(step)), (step.start, 1, -amount(step))]
+    changes.sort(key=lambda change: change[:2])
+    return throughout + max(accumulate(change[2] for change in changes), default=0)
+
+
+def _per_cpu(job: Job, steps: Sequence[Step]) -> int | None:
+    """With --mem-per-cpu, each node and each step gets only the memory of its own CPUs."""
+    if not job.cpus or not job.node_count:
+        return None
+    node_cpus = job.cpus / job.node_count
+    sruns = [step for step in steps if step.is_srun and step.peak]
+    if job.node_count > 1 and not any(min(step.tasks or 1, step.nodes or math.inf) > 1 for step in sruns):
+        return None  # Nothing was measured across its nodes, as when mpirun starts its ranks over SSH.
+    densest = 0.0
+    for step in sruns:
+        tasks = step.tasks or 1
+        nodes = step.nodes or min(tasks, job.node_count)
+        cpus = step.cpus / nodes if step.cpus else node_cpus
+        densest = max(densest, step.peak * math.ceil(tasks / nodes) / cpus)
+    return math.ceil(densest + sum(step.peak for step in steps if not step.is_srun) / node_cpus)
