@@ -40,6 +40,7 @@ from forewarn_alerting.store.database import FILE_NAME, locked
 from forewarn_alerting.store.keeper import Keeper
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.view import Evaluation, Pages, View
+from forewarn_common.callers import Audience, open_to
 from forewarn_common.config import Config
 from forewarn_common.exposition import CONTENT_TYPE
 from forewarn_common.http import HttpClient
@@ -102,9 +103,9 @@ class Alerter:
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            web.get("/metrics", self._metrics),
-            web.get("/api/v1/alerts", self._list_alerts),
-            web.get("/api/v1/rules", self._list_rules),
+            open_to(Audience.MONITORING, web.get("/metrics", self._metrics)),
+            open_to(Audience.MONITORING, web.get("/api/v1/alerts", self._list_alerts)),
+            open_to(Audience.MONITORING, web.get("/api/v1/rules", self._list_rules)),
             hint_route(lambda: self._config, self._scorer.estimate),
             *pair_routes(lambda: self._config, self._partner),
             *runbook_routes(lambda: self._config.cluster),

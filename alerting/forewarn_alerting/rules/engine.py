@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from forewarn_alerting.labels import NAME, Labels, to_labels
+from forewarn_alerting.models.severities import one_for_each_subject
+from forewarn_alerting.rules.model import Scored
 from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS, WithOwnAlerts, alert_series
 from forewarn_alerting.rules.rendering import render_all
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
@@ -107,7 +109,8 @@ class Engine:
             known = found is not None and witnesses and witnesses.vouch(old[labels].breach.witnesses, metrics)
             is_held = self.holds_firing and old[labels].state == "firing"
             readings[labels] = rule.absence(old[labels], now) if known and not is_held else Absence.UNKNOWN
-        return step_all(old, readings, now, hold=rule.hold, keep=rule.keep_firing_for)
+        alerts = step_all(old, readings, now, hold=rule.hold, keep=rule.keep_firing_for)
+        return one_for_each_subject(alerts, now) if isinstance(rule.condition, Scored) else alerts
 
     def _keep(self, key: str, alerts: Alerts, at: float) -> None:
         """Store a rule's alerts, and record them as Prometheus does. A series left out goes stale."""
