@@ -5,6 +5,7 @@ import time
 from forewarn_common.hostlist import expand_hostlist
 from forewarn_common.jobs import Job
 from forewarn_exporter.feed.ledger import Ledger
+from forewarn_exporter.mining.servers import Servers
 from forewarn_exporter.slurm.demand import Demand, summarise
 from forewarn_exporter.slurm.nodes import SCONTROL, ListedNode, SlurmNode, parse_nodes
 from forewarn_exporter.slurm.queue import QueueReader
@@ -27,6 +28,7 @@ class Cluster:
         self.nodes_read_at = self.queue_read_at = 0.0
         self.jobs_that_may_mine: set[int] = set()
         """From shard 0, as the other shards may not know whose the jobs are."""
+        self.servers = Servers()
         self.demand: list[Demand] = []
         self.fair_shares: dict[str, float] = {}
         self._expanded: dict[str, frozenset[str]] = {}
