@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from forewarn_alerting.anomalies.node_file import NodeFile
 from forewarn_alerting.labels import format_labels
 from forewarn_alerting.series_file import read_series, reader, table, unpacking
 from forewarn_common.problems import InputError
@@ -56,6 +57,27 @@ SAVED = {
     "joined to itself": CLEAN + "\ufeff" + CLEAN,
     "empty values": CLEAN + f"load,n2,{T + 1},\nload,n3,{T},NA\nload,n2,{T},\n",
     "milliseconds": re.sub(r"(\d{10})", r"\g<1>000", CLEAN),
+    "Time": CLEAN.replace("timestamp", "Time"),
+    "a title with the word time": f"Load by node over time\nTime,zone\n\n{CLEAN}",
+    "Grafana's series joined by time": (
+        '\ufeff"Time","load{node=""né""}","{__name__=""load"", node=""n2""}"\r\n'
+        f"{T}000,0.5,-3\r\n{T + 60}000,1234.25,\r\n"
+    ),
+    "Grafana's for Excel": (
+        '"Time"\t"load {node=""né""}"\t"load {node=""n2""}"\r\n'
+        "2024-01-13 13:00:00\t0.500\t-3\r\n2024-01-13 13:01:00\t1234.25\tundefined\r\n"
+    ).encode("utf-16"),
+    "Grafana's series as rows": (
+        'sep=;\r\n"Series";"Time";"Value"\r\n"load{node=""né""}";"2024-01-13T14:00:00+01:00";0.5\r\n'
+        '"load{node=""né""}";"2024-01-13T14:01:00+01:00";1,234.25\r\n'
+        '"load{node=""n2""}";"2024-01-13T14:00:00+01:00";-3\r\n"load{node=""n2""}";"2024-01-13T14:01:00+01:00";null'
+    ),
+    "Grafana's series to rows": (
+        f'Time;Metric;Value\n{T};load{{node="né"}};0.5\n{T};load{{node="n2"}};-3\n{T + 60};load{{node="né"}};1234.25'
+    ),
+    "Grafana's table": '"__name__","node","Time","Value"\n' + "".join(ROWS),
+    "Grafana's table of one query among several": "__name__,node,Time,Value #B\n" + "".join(ROWS),
+    "remarks": f"timestamp,node,load,note,state\n{T},né,0.5,,idle\n{T + 60},né,1234.25,hot,busy\n{T},n2,-3,,idle\n",
     "wide": f"Timestamp,Node,Load\n{T},né,0.5\n{T + 60},né,1234.25\n{T},n2,-3\n",
 }
 
@@ -63,6 +85,55 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_a_file_reads_as_the_clean_one(read, name):
     assert read(SAVED[name]) == SERIES
+
+
+def test_a_title_is_no_header_in_a_file_with_no_labels(read):
+    assert read(f"Use over time\n\nTime,used\n{T},1\n") == {"used{}": [(T, 1)]}
+
+
+def test_series_with_no_name_are_called_as_in_grafana(read):
+    assert read('Time;{node="n1"}\n0;1') == read("Time,node,Value #A\n0,n1,1") == {'value{node="n1"}': [(0, 1)]}
+    assert list(read("Time,Value #A,Value #B\n0,1,2")) == ["value_a{}", "value_b{}"]
+
+
+def test_a_column_called_time_is_a_metric_beside_timestamp(read):
+    assert read("timestamp,node,time\n0,n1,5") == {'time{node="n1"}': [(0, 5)]}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        pytest.param(
+            "node,partition,m\n0,a,gpu,1\n9,a,gpu,2\n0,b,2cpu,3",
+            {'m{node="a",partition="gpu"}': [(0, 1), (9, 2)], 'm{node="b",partition="2cpu"}': [(0, 3)]},
+            id="the same throughout a series",
+        ),
+        pytest.param(
+            "node,path,disk,state,m\n0,a,/x,sda,ok,1\n0,a,/y,sdb,ok,2\n9,a,/x,sda,full,3\n9,a,/y,sdb,ok,4",
+            {
+                'm{disk="sda",node="a",path="/x"}': [(0, 1), (9, 3)],
+                'm{disk="sdb",node="a",path="/y"}': [(0, 2), (9, 4)],
+            },
+            id="series at the same times",
+        ),
+        pytest.param(
+            "instance,m\n0,10.0.0.1:80,1\n1,10.0.0.2:80,2\n9,10.0.0.1:80,3\n10,10.0.0.2:80,4",
+            {'m{instance="10.0.0.1:80"}': [(0, 1), (9, 3)], 'm{instance="10.0.0.2:80"}': [(1, 2), (10, 4)]},
+            id="series that take turns",
+        ),
+    ],
+)
+def test_a_wide_files_text_is_a_label(read, text, expected):
+    assert read(f"timestamp,{text}") == expected
+
+
+def test_text_that_would_cut_a_series_into_pieces_is_left_out_and_named(read, caplog):
+    assert read("timestamp,node,m,day\n0,a,1,Monday\n9,a,2,Tuesday") == {'m{node="a"}': [(0, 1), (9, 2)]}
+    assert "`day` is left out" in caplog.text
+
+
+def test_a_nodes_description_makes_no_metric_of_its_own_for_a_model(write):
+    assert NodeFile(write("s.csv", "timestamp,node,rack,m\n0,a,r1,1\n0,b,r2,1")).metrics == ["m"]
 
 
 def test_a_wide_file_has_four_labels_and_keeps_its_metrics_case(read):
@@ -103,8 +174,14 @@ def test_one_row_settles_the_others(read):
         ("", "s.csv: is empty"),
         (HEADER, ":1: there are no rows"),
         (rows((1, "")), "every value is empty"),
-        ("time,node,a\n1,n,1", ":1: no header has the column `timestamp`"),
-        ("timestamp,host,a\n1,n,1", "no column `metric`, `node` or `job_id`"),
+        ("when,node,a\n1,n,1", ":1: no header has the column `timestamp` or `Time`"),
+        ("Time,n1 /scratch\n1,1", "set the query's legend to Verbose"),
+        ("Series;Time;Value\na;1;1\nn1 /scratch;1;1", ":3: `n1 /scratch` cannot be the name of a metric"),
+        ('Time;a{b="1"};{b="1", __name__="a"}\n1;1;2', 'a{b="1"} is given under two names'),
+        ("Time,a,b\n1,1,1.4 GiB\n2,1,980 MiB", ":2: b: `1.4 GiB` is not a number"),
+        ("Time,a,b\n1,1,50%\n2,1,", "turn off Formatted data"),
+        ("Time,a,b\n1,1,oops\n2,1,oops\n3,1,3", ":2: b: `oops` is not a number"),
+        ("1,5\nTime,a\n2,1", ":1: a row of data stands above the header"),
         ("timestamp,node,metric\n1,n,1", "no `value`"),
         ("timestamp,node,a,a\n1,n,1,2", "two columns are called `a`"),
         ("timestamp,node,cpu %\n1,n,1", "cannot be the name of a metric"),

@@ -30,7 +30,7 @@ class NodeFile:
         # By node, metric and job. A column `label` splits a series into several tracks.
         self._tracks: dict[Node, dict[str, dict[str, list[Track]]]] = defaultdict(lambda: defaultdict(dict))
         self._outages: dict[Node, list[NDArray[np.float64]]] = defaultdict(list)
-        for labels, track in read_series(path).items():
+        for labels, track in read_series(path, describing=False).items():
             named = dict(labels)
             node = named.get("cluster", ""), named.get("node", "")
             if node[1] and named[NAME] in OUT_OF_SERVICE:

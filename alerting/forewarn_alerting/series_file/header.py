@@ -4,19 +4,17 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from forewarn_alerting.labels import NAME
 from forewarn_alerting.series_file.errors import LineError
+from forewarn_alerting.series_file.names import METRIC_NAME, WIDE_LABELS, column_names, is_time, series_named
 from forewarn_common.text import shorten
 
 SEARCHED_LINES = 100
 SEPARATORS = ",;\t| "
-WIDE_LABELS = ("node", "job_id", "cluster", "label")
-METRIC_NAME = re.compile(r"[A-Za-z_:][A-Za-z0-9_:]*")
 
-_FIXED = ("timestamp", "metric", "value", *WIDE_LABELS)
-_FORMS = "name the columns `metric,timestamp,value` and labels, or `timestamp`, `node` or `job_id`, and metrics"
+_FORMS = "name the columns `metric,timestamp,value` and labels, or `timestamp`, labels such as `node`, and metrics"
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,10 @@ class Header:
         return "metric" in self.names
 
     @property
+    def has_subject(self) -> bool:
+        return "node" in self.names or "job_id" in self.names
+
+    @property
     def label_columns(self) -> list[str]:
         """Those that tell one row's series from another's, `metric` included."""
         if self.is_long:
@@ -41,33 +43,50 @@ class Header:
 
     @property
     def value_columns(self) -> list[str]:
+        """In a wide file, some may turn out to hold text."""
         return ["value"] if self.is_long else [n for n in self.names if n not in ("", "timestamp", *WIDE_LABELS)]
 
 
-def find_header(lines: Iterator[str]) -> Header:
-    """Consume lines up to the header. Those above it are titles."""
-    separators, titles = SEPARATORS, dict[int, str]()
-    nearest: LineError | None = None
-    for number, line in enumerate(islice(lines, SEARCHED_LINES), 1):
+def find_header(lines: Iterator[str]) -> tuple[Header, Iterator[str]]:
+    """Give the header, and the lines under it. Those above it are titles."""
+    top = list(islice(lines, SEARCHED_LINES))
+    if not (header := max(_candidates(top), key=lambda header: _likelihood(header, top), default=None)):
+        for number, line in enumerate(top, 1):
+            if line.strip():
+                cause = f"no header has the column `timestamp` or `Time`; the file starts `{shorten(line.strip())}`"
+                raise LineError(number, cause, _FORMS)
+        raise LineError(None, "is empty", _FORMS)
+    if cause := _missing_column(header):
+        raise LineError(header.line, cause, _FORMS)
+    _check_names(header)
+    _check_titles(header, top[: header.line - 1])
+    return header, chain(top[header.line :], lines)
+
+
+def _candidates(top: list[str]) -> Iterator[Header]:
+    separators = SEPARATORS
+    for number, line in enumerate(top, 1):
         if declared := re.match(r'(?i)"?sep=(.)', line):
             separators = declared[1] + SEPARATORS
-        for separator in separators:
-            cells = _cells(line, separator)
-            if "timestamp" not in map(_fixed_name, cells) or len(cells) < 2:
-                continue
-            header = Header(number, separator, cells, _names(cells))
-            if cause := _missing_column(header):  # A title can have the word in it, so look further.
-                nearest = LineError(number, cause, _FORMS)
+        for separator in separators if "time" in line.lower() else ():
+            if len(cells := _cells(line, separator)) > 1 and any(map(is_time, cells)):
+                yield Header(number, separator, cells, column_names(cells))
                 break
-            _check_names(header)
-            _check_titles(header, titles)
-            return header
-        if line.strip():
-            titles[number] = line
-    if nearest or not titles:
-        raise nearest or LineError(None, "is empty", _FORMS)
-    number, line = next(iter(titles.items()))
-    raise LineError(number, f"no header has the column `timestamp`; the file starts `{shorten(line.strip())}`", _FORMS)
+
+
+def _likelihood(header: Header, top: list[str]) -> tuple[bool, bool, bool]:
+    """A title such as "Load over time" reads as a header too, but has no row under it."""
+    rows = (_cells(line, header.separator) for line in top[header.line :])
+    has_row = _is_row(header, next(filter(any, rows), []))
+    return (
+        not _missing_column(header),
+        has_row or header.separator != " ",
+        header.is_long or header.has_subject or has_row,
+    )
+
+
+def _is_row(header: Header, cells: list[str]) -> bool:
+    return len(cells) == len(header.cells) and bool(re.search(r"\d", cells[header.names.index("timestamp")]))
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -77,28 +96,9 @@ def _cells(line: str, separator: str) -> list[str]:
         return []
 
 
-def _fixed_name(cell: str) -> str | None:
-    letters = re.sub(r"[\s_\ufeff-]", "", cell.lower())
-    return next((name for name in _FIXED if name.replace("_", "") == letters), None)
-
-
-def _names(cells: list[str]) -> list[str]:
-    # Case matters in other names, unless they are words with spaces or have the capitals that `timestamp` has too.
-    timestamp = next(cell for cell in cells if _fixed_name(cell) == "timestamp")
-
-    def is_styled(cell: str) -> bool:
-        styles = (str.upper, str.title, str.capitalize)
-        return any(style(cell) == cell and (" " in cell or style(timestamp) == timestamp) for style in styles)
-
-    plain = (cell.lower() if is_styled(cell) else cell for cell in cells)
-    return [_fixed_name(cell) or re.sub(r"[\s-]+", "_", cell) for cell in plain]
-
-
 def _missing_column(header: Header) -> str:
     if header.is_long:
         return "" if "value" in header.names else "there is a column `metric` but no `value`"
-    if "node" not in header.names and "job_id" not in header.names:
-        return "there is no column `metric`, `node` or `job_id`"
     return "" if header.value_columns else "no column holds a metric"
 
 
@@ -107,16 +107,19 @@ def _check_names(header: Header) -> None:
     for name in filter(None, header.names):
         if name in seen:
             raise LineError(header.line, f"two columns are called `{shorten(name)}`", "rename or remove one")
-        if not METRIC_NAME.fullmatch(name) or name == NAME or (header.is_long and ":" in name):
-            cause = f"`{shorten(name)}` cannot be the name of a {'label' if header.is_long else 'metric'}"
+        if not header.is_long:
+            series_named(name, header.line)
+        elif not METRIC_NAME.fullmatch(name) or name == NAME or ":" in name:
+            cause = f"`{shorten(name)}` cannot be the name of a label"
             raise LineError(header.line, cause, "use letters, digits and _, and no digit first")
         seen.add(name)
 
 
-def _check_titles(header: Header, titles: dict[int, str]) -> None:
+def _check_titles(header: Header, titles: list[str]) -> None:
     column = header.names.index("timestamp")
-    for number, line in titles.items():
+    for number, line in enumerate(titles, 1):
         cells = _cells(line, header.separator)
-        if len(cells) == len(header.cells) and cells[column][:1].isdigit() and sum(map(bool, cells)) > 2:
+        is_filled = sum(map(bool, cells)) >= min(3, len(header.cells))
+        if len(cells) == len(header.cells) and cells[column][:1].isdigit() and is_filled:
             cause = f"a row of data stands above the header, which is on line {header.line}"
             raise LineError(number, cause, "move the header to the top")

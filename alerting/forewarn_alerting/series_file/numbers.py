@@ -12,7 +12,7 @@ from forewarn_alerting.series_file.table import Column
 
 Floats = NDArray[np.float64]
 
-_MISSING = frozenset(("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"))
+_MISSING = frozenset(("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "undefined"))
 _SPACES = " \xa0\u202f'\u2019"
 _OTHER = {".": ",", ",": "."}
 # By decimal mark. The other mark, like a space, may only group thousands.
@@ -21,6 +21,9 @@ _FORMS = {
     for mark, other in _OTHER.items()
 }
 _PATTERNS = {mark: re.compile(rf"{form}|[-+]?(?i:inf|infinity|nan)") for mark, form in _FORMS.items()}
+_NUMBER = rf"(?=.*\d)(?:{_FORMS['.']}|{_FORMS[',']})"
+_ANY_NUMBER = re.compile(rf"^(?:{_NUMBER}|[-+]?(?i:inf|infinity|nan))$", re.MULTILINE)
+_QUANTITY = re.compile(rf"[$\u20ac\xa3]?{_NUMBER}\D*")
 _TO_PYTHON = {mark: str.maketrans(f"{mark}\u2212", ".-", other + _SPACES) for mark, other in _OTHER.items()}
 
 
@@ -36,6 +39,13 @@ def decimal_mark(columns: Collection[Column]) -> str:
         cause = f"`{cell}` could be {cell.replace(',', '.')} or {cell.replace(',', '')}, and no other number settles it"
         raise LineError(line, cause, "write numbers with a decimal point, and no mark between thousands")
     return "," if comma else "."
+
+
+def holds_text(column: Column) -> bool:
+    """A slip among numbers makes no text of them, and nor do units: both are to be reported."""
+    if _ANY_NUMBER.search(column.text):
+        return False
+    return not all(_QUANTITY.fullmatch(cell) for cell in set(column.cells()) - _MISSING)
 
 
 def parse_number(cell: str, mark: str) -> float:
@@ -62,9 +72,7 @@ def _floats(cells: list[str], column: Column, mark: str) -> list[float]:
         try:
             values.append(parse_number(cell, mark))
         except ValueError:
-            fix = "write a number with no unit or %, or leave the cell empty"
-            if column.name != "value":
-                fix += "; a file with other labels needs the columns `metric` and `value`"
+            fix = "write a number with no unit or %, or leave the cell empty; in Grafana, turn off Formatted data"
             raise column.error(cell, "is not a number", fix) from None
     return values
 

@@ -15,6 +15,8 @@ _WITH_POINT = re.compile(r"\d+[.,]\w+")
 
 def respelled(table: Table, label_columns: Sequence[str]) -> Table:
     """Join the rows whose `job_id` or `label` differs only in how it is written."""
+    if not label_columns:
+        return table
     columns: dict[str, Sequence[str]] = dict(zip(label_columns, zip(*table.keys, strict=True), strict=True))
     for name in columns.keys() & {"job_id", "label"}:
         columns[name] = _whole_numbers(columns[name])

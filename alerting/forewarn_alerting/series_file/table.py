@@ -57,13 +57,17 @@ def read_table(lines: Iterator[str], header: Header, max_series: int) -> Table:
         for name, texts in parts.items():
             texts.append(_joined(cells[name]))
         labels = zip(*(map(str.strip, cells[name]) for name in header.label_columns), strict=True)
-        key_of_row.extend([keys.setdefault(key, len(keys)) for key in labels])
-        if len(keys) * len(header.value_columns) > max_series:
-            raise LineError(None, f"has more than the limit of {max_series:,} series", SPLIT_IT)
+        key_of_row.extend([keys.setdefault(key, len(keys)) for key in list(labels) or [()] * len(batch)])
+        check_series_count(len(keys) * len(header.value_columns), max_series)
     if not numbers:
         raise LineError(header.line, "there are no rows under the header", "check that this is the right file")
     columns = {name: Column(name, "\n".join(parts.pop(name)), numbers) for name in list(parts)}
     return Table(columns, list(keys), key_of_row, numbers)
+
+
+def check_series_count(count: int, limit: int) -> None:
+    if count > limit:
+        raise LineError(None, f"has more than the limit of {limit:,} series", SPLIT_IT)
 
 
 def _joined(cells: tuple[str, ...]) -> str:
