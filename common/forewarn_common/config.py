@@ -202,6 +202,10 @@ def load_config(path: Path | None) -> Config:
         cause = "`nodes: [slurm]` needs Slurm's node list, but reading it is turned off"
         fix = "name the nodes, or set `slurm: auto` and leave the collector `slurm_nodes` on"
         raise InputError(config.problem(("exporter", "nodes"), cause, fix))
+    if settings.user_labels == "hashed" and settings.user_hash_key_file is None:
+        cause = "`user_labels: hashed` needs a secret, or anyone could hash a list of names and compare"
+        fix = "write one with `openssl rand -hex 32`, and name its file in `exporter.user_hash_key_file`"
+        raise InputError(config.problem(("exporter", "user_labels"), cause, fix))
     _check_shards(config)
     return config
 

@@ -16,10 +16,14 @@ def load_disguise(config: Config) -> Disguise | None:
     settings = config.exporter
     if settings.user_labels != "hashed":
         return None if settings.user_labels == "plain" else lambda _: ""
+    path = settings.user_hash_key_file
+    assert path is not None  # `load_config` sees to that.
     try:
-        key = read_bytes(settings.user_hash_key_file, 1 << 20).strip() if settings.user_hash_key_file else b""
+        key, fault = read_bytes(path, 1 << 20).strip(), "is empty"
     except InputError as error:
-        cause = f"user_hash_key_file: {settings.user_hash_key_file} {error.problems[0].cause}"
+        key, fault = b"", error.problems[0].cause
+    if not key:
+        cause = f"user_hash_key_file: {path} {fault}"
         fix = "name a file with a secret, such as from `openssl rand -hex 32`"
-        raise InputError(config.problem(("exporter", "user_hash_key_file"), cause, fix)) from None
+        raise InputError(config.problem(("exporter", "user_hash_key_file"), cause, fix))
     return lru_cache(maxsize=1 << 16)(lambda user: user and hmac.digest(key, user.encode(), "sha256").hex()[:12])

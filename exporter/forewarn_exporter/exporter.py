@@ -37,8 +37,8 @@ class Exporter:
 
     def __init__(self, config: Config, hosts: Hosts | None = None) -> None:
         self._poller = Poller(config, hosts=hosts)
-        self.feed = Feed(self._poller, config)
-        self._shards = ShardRoutes(self._poller, config)
+        self.feed = Feed(self._poller)
+        self._shards = ShardRoutes(self._poller)
         self._changed, self._all_polled, self._ready = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._body = self._gzipped = b""
 

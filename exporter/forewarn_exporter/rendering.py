@@ -3,12 +3,14 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import chain, islice
 from typing import NamedTuple
 
 from forewarn_common.config import Config
 from forewarn_common.exposition import escape_label, format_value
+from forewarn_common.mentions import NAMELESS, Mentions
 from forewarn_common.privacy import load_disguise
 from forewarn_common.text import shorten
 from forewarn_exporter.metrics import Histogram, Metric
@@ -21,6 +23,8 @@ Chunks = dict[tuple[Metric, str], str]
 
 _NEEDS_CARE = re.compile(rf'["\\\n]|(?<![^\0])[^\0]{{{MAX_LABEL_LENGTH + 1}}}')
 _USER_LABELS = ("user", "uid")
+_MOUNT_LABELS = ("mountpoint", "source")
+_DRAIN_REASON = ("hpc_slurm_node_reason_info", "reason")
 
 
 def _label_text(value: str) -> str:
@@ -37,12 +41,15 @@ class _Layout(NamedTuple):
     is_dropped: bool
     is_per_job: bool
     user_index: int | None
+    mentioning: tuple[str, ...]
+    """The other labels in which a user may be named."""
 
 
 class Renderer:
     def __init__(self, config: Config, dropped: Counter[str]) -> None:
         """`dropped` counts, by reason, the series that are left out."""
         self.disguise = load_disguise(config)
+        self.mentions = Mentions(self.disguise) if self.disguise else None
         self._cluster = config.cluster
         self._drop = config.exporter.drop
         self._dropped = dropped
@@ -52,12 +59,16 @@ class Renderer:
         """Add the samples' lines to `chunks`, and give how much of `room` for series is left."""
         if samples.over_job_cap:
             self._dropped["job_cap"] += samples.over_job_cap
+        if self.mentions:
+            self.mentions.learn(_users_in(samples))
         for (metric, other), series in samples.series.items():
             place = other or node
             layout = self._layouts.get((metric, place is None)) or self._new_layout(metric, place is None)
             if layout.is_dropped:
                 self._dropped["drop_list"] += len(series)
                 continue
+            if self.mentions and layout.mentioning:
+                series = _without_mentions(self.mentions, metric, layout, series)
             if layout.user_index is not None:
                 series = self._disguised(series, layout.user_index, layout.is_per_job)
             if not layout.is_per_job:
@@ -81,6 +92,7 @@ class Renderer:
             not is_vital and any(fnmatchcase(metric.name, pattern) for pattern in self._drop),
             "job_id" in names or "pid" in names,
             user_index if self.disguise else None,
+            tuple(name for name in metric.labels if _may_mention(metric, name)),
         )
         return layout
 
@@ -96,6 +108,40 @@ class Renderer:
             for ls, user, v in renamed
             if user or keep_nameless or not ls[index]
         }
+
+
+def _users_in(samples: Samples) -> Iterator[str]:
+    for (metric, _), series in samples.series.items():
+        if "user" in metric.labels:
+            index = metric.labels.index("user")
+            yield from (labels[index] for labels in series if not isinstance(labels[index], Disguised))
+
+
+def _may_mention(metric: Metric, label: str) -> bool:
+    is_mount = label in _MOUNT_LABELS and "mountpoint" in metric.labels
+    return is_mount or label in ("account", "reservation") or (metric.name, label) == _DRAIN_REASON
+
+
+def _without_mentions(mentions: Mentions, metric: Metric, layout: _Layout, series: Series) -> Series:
+    """With no stand-ins, several users' series can become one. The first stands for all, but any one's flag shows."""
+    hidden: Series = {}
+    # Rules join on the mount point, so it may have only one type and one source.
+    details = ("fstype", "source") if "mountpoint" in metric.labels else ()
+    keys: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for values, value in sorted(series.items()):
+        old = dict(zip(metric.labels, values, strict=True))
+        new = old | {name: mentions.hide(old[name]) for name in layout.mentioning}
+        if "mountpoint" in old:
+            mount = mentions.hide_in_mount(old["mountpoint"], old.get("source", ""))
+            new |= {name: text for name, text in zip(_MOUNT_LABELS, mount, strict=True) if name in old}
+        nameless = [name for name in layout.mentioning if new[name] != old[name] and NAMELESS in new[name]]
+        # One user's counts, passed off as those of all, would be wrong, and would jump as users come and go.
+        if nameless and not layout.is_per_job and ("account" in nameless or metric.kind != "gauge"):
+            continue
+        key = keys.setdefault(tuple(new[name] for name in new if name not in details), tuple(new.values()))
+        if key not in hidden or (hidden[key], value) == (0, 1):
+            hidden[key] = value
+    return hidden
 
 
 def _lines(metric: Metric, template: str, node: tuple[str, ...], series: Series) -> str:

@@ -141,8 +141,9 @@ def test_a_user_is_not_blamed_for_a_failed_node_or_a_job_that_never_ran():
     ("settings", "lengths"),
     [({"user_labels": "hashed"}, [12]), ({"user_labels": "none"}, []), ({"drop": ("hpc_slurm_user_*",)}, [])],
 )
-def test_a_users_counters_follow_the_privacy_setting_and_the_drop_list(settings, lengths):
-    scrape = Host(**settings).collect("slurm_events", output=slurm(ended(1, "FAILED")))
+def test_a_users_counters_follow_the_privacy_setting_and_the_drop_list(settings, lengths, write):
+    host = Host(**settings, user_hash_key_file=write("key", "secret"))
+    scrape = host.collect("slurm_events", output=slurm(ended(1, "FAILED")))
     assert [list(map(len, users)) for users in tallies(scrape)] == [lengths, lengths]
 
 

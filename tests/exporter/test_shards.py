@@ -36,6 +36,7 @@ class Pair:
 
     def poller(self, cluster="lab", **settings):
         common = {"shards": self.shards, "nodes": [], "environment": {"PATH": f"{FIXTURES}/bin:{os.defpath}"}}
+        common["user_hash_key_file"] = str(self._write("key", "secret"))
         config = {"cluster": cluster, "exporter": common | {"collectors": {"slurm_accounting": False}} | settings}
         poller = Poller(load_config(self._write("c.yml", config)), root=str(FIXTURES / "tree"))
         self._stack.push_async_callback(poller.peers.close)
@@ -45,9 +46,10 @@ class Pair:
         poller = self.poller(listen=f"127.0.0.1:{self.port}", **settings)
         if has_polled:
             await poller.poll_once()
-        routes = ShardRoutes(poller, self.poller(listen=guarded_as).config if guarded_as else poller.config).routes()
+        guarded = self.poller(listen=guarded_as, **settings).config if guarded_as else poller.config
+        serving = serve(ShardRoutes(poller).routes(), poller.config, "exporter", lambda: guarded)
         self.server = await self._stack.enter_async_context(AsyncExitStack())
-        await self.server.enter_async_context(serve(routes, poller.config, "exporter"))
+        await self.server.enter_async_context(serving)
         return poller
 
     async def second(self, **settings):
@@ -179,7 +181,7 @@ async def test_targets_are_the_shards_without_their_passwords(pair):
 
 async def test_the_feed_of_another_shard_is_empty_and_has_no_gap(pair):
     second = pair.poller(shard=1)
-    status, page = await Feed(second, second.config).answer({"since": "100"})
+    status, page = await Feed(second).answer({"since": "100"})
     assert (status, page["events"], page["more"], page["horizon"]) == (200, [], False, 0)
 
 

@@ -119,7 +119,7 @@ async def test_users_are_named_hashed_or_left_out(host, poller, write):
     write("key", "secret\n")
     for name, settings in {
         "plain": {},
-        "hashed": {"user_labels": "hashed"},
+        "hashed": {"user_labels": "hashed", "user_hash_key_file": str(write("other", "another"))},
         "keyed": {"user_labels": "hashed", "user_hash_key_file": "key"},
         "none": {"user_labels": "none"},
     }.items():

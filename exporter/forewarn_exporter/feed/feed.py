@@ -6,9 +6,7 @@ from typing import Any
 
 from aiohttp import web
 
-from forewarn_common.config import Config
 from forewarn_common.events import Event
-from forewarn_common.guard import protect_job_data
 from forewarn_exporter.feed.backfill import Backfill
 from forewarn_exporter.poller import Poller
 from forewarn_exporter.replies import CollectorError, NotApplicableError
@@ -19,14 +17,11 @@ _LATEST_TIME = 2**32
 
 
 class Feed:
-    def __init__(self, poller: Poller, config: Config) -> None:
+    def __init__(self, poller: Poller) -> None:
         self._poller = poller
         self._backfill = Backfill(poller.backfill_transport, poller.cluster)
-        self._listen = config.exporter.listen
 
     async def handle(self, request: web.Request) -> web.Response:
-        allow_anonymous = self._poller.config.exporter.allow_anonymous_jobs
-        protect_job_data(request, self._listen, "exporter.allow_anonymous_jobs", allow_anonymous)
         status, body = await self.answer(request.query)
         return web.json_response(body, status=status)
 
@@ -55,8 +50,9 @@ class Feed:
         return 200, self._page(events, reached, more=reached < until or reached == since)
 
     def _page(self, events: list[Event], following: float, *, more: bool) -> dict[str, Any]:
-        if disguise := self._poller.renderer.disguise:
-            events = [e._replace(job=e.job._replace(user=disguise(e.job.user))) if e.job else e for e in events]
+        if mentions := self._poller.renderer.mentions:
+            mentions.learn(event.job.user for event in events if event.job)
+            events = [mentions.hide_in_event(event) for event in events]
         cluster = self._poller.config.cluster
         return {"cluster": cluster, "events": [event.to_json() for event in events], "next": following, "more": more}
 

@@ -6,9 +6,7 @@ from aiohttp import web
 
 from forewarn_common.addresses import Address
 from forewarn_common.callers import Audience, open_to
-from forewarn_common.config import Config
 from forewarn_common.endpoint import Endpoint
-from forewarn_common.guard import protect_job_data
 from forewarn_exporter.poller import Poller
 from forewarn_exporter.shards.inventory import INVENTORY, take_inventory
 from forewarn_exporter.shards.peers import EXECUTABLES_ROUTE, INVENTORY_ROUTE
@@ -17,9 +15,8 @@ TARGETS_ROUTE = "/api/v1/targets"
 
 
 class ShardRoutes:
-    def __init__(self, poller: Poller, config: Config) -> None:
+    def __init__(self, poller: Poller) -> None:
         self._poller = poller
-        self._listen = config.exporter.listen
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -33,7 +30,6 @@ class ShardRoutes:
         return web.json_response([_target_group(shard) for shard in self._poller.config.exporter.shards] or [alone])
 
     async def _inventory(self, request: web.Request) -> web.Response:
-        self._protect(request)
         config, cluster, disguise = self._poller.config, self._poller.cluster, self._poller.renderer.disguise
         if shard := config.exporter.shard:
             raise web.HTTPNotFound(text=f"This is shard {shard}. Shard 0 must come first in `exporter.shards`.\n")
@@ -42,13 +38,8 @@ class ShardRoutes:
         body = await asyncio.to_thread(lambda: INVENTORY.dump_json(take_inventory(cluster, config, disguise)))
         return web.Response(body=body, content_type="application/json")
 
-    async def _executables(self, request: web.Request) -> web.Response:
-        self._protect(request)
+    async def _executables(self, _: web.Request) -> web.Response:
         return web.json_response(self._poller.cluster.ledger.executables())
-
-    def _protect(self, request: web.Request) -> None:
-        allow_anonymous = self._poller.config.exporter.allow_anonymous_jobs
-        protect_job_data(request, self._listen, "exporter.allow_anonymous_jobs", allow_anonymous)
 
 
 def _target_group(shard: Endpoint) -> dict[str, object]:
