@@ -1,4 +1,4 @@
-"""Deciding about a caller who has given no login, by the account that it runs as."""
+"""Deciding about a caller who has given no login, by the account that the kernel or MUNGE names."""
 
 import asyncio
 import logging
@@ -13,7 +13,8 @@ from ipaddress import ip_address
 from aiohttp import web
 from yarl import URL
 
-from forewarn_common import accounts
+from forewarn_common import accounts, munge
+from forewarn_common.bodies import read_body
 from forewarn_common.callers import EVERYTHING, Audience, Caller
 from forewarn_common.config import Config
 from forewarn_common.privacy import load_disguise
@@ -24,15 +25,15 @@ log = logging.getLogger(__name__)
 
 LOG_EVERY = 600.0
 _MAX_LOGGED = 100
-_READING = ("GET", "HEAD")
+READING = ("GET", "HEAD")
 
 
 class Admission:
     def __init__(self, config: Callable[[], Config], section: str) -> None:
         self._config, self._section = config, section
         self._is_loopback = getattr(config(), section).listen.is_loopback  # A reload does not move the socket.
-        # Its own threads, so that a directory server that hangs holds up no scrape.
-        self._directory = ThreadPoolExecutor(4, "accounts")
+        # Their own threads, so that a daemon that hangs, or a flood of credentials, holds up nobody else.
+        self._directory, self._munge = ThreadPoolExecutor(4, "accounts"), ThreadPoolExecutor(4, "munge")
         self._logged: set[str] = set()
         self._logged_since = time.monotonic()
 
@@ -53,22 +54,29 @@ class Admission:
                 f"or set `{self._section}.allow_anonymous_jobs: true`.",
             )
         # A firewall keeps other machines from the port, but not this machine's users.
-        is_waived = is_open and (request.method in _READING or audience is Audience.OWNERS)
+        is_waived = is_open and (request.method in READING or audience is Audience.OWNERS)
         if is_local and not is_waived and not (caller := await self._local(request, uid)).sees_everything:
             raise self.refuse_account(request, caller)
         return EVERYTHING
 
-    async def only(self, uid: int) -> Caller:
-        """Give a caller who sees that account's jobs and no others."""
-        return await asyncio.get_running_loop().run_in_executor(self._directory, _only, uid, self._config())
+    async def admit_by_munge(self, request: web.Request, credential: str) -> Caller:
+        """Even root gets only its own jobs so: any machine of the cluster can make its credential."""
+        loop, body = asyncio.get_running_loop(), await read_body(request)
+        try:
+            uid = await loop.run_in_executor(self._munge, munge.sender_of, credential, request.path, body)
+        except munge.MungeError as error:
+            raise self._refuse(request, "a MUNGE credential", f"The MUNGE credential is not taken: {error}") from None
+        return await loop.run_in_executor(self._directory, _only, uid, self._config())
 
     def refuse_account(self, request: web.Request, caller: Caller) -> web.HTTPForbidden:
-        return self._refuse(
-            request,
-            f"the account {caller.account}",
-            f"The account {caller.account} may see only its own jobs. To let it see everything, add it to `admins` in "
-            f"forewarn's config and reload, or give it a login in `{self._section}.web_config`.",
+        text = f"The account {caller.account} may see only its own jobs"
+        if not caller.user:
+            text += ", and forewarn cannot tell which those are: it keeps no names, or cannot read the key to them"
+        text += (
+            ". To see everything, it must be listed under `admins` in forewarn's config and call from this machine, "
+            f"or have a login in `{self._section}.web_config`."
         )
+        return self._refuse(request, f"the account {caller.account}", text)
 
     async def _local(self, request: web.Request, uid: int | None) -> Caller:
         if uid is None:
@@ -84,7 +92,7 @@ class Admission:
         loop = asyncio.get_running_loop()
         if uid == os.geteuid() or await loop.run_in_executor(self._directory, accounts.is_listed, uid, config.admins):
             return EVERYTHING
-        return await self.only(uid)
+        return await loop.run_in_executor(self._directory, _only, uid, config)
 
     def _refuse(self, request: web.Request, who: str, text: str) -> web.HTTPForbidden:
         if time.monotonic() - self._logged_since > LOG_EVERY:

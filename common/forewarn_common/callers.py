@@ -57,5 +57,4 @@ def audience_of(request: web.Request) -> Audience:
 
 
 def caller_of(request: web.Request) -> Caller:
-    """Only for a route that is open to owners."""
     return request[CALLER]

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import hashlib
 import logging
+import os
 import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -12,9 +13,10 @@ from pathlib import Path
 import bcrypt
 from aiohttp import web
 
+from forewarn_common import munge
 from forewarn_common.addresses import Address
-from forewarn_common.admission import Admission
-from forewarn_common.callers import CALLER, EVERYTHING, Audience, NotAllowedError, audience_of
+from forewarn_common.admission import READING, Admission
+from forewarn_common.callers import CALLER, EVERYTHING, Audience, Caller, NotAllowedError, audience_of
 from forewarn_common.config import Config
 from forewarn_common.problems import InputError
 from forewarn_common.web_config import WebConfig, load_web_config
@@ -50,6 +52,10 @@ class Guard:
         if self.tls:
             self.tls.sni_callback = self._use_current_certificate
 
+    @property
+    def authenticates(self) -> bool:
+        return self._config.authenticates
+
     @web.middleware
     async def middleware(
         self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -57,21 +63,35 @@ class Guard:
         config = self._current()
         if self._broken:
             raise web.HTTPInternalServerError(text="The web config is broken; the server's log says how.\n")
-        users = config.spec.basic_auth_users
-        if users and request.path not in _OPEN_ROUTES and not await self._admits(request, users):
-            raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Basic"})
         request[AUTHENTICATED] = config.authenticates
-        if (audience := audience_of(request)) is not Audience.ANYONE:
-            request[CALLER] = EVERYTHING if config.authenticates else await self._admission.admit(request, audience)
+        audience = audience_of(request)
         try:
+            request[CALLER] = await self._identify(request, audience, config)
             response = await handler(request)
         except NotAllowedError:
             raise self._admission.refuse_account(request, request[CALLER]) from None
+        except (web.HTTPUnauthorized, web.HTTPForbidden) as refusal:
+            if audience is Audience.OWNERS:
+                refusal.headers[munge.UID_HEADER] = str(os.geteuid())
+            raise
         response.headers.update(config.spec.http_server_config.headers)
         return response
 
-    async def _admits(self, request: web.Request, users: dict[str, str]) -> bool:
+    async def _identify(self, request: web.Request, audience: Audience, config: WebConfig) -> Caller:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if audience is Audience.OWNERS and scheme.upper() == munge.SCHEME:
+            return await self._admission.admit_by_munge(request, token)
+        users = config.spec.basic_auth_users
+        if users and request.path not in _OPEN_ROUTES and not await self._admits(scheme, token, users):
+            raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Basic"})
+        if audience is Audience.ANYONE:
+            return Caller(sees_everything=False)
+        if audience is Audience.TRUSTED and request.method not in READING and "Origin" in request.headers:
+            # Any page that an administrator opens could post here, with their account or their stored password.
+            raise web.HTTPForbidden(text="This route is not for browsers.\n")
+        return EVERYTHING if config.authenticates else await self._admission.admit(request, audience)
+
+    async def _admits(self, scheme: str, token: str, users: dict[str, str]) -> bool:
         try:
             name, _, password = base64.b64decode(token).partition(b":")
         except ValueError:

@@ -7,11 +7,13 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from forewarn_common.addresses import Address
+from forewarn_common.bodies import MAX_BODY_BYTES
 from forewarn_common.callers import Audience, open_to
 from forewarn_common.config import Config
 from forewarn_common.guard import Guard
 from forewarn_common.os_errors import describe_error
 from forewarn_common.problems import InputError
+from forewarn_common.sockets import check_owners_are_told
 
 
 def health_routes(is_ready: Callable[[], bool]) -> list[web.RouteDef]:
@@ -31,9 +33,9 @@ async def serve(
     """Listen where the config's `section` says, and yield the server's URL. `in_force` says who is let in."""
     address: Address = getattr(config, section).listen
     guard = Guard(in_force or (lambda: config), section)
-    app = web.Application(middlewares=[guard.middleware])
+    app = web.Application(middlewares=[guard.middleware], client_max_size=MAX_BODY_BYTES)
     app.add_routes(routes)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, auto_decompress=False)
     await runner.setup()
     try:
         try:
@@ -44,6 +46,18 @@ async def serve(
                 fix = f"stop what is using it (another forewarn?), or {fix}"
             cause = f"the {section} cannot listen on {address}: {describe_error(error)}"
             raise InputError(config.problem((section, "listen"), cause, fix)) from None
+        if address.is_loopback and not guard.authenticates:
+            _check_callers_are_known(runner.addresses[0][0], config, section)
         yield f"{'https' if guard.tls else 'http'}://{Address(address.host or 'localhost', runner.addresses[0][1])}"
     finally:
         await runner.cleanup()
+
+
+def _check_callers_are_known(host: str, config: Config, section: str) -> None:
+    """Otherwise the server would run, and refuse even Prometheus."""
+    try:
+        check_owners_are_told(host)
+    except OSError as error:
+        cause = f"the {section} cannot ask the kernel which account is calling: {describe_error(error)}"
+        fix = f"add AF_NETLINK to its unit's RestrictAddressFamilies, or ask for a login in `{section}.web_config`"
+        raise InputError(config.problem((section, "listen"), cause, fix)) from None

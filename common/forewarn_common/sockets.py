@@ -47,8 +47,10 @@ def owner_of(peer: End, own: End) -> int | None:
     return int(uid) if inode and state != _TCP_LISTEN else None
 
 
-def check_owners_are_told() -> None:
+def check_owners_are_told(host: str) -> None:
     """Raise OSError if a sandbox or the kernel's build keeps `owner_of` from working."""
-    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()) as client:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with socket.create_server((host, 0), family=family) as server, socket.socket(family) as client:
+        client.connect(server.getsockname())
         if owner_of(End.of(client.getsockname()), End.of(client.getpeername())) is None:
-            raise OSError("the kernel has no `tcp_diag`")
+            raise OSError("it lacks the module tcp_diag")

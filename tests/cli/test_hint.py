@@ -16,8 +16,8 @@ import pytest
 
 from forewarn_alerting.hint.command import find_alerter
 from forewarn_alerting.hint.messages import PATH, decode_estimate
-from forewarn_alerting.hint.route import MAX_BODY_BYTES
 from forewarn_common import version
+from forewarn_common.bodies import MAX_BODY_BYTES
 from forewarn_common.config import load_config
 from forewarn_common.jobs import Job
 from forewarn_common.problems import BadValueError

@@ -219,7 +219,8 @@ def test_bad_requests_and_a_pair_with_no_trainer_are_refused(pair):
 
 
 async def test_beyond_loopback_both_routes_need_a_login():
-    config, app = Config(alerter={"listen": "0.0.0.0:10191"}), web.Application(middlewares=[Guard(None).middleware])
+    config = Config(alerter={"listen": "0.0.0.0:10191"})
+    app = web.Application(middlewares=[Guard(lambda: config, "alerter").middleware])
     app.add_routes(pair_routes(lambda: config, Partner(config, None)))
     async with TestClient(TestServer(app)) as client:
         for method, path in (("GET", "models/runtime"), ("POST", "pair/firing")):

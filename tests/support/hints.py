@@ -26,7 +26,7 @@ class HintServer:
 @contextmanager
 def hint_server(config):
     server, loop, stack = HintServer(config), asyncio.new_event_loop(), AsyncExitStack()
-    serving = serve([hint_route(lambda: server.config, server.estimate)], config, "alerter")
+    serving = serve([hint_route(lambda: server.config, server.estimate)], config, "alerter", lambda: server.config)
     server.url = loop.run_until_complete(stack.enter_async_context(serving))
     thread = threading.Thread(target=loop.run_forever)
     thread.start()

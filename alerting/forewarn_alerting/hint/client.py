@@ -6,10 +6,13 @@ import queue
 import threading
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, unquote_to_bytes, urlsplit
 
 from forewarn_alerting.hint.messages import PATH, decode_estimate, encode_question
 from forewarn_alerting.risk.estimate import Estimate
+from forewarn_common import munge
+from forewarn_common.accounts import uid_of
 from forewarn_common.jobs import Job
 from forewarn_common.os_errors import describe_error
 from forewarn_common.problems import BadValueError
@@ -22,6 +25,12 @@ _MAX_REPLY_BYTES = 64 << 10
 
 class NoHintError(Exception):
     pass
+
+
+class _Reply(NamedTuple):
+    status: int
+    body: bytes
+    munge_uid: str
 
 
 def parse_server(text: str) -> SplitResult:
@@ -40,7 +49,7 @@ def ask(url: SplitResult, cluster: str, job: Job, deadline: float = DEADLINE) ->
 
     def work() -> None:
         try:
-            results.put(_read_reply(*_post(url, encode_question(cluster, job), deadline)))
+            results.put(_read_reply(_exchange(url, encode_question(cluster, job), deadline)))
         except Exception as error:  # Whatever it is, the submission goes on.
             results.put(error)
 
@@ -53,29 +62,47 @@ def ask(url: SplitResult, cluster: str, job: Job, deadline: float = DEADLINE) ->
     if isinstance(result, Estimate):
         return result
     cause = "the reply is not HTTP, or is cut short" if isinstance(result, HTTPException) else describe_error(result)
-    cause = shorten(redact(" ".join(cause.split()), [unquote(url.password or "")]), 300)
+    cause = shorten(redact(" ".join(cause.split()), [unquote(url.password or "")]), 400)
     raise NoHintError(f"no hint from {url.scheme}://{url.netloc.rpartition('@')[2]}: {cause}")
 
 
-def _post(url: SplitResult, body: bytes, timeout: float) -> tuple[int, bytes]:
-    headers = {"Content-Type": "application/json"}
+def _exchange(url: SplitResult, body: bytes, timeout: float) -> _Reply:
+    """Give the URL's login if it has one. Otherwise prove who is asking, if the alerter wants that."""
     if url.username is not None:
         login = unquote_to_bytes(f"{url.username}:{url.password or ''}")
-        headers["Authorization"] = f"Basic {base64.b64encode(login).decode()}"
+        return _post(url, body, timeout, {"Authorization": f"Basic {base64.b64encode(login).decode()}"})
+    reply = _post(url, body, timeout, {})
+    if reply.status not in (401, 403) or not reply.munge_uid.isdecimal():
+        return reply
+    if int(reply.munge_uid) == uid_of("slurm"):
+        # An impostor could pass that credential on to Slurm's daemons, in this user's name.
+        raise NoHintError("it asks for a MUNGE credential for Slurm's account; give forewarn an account of its own")
+    try:
+        credential = munge.make_credential(PATH, body, int(reply.munge_uid))
+    except munge.MungeError as error:
+        raise NoHintError(f"{_refusal(reply).rstrip('.')}. Or mend MUNGE: {error}") from None
+    return _post(url, body, timeout, {"Authorization": f"{munge.SCHEME} {credential}"})
+
+
+def _post(url: SplitResult, body: bytes, timeout: float, headers: dict[str, str]) -> _Reply:
     kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
     with closing(kind(url.hostname or "", url.port or kind.default_port, timeout=timeout)) as connection:
-        connection.request("POST", url.path.rstrip("/") + PATH, body, headers)
+        connection.request("POST", url.path.rstrip("/") + PATH, body, {"Content-Type": "application/json"} | headers)
         with connection.getresponse() as response:
-            return response.status, response.read(_MAX_REPLY_BYTES)
+            return _Reply(response.status, response.read(_MAX_REPLY_BYTES), response.getheader(munge.UID_HEADER, ""))
 
 
-def _read_reply(status: int, body: bytes) -> Estimate:
-    if status == 200:
-        return decode_estimate(body)
-    if status == 401:
-        raise NoHintError("HTTP 401: put a valid `user:password@` in the URL")
+def _read_reply(reply: _Reply) -> Estimate:
+    if reply.status != 200:
+        raise NoHintError(_refusal(reply))
+    return decode_estimate(reply.body)
+
+
+def _refusal(reply: _Reply) -> str:
+    if reply.status == 401:
+        return "HTTP 401: put a valid `user:password@` in the URL"
     try:
-        cause = json.loads(body)["error"]
-    except (ValueError, LookupError, TypeError):
-        cause = body.decode(errors="replace")
-    raise NoHintError(f"HTTP {status}: {cause}")
+        cause = json.loads(reply.body)["error"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        cause = reply.body.decode(errors="replace").strip()
+    return f"HTTP {reply.status}: {cause}"

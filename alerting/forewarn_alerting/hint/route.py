@@ -10,12 +10,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from forewarn_alerting.hint import values
 from forewarn_alerting.hint.messages import PATH, encode_estimate
 from forewarn_alerting.risk.estimate import Estimate
+from forewarn_common.bodies import read_body
+from forewarn_common.callers import Audience, NotAllowedError, caller_of, open_to
 from forewarn_common.config import Config
-from forewarn_common.guard import protect_job_data
 from forewarn_common.jobs import Job
 from forewarn_common.problems import BadValueError
-
-MAX_BODY_BYTES = 64 << 10
 
 _Text = Annotated[str, Field(max_length=1024)]
 _Count = Annotated[int, Field(ge=0, lt=1 << 32)]
@@ -47,26 +46,23 @@ class _Question(BaseModel):
 
 
 def hint_route(config: Callable[[], Config], estimate: Callable[[str, Job], Awaitable[Estimate]]) -> web.RouteDef:
-    listen = config().alerter.listen  # A reload does not move the socket.
-
     async def handle(request: web.Request) -> web.Response:
-        protect_job_data(request, listen, "alerter.allow_anonymous_jobs", config().alerter.allow_anonymous_jobs)
         try:
-            question = _Question.model_validate_json(await request.clone(client_max_size=MAX_BODY_BYTES).read())
+            question = _Question.model_validate_json(await read_body(request))
             job = question.job(int(time.time()))
         except ValidationError as error:
             first = error.errors()[0]
             return _refusal(400, f"{first['loc'][0] if first['loc'] else 'the body'}: {first['msg']}")
         except BadValueError as error:
             return _refusal(400, f"array_tasks: {error.cause}")
-        except (ConnectionError, web.RequestPayloadError):  # A client leaves at its deadline.
-            return _refusal(400, "the body is cut short or badly encoded")
+        if not (caller := caller_of(request)).sees_everything and job.user != caller.account:
+            raise NotAllowedError
         try:
             return web.json_response(text=encode_estimate(await estimate(question.cluster or config().cluster, job)))
         except BadValueError as error:
             return _refusal(503, error.cause)
 
-    return web.post(PATH, handle)
+    return open_to(Audience.OWNERS, web.post(PATH, handle))
 
 
 def _refusal(status: int, cause: str) -> web.Response:

@@ -13,8 +13,9 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import FailFast, TypeAdapter, ValidationError
 
 from forewarn_alerting.delivery.notification import Notification, sent_labels
 from forewarn_alerting.labels import Labels
@@ -26,7 +27,7 @@ from forewarn_common.http import HttpClient, HttpError
 log = logging.getLogger(__name__)
 
 FIRING_PATH = "api/v1/pair/firing"
-FIRING = TypeAdapter(frozenset[Labels])
+FIRING = TypeAdapter[frozenset[Labels]](Annotated[frozenset[Labels], FailFast()])
 TIMEOUT = 10.0
 SILENT_INTERVALS = 4
 SHORTEST_SILENCE = 5.0

@@ -9,24 +9,23 @@ from pydantic import ValidationError
 from forewarn_alerting.models.kinds import KINDS, site_model_path
 from forewarn_alerting.pair.model_files import MODELS_PATH, etag_of
 from forewarn_alerting.pair.partner import FIRING, FIRING_PATH, Partner
+from forewarn_common.bodies import read_body
 from forewarn_common.config import Config
-from forewarn_common.guard import protect_job_data
 from forewarn_common.os_errors import describe_error
 
-MAX_BODY_BYTES = 32 << 20
+# About 20,000 alerts. Parsing takes up to 30 times as much memory.
+MAX_BODY_BYTES = 4 << 20
 
 
 def pair_routes(config: Callable[[], Config], partner: Partner) -> list[web.RouteDef]:
-    # A reload moves neither.
-    listen, data_dir = config().alerter.listen, config().alerter.data_dir
+    data_dir = config().alerter.data_dir  # A reload does not move it.
 
-    def admit(request: web.Request) -> None:
-        protect_job_data(request, listen, "alerter.allow_anonymous_jobs", config().alerter.allow_anonymous_jobs)
+    def check_is_first() -> None:
         if config().alerter.models_from:
             raise web.HTTPConflict(text="This alerter has `alerter.models_from` too. Set it on only one of the two.\n")
 
     async def model(request: web.Request) -> web.Response:
-        admit(request)
+        check_is_first()
         if (kind := request.match_info["kind"]) not in KINDS:
             raise web.HTTPNotFound(text=f"The kinds of model are {', '.join(KINDS)}.\n")
         path = site_model_path(data_dir, kind)
@@ -40,10 +39,10 @@ def pair_routes(config: Callable[[], Config], partner: Partner) -> list[web.Rout
             raise web.HTTPInternalServerError(text=f"The model cannot be read: {describe_error(error)}\n") from None
 
     async def firing(request: web.Request) -> web.Response:
-        admit(request)
+        check_is_first()
         try:
-            partner.hear(FIRING.validate_json(await request.clone(client_max_size=MAX_BODY_BYTES).read()))
-        except (ValidationError, ConnectionError, web.RequestPayloadError):
+            partner.hear(FIRING.validate_json(await read_body(request, MAX_BODY_BYTES)))
+        except ValidationError:
             raise web.HTTPBadRequest(text="The body is not a list of alerts' labels.\n") from None
         if partner.own is None:
             raise web.HTTPServiceUnavailable(text="This alerter is starting.\n")
