@@ -126,9 +126,10 @@ def _only(uid: int, config: Config) -> Caller:
 
 
 def _is_own_name(header: str, config: Config) -> bool:
+    """Nobody outside can choose where an address, or a name with no domain, leads."""
     try:
         host = URL(f"//{header}").host or ""
-        if host not in ("localhost", socket.gethostname().lower(), URL(str(config.alerter.external_url or "")).host):
+        if "." in host and host not in (socket.gethostname().lower(), URL(config.alerter.external_url or "").host):
             ip_address(host)
     except ValueError:
         return False

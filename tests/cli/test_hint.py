@@ -14,6 +14,7 @@ from urllib.error import HTTPError
 import numpy as np
 import pytest
 
+from forewarn_alerting.hint import client
 from forewarn_alerting.hint.command import find_alerter
 from forewarn_alerting.hint.messages import PATH, decode_estimate
 from forewarn_common import version
@@ -139,6 +140,15 @@ def test_beyond_loopback_it_needs_an_opt_out_which_a_reload_can_give(start, scri
     assert_no_hint(forewarn("hint", "--url", server.url, script), "set `alerter.allow_anonymous_jobs: true`")
     server.config = load_config(write("open.yml", {"alerter": {"allow_anonymous_jobs": True}}))
     assert "risk of failing" in forewarn("hint", "--url", server.url, script).stdout
+
+
+def test_no_credential_is_made_for_slurms_account(monkeypatch):
+    monkeypatch.setattr(client, "uid_of", {"slurm": 64030}.get)
+    with (
+        misbehaving(b"HTTP/1.0 401 No\r\nMunge-Uid: 64030\r\nContent-Length: 0\r\n\r\n") as url,
+        pytest.raises(client.NoHintError, match="for Slurm's account"),
+    ):
+        client.ask(client.parse_server(url), "", Job(0, 0, "PENDING", "ana"))
 
 
 def test_tls_and_a_password(start, script, write, tmp_path):

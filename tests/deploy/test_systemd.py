@@ -81,6 +81,12 @@ def test_no_setting_blinds_the_collectors(command):
     assert [key for key in blinding.split() if settings(unit(command), key)] == []
 
 
+@pytest.mark.parametrize("command", UNITS)
+def test_no_setting_hides_who_is_calling(command):
+    assert "AF_NETLINK" in settings(unit(command), "RestrictAddressFamilies")[0].split()
+    assert settings(unit(command), "PrivateUsers") == []
+
+
 def test_a_life_is_reported(site, channel, tmp_path_factory, write):
     manager = Manager(channel, str(tmp_path_factory.mktemp("s") / "notify"), WATCHDOG_USEC="5000000")
     process = site.start("exporter", env=manager.environment)

@@ -13,7 +13,7 @@ from forewarn_common.bodies import read_body
 from forewarn_common.config import Config
 from forewarn_common.os_errors import describe_error
 
-# About 20,000 alerts. Parsing takes up to 30 times as much memory.
+# About 15,000 alerts. Parsing takes up to 30 times as much memory.
 MAX_BODY_BYTES = 4 << 20
 
 
