@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sqlite3
 import tempfile
 import time
 from collections import Counter
@@ -51,7 +52,7 @@ def import_files(
             cells = sum((report.clusters for report in reports), Counter[str]())
             summary = _store(spool, cells, db_path, config, cluster) if cells else []
     except OSError as error:
-        cause = f"cannot hold a temporary file: {describe_error(error)}"
+        cause = f"cannot hold a temporary file: {describe_error(error)}; nothing was imported"
         raise InputError(Problem(tempfile.gettempdir(), None, cause, "set TMPDIR to a folder with room")) from None
     finally:
         show_progress()
@@ -112,7 +113,10 @@ def _store(spool: IO[bytes], cells: Counter[str], path: Path, config: Config, cl
             raise InputError(Problem(str(path), None, cause, f"{_SET_ZONE}; if the store is wrong, start a new one"))
         for batch in _batches(spool):
             began = time.monotonic()
-            new, changed = history.add_imported([(names[cell], job) for cell, job in batch])
+            try:
+                new, changed = history.add_imported([(names[cell], job) for cell, job in batch])
+            except sqlite3.Error as error:
+                raise InputError(_stopped(path, error, counts, total)) from None
             if has_alerter:  # SQLite has no queue for writers, so leave the alerter time to take its turn.
                 time.sleep(min(time.monotonic() - began, 0.2))
             old = sum((job.end or now) < now - config.alerter.retention for _, job in batch)
@@ -120,8 +124,7 @@ def _store(spool: IO[bytes], cells: Counter[str], path: Path, config: Config, cl
             stand_ins = sum(job.job_id >= STAND_IN_IDS for _, job in batch)
             counts.update(done=len(batch), new=new, changed=changed, old=old, stand_ins=stand_ins)
             show_progress(f"Stored {counts['done']:,} of {total:,} jobs")
-    same = total - counts["new"] - counts["changed"]
-    summary = [f"{printable(str(path))}: {counts['new']:,} new, {counts['changed']:,} updated, {same:,} already there"]
+    summary = [f"{printable(str(path))}: {_tally(counts)}"]
     for cell, count in sorted(cells.items()):
         summary.append(f"{counted(count, 'job')} {describe(cell if cluster is None else '', names[cell], live)}")
     if counts["stand_ins"]:
@@ -138,6 +141,22 @@ def _store(spool: IO[bytes], cells: Counter[str], path: Path, config: Config, cl
         cause = f"now has {counted(counts['future'], 'job')} from the future, so the time zone may be wrong"
         warn(Problem(str(path), None, cause, f"{_SET_ZONE}, and import into a new store"))
     return summary
+
+
+def _tally(counts: Counter[str]) -> str:
+    same = counts["done"] - counts["new"] - counts["changed"]
+    return f"{counts['new']:,} new, {counts['changed']:,} updated, {same:,} already there"
+
+
+def _stopped(path: Path, error: sqlite3.Error, counts: Counter[str], total: int) -> Problem:
+    """Each batch is stored whole or not at all. One transaction for them all would lock the alerter out."""
+    kept = f"none of the {counted(total, 'job')} was imported"
+    if done := counts["done"]:
+        kept = (
+            f"the first {done:,} of {total:,} jobs were kept ({_tally(counts)}), and the last {total - done:,} were not"
+        )
+    fix = "see that the disk has room, and run the same import again; it stores no job twice"
+    return Problem(str(path), None, f"cannot be written: {describe_error(error)}; {kept}", fix)
 
 
 def _last_event(job: Job) -> int:

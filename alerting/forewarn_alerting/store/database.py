@@ -256,7 +256,7 @@ def write_database(path: Path) -> Iterator[sqlite3.Connection]:
             yield database
     except (OSError, sqlite3.Error) as error:
         fix = "name a store, or a new file, with --db; this account must be able to write it, and the disk have room"
-        cause = f"cannot be written as a store: {describe_error(error)}"
+        cause = f"cannot be written as a store: {describe_error(error)}; nothing was added"
         raise InputError(Problem(str(path), None, cause, fix)) from None
     except BadValueError as error:
         raise InputError(Problem(str(path), None, error.cause, error.fix)) from None
