@@ -32,7 +32,7 @@ class Site:
         config = config or Config(cluster="lab")
         poller = Poller(config)
         poller.backfill_transport = lambda: self
-        self.ledger, self.feed = poller.cluster.ledger, Feed(poller, config)
+        self.ledger, self.feed = poller.cluster.ledger, Feed(poller)
         self.name, self.ledger.accounting_works_since = name, 1
         self.recorder.configure({name: self._ask}, config)
 
@@ -135,7 +135,9 @@ async def test_a_node_is_stored_when_it_changes_and_not_when_the_exporter_restar
 
 
 async def test_the_privacy_settings_reach_the_store(site, write):
-    site.restart_exporter(load_config(write("c.yml", "exporter: {user_labels: hashed}\nalerter: {retention: 1d}")))
+    write("key", "secret")
+    settings = "exporter: {user_labels: hashed, user_hash_key_file: key}\nalerter: {retention: 1d}"
+    site.restart_exporter(load_config(write("c.yml", settings)))
     site.ledger.see_queue([RUNNING, Job(1, NOW - 200_000, "FAILED", end=NOW - 100_000)], NOW)
     (job,) = await site.jobs()
     assert (job.job_id, len(job.user)) == (7, 12)

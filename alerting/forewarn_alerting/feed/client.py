@@ -57,7 +57,7 @@ async def read_page(ask: AskFeed, **parameters: float) -> Page:
         progress = (float(body.get(name, 0)) for name in ("horizon", "complete_until"))
         events = list(filter(None, map(_event, body["events"])))
         return Page(str(body["cluster"]), events, float(body["next"]), bool(body["more"]), *progress)
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
         raise FeedError("the reply is not forewarn's event feed") from None
 
 
