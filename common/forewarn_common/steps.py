@@ -14,8 +14,11 @@ NO_TOTALS: Mapping[str, Any] = dict.fromkeys(
 """The fields that hold only if no step is missing."""
 
 _NOT_SRUN = ("batch", "extern", "interactive")
-# Slurm samples every 30 seconds by default, so it cannot miss a step that is this long.
+# Slurm samples a step as it starts, when it is no larger than a shell, and then every 30 seconds by default.
 _SURELY_SAMPLED = 60
+_JUST_STARTED = 16 << 20
+# Filling memory takes CPU time.
+_IDLE_CPU_SECONDS = 0.1
 
 
 class Step(NamedTuple):
@@ -67,7 +70,10 @@ def with_steps(job: Job, steps: Sequence[Step]) -> Job:
         most_tasks=max((step.tasks or 0 for step in sruns), default=1) if all(step.tasks for step in sruns) else None,
         failed_steps=sum(step.state not in ("", "COMPLETED", "RUNNING", "SUSPENDED") for step in sruns),
     )
-    if not job.step_rss_bytes or any(map(_lost_its_samples, sruns)):
+    # With no NTasks, each CPU may have run a task as large as the largest.
+    steps = [step if step.tasks else step._replace(tasks=step.cpus or job.cpus) for step in steps]
+    working = sruns or [step for step in steps if step.name == "batch"]
+    if not sampled or not all(step.tasks for step in steps) or _slipped_between_samples(job, working):
         return job
     total = _most_at_once(steps, lambda step: step.peak * (step.tasks or 0))
     return job._replace(total_rss_bytes=total, rss_bytes_per_cpu=_per_cpu(job, steps))
@@ -79,8 +85,16 @@ def _lacks_some(job: Job, sruns: Sequence[Step]) -> bool:
     return job.het_job_id is None and max(numbers, default=-1) >= len(numbers)
 
 
-def _lost_its_samples(step: Step) -> bool:
-    return not step.peak and (step.end or 0) - (step.start or 0) >= _SURELY_SAMPLED
+def _slipped_between_samples(job: Job, steps: Sequence[Step]) -> bool:
+    """Tell whether the steps that Slurm never saw at work took a minute in all, or half of the job's time."""
+    if job.cpu_seconds and job.cpu_seconds < _IDLE_CPU_SECONDS:
+        return False
+    unseen = 0
+    for step in steps:
+        seconds = step.end - step.start if step.start and step.end else job.run_time or 0
+        if not step.peak or (step.peak < _JUST_STARTED and seconds < _SURELY_SAMPLED):
+            unseen += seconds
+    return unseen > 0 and unseen >= min(_SURELY_SAMPLED, (job.run_time or 0) / 2)
 
 
 def _most_at_once(steps: Sequence[Step], amount: Callable[[Step], int]) -> int:

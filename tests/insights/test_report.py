@@ -24,7 +24,8 @@ def run(tmp_path, capsys):
         used_job(20, "TIMEOUT", user=ODD, gpus=2),
         used_job(21, "NODE_FAIL", user=ODD),
         used_job(22, user=ME.pw_name, account="biology", cpu_seconds=None),
-        used_job(23, "RUNNING", end=None),
+        used_job(23, "RUNNING", end=None, elapsed=7200),
+        used_job(24, "PENDING", start=None, end=None),
     ]
     db = stored(tmp_path / "s.db", learning + others)
 
@@ -37,16 +38,16 @@ def run(tmp_path, capsys):
 
 def test_no_hour_is_wasted_twice_and_unknown_is_not_zero(run):
     ana, odd, me, total = map(json.loads, run("jsonl").splitlines())
-    assert (ana["core_hours"], ana["core_hours_idle"], ana["cpu_trend"]) == (40, 15, "improving")
-    assert (odd["core_hours"], odd["core_hours_wasted"], odd["gpu_hours_wasted"]) == (8, 4, 2)
+    assert (ana["core_hours"], ana["core_hours_idle"], ana["cpu_trend"]) == (48, 15, "improving")
+    assert (odd["core_hours"], odd["core_hours_wasted"], odd["gpu_hours_wasted"]) == (8, 8, 2)
     assert (me["core_hours_idle"], me["cpu_score"]) == (None, None)
-    assert (total["user"], total["jobs"], total["core_hours_wasted"], total["weakness"]) == (None, 13, 19, "time")
+    assert (total["user"], total["jobs"], total["core_hours_wasted"], total["weakness"]) == (None, 14, 23, "time")
 
 
 @pytest.mark.parametrize("output", ["table", "html"])
 def test_findings_are_given_and_names_stay_text(run, output):
     text = run(output)
-    for finding in ("ana (CPU use).", "Time estimate, under 65 for 3 of 3 users", "19 of 52; 4 in failed jobs"):
+    for finding in ("ana (CPU use).", "Time estimate, under 65 for 3 of 3 users", "23 of 60; 8 in failed jobs"):
         assert finding in text
     assert "\x1b" not in text
     assert ("=&lt;script&gt;" if output == "html" else "=<script>") in text

@@ -57,12 +57,11 @@ class _Reading:
     is_whole: bool = True
 
     def attempt(self) -> Attempt:
-        job = with_steps(self.job, self.steps)
+        # With -X, sacct prints 0 for every job, which is no measurement.
+        job = with_steps(self.job._replace(cpu_seconds=self.job.cpu_seconds or self.steps_cpu or None), self.steps)
         if not self.is_whole or max(job.total_rss_bytes or 0, job.rss_bytes_per_cpu or 0) > _LARGEST:
             job = job._replace(**NO_TOTALS)
-        # With -X, sacct prints 0 for every job, which is no measurement.
-        seconds = job.cpu_seconds or self.steps_cpu or None
-        return self.cluster, job if seconds == job.cpu_seconds else job._replace(cpu_seconds=seconds)
+        return self.cluster, job
 
 
 def _job(row: Row, job_id: str, previous: Job | None) -> Job:

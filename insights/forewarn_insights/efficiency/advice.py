@@ -1,4 +1,7 @@
-"""What to ask for next time. An array's tasks share one script, so the advice must suit them all."""
+"""What to ask for next time: never less than a job is known or likely to have used, and nothing where that is unknown.
+
+An array's tasks share one script, so the advice must suit them all.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,6 +16,9 @@ from forewarn_insights.efficiency.scores import SMALL_MEMORY, SMALL_TIME
 from forewarn_insights.efficiency.wording import size
 
 _MEMORY_MARGIN = 1.25
+# The 30 seconds after Slurm's last sample are much of a short job, and its memory may have gone on growing.
+_SHORT_RUN, _SHORT_RUN_MEMORY_MARGIN = 180, 2
+_SAMPLED_ENOUGH = 0.8
 _TIME_MARGIN = 1.5
 _WORTH_CUTTING, _WORTH_RAISING = 0.75, 1.25
 _NEAR_LIMIT = 0.9
@@ -31,27 +37,41 @@ class Ceiling(NamedTuple):
     time_limit: float = 0
 
 
-def advise(attempts: Sequence[Record], ceiling: Ceiling) -> list[Advice]:
-    """Take every attempt of one job, or of one array's tasks."""
-    latest = [record.job for record in latest_attempts(attempts)]
-    if more := _more_memory(latest, ceiling) + _more_time(latest, ceiling):
+def advise(attempts: Sequence[Record], ceiling: Ceiling, components: Sequence[Record] = ()) -> list[Advice]:
+    """Take every attempt of one job, or of one array's tasks. Of a heterogeneous job, also take all `components`."""
+    together = components or attempts
+    latest = latest_attempts(together)
+    jobs = [record.job for record in latest]
+    if more := _more_memory([record.job for record in latest_attempts(attempts)], ceiling) + _more_time(jobs, ceiling):
         return more
     ran = [record for record in attempts if record.job.start is not None]
-    if not _shows_its_needs(latest, [record.job for record in ran]):
+    if not ran or not _shows_its_needs(jobs, [record.job for record in together]):
         return []
-    cpus = _fewer_cpus(ran)
     # A job that was requeued may have gone on from a checkpoint, so its last run is not its length.
-    time = _fitted_time(latest, cpus, ceiling) if len(attempts) == len(latest) else []
-    return _cpu_lines(cpus) + _fitted_memory(ran, pin=bool(cpus)) + time
+    if len(together) > len(latest) or not all(_shows_its_pace(record) for record in latest if record.job.start):
+        return _fitted_memory(ran)
+    # Fewer CPUs for one component could slow them all.
+    cpus = None if components else _fewer_cpus(ran, ceiling)
+    memory = _fitted_memory(ran) or (_same_memory(ran) if cpus else [])
+    return _cpu_lines(ran, cpus) + memory + _fitted_time(jobs, cpus, ceiling)
 
 
-def _shows_its_needs(latest: Sequence[Job], ran: Sequence[Job]) -> bool:
+def _shows_its_needs(latest: Sequence[Job], attempts: Sequence[Job]) -> bool:
     if any(job.end is None for job in latest):
         return False
-    if any(facts.ran_out_of_memory(job) or facts.was_killed(job) or job.state == "TIMEOUT" for job in ran):
+    if any(facts.ran_out_of_memory(job) or facts.was_killed(job) or job.state == "TIMEOUT" for job in attempts):
         return False
-    finished = sum(job.state == "COMPLETED" and bool(job.start) and not facts.is_too_brief(job) for job in latest)
-    return finished > len(latest) / 2
+    # A task that stopped halfway may be the one that needs the most.
+    worked = [job for job in latest if job.start and not facts.is_too_brief(job)]
+    return len(worked) > len(latest) / 2 and all(job.state == "COMPLETED" and not job.failed_steps for job in worked)
+
+
+def _shows_its_pace(record: Record) -> bool:
+    """A job that took more CPUs than it had will be slower wherever it is held to them."""
+    job = record.job
+    return facts.elapsed(job) is not None and (
+        facts.is_too_brief(job) or not facts.cpu_share(record).is_beyond_allocation
+    )
 
 
 def _more_memory(jobs: Sequence[Job], ceiling: Ceiling) -> list[Advice]:
@@ -59,16 +79,23 @@ def _more_memory(jobs: Sequence[Job], ceiling: Ceiling) -> list[Advice]:
     if not any(job.memory_bytes for job in starved):
         return []
     had = max((job.memory_bytes or 0) / (job.node_count or 1) for job in jobs)
-    amount, why = _doubled(max(had, *(job.max_rss_bytes or 0 for job in starved)), ceiling.node_memory)
-    why = f"{size(had)} a node was too little. {why} It replaces any --mem-per-cpu."
-    return [Advice(_memory_line("mem", amount), why)]
+    amount, why = _doubled(max(had, *(job.max_rss_bytes or 0 for job in jobs)), ceiling.node_memory)
+    how = _replacing(jobs)
+    if any((job.node_count or 1) > 1 or facts.ran_side_by_side(job) for job in jobs):
+        # Shares by the CPU can differ from node to node, and let steps run side by side.
+        how = "If the script asks by the CPU or GPU, double that instead."
+    if any(job.most_steps for job in starved):
+        how += " Raise any --mem of srun too."
+    return [Advice(_memory_line("mem", amount), f"{size(had)} a node was too little. {why} {how}")]
 
 
 def _more_time(jobs: Sequence[Job], ceiling: Ceiling) -> list[Advice]:
-    had = max((job.time_limit or facts.elapsed(job) or 0 for job in jobs if job.state == "TIMEOUT"), default=0)
+    had = max((job.time_limit or job.run_time or 0 for job in jobs if job.state == "TIMEOUT"), default=0)
     if not had:
         return []
-    seconds, why = _doubled(had, ceiling.time_limit)
+    # A site can let jobs run over their limit, and another task can have had a longer one.
+    longest = max(facts.elapsed(job) or 0 for job in jobs)
+    seconds, why = _doubled(longest if longest > had + facts.OVERRUN else had, ceiling.time_limit)
     return [Advice(_time_line(seconds), f"{format_rounded(had)} was too short. {why}")]
 
 
@@ -79,70 +106,101 @@ def _doubled(had: float, ceiling: float) -> tuple[float, str]:
     return 2 * had, why + (" Its partition has not lately granted as much." if 0 < ceiling < 2 * had else "")
 
 
-def _fewer_cpus(ran: Sequence[Record]) -> int | None:
-    """Only for one program on one node. How several tasks would run on less, nothing here can tell."""
-    busiest = 0.0
+def _fewer_cpus(ran: Sequence[Record], ceiling: Ceiling) -> int | None:
+    busiest, jobs = 0.0, [record.job for record in ran]
     for record in ran:
         job, share = record.job, facts.cpu_share(record)
-        if (job.node_count or 1) > 1 or facts.peak_of_all_tasks(job) != job.max_rss_bytes:
+        if facts.is_too_brief(job):
+            continue
+        # Memory may come with each CPU, so it must be known, and have been enough, in order to be kept as it was.
+        if share.value is None or not _is_one_program(job) or (job.memory_bytes or 0) < (job.max_rss_bytes or 1):
             return None
-        if share.value is None and not facts.is_too_brief(job):
-            return None
-        busiest = max(busiest, (share.value or 0) * (job.cpus or 0), record.statistic("cpus_busy", "p95") or 0)
+        busiest = max(busiest, share.value * (job.cpus or 0), record.statistic("cpus_busy", "p95") or 0)
     enough = max(math.ceil(busiest - 0.1), 1)
-    return enough if enough <= min(record.job.cpus or 0 for record in ran) / 2 else None
+    longest_allowed = max(ceiling.time_limit or math.inf, *(job.time_limit or 0 for job in jobs))
+    is_worthwhile = enough <= min(map(facts.cpus_asked_for, jobs)) / 2
+    return enough if is_worthwhile and _slowed(jobs, enough) <= longest_allowed else None
 
 
-def _cpu_lines(cpus: int | None) -> list[Advice]:
+def _is_one_program(job: Job) -> bool:
+    """How several tasks would run on fewer CPUs, or whether those could feed a GPU, nothing here can tell."""
+    return job.most_tasks == 1 and not facts.ran_side_by_side(job) and (job.node_count or 1) == 1 and not job.gpus
+
+
+def _cpu_lines(ran: Sequence[Record], cpus: int | None) -> list[Advice]:
     if cpus is None:
         return []
+    srun = " Lower any -c of srun to match." if any(record.job.most_steps for record in ran) else ""
     return [
         Advice("#SBATCH --ntasks=1", "More tasks help only a program that is started as several, as with MPI."),
-        Advice(f"#SBATCH --cpus-per-task={cpus}", "It kept no more than this many CPUs busy, on average."),
+        Advice(f"#SBATCH --cpus-per-task={cpus}", f"It kept no more than this many CPUs busy, on average.{srun}"),
     ]
 
 
-def _fitted_memory(ran: Sequence[Record], *, pin: bool) -> list[Advice]:
-    """With `pin`, give a line even if nothing is saved: memory that comes with each CPU would shrink with them."""
+def _fitted_memory(ran: Sequence[Record]) -> list[Advice]:
     jobs = [record.job for record in ran]
-    held, nodes = min(job.memory_bytes or 0 for job in jobs), min(job.node_count or 1 for job in jobs)
-    peaks = [_most_memory(record) for record in ran]
-    is_known = all(peak or facts.is_too_brief(job) for peak, job in zip(peaks, jobs, strict=True))
-    enough = max(max(peaks) * _MEMORY_MARGIN, SMALL_MEMORY * nodes)
-    if not is_known or enough > held * _WORTH_CUTTING:
-        most = max(job.memory_bytes or 0 for job in jobs)
-        why = "As much as before, in place of any --mem-per-cpu, which would give less on fewer CPUs."
-        return [Advice(_memory_line("mem", most), why)] if pin and most else []
-    why = f"It used up to {size(max(peaks))}, and this leaves a margin."
-    cpus = min(job.cpus or 0 for job in jobs)
-    if cpus > 1 and not all("memory_efficiency" in record.usage for record in ran):
-        why += " If it runs several srun steps at once, it needs their sum."
-    if nodes > 1 and cpus and any(facts.memory_share(record).basis == "at most" for record in ran):
-        # Nodes can get unequal shares of the tasks.
-        return [Advice(_memory_line("mem-per-cpu", enough / cpus), f"{why} It replaces any --mem.")]
-    return [Advice(_memory_line("mem", enough / nodes), f"{why} It replaces any --mem-per-cpu.")]
+    if any(map(facts.ran_side_by_side, jobs)):
+        return []  # Each has a share of the job's memory, by options that the record lacks.
+    # Nodes can get unequal shares of the tasks, and only --mem-per-cpu follows them.
+    by_cpu = any((job.node_count or 1) > 1 for job in jobs)
+    peaks = [(_peak_per_cpu if by_cpu else _peak)(record) for record in ran]
+    if not any(peaks) or not all(peak or facts.is_too_brief(job) for peak, job in zip(peaks, jobs, strict=True)):
+        return []
+    enough = max(SMALL_MEMORY, *(peak * _memory_margin(job) for peak, job in zip(peaks, jobs, strict=True)))
+    if any(enough * (job.cpus or 1 if by_cpu else 1) > (job.memory_bytes or 0) * _WORTH_CUTTING for job in jobs):
+        return []
+    why = f"It used up to {size(max(peaks))}{' a CPU' if by_cpu else ''}, and this leaves a margin."
+    option = "mem-per-cpu" if by_cpu else "mem"
+    return [Advice(_memory_line(option, enough), f"{why} {_replacing(jobs, '--mem' if by_cpu else '--mem-per-cpu')}")]
 
 
-def _most_memory(record: Record) -> float:
-    """Give what the whole job would need if every node were like its fullest, or 0 if that is not known."""
+def _peak(record: Record) -> float:
+    """Give the most that a job on one node can have used, or 0 if that is not known."""
     job = record.job
     sampled = record.usage.get("memory_efficiency", 0) * (job.memory_bytes or 0)
-    task = job.max_rss_bytes or 0
-    # With nothing else to go by, each CPU may have run a task as large as the largest.
-    all_tasks = facts.peak_of_all_tasks(job) or sampled or task * (job.cpus or 0)
-    return all_tasks and max(sampled, all_tasks, task * (job.node_count or 1))
+    span = (job.end or 0) - (job.start or 0)
+    if not job.total_rss_bytes and not (sampled and record.sampled_seconds >= max(span * _SAMPLED_ENOUGH, _SHORT_RUN)):
+        return 0
+    return max(sampled, job.total_rss_bytes or 0, job.step_rss_bytes or 0, job.max_rss_bytes or 0)
+
+
+def _peak_per_cpu(record: Record) -> float:
+    """It must be enough even if the job is next given only the CPUs that it asks for."""
+    job = record.job
+    if not job.rss_bytes_per_cpu or not job.cpus:
+        return 0
+    sampled = record.usage.get("memory_efficiency", 0) * (job.memory_bytes or 0)
+    return max(job.rss_bytes_per_cpu * job.cpus, sampled) / facts.cpus_asked_for(job)
+
+
+def _memory_margin(job: Job) -> float:
+    return _SHORT_RUN_MEMORY_MARGIN if (job.run_time or 0) < _SHORT_RUN else _MEMORY_MARGIN
+
+
+def _same_memory(ran: Sequence[Record]) -> list[Advice]:
+    why = "As much as before, in place of any --mem-per-cpu, which would give less on fewer CPUs."
+    return [Advice(_memory_line("mem", max(record.job.memory_bytes or 0 for record in ran)), why)]
+
+
+def _replacing(jobs: Sequence[Job], option: str = "--mem-per-cpu") -> str:
+    return f"It replaces any {option}{' or --mem-per-gpu' if any(job.gpus for job in jobs) else ''}."
+
+
+def _slowed(jobs: Sequence[Job], cpus: int) -> float:
+    """Give the longest that it can take on fewer CPUs. At worst, all of its work is added to the time that it took."""
+    longest = max(job.run_time or 0 for job in jobs)
+    return longest + max(job.cpu_seconds or longest * cpus for job in jobs) / cpus
 
 
 def _fitted_time(jobs: Sequence[Job], cpus: int | None, ceiling: Ceiling) -> list[Advice]:
-    longest = max(facts.elapsed(job) or 0 for job in jobs)
+    longest = max(job.run_time or 0 for job in jobs)
+    needed = _slowed(jobs, cpus) if cpus else longest
     limit = min(job.time_limit or math.inf for job in jobs)
-    # At worst, all of its work is added to the time that it took.
-    slowed = longest + max(job.cpu_seconds or longest * cpus for job in jobs) / cpus if cpus else 0
-    enough = max(longest * _TIME_MARGIN, slowed, SMALL_TIME)
+    enough = max(longest * _TIME_MARGIN, needed, SMALL_TIME)
     if enough <= limit * _WORTH_CUTTING:
         why = "and a shorter limit can start sooner"
-    elif max(longest, slowed) > limit * _NEAR_LIMIT:
-        enough = min(enough, ceiling.time_limit or math.inf)
+    elif needed > limit * _NEAR_LIMIT:
+        enough = max(min(enough, ceiling.time_limit or math.inf), needed)
         why = "and may take longer on fewer CPUs" if cpus else "which is close to its limit"
         if enough <= limit:
             return []

@@ -1,8 +1,8 @@
 """`explain`, `trajectory` and `report`."""
 
 import grp
-import json
 import pwd
+import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,16 +10,17 @@ from typing import NamedTuple
 
 from forewarn_alerting.progress import warn, with_progress
 from forewarn_alerting.store.database import read_database, store_path
+from forewarn_alerting.store.history import HistoryTables
+from forewarn_alerting.store.job_slices import clusters
 from forewarn_common.config import Config
 from forewarn_common.privacy import load_disguise
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import printable, shorten
-from forewarn_insights.efficiency.advice import Ceiling
-from forewarn_insights.efficiency.explanation import ceiling_for, explain_attempts
-from forewarn_insights.efficiency.lookup import from_sacct, from_store, parse_job
-from forewarn_insights.efficiency.printing import print_explanation, print_report, print_trajectory
+from forewarn_insights.efficiency.explanation import Explanation, explain_found, explain_stored
+from forewarn_insights.efficiency.lookup import Wanted, from_sacct, parse_job
+from forewarn_insights.efficiency.printing import print_explanations, print_report, print_trajectory
 from forewarn_insights.efficiency.records import Record, read_records
-from forewarn_insights.efficiency.summary import Summary, summarise
+from forewarn_insights.efficiency.summary import Summary, Terms, summarise
 
 
 class Whom(NamedTuple):
@@ -33,29 +34,39 @@ class Whom(NamedTuple):
 def explain(job: str, db: Path | None, config: Config, cluster: str | None, output: str) -> None:
     wanted, path = parse_job(job), store_path(db, config)
     missing = Problem(str(path), None, f"has no job {wanted}", "check the id; `forewarn jobs` lists them")
-    is_readable, attempts, ceiling = False, [], Ceiling()
+    is_readable, explanations = False, []
     try:
         with read_database(path) as database:
             is_readable = True
-            if attempts := from_store(database, wanted, cluster):
-                ceiling = ceiling_for(database, attempts[-1])
+            explanations = _explain_in_one_cluster(database, wanted, cluster)
     except InputError as error:
         if db or is_readable:
             raise
         (missing,) = error.problems
-    if not attempts and not db:
+    if not explanations and not db:
         try:
-            attempts = from_sacct(wanted, cluster)
+            explanations = explain_found(from_sacct(wanted, cluster))
         except InputError as error:
             raise InputError(missing, *error.problems) from None
         missing = Problem("sacct", None, f"shows you no job {wanted}", "check the id, and that the job is yours")
-    if not attempts:
+    if not explanations:
         raise InputError(missing)
-    print_explanation(explain_attempts(attempts, ceiling), output)
+    print_explanations(explanations, output)
+
+
+def _explain_in_one_cluster(database: sqlite3.Connection, wanted: Wanted, cluster: str | None) -> list[Explanation]:
+    names = list(clusters(database))
+    if cluster is not None and names != [""]:  # An alerter with no `cluster` set has no name to compare.
+        names = [cluster]
+    found = {name: explanations for name in names if (explanations := explain_stored(database, name, wanted))}
+    if len(found) > 1:
+        cause = f"is a job of several clusters: {', '.join(map(repr, found))}"
+        raise InputError(Problem(str(wanted), None, cause, "name one with --cluster"))
+    return next(iter(found.values()), [])
 
 
 def trajectory(user: str, db: Path, config: Config, start: float, output: str) -> None:
-    summary = _summary(db, start, f"user {user}", None, _stored_names([user], config))
+    summary = _summary(db, config, start, f"user {user}", None, _stored_names([user], config))
     print_trajectory(user, summary.users[0].trends, output)
 
 
@@ -64,28 +75,35 @@ def report(whom: Whom, db: Path, config: Config, start: float, output: str) -> N
     if whom.account is not None:
         subject = f"account {whom.account}"
     elif whom.group is not None:
-        subject, users = f"group {whom.group}", _members(whom.group)
+        subject, users = f"group {whom.group}", _members(whom.group, db)
     elif whom.users is not None:
         users = whom.users.replace(",", " ").split()
         subject = shorten(f"users {', '.join(users)}")
-    summary = _summary(db, start, subject, whom.account, None if users is None else _stored_names(users, config))
+    names = None if users is None else _stored_names(users, config)
+    summary = _summary(db, config, start, subject, whom.account, names)
     if absent := sorted(set(users or ()) - {row.user or "" for row in summary.users}):
-        warn(printable(f"warning: no ended job of {shorten(', '.join(absent), 300)}"))
+        warn(printable(f"warning: no job of {shorten(', '.join(absent), 300)}"))
     print_report(subject[0].upper() + subject[1:], summary, output)
 
 
-def _summary(db: Path, start: float, subject: str, account: str | None, names: dict[str, str] | None) -> Summary:
-    conditions: dict[str, object] = {"jobs.end >= ?": start}
-    if account is not None:
-        conditions["jobs.account = ? COLLATE NOCASE"] = printable(account)
-    if names is not None:
-        conditions["jobs.user IN (SELECT value FROM json_each(?))"] = json.dumps(list(names))
+def _summary(
+    db: Path, config: Config, start: float, subject: str, account: str | None, names: dict[str, str] | None
+) -> Summary:
+    where = "(jobs.end >= ? OR jobs.end IS NULL AND jobs.start IS NOT NULL AND jobs.state != 'PENDING')"
+    values: list[object] = [start]
     with read_database(db) as database:
-        records = read_records(database, " AND ".join(conditions), list(conditions.values()))
-        summary = summarise(_named(records, names or {}))
+        if account is not None:
+            where, values = f"{where} AND jobs.account = ? COLLATE NOCASE", [*values, printable(account)]
+        if names is not None:
+            database.create_function("is_named", 1, names.__contains__)
+            where += " AND is_named(jobs.user)"
+        records = _named(read_records(database, where, values), names or {})
+        (last_end,) = database.execute("SELECT max(end) FROM jobs").fetchone()
+        known_until = HistoryTables(database).recorded_until(), last_end or 0
+        summary = summarise(records, Terms(config.alerter.job_risk.failure_states, start, *known_until))
     if not summary.users:
         fix = "check the name and --since; `forewarn jobs` lists the jobs"
-        raise InputError(Problem(str(db), None, f"has no ended job for {subject}", fix))
+        raise InputError(Problem(str(db), None, f"has no ended job, and none running, for {subject}", fix))
     return summary
 
 
@@ -104,9 +122,16 @@ def _stored_names(users: Iterable[str], config: Config) -> dict[str, str]:
     return {stored: user for user in map(printable, users) for stored in (user, disguise(user))}
 
 
-def _members(group: str) -> list[str]:
-    with suppress(KeyError, ValueError):
+def _members(group: str, db: Path) -> list[str]:
+    try:
         entry = grp.getgrnam(group)
-        # A group's entry leaves out those whose primary group it is.
-        return [*entry.gr_mem, *(user.pw_name for user in pwd.getpwall() if user.pw_gid == entry.gr_gid)]
-    raise InputError(Problem(group, None, "is no Unix group here", "check it with `getent group`, or use --users"))
+    except (KeyError, ValueError):
+        fix = "check it with `getent group`, or use --users"
+        raise InputError(Problem(group, None, "is no Unix group here", fix)) from None
+    # A group's entry leaves out those whose primary group it is, and a directory seldom lists all its users.
+    accounts = pwd.getpwall()
+    with read_database(db) as database:
+        for (user,) in database.execute("SELECT DISTINCT user FROM jobs"):
+            with suppress(KeyError, ValueError):
+                accounts.append(pwd.getpwnam(user))
+    return [*entry.gr_mem, *(account.pw_name for account in accounts if account.pw_gid == entry.gr_gid)]

@@ -8,6 +8,7 @@ from forewarn_common.durations import format_rounded
 from forewarn_common.jobs import Job
 from forewarn_common.text import counted, shorten
 from forewarn_insights.efficiency.facts import elapsed, ran_out_of_memory
+from forewarn_insights.efficiency.records import label_of
 from forewarn_insights.efficiency.wording import listed, size
 
 _LAUNCH_FAILED = 53  # Not a signal, but the low bits of one of Slurm's error numbers.
@@ -71,7 +72,7 @@ def why_it_ended(job: Job) -> str:
     after = f" after {format_rounded(seconds)}" if seconds else " at once" if job.start else " before it started"
     if job.end is None and job.state not in ("FAILED", "TIMEOUT", "OUT_OF_MEMORY", *_ENDED):
         return _not_over(job)
-    if job.start and job.end is None:
+    if job.start and seconds is None:
         after = ""
     memory = f" It had {size(job.memory_bytes)}." if job.memory_bytes else ""
     if job.state == "OUT_OF_MEMORY":
@@ -88,6 +89,8 @@ def why_it_ended(job: Job) -> str:
         )
     if job.state == "FAILED":
         return f"It failed{after}{_cause(job)}"
+    if job.state == "COMPLETED" and job.failed_steps:
+        return f"Its script ended{after} with no error, but {counted(job.failed_steps, 'step')} did not complete."
     return _ENDED[job.state].format(after=after) if job.state in _ENDED else f"It ended as {job.state}{after}."
 
 
@@ -104,6 +107,11 @@ def how_tasks_ended(tasks: Sequence[Job]) -> list[str]:
         for name, job in examples.items()
         if name != "completed"
     ]
+
+
+def its_components(others: Sequence[Job]) -> str:
+    named = [f"{label_of(job)} ({outcome(job)})" for job in others]
+    return f"It is one component of a heterogeneous job, with {listed(named)}."
 
 
 def outcome(job: Job) -> str:

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -10,11 +10,12 @@ from forewarn_common.jobs import Job
 from forewarn_common.text import counted, shorten
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.advice import Advice, Ceiling, advise
-from forewarn_insights.efficiency.endings import how_tasks_ended, outcome, why_it_ended
-from forewarn_insights.efficiency.records import Record, label_of, latest_attempts, read_records
+from forewarn_insights.efficiency.endings import how_tasks_ended, its_components, outcome, why_it_ended
+from forewarn_insights.efficiency.lookup import Found, Wanted, from_store
+from forewarn_insights.efficiency.records import Record, label_of, latest_attempts
 from forewarn_insights.efficiency.remarks import remarks
-from forewarn_insights.efficiency.scores import GOOD, TITLES, Score, level_of, score_job
-from forewarn_insights.efficiency.wording import listed, percent
+from forewarn_insights.efficiency.scores import GOOD, SMALL_MEMORY, TITLES, Score, level_of, score_job
+from forewarn_insights.efficiency.wording import listed, percent, size
 
 _IDLE = 0.02
 _CEILING = """
@@ -40,9 +41,11 @@ class ExplainedScore:
 class Explanation:
     cluster: str
     label: str
-    """The job as its owner knows it: `123` or `123_4`."""
+    """The job as its owner knows it: `123`, `123_4` or `123+1`."""
     job: Job
     """The last attempt. Of a whole array, that of one task."""
+    jobs: list[Job]
+    """The last attempt of each task, or just `job`."""
     state: str
     ending: list[str]
     """Why it ended, in paragraphs."""
@@ -52,10 +55,23 @@ class Explanation:
     """Advice that is no `#SBATCH` line."""
 
 
+def explain_stored(
+    database: sqlite3.Connection, cluster: str, wanted: Wanted, user: str | None = None
+) -> list[Explanation]:
+    """Give nothing if there is no such job. With `user`, no other's job is found."""
+    return explain_found(from_store(database, wanted, cluster, user), lambda record: ceiling_for(database, record))
+
+
+def explain_found(found: Found, ceiling: Callable[[Record], Ceiling] = lambda _: Ceiling()) -> list[Explanation]:
+    """Give one explanation of a job, task or array, and one for each component of a heterogeneous job."""
+    parts: dict[int | None, list[Record]] = {}
+    for record in found.named:
+        parts.setdefault(record.job.het_job_offset, []).append(record)
+    return [explain_attempts(part, ceiling(part[-1]), found.whole) for part in parts.values()]
+
+
 def explain_job(database: sqlite3.Connection, cluster: str, job_id: int) -> Explanation | None:
-    """Explain the last attempt of the job, or array task, with this raw id."""
-    attempts = list(read_records(database, "jobs.cluster = ? AND jobs.job_id = ?", (cluster, job_id)))
-    return explain_attempts(attempts, ceiling_for(database, attempts[-1])) if attempts else None
+    return next(iter(explain_stored(database, cluster, Wanted(job_id, None))), None)
 
 
 def ceiling_for(database: sqlite3.Connection, record: Record) -> Ceiling:
@@ -63,13 +79,10 @@ def ceiling_for(database: sqlite3.Connection, record: Record) -> Ceiling:
     return Ceiling(memory or 0, time_limit or 0) if count >= _FEWEST_FOR_A_CEILING else Ceiling()
 
 
-def explain_attempts(attempts: Sequence[Record], ceiling: Ceiling) -> Explanation:
-    """Take the attempts of one job, or of several tasks of one array."""
+def explain_attempts(attempts: Sequence[Record], ceiling: Ceiling, whole: Sequence[Record] = ()) -> Explanation:
+    """Take the attempts of one job, or of tasks of one array. `whole` has all that share their script."""
     newest = max(attempts, key=lambda record: record.job.submit)
-    job = newest.job
-    # Slurm's ids wrap around, so an older record may be of another job.
-    attempts = [r for r in attempts if (r.job.user, r.job.array_job_id) == (job.user, job.array_job_id)]
-    latest = latest_attempts(attempts)
+    job, latest = newest.job, latest_attempts(attempts)
     jobs = [record.job for record in latest]
     if len(latest) > 1:
         label, ending, scores = str(job.array_job_id), how_tasks_ended(jobs), _of_array(latest)
@@ -79,12 +92,18 @@ def explain_attempts(attempts: Sequence[Record], ceiling: Ceiling) -> Explanatio
     if earlier := Counter(outcome(r.job) for r in attempts if r.job[:2] not in last):
         outcomes = listed([f"{count:,} {name}" for name, count in earlier.most_common()])
         ending.append(f"It had {counted(earlier.total(), 'earlier attempt')}: {outcomes}.")
-    advice = advise(attempts, ceiling)
-    states = {task.state for task in jobs}
-    notes = list(_notes(jobs, {score.name: score for score in scores}, advice))
-    return Explanation(
-        newest.cluster, label, job, "MIXED" if states - {job.state} else job.state, ending, scores, advice, notes
-    )
+    others = [record.job for record in latest_attempts(whole) if record.job[:2] not in last]
+    if job.het_job_id is None:
+        advice = advise(whole or attempts, ceiling)
+        scope = "These lines are for its whole array, whose tasks share one script." if others else ""
+    else:
+        advice = advise(attempts, ceiling, whole)
+        scope = "These lines are for this component's part of the script."
+        ending += [its_components(others)] if others else []
+    notes = [scope] if advice and scope else []
+    notes += _notes(latest, {score.name: score for score in scores}, advice)
+    state = "MIXED" if any(task.state != job.state for task in jobs) else job.state
+    return Explanation(newest.cluster, label, job, jobs, state, ending, scores, advice, notes)
 
 
 def _of_one(record: Record) -> list[ExplainedScore]:
@@ -123,24 +142,42 @@ def _explained(name: str, score: Score, sentence: str) -> ExplainedScore:
     )
 
 
-def _notes(jobs: Sequence[Job], scores: dict[str, ExplainedScore], advice: Sequence[Advice]) -> Iterator[str]:
+def _notes(records: Sequence[Record], scores: dict[str, ExplainedScore], advice: Sequence[Advice]) -> Iterator[str]:
+    jobs = [record.job for record in records]
     weak = {name for name, score in scores.items() if score.value is not None and score.value < GOOD}
     lines = " ".join(item.line for item in advice)
-    if any(map(facts.ran_out_of_memory, jobs)) and "--mem" not in lines:
-        yield "Ask for more memory. How much it had was not recorded."
+    if any(map(facts.ran_out_of_memory, jobs)):
+        if "--mem" not in lines:
+            yield "Ask for more memory. How much it had was not recorded."
+    elif "memory" in weak and all(facts.ran_side_by_side(job) and job.total_rss_bytes for job in jobs):
+        most = size(max(job.total_rss_bytes or 0 for job in jobs))
+        yield (
+            f"Its steps ran side by side, and used up to {most} together. "
+            "To ask for less memory, lower what each srun gets too, or they will wait for one another."
+        )
     if "cpu" in weak and "--cpus-per-task" not in lines:
-        if any(job.state == "TIMEOUT" for job in jobs) and (scores["cpu"].efficiency or 0) < _IDLE:
-            yield "It hardly used its CPUs. If it was stuck, more time will not help."
-        elif not jobs[0].gpus:
-            yield "Its CPUs were often idle. Look for what it waits for, or for work that is not spread over them all."
+        yield from _on_idle_cpus(jobs, scores["cpu"].efficiency or 0)
     if "io" in weak:
         yield "Keep temporary files on the node's own disk, write in large pieces, and copy results back at the end."
     if "gpu" in weak:
-        idle = (scores["gpu"].efficiency or 0) < _IDLE
         yield (
-            "It hardly used a GPU. Check that the program is built for one, or ask for none."
-            if idle
-            else "Its GPUs often waited. Feed them faster, as with larger batches, or ask for fewer."
+            "Its GPUs often waited. Feed them faster, as with larger batches."
+            if any(map(_used_a_gpu, records))
+            else "It hardly used a GPU. Check that the program is built for one, or ask for none."
         )
-    if "--mem" in lines and all(j.state == "COMPLETED" and (facts.elapsed(j) or 0) < facts.BRIEF for j in jobs):
-        yield "It ran for under a minute, so a peak between Slurm's samples of its memory is easily missed."
+
+
+def _on_idle_cpus(jobs: Sequence[Job], busy: float) -> Iterator[str]:
+    job = jobs[0]
+    if any(each.state == "TIMEOUT" for each in jobs) and busy < _IDLE:
+        yield "It hardly used its CPUs. If it was stuck, more time will not help."
+    elif job.cpus and 100 * busy * job.cpus >= GOOD * facts.cpus_asked_for(job):
+        yield "It kept busy the CPUs that it asked for. Slurm gave it whole cores or nodes, so it could use more."
+    elif not job.gpus:
+        yield "Its CPUs were often idle. Look for what it waits for, or for work that is not spread over them all."
+
+
+def _used_a_gpu(record: Record) -> bool:
+    """A job that needs one for only a moment, or only for its memory, still fails without it."""
+    busiest = max(record.statistic("gpu_utilization", name) or 0 for name in ("mean", "max"))
+    return busiest >= _IDLE or (record.statistic("gpu_memory_bytes", "max") or 0) > SMALL_MEMORY

@@ -1,15 +1,21 @@
 """What a job's record shows, before any judgement."""
 
+import math
 from signal import SIGKILL
 from typing import Literal, NamedTuple
 
 from forewarn_common.jobs import Job
+from forewarn_common.repeated_hour import readings
 from forewarn_insights.efficiency.records import Record
 
 MIB = 1 << 20
 BRIEF = 60
 """A job that is cut short within this many seconds has shown nothing of its needs."""
 _INSTANT = 3  # Slurm's times are whole seconds.
+OVERRUN = 300
+"""Slurm can take this many seconds to stop a job at its time limit."""
+# Rounding, and limits that are loosely enforced, let a job use a little more than it holds.
+_MOST_PLAUSIBLE = 1.25
 
 Basis = Literal["", "sacct", "at most", "at least", "series"]
 """Where a share comes from. `at most` and `at least` are bounds from sacct."""
@@ -19,9 +25,29 @@ class Share(NamedTuple):
     value: float | None = None
     basis: Basis = ""
 
+    @property
+    def is_beyond_allocation(self) -> bool:
+        """Either the figure is corrupt, or the job took what it was not given."""
+        return (self.value or 0) > _MOST_PLAUSIBLE and self.basis != "at most"
+
 
 def elapsed(job: Job) -> int | None:
-    return None if job.start is None or job.end is None else max(job.end - job.start, 0)
+    """Give the run time, unless it is only End less Start and the record shows that this may be far out."""
+    if job.elapsed is None and job.start and job.end:
+        was_suspended = job.end - job.start > (job.time_limit or math.inf) + OVERRUN
+        turn = job.clocks_back_at
+        if was_suspended or (turn and any(len(readings(time, turn)) > 1 for time in (job.start, job.end))):
+            return None
+    return job.run_time
+
+
+def cpus_asked_for(job: Job) -> int:
+    """Slurm gives whole cores, and in some partitions whole nodes. It is 0 if not known."""
+    return min(filter(None, (job.cpus, job.requested_cpus)), default=0)
+
+
+def ran_side_by_side(job: Job) -> bool:
+    return (job.most_steps or 0) > 1
 
 
 def ran_out_of_memory(job: Job) -> bool:
@@ -41,6 +67,10 @@ def is_too_brief(job: Job) -> bool:
 
 def peak_of_all_tasks(job: Job) -> int | None:
     """MaxRSS is that of one task, and so of the whole job only if it cannot have had more."""
+    if job.most_steps == 0 and (job.node_count or 1) > 1:
+        return None  # Its script ran on the first node, and nothing measured the others.
+    if ran_side_by_side(job):
+        return job.total_rss_bytes if job.most_tasks else None
     return job.step_rss_bytes or (job.max_rss_bytes if job.cpus == 1 else None)
 
 

@@ -1,17 +1,19 @@
 """Finding the job that a user names, in the store or with their own sacct."""
 
+import math
 import os
 import re
 import secrets
 import sqlite3
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from forewarn_alerting.importing.attempts import read_attempts
 from forewarn_alerting.importing.columns import SACCT
 from forewarn_alerting.importing.lines import Line
 from forewarn_alerting.progress import warn
+from forewarn_common.jobs import Job
 from forewarn_common.os_errors import describe_error
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import shorten
@@ -19,6 +21,8 @@ from forewarn_insights.efficiency.records import Record, read_records
 
 _FIELDS = SACCT.rpartition(" ")[2].split(",")
 _SACCT_SECONDS = 60
+# A job can be requeued only while Slurm remembers it.
+_LONGEST_REQUEUE = 86400
 
 
 class Wanted(NamedTuple):
@@ -29,6 +33,13 @@ class Wanted(NamedTuple):
         return str(self.job_id) if self.task is None else f"{self.job_id}_{self.task}"
 
 
+class Found(NamedTuple):
+    named: list[Record]
+    """The attempts that were asked for. It is empty if there is no such job."""
+    whole: list[Record]
+    """Those, with the attempts of the other tasks or components that share their script."""
+
+
 def parse_job(text: str) -> Wanted:
     match = re.fullmatch(r"([0-9]{1,17})(?:_([0-9]{1,7})|\+([0-9]{1,4}))?", text.strip())
     if match is None:
@@ -37,29 +48,53 @@ def parse_job(text: str) -> Wanted:
     return Wanted(int(match[1]) + int(match[3] or 0), int(match[2]) if match[2] else None)
 
 
-def from_store(database: sqlite3.Connection, wanted: Wanted, cluster: str | None) -> list[Record]:
-    clusters = [name for (name,) in database.execute("SELECT DISTINCT cluster FROM jobs")]
-    found = {}
-    # An alerter with no `cluster` set has no name to compare.
-    for name in clusters if cluster is None or clusters == [""] else [cluster]:
-        by_id, of_array = (
-            read_records(database, f"jobs.cluster = ? AND jobs.{column} = ?", (name, wanted.job_id))
-            for column in ("job_id", "array_job_id")
-        )
-        if records := _chosen({record.job[:2]: record for record in (*by_id, *of_array)}.values(), wanted):
-            found[name] = records
-    if len(found) > 1:
-        cause = f"is a job of several clusters: {', '.join(map(repr, found))}"
-        raise InputError(Problem(str(wanted), None, cause, "name one with --cluster"))
-    return next(iter(found.values()), [])
+def from_store(database: sqlite3.Connection, wanted: Wanted, cluster: str, user: str | None = None) -> Found:
+    """With `user`, no other's record is read."""
+    whose, values = ("", ()) if user is None else (" AND jobs.user = ?", (user,))
+
+    def read(job_id: int) -> Iterator[Record]:
+        for column in ("job_id", "array_job_id", "het_job_id"):
+            where = f"jobs.cluster = ? AND jobs.{column} = ?{whose}"
+            yield from read_records(database, where, (cluster, job_id, *values))
+
+    return _find(wanted, read)
 
 
-def from_sacct(wanted: Wanted, cluster: str | None) -> list[Record]:
-    # A task that has not started has no record of its own.
-    for name in dict.fromkeys((str(wanted), str(wanted.job_id))):
-        if records := _chosen(_ask_sacct(name, cluster), wanted):
-            return records
-    return []
+def from_sacct(wanted: Wanted, cluster: str | None) -> Found:
+    return _find(wanted, lambda job_id: _ask_sacct(str(job_id), cluster))
+
+
+def _find(wanted: Wanted, read: Callable[[int], Iterable[Record]]) -> Found:
+    """`read` gives the attempts of an id, and of the array or heterogeneous job that goes by it."""
+    records = list(read(wanted.job_id))
+    if not (named := _named(records, wanted)):
+        return Found([], [])
+    newest = max((record.job for record in named), key=lambda job: job.submit)
+    if (leader := newest.array_job_id or newest.het_job_id or wanted.job_id) != wanted.job_id:
+        records += read(leader)
+    whole = _submitted_with(newest, {record.job[:2]: record for record in records}.values())
+    return Found(_named(whole, wanted), whole)
+
+
+def _submitted_with(job: Job, records: Iterable[Record]) -> list[Record]:
+    """Slurm's ids wrap around, so a record may be of another job, even another of the same user's."""
+    kin: list[Record] = []
+    reach = -math.inf
+    for record in sorted(records, key=lambda record: (record.job.submit, record.job.job_id)):
+        other = record.job
+        if _kind(other) != _kind(job):
+            continue
+        if other.submit > reach + _LONGEST_REQUEUE:
+            if other.submit > job.submit:
+                break
+            kin = []
+        kin.append(record)
+        reach = max(reach, other.submit, other.end or (other.start or 0) + (other.time_limit or 0))
+    return kin
+
+
+def _kind(job: Job) -> tuple[str, int]:
+    return job.user, job.array_job_id or job.het_job_id or job.job_id
 
 
 def _ask_sacct(job: str, cluster: str | None) -> list[Record]:
@@ -86,9 +121,9 @@ def _ask_sacct(job: str, cluster: str | None) -> list[Record]:
     return [Record(*attempt) for attempt in attempts]
 
 
-def _chosen(records: Iterable[Record], wanted: Wanted) -> list[Record]:
+def _named(records: Iterable[Record], wanted: Wanted) -> list[Record]:
     if wanted.task is None:
-        return [record for record in records if wanted.job_id in (record.job.job_id, record.job.array_job_id)]
+        return [r for r in records if wanted.job_id in (r.job.job_id, r.job.array_job_id, r.job.het_job_id)]
     tasks = [record for record in records if record.job.array_job_id == wanted.job_id]
     return [record for record in tasks if record.job.array_tasks == str(wanted.task)] or [
         record._replace(job=record.job._replace(array_tasks=str(wanted.task)))

@@ -21,7 +21,14 @@ _WIDTH = 100
 _MARKS = {"improving": "+", "declining": "-"}
 
 
-def print_explanation(explanation: Explanation, output: str) -> None:
+def print_explanations(explanations: Sequence[Explanation], output: str) -> None:
+    for number, explanation in enumerate(explanations):
+        if number and output != "jsonl":
+            print()
+        _print_explanation(explanation, output)
+
+
+def _print_explanation(explanation: Explanation, output: str) -> None:
     job = explanation.job
     if output == "jsonl":
         about = {"cluster": explanation.cluster, "job": explanation.label, "job_id": str(job.job_id)}
@@ -74,11 +81,11 @@ def print_report(subject: str, summary: Summary, output: str) -> None:
     title = f"{subject}: {counted(summary.total.jobs, 'job')} of {counted(len(summary.users), 'user')}"
     if output == "jsonl":
         for row in rows:
-            print(json.dumps(row.flat()))
+            print(json.dumps(summary.flat(row)))
     elif output == "csv":
         writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(summary.total.flat())
-        writer.writerows(map(spreadsheet_cell, (row.flat() | {"user": _name(row)}).values()) for row in rows)
+        writer.writerow(summary.flat(summary.total))
+        writer.writerows(map(spreadsheet_cell, (summary.flat(row) | {"user": _name(row)}).values()) for row in rows)
     elif output == "html":
         source = files(__package__).joinpath("report.html").read_text("utf-8")
         page = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, finalize=_as_text)

@@ -33,6 +33,10 @@ class Score(NamedTuple):
     """What was used, over what was held. It can be known of a job that gives no ground for a score."""
     basis: Basis = ""
 
+    @property
+    def is_beyond_allocation(self) -> bool:
+        return Share(self.efficiency, self.basis).is_beyond_allocation
+
 
 class Scores(NamedTuple):
     cpu: Score
@@ -74,7 +78,7 @@ def network_writes(record: Record) -> float | None:
 
 
 def _score(share: Share, judged: bool, full: float = 1.0) -> Score:
-    if share.value is None or not judged:
+    if share.value is None or not judged or share.is_beyond_allocation:
         return Score(None, *share)
     return Score(round(100 * min(share.value / full, 1)), *share)
 
@@ -84,6 +88,7 @@ def _memory(job: Job, share: Share, judged: bool) -> Score:
         return Score(0, *share)
     # A job that stopped early may not have reached its peak, and one task says little of several nodes.
     judged &= job.state in ("COMPLETED", "TIMEOUT") and not (share.basis == "at least" and (job.node_count or 1) > 1)
+    judged &= not share.is_beyond_allocation
     if judged and share.value is not None and 0 < (job.memory_bytes or 0) <= SMALL_MEMORY:
         return Score(100, *share)
     return _score(share, judged, _FULL_MEMORY)
@@ -92,7 +97,7 @@ def _memory(job: Job, share: Share, judged: bool) -> Score:
 def _time(job: Job, share: Share, judged: bool) -> Score:
     if job.state == "TIMEOUT":
         return Score(0, *share)
-    judged &= job.state == "COMPLETED" and not facts.ran_out_of_memory(job)
+    judged &= job.state == "COMPLETED" and not facts.ran_out_of_memory(job) and not share.is_beyond_allocation
     if judged and share.value is not None and (job.time_limit or 0) <= SMALL_TIME:
         return Score(100, *share)
     return _score(share, judged, _FULL_TIME)

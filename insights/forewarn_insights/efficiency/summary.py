@@ -1,21 +1,32 @@
 """Users' scores and waste, summed up."""
 
+import math
+import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import NamedTuple
 
 from forewarn_alerting.risk.table import count_tasks
 from forewarn_common.jobs import FAILURES, Job
 from forewarn_common.text import counted
 from forewarn_insights.efficiency.facts import elapsed
 from forewarn_insights.efficiency.records import Record
-from forewarn_insights.efficiency.scores import GOOD, NOT_MEASURED, TITLES, score_job
+from forewarn_insights.efficiency.scores import GOOD, NOT_MEASURED, TITLES, Score, score_job
 from forewarn_insights.efficiency.trends import Trajectory, Trend
 from forewarn_insights.efficiency.wording import listed, percent
 
-_OWN_FAILURES = FAILURES - {"NODE_FAIL"}
 _MOST_NAMED = 10
+
+
+class Terms(NamedTuple):
+    failure_states: Collection[str] = FAILURES
+    since: float = 0
+    recorded_until: float = 0
+    """How far an alerter has followed the jobs, or 0 for a store that was only imported."""
+    last_end: float = 0
+    """Of any job in the store."""
 
 
 @dataclass
@@ -23,19 +34,23 @@ class Hours:
     """Of cores or GPUs. No hour is both failed and idle."""
 
     held: float = 0
+    running: float = 0
     failed: float = 0
+    node_failed: float = 0
+    """Those of `failed` that a node's failure cost."""
     measured: float = 0
     """Those of the jobs that did not fail, and whose use is known."""
     idle: float = 0
 
-    def add(self, job: Job, count: int | None, busy: float | None) -> None:
-        hours = (count or 0) * (elapsed(job) or 0) / 3600
+    def add(self, job: Job, hours: float, use: Score, *, has_failed: bool) -> None:
         self.held += hours
-        if job.state in _OWN_FAILURES:
+        self.running += hours * (job.end is None)
+        if has_failed:
             self.failed += hours
-        elif busy is not None:
+            self.node_failed += hours * (job.state == "NODE_FAIL")
+        elif use.efficiency is not None and not use.is_beyond_allocation:
             self.measured += hours
-            self.idle += hours * max(1 - busy, 0)
+            self.idle += hours * max(1 - use.efficiency, 0)
 
     @property
     def known_idle(self) -> float | None:
@@ -57,7 +72,10 @@ class Hours:
         elif not self._is_all_measured:
             idle += f" (measured for {percent(self.measured / (self.held - self.failed))} of their hours)"
         wasted = f"{self.wasted_text('at least ')} of {hours_text(self.held)}"
-        return f"{kind} hours wasted: {wasted}; {hours_text(self.failed)} in failed jobs, {idle}."
+        failed = f"{hours_text(self.failed)} in failed jobs"
+        if self.node_failed:
+            failed += f" ({hours_text(self.node_failed)} lost with a node, through no fault of their owners)"
+        return f"{kind} hours wasted: {wasted}; {failed}, {idle}."
 
 
 @dataclass
@@ -66,6 +84,7 @@ class Row:
     """None for all users together."""
     jobs: int = 0
     failed: int = 0
+    running: int = 0
     cores: Hours = field(default_factory=Hours)
     gpus: Hours = field(default_factory=Hours)
     means: dict[str, float | None] = field(default_factory=dict)
@@ -85,6 +104,10 @@ class Row:
             amounts = {"": hours.held, "_wasted": hours.failed + hours.idle, "_failed": hours.failed}
             for part, amount in (*amounts.items(), ("_idle", hours.known_idle)):
                 cells[f"{kind}_hours{part}"] = None if amount is None else round(amount, 3)
+        cells["running_jobs"] = self.running
+        for kind, hours in (("core", self.cores), ("gpu", self.gpus)):
+            cells[f"{kind}_hours_running"] = round(hours.running, 3)
+            cells[f"{kind}_hours_node_failed"] = round(hours.node_failed, 3)
         return cells
 
 
@@ -93,15 +116,26 @@ class Summary:
     users: list[Row]
     """The most wasteful first."""
     total: Row
+    start: int
+    end: int
+
+    def flat(self, row: Row) -> dict[str, object]:
+        return row.flat() | {"period_start": self.start, "period_end": self.end}
 
     def findings(self) -> list[str]:
         return [
+            self._period(),
             self._who("Improved", "improving"),
             self._who("Declined", "declining"),
             self._weakness(),
             self.total.cores.describe("Core"),
             self.total.gpus.describe("GPU"),
         ]
+
+    def _period(self) -> str:
+        start, end = (time.strftime("%Y-%m-%d %H:%M", time.localtime(when)) for when in (self.start, self.end))
+        running = f", with the hours so far of {counted(self.total.running, 'running job')}" * bool(self.total.running)
+        return f"Period: {start} to {end}{running}."
 
     def _who(self, title: str, way: str) -> str:
         names = [
@@ -128,19 +162,30 @@ def hours_text(hours: float) -> str:
     return f"{hours:,.0f}" if hours >= 100 else f"{round(hours, 3):.3g}"
 
 
-def summarise(records: Iterable[Record]) -> Summary:
-    """Take attempts that have ended, in the order of submission."""
+def summarise(records: Iterable[Record], terms: Terms) -> Summary:
+    """Take attempts that have ended or are running, in the order of submission."""
     rows: dict[str, Row] = defaultdict(Row)
     trajectories: dict[str, Trajectory] = defaultdict(Trajectory)
-    total = Row()
+    total, first, last, now = Row(), math.inf, terms.since, time.time()
     for record in records:
         job, scores = record.job, score_job(record)
-        trajectories[job.user].add(record.cluster, job, scores)
+        start, end, seconds = _held(job, terms, now)
+        if end < terms.since:
+            continue
+        if start < terms.since:
+            seconds *= (end - terms.since) / (end - start)
+        first, last = min(first, start), max(last, end)
+        has_failed = job.state in terms.failure_states
+        if job.state == "TIMEOUT" and not has_failed:  # At such a site, jobs are meant to run to their limit.
+            scores = scores._replace(time=Score())
+        if job.end:
+            trajectories[job.user].add(record.cluster, job, scores)
         for row in (rows[job.user], total):
             row.jobs += count_tasks(job)
-            row.failed += job.state in _OWN_FAILURES
-            row.cores.add(job, job.cpus, scores.cpu.efficiency)
-            row.gpus.add(job, job.gpus, scores.gpu.efficiency)
+            row.failed += count_tasks(job) * has_failed
+            row.running += job.end is None
+            row.cores.add(job, (job.cpus or 0) * seconds / 3600, scores.cpu, has_failed=has_failed)
+            row.gpus.add(job, job.gpus * seconds / 3600, scores.gpu, has_failed=has_failed)
     weak: Counter[str] = Counter()
     for user, row in rows.items():
         row.user, row.trends = user, trajectories[user].trends()
@@ -152,4 +197,20 @@ def summarise(records: Iterable[Record]) -> Summary:
         means = [mean for row in rows.values() if (mean := row.means[name]) is not None]
         total.means[name] = round(fmean(means), 1) if means else None
     total.weakness = min(weak, key=lambda name: (-weak[name], total.means[name]), default=None)
-    return Summary(sorted(rows.values(), key=lambda row: (-row.cores.failed - row.cores.idle, row.user)), total)
+    users = sorted(rows.values(), key=lambda row: (-row.cores.failed - row.cores.idle, row.user))
+    return Summary(users, total, int(terms.since or min(first, last)), int(last))
+
+
+def _held(job: Job, terms: Terms, now: float) -> tuple[float, float, float]:
+    """Give from when to when a job held its resources, and for how many seconds of that it ran."""
+    limit = job.time_limit or math.inf
+    if job.end:
+        seconds = elapsed(job)
+        return job.start or job.end, job.end, min(job.run_time or 0, limit) if seconds is None else seconds
+    start = job.start or job.submit
+    if terms.recorded_until or job.elapsed is not None:
+        until = max(terms.recorded_until, start + (job.elapsed or 0))
+    else:  # A file need not be fresh. A job that should be over by now is known to have run only as long as others.
+        until = now if now < start + (job.time_limit or 86400) else terms.last_end
+    seconds = max(min(until - start, limit), 0)  # If its end was missed, that came by its limit.
+    return start, start + seconds, seconds

@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 from forewarn_common.jobs import ENDINGS, Job
-from forewarn_insights.attempts import seconds_between
 from forewarn_insights.efficiency.records import Record
 
 _STATES = ENDINGS | {"REQUEUED", "RESIZING"}
@@ -36,7 +35,7 @@ def request_of(job: Job) -> Request:
 
 
 def pattern_of(job: Job) -> Pattern:
-    return Pattern(state_of(job), job.exit_code, job.signal, coarse_seconds(job.start, job.end))
+    return Pattern(state_of(job), job.exit_code, job.signal, coarse_seconds(job.run_time))
 
 
 def state_of(job: Job) -> str:
@@ -48,8 +47,7 @@ def series_of(record: Record) -> dict[str, float | None]:
     return {name: round(mean, 1) if name in _SHARES else rounded_up(mean) for name, mean in means.items()}
 
 
-def coarse_seconds(first: int | None, last: int | None) -> int | None:
-    seconds = seconds_between(first, last)
+def coarse_seconds(seconds: int | None) -> int | None:
     return None if seconds is None else rounded_up(max(seconds, 60))
 
 

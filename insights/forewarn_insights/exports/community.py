@@ -15,6 +15,7 @@ from forewarn_alerting.snapshot import read_snapshot
 from forewarn_common.config import Config
 from forewarn_common.problems import InputError
 from forewarn_common.textfile import read_bytes
+from forewarn_insights.attempts import seconds_between
 from forewarn_insights.efficiency.facts import memory_share
 from forewarn_insights.efficiency.records import Record, read_records
 from forewarn_insights.efficiency.scores import Scores, score_job
@@ -138,8 +139,8 @@ class _DataSet:
             # With the user in it, a common name such as `bash` cannot be told by how many use it.
             "name": self._hash("name", job.user, job.name) if job.name else None,
             **coarsening.request_of(job)._asdict(),
-            "wait_seconds": coarsening.coarse_seconds(job.submit, job.start),
-            "run_seconds": coarsening.coarse_seconds(job.start, job.end),
+            "wait_seconds": coarsening.coarse_seconds(seconds_between(job.submit, job.start)),
+            "run_seconds": coarsening.coarse_seconds(job.run_time),
             "state": coarsening.state_of(job),
             "scores": _scores(record),
             "series": coarsening.series_of(record),
