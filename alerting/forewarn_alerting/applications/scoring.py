@@ -25,5 +25,5 @@ def score_file(model: Path, series: Path) -> Iterator[tuple[object, ...]]:
     if lacking:
         log.warning("The file lacks metrics that the model knows: %s", names)
     answers = trained.answers(jobs.statistics(trained.metrics))
-    yield "job_id", "label", "score"
-    yield from zip(jobs.ids, answers.labels, answers.scores.round(4).tolist(), strict=True)
+    rows = [("job_id", "label", "score"), *zip(jobs.ids, answers.labels, answers.scores.round(4).tolist(), strict=True)]
+    yield from ((*row, *cluster) for row, cluster in zip(rows, jobs.cluster_column(), strict=True))

@@ -23,12 +23,18 @@ class FileJobs:
     """In the order of their first samples."""
 
     ids: list[str]
+    clusters: list[str]
     labels: list[str]
     """Empty for a job that has none."""
     starts: Floats
     metrics: list[str]
     tracks: list[dict[str, list[Track]]]
     """Each job's series by metric. There are several where it ran on several nodes or GPUs."""
+
+    def cluster_column(self) -> list[tuple[str, ...]]:
+        """Give the end of a table's header, then that of each job's rows. Clusters number their jobs alike."""
+        width = int(len(set(self.clusters)) > 1)
+        return [(cell,)[:width] for cell in ("cluster", *self.clusters)]
 
     def statistics(self, metrics: Sequence[str] | None = None, share: float = 1.0) -> Floats:
         """Give an array of jobs by `metrics`, or the file's own, by STATISTICS, over the first `share` of each run.
@@ -75,6 +81,7 @@ def read_jobs(path: Path) -> FileJobs:
     jobs = sorted(tracks, key=lambda job: (starts[job], len(job[0]), job))
     return FileJobs(
         ids=[job_id for job_id, _ in jobs],
+        clusters=[cluster for _, cluster in jobs],
         labels=[given.get(job, "") for job in jobs],
         starts=np.array([starts[job] for job in jobs]),
         metrics=metrics,
@@ -84,10 +91,10 @@ def read_jobs(path: Path) -> FileJobs:
 
 def _kinds(series: Iterable[Mapping[str, str]]) -> dict[str, list[str]]:
     """Give by metric the labels that, like `direction`, split one job's series into a few kinds."""
-    values: dict[tuple[str, str], dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    values: dict[tuple[str, str], dict[tuple[str, str], set[str]]] = defaultdict(lambda: defaultdict(set))
     for labels in series:
         for name in labels.keys() - _NEVER_KINDS:
-            values[labels[NAME], name][labels["job_id"]].add(labels[name])
+            values[labels[NAME], name][labels["job_id"], labels.get("cluster", "")].add(labels[name])
     kinds = defaultdict(list)
     for (metric, name), by_job in sorted(values.items()):
         if max(map(len, by_job.values())) > 1 and len(set().union(*by_job.values())) <= _MAX_KINDS:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from forewarn_alerting.job_series.from_file import read_jobs
+from forewarn_alerting.job_series.from_file import FileJobs, read_jobs
 from forewarn_alerting.mining.features import CPUS, GPU, MEMORY, READ, WRITTEN, Samples
 from forewarn_alerting.series_file import Track
 
@@ -26,8 +26,11 @@ class Job(NamedTuple):
 
 
 def jobs_in(path: Path) -> list[Job]:
+    return jobs_of(read_jobs(path))
+
+
+def jobs_of(found: FileJobs) -> list[Job]:
     """In the order of their starts. Of a series that a job has on several nodes, the longest stands for all."""
-    found = read_jobs(path)
     return [
         Job(
             job_id,

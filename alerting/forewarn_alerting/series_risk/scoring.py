@@ -23,9 +23,10 @@ def score_file(model: Path, series: Path) -> Iterator[tuple[object, ...]]:
         raise InputError(Problem(str(series), None, "has none of the model's series", f"it reads {names}"))
     if lacking:
         log.warning("Scoring without %s, which the file lacks", names)
-    yield "job_id", "timestamp", "score"
-    for job_id, tracks in zip(jobs.ids, jobs.tracks, strict=True):
+    heading, *clusters = jobs.cluster_column()
+    yield "job_id", "timestamp", "score", *heading
+    for job_id, tracks, cluster in zip(jobs.ids, jobs.tracks, clusters, strict=True):
         samples = samples_of(tracks)
         scores = chance(reader.odds_at(samples, samples.numbers))
         for time, score in zip(samples.times.tolist(), scores.tolist(), strict=True):
-            yield job_id, int(time) if time.is_integer() else time, round(score, 6)
+            yield job_id, int(time) if time.is_integer() else time, round(score, 6), *cluster
