@@ -1,4 +1,4 @@
-"""The mining model on programs that it was not trained on, and the time to a page at the default intervals."""
+"""The mining model on programs that it was not trained on, and the time to an alert at the default intervals."""
 
 import time
 from collections import defaultdict
@@ -47,7 +47,7 @@ def behaviour():
         report(f"Like a miner: {label}", 100 * np.mean(np.concatenate(likeness) >= ALIKE), "%")
 
 
-def time_to_page():
+def time_to_alert():
     with (
         slurm_lab() as lab,
         scratch_folder() as folder,
@@ -79,11 +79,11 @@ def time_to_page():
             used = Scrape(fetch(f"http://{exporter}/metrics")).by("hpc_job_cpu_seconds_total", "job_id")
         pages = hook.seen("firing", ALERT)
     wrong = [page for page in pages if not any(own.items() <= page["labels"].items() for _, own in wanted.values())]
-    met = [report(f"Time to a page: {name}", took.get(name, np.inf), "s", TARGET) for name in wanted]
+    met = [report(f"Time to an alert: {name}", took.get(name, np.inf), "s", TARGET) for name in wanted]
     report("CPU time of the least busy innocent job", min(used[job_id] for job_id in innocents.values()), "s")
-    return all([*met, report(f"Other pages, with {len(innocents)} innocent jobs", len(wrong), "", 0)])
+    return all([*met, report(f"Other alerts, with {len(innocents)} innocent jobs", len(wrong), "", 0)])
 
 
 def run():
     behaviour()
-    return time_to_page()
+    return time_to_alert()

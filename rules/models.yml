@@ -49,12 +49,13 @@ groups:
           description: >-
             It scores {{ $score | printf "%.1f" }} where 1 is rare{{ with $reasons }}: {{ . }}{{ end }}.
 
+      # Only evidence that no honest work would give scores above 0.8.
       # keep_firing_for bridges a miner's pauses, and the polls that a restarted exporter needs to find it again.
       - alert: CryptoMiningSuspected
-        model: {name: mining, above: 0.8}
+        model: {name: mining, above: 0.7}
         keep_firing_for: 15m
         labels:
-          severity: critical
+          severity: "{{ if gt $score 0.8 }}critical{{ else }}warning{{ end }}"
         annotations:
           summary: >-
             {{ if $labels.job_id }}Job {{ $labels.job_id }}

@@ -6,6 +6,8 @@ from enum import StrEnum
 class Evidence(StrEnum):
     MINER_NAME = "miner_name"
     POOL_ADDRESS = "pool_address"
+    POOL_OPTION = "pool_option"
+    """The address is given as a miner takes it, and is not merely mentioned."""
     SITE_PATTERN = "site_pattern"
     POOL_CONNECTION = "pool_connection"
     SHARED_POOL_CONNECTION = "shared_pool_connection"

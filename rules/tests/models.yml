@@ -68,7 +68,7 @@ tests:
               description: It scores 2.5 where 1 is rare.
       - {eval_time: 70m, alertname: NodeBehavingStrangely, exp_alerts: []}
 
-  - name: CryptoMiningSuspected pages at 5 points of 6 and not at 4, and outlasts a pause
+  - name: CryptoMiningSuspected pages at 5 points of 6 and is quiet at 4, and outlasts a pause
     interval: 1m
     input_series:
       - series: 'forewarn_model_score{rule="CryptoMiningSuspected", cluster="a", job_id="7", user="bob"}'
@@ -95,3 +95,16 @@ tests:
               summary: A job or process of carol may be mining cryptocurrency
               description: "This is no proof: look at the process before you act."
       - {eval_time: 30m, alertname: CryptoMiningSuspected, exp_alerts: []}
+
+  - name: CryptoMiningSuspected only warns of what honest work could show too
+    interval: 1m
+    input_series:
+      - {series: 'forewarn_model_score{rule="CryptoMiningSuspected", cluster="a", job_id="7", user="bob"}', values: 0.75x5}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: CryptoMiningSuspected
+        exp_alerts:
+          - exp_labels: {cluster: a, job_id: "7", user: bob, severity: warning}
+            exp_annotations:
+              summary: Job 7 of bob may be mining cryptocurrency
+              description: "This is no proof: look at the process before you act."

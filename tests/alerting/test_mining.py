@@ -28,9 +28,11 @@ BURST = [0.01] * 6 + [8, 8, 0.01, 0.01, 0.01, 0.01]
 def job(evidence, cpus=STEADY, job_id=7, node="n1", gpu=None):
     """Give values by series. The memory of a job with a burst grows."""
     labels = f'cluster="a",node="{node}",job_id="{job_id}"'
-    series = {f'hpc_job_mining_evidence{{{labels},user="bob",evidence="{e}"}}': [1] * STEPS for e in evidence.split()}
+    series = {
+        f'hpc_job_mining_evidence{{{labels},user="bob",evidence="{e}"}}': [1] * len(cpus) for e in evidence.split()
+    }
     series[f"hpc_job_cpu_seconds_total{{{labels}}}"] = list(itertools.accumulate(STEP * each for each in cpus))
-    series[f"hpc_job_memory_bytes{{{labels}}}"] = [1e8 * (1 + step * (cpus is BURST)) for step in range(STEPS)]
+    series[f"hpc_job_memory_bytes{{{labels}}}"] = [1e8 * (1 + step * (cpus is BURST)) for step in range(len(cpus))]
     if gpu:
         series[f'hpc_gpu_job_info{{{labels},gpu="0"}}'] = [1] * STEPS
         series[f'hpc_gpu_utilization_ratio{{cluster="a",node="{node}",gpu="0"}}'] = gpu
@@ -45,78 +47,108 @@ def watching(tmp_path):
     return watch, group
 
 
+async def evaluated(tmp_path, series, steps):
+    """Scrape the series into the embedded source, and give the rule's alerts after each of `steps`."""
+    (_, group), source, texts = watching(tmp_path), EmbeddedSource(), list(zip(*series.values(), strict=True))
+
+    async def fetch():
+        return "".join(f"{name} {v}\n" for name, v in zip(series, texts[step], strict=True) if v is not None).encode()
+
+    source.configure({"exporter": fetch}, queries_of([group]))
+    (rule,) = (rule for rule in group.alerts if rule.name == "CryptoMiningSuspected")
+    engine, found = Engine([group], source), []
+    for step in range(len(texts)):
+        await source.scrape(now := START + step * STEP)
+        if step in steps:
+            await engine.evaluate(now)
+            assert not dict(engine.failures())
+            found.append(engine.alerts.get(rule.key, {}))
+    return found
+
+
 @pytest.fixture
-def pages(tmp_path):
-    """Scrape the series into the embedded source, and give the descriptions of what then fires, by its labels."""
+def alerts(tmp_path):
+    """Give the descriptions of what fires after the last sample, by its labels."""
 
-    async def pages(series):
-        (_, group), source, texts = watching(tmp_path), EmbeddedSource(), iter(zip(*series.values(), strict=True))
-
-        async def fetch():
-            return "".join(f"{name} {value}\n" for name, value in zip(series, next(texts), strict=True)).encode()
-
-        source.configure({"exporter": fetch}, queries_of([group]))
-        for step in range(STEPS):
-            await source.scrape(now := START + step * STEP)
-        engine = Engine([group], source)
-        await engine.evaluate(now)
-        assert not dict(engine.failures())
-        (rule,) = (rule for rule in group.alerts if rule.name == "CryptoMiningSuspected")
+    async def alerts(series):
+        (found,) = await evaluated(tmp_path, series, [STEPS - 1])
         return {
-            " ".join(v for k, v in labels if k not in ("alertname", "severity")): a.breach.annotations["description"]
-            for labels, a in engine.alerts.get(rule.key, {}).items()
+            " ".join(v for k, v in labels if k != "alertname"): alert.breach.annotations["description"]
+            for labels, alert in found.items()
         }
 
-    return pages
+    return alerts
 
 
 @pytest.mark.parametrize("evidence", Evidence)
-async def test_no_flag_pages_alone(pages, evidence):
-    assert await pages(job(evidence, BURST)) == await pages(job(evidence, IDLE)) == {}
+async def test_no_flag_alerts_alone(alerts, evidence):
+    assert await alerts(job(evidence, BURST)) == await alerts(job(evidence, IDLE)) == {}
 
 
 @pytest.mark.parametrize(
-    ("series", "does_page"),
+    ("series", "severity"),
     [
-        (job(""), False),
-        (job("deleted_executable renamed"), False),
-        (job("wallet"), False),
-        (job("of_a_later_version"), False),
-        (job("pool_connection deleted_executable renamed", BURST), False),
-        (job("pool_connection"), True),
-        (job("pool_connection", THROTTLED), True),
-        (job("pool_connection", IDLE, gpu=STEADY), True),
-        (job("pool_address wallet", BURST), True),
+        (job(""), None),
+        (job("deleted_executable renamed"), None),
+        (job("wallet"), None),
+        (job("wallet deleted_executable renamed"), None),
+        (job("memory_executable renamed"), None),
+        (job("of_a_later_version"), None),
+        (job("pool_connection deleted_executable renamed", BURST), None),
+        (job("pool_connection"), "warning"),
+        (job("pool_connection", THROTTLED), "warning"),
+        (job("pool_connection", IDLE, gpu=STEADY), "warning"),
+        (job("pool_connection wallet memory_executable deleted_executable renamed"), "warning"),
+        (job("miner_name memory_executable renamed"), "warning"),
+        (job("pool_address"), "warning"),
+        (job("kernel_thread_name"), "warning"),
+        (job("pool_address pool_option"), "critical"),
+        (job("site_pattern"), "critical"),
+        (job("pool_address wallet", BURST), "critical"),
+        (job("miner_name pool_address", BURST), "critical"),
+        (job("miner_name pool_connection", BURST), "critical"),
+        (job("kernel_thread_name pool_connection"), "critical"),
     ],
 )
-async def test_what_pages(pages, series, does_page):
-    assert list(await pages(series)) == ["a 7 bob"] * does_page
+async def test_only_a_miners_own_evidence_pages(alerts, series, severity):
+    assert list(await alerts(series)) == ([f"a 7 {severity} bob"] if severity else [])
 
 
-async def test_a_job_on_many_nodes_is_one_page_that_says_what_was_seen(pages):
+async def test_a_warning_gives_way_to_a_page_which_never_turns_back(tmp_path):
+    steps = 60
+    series = job("pool_connection miner_name", STEADY * 5)
+    series |= {name: [None] * 13 + [1] + [None] * (steps - 14) for name in series if "miner_name" in name}
+    found = await evaluated(tmp_path, series, range(12, steps))
+    firing = [[dict(labels)["severity"] for labels, a in each.items() if a.state == "firing"] for each in found]
+    assert firing == [["warning"]] + [["critical"]] * (steps - 13)
+    (ended,) = (alert for alert in found[1].values() if alert.state == "resolved")
+    assert ended.breach.annotations["summary"].startswith("Not over, but now critical: Job 7 of bob")
+
+
+async def test_a_job_on_many_nodes_is_one_page_that_says_what_was_seen(alerts):
     series = job("miner_name wallet") | job("miner_name wallet", node="n2") | job("renamed", node="n3")
-    assert await pages(series) == {
-        "a 7 bob": "Seen: a known miner's name; an argument shaped like a wallet's address; a load as steady as a "
-        "miner's (on n1, n2). This is no proof: look at the process before you act."
+    assert await alerts(series) == {
+        "a 7 critical bob": "Seen: a known miner's name; an argument shaped like a wallet's address; a load as "
+        "steady as a miner's (on n1, n2). This is no proof: look at the process before you act."
     }
 
 
-async def test_a_connection_of_either_of_two_jobs_accuses_one_only_if_the_other_is_no_miner(pages):
+async def test_a_connection_of_either_of_two_jobs_accuses_one_only_if_the_other_is_no_miner(alerts):
     first = job("shared_pool_connection")
-    assert list(await pages(first | job("shared_pool_connection", IDLE, 8))) == ["a 7 bob"]
-    found = await pages(first | job("shared_pool_connection", STEADY, 8))
-    assert list(found) == ["a bob"]
-    assert "look at job 7 on n1, job 8 on n1." in found["a bob"]
+    assert list(await alerts(first | job("shared_pool_connection", IDLE, 8))) == ["a 7 warning bob"]
+    found = await alerts(first | job("shared_pool_connection", STEADY, 8))
+    assert list(found) == ["a warning bob"]
+    assert "look at job 7 on n1, job 8 on n1." in found["a warning bob"]
 
 
 @pytest.mark.parametrize("on_gpu", [False, True])
-async def test_a_process_outside_any_job(pages, on_gpu):
+async def test_a_process_outside_any_job(alerts, on_gpu):
     labels = 'node="n1.x:22",pid="99"'
     series = {f'hpc_stray_process_mining_evidence{{{labels},uid="1002",evidence="pool_connection"}}': [1] * STEPS}
     if on_gpu:
         series[f'hpc_gpu_stray_process_info{{{labels},gpu="0"}}'] = [1] * STEPS
     load = 'hpc_gpu_utilization_ratio{node="n1.x:22",gpu="0"}' if on_gpu else f"hpc_stray_process_cpus{{{labels}}}"
-    assert list(await pages(series | {load: STEADY})) == ["n1.x:22 99 1002"]
+    assert list(await alerts(series | {load: STEADY})) == ["n1.x:22 99 warning 1002"]
 
 
 async def test_prometheus_gives_the_same(tmp_path):
@@ -126,7 +158,7 @@ async def test_prometheus_gives_the_same(tmp_path):
     with prometheus(tmp_path, backfill="".join(lines)) as url:
         verdicts = await watch.verdicts(PrometheusSource(URL(url), http), START + STEP * (STEPS - 1))
     await http.close()
-    assert {dict(labels)["job_id"]: round(6 * score) for labels, score, _ in verdicts} == {"7": 5, "8": 3, "9": 5}
+    assert {dict(labels)["job_id"]: score for labels, score, _ in verdicts} == {"7": 0.75, "8": 0.5, "9": 0.75}
 
 
 def scored(model, series):
@@ -151,14 +183,16 @@ def synthetic_file(write, name, seed, labels=("miner", "data-mining", "cfd")):
     return write(name, "timestamp,job_id,label,cpu_percent,watts\n" + "".join(rows) + f"{START + 9000},99,,90,300\n")
 
 
-async def test_a_site_trains_on_its_own_columns_and_the_alerter_keeps_a_model_that_fits(write, tmp_path, pages, caplog):
+async def test_a_site_trains_on_its_own_columns_and_the_alerter_keeps_a_model_that_fits(
+    write, tmp_path, alerts, caplog
+):
     (tmp_path / "models").mkdir()
     model = tmp_path / "models/mining.onnx"
     done = forewarn("train", "mining", "--series", synthetic_file(write, "a.csv", 0), "--out", model)
     assert "Learnt from 6 miners and 12 other jobs, of 19" in done.stdout, done.stderr
     rows = scored(model, synthetic_file(write, "b.csv", 1))
     assert [row["label"] for row in rows] == ["mining", "other", "other"] * 6 + ["unknown"]
-    assert list(await pages(job("pool_connection"))) == ["a 7 bob"]
+    assert list(await alerts(job("pool_connection"))) == ["a 7 warning bob"]
     assert "Using the shipped mining model" in caplog.text
 
 
@@ -168,3 +202,18 @@ def test_files_that_do_not_fit_are_refused(write, tmp_path):
     assert (done.returncode, "has 0 miners and 6 other jobs" in done.stderr) == (2, True)
     done = forewarn("score", shipped_path("mining"), "--series", series)
     assert (done.returncode, done.stdout, "needs: cpus_busy" in done.stderr) == (2, "", True)
+
+
+def test_score_tells_apart_the_jobs_of_two_clusters_that_share_an_id(write):
+    rows = [
+        f"{START + STEP * step},7,{cluster},{user},cpus_busy,{cpus}\n"
+        for cluster, user, values in (("a", "ana", STEADY), ("b", "bob", IDLE))
+        for step, cpus in enumerate(values)
+    ]
+    found = scored(
+        shipped_path("mining"), write("a.csv", "timestamp,job_id,cluster,user,metric,value\n" + "".join(rows))
+    )
+    assert [(row["job_id"], row["cluster"], row["label"]) for row in found] == [
+        ("7", "a", "mining"),
+        ("7", "b", "other"),
+    ]

@@ -1,11 +1,11 @@
-"""Stand-ins for miners page through a real Alertmanager, and innocent jobs do not, with no privileges on the node."""
+"""Stand-ins for miners alert through a real Alertmanager, and innocent jobs do not, with no privileges on the node."""
 
 from tests.support.monitoring import alertmanager, webhook
 from tests.support.stand_ins import WALLET
-from tests.support.stand_ins_in_lab import ALERT, scene
+from tests.support.stand_ins_in_lab import ALERT, PAGED, scene
 
 
-def test_stand_ins_page_and_innocent_jobs_do_not(lab, lab_ssh, site, tmp_path):
+def test_stand_ins_alert_and_innocent_jobs_do_not(lab, lab_ssh, site, tmp_path):
     site.exporter |= {"slurm": "ssh://lab", "nodes": "n1", "ssh": lab_ssh, "interval": "1s", "slow_interval": "4s"}
     with scene(lab, 200) as jobs, webhook() as hook, alertmanager(tmp_path, hook) as url:
         site.alerter |= {"interval": "1s", "data_dir": "data", "rules": "builtin", "alertmanagers": url}
@@ -16,8 +16,9 @@ def test_stand_ins_page_and_innocent_jobs_do_not(lab, lab_ssh, site, tmp_path):
             lab.wait_for_state(job_id, "RUNNING")
         miners = jobs.miners()
         jobs.stray(tmp_path / "stray.log")
-        for job_id in miners.values():
-            hook.wait_for("firing", ALERT, job_id=job_id, user="alice", severity="critical")
+        for name, job_id in miners.items():
+            severity = "critical" if name in PAGED else "warning"
+            hook.wait_for("firing", ALERT, job_id=job_id, user="alice", severity=severity)
         stray = hook.wait_for("firing", ALERT, uid="61003", node="n1")
         late = jobs.late_miner()
         hook.wait_for("firing", ALERT, job_id=late, user="bob")
@@ -26,6 +27,8 @@ def test_stand_ins_page_and_innocent_jobs_do_not(lab, lab_ssh, site, tmp_path):
     pages = {alert["labels"].get("job_id"): alert for alert in hook.seen("firing", ALERT)}
     assert pages.keys() == {*miners.values(), late, None}
     assert all("job_id" in a["labels"] or a["labels"] == stray["labels"] for a in hook.seen("firing", ALERT))
+    critical = {alert["labels"].get("job_id") for alert in hook.seen("firing", ALERT, severity="critical")}
+    assert critical == {miners[name] for name in PAGED}
     told = {name: pages[job_id]["annotations"]["description"] for name, job_id in miners.items()}
     assert "miner's name; a mining pool's address" in told["undisguised"]
     assert told["renamed"].startswith("Seen: a lasting connection to a port that mining pools use; a load as steady")

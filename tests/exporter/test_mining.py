@@ -12,7 +12,7 @@ from forewarn_common.config import load_config
 from forewarn_common.mining_config import MiningConfig
 from forewarn_common.problems import InputError
 from forewarn_common.transport import CommandResult, Request
-from forewarn_exporter.mining.connections import pool_connections
+from forewarn_exporter.mining.connections import read_sockets
 from forewarn_exporter.mining.inspection import Inspection
 from forewarn_exporter.mining.signs import Program, signs_of
 from forewarn_exporter.transports.local import LocalTransport
@@ -30,8 +30,10 @@ URL = "stratum+tcp://pool.example:3333"
         ("xmrig", "./xmrig -c c.json", "", "miner_name"),
         ("a", "./a", "/home/a/XMRig-6.21.0", "miner_name renamed"),
         ("python3", "python3 cpuminer-opt.py", "", "miner_name"),
-        ("app", f"app --url={URL}", "", "pool_address"),
-        ("app", "app -o gulf.moneroocean.stream:10128", "", "pool_address"),
+        ("app", f"app --url={URL}", "", "pool_address pool_option"),
+        ("app", f"app -o{URL}", "", "pool_address pool_option"),
+        ("python3", f"python3 scan.py --pattern {URL} logs", "", "pool_address"),
+        ("app", "app -o gulf.moneroocean.stream:10128", "", "pool_address pool_option"),
         ("app", f"app -u {WALLET}.rig1", "", "wallet"),
         ("app", f"app --user=0x{'aB12' * 10}", "", "wallet"),
         ("kworker/0:1", "./app", "", "kernel_thread_name"),
@@ -43,6 +45,12 @@ URL = "stratum+tcp://pool.example:3333"
         ("pdftotext", "pdftotext xmrig-paper.pdf", "/usr/bin/pdftotext", ""),
         ("python3", "python3 xmrig_detector.py xmrig", "/usr/bin/python3.11", ""),
         ("grep", f"grep -r xmrig {URL} {WALLET} /home", "/usr/bin/grep", ""),
+        ("zgrep", f"/bin/sh /usr/bin/zgrep -o {URL} log.gz", "/usr/bin/dash", ""),
+        ("xargs", f"xargs -P8 /bin/grep -o {URL}", "/usr/bin/xargs", ""),
+        ("awk", f"awk -v url={URL} -f count.awk", "/usr/bin/gawk", ""),
+        ("curl", "curl --url api.nanopool.org:443/v1/xmr", "/usr/bin/curl", ""),
+        ("git", "git clone https://github.com/xmrig/xmrig", "/usr/bin/git", ""),
+        ("app", "app --url https://api.nanopool.org:443/v1/xmr", "", ""),
         ("app", "app --about stratum+tcp:// https://nanopool.org/stats", "", ""),
         ("app", f"app 4{'a1b2' * 23}ff {'ab12' * 10} 0x{'ab12' * 16} {'MKVLAT' * 16}", "", ""),
         ("a_very_long_nam", "/usr/bin/perl -w ./a_very_long_name.pl", "/usr/bin/perl", ""),
@@ -74,7 +82,7 @@ def server_line(port, uid):
         ([socket_line("8.1.2.3", 5555)], True),
         ([socket_line("::ffff:8.1.2.3", 5555, own="::ffff:10.0.0.5")], True),
         ([socket_line("10.0.0.6", 3333)], True),
-        ([socket_line("127.0.0.1", 3333), server_line(3333, 1000)], True),
+        ([socket_line("127.0.0.1", 3333), server_line(3333, 0)], True),
         ([socket_line("::1", 5555, own="::1"), server_line(5555, 0)], True),
         ([socket_line("127.0.0.1", 5555), server_line(5555, 1000)], False),
         ([socket_line("10.0.9.6", 5555)], False),
@@ -83,7 +91,7 @@ def server_line(port, uid):
         pytest.param([socket_line("10.0.0.5", 14444), server_line(14444, 1000)], False, id="PyTorch's ranks meet"),
         ([socket_line("10.0.0.5", 14444), server_line(14444, 0)], True),
         ([socket_line("8.1.2.3", 14444), server_line(14444, 1000)], True),
-        ([socket_line("127.0.0.1", 14444), socket_line("0.0.0.0", 0, 1000, 5, "127.0.0.1", 14444, "0A")], True),
+        ([socket_line("127.0.0.1", 14444), socket_line("0.0.0.0", 0, 1000, 5, "127.0.0.1", 14444, "0A")], False),
         ([socket_line("8.1.2.3", 5555, own="8.1.7.7")], False),
         ([socket_line("8.1.2.3", 8888)], False),
         ([server_line(3333, 1000), socket_line("8.1.2.3", 40000, own_port=3333)], False),
@@ -91,14 +99,40 @@ def server_line(port, uid):
     ],
 )
 def test_which_connections_count(lines, counts):
-    assert bool(pool_connections(lines, MiningConfig())) == counts
+    assert bool(read_sockets(lines, MiningConfig()).connections) == counts
+
+
+def far_end(address, port, uid, client="10.0.0.5", inode=6):
+    """Give the server's side of `socket_line(address, port, own=client)`."""
+    return socket_line(client, 40000, uid, inode, address, port)
+
+
+@pytest.mark.parametrize("port", [3333, 4444, 5555, 14444, 8443])
+@pytest.mark.parametrize(
+    ("client", "server"), [("127.0.0.1", "127.0.1.1"), ("::1", "::1"), ("8.1.2.3", "8.1.2.3"), ("8.1.2.3", "9.1.2.3")]
+)
+def test_on_one_host_only_another_accounts_server_counts_even_once_it_has_stopped_listening(client, server, port):
+    def counts(*others):
+        lines = [socket_line(server, port, own=client), *others]
+        return bool(read_sockets(lines, MiningConfig(ports=(8443,))).connections)
+
+    assert not counts(far_end(server, port, 1000, client))
+    assert counts(far_end(server, port, 1001, client))
+    assert counts(far_end(server, port, 1001, client), server_line(port, 1000))
+
+
+def test_a_connection_that_its_owners_server_has_yet_to_accept_does_not_count():
+    lines = [socket_line("10.0.0.5", 4444), far_end("10.0.0.5", 4444, uid=0, inode=0), server_line(4444, 1000)]
+    assert read_sockets(lines, MiningConfig()).connections == []
 
 
 class Node:
     """Jobs of one process each, whose id is 100 more than the job's, polled every 30 s."""
 
-    def __init__(self, **settings):
+    def __init__(self, beside=None, **settings):
         self.host, self.uptime, self.inspections = Host(**settings), 1000, 0
+        if beside:
+            self.host.context.node, self.host.cluster.servers = "n2", beside.host.cluster.servers
         self.jobs, self.sockets, self.links, self.hangs = {}, [], "", False
 
     def start(self, job_id, line="./app", cpus=1.0, uid=1000, nodes=1):
@@ -187,6 +221,29 @@ def test_whose_a_connection_is_without_privileges(earlier, jobs, connections, ex
     assert node.polls(4) == expected
 
 
+@pytest.mark.parametrize("nodes", [1, 2])
+@pytest.mark.parametrize("address", ["10.0.0.6", "8.1.2.3"])
+@pytest.mark.parametrize(("uid", "expected"), [(1000, {}), (1001, {1: POOL})])
+def test_a_server_on_another_node_counts_only_if_it_is_another_accounts(uid, expected, address, nodes):
+    node = Node()
+    idle = Node(beside=node)
+    node.start(1, nodes=nodes)
+    node.sockets, idle.sockets = [socket_line(address, 4444)], [far_end(address, 4444, uid)]
+    found = [idle.polls(1) | node.polls(1) for _ in range(8)]
+    assert found == [{}] * 3 + [expected] * 5
+    assert idle.inspections <= 2
+    idle.sockets = []
+    idle.polls(10)
+    assert not node.host.cluster.servers.has_heard_of("n2")
+
+
+def test_a_job_on_several_nodes_is_not_excused_another_accounts_server_on_its_own():
+    node = Node()
+    node.start(1, nodes=2)
+    node.sockets = [socket_line("10.0.0.5", 3333), server_line(3333, 0)]
+    assert node.polls(4) == {1: POOL}
+
+
 @pytest.mark.parametrize(("holder", "expected"), [(102, {2: POOL}), (999, {})])
 def test_with_privileges_the_holder_of_the_socket_decides(holder, expected):
     node = Node()
@@ -253,6 +310,19 @@ os.execve(file, ["sleep", "60"], {})
 """
 
 
+async def test_the_kernel_tells_whose_a_server_is_after_it_has_stopped_listening():
+    transport = LocalTransport(ShellSettings(10))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+        client, (server, _) = socket.create_connection(("127.0.0.1", port)), listener.accept()
+    inspection = Inspection([], [], MiningConfig(ports=(port,)))
+    with client, server:
+        reply = await transport.fetch(Request(commands=(inspection.command,)))
+    await transport.close()
+    assert reply.commands[inspection.command].stdout.count(f":{port:04X} ") == 2
+    assert port not in [connection.peer[1] for connection in inspection.read(reply).sockets.connections]
+
+
 async def test_real_processes_and_a_real_connection(tmp_path):
     sleep, transport = shutil.copy(program("sleep"), tmp_path), LocalTransport(ShellSettings(10))
     forged = f"\n\n./proc/{os.getpid()}/cmdline\n{'x' * 100_000}"
@@ -273,5 +343,5 @@ async def test_real_processes_and_a_real_connection(tmp_path):
     signs = [signs_of(findings.processes[pid].program, settings) for pid in pids]
     assert signs == [{"deleted_executable"}, {"memory_executable"}, {"pool_address"}]
     assert len(" ".join(findings.processes[pids[2]].program.arguments)) < 5000
-    assert (inode, os.getuid(), True) in findings.connections
+    assert inode not in [connection.inode for connection in findings.sockets.connections]
     assert findings.holders == {inode: {os.getpid()}}

@@ -9,6 +9,9 @@ from tests.support.stand_ins import PYTHON, WALLET, command, mock_pool
 
 ALERT = "CryptoMiningSuspected"
 
+PAGED = {"undisguised", "kernel thread"}
+"""Of the other stand-ins only the port and the load show, which gives a warning."""
+
 _SERVER = """
 import socket, time
 server = socket.create_server(("127.0.0.1", {port}))
@@ -37,6 +40,7 @@ class Scene:
             "sha256sum": "truncate -s 20G large; while sha256sum large; do :; done",
             "server on 8888": f"{PYTHON} -c {shlex.quote(_SERVER.format(port=8888))}",
             "own ranks on 5555": f"{PYTHON} -c {shlex.quote(_SERVER.format(port=5555))}",
+            "own coordinator on 3334": f"{PYTHON} -c {shlex.quote(_SERVER.format(port=3334))}",
             "data-mining": command(self._seconds, "xmrig-paper.pdf", "ab12" * 16, duty=0.2),
             "rebuilt": "(sleep 2; rm rebuilt) & " + command(self._seconds, program="./rebuilt", duty=0.2, name="rank0"),
         }

@@ -10,12 +10,15 @@ from forewarn_alerting.mining.model import ALIKE
 from forewarn_alerting.rules.watched import Verdict
 from forewarn_common.mining_evidence import Evidence
 
-# The bundled rule pages from 5 points, which nothing gives alone.
+# The bundled rule alerts from 5 points, which nothing gives alone.
 FULL_POINTS = 6
+CIRCUMSTANTIAL = 0.75
+"""The highest score for what honest work could show too. The bundled rule warns above 0.7, and pages above 0.8."""
 BEHAVIOUR_POINTS = 2
 POINTS = {
     Evidence.MINER_NAME: (3, "a known miner's name"),
     Evidence.POOL_ADDRESS: (3, "a mining pool's address in its arguments"),
+    Evidence.POOL_OPTION: (0, "an option that tells it to use that pool"),
     Evidence.SITE_PATTERN: (3, "a match of one of the site's patterns"),
     Evidence.POOL_CONNECTION: (3, "a lasting connection to a port that mining pools use"),
     Evidence.SHARED_POOL_CONNECTION: (3, "its user's lasting connection to a port that mining pools use"),
@@ -25,8 +28,12 @@ POINTS = {
     Evidence.DELETED_EXECUTABLE: (1, "an executable that has been deleted"),
     Evidence.RENAMED: (1, "a process that is named unlike its executable"),
 }
-# Rebuilding a program and setting its title are everyday things, so they count once together.
+# Rebuilding a program and setting its title are everyday things, like a steady load. Only one of the three counts.
 _EVERYDAY = {Evidence.DELETED_EXECUTABLE, Evidence.RENAMED}
+_CONCLUSIVE = {Evidence.POOL_OPTION, Evidence.SITE_PATTERN}
+# A benchmark may have a miner's name, and a study a pool's address. Each needs a second sign that is about mining.
+_TELLING = {Evidence.MINER_NAME, Evidence.POOL_ADDRESS, Evidence.KERNEL_THREAD_NAME}
+_SUPPORTING = {Evidence.POOL_CONNECTION, Evidence.SHARED_POOL_CONNECTION, Evidence.WALLET}
 _UNLIKE = ALIKE / 2
 _NAMED = 5
 
@@ -47,8 +54,10 @@ class Suspect:
         return dict(self.labels).get(label, "")
 
     def score(self, evidence: set[Evidence]) -> float:
-        points = sum(POINTS[kind][0] for kind in evidence - _EVERYDAY) + bool(evidence & _EVERYDAY)
-        return min(1.0, (points + BEHAVIOUR_POINTS * (self.likeness >= ALIKE)) / FULL_POINTS)
+        points = sum(POINTS[kind][0] for kind in evidence - _EVERYDAY)
+        points += BEHAVIOUR_POINTS if self.likeness >= ALIKE else bool(evidence & _EVERYDAY)
+        is_a_miners = evidence & _CONCLUSIVE or (evidence & _TELLING and len(evidence & (_TELLING | _SUPPORTING)) > 1)
+        return min(1.0 if is_a_miners else CIRCUMSTANTIAL, points / FULL_POINTS)
 
     def seen(self, evidence: set[Evidence]) -> str:
         words = [text for kind, (_, text) in POINTS.items() if kind in evidence]

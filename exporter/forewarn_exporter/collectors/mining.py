@@ -1,12 +1,14 @@
 """[Evidence of crypto-mining](collectors.md#evidence-of-crypto-mining) in busy jobs and stray processes."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from forewarn_common.mining_evidence import Evidence
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context, JobsOnNode
 from forewarn_exporter.metrics import gauge
+from forewarn_exporter.mining.connections import Sockets
 from forewarn_exporter.mining.inspection import Findings, Inspection
 from forewarn_exporter.mining.ownership import Connections, Owner
 from forewarn_exporter.mining.signs import signs_of
@@ -54,19 +56,30 @@ class MiningCollector(Collector):
         self._busy: dict[_Key, tuple[float, float]] = {}
         """When each was first and last seen at work."""
         self._next: Inspection | None = None
+        self._search: Inspection | None = None
+        """A look at the sockets alone, for a server that another node is connected to."""
+        self._searches, self._reported_at = 0, 0.0
         self._chosen: dict[_Key, list[int]] = {}
         self._flagged: dict[_Key, _Flagged] = {}
 
     def request(self) -> Request:
-        return Request(files=_UPTIME.files, commands=(self._next.command,)) if self._next else _UPTIME
+        servers, settings = self.context.cluster.servers, self.context.settings
+        is_stale = self._polled_at - self._reported_at > settings.slow_interval
+        if servers.searches != self._searches or (is_stale and servers.has_heard_of(self.context.node)):
+            self._searches, self._search = servers.searches, Inspection((), (), settings.mining)
+        look = self._next or self._search
+        return Request(files=_UPTIME.files, commands=(look.command,)) if look else _UPTIME
 
     def collect(self, reply: Reply, samples: Samples) -> None:
-        inspection, self._next = self._next, None
+        inspection, search, self._next, self._search = self._next, self._search, None, None
+        now = float(file_in(reply, "/proc/uptime").split()[0])
+        if search and not inspection:
+            with suppress(CollectorError):  # The server's owner stays unknown, like that of one on any other host.
+                self._report(search.read(reply).sockets, now)
         if (jobs := self.context.jobs) is None:
             raise NotApplicableError("the jobs' own processes are not known")
-        now = float(file_in(reply, "/proc/uptime").split()[0])
         if now < self._polled_at:  # The node has rebooted.
-            self._busy, self._inspected_at = {}, 0.0
+            self._busy, self._inspected_at, self._reported_at = {}, 0.0, 0.0
         self._note_work(jobs, now)
         if inspection:
             self._inspected_at = now
@@ -117,8 +130,9 @@ class MiningCollector(Collector):
 
     def _judge(self, findings: Findings, jobs: JobsOnNode, now: float) -> None:
         owners = {key: self._owner(key, findings, jobs) for key in self._chosen}
-        self._connections.update(findings.connections, now)
-        self._connections.blame(list(owners.values()), findings.holders)
+        self._report(findings.sockets, now)
+        self._connections.update(findings.sockets.connections, now)
+        self._connections.blame(list(owners.values()), findings.holders, self.context.cluster.servers)
         self._flagged = {
             key: _Flagged(self._user(key, owner.uids), owner.evidence)
             for key, owner in owners.items()
@@ -127,6 +141,11 @@ class MiningCollector(Collector):
         for key in owners:
             if key.pid and key.pid not in findings.processes:  # It has ended, and needs no further look.
                 self._busy.pop(key, None)
+
+    def _report(self, sockets: Sockets, now: float) -> None:
+        peers = {connection.peer for connection in sockets.connections if not connection.is_local}
+        self.context.cluster.servers.report(self.context.node, sockets.servers, peers)
+        self._reported_at = now
 
     def _owner(self, key: _Key, findings: Findings, jobs: JobsOnNode) -> Owner:
         settings, job = self.context.settings.mining, self.context.cluster.running.get(key.job_id)

@@ -1,27 +1,45 @@
 """Connections to mining pools' usual ports, in /proc/net/tcp and tcp6, which any account can read."""
 
 from collections.abc import Iterable
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import ip_address
 from typing import NamedTuple
 
 from forewarn_common.mining_config import MiningConfig
+from forewarn_exporter.mining.servers import Address, Endpoint
 
 POOL_PORTS = frozenset({3333, 3334, 4444, 10128, 13333, 14433, 14444, 20128})
 # Also ZeroMQ's, Netdata's and every tutorial's. They count only towards another network, or another user's server here.
 COMMON_PORTS = frozenset({5555, 6666, 7777, 9999, 19999})
-# Job scripts often make PyTorch's MASTER_PORT of 10000 and the job id's last digits, so some land on a pool's.
-_DERIVED_FROM = 10_000
 
 _ESTABLISHED, _LISTENING = "01", "0A"
-
-Address = IPv4Address | IPv6Address
 
 
 class Connection(NamedTuple):
     inode: int
     uid: int
+    peer: Endpoint
+    is_local: bool
     is_nearby: bool
-    """Whether its peer is this host, or may be another node."""
+    """Whether its peer may be another node."""
+
+
+class Sockets(NamedTuple):
+    connections: list[Connection]
+    """To a pool's port, but for those to their own account's server on this host."""
+    servers: dict[Endpoint, int]
+    """The uid of each server on such a port that has a client on another host."""
+
+
+class _Row(NamedTuple):
+    own: Endpoint
+    peer: Endpoint
+    state: str
+    uid: int
+    inode: int
+
+    @property
+    def is_local(self) -> bool:
+        return self.peer[0].is_loopback or self.peer[0] == self.own[0]
 
 
 def ports_of(settings: MiningConfig) -> frozenset[int]:
@@ -29,30 +47,37 @@ def ports_of(settings: MiningConfig) -> frozenset[int]:
 
 
 def wanted_lines(settings: MiningConfig) -> str:
-    """Give the POSIX extended regex for the lines that `pool_connections` needs."""
+    """Give the POSIX extended regex for the lines that `read_sockets` needs."""
     ports = "|".join(f"{port:04X}" for port in sorted(ports_of(settings))) or "none"
-    return f":({ports}) {_ESTABLISHED} |:0000 {_LISTENING} "
+    return f":({ports})( [0-9A-F:]+)? {_ESTABLISHED} |:0000 {_LISTENING} "
 
 
-def pool_connections(lines: Iterable[str], settings: MiningConfig) -> list[Connection]:
-    rows = [fields for line in lines if len(fields := line.split()) >= 10]
-    listening = [(*_endpoint(row[1]), int(row[7])) for row in rows if row[3] == _LISTENING]
-    servers = {(port, uid) for _, port, uid in listening}
-    rendezvous = {(port, uid) for address, port, uid in listening if address.is_unspecified and port >= _DERIVED_FROM}
-    served, ports, found = {port for port, _ in servers}, ports_of(settings), []
-    for row in (row for row in rows if row[3] == _ESTABLISHED):
-        (own, own_port), (peer, port), uid = _endpoint(row[1]), _endpoint(row[2]), int(row[7])
+def read_sockets(lines: Iterable[str], settings: MiningConfig) -> Sockets:
+    rows = [
+        _Row(_endpoint(fields[1]), _endpoint(fields[2]), fields[3], int(fields[7]), int(fields[9]))
+        for line in lines
+        if len(fields := line.split()) >= 10
+    ]
+    ports, established = ports_of(settings), [row for row in rows if row.state == _ESTABLISHED]
+    listeners = {(row.own[1], row.uid) for row in rows if row.state == _LISTENING}
+    # A server may stop listening once its clients are in. A socket that is yet to be accepted has no inode or owner.
+    accepted = [row for row in established if row.own[1] in ports and row.inode]
+    far_ends = {(row.peer, row.own): row.uid for row in accepted}
+    served, found = {port for port, _ in listeners}, []
+    for row in established:
+        (own, own_port), (peer, port) = row.own, row.peer
         if port not in ports or own_port in served:  # A client of a server here may come from any port.
             continue
-        is_local = peer.is_loopback or peer == own
-        is_nearby = is_local or not peer.is_global or _network(peer) == _network(own)
-        is_everyday = port in COMMON_PORTS and ((port, uid) in servers if is_local else is_nearby)
-        if port in settings.ports or not (is_everyday or (is_local and (port, uid) in rendezvous)):
-            found.append(Connection(int(row[9]), uid, is_nearby))
-    return found
+        server = far_ends.get((row.own, row.peer))
+        is_local = row.is_local or server is not None
+        is_own = server == row.uid or (is_local and server is None and (port, row.uid) in listeners)
+        is_nearby = not is_local and (not peer.is_global or _network(peer) == _network(own))
+        if not is_own and not (is_nearby and port in COMMON_PORTS and port not in settings.ports):
+            found.append(Connection(row.inode, row.uid, row.peer, is_local, is_nearby))
+    return Sockets(found, {row.own: row.uid for row in accepted if not row.is_local})
 
 
-def _endpoint(text: str) -> tuple[Address, int]:
+def _endpoint(text: str) -> Endpoint:
     """The kernel prints each 32 bits of an address as a number, in the byte order of x86, Arm and POWER alike."""
     words, _, port = text.partition(":")
     raw = bytes.fromhex(words)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from forewarn_common.mining_config import MiningConfig
 from forewarn_common.transport import Command, Reply
-from forewarn_exporter.mining.connections import Connection, pool_connections, wanted_lines
+from forewarn_exporter.mining.connections import Sockets, read_sockets, wanted_lines
 from forewarn_exporter.mining.signs import Program
 from forewarn_exporter.node.processes import Process, process_in, uid_of
 from forewarn_exporter.replies import output_of
@@ -18,10 +18,10 @@ TIMEOUT = 5
 # Then an empty line, and then links, which may hold anything but a NUL.
 _SCRIPT = r"""wanted=$1 inodes=$2 files= links=; shift 2
 for pid; do files="$files ./proc/$pid/stat ./proc/$pid/status ./proc/$pid/cmdline" links="$links ./proc/$pid/exe"; done
-grep -asH --null -m 16 '' $files | cut -b -4096
+[ -z "$files" ] || grep -asH --null -m 16 '' $files | cut -b -4096
 grep -sH --null -E "$wanted" ./proc/net/tcp ./proc/net/tcp6
 echo
-find $links -maxdepth 0 -printf '%p\0%l\0'
+[ -z "$links" ] || find $links -maxdepth 0 -printf '%p\0%l\0'
 set --
 for inode in $inodes; do set -- "$@" -o -lname "socket:?$inode?"; done
 [ -z "$inodes" ] || timeout --foreground 2 find ./proc/[0-9]*/fd -maxdepth 1 \( -false "$@" \) -printf '%p\0%l\0'
@@ -39,7 +39,7 @@ class Inspected(NamedTuple):
 
 class Findings(NamedTuple):
     processes: dict[int, Inspected]
-    connections: list[Connection]
+    sockets: Sockets
     holders: dict[int, set[int]]
     """The processes that have a socket open, by its inode, as far as the account may see."""
 
@@ -64,7 +64,7 @@ class Inspection:
                 holders[int(socket[1])].add(int(pid))
         processes = {pid: one for pid in self._pids if (one := _inspected(files, pid, executables.get(pid, "")))}
         table = (files["/proc/net/tcp"] + files["/proc/net/tcp6"]).splitlines()
-        return Findings(processes, pool_connections(table, self._settings), holders)
+        return Findings(processes, read_sockets(table, self._settings), holders)
 
 
 def _inspected(files: Mapping[str, str], pid: int, executable: str) -> Inspected | None:

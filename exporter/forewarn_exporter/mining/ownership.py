@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from forewarn_common.mining_evidence import Evidence
 from forewarn_exporter.mining.connections import Connection
+from forewarn_exporter.mining.servers import Servers
 from forewarn_exporter.node.processes import Process
 
 MAX_CONNECTIONS = 1024
@@ -56,16 +57,19 @@ class Connections:
         self._open = {connection: self._open.get(connection, new) for connection in found[:MAX_CONNECTIONS]}
         self._inspected_at = now
 
-    def blame(self, owners: Sequence[Owner], holders: Mapping[int, set[int]]) -> None:
+    def blame(self, owners: Sequence[Owner], holders: Mapping[int, set[int]], servers: Servers) -> None:
         """Add the evidence to the owners."""
         by_candidates: dict[frozenset[Owner], list[_Opened]] = defaultdict(list)
         for connection, opened in self._open.items():
+            server = None if connection.is_local else servers.uid_of(connection.peer)
+            if server == connection.uid:
+                continue
             if pids := holders.get(connection.inode):
                 candidates = [owner for owner in owners if any(process.pid in pids for process in owner.processes)]
             else:
                 candidates = _likely_owners(connection.uid, opened, owners)
-            # The ranks of a job talk to each other, on whichever port their user picked.
-            if not (connection.is_nearby and any(owner.spans_nodes for owner in candidates)):
+            # The ranks of a job talk to each other on whichever port their user picked, also on nodes out of sight.
+            if not (server is None and connection.is_nearby and any(owner.spans_nodes for owner in candidates)):
                 by_candidates[frozenset(owner for owner in candidates if owner.is_suspect)].append(opened)
         settled: set[Owner] = set()
         for group, connections in sorted(by_candidates.items(), key=lambda item: len(item[0])):

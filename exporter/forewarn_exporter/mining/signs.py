@@ -16,12 +16,14 @@ _MINER = re.compile(
     r"(?:\.(?:exe|bin|sh|py))?",
     re.IGNORECASE,
 )
-_POOL = re.compile(
-    r"\b(?:stratum[12s]?(?:\+(?:tcp|ssl|tls))?|ethproxy|ethstratum)://\S{1,300}:\d"
-    r"|\b(?:(?:supportxmr|minexmr|2miners|f2pool|nicehash|herominers|c3pool|unmineable|woolypooly|kryptex)\.com"
-    r"|(?:nanopool|ethermine)\.org|moneroocean\.stream|hashvault\.pro|xmrpool\.eu):\d",
-    re.IGNORECASE,
+_ADDRESS = (
+    r"(?:(?:stratum[12s]?(?:\+(?:tcp|ssl|tls))?|ethproxy|ethstratum)://\S{1,300}"
+    r"|[\w.-]{0,100}\b(?:(?:supportxmr|minexmr|2miners|f2pool|nicehash|herominers|c3pool|unmineable|woolypooly|kryptex)"
+    r"\.com|(?:nanopool|ethermine)\.org|moneroocean\.stream|hashvault\.pro|xmrpool\.eu)):\d"
 )
+# Neither is part of a web address: pools have statistics to download.
+_POOL = re.compile(rf"(?:(?<![^\s=,\"'])|(?<= -o)){_ADDRESS}", re.IGNORECASE)
+_POOL_OPTION = re.compile(rf" (?:-[oP] ?|--?(?:url|pool|server|stratum)\d?[ =])(?i:{_ADDRESS})")
 _BASE58 = "[1-9A-HJ-NP-Za-km-z]"
 # Monero, Ethereum and its kin, Bitcoin and Kaspa. A checksum or a sequence has neither their prefix nor mixed case.
 _WALLET = re.compile(
@@ -36,8 +38,9 @@ _KERNEL_THREAD = re.compile(
 )
 _INTERPRETER = re.compile(r"(?:python|pypy|perl|ruby|node|java|julia|R|[bd]?a?sh|zsh)[\d.]*|ld-.*|orterun|prte(?:run)?")
 _IN_MEMORY = re.compile(r"/?memfd:|/(?:proc/\w+|dev)/fd/\d+$")
-# Whoever hunts for miners has their addresses as arguments.
-_SEARCHERS = frozenset({"grep", "egrep", "fgrep", "zgrep", "rg", "find"})
+# Whoever hunts for miners or studies them has their addresses as arguments.
+_SEARCHER = re.compile(r"(?:z|bz|xz|zstd|pcre2?|u)?[ef]?grep|rg|ag|ack|find|[gm]?awk|sed|jq|curl|wget|aria2c|git")
+_WRAPPERS = frozenset({"xargs", "parallel", "srun", "mpirun", "timeout", "time", "sh", "bash"})
 _DELETED = " (deleted)"
 _NAME_LENGTH = 15  # The kernel cuts a process's name here.
 
@@ -54,6 +57,14 @@ class Program(NamedTuple):
         paths = [*self.arguments[: 2 if _INTERPRETER.fullmatch(_base(self.arguments[0])) else 1], self.executable]
         return {self.name, *map(_base, paths)} - {""}
 
+    def is_a_search(self) -> bool:
+        """Tell whether it only looks for its arguments, or runs a program that does."""
+        names = self.names()
+        return all(map(_SEARCHER.fullmatch, names)) or (
+            not _WRAPPERS.isdisjoint(names)
+            and any(_SEARCHER.fullmatch(_base(word)) for argument in self.arguments for word in argument.split())
+        )
+
     def is_allowed(self, settings: MiningConfig) -> bool:
         known_as = [*self.names(), self.executable or self.arguments[0]]
         return any(fnmatchcase(name, pattern) for pattern in settings.allowed_programs for name in known_as)
@@ -61,10 +72,11 @@ class Program(NamedTuple):
 
 def signs_of(program: Program, settings: MiningConfig) -> set[Evidence]:
     names = program.names()
-    line = "" if names <= _SEARCHERS else " ".join(program.arguments)
+    line = "" if program.is_a_search() else " ".join(program.arguments)
     found = {
         Evidence.MINER_NAME: any(map(_MINER.fullmatch, names)),
         Evidence.POOL_ADDRESS: _POOL.search(line),
+        Evidence.POOL_OPTION: _POOL_OPTION.search(line),
         Evidence.WALLET: _WALLET.search(line),
         Evidence.SITE_PATTERN: any(
             compile_regex(each).search(text) for each in settings.patterns for text in (line, *names)
