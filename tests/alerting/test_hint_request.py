@@ -43,6 +43,32 @@ def test_only_what_is_asked_for_is_set(read, options, expected):
     assert read(f"#!/bin/sh\n#SBATCH {options}\n") == ("", BARE._replace(**expected))
 
 
+# Each has the CPUs, MiB, nodes and GPUs in Slurm 26.05's ReqTRES. Slurm 22.05 refuses or totals them otherwise.
+@pytest.mark.parametrize(
+    ("options", "cpus", "mib", "nodes", "gpus"),
+    [
+        ("-n4 --ntasks-per-node=2 --mem=1G", 4, 2048, 2, 0),
+        ("-n5 --tasks-per-node=2 --mem=1G", 5, 3072, 3, 0),
+        ("-n4 --ntasks-per-node=2 -O", 1, None, 2, 0),
+        ("-n4 --ntasks-per-node=2 --gres=gpu:1 --cpus-per-gpu=4", 8, None, 2, 2),
+        ("--gpus=2 --cpus-per-gpu=3 --mem-per-cpu=100", 6, 600, 1, 2),
+        ("--gpus-per-node=2 --cpus-per-gpu=3", 6, None, 1, 2),
+        ("--gpus=2 --gpus-per-task=1 -c2", 4, None, 1, 2),
+        ("--tres-per-task=cpu=2", 2, None, 1, 0),
+        ("--tres-per-task=cpu:2 -n2", 4, None, 1, 0),
+        ("--tres-per-task=gres/gpu -n2", 2, None, 1, 2),
+        ("--tres-per-task=gres/gpu:a100=1,cpu=2 -n2 --mem-per-gpu=1G", 4, 2048, 1, 2),
+        ("--tres-per-task=gres/gpu=1 --cpus-per-gpu=3 -n2", 6, None, 1, 2),
+        ("--tres-per-task=cpu=2 --tres-per-task=gres/gpu=1 -n2", 2, None, 1, 2),
+        ("--gres=gpu:a100=2", 1, None, 1, 2),
+    ],
+)
+def test_the_totals_are_those_of_a_current_slurm(read, options, cpus, mib, nodes, gpus):
+    _, job = read(f"#!/bin/sh\n#SBATCH {options}\n")
+    found = job.requested_cpus or 1, job.requested_memory_bytes, job.requested_nodes or 1, job.gpus
+    assert found == (cpus, mib and mib << 20, nodes, gpus)
+
+
 def test_the_command_line_beats_variables_which_beat_the_script(read):
     cluster, job = read(
         "#SBATCH -t1 -pa -qa -M one", "-t3", SBATCH_TIMELIMIT="2", SBATCH_QOS="b", SLURM_CLUSTERS="two,three"
@@ -63,11 +89,11 @@ def test_it_reads_the_same_however_it_was_saved(read, encoding, newline):
 
 def test_every_bad_value_is_named_with_its_place(read):
     with pytest.raises(InputError) as raised:
-        read("#!/bin/sh\n#SBATCH -t 2h\n#SBATCH --mem=1.5G\n", "-n0", SBATCH_GPUS="many")
+        read("#!/bin/sh\n#SBATCH -t 2h\n#SBATCH --mem=1.5G\n", "-n0", SBATCH_GPUS="a100:many")
     assert [(p.file.rpartition("/")[2], p.line, p.cause) for p in raised.value.problems] == [
         ("job.sh", 2, "--time: `2h` is not a time"),
         ("job.sh", 3, "--mem: `1.5G` is not a size"),
-        ("SBATCH_GPUS", None, "--gpus: `many` is not a number of GPUs"),
+        ("SBATCH_GPUS", None, "--gpus: `a100:many` is not a number of GPUs"),
         ("the command line", None, "--ntasks: `0` is not a count"),
     ]
 
@@ -103,7 +129,9 @@ def test_any_value_survives_quoting(text, quote):
     assert option.value.text == text
 
 
-OPTIONS = st.sampled_from(["-t", "-N", "-n", "-a", "-G", "-w", "-M", "--mem=", "--gres=gpu", "--gpus-per-task=", "-"])
+OPTIONS = st.sampled_from(
+    ["-t", "-N", "-n", "-a", "-G", "-w", "-M", "--mem=", "--gres=gpu", "--tres-per-task=cpu", "-B"]
+)
 
 
 @given(st.lists(st.tuples(OPTIONS, st.text("019-:,%[]kG² \"'\\#", max_size=8)).map("".join), max_size=3))

@@ -7,27 +7,35 @@ from pathlib import Path
 from forewarn_alerting.hint import values
 from forewarn_alerting.hint.options import Option, Word, take_options
 from forewarn_alerting.hint.script import read_script
+from forewarn_alerting.hint.totals import LAYOUT, with_totals
 from forewarn_common.jobs import Job
 from forewarn_common.problems import BadValueError, Problems
 
 _COMMAND_LINE = "the command line"
 _MEMORY = ("mem", "mem-per-cpu", "mem-per-gpu")
-_COUNTS = ("ntasks", "ntasks-per-node", "ntasks-per-gpu", "cpus-per-task")
+_COUNTS = ("ntasks", "ntasks-per-node", "ntasks-per-gpu", "cpus-per-task", "cpus-per-gpu")
 _NUMBERS: dict[str, Callable[[str], int]] = {
     "time": values.time_limit,
     "nodes": values.least_nodes,
     "nodelist": values.listed_nodes,
-    "sockets-per-node": values.least_nodes,
-    "gres": values.gres_gpus,
+    "extra-node-info": values.socket_layout,
+    **dict.fromkeys(("gres", "tres-per-task"), values.gres_gpus),
     **dict.fromkeys(("gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task"), values.gpus),
+    **dict.fromkeys(LAYOUT, values.least_count),
     **dict.fromkeys(_MEMORY, values.memory),
     **dict.fromkeys(_COUNTS, values.count),
+}
+# These options say two things.
+_SECOND_NUMBERS: dict[str, tuple[str, Callable[[str], int]]] = {
+    "tres-per-task": ("tres-cpus", values.tres_cpus),
+    "extra-node-info": ("sockets-per-node", values.sockets),
 }
 _VARIABLES = {
     "SBATCH_ACCOUNT": "account",
     "SBATCH_ARRAY_INX": "array",
     "SBATCH_CLUSTERS": "clusters",
     "SLURM_CLUSTERS": "clusters",
+    "SBATCH_CPUS_PER_GPU": "cpus-per-gpu",
     "SBATCH_GPUS": "gpus",
     "SBATCH_GPUS_PER_NODE": "gpus-per-node",
     "SBATCH_GPUS_PER_SOCKET": "gpus-per-socket",
@@ -41,6 +49,7 @@ _VARIABLES = {
     "SBATCH_PARTITION": "partition",
     "SBATCH_QOS": "qos",
     "SBATCH_TIMELIMIT": "time",
+    "SBATCH_TRES_PER_TASK": "tres-per-task",
 }
 
 
@@ -75,7 +84,7 @@ def read_request(arguments: Sequence[str], environment: Mapping[str, str], user:
         time_limit=float(numbers["time"]) if numbers.get("time") else None,
     )
     cluster = texts.get("clusters", "").partition(",")[0]
-    return "" if cluster == "all" else cluster, _with_resources(job, numbers, overcommit="overcommit" in texts)
+    return "" if cluster == "all" else cluster, with_totals(job, numbers, overcommit="overcommit" in texts)
 
 
 def _settle(options: Iterable[Option]) -> tuple[dict[str, str], dict[str, int]]:
@@ -87,6 +96,9 @@ def _settle(options: Iterable[Option]) -> tuple[dict[str, str], dict[str, int]]:
                 texts[name] = values.array_tasks(value.text) if name == "array" else value.text
                 if name in _NUMBERS:
                     numbers[name] = _NUMBERS[name](value.text)
+                if name in _SECOND_NUMBERS:
+                    second, read = _SECOND_NUMBERS[name]
+                    numbers[second] = read(value.text)
             except BadValueError as error:
                 raise value.error(f"--{name}: {error.cause}", error.fix) from None
     problems.raise_if_any()
@@ -101,26 +113,3 @@ def _kind_of_memory(options: Iterable[Option]) -> str | None:
                 raise value.error(f"--{name} cannot go with --{kind}", "keep one of them")
             kind = name
     return kind
-
-
-def _with_resources(job: Job, numbers: Mapping[str, int], *, overcommit: bool) -> Job:
-    """Total the request as ReqTRES does, which counts on one node and one task where nothing says more."""
-
-    def asked(name: str) -> int:
-        return numbers.get(name, 0)
-
-    nodes = asked("nodes") or asked("nodelist")
-    nodes = min(nodes, asked("ntasks") or nodes)
-    width = nodes or 1
-    tasks = asked("ntasks") or width * (asked("ntasks-per-node") or 1)
-    gpus_per_node = asked("gpus-per-node") or asked("gres") or asked("gpus-per-socket") * asked("sockets-per-node")
-    gpus = max(asked("gpus"), gpus_per_node * width, asked("gpus-per-task") * tasks)
-    tasks = max(tasks, asked("ntasks-per-gpu") * gpus)
-    cpus = width if overcommit else tasks * (asked("cpus-per-task") or 1)
-    memory = asked("mem") * width + asked("mem-per-cpu") * cpus + asked("mem-per-gpu") * gpus
-    return job._replace(
-        gpus=gpus,
-        requested_cpus=cpus if nodes or any(map(asked, _COUNTS)) else None,
-        requested_memory_bytes=memory or None,
-        requested_nodes=nodes or None,
-    )

@@ -1,5 +1,6 @@
 """The values of sbatch's options, whose spellings are not those that Slurm prints."""
 
+import math
 import re
 
 from forewarn_common.hostlist import expand_hostlist
@@ -51,19 +52,42 @@ def listed_nodes(text: str) -> int:
     return 0 if "/" in text else len(set(expand_hostlist(text)))
 
 
+def socket_layout(text: str) -> int:
+    """Give the least threads on a node that `sockets:cores:threads` asks for."""
+    return math.prod(map(least_count, text.split(":")))
+
+
+def sockets(text: str) -> int:
+    return least_count(text.partition(":")[0])
+
+
+def least_count(text: str) -> int:
+    return int(_match(rf"\*?|{_NUMBER}(?:-[0-9]*)?", text, "a count", "`2`")[1] or 1)
+
+
 def gpus(text: str) -> int:
-    pattern = rf"(?:[^:,]+:)?{_NUMBER}"
-    return sum(int(_match(pattern, entry, "a number of GPUs", "`2` or `a100:2`")[1]) for entry in text.split(","))
+    """A type with no number is one GPU, and a type that is named twice counts as it was last."""
+    pattern = rf"{_NUMBER}([KM]?)|([^:=]+)(?:[:=]{_NUMBER}([KM]?))?"
+    by_type = {}
+    for entry in text.split(","):
+        number, unit, kind, *of_kind = _match(pattern, entry, "a number of GPUs", "`2` or `a100:2`").groups()
+        number, unit = of_kind if kind else (number, unit)
+        by_type[kind] = int(number or 1) * _scale(unit)
+    return sum(by_type.values())
+
+
+def _amounts(text: str, name: str) -> list[str]:
+    """Give what a list such as `cpu=2,gres/gpu:a100:1` says of one resource."""
+    entries = (re.fullmatch(rf"(?:gres[:/])?{name}(?:[:=](.*))?", entry) for entry in text.split(","))
+    return ["1" if entry[1] is None else entry[1] for entry in entries if entry]
 
 
 def gres_gpus(text: str) -> int:
-    total = 0
-    for entry in text.split(","):
-        name, *details = entry.removeprefix("gres:").removeprefix("gres/").split(":")
-        if name == "gpu":
-            is_counted = len(details) > 1 or (details and (details[0].isdigit() or not details[0]))
-            total += gpus(":".join(details)) if is_counted else 1
-    return total
+    return gpus(",".join(_amounts(text, "gpu") or ["0"]))
+
+
+def tres_cpus(text: str) -> int:
+    return [0, *map(count, _amounts(text, "cpu"))][-1]
 
 
 def array_tasks(text: str) -> str:
