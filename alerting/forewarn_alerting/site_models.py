@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from forewarn_alerting.models.kinds import KINDS, site_model_path
@@ -15,6 +16,8 @@ def check_data_folder(config: Config) -> list[Path]:
     if os.path.isfile(data_dir := config.alerter.data_dir):  # noqa: PTH113
         raise InputError(config.problem(("alerter", "data_dir"), f"{data_dir} is a file", "name a folder"))
     paths, problems = {kind: site_model_path(data_dir, kind) for kind in KINDS}, Problems()
+    with problems.gathering():
+        _check_torch(config)
     # Path.exists would raise for an account that may not enter the folder.
     present = {kind: path for kind, path in paths.items() if os.path.exists(path)}  # noqa: PTH110
     for kind, path in present.items():
@@ -24,6 +27,14 @@ def check_data_folder(config: Config) -> list[Path]:
             read_model(path, partial(try_model, kind))
     problems.raise_if_any()
     return list(present.values())
+
+
+def _check_torch(config: Config) -> None:
+    settings = config.alerter.job_risk
+    trains = settings.retrain_interval and not config.alerter.models_from
+    if settings.deep and trains and find_spec("torch") is None:
+        fix = "install the extra `deep`, as with `pip install '.[deep]'` in forewarn's folder, or remove the key"
+        raise InputError(config.problem(("alerter", "job_risk", "deep"), "`deep` needs torch, which is missing", fix))
 
 
 def try_model(kind: str, raw: bytes) -> object:

@@ -1,8 +1,14 @@
 """`check` on the models in the alerter's data_dir."""
 
 import shutil
+import sys
+
+import pytest
 
 from forewarn_alerting.models.kinds import shipped_path, site_model_path
+from forewarn_alerting.site_models import check_data_folder
+from forewarn_common.config import load_config
+from forewarn_common.problems import InputError
 from tests.support.processes import forewarn
 
 
@@ -21,3 +27,11 @@ def test_each_model_is_tried_as_the_kind_that_its_name_gives(write, tmp_path):
         2,
         [False, True, True],
     )
+
+
+def test_deep_needs_torch_only_where_the_alerter_trains(write, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    deep = "alerter:\n  job_risk:\n    deep: true\n"
+    with pytest.raises(InputError, match=r"forewarn.yml:3: .*needs torch"):
+        check_data_folder(load_config(write("forewarn.yml", deep)))
+    assert check_data_folder(load_config(write("forewarn.yml", deep + "    retrain_interval: 0s\n"))) == []

@@ -1,12 +1,15 @@
 """When the job models are trained again."""
 
 import asyncio
+import logging
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
 
 from forewarn_alerting.models.schedule import Schedule
-from forewarn_common.config import Config
+from forewarn_common.config import Config, JobRiskConfig
+
+log = logging.getLogger(__name__)
 
 FEWEST_JOBS = 500
 
@@ -18,8 +21,17 @@ async def keep_retraining(
         settings = config().alerter.job_risk
         may_train = is_wanted() and not config().alerter.models_from
         if may_train and schedule.is_due(settings.retrain_interval) and _has_enough(database):
-            await schedule.train(settings.model_dump_json())
+            await retrain(schedule, settings)
         await asyncio.sleep(config().alerter.interval)
+
+
+async def retrain(schedule: Schedule, settings: JobRiskConfig) -> None:
+    await schedule.train(settings.model_dump_json())
+    # torch may be missing, crash or run out of memory, and the other models do not need it.
+    if settings.deep and (error := schedule.error):
+        log.warning("Training again without `deep`")
+        await schedule.train(settings.model_copy(update={"deep": False}).model_dump_json())
+        schedule.error = error
 
 
 def _has_enough(database: sqlite3.Connection) -> bool:

@@ -26,6 +26,8 @@ _IMPORT_MORE = "load more history with `forewarn import`; until then the shipped
 
 
 def train_on_store(kind: JobKind, store: Path, settings: JobRiskConfig) -> Trained:
+    if settings.deep and kind == "job-failure":
+        require_torch()
     past = _past(store, settings)
     try:
         raw = _trained(kind, past, settings, float(past.table.end[past.ends.rows].max(initial=0)) + 1, store)
@@ -40,6 +42,8 @@ def evaluate_store(
 ) -> Evaluation:
     kind: JobKind = "job-failure"
     model = load_model(shipped_path(kind) if model_name == BUILTIN else Path(model_name), kind) if model_name else None
+    if settings.deep and model is None:
+        require_torch()
     past = _past(store, settings)
     submits = past.table.submit
     cut = float(submits[len(submits) * (100 - TEST_PERCENT) // 100]) if test_from is None else test_from
@@ -57,8 +61,6 @@ def evaluate_store(
 
 
 def _past(store: Path, settings: JobRiskConfig) -> Past:
-    if settings.deep:
-        require_torch()
     with read_database(store) as database:
         past = whole_past(database, settings.failure_states)
     if not len(past.table):
