@@ -59,7 +59,7 @@ def report_run_times(title, model, past, rows):
             for view in views(past, moments, SETTINGS.similarity)
         ]
         seconds, at_limit, guess, timeout_share = map(np.concatenate, zip(*each, strict=True))
-        real, limit = (table.end - table.start)[moments.rows], table.requested[moments.rows, 0]
+        real, limit = table.run_time[moments.rows], table.requested[moments.rows, 0]
         held = (seconds[:, 0] <= real) & (np.minimum(real, limit) <= seconds[:, 2])
         print(f"{title}, run time at {share:.0%} of the limit: {held.mean():.2f} inside the interval", end="")
         print(f", whose median width is {np.median((seconds[:, 2] - seconds[:, 0]) / limit):.2f} of the limit")

@@ -1,22 +1,30 @@
 """Live scoring and retraining, on stores of synthetic jobs."""
 
+import asyncio
 import json
+import threading
 import time
 
 import numpy as np
 import pytest
 
-from forewarn_alerting.risk import features, history
+from forewarn_alerting.models.schedule import Schedule
+from forewarn_alerting.risk import features, history, retrainer, scorer
 from forewarn_alerting.risk.cycle import score_round
+from forewarn_alerting.risk.estimating import run_times
 from forewarn_alerting.risk.hinting import estimate_for
 from forewarn_alerting.risk.model_file import load_model
 from forewarn_alerting.risk.model_folder import ModelFolder
+from forewarn_alerting.rules.engine import Engine
+from forewarn_alerting.rules.job_model import JobScore
+from forewarn_alerting.sources.embedded.source import EmbeddedSource
 from forewarn_alerting.store import job_slices
 from forewarn_alerting.store.database import FILE_NAME, open_database
 from forewarn_alerting.store.job_risks import save_risks
 from forewarn_alerting.training.commands import evaluate_store
 from forewarn_alerting.training.retrain import retrain
-from forewarn_common.config import JobRiskConfig
+from forewarn_alerting.wiring import load_groups
+from forewarn_common.config import JobRiskConfig, load_config
 from forewarn_common.jobs import FAILURES, Job
 from tests.support.exposition import Scrape
 from tests.support.histories import DAY, as_of, record, store_of, synthetic_jobs
@@ -102,7 +110,7 @@ def test_a_doomed_array_is_one_alert_that_survives_a_restart_and_ends_with_it(si
     store_of(folder, [*doomed, *tasks("alice", "COMPLETED", 200, now), *forgotten], "lab")
     site.rules, site.alerter["data_dir"] = [RULE], str(folder)
     alerter = site.start("alerter")
-    (alert,) = fetch_json(f"{site.alerter_url}/api/v1/alerts")["data"]["alerts"]
+    (alert,) = wait_for(lambda: fetch_json(f"{site.alerter_url}/api/v1/alerts")["data"]["alerts"], "the alert")
     assert alert["labels"] == {"alertname": "Doomed", "cluster": "lab", "user": "bob"}
     assert alert["annotations"]["summary"].startswith("1,000 jobs, such as 100: ")
     assert "12 of the last 12 jobs submitted with it failed, mostly out of memory" in alert["annotations"]["summary"]
@@ -216,3 +224,129 @@ def test_a_slip_or_two_is_no_alert(tmp_path, failures, is_held):
         (outlook,) = score_round(database, ModelFolder(tmp_path).current(), SETTINGS, now).outlooks["job-failure"]
     assert outlook.estimate.risk > 0.5
     assert outlook.scores == [0.5 if is_held else pytest.approx(outlook.estimate.risk)]
+
+
+NOW = 1_750_000_000
+DYING = Job(0, NOW, "PENDING", "bob", name="relax", time_limit=10800, requested_cpus=8)
+
+
+def died(count, run, gap, **fields):
+    """Give jobs that started `gap` seconds apart, of which the last has just died."""
+    starts = [NOW - 10 - run - gap * number for number in range(count)]
+    return [
+        DYING._replace(job_id=number, submit=at, start=at, end=at + run, state="OUT_OF_MEMORY", **fields)
+        for number, at in enumerate(starts, 1)
+    ]
+
+
+def outlooks_of(folder, jobs, now=NOW):
+    with open_database(folder) as database:
+        record(database, jobs)
+        return score_round(database, ModelFolder(folder).current(), SETTINGS, now).outlooks
+
+
+@pytest.mark.parametrize(
+    ("earlier", "age"),
+    [
+        pytest.param(died(16, 2155, 1080), None, id="waiting"),
+        pytest.param(died(16, 2155, 1080), 1740, id="running"),
+        pytest.param(died(16, 2155, 1), 5, id="after a batch that ran side by side"),
+        pytest.param(died(16, 9000, 9000, elapsed=2155), None, id="after jobs that were suspended"),
+    ],
+)
+def test_a_job_is_given_the_run_time_that_all_its_like_had(tmp_path, earlier, age):
+    job = DYING._replace(job_id=99)
+    job = job if age is None else job._replace(submit=NOW - age, start=NOW - age, state="RUNNING")
+    (outlook,) = outlooks_of(tmp_path, [*earlier, job])["job-failure"]
+    assert (outlook.job_id, outlook.estimate.run_time) == (99, (2052, 2155, 2263))
+
+
+@pytest.mark.parametrize(
+    ("earlier", "age"),
+    [
+        pytest.param(died(3, 2155, 2160), 2150, id="only a few"),
+        pytest.param(died(16, 2155, 1080), 2500, id="it has outlasted them"),
+        pytest.param(
+            [*died(16, 2155, 1), DYING._replace(job_id=50, submit=NOW - 4000, start=NOW - 4000, state="RUNNING")],
+            5,
+            id="another has outlasted them",
+        ),
+    ],
+)
+def test_the_range_stays_wide_where_like_jobs_prove_little(tmp_path, earlier, age):
+    job = DYING._replace(job_id=99, submit=NOW - age, start=NOW - age, state="RUNNING")
+    with open_database(tmp_path) as database:
+        record(database, [*earlier, job])
+        past = history.whole_past(database, FAILURES)
+    view = features.View(past, past.table.at(np.flatnonzero(past.table.job_id == 99), np.full(1, float(NOW))), 0.7)
+    ((low, _, high),) = run_times(ModelFolder(tmp_path).current().runtime, view).seconds
+    assert age <= low <= max(age, 2155)
+    assert high > 3000
+
+
+def test_a_suspended_job_is_not_about_to_run_out_of_time(tmp_path):
+    job = DYING._replace(job_id=1, submit=NOW - 10000, start=NOW - 10000, state="SUSPENDED")
+    outlooks = outlooks_of(tmp_path, [job, job._replace(job_id=2, state="RUNNING")])
+    assert [outlook.job_ids for outlook in outlooks["runtime"]] == [[2]]
+
+
+@pytest.mark.parametrize(("waiting", "told"), [(6, "6 jobs, such as 500"), (1, "job 500"), (0, "more jobs like ")])
+async def test_jobs_that_have_ended_are_not_counted_as_likely_to_fail(tmp_path, waiting, told):
+    batch = [job._replace(submit=NOW - 300, array_job_id=500) for job in died(140, 5, 2)]
+    rest = [DYING._replace(job_id=500, submit=NOW - 300, array_job_id=500, array_tasks=f"1-{waiting}")] * bool(waiting)
+    condition, outlooks = JobScore("job-failure", 0.8), outlooks_of(tmp_path, [*batch, *rest])
+    condition.outlooks = lambda kind: asyncio.sleep(0, outlooks[kind])
+    (finding,) = await condition.find(None, NOW)
+    assert finding.variables["jobs"].startswith(told)
+
+
+@pytest.fixture
+def scoring(write, tmp_path):
+    """A scorer, and an engine with a rule that reads it and one that always fires."""
+    write("rules.yml", {"groups": [{"name": "g", "rules": [RULE, {"alert": "Plain", "expr": "vector(1)"}]}]})
+    config = load_config(write("forewarn.yml", {"alerter": {"data_dir": str(tmp_path), "rules": "rules.yml"}}))
+    own, groups = scorer.Scorer(config), load_groups(config)
+    own.configure(config, groups)
+    return own, Engine(groups, EmbeddedSource())
+
+
+async def test_a_round_that_stalls_costs_only_the_rules_that_read_it(scoring, monkeypatch):
+    (own, engine), release = scoring, threading.Event()
+    monkeypatch.setattr(scorer, "FIRST_WAIT", 0)
+    monkeypatch.setattr(own, "_round", lambda _: ([], release.wait(60)))
+    stalled = asyncio.create_task(own.score(None, NOW))
+    try:
+        await engine.evaluate(NOW)
+        assert engine.failures() == [("Doomed", "cannot score jobs: the first scores are still being worked out")]
+        assert [dict(labels)["alertname"] for part in engine.alerts.values() for labels in part] == ["Plain"]
+        monkeypatch.setattr(scorer, "STALLED_AFTER", 0)
+        assert "a round of scoring has taken over" in own.risks().unknown_because
+    finally:
+        release.set()
+        await stalled
+
+
+async def test_risks_that_cannot_be_stored_are_reported_and_given_again(scoring, tmp_path, caplog):
+    own, _ = scoring
+    with open_database(tmp_path) as database:
+        record(database, [DYING])
+        database.execute("PRAGMA query_only = ON")
+        await own.score(database, NOW)
+        assert "readonly" in own.store_error
+        assert ("Cannot store the jobs' risks" in caplog.text, own.risks().unknown_because) == (True, "")
+        database.execute("PRAGMA query_only = OFF")
+        await own.score(database, NOW)
+        assert (own.store_error, database.execute("SELECT count(*) FROM job_risks").fetchone()) == ("", (1,))
+
+
+async def test_the_other_models_are_trained_whatever_happens_to_the_deep_ones(tmp_path):
+    trained = []
+
+    class Crashing(Schedule):
+        async def _run_child(self, settings):
+            trained.append(json.loads(settings)["deep"])
+            return "it ended with status -9" if trained[-1] else ""
+
+    schedule = Crashing(tmp_path, "job-failure", "retrain")
+    await retrainer.retrain(schedule, JobRiskConfig(deep=True))
+    assert (trained, schedule.error) == ([True, False], "it ended with status -9")

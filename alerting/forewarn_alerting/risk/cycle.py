@@ -15,6 +15,7 @@ from forewarn_alerting.risk.lookback import DAY, HOUR
 from forewarn_alerting.risk.outlook import Outlooks, UserOutlook
 from forewarn_alerting.risk.past import Past
 from forewarn_alerting.risk.table import Floats, Indices, Moments, count_tasks
+from forewarn_alerting.rules.job_model import USUAL_THRESHOLD
 from forewarn_alerting.series_risk.live import LiveSeries
 from forewarn_alerting.series_risk.model_file import SeriesModel, joined
 from forewarn_alerting.store.job_risks import GivenRisk, given_risks
@@ -26,7 +27,7 @@ from forewarn_common.jobs import Job
 LATEST = HOUR
 """A submission or start that is heard of later than this is given no risk of its own."""
 LINGER = 300
-"""A job that has failed counts for this long. Otherwise jobs that fail at once would never be seen."""
+"""A job that has failed is judged for this long. Otherwise jobs that fail at once would never be seen."""
 CLOCK_SKEW = 600
 """Times further ahead than this are wrong, as after an import in another time zone."""
 FEWEST_FAILURES, UNPROVEN = 3, 0.5
@@ -41,8 +42,14 @@ class Round:
 
 
 def score_round(
-    database: sqlite3.Connection, models: Models, settings: JobRiskConfig, now: float, series: SeriesModel | None = None
+    database: sqlite3.Connection,
+    models: Models,
+    settings: JobRiskConfig,
+    now: float,
+    series: SeriesModel | None = None,
+    threshold: float = USUAL_THRESHOLD,
 ) -> Round:
+    """`threshold` is the risk above which a rule alerts."""
     result, live = Round(), LiveSeries(UsageTables(database), series, now)
     for cluster in list(clusters(database)):
         part = Slice(database, cluster, now - LATEST - HOUR)
@@ -50,7 +57,7 @@ def score_round(
         (submitted, started), current = _not_yet_scored(part, jobs, now), _current(jobs, settings, now)
         if users := {jobs[row].user for row in (*submitted, *started, *current)}:
             past = past_around(part, jobs, users, settings.failure_states)
-            scoring = _Scoring(cluster, jobs, past, models, live, settings)
+            scoring = _Scoring(cluster, jobs, past, models, live, settings, threshold)
             result.given += scoring.given(submitted, started)
             scoring.look_ahead(current, now, result.outlooks)
     return result
@@ -67,8 +74,9 @@ def _not_yet_scored(part: Slice, jobs: Sequence[Job], now: float) -> tuple[list[
 
 
 def _current(jobs: Sequence[Job], settings: JobRiskConfig, now: float) -> dict[int, int]:
-    """Give the rows to judge, and how many jobs each stands for. Of waiting jobs that are alike, one does for all.
+    """Give the rows to judge, and how many jobs yet to end each stands for.
 
+    Of waiting jobs that are alike, one does for all.
     A job whose end was never heard of must not alert for ever. So one counts only up to its limit, or if it is
     waiting, while its user has submitted or started another within a day.
     """
@@ -78,7 +86,7 @@ def _current(jobs: Sequence[Job], settings: JobRiskConfig, now: float) -> dict[i
     for row, job in enumerate(jobs):
         if job.end:
             if job.start and now - LINGER <= job.end <= now + CLOCK_SKEW and job.state in settings.failure_states:
-                counts[row] = 1
+                counts[row] = 0
         elif job.start:
             if now < job.start + (job.time_limit or LONGEST_RUN) + HOUR:
                 counts[row] = 1
@@ -100,6 +108,7 @@ class _Scoring:
     models: Models
     series: LiveSeries
     settings: JobRiskConfig
+    threshold: float
 
     def given(self, submitted: list[int], started: list[int]) -> list[GivenRisk]:
         table = self.past.table
@@ -127,7 +136,9 @@ class _Scoring:
         evidence[running] = self.series.evidence([self._attempt(row) for row in rows[running].tolist()], risk[running])
         risk = np.minimum(joined(risk, evidence), np.where(is_proven | (evidence > 0), 1, UNPROVEN))
         outlooks["job-failure"] += self._by_user(moments, risk, counts, evidence)
-        outlooks["runtime"] += self._by_user(moments.part(running), at_limit[running], counts[running])
+        # A suspended job gets no nearer to its limit.
+        timed = running & np.array([self.jobs[row].state != "SUSPENDED" for row in rows.tolist()])
+        outlooks["runtime"] += self._by_user(moments.part(timed), at_limit[timed], counts[timed])
 
     def _attempt(self, row: int) -> Attempt:
         return self.cluster, self.jobs[row].job_id, self.jobs[row].submit
@@ -143,7 +154,7 @@ class _Scoring:
         for place, row in enumerate(moments.rows.tolist()):
             places[self.jobs[row].user].append(place)
         # A job that can still be saved is the better example.
-        rank = scores - 0.1 * (self.past.table.end[moments.rows] < np.inf)
+        rank = scores + (counts > 0) * np.where(scores > self.threshold, 1, 0.1)
         chosen = np.array([own[rank[own].argmax()] for own in places.values()], np.intp)
         worst = moments.part(chosen)
         seen = {

@@ -11,6 +11,7 @@ from forewarn_alerting.risk.features import FEW, View
 from forewarn_alerting.risk.model_file import JobModel
 from forewarn_alerting.risk.past import SHORTEST
 from forewarn_alerting.risk.reasons import MOST_REASONS, reasons
+from forewarn_alerting.risk.steady_kin import with_steady_kin
 from forewarn_alerting.risk.table import NONE, OUTCOMES, Floats
 from forewarn_alerting.series_risk.model_file import joined
 from forewarn_alerting.series_risk.signs import Sign
@@ -66,6 +67,7 @@ def _shares(amounts: Floats) -> Floats:
 def run_times(model: JobModel, view: View) -> RunTimes:
     outputs, limit = model.run(model.inputs(view)), view.request[:, :1].astype(float)
     seconds = np.sort(np.exp(outputs["log_seconds"].astype(float).clip(0, 20)) - SHORTEST)
+    seconds = with_steady_kin(seconds, view)
     seconds = np.maximum(np.fmin(seconds, limit), view.elapsed[:, None]).round()
     # A job that is expected to end well before its limit, or that has none, is in no danger of it.
     return RunTimes(seconds, np.where(seconds[:, -1] >= NEAR_LIMIT * limit[:, 0], outputs["at_limit"][:, 0], 0))

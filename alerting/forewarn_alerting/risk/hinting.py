@@ -51,7 +51,7 @@ def _with_defaults(job: Job, latest: list[Job]) -> Job:
 def _short_limit(job: Job, latest: list[Job]) -> str:
     """To the models a new time limit makes a new kind of job, of which they know nothing until one has timed out."""
     completed = [other for other in latest if other.name == job.name and other.state == "COMPLETED"][:FEW]
-    runs = [other.end - other.start for other in completed if other.start and other.end]
+    runs = [other.run_time for other in completed if other.run_time is not None]
     longer = [run for run in runs if job.time_limit and run > job.time_limit]
     # If the newest run fitted, the job has become shorter.
     if len(longer) <= len(runs) / 2 or longer[0] != runs[0]:

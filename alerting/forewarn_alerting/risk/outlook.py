@@ -14,7 +14,7 @@ class UserOutlook(NamedTuple):
     user: str
     scores: list[float]
     counts: list[int]
-    """How many jobs each score stands for."""
+    """How many waiting or running jobs each score stands for. 0 for that of a job which has just failed."""
     job_id: int
     """One of the worst, which `estimate` is of."""
     estimate: Estimate

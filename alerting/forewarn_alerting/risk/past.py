@@ -34,7 +34,7 @@ class Past:
 
         with np.errstate(all="ignore"):
             self.log_request = np.log1p(np.ascontiguousarray(table.allocated.T))
-            self.log_run_time = np.log(np.where(ran_until < np.inf, table.end - table.start, np.nan) + SHORTEST)
+            self.log_run_time = np.log(table.run_time + SHORTEST)
             self.log_share_used = self.log_run_time - np.log(table.allocated[:, 0] + SHORTEST)
         self.final_usage = scaled(self.usage_at(np.arange(len(table)), table.end).T)
 

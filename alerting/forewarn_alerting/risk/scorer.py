@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
+import math
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,7 @@ from forewarn_alerting.store.database import FILE_NAME
 from forewarn_alerting.store.job_risks import GivenRisk, save_risks
 from forewarn_alerting.store.job_slices import clusters
 from forewarn_common.config import Config
+from forewarn_common.durations import format_duration
 from forewarn_common.jobs import Job
 from forewarn_common.privacy import load_disguise
 from forewarn_common.problems import BadValueError
@@ -36,6 +37,9 @@ CPU_SHARE = 0.015
 LONGEST_REST = 600
 CHEAP_ROUND = 0.1
 MOST_HINTS_WAITING = 4
+FIRST_WAIT = 5.0
+"""Seconds for which the rules wait for the first scores, once. Every other rule waits with them."""
+STALLED_AFTER = 900.0
 
 
 class Scorer:
@@ -47,7 +51,8 @@ class Scorer:
         self._config, self._data_dir = config, config.alerter.data_dir
         self.is_wanted, self._threshold = False, 1.0
         self._outlooks: Outlooks = {}
-        self._error = ""
+        self._error = self.store_error = ""
+        self._has_waited, self._round_began = False, math.inf
         self._has_run, self._reconfigured = asyncio.Event(), asyncio.Event()
         self._hints, self._hints_waiting = asyncio.Lock(), 0
 
@@ -59,17 +64,23 @@ class Scorer:
         self._reconfigured.set()
 
     async def outlooks(self, kind: JobKind) -> list[UserOutlook]:
-        await self._has_run.wait()  # Or a restart would resolve every alert.
-        if self._error:
-            raise QueryError(f"cannot score jobs: {self._error}")
+        """Without scores the rule fails, so that its alerts are held."""
+        if not self._has_waited:
+            await wait_at_most(FIRST_WAIT, self._has_run)
+            self._has_waited = True
+        if trouble := self._trouble():
+            raise QueryError(f"cannot score jobs: {trouble}")
         return self._outlooks.get(kind, [])
 
     def risks(self) -> Risks:
         if not self.is_wanted:
             return Risks({}, "no rule in force reads the job models")
-        if not self._has_run.is_set():
-            return Risks({}, "the first scores are still being worked out")
-        return Risks({}, self._error) if self._error else Risks(self._outlooks, "")
+        return Risks({}, trouble) if (trouble := self._trouble()) else Risks(self._outlooks, "")
+
+    def _trouble(self) -> str:
+        if time.monotonic() - self._round_began > STALLED_AFTER:
+            return f"a round of scoring has taken over {format_duration(STALLED_AFTER)}"
+        return self._error if self._has_run.is_set() else "the first scores are still being worked out"
 
     def lack_history(self) -> None:
         """Have the rules fail until the next round, so that their alerts are held."""
@@ -89,17 +100,28 @@ class Scorer:
 
     async def score(self, database: sqlite3.Connection, now: float) -> float:
         """Run one round. Give the CPU seconds that it took."""
-        cost = 0.0
+        cost, self._round_began = 0.0, time.monotonic()
         try:
             given, cost = await asyncio.to_thread(self._round, now)
             self._error = ""
-            with suppress(sqlite3.Error):  # On a full disk, the next round gives them again.
-                save_risks(database, given)
+            self._save(database, given)
         except Exception as error:  # A model can fail in any way, and must cost only its own rules.
             log.debug("Scoring failed", exc_info=True)
             self._error = " ".join(str(error).split()) or type(error).__name__
+        self._round_began = math.inf
         self._has_run.set()
         return cost
+
+    def _save(self, database: sqlite3.Connection, given: list[GivenRisk]) -> None:
+        """The scores serve all the same, and the next round gives these risks again."""
+        try:
+            save_risks(database, given)
+        except sqlite3.Error as error:
+            if not self.store_error:
+                log.warning("Cannot store the jobs' risks: %s", error)
+            self.store_error = str(error)
+        else:
+            self.store_error = ""
 
     async def estimate(self, cluster: str, job: Job) -> Estimate:
         """Raises BadValueError if there is no answer."""
@@ -130,7 +152,7 @@ class Scorer:
 
             models, settings = self._folder.current(), self._config.alerter.job_risk
             series, started = self._folder.series.current(), time.thread_time()
-            result = score_round(database, models, settings, now, series)
+            result = score_round(database, models, settings, now, series, self._threshold)
             self.records = track_records(database, settings.failure_states, self._threshold)
         self._outlooks = result.outlooks
         self.trained_until = {model.card.kind: model.card.trained_until for model in (*models, series) if model}

@@ -64,6 +64,8 @@ class JobTable:
     submit: Floats
     start: Floats
     end: Floats
+    run_time: Floats
+    """Without time spent suspended. NaN until the job has run and ended."""
     outcome: Indices
     failed: Floats
     """1 or 0. NaN for a job that has not ended, or whose end says nothing, as a cancellation does not."""
@@ -116,10 +118,10 @@ def to_table(
     """`jobs` come with their clusters. `outages` are a cluster, a node and a time."""
     codes = {key: _Codes() for key in KEYS}
     has_failed = verdicts(failures)
-    numbers = _stacked((_numbers(cluster, job, codes, has_failed) for cluster, job in jobs), 17 + len(KEYS)).T
+    numbers = _stacked((_numbers(cluster, job, codes, has_failed) for cluster, job in jobs), 18 + len(KEYS)).T
     job_id, submit, start, end, outcome, failed, tasks, limit, gpus = numbers[:9]
-    asked, given, (cpu_seconds, peak_bytes) = numbers[9:12], numbers[12:15], numbers[15:17]
-    keys = {key: column.astype(np.intp) for key, column in zip(KEYS, numbers[17:], strict=True)}
+    asked, given, (cpu_seconds, peak_bytes, run_time) = numbers[9:12], numbers[12:15], numbers[15:18]
+    keys = {key: column.astype(np.intp) for key, column in zip(KEYS, numbers[18:], strict=True)}
     cluster_names, nodes = list(codes["cluster"]), _Codes()
     lists = [[nodes[cluster, name] for name in _first_nodes(text)] for cluster, text in codes["nodes"]]
     node_lists = np.full((len(lists) + 1, max([1, *map(len, lists)])), NONE, np.int32)
@@ -128,12 +130,13 @@ def to_table(
     lost = _stacked(((nodes[cluster, node], time) for cluster, node, time in outages), 2).T
     used = _stacked(((codes["cluster"][cluster], *rest) for cluster, *rest in usage), 4 + len(USAGE))
     with np.errstate(all="ignore"):
-        shares = np.array([cpu_seconds / (given[0] * (end - start)), peak_bytes * np.fmax(given[2], 1) / given[1]])
+        shares = np.array([cpu_seconds / (given[0] * run_time), peak_bytes * np.fmax(given[2], 1) / given[1]])
     return JobTable(
         job_id=job_id.astype(np.intp),
         submit=submit.copy(),
         start=np.nan_to_num(np.maximum(start, submit), nan=np.inf),
         end=np.nan_to_num(np.maximum(end, np.fmax(start, submit)), nan=np.inf),
+        run_time=run_time.copy(),
         outcome=outcome.astype(np.intp),
         failed=np.where(end == end, failed, np.nan),
         tasks=tasks.astype(np.intp),
@@ -171,7 +174,7 @@ def _numbers(cluster: str, job: Job, codes: dict[str, _Codes], has_failed: dict[
         *(job.job_id, job.submit, job.start, job.end, _OUTCOME_CODES.get(job.state, NONE), has_failed.get(job.state)),
         *(count_tasks(job), job.time_limit, job.gpus),
         *(job.requested_cpus, job.requested_memory_bytes, job.requested_nodes),
-        *(job.cpus, job.memory_bytes, job.node_count, job.cpu_seconds, job.max_rss_bytes),
+        *(job.cpus, job.memory_bytes, job.node_count, job.cpu_seconds, job.max_rss_bytes, job.run_time),
         clusters[cluster],
         user,
         accounts[cluster, job.account] if job.account else NONE,

@@ -47,8 +47,9 @@ class JobScore(Scored):
         estimate = outlook.estimate
         low, _, high = map(format_rounded, estimate.run_time)
         span = f"about {low}" if low == high else f"{low} to {high}"
+        few = {0: f"more jobs like {outlook.job_id}", 1: f"job {outlook.job_id}"}
         return {
-            "jobs": f"job {outlook.job_id}" if count == 1 else f"{count:,} jobs, such as {outlook.job_id}",
+            "jobs": few.get(count, f"{count:,} jobs, such as {outlook.job_id}"),
             "outlook": f"likeliest to {ENDINGS[estimate.outcome]}, after a run of {span}",
             "reasons": "; ".join(estimate.reasons),
         }

@@ -23,7 +23,7 @@ def save_risks(database: sqlite3.Connection, risks: Iterable[GivenRisk]) -> None
     with database:
         database.executemany(
             """
-            INSERT INTO job_risks VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+            INSERT INTO job_risks VALUES (?, ?, ?, ?, ?) ON CONFLICT (cluster, job_id, submit) DO UPDATE
             SET at_submit = coalesce(at_submit, excluded.at_submit), at_start = coalesce(at_start, excluded.at_start)
             """,
             risks,

@@ -131,7 +131,7 @@ def examples_of(past: Past, until: float, least_similarity: float, *, deep: bool
         end=table.end[rows],
         failed=table.failed[rows],
         outcome=table.outcome[rows],
-        run_time=table.end[rows] - table.start[rows],
+        run_time=table.run_time[rows],
         weight=weights / weights.mean(),
         stands_for=np.maximum(sizes[rows] / JOBS_A_BURST, 1),
     )
@@ -151,5 +151,4 @@ def _running(past: Past, rows: Indices, random: np.random.Generator) -> Moments:
     early, anywhere = 10 * (limit / 10) ** random.random(len(rows)), limit * random.random(len(rows))
     rows = np.tile(rows, 2)
     times = table.start[rows] + np.ceil(np.concatenate([early, anywhere]))
-    rows, times = rows[times < table.end[rows]], times[times < table.end[rows]]
-    return table.at(rows, times)
+    return table.at(rows, times).part(times < table.start[rows] + table.run_time[rows])

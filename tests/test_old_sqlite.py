@@ -1,0 +1,29 @@
+"""The tests of the store and its readers, on the SQLite of RHEL 8."""
+
+import os
+import subprocess
+import sys
+
+from tests.support.processes import REPOSITORY, lacking
+
+TESTS = (
+    "tests/alerting/test_store.py",
+    "tests/alerting/test_history.py",
+    "tests/alerting/test_live_risk.py::test_risks_that_cannot_be_stored_are_reported_and_given_again",
+    "tests/alerting/test_live_risk.py::test_a_slice_of_the_store_gives_the_features_of_the_whole",
+)
+# Binding lazily, since a Python that was built on a later SQLite names functions that this one lacks.
+RUN = """
+import ctypes, os, sys
+ctypes.CDLL(sys.argv[1], os.RTLD_GLOBAL)
+sys.setdlopenflags(os.RTLD_LAZY)
+import pytest, sqlite3
+assert sqlite3.sqlite_version == "3.26.0", sqlite3.sqlite_version
+sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *sys.argv[2:]]))
+"""
+
+
+def test_the_store_works_on_sqlite_3_26():
+    library = os.environ.get("FOREWARN_OLD_SQLITE") or lacking("$FOREWARN_OLD_SQLITE names no SQLite 3.26 library")
+    done = subprocess.run([sys.executable, "-c", RUN, library, *TESTS], cwd=REPOSITORY, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
