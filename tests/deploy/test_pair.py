@@ -15,12 +15,13 @@ import pytest
 import yaml
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
+from pydantic import ValidationError
 
 from forewarn_alerting.delivery.alertmanager import Alertmanager
 from forewarn_alerting.delivery.notification import Notification
 from forewarn_alerting.models.kinds import KINDS, shipped_path, site_model_path
 from forewarn_alerting.models.metadata import CARD_KEY
-from forewarn_alerting.pair.partner import Partner
+from forewarn_alerting.pair.partner import FIRING, Partner
 from forewarn_alerting.pair.routes import pair_routes
 from forewarn_common.config import AlerterConfig, Config
 from forewarn_common.endpoint import Endpoint
@@ -216,6 +217,13 @@ def test_bad_requests_and_a_pair_with_no_trainer_are_refused(pair):
     checked = forewarn("check", "--connect", "--config", config)
     assert checked.returncode == 1
     assert "Set it on only one of the two" in checked.stdout
+
+
+@pytest.mark.parametrize("body", ["[1, 2, 3]", "[[1, 2, 3]]", "[[[1, 2]], [[3, 4]]]"])
+def test_reading_a_bad_list_stops_at_its_first_bad_label(body):
+    with pytest.raises(ValidationError) as raised:
+        FIRING.validate_json(body)
+    assert raised.value.error_count() <= 2
 
 
 async def test_beyond_loopback_both_routes_need_a_login():

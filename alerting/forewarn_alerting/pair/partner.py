@@ -27,7 +27,8 @@ from forewarn_common.http import HttpClient, HttpError
 log = logging.getLogger(__name__)
 
 FIRING_PATH = "api/v1/pair/firing"
-FIRING = TypeAdapter[frozenset[Labels]](Annotated[frozenset[Labels], FailFast()])
+# A list of every fault in a bad body would be 200 times its size.
+FIRING = TypeAdapter[frozenset[Labels]](Annotated[frozenset[Annotated[Labels, FailFast()]], FailFast()])
 TIMEOUT = 10.0
 SILENT_INTERVALS = 4
 SHORTEST_SILENCE = 5.0
