@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from forewarn_alerting.importing import command
 from forewarn_alerting.importing.command import import_files
 from forewarn_alerting.importing.lines import MAX_LINE_LENGTH, Line
 from forewarn_alerting.importing.records import read_rows
@@ -22,9 +23,11 @@ from forewarn_common.events import Event, NodeState
 from forewarn_common.jobs import Job, job_from_sacct, stand_in_id
 from forewarn_common.privacy import load_disguise
 from forewarn_common.problems import InputError
+from tests.support.breakage import query, small_disk
 from tests.support.processes import SHARED_DATA, forewarn, lacking
 
 T = 1_750_000_000  # 2025-06-15T17:06:40 in Paris.
+DAY = 86400
 NEEDED = {"JobIDRaw": "7", "User": "ana", "State": "FAILED", "Submit": T, "Start": T + 10, "End": T + 20}
 PLAIN = Job(7, T, "FAILED", "ana", start=T + 10, end=T + 20)
 HEADER = "JobID|JobName|User|State|Submit|Start|End|ReqTRES\n"
@@ -182,6 +185,96 @@ def test_a_job_can_span_the_hour_that_comes_twice(load):
     assert job.end - job.start == 1200
 
 
+TURN = 1_761_440_400  # On 2025-10-26, 03:00 in Paris became 02:00.
+
+
+def that_night(spell, without=()):
+    """Jobs every five minutes, some of them an array's tasks, and one that scrontab runs every hour."""
+    rows = []
+    for number, submit in enumerate(range(TURN - 7200, TURN + 7200, 300), start=1):
+        start = submit + 700 * (number % 4)
+        ids = {"JobIDRaw": number, "JobID": number if number % 3 else f"{number}_0"}
+        rows.append(ids | {"Submit": submit, "Start": start, "End": start + 1000 * (number % 6)})
+    rows += [
+        {"JobIDRaw": 99, "JobID": 99, "Submit": at, "Start": at + 5, "End": at + 9}
+        for at in range(TURN - 7000, TURN + 7200, 3600)
+    ]
+    spelled = (
+        row
+        | {"ElapsedRaw": row["End"] - row["Start"]}
+        | {name: spell(row[name]) for name in ("Submit", "Start", "End")}
+        for row in rows
+    )
+    return sacct(*spelled, without=without)
+
+
+def local(seconds):
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(seconds))
+
+
+@pytest.mark.parametrize("without", [(), ["ElapsedRaw"], ["JobIDRaw"]])
+def test_local_times_of_the_night_when_clocks_go_back_join_the_stored_jobs(load, without):
+    exact = load(that_night(str))
+    assert load(that_night(local, without)) == exact
+    assert "0 new, 0 updated, 52 already there" in load.out
+
+
+@pytest.mark.parametrize("without", [(), ["ElapsedRaw"], ["JobIDRaw"]])
+def test_exact_times_of_that_night_correct_the_guessed_ones(load, without):
+    guessed = load(that_night(local, without))
+    assert (len(guessed), load(that_night(local, without))) == (52, guessed)
+    corrected = load(that_night(str))
+    load.path.unlink()
+    assert corrected == load(that_night(str))
+
+
+def test_a_running_job_of_that_night_ends_after_its_true_start(load):
+    load.live(Job(7, TURN + 60, "RUNNING", "ana", start=TURN + 120), accounted=False)
+    (job,) = load(sacct({"Submit": local(TURN + 60), "Start": local(TURN + 120), "End": local(TURN + 180)}))
+    assert (job.submit, job.start, job.end) == (TURN + 60, TURN + 120, TURN + 180)
+
+
+@pytest.mark.parametrize(
+    ("cells", "mebibytes"),
+    [
+        ({"ReqMem": "190000Mn", "NNodes": 20, "AllocCPUS": 720}, 3_800_000),
+        ({"ReqMem": "100Mn", "ReqNodes": 1, "NodeList": "n[1-3]"}, 300),
+        ({"ReqMem": "100Mc", "NCPUS": 4}, 400),
+        ({"ReqMem": "100Mc", "ReqCPUS": 1, "AllocCPUS": 2, "ReqTRES": "cpu=1,mem=100M"}, 200),
+        ({"ReqMem": "100Mc", "ReqCPUS": 3, "AllocCPUS": 0}, 300),
+        ({"ReqMem": "100M", "ReqCPUS": 1, "AllocCPUS": 2}, 100),
+    ],
+)
+def test_memory_by_the_node_or_cpu_comes_with_each_that_was_given(load, cells, mebibytes):
+    assert load(sacct(cells))[0].memory_bytes == mebibytes << 20
+
+
+def test_what_a_job_had_used_while_it_ran_is_forgotten_when_it_ends(load):
+    load(sacct({"State": "RUNNING", "End": "Unknown", "Elapsed": "00:02", "TotalCPU": "00:02"}))
+    assert load(sacct({})) == [PLAIN]
+
+
+def test_a_record_from_an_older_exporter_keeps_what_an_import_told(load):
+    (job,) = load(sacct({"JobID": "6+1", "Elapsed": "00:04"}))
+    load.live(PLAIN)
+    assert load.stored() == [("", job)] == [("", PLAIN._replace(elapsed=4, het_job_id=6, het_job_offset=1))]
+
+
+def test_on_a_full_disk_it_says_which_jobs_were_kept(tmp_path, write, monkeypatch):
+    monkeypatch.setattr(command, "BATCH", 200)
+    jobs = write("in", sacct(*({"JobIDRaw": number} for number in range(3000))))
+    with small_disk(tmp_path / "disk", "4m") as disk:
+        disk.fill(leaving=400_000)
+        with pytest.raises(InputError) as refusal:
+            import_files([jobs], disk.folder / "s.db", Config(), None, None)
+        disk.free()
+        kept = [job_id for (job_id,) in query(disk.folder / "s.db", "SELECT job_id FROM jobs ORDER BY 1")]
+        assert kept == list(range(len(kept)))
+        assert f"the first {len(kept):,} of 3,000 jobs were kept" in str(refusal.value)
+        assert import_files([jobs], disk.folder / "s.db", Config(), None, None) == 0
+        assert query(disk.folder / "s.db", "SELECT count(*) FROM jobs") == [(3000,)]
+
+
 def test_steps_give_memory_and_cpu_time(load):
     steps = [{"JobIDRaw": f"7.{n}", "User": "", "MaxRSS": f"{n}K", "TotalCPU": "01:00"} for n in (2, 1)]
     assert load(sacct({}, *steps)) == [PLAIN._replace(max_rss_bytes=2048, cpu_seconds=120)]
@@ -321,6 +414,26 @@ def test_pruning_goes_in_shares_and_takes_what_belongs_to_a_job(tmp_path):
         assert [tables.prune(T + 50), tables.prune(T + 50)] == [True, False]
         for table in ("jobs", *rest):
             assert database.execute(f"SELECT cluster, job_id FROM {table}").fetchall() == [("c1", 0)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_kept"),
+    [
+        pytest.param({"start": T + 8 * DAY, "time_limit": DAY}, True, id="waited long, and runs"),
+        pytest.param({}, True, id="still waits"),
+        pytest.param({"start": T, "time_limit": 30 * DAY}, True, id="has run long"),
+        pytest.param({"start": T}, True, id="has no limit"),
+        pytest.param({"start": T, "time_limit": 60}, False, id="its end was missed"),
+        pytest.param({"submit": T - 400 * DAY}, False, id="was last heard of over a year ago"),
+        pytest.param({"job_id": 8}, False, id="has a later attempt"),
+    ],
+)
+def test_retention_spares_a_job_that_may_not_be_over(tmp_path, fields, is_kept):
+    job, later = Job(7, T, "RUNNING")._replace(**fields), Job(8, T + 8 * DAY, "PENDING")
+    with open_database(tmp_path) as database:
+        HistoryTables(database).add_imported([("", job), ("", later)])
+        HistoryTables(database).prune(T + DAY)
+        assert [each for _, each in stored_jobs(database)] == [job] * is_kept + [later]
 
 
 def test_from_a_pipe_into_a_new_private_file(tmp_path):

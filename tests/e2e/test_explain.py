@@ -7,10 +7,10 @@ import sys
 
 from forewarn_alerting.importing.columns import SACCT
 from forewarn_alerting.store.database import read_database
+from forewarn_alerting.store.job_slices import clusters
 from forewarn_common.slurm_values import parse_bytes, parse_duration
-from forewarn_insights.efficiency.advice import Ceiling
-from forewarn_insights.efficiency.explanation import explain_attempts
-from forewarn_insights.efficiency.lookup import from_store, parse_job
+from forewarn_insights.efficiency.explanation import explain_stored
+from forewarn_insights.efficiency.lookup import parse_job
 from tests.support.processes import forewarn, wait_for
 from tests.support.slurm import as_user
 
@@ -24,9 +24,14 @@ ENDINGS = {
 }
 
 
-def explained(db, job):
+def all_explained(db, job):
     with read_database(db) as database:
-        return explain_attempts(from_store(database, parse_job(job), None), Ceiling())
+        return explain_stored(database, *clusters(database), parse_job(job))
+
+
+def explained(db, job):
+    (explanation,) = all_explained(db, job)
+    return explanation
 
 
 def sacct_efficiencies(lab, job):
@@ -46,9 +51,18 @@ def test_real_jobs_are_explained_alike_from_each_source(lab, site, own_home, tmp
     array = lab.submit(f"{WORK} 1${{SLURM_ARRAY_TASK_ID}}000000", "--array=0-1", "--mem=500M")
     failed = {lab.submit(script, "--mem=50M"): words for script, words in ENDINGS.items()}
     failed[lab.submit("true", "-o", "/nonexistent/out")] = "output file cannot be written"
+    side = lab.submit(f"for n in 1 2; do srun --exact -n1 --mem=400M {WORK} 20000000 & done; wait", "-n2", "--mem=1G")
+    component = "-n1", "--mem=500M", "-t60"
+    parts = lab.submit(f"srun {WORK} 20000000 : {WORK} 30000000", *component, ":", *component)
+    paused = lab.submit("until [ -e resumed ]; do sleep .2; done", "--mem=50M")
+    lab.wait_for_state(paused, "RUNNING")
+    wait_for(lambda: lab.run("sacct", "-nj", f"{paused}.batch").count("batch"), "its script to start")
+    lab.run("scontrol", "suspend", paused)
+    wait_for(lambda: parse_duration(lab.run("sacct", "-nXj", paused, "-o", "Suspended").strip()) >= 3, "a pause")
+    lab.run("sh", "-c", f"scontrol resume {paused} && touch resumed")
     held = lab.submit("true", "--hold", "--array=3-9:2")
     wait_for(lambda: lab.run("squeue", "-h", "-o", "%F").split() == [held], "the jobs to end", 120)
-    wait_for(lambda: sum(job["cpu_seconds"] is not None for job in site.jobs()) == 10, "the accounting", 120)
+    wait_for(lambda: sum(job["cpu_seconds"] is not None for job in site.jobs()) == 14, "the accounting", 120)
     (live,), imported = own_home.rglob("forewarn.db"), tmp_path / "imported.db"
     assert forewarn("import", "-", "--db", imported, input=lab.run("sh", "-c", SACCT)).returncode == 0
 
@@ -59,6 +73,12 @@ def test_real_jobs_are_explained_alike_from_each_source(lab, site, own_home, tmp
             assert abs(cpu.efficiency - expected[0]) + abs(memory.efficiency - expected[1]) < 1e-3
             assert memory.basis == ("at most" if job == steps else "sacct")
         assert explained(db, array).ending == ["It is an array of 2 tasks: 2 completed."]
+        together = explained(db, side)
+        assert together.scores[1].efficiency > 2 * 0.9 * sacct_efficiencies(lab, side)[1]
+        assert [item.line for item in together.advice if "--time" not in item.line] == []
+        assert [each.label for each in all_explained(db, parts)] == [f"{parts}+0", f"{parts}+1"]
+        job = explained(db, paused).job
+        assert job.end - job.start - 3 >= job.run_time == int(lab.run("sacct", "-nXj", paused, "-o", "ElapsedRaw"))
         for job, words in failed.items():
             explanation = explained(db, job)
             assert words in explanation.ending[0]
@@ -71,8 +91,12 @@ def test_real_jobs_are_explained_alike_from_each_source(lab, site, own_home, tmp
         (script := lab.folder / "work/next.sh").write_text("\n".join(["#!/bin/sh", *lines, "true\n"]))
         lab.run("sbatch", "--test-only", script)
 
-    argv = [*as_user(lab, "alice"), "explain", plain, "--output", "jsonl"]
-    own = subprocess.run(list(map(str, argv)), stdout=subprocess.PIPE, stderr=sys.stderr, check=True)
-    said, stored = json.loads(own.stdout), explained(imported, plain)
+    def by_own_sacct(job):
+        argv = [*as_user(lab, "alice"), "explain", job, "--output", "jsonl"]
+        done = subprocess.run(list(map(str, argv)), stdout=subprocess.PIPE, stderr=sys.stderr, check=True)
+        return json.loads(done.stdout)
+
+    assert by_own_sacct(f"{parts}+1")["ending"] == " ".join(explained(imported, f"{parts}+1").ending)
+    said, stored = by_own_sacct(plain), explained(imported, plain)
     assert (said["name"], said["advice"]) == ("a|b\nc", [item._asdict() for item in stored.advice])
     assert [score["efficiency"] for score in said["scores"].values()] == [score.efficiency for score in stored.scores]

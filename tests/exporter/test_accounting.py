@@ -25,6 +25,13 @@ def test_steps_are_part_of_their_job_and_give_its_memory():
     assert (short.max_rss_bytes, bad) == (None, [])
 
 
+def test_run_time_components_and_steps_side_by_side():
+    steps = [{"JobIDRaw": f"8.{step}", "MaxRSS": "1G", "NTasks": "2"} for step in (0, 1)]
+    (job,), _ = sacct({"JobIDRaw": "8", "JobID": "7+1", "Elapsed": "00:00:04"}, *steps)
+    assert (job.run_time, job.het_job_id, job.het_job_offset, job.most_steps) == (4, 7, 1, 2)
+    assert (job.max_rss_bytes, job.step_rss_bytes, job.total_rss_bytes) == (1 << 30, 2 << 30, 4 << 30)
+
+
 @pytest.mark.parametrize("state", ["REQUEUED", "RESIZING"])
 def test_each_attempt_is_a_job_with_its_own_submit_time(state):
     jobs, _ = sacct({"JobIDRaw": "7", "State": state}, {"JobIDRaw": "7", "Submit": "121", "End": "130"})

@@ -5,13 +5,16 @@ import grp
 import json
 import os
 import pwd
+import time
 
 import pytest
 
+from forewarn_alerting.store.database import write_database
+from forewarn_alerting.store.history import HistoryTables, Position
 from forewarn_common.config import load_config
 from forewarn_common.problems import InputError
 from forewarn_insights.efficiency.commands import Whom, report
-from tests.support.explained_jobs import stored, used_job
+from tests.support.explained_jobs import START, stored, used_job
 
 ODD = "=<script>\x1b"
 ME = pwd.getpwuid(os.getuid())
@@ -29,8 +32,8 @@ def run(tmp_path, capsys):
     ]
     db = stored(tmp_path / "s.db", learning + others)
 
-    def run(output, **whom):
-        report(Whom(**whom), db, load_config(None), 0, output)
+    def run(output, config=None, since=0, **whom):
+        report(Whom(**whom), db, load_config(config), since, output)
         return capsys.readouterr().out
 
     return run
@@ -51,6 +54,49 @@ def test_findings_are_given_and_names_stay_text(run, output):
         assert finding in text
     assert "\x1b" not in text
     assert ("=&lt;script&gt;" if output == "html" else "=<script>") in text
+
+
+def test_only_the_sites_failure_states_are_waste(run, write):
+    config = write("c.yml", {"alerter": {"job_risk": {"failure_states": ["FAILED", "NODE_FAIL"]}}})
+    (odd,) = (row for row in map(json.loads, run("jsonl", config).splitlines()) if row["user"] == ODD)
+    hours = [odd[f"core_hours_{part}"] for part in ("failed", "node_failed", "idle")]
+    assert (odd["failed_jobs"], hours, odd["time_score"]) == (1, [4, 4, 3], None)
+    assert "4 lost with a node, through no fault of their owners" in " ".join(run("table", config).split())
+
+
+def test_it_states_its_period_and_counts_only_the_hours_in_it(run):
+    end = START + 9 * 86400 + 3600
+    whole, last = (json.loads(run("jsonl", since=since).splitlines()[-1]) for since in (0, end - 1800))
+    assert (whole["period_start"], whole["period_end"], whole["running_jobs"]) == (START, end, 1)
+    assert (last["period_start"], last["jobs"], last["core_hours"]) == (end - 1800, 1, 2)
+    assert f"Period: {time.strftime('%Y-%m-%d', time.localtime(START))}" in run("table")
+
+
+@pytest.mark.parametrize(
+    ("age", "elapsed", "followed", "hours"),
+    [
+        pytest.param(5, None, None, 5, id="a fresh file"),
+        pytest.param(500, 2, None, 2, id="an old file"),
+        pytest.param(500, None, None, 1, id="an old file with no Elapsed"),
+        pytest.param(5, None, 3, 3, id="as far as the alerter has followed it"),
+        pytest.param(500, None, 500, 10, id="its end was missed"),
+    ],
+)
+def test_a_running_job_counts_for_as_long_as_it_is_known_to_have_run(tmp_path, capsys, age, elapsed, followed, hours):
+    start = int(time.time()) - age * 3600
+    running = used_job(1, "RUNNING", start=start, end=None, elapsed=elapsed and elapsed * 3600)
+    db = stored(tmp_path / "s.db", [running, used_job(2, start=start, end=start + 3600)])
+    if followed:
+        with write_database(db) as database:
+            HistoryTables(database).add_live("e", "", [], Position(0, start + followed * 3600), None)
+    report(Whom(), db, load_config(None), 0, "jsonl")
+    total = json.loads(capsys.readouterr().out.splitlines()[-1])
+    assert total["core_hours_running"] == pytest.approx(4 * hours, abs=0.1)
+
+
+def test_a_group_has_its_primary_members_though_the_directory_lists_nobody(run, monkeypatch):
+    monkeypatch.setattr(pwd, "getpwall", list)
+    assert json.loads(run("jsonl", group=grp.getgrgid(ME.pw_gid).gr_name).splitlines()[0])["user"] == ME.pw_name
 
 
 def test_csv_holds_no_formula(run):

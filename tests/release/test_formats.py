@@ -10,6 +10,7 @@ import pytest
 from forewarn_alerting.models import metadata
 from forewarn_alerting.models.kinds import KINDS
 from forewarn_alerting.store.database import FILE_NAME, FORMAT_VERSION, open_database
+from forewarn_alerting.store.salvage import salvage
 from forewarn_common.problems import InputError
 from tests.release.readings import FIXTURES, contents, scores, unpack
 from tests.support.processes import forewarn
@@ -48,6 +49,19 @@ def test_a_command_reads_a_store_that_no_alerter_has_migrated(folder):
     done = forewarn("jobs", "--db", folder / FILE_NAME, "--output", "jsonl")
     listed = [(int(job["job_id"]), job["state"]) for job in map(json.loads, done.stdout.splitlines())]
     assert listed == [(job["job_id"], job["state"]) for _, job in expected(folder, "store")["jobs"]], done.stderr
+
+
+@pytest.mark.parametrize("command", [["explain", "1"], ["report"]])
+def test_a_store_is_explained_alike_before_and_after_it_is_migrated(folder, command):
+    before = forewarn(*command, "--db", folder / FILE_NAME)
+    with open_database(folder):
+        assert (before.returncode, before.stdout) == (0, forewarn(*command, "--db", folder / FILE_NAME).stdout)
+
+
+async def test_the_jobs_of_a_damaged_store_of_any_format_are_copied(folder, tmp_path):
+    with open_database(tmp_path / "new") as new:
+        await salvage(folder / FILE_NAME, new)
+        assert_holds(contents(new)["jobs"], expected(folder, "store")["jobs"], "jobs")
 
 
 def test_the_tables_change_only_with_the_format_and_each_format_has_fixtures(tmp_path):

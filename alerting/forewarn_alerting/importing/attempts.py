@@ -41,8 +41,6 @@ def read_attempts(rows: Iterable[tuple[Line, Row]], reject: Reject) -> Iterator[
                 raise BadValueError("is a step that does not follow a good row of its job", "keep sacct's order")
         except ValueError as error:
             reject(line, error if isinstance(error, BadValueError) else BadValueError(str(error), _MEND))
-            if last and row_id == last.row_id:
-                last.is_whole = False
     if last:
         yield last.attempt()
 
@@ -54,12 +52,11 @@ class _Reading:
     job: Job
     steps: list[Step]
     steps_cpu: float = 0.0
-    is_whole: bool = True
 
     def attempt(self) -> Attempt:
         # With -X, sacct prints 0 for every job, which is no measurement.
         job = with_steps(self.job._replace(cpu_seconds=self.job.cpu_seconds or self.steps_cpu or None), self.steps)
-        if not self.is_whole or max(job.total_rss_bytes or 0, job.rss_bytes_per_cpu or 0) > _LARGEST:
+        if max(job.total_rss_bytes or 0, job.rss_bytes_per_cpu or 0) > _LARGEST:
             job = job._replace(**NO_TOTALS)
         return self.cluster, job
 

@@ -27,6 +27,7 @@ from forewarn_common.jobs import ENDINGS, STAND_IN_IDS, Job, stand_in_id
 from forewarn_common.os_errors import describe_error
 from forewarn_common.privacy import Disguise, load_disguise
 from forewarn_common.problems import InputError, Problem
+from forewarn_common.steps import NO_TOTALS
 from forewarn_common.text import counted, printable
 
 BAD_INPUT = 2
@@ -76,9 +77,10 @@ def _column_names(columns_format: str) -> list[str]:
 def _read_file(name: str, names: list[str] | None, disguise: Disguise | None, spool: IO[bytes]) -> FileReport:
     report, batch = FileReport("standard input" if name == STDIN else name), []
     try:
-        for cell, job in read_attempts(read_rows(read_lines(name), names, report.reject), report.reject):
+        for cell, read in read_attempts(read_rows(read_lines(name), names, report.reject), report.reject):
+            job = read._replace(**NO_TOTALS) if report.lost_a_step_of(read) else read
             report.clusters[cell] += 1
-            batch.append((cell, job._replace(user=disguise(job.user)) if disguise else job))
+            batch.append((cell, _disguised(job, disguise) if disguise else job))
             if len(batch) == BATCH:
                 pickle.dump(batch, spool)
                 batch.clear()
@@ -88,6 +90,12 @@ def _read_file(name: str, names: list[str] | None, disguise: Disguise | None, sp
     pickle.dump(batch, spool)
     report.finish()
     return report
+
+
+def _disguised(job: Job, disguise: Disguise) -> Job:
+    """Some sites give each user an account of the same name."""
+    user = disguise(job.user)
+    return job._replace(user=user, account=user if job.account == job.user else job.account)
 
 
 def _batches(spool: IO[bytes]) -> Iterator[list[Attempt]]:

@@ -1,15 +1,19 @@
 """What a file held, and telling of its bad lines."""
 
+import re
 from collections import Counter
 
 from forewarn_alerting.importing.lines import Line
 from forewarn_alerting.progress import warn
 from forewarn_alerting.series_file.errors import LineError
+from forewarn_common.jobs import Job
 from forewarn_common.problems import BadValueError, Problem
 from forewarn_common.text import counted, printable, shorten
 
 SHOWN_PER_FILE = 20
 MAX_BAD_AT_START = 1000
+
+_STEP_ID = re.compile(r"(?<![\d:])(\d{1,10})(?:[_+]\d{1,7})?\.\w")
 
 
 class FileReport:
@@ -18,8 +22,15 @@ class FileReport:
         self.clusters: Counter[str] = Counter()
         self.bad_lines = 0
         self.is_whole = True
+        self._lost_steps_of: set[str] = set()
+
+    def lost_a_step_of(self, job: Job) -> bool:
+        """Ask this of each job as it is read, which is once the lines of its steps have passed."""
+        ids, self._lost_steps_of = self._lost_steps_of, set()
+        return bool(ids) and not ids.isdisjoint(map(str, (job.job_id, job.array_job_id, job.het_job_id)))
 
     def reject(self, line: Line, error: BadValueError) -> None:
+        self._lost_steps_of.update(_STEP_ID.findall(line.text))
         self.bad_lines += 1
         if self.bad_lines <= SHOWN_PER_FILE:
             warn(Problem(self.name, line.number, error.cause, error.fix))
