@@ -16,6 +16,7 @@ from benchmarks import (
     mining,
     nodes,
     pack,
+    quiet_week,
     scrape,
     slurm,
     soak,
@@ -37,6 +38,7 @@ BENCHMARKS = {
     "mining": mining.run,
     "factors": factors.run,
     "growth": growth.run,
+    "quiet-week": quiet_week.run,
     "soak": soak.run,
 }
 

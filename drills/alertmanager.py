@@ -152,8 +152,9 @@ class Alertmanager:
             times = (datetime.fromisoformat(posted[key]).timestamp() - self._epoch for key in ("startsAt", "endsAt"))
             text = " ".join(posted["annotations"].get(key, "") for key in ("summary", "description"))
             alert = Alert(posted["labels"], text, *times)
-            if (old := self._alerts.get(alert.key)) and old.starts_at < alert.starts_at < old.ends_at:
-                alert = replace(alert, starts_at=old.starts_at)
+            if (old := self._alerts.get(alert.key)) and alert.starts_at < old.ends_at:  # It is the same episode.
+                ends_at = max(alert.ends_at, old.ends_at) if alert.ends_at > now else alert.ends_at
+                alert = replace(alert, starts_at=min(old.starts_at, alert.starts_at), ends_at=ends_at)
             self._alerts[alert.key] = alert
             route, _ = key = self._routing.group_of(alert.labels)
             group = self._groups.setdefault(key, _Group(now + route.group_wait))

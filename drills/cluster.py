@@ -44,6 +44,7 @@ class Node:
     back_at: float = math.inf
     """When it has booted or gone to sleep, if it is doing either."""
     is_down: bool = False
+    fails_jobs: bool = False
     flags: set[str] = field(default_factory=set)
     reason: str = ""
     reason_time: int = 0
@@ -186,3 +187,5 @@ class Cluster:
         started = Run(run.job_id, work, node.name, now, now + work.duration, work.ending, before)
         node.run = node.latest = self.runs[run.job_id] = started
         del self._queue[run.job_id]
+        if node.fails_jobs:
+            self.end_job(node, now + 15, "FAILED")

@@ -1,7 +1,7 @@
 """A drill's file."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
@@ -9,11 +9,6 @@ from drills import events
 from forewarn_common.problems import BadValueError
 from forewarn_common.schema import Duration, OneOrMore, PositiveDuration, Section, Texts, validate
 from forewarn_common.yamlfile import read_yaml
-
-if TYPE_CHECKING:
-    AnyEvent = events.Event
-else:
-    AnyEvent = events.AnyEvent
 
 FOLDER = Path(__file__).parent / "situations"
 
@@ -56,7 +51,7 @@ class Drill(Section):
     title: str
     cluster: Layout
     lasts: PositiveDuration
-    timeline: tuple[AnyEvent, ...] = ()
+    timeline: tuple[events.AnyEvent, ...] = ()
     told: tuple[Expectation, ...]
 
     @model_validator(mode="after")

@@ -1,14 +1,16 @@
 """What can happen in a drill. A new kind of event is one class here."""
 
 from abc import abstractmethod
-from typing import Annotated, Literal, Union
+from itertools import cycle
+from typing import Annotated, Literal, get_args
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, PlainValidator
 
 from drills.clock import START
 from drills.cluster import INFINIBAND_PORT, Answer, Cluster, Quirk, Reservation
 from forewarn_common.durations import format_duration
 from forewarn_common.hostlist import count_hosts, expand_hostlist
+from forewarn_common.problems import BadValueError, suggest
 from forewarn_common.schema import Duration, Section
 from forewarn_common.text import counted
 from forewarn_common.transport import CommandResult, TransportError
@@ -88,6 +90,17 @@ class NodesReboot(_OnNodes):
 
     def words(self) -> str:
         return self.subject("is", "are") + " told to reboot when idle"
+
+
+class NodeFailsJobs(_OnNodes):
+    what: Literal["node fails its jobs"]
+
+    def happen(self, cluster: Cluster) -> None:
+        for node in cluster.named(self.nodes):
+            node.fails_jobs = True
+
+    def words(self) -> str:
+        return self.subject("starts", "start") + " to fail every job within seconds"
 
 
 class Maintenance(_OnNodes):
@@ -260,7 +273,8 @@ class InfinibandCounts(_OnNodes):
 class JobsSubmitted(Event):
     what: Literal["jobs are submitted"]
     that: str
-    user: str
+    user: Hostlist
+    """Several take turns."""
     nodes: Hostlist
     """Where they may run."""
     count: int = 1
@@ -278,20 +292,33 @@ class JobsSubmitted(Event):
 
     def happen(self, cluster: Cluster) -> None:
         nodes = cluster.named(self.nodes)
-        job = request(cluster.now, self.user, "chemistry", self.name, 32, 0, 4 * HOUR)
+        job = request(cluster.now, "", "chemistry", self.name, 32, 0, 4 * HOUR)
         job = job._replace(partition=nodes[0].partition, memory_bytes=self.mem << 20)
         rates = Counters(31.9) if self.only_computes else Counters(27, 0.005, MB, 4 * MB, MB)
         memory, sway = (self.uses[0] / self.mem, self.uses[1] / self.mem), 0 if self.only_computes else 0.04
-        for task in range(self.count):
-            job = job._replace(array_tasks=str(task) if self.as_array else "")
+        for task, user in zip(range(self.count), cycle(expand_hostlist(self.user))):
+            job = job._replace(user=user, array_tasks=str(task) if self.as_array else "")
             command = tuple(self.command.split())
             work = Work(job, command, int(self.runs), self.ends, rates, memory, sway=sway, sockets=self.sockets)
             cluster.submit(work, nodes)
 
     def words(self) -> str:
         jobs = f"an array of {self.count} tasks" if self.as_array else counted(self.count, "job")
-        return f"{self.user} submits {'a job' if self.count == 1 else jobs} that {self.that}"
+        users = count_hosts(self.user)
+        who = f"{self.user} submits" if users == 1 else f"{users} users submit"
+        return f"{who} {'a job' if self.count == 1 else jobs} that {self.that}"
 
 
-_KINDS = tuple(kind for base in (Event, _OnNodes) for kind in base.__subclasses__() if "what" in kind.model_fields)
-AnyEvent = Annotated[Union[_KINDS], Field(discriminator="what")]  # type: ignore[valid-type]  # noqa: UP007
+def _kinds(base: type[Event]) -> dict[str, type[Event]]:
+    own = get_args(base.model_fields["what"].annotation) if "what" in base.model_fields else ()
+    return dict.fromkeys(own, base) | {what: k for sub in base.__subclasses__() for what, k in _kinds(sub).items()}
+
+
+def _event(value: object) -> Event:
+    kinds, what = _kinds(Event), str(value.get("what", "") if isinstance(value, dict) else "")  # type: ignore[type-abstract]
+    if what not in kinds:
+        raise BadValueError(f"`what: {what}` is no kind of event", suggest(what, kinds))
+    return kinds[what].model_validate(value)
+
+
+AnyEvent = Annotated[Event, PlainValidator(_event)]

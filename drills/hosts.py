@@ -85,8 +85,9 @@ class Host:
 
 def _reservation_record(reservation: Reservation, now: float) -> str:
     hostlist, nodes, start, end = reservation
+    duration = slurm_text.slurm_duration(end - start)
     return (
-        f"ReservationName=root_{start} StartTime={start} EndTime={end} Duration={slurm_text.slurm_duration(end - start)}\n"
+        f"ReservationName=root_{start} StartTime={start} EndTime={end} Duration={duration}\n"
         f"   Nodes={hostlist} NodeCnt={len(nodes)} Features=(null) PartitionName=(null) Flags=MAINT,SPEC_NODES\n"
         f"   Users=root Groups=(null) Accounts=(null) State={'ACTIVE' if start <= now else 'INACTIVE'}\n\n"
     )

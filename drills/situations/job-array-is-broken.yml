@@ -9,8 +9,9 @@ timeline:
     user: user21
     name: sweep
     nodes: n4
-    count: 40
+    count: 120
     as_array: true
     runs: 15s
     ends: FAILED
-told: []
+told:
+  - {to: digest, alert: JobLikelyToFail, labels: {user: user21}, after: 5m, by: 25m}

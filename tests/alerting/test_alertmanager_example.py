@@ -1,23 +1,50 @@
-"""The example config on a real Alertmanager, fed what the pack makes of a synthetic outage."""
+"""The example config in a real Alertmanager. The cases come from the config and from the bundled rules' tests."""
 
-import json
 import re
 import subprocess
-from collections import defaultdict
-from contextlib import contextmanager
+from itertools import product
 
 import pytest
 import yaml
-from aiohttp import ClientSession
 
-from forewarn_alerting.rules.files import builtin_rule_files
-from tests.support.monitoring import http_server
-from tests.support.processes import REPOSITORY, fetch, free_port, program, running, wait_for
-from tests.support.synthetic_cluster import Snapshot, alerts_by_minute
+from drills.alertmanager import EXAMPLE, load_routing, match_all
+from forewarn_alerting.rules import self_check
+from tests.support.alertmanager import key_of, real_alertmanager
+from tests.support.processes import REPOSITORY, program
 
-EXAMPLE = REPOSITORY / "rules/examples/alertmanager.yml"
-MILLISECONDS = {"s": 2, "m": 120, "h": 7200}
-"""What each unit of the example's timers is shortened to."""
+ROUTING = load_routing()
+
+
+def bundled_alerts():
+    """Give an alert of each name, severity and set of labels that the rules are seen to raise."""
+    alerts = [{"alertname": self_check.NAME, "severity": severity} for severity in ("warning", "critical")]
+    for path in sorted(REPOSITORY.glob("rules/tests/*.yml")):
+        for test in yaml.load(path.read_text(), yaml.BaseLoader)["tests"]:
+            for check in test.get("alert_rule_test", ()):
+                alerts += [{"alertname": check["alertname"], **each["exp_labels"]} for each in check["exp_alerts"]]
+    alerts = [alert | {"cluster": "a"} for alert in alerts]
+    return list({(alert["alertname"], alert["severity"], *sorted(alert)): alert for alert in alerts}.values())
+
+
+ALERTS = bundled_alerts()
+
+
+def routes_under(route):
+    return [each for child in route.children() for each in (child, *routes_under(child))]
+
+
+def matching(matchers):
+    return [alert for alert in ALERTS if match_all(matchers, alert)]
+
+
+def names(alerts):
+    return {alert["alertname"] for alert in alerts}
+
+
+@pytest.fixture(scope="module")
+def real(tmp_path_factory):
+    with real_alertmanager(tmp_path_factory.mktemp("alertmanager")) as alertmanager:
+        yield alertmanager
 
 
 def test_amtool_accepts_the_example():
@@ -25,94 +52,62 @@ def test_amtool_accepts_the_example():
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_the_example_names_only_alerts_that_exist():
-    names = [name for file in builtin_rule_files() for name in re.findall(r"- alert: (\w+)", file.read_text())]
-    patterns = re.findall(r'alertname=~?"(.*?)"', EXAMPLE.read_text())
-    alternatives = [part for pattern in patterns for part in re.split(r"\|(?![^(]*\))", pattern)]
-    assert alternatives
-    assert [part for part in alternatives if not any(re.fullmatch(part, name) for name in names)] == []
+def test_the_cases_have_every_bundled_alert():
+    bundled = {
+        name for path in REPOSITORY.glob("rules/*.yml") for name in re.findall(r"- alert: (\w+)", path.read_text())
+    }
+    assert names(ALERTS) == bundled | {self_check.NAME}
 
 
-@contextmanager
-def example_alertmanager(folder):
-    """Yield its URL, and by receiver the notifications that it has sent, each a list of alerts' names."""
-    sent, address = defaultdict(list), f"127.0.0.1:{free_port()}"
-
-    def receive(_, body):
-        message = json.loads(body)
-        sent[message["receiver"]].append([alert["labels"]["alertname"] for alert in message["alerts"]])
-        return 200, b""
-
-    with http_server(receive) as hook:
-        quick = re.sub(r": (\d+)([smh])\n", lambda m: f": {int(m[1]) * MILLISECONDS[m[2]]}ms\n", EXAMPLE.read_text())
-        config = yaml.safe_load(quick)
-        config["receivers"] = [{"name": r["name"], "webhook_configs": [{"url": hook}]} for r in config["receivers"]]
-        (folder / "alertmanager.yml").write_text(yaml.safe_dump(config))
-        argv = [
-            program("prometheus-alertmanager", "alertmanager"),
-            f"--config.file={folder}/alertmanager.yml",
-            f"--storage.path={folder}/data",
-            f"--web.listen-address={address}",
-            "--cluster.listen-address=",
-        ]
-        with running(argv, folder / "alertmanager.log"):
-            wait_for(lambda: fetch(f"http://{address}/-/ready"), "Alertmanager")
-            yield f"http://{address}", sent
+def test_every_word_of_every_matcher_names_something_that_exists():
+    """Misspelling a word changes what the matcher selects, unless it was misspelt already."""
+    matchers = [matcher for route in routes_under(ROUTING.route) for matcher in route.matchers]
+    matchers += [
+        matcher for rule in ROUTING.inhibit_rules for matcher in (*rule.source_matchers, *rule.target_matchers)
+    ]
+    assert [
+        f"{word[0]} in {matcher.value}"
+        for matcher in matchers
+        for word in re.finditer(r"\w+", matcher.value)
+        for misspelt in [matcher._replace(value=f"{matcher.value[: word.end()]}x{matcher.value[word.end() :]}")]
+        if matching([misspelt]) == matching([matcher])
+    ] == []
 
 
-def outage(minute, is_polled, is_drain):
-    """At minute 1, 500 of 2,000 nodes lose power, or a health check drains them."""
-    scrape = Snapshot(minute)
-    scrape.set("hpc_slurm_up", 1)
-    for number in range(2000):
-        node, lost_for = f"n{number}", minute if number < 500 else 0
-        is_down = lost_for > 5 and not is_drain
-        scrape.set("hpc_slurm_node_state", 1, node=node, state="down" if is_down else "idle")
-        if is_polled:
-            scrape.set("hpc_node_up", int(is_drain or not lost_for), node=node)
-        if lost_for > (0 if is_drain else 2):
-            scrape.set("hpc_slurm_node_flag", 1, node=node, flag="drain" if is_drain else "not_responding")
-        if is_down or (is_drain and lost_for):
-            scrape.set("hpc_slurm_node_reason_info", 1, node=node, reason="NHC" if is_drain else "Not responding")
-    return scrape.text(cluster="big")
+def test_every_route_is_taken_and_only_what_is_critical_pages(real):
+    alerts = [alert | {"cluster": f"c{index}"} for index, alert in enumerate(ALERTS)]
+    treatment = real.assert_like_the_simulated(alerts)
+    assert {ROUTING.route.of(alert) for alert in alerts} == {ROUTING.route, *routes_under(ROUTING.route)}
+    assert {receiver for receiver, _, _ in treatment.values()} == {each.name for each in ROUTING.receivers}
+    paged = [alert for alert in alerts if treatment[key_of(alert)][0] == "pager"]
+    assert paged == [alert for alert in alerts if alert["severity"] == "critical"]
 
 
-@pytest.mark.parametrize(
-    ("is_polled", "is_drain"),
-    [(True, False), (False, False), (True, True)],
-    ids=["dead", "dead and unpolled", "drained"],
-)
-async def test_losing_500_nodes_pages_once(tmp_path, is_polled, is_drain):
-    minutes = await alerts_by_minute(outage(minute, is_polled, is_drain) for minute in range(14))
-    assert sum(map(len, minutes)) == 502
-    with example_alertmanager(tmp_path) as (url, sent):
-        async with ClientSession() as session:
-            # The digest waits longest. When the marker reaches it, all that this minute's alerts cause has been sent.
-            for index, new in enumerate(filter(None, minutes)):
-                marker = {"alertname": f"Marker{index}", "severity": "info"}
-                # The cause is sent last, as in the worst case.
-                alerts = [{"labels": labels} for labels in (*sorted(new, key=len, reverse=True), marker)]
-                async with session.post(f"{url}/api/v2/alerts", json=alerts) as response:
-                    assert response.status == 200
-                wait_for(lambda marker=marker: [marker["alertname"]] in sent["digest"], "the marker")
-    assert (sent["pager"], sent["tickets"]) == ([["ManyNodesLost"]], [])
-    assert sent["heartbeat"][0] == ["Watchdog"]
+@pytest.mark.parametrize("rule", ROUTING.inhibit_rules, ids=lambda rule: rule.source_matchers[0].value)
+def test_an_inhibition_hides_each_of_its_targets_but_not_elsewhere(real, rule):
+    sources, targets, cases = matching(rule.source_matchers), matching(rule.target_matchers), []
+    for source, target in product(sources, targets):
+        shared = {name: source[name] for name in rule.equal if name in source and name in target}
+        for differing in (None, *shared) if source != target else ():
+            place = {"cluster": f"c{len(cases)}"}
+            elsewhere = {differing: f"other{len(cases)}"} if differing else {}
+            cases.append((source | place, target | shared | place | elsewhere, differing))
+    treatment = real.assert_like_the_simulated([alert for case in cases for alert in case[:2]])
+    hidden = [case for case in cases if treatment[key_of(case[1])][2]]
+    assert "cluster" in rule.equal
+    assert [case for case in hidden if case[2]] == []
+    assert (names(case[0] for case in hidden), names(case[1] for case in hidden)) == (names(sources), names(targets))
 
 
-async def test_space_and_inodes_do_not_inhibit_each_other(tmp_path):
-    names = {
+def test_space_and_inodes_do_not_inhibit_each_other(real):
+    kinds = {
         "a": ["AlmostFull", "FillingUp", "InodesFillingUp"],
         "b": ["InodesFull", "InodesAlmostFull", "InodesFillingUp", "FillingUp"],
         "c": ["Full", "AlmostFull", "InodesAlmostFull"],
     }
-    alerts = [{"labels": {"alertname": f"SharedFilesystem{n}", "source": s}} for s in names for n in names[s]]
-    with example_alertmanager(tmp_path) as (url, _):
-        async with ClientSession() as session, session.post(f"{url}/api/v2/alerts", json=alerts) as response:
-            assert response.status == 200
-
-        def audible():
-            labels = [alert["labels"] for alert in json.loads(fetch(f"{url}/api/v2/alerts?inhibited=false"))]
-            return {f"{each['source']} {each['alertname'].removeprefix('SharedFilesystem')}" for each in labels}
-
-        expected = {"a AlmostFull", "a InodesFillingUp", "b InodesFull", "b FillingUp", "c Full", "c InodesAlmostFull"}
-        wait_for(lambda: audible() == expected, "the inhibitions")
+    alerts = [{"alertname": f"SharedFilesystem{kind}", "source": s} for s in kinds for kind in kinds[s]]
+    treatment = real.assert_like_the_simulated(alerts)
+    audible = [alert for alert in alerts if not treatment[key_of(alert)][2]]
+    assert {f"{each['source']} {each['alertname'].removeprefix('SharedFilesystem')}" for each in audible} == {
+        *("a AlmostFull", "a InodesFillingUp", "b InodesFull", "b FillingUp", "c Full", "c InodesAlmostFull")
+    }

@@ -1,0 +1,28 @@
+"""Every drill passes, and a real Alertmanager treats its alerts as the simulated one did."""
+
+import pytest
+
+from drills.drill import all_drills, load_drill
+from drills.runner import run, simulator
+from tests.support.alertmanager import real_alertmanager
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with simulator() as pool:
+        yield pool
+
+
+@pytest.fixture(scope="module")
+def real(tmp_path_factory):
+    with real_alertmanager(tmp_path_factory.mktemp("alertmanager")) as alertmanager:
+        yield alertmanager
+
+
+@pytest.mark.timeout(900)  # One of them lasts a day.
+@pytest.mark.parametrize("name", all_drills())
+def test_drill(pool, real, name):
+    outcome = pool.submit(run, load_drill(all_drills()[name])).result()
+    assert outcome.faults == [], f"python -m drills --log {name}"
+    for alerts in dict.fromkeys(alerts for _, alerts in outcome.record.firing):
+        real.assert_like_the_simulated(alerts)
