@@ -1,8 +1,9 @@
 """CPU time by mode, from /proc/stat."""
 
 from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector
+from forewarn_exporter.collectors.base import Collector, Context
 from forewarn_exporter.metrics import counter, gauge
+from forewarn_exporter.node.counters import RisingCounter
 from forewarn_exporter.node.processes import TICKS_PER_SECOND
 from forewarn_exporter.replies import CollectorError, file_in
 from forewarn_exporter.samples import Samples
@@ -16,6 +17,11 @@ _MODES = ("user", "nice", "system", "idle", "iowait", "irq", "softirq", "steal")
 class CpuCollector(Collector):
     name = "cpu"
 
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        # The kernel moves time between idle and iowait afterwards, and a hypervisor takes back stolen time.
+        self._seconds = {mode: RisingCounter() for mode in _MODES}
+
     def request(self) -> Request:
         return Request(files=("/proc/stat",))
 
@@ -24,5 +30,5 @@ class CpuCollector(Collector):
         if not text.startswith("cpu "):
             raise CollectorError("/proc/stat does not start with the total of all CPUs")
         for mode, ticks in zip(_MODES, text.partition("\n")[0].split()[1:], strict=False):
-            samples.add(SECONDS, int(ticks) / TICKS_PER_SECOND, mode)
+            samples.add(SECONDS, self._seconds[mode].update(int(ticks) / TICKS_PER_SECOND), mode)
         samples.add(CPUS, text.count("\ncpu"))

@@ -14,9 +14,10 @@ BUSY = counter("hpc_node_disk_busy_seconds_total", "Time with I/O under way. Its
 
 _SECTOR_BYTES = 512
 _WHOLE_DISK = re.compile(
-    r" ((?:[shv]|xv)d[a-z]+|nvme\d+n\d+|mmcblk\d+|md\d+|dm-\d+|rbd\d+|pmem\d+)"
+    r" ((?:[shv]|xv)d[a-z]+|nvme\d+(?:c\d+)?n\d+|mmcblk\d+|md\d+|dm-\d+|rbd\d+|pmem\d+)"
     r" (\d+) \d+ (\d+) \d+ (\d+) \d+ (\d+) \d+ \d+ (\d+)"
 )
+_CONTROLLER = re.compile(r"(?<=\d)c\d+(?=n)")
 
 
 class DisksCollector(Collector):
@@ -26,8 +27,12 @@ class DisksCollector(Collector):
         return Request(files=("/proc/diskstats",))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
-        for device, reads, read, writes, written, busy in _WHOLE_DISK.findall(file_in(reply, "/proc/diskstats")):
-            if (reads, writes) != ("0", "0"):
+        rows = _WHOLE_DISK.findall(file_in(reply, "/proc/diskstats"))
+        used = {device: counts for device, *counts in rows if (counts[0], counts[2]) != ("0", "0")}
+        for device, (reads, read, writes, written, busy) in used.items():
+            # With NVMe multipath, older kernels count I/O only for the path, nvme0c0n1. Newer ones count it twice.
+            disk = _CONTROLLER.sub("", device)
+            if disk == device or disk not in used:
                 samples.add(BYTES, int(read) * _SECTOR_BYTES, device, "read")
                 samples.add(BYTES, int(written) * _SECTOR_BYTES, device, "write")
                 samples.add(OPERATIONS, int(reads), device, "read")

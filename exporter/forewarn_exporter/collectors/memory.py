@@ -1,4 +1,4 @@
-"""Memory, swap and OOM kills, from /proc/meminfo and /proc/vmstat."""
+"""Memory, swap and OOM kills, from /proc."""
 
 import re
 
@@ -9,14 +9,19 @@ from forewarn_exporter.replies import CollectorError, file_in
 from forewarn_exporter.samples import Samples
 
 SIZE = gauge("hpc_node_memory_bytes", "Memory that the kernel can use.")
-AVAILABLE = gauge("hpc_node_memory_available_bytes", "Memory that programs can take without swapping.")
+AVAILABLE = gauge(
+    "hpc_node_memory_available_bytes", "Memory that programs can take without swapping, from ZFS's cache too."
+)
+HUGE_PAGES = gauge("hpc_node_memory_huge_pages_bytes", "Memory set aside as huge pages, in use or not. Absent if none.")
 SWAP = gauge("hpc_node_swap_bytes", "Swap space.")
 SWAP_FREE = gauge("hpc_node_swap_free_bytes", "Swap space that is not in use.")
 SWAPPED = counter("hpc_node_swapped_pages_total", "Pages moved in from or out to swap.", "direction")
 OOM_KILLS = counter("hpc_node_oom_kills_total", "Processes killed for want of memory, at a job's limit too.")
 
 _METRICS = {"MemTotal": SIZE, "MemAvailable": AVAILABLE, "SwapTotal": SWAP, "SwapFree": SWAP_FREE}
-_LINE = re.compile(rf"\n({'|'.join(_METRICS)}): +(\d+) kB")
+_LINE = re.compile(rf"\n({'|'.join(_METRICS)}|Hugetlb|HugePages_Total|Hugepagesize): +(\d+)")
+_ARC_STATS = "/proc/spl/kstat/zfs/arcstats"
+_ARC_LINE = re.compile(r"\n(size|c_min) +\d+ +(\d+)")
 _EVENT = re.compile(r"\n(pswpin|pswpout|oom_kill) (\d+)")
 
 
@@ -24,16 +29,28 @@ class MemoryCollector(Collector):
     name = "memory"
 
     def request(self) -> Request:
-        return Request(files=("/proc/meminfo", "/proc/vmstat"))
+        return Request(files=("/proc/meminfo", "/proc/vmstat", _ARC_STATS))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
-        found = _LINE.findall("\n" + file_in(reply, "/proc/meminfo"))
-        if not found:
+        found = {key: int(number) for key, number in _LINE.findall("\n" + file_in(reply, "/proc/meminfo"))}
+        if "MemTotal" not in found:
             raise CollectorError("/proc/meminfo has no MemTotal")
-        for key, kibibytes in found:
-            samples.add(_METRICS[key], int(kibibytes) * 1024)
+        sizes = {metric: found[key] * 1024 for key, metric in _METRICS.items() if key in found}
+        if AVAILABLE in sizes:
+            sizes[AVAILABLE] = min(sizes[AVAILABLE] + _spare_arc_bytes(reply.files.get(_ARC_STATS, "")), sizes[SIZE])
+        # Hugetlb covers pages of every size, and came with Linux 4.16.
+        if huge := found.get("Hugetlb", found.get("HugePages_Total", 0) * found.get("Hugepagesize", 0)):
+            sizes[HUGE_PAGES] = huge * 1024
+        for metric, size in sizes.items():
+            samples.add(metric, size)
         for key, count in _EVENT.findall("\n" + reply.files.get("/proc/vmstat", "")):
             if key == "oom_kill":
                 samples.add(OOM_KILLS, int(count))
             else:
                 samples.add(SWAPPED, int(count), key.removeprefix("pswp"))
+
+
+def _spare_arc_bytes(stats: str) -> int:
+    """ZFS shrinks its cache to `c_min` on demand, but the kernel counts all of it as used."""
+    arc = dict(_ARC_LINE.findall(stats))
+    return max(int(arc.get("size", 0)) - int(arc.get("c_min", 0)), 0)

@@ -3,8 +3,9 @@
 import re
 
 from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector
+from forewarn_exporter.collectors.base import Collector, Context
 from forewarn_exporter.metrics import counter
+from forewarn_exporter.node.counters import RisingCounter
 from forewarn_exporter.node.mounts import parse_mounts, unescape
 from forewarn_exporter.replies import NotApplicableError, file_in
 from forewarn_exporter.samples import Samples
@@ -26,16 +27,24 @@ _OPERATION = re.compile(r"[A-Z]: ([1-9]\d*) (\d+) \d+ \d+ \d+ \d+ (\d+)")
 class NfsCollector(Collector):
     name = "nfs"
 
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        # The difference of two counts that are not read at one moment.
+        self._retransmits: dict[str, RisingCounter] = {}
+
     def request(self) -> Request:
         return Request(files=("/proc/mounts", _PATH))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
         if not any(mount.fstype in ("nfs", "nfs4") for mount in parse_mounts(file_in(reply, "/proc/mounts"))):
             raise NotApplicableError("no NFS is mounted")
-        for escaped, text in _MOUNT.findall(reply.files.get(_PATH, "")):
+        mounts = dict(_MOUNT.findall(reply.files.get(_PATH, "")))
+        self._retransmits = {escaped: self._retransmits.get(escaped) or RisingCounter() for escaped in mounts}
+        for escaped, text in mounts.items():
             mountpoint, rows = unescape(escaped), [tuple(map(int, row)) for row in _OPERATION.findall(text)]
             samples.add(OPERATIONS, sum([row[0] for row in rows]), mountpoint)
-            samples.add(RETRANSMITS, sum([max(row[1] - row[0], 0) for row in rows]), mountpoint)
+            sent_again = sum([max(row[1] - row[0], 0) for row in rows])
+            samples.add(RETRANSMITS, self._retransmits[escaped].update(sent_again), mountpoint)
             samples.add(ROUND_TRIP, sum([row[2] for row in rows]) / 1000, mountpoint)
             if sizes := _BYTES.search(text):
                 samples.add(BYTES, int(sizes[1]), mountpoint, "read")

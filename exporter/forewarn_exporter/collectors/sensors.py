@@ -4,22 +4,27 @@ from collections import defaultdict
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Metric, gauge
+from forewarn_exporter.metrics import gauge
 from forewarn_exporter.replies import files_under
 from forewarn_exporter.samples import Samples
 
 TEMPERATURE = gauge("hpc_node_temperature_celsius", "The hottest sensor on chips of this kind.", "chip")
-CRITICAL = gauge("hpc_node_temperature_critical_celsius", "The lowest critical temperature that they name.", "chip")
+NEAREST = gauge(
+    "hpc_node_temperature_nearest_limit_celsius", "The sensor that is nearest its own critical temperature.", "chip"
+)
+CRITICAL = gauge("hpc_node_temperature_critical_celsius", "That sensor's critical temperature.", "chip")
 POWER = gauge("hpc_node_power_watts", "Power, summed over chips of this kind.", "chip")
 
 _FOLDER = "/sys/class/hwmon"
 _PATHS = (
-    *(f"{_FOLDER}/*/{name}" for name in ("name", "temp*_input", "temp1_crit", "power1_input", "power1_average")),
+    *(f"{_FOLDER}/*/{name}" for name in ("name", "temp*_input", "temp*_crit", "power1_input", "power1_average")),
     # Where the ACPI power meter keeps its files.
     *(f"{_FOLDER}/*/device/{name}" for name in ("name", "power1_average")),
 )
 # An input with no sensor on it reads at the end of its range.
 _PLAUSIBLE_MILLIDEGREES = range(-50_000, 127_000)
+# Some firmware names an absurdly low limit.
+_PLAUSIBLE_LIMITS = range(60_001, 127_000)
 
 
 class SensorsCollector(Collector):
@@ -30,18 +35,21 @@ class SensorsCollector(Collector):
 
     def collect(self, reply: Reply, samples: Samples) -> None:
         files = files_under(reply, _FOLDER)
-        readings: dict[tuple[Metric, str], list[float]] = defaultdict(list)
+        numbers = {path: int(text) for path, text in files.items() if text.removeprefix("-").isdigit()}
+        readings: dict[str, list[tuple[int, int]]] = defaultdict(list)
         watts: dict[str, dict[str, float]] = defaultdict(dict)
-        for path, text in files.items():
+        for path, number in numbers.items():
             folder, *_, name = path.split("/")
-            if name == "name" or not text.removeprefix("-").isdigit():
-                continue
             chip = files.get(f"{folder}/name") or files.get(f"{folder}/device/name", folder)
             if name.startswith("power"):
-                watts[chip][folder] = int(text) / 1e6
-            elif int(text) in _PLAUSIBLE_MILLIDEGREES and int(text):
-                readings[CRITICAL if name.endswith("crit") else TEMPERATURE, chip].append(int(text) / 1000)
-        for (metric, chip), values in readings.items():
-            samples.add(metric, min(values) if metric is CRITICAL else max(values), chip)
+                watts[chip][folder] = number / 1e6
+            elif name.endswith("_input") and number in _PLAUSIBLE_MILLIDEGREES and number:
+                readings[chip].append((number, numbers.get(f"{path.removesuffix('input')}crit", 0)))
+        for chip, sensors in readings.items():
+            samples.add(TEMPERATURE, max(sensors)[0] / 1000, chip)
+            if margins := [(limit - heat, limit) for heat, limit in sensors if limit in _PLAUSIBLE_LIMITS]:
+                margin, limit = min(margins)
+                samples.add(NEAREST, (limit - margin) / 1000, chip)
+                samples.add(CRITICAL, limit / 1000, chip)
         for chip, by_folder in watts.items():
             samples.add(POWER, sum(by_folder.values()), chip)

@@ -5,6 +5,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 _SHARED_TYPES = re.compile(r"nfs4?|lustre|gpfs|beegfs|ceph|cifs|smb3|panfs|wekafs|dvs|fuse\.(gluster|ceph|daos).*")
+# Every file system of these types has the same source, such as `beegfs_nodev` or `ceph-fuse`.
+_NAMELESS_TYPES = re.compile(r"beegfs|fuse\.(ceph|daos).*")
+# Before Ceph's present syntax, the source had only the monitors and a folder.
+_CEPH_NAME = re.compile(r"(?:^|,)(?:mds_namespace|fs)=([^,]+)")
 _PSEUDO_TYPES = (
     "autofs|binfmt_misc|bpf|cgroup2?|configfs|debugfs|devpts|devtmpfs|efivarfs|erofs|fusectl|hugetlbfs|iso9660"
     "|mqueue|nfsd|nsfs|proc|pstore|ramfs|rootfs|rpc_pipefs|securityfs|selinuxfs|squashfs|sysfs|tracefs|udf"
@@ -48,10 +52,20 @@ def parse_mounts(text: str) -> tuple[Mount, ...]:
             source, _, fstype, options = line.split(" ")[:4]
             is_readonly = not {"ro", "emergency_ro"}.isdisjoint(options.split(","))
             is_shared = bool(_SHARED_TYPES.fullmatch(fstype))
-            mount = Mount(point, unescape(point), unescape(source), fstype, is_readonly, is_shared)
+            name = unescape(_telling_source(source, point, fstype, options))
+            mount = Mount(point, unescape(point), name, fstype, is_readonly, is_shared)
             # A disk that is bind-mounted in several places is still one disk to fill.
             mounts.setdefault(source if source.startswith("/dev/") else f"at {point}", mount)
     return tuple(mounts.values())
+
+
+def _telling_source(source: str, point: str, fstype: str, options: str) -> str:
+    """Alerts on a shared file system go by its source, so no two may have the same."""
+    if _NAMELESS_TYPES.fullmatch(fstype):
+        return f"{source}:{point}"
+    if fstype == "ceph" and "=" not in source and (name := _CEPH_NAME.search(options)):
+        return f"{name[1]}={source}"
+    return source
 
 
 def unescape(field: str) -> str:
