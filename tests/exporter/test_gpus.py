@@ -114,3 +114,19 @@ def test_a_field_that_the_driver_does_not_know_costs_one_poll_and_then_only_itse
         with pytest.raises(CollectorError, match=f"does not know the field {field}"):
             host.collect("gpus", output=driver)
     assert host.collect("gpus", output=driver).samples == [each for each in everything if each.name not in lost]
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_driver_that_gives_up_at_a_lost_card_blames_no_other(stream):
+    host, said = Host(), "Unable to determine the device handle for GPU0000:3B:00.0: Unknown Error\n"
+    host.collect("gpus", output=smi(row(A) + row(B, 1)))
+    scrape = host.collect("gpus", output=smi(CommandResult(255, **{stream: said})))
+    assert (scrape.by("hpc_gpu_up", "gpu"), bool(scrape.fault)) == ({A: 0}, True)
+    assert host.collect("gpus", output=smi(row(A))).by("hpc_gpu_up", "gpu") == {A: 1, B: 0}
+
+
+def test_a_job_whose_id_is_not_known_yet_is_no_stray():
+    host = Host()
+    host.context.jobs = JobsOnNode(unnamed={100})
+    scrape = host.collect("gpus", output=smi(row(A), f"0000{A}, 100\n0000{A}, 200\n"))
+    assert scrape.by("hpc_gpu_stray_process_info", "pid") == {"200": 1}

@@ -28,13 +28,13 @@ def v2(scope="slurmstepd.scope", limit=4000, name="job_42", **more):
         "step_0/user/task_0/cgroup.procs": more.get("pids", ""),
         "io.stat": more.get("io", ""),
     }
-    folder = f"/sys/fs/cgroup/system.slice/{scope}"
+    folder = f"/sys/fs/cgroup/{more.get('slice', 'system.slice')}/{scope}"
     return {f"{folder}/{name}/{file}": text for file, text in files.items()} | {
         f"{folder}/system/cpu.stat": "usage_usec 1"
     }
 
 
-@pytest.mark.parametrize("files", [v1(), v1("slurm_n1"), v2(), v2("n1_slurmstepd.scope")])
+@pytest.mark.parametrize("files", [v1(), v1("slurm_n1"), v2(), v2("n1_slurmstepd.scope"), v2(slice="hpc.slice")])
 def test_every_layout_gives_the_same_job_though_it_has_no_process(files):
     scrape = collect("jobs", files=files)
     assert {s.name: s.value for s in scrape.samples} == {
@@ -146,3 +146,42 @@ def test_jobs_over_the_cap_are_counted():
     scrape = host.collect("jobs", files=v2(name="job_100") | v2(name="job_99"))
     assert set(scrape.by("hpc_job_memory_bytes", "job_id")) == {"99"}
     assert host.dropped == {"job_cap": 5}
+
+
+async def test_a_job_that_squeue_does_not_show_is_named_by_its_daemon(open_transport, write, tmp_path):
+    """The layout is that of Slurm 26.05 with CgroupSlice=hpc.slice."""
+
+    async def poll():
+        reply = await transport.fetch(host.collectors["jobs"].request())
+        return host.collect("jobs", files=reply.files).by("hpc_job_processes", "job_id")
+
+    def start(sluid, job_id, daemon):
+        files = v2(name=sluid, pids=f"{daemon + 1}\n", slice="hpc.slice") | step(daemon, job_id) | process(daemon + 1)
+        files[f"/sys/fs/cgroup/hpc.slice/slurmstepd.scope/{sluid}/step_0/slurm/cgroup.procs"] = f"{daemon}\n"
+        files |= {f"/proc/{daemon}/comm": "slurmstepd\n", "/proc/1/task/1/children": "10 20 "}
+        for path, text in (files | LOCAL_ONLY).items():
+            write(f"root{path}", text)
+
+    start("s6P5MB75M2DE00", 1, daemon=10)
+    host, transport = Host(), open_transport("local", tmp_path / "root")
+    assert [await poll(), await poll()] == [{"1": 1}] * 2
+    start("s6P5MB75M2K700", 2, daemon=20)
+    assert (await poll(), host.context.jobs.has(21), host.context.jobs.has(22)) == ({"1": 1}, True, False)
+    assert [await poll(), await poll()] == [{"1": 1, "2": 1}] * 2
+    assert not host.collectors["jobs"].request().processes.daemon, "titles are read only while one is needed"
+
+
+def test_the_device_mapper_is_known_by_its_name_and_not_its_number():
+    devices = "Character devices:\n253 md\n\nBlock devices:\n  8 sd\n253 virtblk\n254 device-mapper\n"
+    io = "".join(f"{major}:0 rbytes=1 wbytes={size}\n" for major, size in ((254, 300), (253, 300), (8, 20)))
+    files = WITH_NFS | v2(pids="10\n", io=io) | process(10, io=(0, 0, 1000)) | {"/proc/devices": devices}
+    assert collect("jobs", files=files).value("hpc_job_stored_bytes_total", storage="local") == 320
+
+
+def test_an_automount_that_comes_and_goes_makes_no_count_of_writes_fall():
+    def poll(mounts, stored):
+        files = mounts | v2(pids="10\n", io="8:0 rbytes=1 wbytes=300\n") | process(10, io=(0, 0, stored))
+        return tuple(host.collect("jobs", files=files).by("hpc_job_stored_bytes_total", "storage").values())
+
+    host = Host()
+    assert [poll(LOCAL_ONLY, 350), poll(WITH_NFS, 1000), poll(LOCAL_ONLY, 1000)] == [(350, 0), (350, 650), (350, 650)]

@@ -26,10 +26,15 @@ class JobsOnNode:
     processes: dict[int, list[Process]] = field(default_factory=dict)
     nodes: dict[int, str] = field(default_factory=dict)
     """The node that each job's series name. One host may run several slurmd."""
+    unnamed: set[int] = field(default_factory=set)
+    """Processes of jobs whose ids are not known yet. They are no strays."""
     strays: set[int] = field(default_factory=set)
     """Busy processes outside any job, from the strays collector."""
     on_gpus: set[int] = field(default_factory=set)
     """Processes that use a GPU, from the GPUs collector."""
+
+    def has(self, pid: int) -> bool:
+        return pid in self.by_pid or pid in self.unnamed
 
 
 @dataclass

@@ -10,7 +10,11 @@ from forewarn_exporter.node.nvidia_smi import Gpu
 from forewarn_exporter.replies import CollectorError, NotApplicableError, output_of
 from forewarn_exporter.samples import Samples
 
-UP = gauge("hpc_gpu_up", "1 if the GPU answers. 0 if it has fallen off the bus, or its driver has failed.", "gpu")
+UP = gauge(
+    "hpc_gpu_up",
+    "1 if the GPU answers. 0 if it has fallen off the bus, or its driver has failed. Absent if a lost one hides it.",
+    "gpu",
+)
 INFO = gauge(
     "hpc_gpu_info", "Which GPU this is. The index is nvidia-smi's, not Slurm's.", "gpu", "index", "uuid", "model"
 )
@@ -55,7 +59,9 @@ class GpusCollector(Collector):
         if refused := set(asked) - set(self._fields):  # This says nothing of the GPUs' health.
             raise CollectorError(f"the driver does not know the field {min(refused)}; the next poll does without it")
         gpus, bad = smi.parse_gpus(result.stdout, asked)
-        self._known.update([gpu.pci for gpu in gpus], smi.parse_lost(result.stdout + result.stderr))
+        lost = smi.parse_lost(result.stdout + result.stderr)
+        reported = {*lost, *(gpu.pci for gpu in gpus)}
+        self._known |= reported
         try:
             output_of(reply, query)
         except CollectorError as error:
@@ -64,7 +70,8 @@ class GpusCollector(Collector):
         else:
             samples.bad_lines += bad
         answering = {gpu.pci: gpu for gpu in gpus if not gpu.is_lost}
-        for pci in sorted(self._known):
+        # Some drivers give up at the first lost card, and say nothing of the others.
+        for pci in sorted(reported if lost and result.status else self._known):
             samples.add(UP, int(pci in answering), pci)
         for gpu in answering.values():
             _add_gpu(gpu, samples)
@@ -79,7 +86,7 @@ class GpusCollector(Collector):
     def _add_users(self, users: list[tuple[str, int]], jobs: JobsOnNode, samples: Samples) -> None:
         for pci, job_id in sorted(self._find_holders(users, jobs)):
             samples.add(JOB, 1, pci, str(job_id))
-        strays = sorted((pci, pid) for pci, pid in users if pid not in jobs.by_pid)[:MAX_STRAYS]
+        strays = sorted((pci, pid) for pci, pid in users if not jobs.has(pid))[:MAX_STRAYS]
         for pci, pid in strays:
             samples.add(STRAY, 1, pci, str(pid))
         jobs.on_gpus = {pid for _, pid in users if pid in jobs.by_pid} | {pid for _, pid in strays}

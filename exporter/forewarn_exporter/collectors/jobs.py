@@ -38,6 +38,7 @@ STORED = counter(
 MAX_JOBS_PER_NODE = 1024
 
 _FILES = ("/proc/1/comm", "/proc/mounts", *cgroups.SIGNS_OF_SLURM, *cgroups.JOB_FILES)
+_DEVICES = "/proc/devices"
 _IN_CGROUPS = Processes(cgroups.PROCESS_LISTS, ("stat", "io"))
 _ANYWHERE = Processes(cgroups.PROCESS_LISTS, ("stat", "io", "status"), process_tree.DAEMON)
 
@@ -55,6 +56,7 @@ class _Totals:
 
     families: dict[str, FamilyTotal] = field(default_factory=lambda: defaultdict(FamilyTotal))
     oom_kills: dict[str, int] = field(default_factory=dict)
+    stored_locally: float = 0
     stored_on_network: float = 0
 
 
@@ -67,10 +69,14 @@ class JobsCollector(Collector):
         self._has_cgroups = self._has_had_jobs = False
         self._own_uid: int | None = None
         self._totals: dict[tuple[int, str], _Totals] = {}
+        self._ids_by_name: dict[str, int] = {}
+        self._stacked_majors = cgroups.USUAL_STACKED_MAJORS
+        self._needs_titles = self._needs_devices = True
 
     def request(self) -> Request:
         files = _FILES if self._own_uid is not None else (*_FILES, "/proc/self/status")
-        return Request(files=files, processes=_IN_CGROUPS if self._has_cgroups else _ANYWHERE)
+        files += (_DEVICES,) if self._needs_devices else ()
+        return Request(files=files, processes=_ANYWHERE if self._needs_titles else _IN_CGROUPS)
 
     def collect(self, reply: Reply, samples: Samples) -> None:
         self.context.jobs = on_node = JobsOnNode()
@@ -78,7 +84,10 @@ class JobsCollector(Collector):
             self.context.jobs, samples.fault = None, "the files of a job's process did not answer in time"
         if self._own_uid is None:
             self._own_uid = uid_of(reply.files, "self")
-        jobs = sorted(self._find(reply.files), key=lambda job: job.job_id)
+        jobs = sorted(self._find(reply.files, on_node.unnamed), key=lambda job: job.job_id)
+        self._needs_titles = not self._has_cgroups or bool(on_node.unnamed)
+        self._needs_devices = any("io.stat" in job.cgroup.files for job in jobs)
+        self._stacked_majors = cgroups.parse_stacked_majors(reply.files.get(_DEVICES, "")) or self._stacked_majors
         if "/proc/mounts" in reply.files and "/proc/1/comm" not in reply.files:
             self.context.jobs = None
             samples.cannot_see("processes", "other users' processes, as /proc is mounted with hidepid")
@@ -102,15 +111,20 @@ class JobsCollector(Collector):
             if own is not samples:
                 samples.over_job_cap += sum(map(len, own.series.values()))
 
-    def _find(self, files: Mapping[str, str]) -> list[_Found]:
+    def _find(self, files: Mapping[str, str], unnamed: set[int]) -> list[_Found]:
         in_cgroups, own = cgroups.find_cgroups(files), self.context.node
         self._has_cgroups = in_cgroups is not None
-        found = []
+        found, earlier, self._ids_by_name = [], self._ids_by_name, {}
         for (name, slurmd), cgroup in (in_cgroups or {}).items():
             # Some builds put slurmd's node name in the path, and one host may run several slurmd.
             node = slurmd if slurmd and slurmd != re.split("[.:]", own)[0] else own
-            if job_id := self._job_id(name):
+            # squeue may not show the job, but the title of its slurmstepd has the id.
+            job_id = self._job_id(name) or earlier.get(name)
+            if job_id := job_id or process_tree.job_id_in_titles(files, cgroup.daemon_pids()):
+                self._ids_by_name[name] = job_id
                 found.append(_Found(job_id, node, cgroup, cgroup.pids()))
+            else:
+                unnamed.update(cgroup.pids())
         if in_cgroups is None:
             for name, pids in process_tree.find_job_processes(files, self._own_uid or 0).items():
                 if (job_id := self._job_id(name)) and not self._runs_elsewhere(job_id):
@@ -168,9 +182,11 @@ class JobsCollector(Collector):
         samples.add(IO, read, label, "read", node=node)
         samples.add(IO, written, label, "write", node=node)
         if not any(mount.is_shared for mount in parse_mounts(files.get("/proc/mounts", ""))):
-            samples.add(STORED, stored, label, "local", node=node)
-            samples.add(STORED, 0, label, "network", node=node)
-        elif (local := job.cgroup.local_written_bytes()) is not None:
+            local: float | None = stored - totals.stored_on_network
+        elif (local := job.cgroup.local_written_bytes(self._stacked_majors)) is not None:
             totals.stored_on_network = max(totals.stored_on_network, stored - local - job.cgroup.unwritten_bytes())
-            samples.add(STORED, local, label, "local", node=node)
+        if local is not None:
+            # An automount that comes or goes changes how this is worked out, and must not make it fall.
+            totals.stored_locally = max(totals.stored_locally, local)
+            samples.add(STORED, totals.stored_locally, label, "local", node=node)
             samples.add(STORED, totals.stored_on_network, label, "network", node=node)

@@ -70,7 +70,7 @@ class StraysCollector(Collector):
         watched, self._watched, total = self._watched, {}, 0.0
         for pid, before in watched.items():
             process, uid = process_in(reply.files, pid), uid_of(reply.files, pid)
-            if process is None or uid is None or process.started != before.started or pid in jobs.by_pid:
+            if process is None or uid is None or process.started != before.started or jobs.has(pid):
                 continue
             if (cpus := (process.cpu_seconds - before.cpu_seconds) / elapsed) >= MIN_CPUS:
                 self._watched[pid], total = process, total + cpus
@@ -80,7 +80,7 @@ class StraysCollector(Collector):
 
     def _choose(self, output: str, jobs: JobsOnNode, uptime: float) -> None:
         """Start to watch the processes that were busiest since the last search, or since they started."""
-        found = [p for line in output.split("\n") if (p := parse_stat(line)) and p.pid not in jobs.by_pid]
+        found = [p for line in output.split("\n") if (p := parse_stat(line)) and not jobs.has(p.pid)]
         earlier, self._searched = self._searched, {(p.pid, p.started): (uptime, p.cpu_seconds) for p in found}
 
         def recent_cpus(process: Process) -> float:

@@ -1,30 +1,34 @@
 """Finding jobs in Slurm's cgroups, v1 and v2, and reading their files."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 _V1 = "/sys/fs/cgroup/{}/slurm*"
 _V1_MEMORY = _V1.format("memory") + "/uid_*/job_*"
-_V2 = "/sys/fs/cgroup/system.slice/*slurmstepd.scope"
+# CgroupSlice may name any slice, and systemd keeps hpc-batch.slice inside hpc.slice.
+_V2 = tuple(f"/sys/fs/cgroup/{'*.slice/' * depth}*slurmstepd.scope" for depth in (1, 2))
 # Since 26.05 a job's folder is named by its SLUID. This matches both, and not the folder `system`.
-_V2_JOB = f"{_V2}/[js][o0-9A-Z]*"
+_V2_JOBS = tuple(f"{scope}/[js][o0-9A-Z]*" for scope in _V2)
+_V2_FILES = ("memory.stat", "memory.max", "memory.events", "cpu.stat", "io.stat")
+_DAEMON_LIST = "slurm/cgroup.procs"
 
-SIGNS_OF_SLURM = (_V1.format("memory") + "/memory.limit_in_bytes", f"{_V2}/memory.stat")
+SIGNS_OF_SLURM = (_V1.format("memory") + "/memory.limit_in_bytes", *(f"{scope}/memory.stat" for scope in _V2))
 JOB_FILES = (
     *(f"{_V1_MEMORY}/{name}" for name in ("memory.stat", "memory.limit_in_bytes")),
     # v1 counts a kill only in the victim's own cgroup.
     *(f"{_V1_MEMORY}/{step}memory.oom_control" for step in ("", "step_*/", "step_*/task_*/")),
     _V1.format("cpuacct") + "/uid_*/job_*/cpuacct.usage",
-    *(f"{_V2_JOB}/{name}" for name in ("memory.stat", "memory.max", "memory.events", "cpu.stat", "io.stat")),
+    *(f"{job}/{name}" for job in _V2_JOBS for name in _V2_FILES),
+    *(f"{scope}/s[0-9A-Z]*/step_*/{_DAEMON_LIST}" for scope in _V2),
 )
 PROCESS_LISTS = (
     *(f"{_V1_MEMORY}/{step}cgroup.procs" for step in ("step_*/", "step_*/task_*/")),
-    *(f"{_V2_JOB}/step_*/user/{task}cgroup.procs" for task in ("", "task_*/")),
+    *(f"{job}/step_*/user/{task}cgroup.procs" for job in _V2_JOBS for task in ("", "task_*/")),
 )
 
 _SLURM_PATH = re.compile(
-    r"/sys/fs/cgroup/(?:[\w,]+/slurm(?:_([^/]+))?(?:/uid_\d+)?|system\.slice/(?:([^/]+)_)?slurmstepd\.scope)"
+    r"/sys/fs/cgroup/(?:[\w,]+/slurm(?:_([^/]+))?(?:/uid_\d+)?|(?:[^/]+\.slice/)+(?:([^/]+)_)?slurmstepd\.scope)"
     r"/(?:(?:job_(\d+)|(s[0-9A-Z]{13}))/)?(.*)"
 )
 # These lists hold anonymous, shared and locked memory: all that the kernel cannot simply drop.
@@ -35,8 +39,9 @@ _V2_CPU = re.compile(r"usage_usec (\d{1,20})\b")
 _OOM_KILLS = re.compile(r"\noom_kill (\d+)")
 _DISK_WRITES = re.compile(r"^(\d+):\d+ .*?\bwbytes=(\d+)", re.MULTILINE)
 _V1_UNLIMITED = 1 << 62
-# Software RAID and the device mapper pass their writes on to other devices, which count them again.
-_STACKED_MAJORS = ("9", "252", "253")
+# These drivers pass their writes on to other devices, which count them again. Most get their number at boot.
+_STACKED_DRIVER = re.compile(r"^ *(\d+) (?:md|mdp|device-mapper|bcache|drbd)$", re.MULTILINE)
+USUAL_STACKED_MAJORS = frozenset(("9", "252", "253"))
 
 
 @dataclass
@@ -46,7 +51,12 @@ class JobCgroup:
     files: dict[str, str] = field(default_factory=dict)
 
     def pids(self) -> list[int]:
-        return [int(pid) for path, text in self.files.items() if path.endswith(".procs") for pid in text.split()]
+        lists = (text for path, text in self.files.items() if path.endswith(".procs") and _DAEMON_LIST not in path)
+        return [int(pid) for text in lists for pid in text.split()]
+
+    def daemon_pids(self) -> list[str]:
+        """Give the slurmstepd of each step."""
+        return [pid for path, text in self.files.items() if path.endswith(_DAEMON_LIST) for pid in text.split()]
 
     def cpu_seconds(self) -> float | None:
         if "cpuacct.usage" in self.files:
@@ -68,14 +78,19 @@ class JobCgroup:
         counts = ((path, text) for path, text in self.files.items() if path.endswith(("oom_control", ".events")))
         return {path: int(match[1]) for path, text in counts if (match := _OOM_KILLS.search(text))}
 
-    def local_written_bytes(self) -> int | None:
+    def local_written_bytes(self, stacked_majors: Collection[str] = USUAL_STACKED_MAJORS) -> int | None:
         """Give what has reached local disks, where the io controller is on and the job has touched one."""
         writes = _DISK_WRITES.findall(self.files.get("io.stat", ""))
-        plain = [int(size) for major, size in writes if major not in _STACKED_MAJORS]
+        plain = [int(size) for major, size in writes if major not in stacked_majors]
         return sum(plain or [int(size) for _, size in writes]) if writes else None
 
     def unwritten_bytes(self) -> int:
         return sum(map(int, _UNWRITTEN.findall(self.files.get("memory.stat", ""))))
+
+
+def parse_stacked_majors(devices: str) -> frozenset[str]:
+    """Read /proc/devices, where character devices have numbers of their own."""
+    return frozenset(_STACKED_DRIVER.findall(devices.partition("Block devices:")[2]))
 
 
 def find_cgroups(files: Mapping[str, str]) -> dict[tuple[str, str], JobCgroup] | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from forewarn_exporter.node.processes import parse_stat, uid_of
 
@@ -29,3 +29,8 @@ def find_job_processes(files: Mapping[str, str], own_uid: int) -> dict[str, list
                 family += children.pop(pid, ())
             jobs[title[1]] += family
     return jobs
+
+
+def job_id_in_titles(files: Mapping[str, str], daemon_pids: Iterable[str]) -> int | None:
+    titles = (_TITLE.match(files.get(f"/proc/{pid}/cmdline", "")) for pid in daemon_pids)
+    return next((int(title[1]) for title in titles if title and title[1].isdigit()), None)
