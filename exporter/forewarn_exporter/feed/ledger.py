@@ -12,11 +12,11 @@ from forewarn_common.hostlist import expand_hostlist
 from forewarn_common.jobs import FAILURES, Job
 from forewarn_common.slurm_values import count_array_tasks, parse_partitions
 from forewarn_exporter.feed.event_log import EventLog
+from forewarn_exporter.feed.executables import Executables
 from forewarn_exporter.metrics import Histogram
 from forewarn_exporter.slurm.nodes import SlurmNode
 
 WAIT_BOUNDS = (10, 60, 600, 3600, 4 * 3600, 12 * 3600, 86400, 3 * 86400, 7 * 86400)
-MAX_EXECUTABLES = 16
 # An attempt that has ended is remembered this long, as sacct or squeue may report it again.
 MEMORY = 3600
 
@@ -56,7 +56,7 @@ class Ledger:
         self._ended_at: dict[tuple[int, int], float] = {}
         self._unaccounted: dict[tuple[int, int], float] = {}
         self._counts_from, self._latest_by_slurm = int(self.started_at), 0
-        self._executables: dict[int, tuple[float, frozenset[str]]] = {}
+        self._executables = Executables()
         self._executables_swept_at = 0.0
         self._node_states: dict[str, NodeState] = {}
 
@@ -118,21 +118,16 @@ class Ledger:
         self.log.append([Event("node_state", now, node=state) for state in changed])
 
     def see_executables(self, job_id: int, names: Iterable[str], now: float) -> None:
-        # No lock: this runs on the event loop, and replaces one entry whole.
-        _, known = self._executables.get(job_id, (now, frozenset()))
-        new = sorted(set(names) - known)[: MAX_EXECUTABLES - len(known)]
-        self._executables[job_id] = now, known.union(new)
+        self._executables.see(job_id, names, now)
         if abs(now - self._executables_swept_at) > MEMORY / 10:  # Here, as there may be no queue to read.
             self._executables_swept_at = now
             self.forget_executables(now - MEMORY)
 
     def executables(self) -> dict[int, list[str]]:
-        return {job_id: sorted(names) for job_id, (_, names) in list(self._executables.items())}
+        return self._executables.by_job()
 
     def forget_executables(self, seen_before: float) -> None:
-        for job_id, (seen_at, _) in list(self._executables.items()):
-            if seen_at < seen_before:
-                del self._executables[job_id]
+        self._executables.forget(seen_before)
 
     def _guess_end(self, job: Job, state: str, end: int) -> list[Event]:
         """The queue no longer has this attempt. Where sacct works, it will soon say how that really ended."""
@@ -158,8 +153,8 @@ class Ledger:
         self._stages[key], accounted = new, new == _Stage.ACCOUNTED
         if job.state != _VANISHED:
             self._latest_by_slurm = max(self._latest_by_slurm, job.submit, job.end or 0)
-        if job.end and (seen := self._executables.get(job.job_id)):
-            job = job._replace(executables=tuple(sorted(seen[1])))
+        if names := self._executables.of(job):
+            job = job._replace(executables=names)
         if old == _Stage.UNSEEN:
             events.append(Event("submit", job.submit, job, accounted=accounted))
         if job.start and old < _Stage.STARTED:
