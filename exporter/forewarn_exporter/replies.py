@@ -1,10 +1,13 @@
 """Taking what a collector needs from a reply, or saying why it is not there."""
 
+import re
+
 from forewarn_common.text import shorten
 from forewarn_common.transport import Command, Reply
 
 COMMAND_NOT_FOUND = 127
 _NO_SLURM_CONF = "Could not establish a configuration source"
+_PRIVATE = re.compile(r"slurm_load_(node|partition)s?(?: error)?: Access/permission denied")
 
 
 class CollectorError(Exception):
@@ -23,6 +26,14 @@ class NoSlurmConfError(CollectorError):
     """One of Slurm's commands is installed, but finds no cluster to talk to."""
 
 
+class PrivateDataError(CollectorError):
+    """slurmctld answers, but keeps this from the account. That is no fault of the cluster's."""
+
+    def __init__(self, asked: str, setting: str) -> None:
+        super().__init__(f"{asked} (PrivateData={setting}), unless it is a Slurm operator")
+        self.data = f"slurm_{asked}"
+
+
 def file_in(reply: Reply, path: str) -> str:
     if path not in reply.files:
         raise NotApplicableError(f"there is no {path}")
@@ -37,6 +48,9 @@ def output_of(reply: Reply, command: Command) -> str:
         raise CollectorError(f"{program} did not answer in time")
     if result.status == COMMAND_NOT_FOUND and not result.stderr:
         raise MissingProgramError(f"{program} is not on PATH")
+    # From 26.05, scontrol shows no node to an account that may not see partitions.
+    if program == "scontrol" and (refused := _PRIVATE.search(result.stderr)):
+        raise PrivateDataError(command.argv[-1], f"{refused[1]}s")
     lines = (result.stderr.strip() or result.stdout.strip() or "no message").splitlines()
     kind = NoSlurmConfError if _NO_SLURM_CONF in result.stderr else CollectorError
     raise kind(f"{program} exited with status {result.status}: {shorten(lines[-1], 200)}")

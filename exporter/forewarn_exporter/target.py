@@ -12,7 +12,13 @@ from forewarn_exporter.collectors import BUILT_IN, UNREAD_LINES
 from forewarn_exporter.collectors.base import Collector, Cooldown
 from forewarn_exporter.metrics import gauge
 from forewarn_exporter.rendering import Chunks, Renderer
-from forewarn_exporter.replies import CollectorError, MissingProgramError, NoSlurmConfError, NotApplicableError
+from forewarn_exporter.replies import (
+    CollectorError,
+    MissingProgramError,
+    NoSlurmConfError,
+    NotApplicableError,
+    PrivateDataError,
+)
 from forewarn_exporter.samples import Samples
 
 log = logging.getLogger(__name__)
@@ -112,9 +118,11 @@ class Target:
             samples = Samples()
             try:
                 if not reply.late.isdisjoint(request.device_files):
-                    raise CollectorError("a device's file in /sys did not answer in time")
+                    raise CollectorError("a file that it reads did not answer in time")
                 collector.collect(reply, samples)
                 room = self._renderer.render(samples, self.node, poll.chunks, room)
+            except PrivateDataError as error:
+                samples.cannot_see(error.data, str(error))
             except Exception as error:  # So does output that a parser did not expect.
                 outcome = poll.outcomes[collector.name] = self._explain(error)
                 if outcome.status == "skipped" and self.node and collector.rests_if_skipped:

@@ -60,6 +60,20 @@ def test_vpensos_metrics_agree_with_sinfo(lab, write):
     assert scrape.by("slurm_user_cpus_running", "user") == {"alice": 3, "bob": 1}
 
 
+@pytest.mark.parametrize("private", ["nodes", "partitions"])
+def test_a_controller_that_keeps_something_private_is_up(lab, private):
+    conf = lab.folder / "slurm.conf"
+    original = conf.read_text()
+    try:
+        conf.write_text(f"{original}PrivateData={private}\n")
+        lab.run("scontrol", "reconfigure")
+        scrape = Scrape(subprocess.run([*as_user(lab, "carol"), "collect"], capture_output=True).stdout)
+    finally:
+        conf.write_text(original)
+        lab.run("scontrol", "reconfigure")
+    assert (scrape.value("hpc_slurm_up"), scrape.value("forewarn_hidden_data_info", data=f"slurm_{private}")) == (1, 1)
+
+
 def test_a_hidden_partition_is_counted_and_private_data_is_reported(lab):
     lab.wait_for_state(lab.submit("sleep 600", "-p", "gpu"), "RUNNING")
     conf = lab.folder / "slurm.conf"

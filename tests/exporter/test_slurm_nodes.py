@@ -22,10 +22,16 @@ def test_a_node_has_one_base_state_and_each_of_its_flags():
 
 
 @pytest.mark.parametrize(
-    ("state", "free"), [("MIXED+PLANNED", 6), ("MIXED+DRAIN", 0), ("IDLE+NOT_RESPONDING", 0), ("DOWN", 0)]
+    ("state", "free"),
+    [
+        *((state, 6) for state in ("MIXED+PLANNED", "IDLE+CLOUD+POWERED_DOWN")),
+        *((state, 0) for state in ("MIXED+DRAIN", "IDLE+NOT_RESPONDING", "DOWN", "IDLE+POWERING_DOWN")),
+        *((state, 0) for state in ("IDLE+RESERVED", "IDLE+DYNAMIC_NORM+EXTERNAL", "IDLE+BLOCKED")),
+    ],
 )
-def test_unused_cpus_of_a_node_out_of_service_are_not_free(state, free):
-    assert nodes(node_record(state=state, cpus="CPUAlloc=2 CPUTot=8")).value("hpc_slurm_node_cpus_free") == free
+def test_what_no_ordinary_job_can_get_is_not_free(state, free):
+    scrape = nodes(node_record(state=state, cpus="CPUAlloc=2 CPUTot=8", gres="Gres=gpu:6 GresUsed=gpu:0"))
+    assert [scrape.value(f"hpc_slurm_node_{kind}_free") for kind in ("cpus", "gpus")] == [free, free]
 
 
 def test_cpus_set_aside_for_the_system_are_not_free():

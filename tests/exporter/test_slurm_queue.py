@@ -137,3 +137,19 @@ def test_users_text_cannot_move_a_field(rows, has_warning):
     output = "".join(f"{line}\n" for line in warning + ["".join(field + delimiter for field in row) for row in rows])
     found = [row.strip("\n") if SEPARATOR not in row else row for row in split_rows(output, delimiter, 3)]
     assert found == warning + [SEPARATOR.join(row) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("printed", "expected"),
+    [("3:0", (3, 0)), ("0:9", (0, 9)), ("0:125", (0, 125)), ("768", (3, 0)), ("9", (0, 9)), ("N/A", (None, None))],
+)
+def test_an_exit_code_is_read_as_any_release_prints_it(printed, expected):
+    host = Host()
+    host.collect("slurm_queue", output=slurm({"State": "FAILED", "exit_code": printed}))
+    assert [(job.exit_code, job.signal) for job in host.cluster.queue.latest] == [expected]
+
+
+def test_a_component_knows_its_heterogeneous_job():
+    host = Host()
+    host.collect("slurm_queue", output=slurm({"JobID": "5", "HetJobID": "4", "HetJobOffset": "1"}, {}))
+    assert [(job.het_job_id, job.het_job_offset) for job in host.cluster.queue.latest] == [(4, 1), (None, None)]

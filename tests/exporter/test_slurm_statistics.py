@@ -106,10 +106,47 @@ def test_a_slurm_without_the_feature_is_no_fault(name, stderr):
 def test_private_data_is_reported_unless_the_account_sees_through_it(user, job_owner, hidden):
     host, config = Host(), "PrivateData             = cloud,jobs,usage\nSlurmUser               = slurm(64030)\n"
     host.collect("slurm_queue", output=slurm({"UserName": job_owner}))
-    scrape = host.collect("slurm_visibility", output=lambda command: user if command.argv[0] == "id" else config)
+    answers = {"id": user, "scontrol": config}
+    scrape = host.collect("slurm_visibility", output=lambda command: answers.get(command.argv[0], ""))
     assert set(scrape.hidden) == hidden
 
 
 def test_an_accounts_own_share_does_not_depend_on_naming_users():
     scrape = Host(user_labels="none").collect("slurm_fair_share", output=SSHARE)
     assert scrape.by("hpc_slurm_fair_share_shares_ratio", "account") == {"physics": 0.5, "optics": 0.125}
+
+
+@pytest.mark.parametrize(
+    ("version", "parameters", "host", "limit"),
+    [
+        ("24.05.8", "(null)", "ctl", 256),
+        ("24.11.7", "enable_configless", "ctl", 64),
+        ("25.05.3", "rl_enable,conmgr_threads=128", "ctl", 128),
+        ("25.11.2", "conmgr_max_connections=9", "login", 32),
+        ("26.05.5", "(null)", "ctl.site", 8),
+        ("26.05.5", "CONMGR_THREADS=12,rl_enable", "ctl", 12),
+    ],
+)
+def test_the_limit_of_threads_goes_by_version_and_settings_and_outlasts_a_flood(version, parameters, host, limit):
+    config = f"SlurmctldHost[0]  = ctl(10.0.0.1)\nSlurmctldParameters = {parameters}\nSLURM_VERSION   = {version}\n"
+    files = {"/proc/sys/kernel/hostname": f"{host}\n", "/proc/stat": "cpu  1\n" + "cpu0 1\n" * 4}
+    slurm_host = Host()
+    for output in (config, CommandResult(None)):
+        scrape = slurm_host.collect("slurm_limits", output=output, files=files)
+        assert scrape.value("hpc_slurm_controller_threads_limit") == limit
+
+
+@pytest.mark.parametrize(
+    ("private", "user", "level", "hidden"),
+    [
+        ("jobs,usage", "monitor", "None", {"slurm_accounting"}),
+        ("jobs", "monitor", "Operator", set()),
+        ("jobs", "slurm", "", set()),
+        ("none", "monitor", "None", set()),
+    ],
+)
+def test_private_data_in_slurmdbd_alone_is_reported(private, user, level, hidden):
+    config = f"PrivateData = none\n\nSlurmDBD configuration:\nPrivateData = {private}\nSlurmUser = slurm(64030)\n"
+    config += f"User = {user}\nAdminLevel = {level}\n"
+    scrape = Host().collect("slurm_visibility", output=lambda command: config if command.argv[0] == "sh" else "")
+    assert set(scrape.hidden) == hidden

@@ -33,6 +33,8 @@ JOB_DEFAULTS = {
     "tres-alloc": "cpu=2,mem=1G,node=1",
     "NodeList": "n1",
     "exit_code": "0",
+    "HetJobID": "N/A",
+    "HetJobOffset": "N/A",
     "Sluid": "",
 }
 

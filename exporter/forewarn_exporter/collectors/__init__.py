@@ -30,6 +30,7 @@ from forewarn_exporter.collectors import (
     slurm_events,
     slurm_fair_share,
     slurm_licenses,
+    slurm_limits,
     slurm_nodes,
     slurm_partition_settings,
     slurm_partitions,
@@ -62,6 +63,7 @@ BUILT_IN: tuple[type[Collector], ...] = (
     slurm_reservations.SlurmReservationsCollector,
     slurm_licenses.SlurmLicensesCollector,
     slurm_fair_share.SlurmFairShareCollector,
+    slurm_limits.SlurmLimitsCollector,
     slurm_visibility.SlurmVisibilityCollector,
     cpu.CpuCollector,
     load.LoadCollector,
@@ -111,7 +113,7 @@ def _available() -> dict[str, type[Collector]]:
                 raise TypeError("it is not a Collector with `request`, `collect` and a known `scope`")
             if kind.name in kinds or not re.fullmatch(r"\w+", kind.name):
                 raise ValueError(f"its name `{kind.name}` is taken, or is not one word")
-        except Exception as error:  # Another package's import can fail in any way.
+        except (Exception, SystemExit) as error:  # Another package's import can fail in any way.
             log.warning("Ignoring the collector %s: %s", entry.value, error)
         else:
             kinds[kind.name] = kind

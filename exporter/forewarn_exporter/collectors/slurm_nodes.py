@@ -13,7 +13,9 @@ REASON_TIME = gauge("hpc_slurm_node_reason_timestamp_seconds", "When the node's 
 PARTITION = gauge("hpc_slurm_node_partition_info", "A partition that the node is in.", "node", "partition")
 CPUS = gauge("hpc_slurm_node_cpus", "CPUs that jobs may use.", "node")
 CPUS_ALLOCATED = gauge("hpc_slurm_node_cpus_allocated", "CPUs given to jobs.", "node")
-CPUS_FREE = gauge("hpc_slurm_node_cpus_free", "CPUs that a job could get: none on a node out of service.", "node")
+CPUS_FREE = gauge(
+    "hpc_slurm_node_cpus_free", "CPUs that any job could get: none if out of service or reserved.", "node"
+)
 LOAD = gauge("hpc_slurm_node_load", "The load average that slurmd last reported.", "node")
 MEMORY = gauge("hpc_slurm_node_memory_bytes", "Memory that Slurm is configured with.", "node")
 MEMORY_ALLOCATED = gauge("hpc_slurm_node_memory_allocated_bytes", "Memory given to jobs.", "node")

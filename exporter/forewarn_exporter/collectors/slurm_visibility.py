@@ -1,19 +1,15 @@
 """What Slurm's `PrivateData` hides from the account. It shows in `forewarn_hidden_data_info`."""
 
-import re
-
 from forewarn_common.transport import Command, Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context
 from forewarn_exporter.replies import output_of
 from forewarn_exporter.samples import Samples
+from forewarn_exporter.slurm.config import SHOW_CONFIG, SHOW_DATABASE_CONFIG, database_hides_jobs, parse_config
 
-_CONFIG = Command(("scontrol", "show", "config"))
 _WHO = Command(("id", "-un"))
-_SETTING = re.compile(r"^(PrivateData|SlurmUser) *= *([^\s(]*)", re.MULTILINE)
+# Nodes and partitions are not left out but refused, so the collectors that ask for them report that.
 _CONSEQUENCES = {
     "jobs": "other users' jobs",
-    "nodes": "nodes",
-    "partitions": "partitions",
     "reservations": "other users' reservations",
     "usage": "other users' fair share",
 }
@@ -28,15 +24,23 @@ class SlurmVisibilityCollector(Collector):
         self._is_operator = False
 
     def request(self) -> Request:
-        return Request(commands=(_CONFIG, _WHO))
+        return Request(commands=(SHOW_CONFIG, _WHO, SHOW_DATABASE_CONFIG))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
-        settings, user = dict(_SETTING.findall(output_of(reply, _CONFIG))), reply.commands[_WHO].stdout.strip()
+        settings, user = parse_config(output_of(reply, SHOW_CONFIG)), reply.commands[_WHO].stdout.strip()
         private = settings.get("PrivateData", "").split(",")
-        # An operator's rank is kept in slurmdbd, but shows in the jobs that they are allowed to see.
-        sees_others = any(group.user != user for group in self.context.cluster.demand)
-        self._is_operator |= user in ("root", settings.get("SlurmUser")) or ("jobs" in private and sees_others)
+        # An operator's rank is kept in slurmdbd, but shows in what they are allowed to see.
+        cluster = self.context.cluster
+        self._is_operator |= (
+            user in ("root", settings.get("SlurmUser", "").partition("(")[0])
+            or ("jobs" in private and any(group.user != user for group in cluster.demand))
+            or ("nodes" in private and bool(cluster.nodes.latest))
+        )
         for kind in [] if self._is_operator else filter(_CONSEQUENCES.__contains__, private):
             samples.cannot_see(
                 f"slurm_{kind}", f"{_CONSEQUENCES[kind]} (PrivateData={kind}), unless it is a Slurm operator"
             )
+        database = reply.commands[SHOW_DATABASE_CONFIG]
+        if database.status == 0 and database_hides_jobs(parse_config(database.stdout)):
+            hidden = "what other users' jobs used (PrivateData=jobs in slurmdbd.conf), unless it is a Slurm operator"
+            samples.cannot_see("slurm_accounting", hidden)

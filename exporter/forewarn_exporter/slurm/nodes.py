@@ -16,9 +16,19 @@ _FREE_TEXT = re.compile(r" (?:Reason|Comment|Extra)=")
 # Further lines of a reason are indented more deeply than the keys are.
 _REASON = re.compile(r" Reason=(.*?)(?: \[[^\s\]]*@([^\s\]]+)\])? *(?=\n|$)((?:\n {4,}.*)*)")
 _SWITCHED_OFF = frozenset(("powered_down", "powering_down", "powering_up", "future"))
-_UNUSABLE = frozenset(
-    ("down", "error", "future", "unknown", "drain", "fail", "not_responding", "maintenance", "invalid_reg")
+_OUT_OF_SERVICE = (
+    "down",
+    "error",
+    "future",
+    "unknown",
+    "drain",
+    "fail",
+    "not_responding",
+    "maintenance",
+    "invalid_reg",
 )
+_KEPT_FROM_JOBS = ("reserved", "external", "blocked", "perfctrs", "reboot_issued", "powering_down")
+_UNUSABLE = frozenset((*_OUT_OF_SERVICE, *_KEPT_FROM_JOBS))
 _MIB = 1 << 20
 
 

@@ -28,6 +28,8 @@ FIELDS = (
     "tres-alloc",
     "NodeList",
     "exit_code",
+    "HetJobID",
+    "HetJobOffset",
     "Sluid",
 )
 
@@ -67,7 +69,7 @@ class QueueReader:
 
 def parse_job(fields: list[str]) -> Job:
     job_id, submit, state, user, account, partition, qos, name, array_id, tasks, *rest = fields
-    reason, eligible, start, end, limit, tres, nodes, status, _ = rest
+    reason, eligible, start, end, limit, tres, nodes, status, het_id, het_offset, _ = rest
     values.count_array_tasks(tasks)
     is_task, has_ended, submitted = tasks not in ("N/A", ""), state in ENDINGS, values.parse_time(submit)
     if submitted is None:
@@ -92,8 +94,10 @@ def parse_job(fields: list[str]) -> Job:
         values.parse_duration(limit),
         *values.parse_tres(tres),
         nodes,
-        *(_exit(int(status)) if has_ended and status.isdigit() else (None, None)),
+        *(_exit(status) if has_ended else (None, None)),
     )
+    if het_id.isdigit() and het_offset.isdigit():
+        job = job._replace(het_job_id=int(het_id), het_job_offset=int(het_offset))
     if has_started:
         return job
     # Until the job starts, `tres-alloc` shows the request.
@@ -102,6 +106,11 @@ def parse_job(fields: list[str]) -> Job:
     )
 
 
-def _exit(status: int) -> tuple[int | None, int | None]:
-    """Split a wait status into the exit code and the signal, as sacct does."""
-    return (os.WEXITSTATUS(status), os.WTERMSIG(status)) if status < 1 << 16 else (None, None)
+def _exit(status: str) -> tuple[int | None, int | None]:
+    """Give the exit code and the signal. squeue prints `3:0` as sacct does, but before 23.02 a wait status."""
+    code, _, signal = status.partition(":")
+    if code.isdigit() and signal.isdigit():
+        return int(code), int(signal)
+    if status.isdigit() and int(status) < 1 << 16:
+        return os.WEXITSTATUS(int(status)), os.WTERMSIG(int(status))
+    return None, None
