@@ -36,6 +36,9 @@ DROPPED = counter("forewarn_dropped_series_total", "Series left out, counted at 
 SHARD = gauge("forewarn_shard_info", "Which shard this is, if there are shards.", "shard")
 INVENTORY_UP = gauge("forewarn_inventory_up", "On a shard after the first: 1 if shard 0 last gave it a good inventory.")
 INVENTORY_TIME = gauge("forewarn_inventory_timestamp_seconds", "When shard 0 read the inventory in use from Slurm.")
+UNPOLLED = gauge(
+    "forewarn_unpolled_targets", "Nodes, or sides of Slurm, that await their first poll. Else absent.", "scope"
+)
 
 MAX_BACKOFF_INTERVALS = 4
 # Nodes are polled in small groups. Waking once for many replies costs far less CPU than waking for each.
@@ -100,6 +103,11 @@ class Poller:
         if needs_inventory(self.config):
             samples.add(INVENTORY_UP, int(self.peers.inventory_error == ""))
             samples.add(INVENTORY_TIME, int(self.peers.inventory_read_at) or None)
+        # By the plans, so that a node counts from the moment that Slurm names it.
+        polled = {plan for plan, target in self.targets.items() if target.last}
+        unpolled = Counter(plan.scope for plan in self._factory.plans(self.config) if plan not in polled)
+        for scope, count in unpolled.items():
+            samples.add(UNPOLLED, count, scope)
         self.renderer.render(samples, None, own)
         return [own, *(target.last.chunks for target in self.targets.values() if target.last)]
 
