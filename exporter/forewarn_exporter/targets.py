@@ -7,8 +7,9 @@ from typing import NamedTuple, get_args
 from forewarn_common.addresses import Address
 from forewarn_common.config import Config
 from forewarn_common.transport import Transport
-from forewarn_exporter.collectors import chosen_collectors
+from forewarn_exporter.collectors import BUILT_IN, chosen_collectors
 from forewarn_exporter.collectors.base import Context, Scope
+from forewarn_exporter.collectors.plugins import guarded
 from forewarn_exporter.rendering import Renderer
 from forewarn_exporter.shards.assignment import shard_of
 from forewarn_exporter.slurm.cluster import Cluster
@@ -39,7 +40,7 @@ class TargetFactory:
         self._settings = settings = config.exporter
         self._cluster = cluster
         self._renderer = renderer
-        self._kinds = chosen_collectors(config)
+        self._kinds = [kind if kind in BUILT_IN else guarded(kind) for kind in chosen_collectors(config)]
         self._shell = ShellSettings(settings.timeout, settings.environment, root)
         self._connector = SshConnector(settings.ssh)
         self._login = settings.slurm if isinstance(settings.slurm, Address) else None

@@ -40,8 +40,3 @@ def test_files_that_ran_out_of_time_are_not_taken_for_missing():
     exchange.receive(output.replace(b" ok\n", b" late\n"))
     with pytest.raises(TransportError, match="took more than 1s"):
         exchange.reply(0, 0)
-
-
-def test_a_path_cannot_carry_shell_code():
-    with pytest.raises(ValueError, match="not a plain path"):
-        Exchange(Request(files=("/proc/$(id)",)), timeout=1).script()

@@ -199,3 +199,14 @@ async def test_endless_replies_share_a_limit_and_leave_nothing_behind(open_trans
     assert sum(each.size for each in gc.get_objects() if type(each) is framing.Exchange) < 1 << 20
     (result,) = await run(transports[0], shell("yes | head -c 6000000"))
     assert len(result.stdout) == 6_000_000
+
+
+async def test_only_the_wildcards_of_a_path_mean_anything_to_the_shell(open_transport, kind, write, tmp_path):
+    names = ("a@b", "a b", "a+b=c", "$(touch ran)", "`touch ran`;x", 'it\'s "é"', "{a,b}~#", "a\\b&|<>")
+    files = {f"/{name}/x": f"{number}\n" for number, name in enumerate(names)}
+    for path, text in files.items():
+        write(f"root{path}", text)
+    transport = open_transport(kind, tmp_path / "root")
+    assert (await transport.fetch(Request(files=tuple(files)))).files == files
+    assert (await transport.fetch(Request(device_files=tuple(f"/{name}/[x]*" for name in names)))).files == files
+    assert not (tmp_path / "root/ran").exists()

@@ -16,7 +16,8 @@ MAX_PROCESSES = 4096
 PROBE_TIMEOUT = 5.0
 
 _NO_LINE = "^x$x"
-_SAFE_GLOB = re.compile(r"/[\w/.,:*?\[\]!-]+", re.ASCII)
+_SPECIAL_TO_SHELL = re.compile(r"[^\w/.,:*?\[\]!\-\x80-\U0010ffff]")
+_OF_A_PROCESS = re.compile(r"/proc/\d")
 _ONE_FILE = re.compile(r"^\.([^\0\n]+)\0(.*\n(?:\.\1\0.*\n)*)", re.MULTILINE)
 _MOUNT_USAGE = re.compile(r"(\d{1,20}) (\d{1,20}) (-?\d{1,20}) (\d{1,20}) (-?\d{1,20}) \.(.*)", re.DOTALL)
 _ESCAPED_IN_MOUNTS = re.compile(r"[ \t\n\\]")
@@ -130,14 +131,13 @@ def _device_groups(request: Request) -> dict[str, tuple[str, ...]]:
         return {"devices": request.device_files} if request.device_files else {}
     groups: dict[str, tuple[str, ...]] = defaultdict(tuple)
     for path in request.device_files:
-        groups["_".join(["devices", *re.findall(r"[a-z]+", path)[: 3 if path.startswith("/sys/") else 1]])] += (path,)
+        groups["_".join(["devices", *re.findall(r"[a-z]+", path)[: 1 if _OF_A_PROCESS.match(path) else 3]])] += (path,)
     return groups
 
 
 def _globs(paths: tuple[str, ...]) -> str:
-    if unsafe := [path for path in paths if not _SAFE_GLOB.fullmatch(path)]:
-        raise ValueError(f"not a plain path or wildcard: {unsafe[0]!r}")
-    return " ".join(f".{path}" for path in paths)
+    """Only the wildcards mean anything to the shell."""
+    return " ".join("." + _SPECIAL_TO_SHELL.sub(r"\\\g<0>", path) for path in paths)
 
 
 def _parse_files(text: str) -> dict[str, str]:
