@@ -1,8 +1,12 @@
 # Recording rules, for Prometheus to load, that give the metrics of NVIDIA's DCGM exporter forewarn's names and units.
-# A rule uses those before it, so keep them in one group. They all need the field DCGM_FI_DEV_GPU_TEMP.
+# A rule uses those before it, so keep them in one group. They all need the GPU's temperature.
+# Release 4.9 renamed most fields, and has ratios and bytes where earlier ones have percentages and MiB.
 groups:
   - name: forewarn from dcgm-exporter
     rules:
+      - record: uuid:hpc_gpu:celsius
+        expr: DCGM_FI_DEV_GPU_TEMP_CELSIUS or DCGM_FI_DEV_GPU_TEMP
+
       # A target's `node` label, or else the name of the node_exporter at the same address, the short host name that
       # DCGM gives, or the host in `instance`. The name outlasts the last GPU. A node that forewarn polls itself is left
       # to forewarn.
@@ -11,15 +15,15 @@ groups:
           topk by (cluster, job, instance) (
             1,
             group by (cluster, job, instance, node) (
-              up{node!=""} and on (cluster, job, instance) DCGM_FI_DEV_GPU_TEMP
+              up{node!=""} and on (cluster, job, instance) uuid:hpc_gpu:celsius
               or on (cluster, job, instance) (
-                label_replace(DCGM_FI_DEV_GPU_TEMP, "host", "$1", "instance", "(.*):.*")
+                label_replace(uuid:hpc_gpu:celsius, "host", "$1", "instance", "(.*):.*")
                 * on (cluster, host) group_left (node)
                 topk by (cluster, host) (1, label_replace(instance:hpc_node:name, "host", "$1", "instance", "(.*):.*"))
               )
               or on (cluster, job, instance) label_replace(
                 label_replace(
-                  label_replace(DCGM_FI_DEV_GPU_TEMP, "node", "$1", "instance", `([0-9.]+\.[0-9]+|\[.*]|[^.:]+).*`),
+                  label_replace(uuid:hpc_gpu:celsius, "node", "$1", "instance", `([0-9.]+\.[0-9]+|\[.*]|[^.:]+).*`),
                   "node", "$1", "hostname", "([^.]+).*"
                 ),
                 "node", "$1", "Hostname", "([^.]+).*"
@@ -31,76 +35,103 @@ groups:
           unless on (cluster, node) hpc_node_up{instance!=""}
 
       # `gpu` is the PCI address, or stays the index if the exporter is too old to give one.
-      - record: instance_uuid:hpc_gpu:name
+      - record: instance_uuid:hpc_gpu:address
         expr: |
           topk by (cluster, job, instance, UUID) (
             1,
             group by (cluster, job, instance, UUID, gpu, index, model) (
               label_replace(
                 label_replace(
-                  label_replace(DCGM_FI_DEV_GPU_TEMP, "index", "$1", "gpu", "(.*)"), "model", "$1", "modelName", "(.*)"
+                  label_replace(uuid:hpc_gpu:celsius, "index", "$1", "gpu", "(.*)"), "model", "$1", "modelName", "(.*)"
                 ),
                 "gpu", "$1", "pci_bus_id", ".*(.{4}:..:.*)"
               )
             )
           )
           * on (cluster, job, instance) group_left (node) instance:hpc_gpu:name
+      # The kernel and forewarn spell an address in lower case. PromQL must replace each letter: pairs, then the rest.
+      - record: instance_uuid:hpc_gpu:address_in_mixed_case
+        expr: |
+          label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(
+            instance_uuid:hpc_gpu:address,
+            "gpu", "${1}a${2}a$3", "gpu", "(.*)A(.*)A(.*)"),
+            "gpu", "${1}b${2}b$3", "gpu", "(.*)B(.*)B(.*)"),
+            "gpu", "${1}c${2}c$3", "gpu", "(.*)C(.*)C(.*)"),
+            "gpu", "${1}d${2}d$3", "gpu", "(.*)D(.*)D(.*)"),
+            "gpu", "${1}e${2}e$3", "gpu", "(.*)E(.*)E(.*)"),
+            "gpu", "${1}f${2}f$3", "gpu", "(.*)F(.*)F(.*)")
+      - record: instance_uuid:hpc_gpu:name
+        expr: |
+          label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(
+            instance_uuid:hpc_gpu:address_in_mixed_case,
+            "gpu", "${1}a$2", "gpu", "(.*)A(.*)"),
+            "gpu", "${1}b$2", "gpu", "(.*)B(.*)"),
+            "gpu", "${1}c$2", "gpu", "(.*)C(.*)"),
+            "gpu", "${1}d$2", "gpu", "(.*)D(.*)"),
+            "gpu", "${1}e$2", "gpu", "(.*)E(.*)"),
+            "gpu", "${1}f$2", "gpu", "(.*)F(.*)")
 
       - record: hpc_gpu_info
         expr: |
           group by (cluster, node, gpu, index, uuid, model) (
             label_replace(instance_uuid:hpc_gpu:name, "uuid", "$1", "UUID", "(.*)")
           )
-      # A GPU that the exporter stops reporting is lost, for as long as the exporter answers.
+      # A GPU that the exporter stops reporting is lost, for as long as the exporter answers. An address in upper
+      # case was recorded under another spelling, and would count as lost for good.
       - record: hpc_gpu_up
         expr: |
           group by (cluster, node, gpu) (instance_uuid:hpc_gpu:name)
-          or hpc_gpu_up{instance=""} * 0 and on (cluster, node) instance:hpc_gpu:name
+          or hpc_gpu_up{instance="", gpu!~".*[A-F].*"} * 0 and on (cluster, node) instance:hpc_gpu:name
 
       - record: hpc_gpu_utilization_ratio
         expr: |
           max by (cluster, node, gpu) (
-            DCGM_FI_DEV_GPU_UTIL{GPU_I_ID=""} / 100
+            (DCGM_FI_DEV_GPU_UTIL_RATIO{GPU_I_ID=""} or DCGM_FI_DEV_GPU_UTIL{GPU_I_ID=""} / 100)
             * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
           )
       - record: hpc_gpu_temperature_celsius
         expr: |
           max by (cluster, node, gpu) (
-            DCGM_FI_DEV_GPU_TEMP
+            uuid:hpc_gpu:celsius
             * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
           )
       - record: hpc_gpu_power_watts
         expr: |
           max by (cluster, node, gpu) (
-            DCGM_FI_DEV_POWER_USAGE
+            (DCGM_FI_DEV_BOARD_POWER_WATTS or DCGM_FI_DEV_POWER_USAGE)
             * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
           )
       - record: hpc_gpu_power_limit_watts
         expr: |
           max by (cluster, node, gpu) (
-            DCGM_FI_DEV_POWER_MGMT_LIMIT
+            (DCGM_FI_DEV_BOARD_POWER_LIMIT_REQUESTED_WATTS or DCGM_FI_DEV_POWER_MGMT_LIMIT)
             * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
           )
 
-      # DCGM counts in MiB, and for each MIG device. A GPU that pods share is listed once for each.
+      # DCGM counts for each MIG device. A GPU that pods share is listed once for each.
       - record: hpc_gpu_memory_bytes
         expr: |
           max by (cluster, node, gpu) (
             sum by (cluster, job, instance, UUID) (
               max by (cluster, job, instance, UUID, GPU_I_ID) (
-                DCGM_FI_DEV_FB_TOTAL
-                or DCGM_FI_DEV_FB_USED + DCGM_FI_DEV_FB_FREE + DCGM_FI_DEV_FB_RESERVED
-                or DCGM_FI_DEV_FB_USED + DCGM_FI_DEV_FB_FREE
+                DCGM_FI_DEV_FB_CAPACITY_BYTES
+                or DCGM_FI_DEV_FB_USED_BYTES + DCGM_FI_DEV_FB_FREE_BYTES + DCGM_FI_DEV_FB_RESERVED_BYTES
+                or DCGM_FI_DEV_FB_USED_BYTES + DCGM_FI_DEV_FB_FREE_BYTES
+                or DCGM_FI_DEV_FB_TOTAL * 2 ^ 20
+                or (DCGM_FI_DEV_FB_USED + DCGM_FI_DEV_FB_FREE + DCGM_FI_DEV_FB_RESERVED) * 2 ^ 20
+                or (DCGM_FI_DEV_FB_USED + DCGM_FI_DEV_FB_FREE) * 2 ^ 20
               )
-            ) * 2 ^ 20
+            )
             * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
           )
       - record: hpc_gpu_memory_used_bytes
         expr: |
           max by (cluster, node, gpu) (
             sum by (cluster, job, instance, UUID) (
-              max by (cluster, job, instance, UUID, GPU_I_ID) (DCGM_FI_DEV_FB_USED)
-            ) * 2 ^ 20
+              max by (cluster, job, instance, UUID, GPU_I_ID) (
+                DCGM_FI_DEV_FB_USED_BYTES or DCGM_FI_DEV_FB_USED * 2 ^ 20
+              )
+            )
             * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
           )
       - record: hpc_gpu_ecc_errors_total
@@ -122,8 +153,8 @@ groups:
         expr: |
           max by (cluster, node, gpu) (
             (
-              group by (cluster, job, instance, UUID) (DCGM_FI_DEV_GPU_TEMP{GPU_I_ID!=""})
-              or group by (cluster, job, instance, UUID) (DCGM_FI_DEV_GPU_TEMP) * 0
+              group by (cluster, job, instance, UUID) (uuid:hpc_gpu:celsius{GPU_I_ID!=""})
+              or group by (cluster, job, instance, UUID) (uuid:hpc_gpu:celsius) * 0
             )
             * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
           )
@@ -132,7 +163,7 @@ groups:
           max by (cluster, node, gpu, profile) (
             count by (cluster, job, instance, UUID, profile) (
               group by (cluster, job, instance, UUID, profile, GPU_I_ID) (
-                label_replace(DCGM_FI_DEV_GPU_TEMP{GPU_I_ID!=""}, "profile", "$1", "GPU_I_PROFILE", "(.*)")
+                label_replace(uuid:hpc_gpu:celsius{GPU_I_ID!=""}, "profile", "$1", "GPU_I_PROFILE", "(.*)")
               )
             )
             * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name

@@ -69,11 +69,22 @@ groups:
           max by (cluster, node) (
             node_memory_MemTotal_bytes * on (cluster, job, instance) group_left (node) instance:hpc_node:name
           )
+      # ZFS shrinks its cache on demand, but the kernel counts all of it as used.
       - record: hpc_node_memory_available_bytes
         expr: |
           max by (cluster, node) (
-            node_memory_MemAvailable_bytes * on (cluster, job, instance) group_left (node) instance:hpc_node:name
+            (
+              node_memory_MemAvailable_bytes + clamp_min(node_zfs_arc_size - node_zfs_arc_c_min, 0)
+              or node_memory_MemAvailable_bytes
+            )
+            * on (cluster, job, instance) group_left (node) instance:hpc_node:name
           )
+      - record: hpc_node_memory_huge_pages_bytes
+        expr: |
+          max by (cluster, node) (
+            (node_memory_Hugetlb_bytes or node_memory_HugePages_Total * node_memory_Hugepagesize_bytes)
+            * on (cluster, job, instance) group_left (node) instance:hpc_node:name
+          ) > 0
       - record: hpc_node_swap_bytes
         expr: |
           max by (cluster, node) (
@@ -182,18 +193,35 @@ groups:
             )
             * on (cluster, job, instance) group_left (node) instance:hpc_node:name
           )
+      # On each kind of chip, the sensor that is nearest its own limit. Some firmware names an absurdly low one.
+      - record: instance_sensor:hpc_node_temperature:nearest_limit
+        expr: |
+          group by (cluster, job, instance, node, chip, chip_name, sensor) (
+            bottomk by (cluster, node, chip_name) (
+              1,
+              ((node_hwmon_temp_crit_celsius > 60 < 127) - (node_hwmon_temp_celsius != 0 >= -50 < 127))
+              * on (cluster, job, instance, chip) group_left (chip_name)
+              topk by (cluster, job, instance, chip) (1, node_hwmon_chip_names)
+              * on (cluster, job, instance) group_left (node) instance:hpc_node:name
+            )
+          )
+      - record: hpc_node_temperature_nearest_limit_celsius
+        expr: |
+          max by (cluster, node, chip) (
+            label_replace(
+              instance_sensor:hpc_node_temperature:nearest_limit
+              * on (cluster, job, instance, chip, sensor) group_left () node_hwmon_temp_celsius,
+              "chip", "$1", "chip_name", "(.*)"
+            )
+          )
       - record: hpc_node_temperature_critical_celsius
         expr: |
           max by (cluster, node, chip) (
             label_replace(
-              min by (cluster, job, instance, chip_name) (
-                (node_hwmon_temp_crit_celsius{sensor="temp1"} != 0 >= -50 < 127)
-                * on (cluster, job, instance, chip) group_left (chip_name)
-                topk by (cluster, job, instance, chip) (1, node_hwmon_chip_names)
-              ),
+              instance_sensor:hpc_node_temperature:nearest_limit
+              * on (cluster, job, instance, chip, sensor) group_left () node_hwmon_temp_crit_celsius,
               "chip", "$1", "chip_name", "(.*)"
             )
-            * on (cluster, job, instance) group_left (node) instance:hpc_node:name
           )
       - record: hpc_node_power_watts
         expr: |
@@ -321,12 +349,20 @@ groups:
           )
         labels: {direction: transmit}
 
-      # The whole disks that have been used.
+      # The whole disks that have been used. With NVMe multipath, older kernels count I/O only for the path, nvme0c0n1.
       - record: instance_device:hpc_node_disk:name
         expr: |
           group by (cluster, job, instance, device) (
             node_disk_reads_completed_total{device=~`([shv]|xv)d[a-z]+|(nvme\d+n|mmcblk|md|dm-|rbd|pmem)\d+`}
             + node_disk_writes_completed_total > 0
+            or label_replace(
+              node_disk_reads_completed_total{device=~`nvme\d+c\d+n\d+`} + node_disk_writes_completed_total > 0,
+              "disk", "$1$2", "device", `(nvme\d+)c\d+(.*)`
+            )
+            unless on (cluster, job, instance, disk) label_replace(
+              node_disk_reads_completed_total{device=~"nvme.*"} + node_disk_writes_completed_total > 0,
+              "disk", "$1", "device", "(.*)"
+            )
           )
           * on (cluster, job, instance) group_left (node) instance:hpc_node:name
       - record: hpc_node_disk_bytes_total
@@ -365,9 +401,9 @@ groups:
           )
 
       # The file systems worth watching. A FUSE mount may be a user's own, so only known cluster file systems count.
-      - record: instance_mountpoint:hpc_filesystem:name
+      - record: instance_device_mountpoint:hpc_filesystem:watched
         expr: |
-          group by (cluster, job, instance, mountpoint, fstype) (
+          group by (cluster, job, instance, device, mountpoint, fstype) (
             node_filesystem_device_error{
               fstype!~"autofs|binfmt_misc|bpf|cgroup2?|configfs|debugfs|devpts|devtmpfs|efivarfs|erofs|fusectl",
               fstype!~"hugetlbfs|iso9660|mqueue|nfsd|nsfs|proc|pstore|ramfs|rootfs|rpc_pipefs|securityfs",
@@ -377,24 +413,54 @@ groups:
             }
             unless node_filesystem_device_error{fstype=~`fuse|fuse\..*`, fstype!~`fuse\.(gluster|ceph|daos).*`}
           )
+      # A disk that is bind-mounted in several places is still one disk to fill. It goes by the mount point nearest the
+      # root, and among equals by the one that it had before.
+      - record: instance_mountpoint:hpc_filesystem:name
+        expr: |
+          group by (cluster, job, instance, mountpoint, fstype) (
+            instance_device_mountpoint:hpc_filesystem:watched{device!~"/dev/.*"}
+            or bottomk by (cluster, job, instance, device) (
+              1,
+              (
+                instance_device_mountpoint:hpc_filesystem:watched{device=~"/dev/.*", mountpoint="/"}
+                or instance_device_mountpoint:hpc_filesystem:watched{device=~"/dev/.*", mountpoint=~"/[^/]+"} * 3
+                or instance_device_mountpoint:hpc_filesystem:watched{device=~"/dev/.*"} * 5
+              )
+              - (
+                instance_device_mountpoint:hpc_filesystem:watched
+                and ignoring (device, node) instance_mountpoint:hpc_filesystem:name
+                or instance_device_mountpoint:hpc_filesystem:watched * 0
+              )
+            )
+          )
           * on (cluster, job, instance) group_left (node) instance:hpc_node:name
+      # Every BeeGFS, ceph-fuse or DAOS mount has the same device, so its mount point is added to the source.
       - record: hpc_filesystem_shared_info
         expr: |
           max by (cluster, node, mountpoint, fstype, source) (
-            label_replace(
-              node_filesystem_device_error{
-                fstype=~`nfs4?|lustre|gpfs|beegfs|ceph|cifs|smb3|panfs|wekafs|dvs|fuse\.(gluster|ceph|daos).*`
-              } >= bool 0,
-              "source", "$1", "device", "(.*)"
+            (
+              label_replace(
+                instance_device_mountpoint:hpc_filesystem:watched{
+                  fstype=~`nfs4?|lustre|gpfs|ceph|cifs|smb3|panfs|wekafs|dvs|fuse\.gluster.*`
+                },
+                "source", "$1", "device", "(.*)"
+              )
+              or label_join(
+                instance_device_mountpoint:hpc_filesystem:watched{fstype=~`beegfs|fuse\.(ceph|daos).*`},
+                "source", ":", "device", "mountpoint"
+              )
             )
             * on (cluster, job, instance, mountpoint, fstype) group_left (node) instance_mountpoint:hpc_filesystem:name
           )
+      # From 1.7, node_exporter calls a mount that hangs writable. It stays what it was, for as long as it hangs.
       - record: hpc_filesystem_readonly
         expr: |
           max by (cluster, node, mountpoint, fstype) (
-            node_filesystem_readonly
+            (node_filesystem_readonly unless node_filesystem_device_error == 1)
             * on (cluster, job, instance, mountpoint, fstype) group_left (node) instance_mountpoint:hpc_filesystem:name
           )
+          or last_over_time(hpc_filesystem_readonly{instance=""}[5m])
+          and on (cluster, node, mountpoint, fstype) instance_mountpoint:hpc_filesystem:name
       - record: hpc_filesystem_remounted_readonly
         expr: |
           hpc_filesystem_readonly{instance=""} == 1

@@ -5,6 +5,7 @@ import shutil
 import socket
 import time
 from contextlib import ExitStack
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
@@ -46,6 +47,14 @@ def tree(tmp_path, write):
         for n, line in enumerate(("/ rw - xfs /dev/sda2", "/home rw - nfs4 files:/export/home", "/apps ro - lustre a"))
     )
     files["proc/1/mountstats"] = (root / "proc/self/mountstats").read_text()
+    files["proc/meminfo"] = re.sub(r"Hugetlb: +0", "Hugetlb: 4096", (root / "proc/meminfo").read_text())
+    files["proc/spl/kstat/zfs/arcstats"] = "9 1 0x01 2 0 0 0\nname type data\nc_min 4 1000\nsize 4 300000000"
+    paths = {"nvme7n1": 0, "nvme7c7n1": 5, "nvme8n1": 6, "nvme8c8n1": 6}
+    files["proc/diskstats"] = (root / "proc/diskstats").read_text() + "".join(
+        f" 259 9 {name} {reads} 0 8 0 0 0 0 0 0 5 0\n" for name, reads in paths.items()
+    )
+    drive = {"name": "nvme", "temp1_input": "35850", "temp1_crit": "81850", "temp3_input": "82850"}
+    files |= {f"sys/class/hwmon/hwmon3/{name}": text for name, text in drive.items()}
     for name, text in files.items():
         write(root / name, text.rstrip("\n") + "\n")
     shutil.rmtree(root / "proc/self")
@@ -72,7 +81,7 @@ def mapped(tmp_path, write, tree):
     for name in FILES:
         shutil.copy(MAPPINGS / name, tmp_path)
     exporter = [program("prometheus-node-exporter", "node_exporter"), "--collector.disable-defaults"]
-    exporter += [f"--collector.{name}" for name in (*COLLECTORS.split(), "mountstats")]
+    exporter += [f"--collector.{name}" for name in (*COLLECTORS.split(), "mountstats", "zfs")]
     exporter += ["--collector.filesystem.mount-points-exclude=^$"]
     on_tree = [f"--path.procfs={tree}/proc", f"--path.sysfs={tree}/sys", "--no-collector.netdev.netlink"]
     server = [program("prometheus"), f"--config.file={write('p.yml', config)}", f"--storage.tsdb.path={tmp_path}/tsdb"]
@@ -112,6 +121,11 @@ async def own(write, cluster, root="/"):
     }
 
 
+def is_bind_mount(key):
+    mounts = [line.split() for line in Path("/proc/self/mountinfo").read_text().splitlines()]
+    return any(("mountpoint", point) in key and root != "/" for _, _, _, root, point, *_ in mounts)
+
+
 async def test_the_mapped_values_are_forewarns_own(mapped, write, tree):
     # The tree's mounts do not exist, so their sizes are compared on the real machine alone.
     def is_in_tree(key):
@@ -123,7 +137,8 @@ async def test_the_mapped_values_are_forewarns_own(mapped, write, tree):
 
     before, theirs, after = await own(write, "real"), mapped("real"), await own(write, "real")
     assert theirs["hpc_node_up", ("cluster", "real"), ("node", socket.gethostname().partition(".")[0])] == 1
-    for key in before.keys() & after.keys():
+    # Of a disk's bind mounts, as a container has, each may choose another.
+    for key in before.keys() & after.keys() - {key for key in before if is_bind_mount(key)}:
         low, high = sorted((before[key], after[key]))
         slack = SLACK.get(key[0], 0) + abs(high) * 1e-9
         assert low - slack <= theirs[key] <= high + slack, key

@@ -20,19 +20,19 @@ tests:
     promql_expr_test:
       - expr: '{__name__=~"hpc_.*"}'
         exp_samples:
-          - labels: hpc_gpu_info{cluster="c", node="g1", gpu="0000:8D:00.0", index="0", uuid="GPU-a",
+          - labels: hpc_gpu_info{cluster="c", node="g1", gpu="0000:8d:00.0", index="0", uuid="GPU-a",
               model="NVIDIA H100"}
             value: 1
-          - {labels: 'hpc_gpu_up{cluster="c", node="g1", gpu="0000:8D:00.0"}', value: 1}
-          - {labels: 'hpc_gpu_temperature_celsius{cluster="c", node="g1", gpu="0000:8D:00.0"}', value: 61}
-          - {labels: 'hpc_gpu_utilization_ratio{cluster="c", node="g1", gpu="0000:8D:00.0"}', value: 0.75}
-          - {labels: 'hpc_gpu_power_watts{cluster="c", node="g1", gpu="0000:8D:00.0"}', value: 312.5}
-          - {labels: 'hpc_gpu_power_limit_watts{cluster="c", node="g1", gpu="0000:8D:00.0"}', value: 700}
-          - {labels: 'hpc_gpu_memory_bytes{cluster="c", node="g1", gpu="0000:8D:00.0"}', value: 4294967296}
-          - {labels: 'hpc_gpu_memory_used_bytes{cluster="c", node="g1", gpu="0000:8D:00.0"}', value: 1073741824}
-          - {labels: 'hpc_gpu_mig_enabled{cluster="c", node="g1", gpu="0000:8D:00.0"}', value: 0}
-          - {labels: 'hpc_gpu_ecc_errors_total{cluster="c", node="g1", gpu="0000:8D:00.0", kind="corrected"}', value: 7}
-          - labels: hpc_gpu_ecc_errors_total{cluster="c", node="g1", gpu="0000:8D:00.0", kind="uncorrected"}
+          - {labels: 'hpc_gpu_up{cluster="c", node="g1", gpu="0000:8d:00.0"}', value: 1}
+          - {labels: 'hpc_gpu_temperature_celsius{cluster="c", node="g1", gpu="0000:8d:00.0"}', value: 61}
+          - {labels: 'hpc_gpu_utilization_ratio{cluster="c", node="g1", gpu="0000:8d:00.0"}', value: 0.75}
+          - {labels: 'hpc_gpu_power_watts{cluster="c", node="g1", gpu="0000:8d:00.0"}', value: 312.5}
+          - {labels: 'hpc_gpu_power_limit_watts{cluster="c", node="g1", gpu="0000:8d:00.0"}', value: 700}
+          - {labels: 'hpc_gpu_memory_bytes{cluster="c", node="g1", gpu="0000:8d:00.0"}', value: 4294967296}
+          - {labels: 'hpc_gpu_memory_used_bytes{cluster="c", node="g1", gpu="0000:8d:00.0"}', value: 1073741824}
+          - {labels: 'hpc_gpu_mig_enabled{cluster="c", node="g1", gpu="0000:8d:00.0"}', value: 0}
+          - {labels: 'hpc_gpu_ecc_errors_total{cluster="c", node="g1", gpu="0000:8d:00.0", kind="corrected"}', value: 7}
+          - labels: hpc_gpu_ecc_errors_total{cluster="c", node="g1", gpu="0000:8d:00.0", kind="uncorrected"}
             value: 2
 
   - name: where a node's name comes from
@@ -105,3 +105,41 @@ tests:
         eval_time: 15m
         exp_samples: [{labels: '{alertname="GpuLost", node="g1"}', value: 1}]
       - {expr: hpc_gpu_up, eval_time: 16m, exp_samples: []}
+
+  - name: the names and units of release 4.9
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="10.0.0.1:9400"}', values: 1}
+      - {series: 'DCGM_FI_DEV_GPU_TEMP_CELSIUS{instance="10.0.0.1:9400", hostname="g1", UUID="a", gpu="0"}', values: 61}
+      - {series: 'DCGM_FI_DEV_GPU_UTIL_RATIO{instance="10.0.0.1:9400", UUID="a"}', values: 0.75}
+      - {series: 'DCGM_FI_DEV_BOARD_POWER_WATTS{instance="10.0.0.1:9400", UUID="a"}', values: 312.5}
+      - {series: 'DCGM_FI_DEV_BOARD_POWER_LIMIT_REQUESTED_WATTS{instance="10.0.0.1:9400", UUID="a"}', values: 700}
+      - {series: 'DCGM_FI_DEV_FB_USED_BYTES{instance="10.0.0.1:9400", UUID="a"}', values: 1024}
+      - {series: 'DCGM_FI_DEV_FB_FREE_BYTES{instance="10.0.0.1:9400", UUID="a"}', values: 2560}
+      - {series: 'DCGM_FI_DEV_FB_RESERVED_BYTES{instance="10.0.0.1:9400", UUID="a"}', values: 512}
+    promql_expr_test:
+      - expr: '{__name__=~"hpc_.*"}'
+        exp_samples:
+          - {labels: 'hpc_gpu_info{node="g1", gpu="0", index="0", uuid="a"}', value: 1}
+          - {labels: 'hpc_gpu_up{node="g1", gpu="0"}', value: 1}
+          - {labels: 'hpc_gpu_temperature_celsius{node="g1", gpu="0"}', value: 61}
+          - {labels: 'hpc_gpu_utilization_ratio{node="g1", gpu="0"}', value: 0.75}
+          - {labels: 'hpc_gpu_power_watts{node="g1", gpu="0"}', value: 312.5}
+          - {labels: 'hpc_gpu_power_limit_watts{node="g1", gpu="0"}', value: 700}
+          - {labels: 'hpc_gpu_memory_bytes{node="g1", gpu="0"}', value: 4096}
+          - {labels: 'hpc_gpu_memory_used_bytes{node="g1", gpu="0"}', value: 1024}
+          - {labels: 'hpc_gpu_mig_enabled{node="g1", gpu="0"}', value: 0}
+
+  - name: addresses are in lower case, and one that was recorded in upper case is no lost GPU
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="g1:9400"}', values: 1x1}
+      - {series: 'hpc_gpu_up{node="g1", gpu="0000:BB:00.0"}', values: 1}
+      - {series: 'DCGM_FI_DEV_GPU_TEMP{instance="g1:9400", UUID="a", pci_bus_id="00000000:BB:00.0"}', values: 50}
+      - {series: 'DCGM_FI_DEV_GPU_TEMP{instance="g1:9400", UUID="b", pci_bus_id="0000FACE:DE:1E.0"}', values: 50}
+    promql_expr_test:
+      - expr: hpc_gpu_temperature_celsius + 0
+        exp_samples:
+          - {labels: '{node="g1", gpu="0000:bb:00.0"}', value: 50}
+          - {labels: '{node="g1", gpu="face:de:1e.0"}', value: 50}
+      - {expr: hpc_gpu_up == 0, eval_time: 1m, exp_samples: []}

@@ -62,3 +62,65 @@ tests:
       - {expr: sum(hpc_node_clock_offset_seconds), eval_time: 0m, exp_samples: [{labels: '{}', value: 0}]}
       - {expr: sum(hpc_node_clock_offset_seconds), eval_time: 1m, exp_samples: [{labels: '{}', value: 22}]}
       - {expr: sum(hpc_node_clock_offset_seconds), eval_time: 2m, exp_samples: [{labels: '{}', value: -20}]}
+
+  # While it hangs, the series are those that node_exporter 1.11 gave for an NFS server that was stopped.
+  - name: a read-only mount that hangs was never writable, and one that turned read-only stays so
+    interval: 1m
+    input_series:
+      - {series: 'up{job="node", instance="n1"}', values: 1x20}
+      - series: node_filesystem_device_error{job="node", instance="n1", mountpoint="/apps"}
+        values: 0 0 stale _x9 0x8
+      - series: node_filesystem_readonly{job="node", instance="n1", mountpoint="/apps"}
+        values: 1 1 stale _x9 1x8
+      - series: node_filesystem_device_error{job="node", instance="n1", mountpoint="/home"}
+        values: 0 0 stale _x9 0x8
+      - series: node_filesystem_readonly{job="node", instance="n1", mountpoint="/home"}
+        values: 0 1 stale _x9 1x8
+      - series: node_filesystem_device_error{job="node", instance="n1", mountpoint="/apps",
+          device_error="mountpoint timeout"}
+        values: _ _ 1x9 stale
+      - series: node_filesystem_readonly{job="node", instance="n1", mountpoint="/apps",
+          device_error="mountpoint timeout"}
+        values: _ _ 0x9 stale
+      - series: node_filesystem_device_error{job="node", instance="n1", mountpoint="/home",
+          device_error="mountpoint timeout"}
+        values: _ _ 1x9 stale
+      - series: node_filesystem_readonly{job="node", instance="n1", mountpoint="/home",
+          device_error="mountpoint timeout"}
+        values: _ _ 0x9 stale
+    promql_expr_test:
+      - expr: &turned hpc_filesystem_remounted_readonly + 0
+        eval_time: 10m
+        exp_samples: &home [{labels: '{node="n1", mountpoint="/home"}', value: 1}]
+      - {expr: *turned, eval_time: 20m, exp_samples: *home}
+
+  - name: each file system once, and no two with one source
+    interval: 1m
+    input_series:
+      - {series: 'up{job="node", instance="n1"}', values: 1x2}
+      - series: node_filesystem_device_error{job="node", instance="n1", device="/dev/a", mountpoint="/"}
+        values: 0x2
+      - series: node_filesystem_device_error{job="node", instance="n1", device="/dev/a", mountpoint="/etc/hosts"}
+        values: 0x2
+      - series: node_filesystem_device_error{job="node", instance="n1", device="/dev/b", mountpoint="/m"}
+        values: 0x2
+      - series: node_filesystem_device_error{job="node", instance="n1", device="/dev/b", mountpoint="/a"}
+        values: _ 0 0
+      - series: node_filesystem_device_error{job="node", instance="n1", device="/dev/b", mountpoint="/z"}
+        values: _ 0 0
+      - series: node_filesystem_device_error{job="node", instance="n1", device="/dev/b", mountpoint="/var/tmp"}
+        values: 0x2
+      - series: node_filesystem_device_error{job="node", instance="n1", device="beegfs_nodev", mountpoint="/b1",
+          fstype="beegfs"}
+        values: 0x2
+      - series: node_filesystem_device_error{job="node", instance="n1", device="beegfs_nodev", mountpoint="/b2",
+          fstype="beegfs"}
+        values: 0x2
+    promql_expr_test:
+      - expr: count by (mountpoint, source) (hpc_filesystem_shared_info or ignoring (source) hpc_filesystem_hung)
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{mountpoint="/"}', value: 1}
+          - {labels: '{mountpoint="/m"}', value: 1}
+          - {labels: '{mountpoint="/b1", source="beegfs_nodev:/b1"}', value: 1}
+          - {labels: '{mountpoint="/b2", source="beegfs_nodev:/b2"}', value: 1}
