@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from forewarn_common.jobs import Job
+from forewarn_common.steps import Step, with_steps
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 MB, GIB = 10**6, 1 << 30
@@ -88,16 +89,17 @@ class Run:
         if now < self.end:
             return job
         age, (exit_code, signal) = self.end - self.start, _EXITS.get(self.ending, (0, 0))
-        return job._replace(
+        job = job._replace(
             state=self.ending,
             end=self.end,
             exit_code=exit_code,
             signal=signal,
             cpu_seconds=round(self.work.used(age).cpu_seconds),
-            max_rss_bytes=self.work.memory_bytes(age),
-            step_rss_bytes=self.work.memory_bytes(age),
+            elapsed=age,
             executables=(self.work.program,),
         )
+        batch = Step("batch", self.ending, self.start, self.end, self.work.memory_bytes(age), 1, job.cpus, 1)
+        return with_steps(job, [batch])
 
 
 def request(submit: int, user: str, account: str, name: str, cpus: int, gib: int, limit: int, gpus: int = 0) -> Job:

@@ -113,6 +113,7 @@ def _accounted(job: Job) -> Iterator[dict[str, object]]:
         "Eligible": job.eligible,
         "Start": job.start,
         "End": job.end,
+        "Elapsed": slurm_duration(job.run_time or 0),
         "AllocTRES": _tres(job),
         "NodeList": job.nodes,
         "ExitCode": f"{job.exit_code}:{job.signal}",
