@@ -45,7 +45,7 @@ async def _alertmanager(server: Endpoint, http: HttpClient) -> str:
     body = await http.request("GET", server / "api/v2/status", SCRAPE_TIMEOUT)
     try:
         return f"answers, version {json.loads(body)['versionInfo']['version']}"
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         raise HttpError("it does not answer like Alertmanager's API v2") from None
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from forewarn.listing import print_jobs
 from forewarn.output import while_read
 from forewarn.statuses import CHECK_FAILED
-from forewarn_common.config import Config, load_config
+from forewarn_common.config import BUILTIN, Config, load_config
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.service import run_services
 from forewarn_common.text import printable
@@ -65,7 +65,7 @@ async def test(arguments: Namespace) -> int:
 
 async def backtest(arguments: Namespace) -> int:
     from forewarn_alerting.backtest import command, report
-    from forewarn_alerting.rules.files import expand_arguments
+    from forewarn_alerting.rules.files import builtin_rule_files, expand_arguments
 
     config, rules, plot = load_config(arguments.config), expand_arguments(arguments.rules), arguments.plot
     if arguments.series and arguments.step:
@@ -76,13 +76,18 @@ async def backtest(arguments: Namespace) -> int:
         replay = await command.from_source(config, rules, arguments.since, arguments.step, with_curves=bool(plot))
     for line in (report.table if arguments.output == "table" else report.json_lines)(replay.records.values()):
         print(line)
-    for name, error in replay.errors.items():
-        print(printable(f"{name} could not always be evaluated: {error}"), file=sys.stderr)
+    notes = list(report.unevaluated(replay.records.values())) if arguments.output == "jsonl" else []
+    notes += [f"{rule.name} cannot be replayed: {rule.reason}" for rule in replay.left_out]
+    notes += [f"{name} could not always be evaluated: {error}" for name, error in replay.errors.items()]
+    for note in notes:
+        print(printable(note), file=sys.stderr)
     if plot:
         from forewarn_alerting.backtest.plot import draw
 
         draw(replay.records.values(), plot)
-    return CHECK_FAILED if replay.errors else 0
+    # The bundled pack as a whole always has rules that cannot be replayed, and would never pass.
+    optional = set(map(str, builtin_rule_files())) if BUILTIN in (arguments.rules or config.alerter.rules) else set()
+    return CHECK_FAILED if replay.errors or any(rule.file not in optional for rule in replay.left_out) else 0
 
 
 async def export(arguments: Namespace) -> int:

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 
 from forewarn_alerting.anomalies.history import Sample
 from forewarn_alerting.anomalies.signals import Query, sample_of
+from forewarn_alerting.rules.watched import Verdict
 from forewarn_alerting.sources.source import Source, Vector
 from forewarn_alerting.store.node_samples import capacity
 
@@ -29,6 +30,11 @@ async def sample_now(source: Source, window: int, now: float) -> Sample | None:
         if not answers[Query.MEMORY]:
             return None
     return await asyncio.to_thread(sample_of, now, answers)
+
+
+async def in_service(verdicts: list[Verdict], source: Source, window: int, now: float) -> list[Verdict]:
+    excused = await source.instant(Query.EXCUSED.over(window), now) if verdicts else {}
+    return [verdict for verdict in verdicts if verdict.labels not in excused]
 
 
 async def samples_before(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from prometheus_client import CollectorRegistry, generate_latest
 
 from forewarn_alerting.anomalies.history import FEWEST_SAMPLES, KIND, Sample
-from forewarn_alerting.anomalies.sampling import sample_now, samples_before, step_for
+from forewarn_alerting.anomalies.sampling import in_service, sample_now, samples_before, step_for
 from forewarn_alerting.anomalies.signals import Query
 from forewarn_alerting.gauges import gauges_in
 from forewarn_alerting.job_series.queries import window_of
@@ -87,8 +87,7 @@ class AnomalyWatch(Watch):
                 await self._take_up(self._live)
         if not self._live and site_model_path(self._data_dir, KIND).exists():
             self._in_force.check()
-        excused = await source.instant(Query.EXCUSED.over(window), now) if self._verdicts else {}
-        return [verdict for verdict in self._verdicts if verdict.labels not in excused]
+        return await in_service(self._verdicts, source, window, now)
 
     async def run(self) -> None:
         while True:

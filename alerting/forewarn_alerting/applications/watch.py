@@ -4,17 +4,14 @@ import asyncio
 import math
 import sqlite3
 from contextlib import suppress
-from glob import escape
 from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, generate_latest
 
-from forewarn_alerting.applications.features import COUNT, FEWEST_SAMPLES
+from forewarn_alerting.applications.judging import LATEST_END, judge
 from forewarn_alerting.gauges import gauges_in
 from forewarn_alerting.job_series.sampler import SECONDS_PER_JOB
-from forewarn_alerting.job_series.signature import Floats
 from forewarn_alerting.job_series.summaries import SERIES, Summaries
-from forewarn_alerting.labels import to_labels
 from forewarn_alerting.models.in_force import InForce
 from forewarn_alerting.models.kinds import site_model_path
 from forewarn_alerting.models.schedule import Schedule
@@ -23,7 +20,6 @@ from forewarn_alerting.rules.watched import Verdict
 from forewarn_alerting.sources.source import Source
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import Attempt
-from forewarn_common.application_config import UNKNOWN, Patterns
 from forewarn_common.config import Config
 from forewarn_common.problems import BadValueError
 
@@ -39,12 +35,9 @@ GAUGES = {
 
 FEWEST_JOBS = 20
 FIRST_TRAINING_INTERVAL, TRAINING_INTERVAL = 3600, 86400
-_BATCH = 250
-# A job whose end was never heard of counts only until an hour after its limit, or after 30 days.
-_RUNNING = """
-    SELECT cluster, job_id, submit, name FROM jobs
-    WHERE end IS NULL AND start IS NOT NULL AND start + coalesce(time_limit, 30 * 86400) + 3600 > ?
-"""
+_RUNNING = (
+    f"SELECT cluster, job_id, submit, name FROM jobs WHERE end IS NULL AND start IS NOT NULL AND {LATEST_END} > ?"
+)
 
 
 class ApplicationWatch(Watch):
@@ -91,17 +84,7 @@ class ApplicationWatch(Watch):
 
     async def _judge(self, model: "ApplicationModel", now: float) -> tuple[list[Verdict], dict[Attempt, str]]:
         names = {row[:3]: row[3] for row in self.store.database.execute(_RUNNING, (now,))}
-        patterns = Patterns(self.config.alerter.applications or {name: [escape(name)] for name in model.card.classes})
-        summaries, running, verdicts, labels = self._summaries(), list(names), [], dict[Attempt, str]()
-        for first in range(0, len(running), _BATCH):
-            # The sampler changes the summaries between awaits, so they are read here and not in the thread.
-            sampled = set(summaries.attempts())
-            if attempts := [attempt for attempt in running[first : first + _BATCH] if attempt in sampled]:
-                named = {attempt: patterns.label_of([names[attempt]]) for attempt in attempts}
-                found, called = await asyncio.to_thread(_judge_batch, model, named, summaries.statistics(attempts))
-                verdicts += found
-                labels |= called
-        return verdicts, labels
+        return await judge(model, self.config, names, self._summaries())
 
     def _summaries(self) -> Summaries:
         """After a restart, rules are evaluated before the sampler has read its summaries back."""
@@ -120,24 +103,6 @@ def load(raw: bytes) -> "ApplicationModel":
     if not set(model.metrics) & set(SERIES):
         raise BadValueError("running jobs have none of its metrics", "name them as docs/models.md does")
     return model
-
-
-def _judge_batch(
-    model: "ApplicationModel", named: dict[Attempt, str], statistics: Floats
-) -> tuple[list[Verdict], dict[Attempt, str]]:
-    own = model.own_part(statistics, SERIES)
-    answers, verdicts, labels = model.answers(own), [], {}
-    for row, (attempt, expected) in enumerate(named.items()):
-        if statistics[row, :, COUNT].max() < FEWEST_SAMPLES:
-            continue
-        labels[attempt] = label = answers.labels[row]
-        if expected in model.card.classes:
-            reasons = model.differences(own[row], expected) or ["its series vary in another way"]
-            reasons += [f"it behaves like {label}"] * (label not in (UNKNOWN, expected))
-            about = to_labels({"cluster": attempt[0], "job_id": str(attempt[1]), "application": expected})
-            score = float(answers.unlikeness[row, model.card.classes.index(expected)])
-            verdicts.append(Verdict(about, score, "; ".join(reasons)))
-    return verdicts, labels
 
 
 def _render(labels: dict[Attempt, str]) -> bytes:

@@ -3,19 +3,21 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from forewarn_alerting import wiring
 from forewarn_alerting.backtest.kept import KeptPast
-from forewarn_alerting.backtest.prefetch import Prefetching
+from forewarn_alerting.backtest.models import PastModels
+from forewarn_alerting.backtest.prefetch import Prefetching, StepByStep
 from forewarn_alerting.backtest.replay import Replay
-from forewarn_alerting.labels import NAME
+from forewarn_alerting.backtest.whole_file import WholeFile
+from forewarn_alerting.labels import NAME, Labels
 from forewarn_alerting.past_source import open_prometheus
 from forewarn_alerting.progress import show_progress
-from forewarn_alerting.rules.engine import ALERT_STARTS, ALERTS
-from forewarn_alerting.series_file import read_series
+from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS
+from forewarn_alerting.series_file import Track, read_series
 from forewarn_alerting.sources.embedded.promql import compile_query
 from forewarn_alerting.sources.expressions import metric_names
 from forewarn_alerting.store.database import FILE_NAME, read_database
@@ -33,17 +35,30 @@ MOST_STEPS = 1_000_000
 async def from_file(config: Config, rules: Sequence[Path], path: Path, *, with_curves: bool) -> Replay:
     groups = wiring.load_groups(config, rules or None, compile_query)
     tracks = read_series(path)
-    present = sorted({dict(labels)[NAME] for labels in tracks})
     expressions = [rule.expr for group in groups for rule in group.recordings]
     expressions += [expr for group in groups for rule in group.alerts for expr in rule.condition.expressions]
+    replay = Replay(groups, wiring.external_of(config), with_curves=with_curves)
+    has_scored = await _models_on_file(config, replay, await replay.at_own_times(tracks, _show_progress))
+    _show_progress(1)
+    present = sorted({dict(labels)[NAME] for labels in tracks})
     named = frozenset().union(*map(metric_names, expressions))
-    if named and named.isdisjoint(present):
+    if named and named.isdisjoint(present) and not has_scored:
         cause = f"has none of the metrics that the rules read, such as `{min(named)}`"
         raise InputError(Problem(str(path), None, cause, f"in the rules, {suggest(min(named), present[:20])}"))
-    replay = Replay(groups, wiring.external_of(config), with_curves=with_curves)
-    await replay.at_own_times(tracks, _show_progress)
-    _show_progress(1)
     return replay
+
+
+async def _models_on_file(config: Config, replay: Replay, tracks: Mapping[Labels, Track]) -> bool:
+    """Tell whether any model had something to score."""
+    if not replay.has_models:
+        return False
+    source = WholeFile(tracks, config.alerter.interval)
+    # Rates are taken over a few intervals, which must hold several of the file's samples.
+    config = config.model_copy(update={"alerter": config.alerter.model_copy(update={"interval": source.step})})
+    replay.use_models(models := PastModels(config, source, source.start, source.end))
+    await replay.models_in_steps(source, source.moments(), source.step, _show_progress)
+    replay.leave_out_unscored(models.unscored)
+    return bool(models.judges.keys() - models.unscored)
 
 
 async def from_source(
@@ -61,14 +76,18 @@ async def from_source(
             log.warning("Skipping %s: only what Prometheus recorded is there.", counted(recordings, "recording rule"))
         async with open_prometheus(config) as source:
             await source.instant("vector(1)", times[-1])
-            await replay.in_steps(Prefetching(source, times[0], times[-1], step), None, times, _show_progress)
+            span = times[0], times[-1]
+            replay.use_models(models := PastModels(config, Prefetching(source, *span, step), *span))
+            await replay.in_steps(StepByStep(source, *span, step), None, times, _show_progress)
     else:
-        await _from_store(config, replay, times, {rule.name for group in groups for rule in group.recordings})
+        models = await _from_store(config, replay, times, {rule.name for group in groups for rule in group.recordings})
+    # The source has all that the exporter flagged, so to find nothing is the mining model's answer.
+    replay.leave_out_unscored(models.unscored - {"mining"})
     _show_progress(1)
     return replay
 
 
-async def _from_store(config: Config, replay: Replay, times: list[float], recorded: set[str]) -> None:
+async def _from_store(config: Config, replay: Replay, times: list[float], recorded: set[str]) -> PastModels:
     source, path = KeptPast(), config.alerter.data_dir / FILE_NAME
     fix = "give the alerter's config with --config, set `alerter.prometheus` in it, or use --series"
     with read_database(path, fix) as database:
@@ -83,7 +102,9 @@ async def _from_store(config: Config, replay: Replay, times: list[float], record
         " A rule is judged only where all its metrics are kept. For a longer past, set `alerter.prometheus` or"
         " use --series."
     )
+    replay.use_models(models := PastModels(config, source, times[0], times[-1]))
     await replay.in_steps(source, source.storage.append, times, _show_progress)
+    return models
 
 
 def _show_progress(share: float) -> None:

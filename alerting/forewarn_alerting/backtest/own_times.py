@@ -1,7 +1,7 @@
 """A series file as a source, in which each series is judged only at its own samples' times."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import promql_parser as promql
@@ -80,15 +80,19 @@ class OwnTimes:
         }
 
     def between(self, metric: str, after: float, end: float, wanted: Wanted) -> Samples | None:
-        parts = []
-        for labels, (times, values) in self._tracks(metric):
-            first, last = times.searchsorted((after, end), "right")
-            if first < last and wanted(labels):
-                parts.append(Samples([labels], np.array([last - first]), times[first:last], values[first:last]))
-        return Samples.joined(parts)
+        return samples_between(self._tracks(metric), after, end, wanted)
 
     def _tracks(self, metric: str) -> Iterator[tuple[Labels, Track]]:
         return (pair for part in self.sampled for pair in self._parts[part].get(metric, {}).items())
+
+
+def samples_between(tracks: Iterable[tuple[Labels, Track]], after: float, end: float, wanted: Wanted) -> Samples | None:
+    parts = []
+    for labels, (times, values) in tracks:
+        first, last = times.searchsorted((after, end), "right")
+        if first < last and wanted(labels):
+            parts.append(Samples([labels], np.array([last - first]), times[first:last], values[first:last]))
+    return Samples.joined(parts)
 
 
 def _timeline(tracks: list[Track]) -> Floats:

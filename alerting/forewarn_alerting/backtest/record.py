@@ -88,10 +88,12 @@ class Record:
 
 
 def _what_to_plot(rule: AlertRule) -> tuple[str, float | None]:
-    """Give an expression and its limit. Of `x > 1 unless y` they are `x` and 1."""
-    condition, expr = rule.condition, rule.condition.expressions[0]
-    if isinstance(condition, Forecast | Scored):
-        return expr, condition.limit if isinstance(condition, Forecast) else condition.above
+    """Give an expression and its limit. Of `x > 1 unless y` they are `x` and 1. A model has only a limit."""
+    if isinstance(condition := rule.condition, Scored):
+        return "", condition.above
+    expr = condition.expressions[0]
+    if isinstance(condition, Forecast):
+        return expr, condition.limit
     node = parse_expression(expr)
     while True:
         match node:

@@ -1,67 +1,124 @@
 """Running rules over the past, with the conditions and the state machine of a live alerter."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from forewarn_alerting.backtest.models import NEEDS, PastModels
 from forewarn_alerting.backtest.own_times import OwnTimes
 from forewarn_alerting.backtest.record import Record
 from forewarn_alerting.labels import NAME, Labels, to_labels
+from forewarn_alerting.models.kinds import WatchedKind
+from forewarn_alerting.models.severities import one_for_each_subject
 from forewarn_alerting.rules.engine import Engine, Recorder, find_breaches
 from forewarn_alerting.rules.forecast import Forecast
-from forewarn_alerting.rules.job_model import job_scores
-from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
+from forewarn_alerting.rules.job_model import JobScore
+from forewarn_alerting.rules.model import Scored
+from forewarn_alerting.rules.rule import AlertRule, Condition, Group, RecordingRule
 from forewarn_alerting.rules.state import Absence, Alerts, Breach, step_all
 from forewarn_alerting.rules.templates import Context, External
+from forewarn_alerting.rules.watched import WatchedScore
 from forewarn_alerting.series_file import Track
 from forewarn_alerting.sources.source import QueryError, Source
 
-log = logging.getLogger(__name__)
+_FROM_JOBS = "a job model reads the job history, not series; `forewarn evaluate job-failure` judges it"
+
+
+class LeftOut(NamedTuple):
+    name: str
+    file: str
+    reason: str
 
 
 class Replay:
     def __init__(self, groups: Sequence[Group], external: External, *, with_curves: bool) -> None:
         # Annotations change no alert's life, and cost more than all the rest.
-        self._groups = [
-            replace(g, alerts=tuple(replace(rule, annotations={}) for rule in g.alerts if rule.condition.expressions))
-            for g in groups
-        ]
-        if job_scores(groups):
-            log.warning("Rules on job models read no series, and are left out. `forewarn evaluate` judges their model.")
+        self._groups = [replace(g, alerts=tuple(replace(rule, annotations={}) for rule in g.alerts)) for g in groups]
         self._external = external
         self.records = {rule.key: Record(rule, with_curves=with_curves) for g in self._groups for rule in g.alerts}
         self.errors: dict[str, str] = {}
         """By a rule's name, the first reason why it could not be evaluated."""
+        self.left_out: list[LeftOut] = []
+        self._leave_out(lambda condition: _FROM_JOBS if isinstance(condition, JobScore) else "")
+
+    @property
+    def has_models(self) -> bool:
+        return any(_is_watched(record.rule) for record in self.records.values())
+
+    def use_models(self, models: PastModels) -> None:
+        models.attach(rule for group in self._groups for rule in group.alerts)
+        self._leave_out(lambda each: models.missing.get(each.kind, "") if isinstance(each, WatchedScore) else "")
+
+    def leave_out_unscored(self, kinds: Container[WatchedKind]) -> None:
+        """That a model with nothing to score raised no alert says nothing of the rule."""
+
+        def reason(condition: Condition) -> str:
+            if isinstance(condition, WatchedScore) and condition.kind in kinds:
+                return f"there was nothing to score: it needs {NEEDS[condition.kind]}"
+            return ""
+
+        self._leave_out(reason)
+
+    async def models_in_steps(
+        self, source: Source, times: Sequence[float], step: float, progress: Callable[[float], None]
+    ) -> None:
+        """Evaluate the rules that `at_own_times` passes over."""
+        groups = [
+            replace(g, alerts=tuple(filter(_is_watched, g.alerts)), recordings=(), interval=step, query_offset=0)
+            for g in self._groups
+        ]
+        await self._in_steps(groups, source, None, times, progress)
 
     async def in_steps(
         self, source: Source, record: Recorder | None, times: Sequence[float], progress: Callable[[float], None]
     ) -> None:
         """Evaluate everything at these times, as the alerter would have."""
-        engine = Engine(self._groups, source, record, external=self._external)
+        await self._in_steps(self._groups, source, record, times, progress)
+
+    async def _in_steps(
+        self,
+        groups: list[Group],
+        source: Source,
+        record: Recorder | None,
+        times: Sequence[float],
+        progress: Callable[[float], None],
+    ) -> None:
+        engine = Engine(groups, source, record, external=self._external)
         for done, now in enumerate(times):
             progress(done / len(times))
             await engine.evaluate(now)
             self.errors = dict(engine.failures()) | self.errors
-            for group in self._groups:
+            for group in groups:
                 for rule in group.alerts:
                     status, alerts = engine.statuses[rule.key], engine.alerts.get(rule.key, {})
                     if status.evaluated_at == now:
                         await self._note(rule, alerts, source, now, group)
 
-    async def at_own_times(self, tracks: Mapping[Labels, Track], progress: Callable[[float], None]) -> None:
-        """Judge each series at its own samples' times."""
+    async def at_own_times(
+        self, tracks: Mapping[Labels, Track], progress: Callable[[float], None]
+    ) -> dict[Labels, Track]:
+        """Judge each series at its own samples' times. Give them all, with those that rules have recorded."""
         tracks = dict(tracks)
         rules: list[tuple[AlertRule | RecordingRule, Group]] = [(r, g) for g in self._groups for r in g.recordings]
-        rules += [(rule, group) for group in self._groups for rule in group.alerts]
+        rules += [(rule, group) for group in self._groups for rule in group.alerts if not _is_watched(rule)]
         for done, (rule, group) in enumerate(rules):
             progress(done / len(rules))
             if isinstance(rule, RecordingRule):
                 tracks |= await self._recorded(rule, OwnTimes(tracks, [rule.expr]))
             else:
                 await self._judge(rule, replace(group, query_offset=0), OwnTimes(tracks, rule.condition.expressions))
+        return tracks
+
+    def _leave_out(self, reason_for: Callable[[Condition], str]) -> None:
+        for group in self._groups:
+            for rule in group.alerts:
+                if reason := reason_for(rule.condition):
+                    self.left_out.append(LeftOut(rule.name, group.file, reason))
+                    del self.records[rule.key]
+        self._groups = [replace(g, alerts=tuple(r for r in g.alerts if r.key in self.records)) for g in self._groups]
 
     async def _judge(self, rule: AlertRule, group: Group, source: OwnTimes) -> None:
         if isinstance(rule.condition, Forecast):
@@ -80,6 +137,7 @@ class Replay:
             readings: dict[Labels, Breach | Absence] = {labels: rule.absence(active[labels], now) for labels in judged}
             readings |= found
             stepped = step_all(active, readings, now, hold=rule.hold, keep=rule.keep_firing_for)
+            stepped = one_for_each_subject(stepped, now) if isinstance(rule.condition, Scored) else stepped
             await self._note(rule, stepped, source, now, group)
             for labels in readings:
                 if old := active.pop(labels, None):
@@ -103,3 +161,7 @@ class Replay:
             await self.records[rule.key].note(alerts, source, now, now - group.query_offset)
         except QueryError as error:
             self.errors.setdefault(rule.name, str(error))
+
+
+def _is_watched(rule: AlertRule) -> bool:
+    return isinstance(rule.condition, WatchedScore)

@@ -26,13 +26,16 @@ def json_lines(records: Iterable[Record]) -> Iterator[str]:
 
 def table(records: Iterable[Record]) -> Iterator[str]:
     records = list(records)
-    evaluated = [record for record in records if record.last_time > -math.inf]
-    rows = [_row(record) for record in evaluated]
+    rows = [_row(record) for record in records if record.last_time > -math.inf]
     if rows:
         header = (_COLUMNS + _FORECAST_COLUMNS)[: max(map(len, rows))]
         yield from aligned(header, rows)
-    if left_out := len(records) - len(evaluated):
-        yield f"Not evaluated, for want of their metrics: {counted(left_out, 'rule')}"
+    yield from unevaluated(records)
+
+
+def unevaluated(records: Iterable[Record]) -> Iterator[str]:
+    if count := sum(record.last_time == -math.inf for record in records):
+        yield f"Not evaluated, for want of their metrics: {counted(count, 'rule')}"
 
 
 def _row(record: Record) -> tuple[str, ...]:

@@ -9,9 +9,9 @@ from forewarn_alerting.checks.places import Places
 from forewarn_alerting.checks.templates import templates_of
 from forewarn_alerting.pair import metrics as pair
 from forewarn_alerting.risk import metrics as risk
-from forewarn_alerting.rules.engine import ALERT_STARTS, ALERTS
 from forewarn_alerting.rules.files import builtin_rule_files
 from forewarn_alerting.rules.model import Scored
+from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
 from forewarn_alerting.sources.expressions import metric_names
 from forewarn_common.config import Config

@@ -72,7 +72,11 @@ def _floats(cells: list[str], column: Column, mark: str) -> list[float]:
         try:
             values.append(parse_number(cell, mark))
         except ValueError:
-            fix = "write a number with no unit or %, or leave the cell empty; in Grafana, turn off Formatted data"
+            fix = "write a number with no unit or %, or leave the cell empty"
+            if _QUANTITY.fullmatch(cell):
+                fix += "; in Grafana, turn off Formatted data"
+            elif column.name != "value":
+                fix += "; a label that can be a number needs a file with the columns `metric` and `value`"
             raise column.error(cell, "is not a number", fix) from None
     return values
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from forewarn_alerting.labels import NAME, to_labels
 from forewarn_alerting.predictions import SCORE
-from forewarn_alerting.rules.engine import ALERT_STARTS, ALERTS, Engine
+from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.model import Scored
+from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS
 from forewarn_alerting.rules.rule import AlertRule, Group
 from forewarn_alerting.rules.state import Alert
 from forewarn_alerting.rules.templates import External

@@ -1,0 +1,87 @@
+"""Giving the rules on built-in models something to score the past with, or a reason why they cannot be replayed."""
+
+import sqlite3
+from collections.abc import Callable, Iterable
+from contextlib import closing
+
+from forewarn_alerting.job_series.summaries import Summaries
+from forewarn_alerting.mining.watch import MiningWatch
+from forewarn_alerting.models.kinds import WatchedKind, site_model_path
+from forewarn_alerting.models.trained import ModelT, read_model
+from forewarn_alerting.rules.rule import AlertRule
+from forewarn_alerting.rules.watched import Judge, Verdict, WatchedScore
+from forewarn_alerting.sources.source import Source
+from forewarn_alerting.store.database import FILE_NAME, read_database
+from forewarn_alerting.store.store import Store
+from forewarn_common.config import Config
+from forewarn_common.problems import InputError, Problem
+
+NEEDS: dict[WatchedKind, str] = {
+    "application": "series such as `hpc_job_memory_bytes`, of a stored job that is named like a learnt application",
+    "mining": "`hpc_job_mining_evidence` or `hpc_stray_process_mining_evidence`",
+    "node-anomaly": "`hpc_node_memory_bytes` and the other series of a node that is in service",
+}
+"""What each model must find, to have anything to score."""
+
+
+class PastJudge:
+    """Reads its own source: the replay's keeps the past from forecasts, which are shown it step by step."""
+
+    def __init__(self, judge: Judge, source: Source) -> None:
+        self._judge, self._source = judge, source
+        self.expressions, self.history = judge.expressions, judge.history
+        self.has_scored = False
+
+    async def verdicts(self, source: Source, now: float) -> list[Verdict]:
+        verdicts = await self._judge.verdicts(self._source, now)
+        self.has_scored |= bool(verdicts)
+        return verdicts
+
+
+class PastModels:
+    def __init__(self, config: Config, source: Source, start: float, end: float) -> None:
+        self._config, self._source, self._span = config, source, (start, end)
+        self.judges: dict[WatchedKind, PastJudge] = {}
+        self.missing: dict[WatchedKind, str] = {}
+        """Why a model cannot be had."""
+
+    @property
+    def unscored(self) -> set[WatchedKind]:
+        return {kind for kind, judge in self.judges.items() if not judge.has_scored}
+
+    def attach(self, rules: Iterable[AlertRule]) -> None:
+        for condition in (rule.condition for rule in rules if isinstance(rule.condition, WatchedScore)):
+            if (kind := condition.kind) not in self.judges.keys() | self.missing.keys():
+                try:
+                    self.judges[kind] = PastJudge(self._judge(kind), self._source)
+                except InputError as error:
+                    problem = error.problems[0]
+                    self.missing[kind] = f"{problem.file}: {problem.cause}; {problem.fix}"
+            if kind in self.judges:
+                condition.attach(self.judges[kind])
+
+    def _judge(self, kind: WatchedKind) -> Judge:
+        # Imported here so that a backtest with no such rule does not pay for onnxruntime.
+        from forewarn_alerting.anomalies import live
+        from forewarn_alerting.anomalies.past import PastAnomalies
+        from forewarn_alerting.applications import watch
+        from forewarn_alerting.applications.past import PastApplications, jobs_between
+
+        config = self._config
+        if kind == "mining":
+            with closing(sqlite3.connect(":memory:")) as unused:
+                return MiningWatch(config, Store(unused), Summaries())
+        if kind == "node-anomaly":
+            return PastAnomalies(config, self._site_model(kind, live.load))
+        model = self._site_model(kind, watch.load)
+        with read_database(config.alerter.data_dir / FILE_NAME, "it has the jobs' names") as database:
+            return PastApplications(config, model, jobs_between(database, *self._span))
+
+    def _site_model(self, kind: WatchedKind, load: Callable[[bytes], ModelT]) -> ModelT:
+        path = site_model_path(self._config.alerter.data_dir, kind)
+        try:
+            path.stat()
+        except OSError as error:
+            fix = f"give the alerter's config with --config, or write the model there with `forewarn train {kind}`"
+            raise InputError(Problem(str(path), None, str(error.strerror).lower(), fix)) from None
+        return read_model(path, load)
