@@ -1,5 +1,6 @@
 """What can happen in a drill. A new kind of event is one class here."""
 
+import re
 from abc import abstractmethod
 from itertools import cycle
 from typing import Annotated, Literal, get_args
@@ -233,6 +234,21 @@ class CommandSays(Event):
 
     def words(self) -> str:
         return f"on {self.nodes}, {self.that}" if self.nodes else self.that
+
+
+class CgroupsNamedBySluid(_OnNodes):
+    what: Literal["cgroups are named by sluid"]
+
+    def happen(self, cluster: Cluster) -> None:
+        def rename(answer: Answer, now: float) -> None:
+            for path in list(answer.files):
+                if match := re.fullmatch(r"(.*)/job_(\d+)/(.*)", path):
+                    answer.files[f"{match[1]}/s{match[2]:0>13}/{match[3]}"] = answer.files.pop(path)
+
+        self.give(cluster, rename)
+
+    def words(self) -> str:
+        return "the jobs' cgroups are named by SLUID, as in Slurm 26.05"
 
 
 class IoWaitSlipsBack(_OnNodes):
