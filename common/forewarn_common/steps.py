@@ -16,7 +16,7 @@ NO_TOTALS: Mapping[str, Any] = dict.fromkeys(
 _NOT_SRUN = ("batch", "extern", "interactive")
 # Slurm samples a step as it starts, when it is no larger than a shell, and then every 30 seconds by default.
 _SURELY_SAMPLED = 60
-_JUST_STARTED = 16 << 20
+_JUST_STARTED = 12 << 20
 # Filling memory takes CPU time.
 _IDLE_CPU_SECONDS = 0.1
 

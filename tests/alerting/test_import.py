@@ -140,6 +140,7 @@ def test_format_names_the_columns(load, content):
         (b"PK\x03\x04", "a zip archive"),
         (gzip.compress(CLEAN.encode())[:-20], "cut short"),
         (CLEAN.replace("2025-06-15T", "06/07/2025 "), "could have the day or the month first"),
+        (sacct({"MaxRSS": "225.280K"}), "MaxRSS `225.280K` is not a size"),
         (CLEAN.replace("T17:07:00", ""), "End `2025-06-15` is not a time"),
         ("x" * MAX_LINE_LENGTH + "x", "longer than the limit"),
         (HEADER + "what\n" * 2000, "in:1001: not read further"),
@@ -365,7 +366,10 @@ def test_the_first_cluster_in_the_alerters_store_is_its_own_and_a_second_is_not(
 def test_users_are_disguised_as_in_the_feed(load, write):
     write("key", "secret")
     config = load_config(write("forewarn.yml", "exporter: {user_labels: hashed, user_hash_key_file: key}"))
-    assert load(sacct({}), config=config)[0].user == load_disguise(config)("ana") != "ana"
+    ana, bo = map(load_disguise(config), ("ana", "bo"))
+    jobs = load(sacct({"Account": "pi_bo"}, {"JobIDRaw": 8, "User": "bo", "Account": "physics"}), config=config)
+    assert [(job.user, job.account) for job in jobs] == [(ana, f"pi_{bo}"), (bo, "physics")]
+    assert ana != "ana"
 
 
 def test_a_blanked_node_list_does_not_mean_that_a_job_never_ran(load):

@@ -48,7 +48,7 @@ def test_real_jobs_are_explained_alike_from_each_source(lab, site, own_home, tmp
     site.start("run", lab.inside)
     plain = lab.submit(f"{WORK} 20000000", "-c4", "--mem=1G", "-t60", "-J", "a|b\nc")
     steps = lab.submit(f"srun -n1 -N1 true; srun {WORK} 20000000", "-N2", "-n4", "--mem=1G", "-t60")
-    array = lab.submit(f"{WORK} 1${{SLURM_ARRAY_TASK_ID}}000000", "--array=0-1", "--mem=500M")
+    array = lab.submit(f"{WORK} 2${{SLURM_ARRAY_TASK_ID}}000000", "--array=0-1", "--mem=500M")
     failed = {lab.submit(script, "--mem=50M"): words for script, words in ENDINGS.items()}
     failed[lab.submit("true", "-o", "/nonexistent/out")] = "output file cannot be written"
     side = lab.submit(f"for n in 1 2; do srun --exact -n1 --mem=400M {WORK} 20000000 & done; wait", "-n2", "--mem=1G")
@@ -87,7 +87,7 @@ def test_real_jobs_are_explained_alike_from_each_source(lab, site, own_home, tmp
 
     for job in (plain, steps, array):
         lines = [item.line for item in explained(live, job).advice]
-        assert any("--mem" in line for line in lines)
+        assert any("--mem" in line for line in lines), explained(live, job)
         (script := lab.folder / "work/next.sh").write_text("\n".join(["#!/bin/sh", *lines, "true\n"]))
         lab.run("sbatch", "--test-only", script)
 

@@ -117,6 +117,7 @@ MEMORY = {
         job(step(0, "2G", tasks=4), ReqTRES="cpu=4", **SPREAD),
         {"mem-per-cpu": "2560M"},
     ),
+    "CPUs that may come with its memory": (job(step("batch", "4G"), ReqTRES="cpu=1,mem=64G"), {}),
     "nodes that nothing measured": (job(step("batch", "4G"), **SPREAD), {}),
     "nodes known only by name": (job(step("batch", "4G"), AllocTRES="cpu=8,mem=64G", NodeList="n[1-2]"), {}),
     "a step failed": (job(step(0, "1G", State="FAILED")), {}),

@@ -69,6 +69,7 @@ def test_the_tables_change_only_with_the_format_and_each_format_has_fixtures(tmp
         return {" ".join(sql.split()) for (sql,) in database.execute("SELECT sql FROM sqlite_master") if sql}
 
     latest = unpack(FIXTURES / f"format-{FORMAT_VERSION}", tmp_path / "old")
+    assert (latest / FILE_NAME).exists(), "make this format's fixtures with tools/make_fixtures.py"
     with open_database(latest) as old, open_database(tmp_path / "new") as new:
         assert schema(new) == schema(old), "append a migration, and leave the earlier ones as they are"
 

@@ -23,7 +23,8 @@ FREE_TEXT = frozenset(
 LISTS = frozenset(("ReqTRES", "AllocTRES", "NodeList", "Partition"))
 
 _ABSENT = r"||N/A|\(null\)|Unknown|None|NONE|UNLIMITED|INFINITE|NOT_SET|INVALID|Partition_Limit"
-_SIZE = r"\d{1,20}(?:\.\d+)?[KMGTP]?"
+# sacct prints at most two decimals, so the point of 225.280K is a spreadsheet's mark for thousands.
+_SIZE = r"\d{1,20}(?:\.(?!\d{3}K?$)\d+)?[KMGTP]?"
 _COUNT = r"\d{1,10}(?:(?:\.\d+)?[KM])?(?:-\w+)?"
 _DURATION = r"(?:\d{1,9}-)?(?:\d{1,9}:)?\d{1,9}:\d\d?(?:\.\d+)?"
 _SHAPES = {

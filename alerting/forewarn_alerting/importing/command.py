@@ -6,7 +6,7 @@ import sqlite3
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -24,6 +24,7 @@ from forewarn_alerting.store.history import HistoryTables
 from forewarn_common.config import Config
 from forewarn_common.durations import format_duration
 from forewarn_common.jobs import ENDINGS, STAND_IN_IDS, Job, stand_in_id
+from forewarn_common.mentions import Mentions
 from forewarn_common.os_errors import describe_error
 from forewarn_common.privacy import Disguise, load_disguise
 from forewarn_common.problems import InputError, Problem
@@ -49,9 +50,10 @@ def import_files(
     try:
         # Where the jobs belong depends on all the clusters that the files name, and a pipe cannot be read twice.
         with tempfile.TemporaryFile() as spool:
-            reports = [_read_file(str(file), names, disguise, spool) for file in files]
+            users: set[str] = set()
+            reports = [_read_file(str(file), names, users, spool) for file in files]
             cells = sum((report.clusters for report in reports), Counter[str]())
-            summary = _store(spool, cells, db_path, config, cluster) if cells else []
+            summary = _store(spool, cells, db_path, config, cluster, _hider(disguise, users)) if cells else []
     except OSError as error:
         cause = f"cannot hold a temporary file: {describe_error(error)}; nothing was imported"
         raise InputError(Problem(tempfile.gettempdir(), None, cause, "set TMPDIR to a folder with room")) from None
@@ -74,13 +76,14 @@ def _column_names(columns_format: str) -> list[str]:
     return names
 
 
-def _read_file(name: str, names: list[str] | None, disguise: Disguise | None, spool: IO[bytes]) -> FileReport:
+def _read_file(name: str, names: list[str] | None, users: set[str], spool: IO[bytes]) -> FileReport:
     report, batch = FileReport("standard input" if name == STDIN else name), []
     try:
         for cell, read in read_attempts(read_rows(read_lines(name), names, report.reject), report.reject):
             job = read._replace(**NO_TOTALS) if report.lost_a_step_of(read) else read
             report.clusters[cell] += 1
-            batch.append((cell, _disguised(job, disguise) if disguise else job))
+            users.add(job.user)
+            batch.append((cell, job))
             if len(batch) == BATCH:
                 pickle.dump(batch, spool)
                 batch.clear()
@@ -92,10 +95,12 @@ def _read_file(name: str, names: list[str] | None, disguise: Disguise | None, sp
     return report
 
 
-def _disguised(job: Job, disguise: Disguise) -> Job:
-    """Some sites give each user an account of the same name."""
-    user = disguise(job.user)
-    return job._replace(user=user, account=user if job.account == job.user else job.account)
+def _hider(disguise: Disguise | None, users: set[str]) -> Callable[[Job], Job]:
+    if disguise is None:
+        return lambda job: job
+    mentions = Mentions(disguise)
+    mentions.learn(users)
+    return lambda job: job._replace(user=disguise(job.user), account=mentions.hide(job.account))
 
 
 def _batches(spool: IO[bytes]) -> Iterator[list[Attempt]]:
@@ -105,7 +110,9 @@ def _batches(spool: IO[bytes]) -> Iterator[list[Attempt]]:
         yield pickle.load(spool)
 
 
-def _store(spool: IO[bytes], cells: Counter[str], path: Path, config: Config, cluster: str | None) -> list[str]:
+def _store(
+    spool: IO[bytes], cells: Counter[str], path: Path, config: Config, cluster: str | None, hide: Callable[[Job], Job]
+) -> list[str]:
     """Give the lines of the summary."""
     is_own = path.resolve() == (config.alerter.data_dir / FILE_NAME).resolve()
     now, total, counts = time.time(), cells.total(), Counter[str]()
@@ -122,7 +129,7 @@ def _store(spool: IO[bytes], cells: Counter[str], path: Path, config: Config, cl
         for batch in _batches(spool):
             began = time.monotonic()
             try:
-                new, changed = history.add_imported([(names[cell], job) for cell, job in batch])
+                new, changed = history.add_imported([(names[cell], hide(job)) for cell, job in batch])
             except sqlite3.Error as error:
                 raise InputError(_stopped(path, error, counts, total)) from None
             if has_alerter:  # SQLite has no queue for writers, so leave the alerter time to take its turn.

@@ -141,6 +141,8 @@ def _fitted_memory(ran: Sequence[Record]) -> list[Advice]:
     jobs = [record.job for record in ran]
     if any(map(facts.ran_side_by_side, jobs)):
         return []  # Each has a share of the job's memory, by options that the record lacks.
+    if any(map(_relies_on_unasked_cpus, ran)):
+        return []
     # Nodes can get unequal shares of the tasks, and only --mem-per-cpu follows them.
     by_cpu = any((job.node_count or 1) > 1 for job in jobs)
     peaks = [(_peak_per_cpu if by_cpu else _peak)(record) for record in ran]
@@ -152,6 +154,13 @@ def _fitted_memory(ran: Sequence[Record]) -> list[Advice]:
     why = f"It used up to {size(max(peaks))}{' a CPU' if by_cpu else ''}, and this leaves a margin."
     option = "mem-per-cpu" if by_cpu else "mem"
     return [Advice(_memory_line(option, enough), f"{why} {_replacing(jobs, '--mem' if by_cpu else '--mem-per-cpu')}")]
+
+
+def _relies_on_unasked_cpus(record: Record) -> bool:
+    """More than a core's second thread. With MaxMemPerCPU they come with its memory, and would go with it."""
+    job, asked = record.job, facts.cpus_asked_for(record.job)
+    busy = min(facts.cpu_share(record).value or 1, 1) * (job.cpus or 0)
+    return busy > 2 * asked
 
 
 def _peak(record: Record) -> float:

@@ -93,7 +93,9 @@ def _summary(
     values: list[object] = [start]
     with read_database(db) as database:
         if account is not None:
-            where, values = f"{where} AND jobs.account = ? COLLATE NOCASE", [*values, printable(account)]
+            # An account that is named after its user is stored under the user's stand-in.
+            where += " AND jobs.account COLLATE NOCASE IN (?, ?)"
+            values += printable(account), (load_disguise(config) or str)(printable(account)) or None
         if names is not None:
             database.create_function("is_named", 1, names.__contains__)
             where += " AND is_named(jobs.user)"
