@@ -9,7 +9,14 @@ import numpy as np
 
 from forewarn_alerting.progress import show_progress
 from forewarn_insights.factors import rates
-from forewarn_insights.factors.associations import Ranking, known_at_end, known_at_start, ranked, series_summaries
+from forewarn_insights.factors.associations import (
+    GROUPINGS,
+    Ranking,
+    known_at_end,
+    known_at_start,
+    ranked,
+    series_summaries,
+)
 from forewarn_insights.factors.paths import Leg, count_paths
 from forewarn_insights.factors.statistics import Estimate, pearson
 from forewarn_insights.factors.table import Table, read_table
@@ -38,17 +45,17 @@ def analyse(database: sqlite3.Connection, since: float, failures: Collection[str
     table, paths = read_table(database, since, failures), count_paths(database, since)
     series = ranked(series_summaries(database, since, failures))
     show_progress(f"Comparing {len(table):,} jobs")
-    submits = table.numbers["submit"]
+    submits, before = table.numbers["submit"], ranked(known_at_start(table))
     analysis = Analysis(
         rates.rate_of(table, "All jobs", np.ones(len(table), bool)),
         +Counter({state: table.states[state] for state in failures}),
         Counter({state: n for state, n in table.states.items() if state not in ("COMPLETED", *failures)}),
         sorted(cluster for cluster, _ in table.keys["cluster"].names if cluster),
         (submits.min(), submits.max()) if len(table) else None,
-        ranked(known_at_start(table)),
+        before,
         ranked(known_at_end(table)),
         series,
-        _groups(table),
+        _agreeing(_groups(table), before),
         rates.bursts_of(table),
         rates.wait_against_run(table),
         _wait_correlation(table),
@@ -65,6 +72,14 @@ def _groups(table: Table) -> dict[str, rates.Groups]:
         **{key: rates.by_key(table, key) for key in ("user", "partition", "cluster")},
         **{column: rates.by_hour(table, column) for column in ("submit_hour", "start_hour")},
         **{column: rates.by_use(table, column) for column in ("user_use", "name_use")},
+    }
+
+
+def _agreeing(groups: dict[str, rates.Groups], ranking: Ranking) -> dict[str, rates.Groups]:
+    """Let no group stand out by a factor that the ranking puts within chance, so that the page gives one verdict."""
+    by_chance = {each.name for each in ranking.found if not each.information.beats_chance}
+    return {
+        key: each._replace(standing_out=[]) if GROUPINGS.get(key) in by_chance else each for key, each in groups.items()
     }
 
 

@@ -28,6 +28,14 @@ MOST_SIGNATURES = 100_000
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 GROUP, FLAG = "group", "flag"
 """The units of factors that are not amounts."""
+GROUPINGS = {
+    "user": "User",
+    "partition": "Partition",
+    "last": "The user's last job failed",
+    "submit_hour": "Hour of submission",
+    "start_hour": "Hour of start",
+}
+"""The names of the factors that also have a table of failure rates, by that table's key."""
 
 # `count` is only the run time again, and `p50` is `median`.
 _STATISTICS = ("mean", "max", "median", "std", "skewness", "kurtosis", "p5", "p25", "p75", "p95")
@@ -115,12 +123,13 @@ def _association(name: str, unit: str, values: Floats, failed: Mask) -> Associat
 
 def known_at_start(table: Table) -> Iterator[Factor]:
     numbers, failed = table.numbers, table.failed
-    for name, key in (("User", "user"), ("Account", "account"), ("Partition", "partition"), ("QOS", "qos")):
-        yield Factor(name, GROUP, np.where(table.keys[key].codes < 0, np.nan, table.keys[key].codes), failed)
+    names = GROUPINGS | {"account": "Account", "qos": "QOS"}
+    for key in ("user", "account", "partition", "qos"):
+        yield Factor(names[key], GROUP, np.where(table.keys[key].codes < 0, np.nan, table.keys[key].codes), failed)
     for name, unit, values in (
-        ("The user's last job failed", FLAG, numbers["last_failed"]),
-        ("Hour of submission", GROUP, numbers["submit_hour"]),
-        ("Hour of start", GROUP, numbers["start_hour"]),
+        (names["last"], FLAG, numbers["last_failed"]),
+        (names["submit_hour"], GROUP, numbers["submit_hour"]),
+        (names["start_hour"], GROUP, numbers["start_hour"]),
         ("Time limit", "seconds", numbers["limit"]),
         ("CPUs", "", numbers["cpus"]),
         ("Number of nodes", "", numbers["nodes"]),

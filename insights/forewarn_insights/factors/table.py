@@ -117,7 +117,7 @@ def _numbers(job: Job, failed: bool, user_use: float | None, name_use: float | N
         time.localtime(job.submit).tm_hour,
         time.localtime(job.start).tm_hour if job.start else None,
         seconds_between(job.submit, job.start),
-        seconds_between(job.start, job.end),
+        job.run_time,
         job.time_limit,
         job.cpus or job.requested_cpus,
         job.node_count or job.requested_nodes,

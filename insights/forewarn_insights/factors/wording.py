@@ -84,7 +84,7 @@ def _bursts(analysis: Analysis) -> Iterator[Finding]:
 def _at_start(analysis: Analysis) -> Finding:
     best = _telling(analysis.before.found)[:3]
     if not best:
-        return Finding("Nothing known at a job's start clearly tells whether it fails.", "More jobs may.", "factors")
+        return Finding("Nothing known at a job's start tells much about whether it fails.", "More jobs may.", "factors")
     shares = ", ".join(f"“{each.name}” {percent(each.information.share)}" for each in best)
     detail = f"The share of the uncertainty about the outcome that each removes alone: {shares}."
     return Finding(f"Of what is known at a job's start, “{best[0].name}” tells most.", detail, "factors")
@@ -109,7 +109,7 @@ def _at_end(analysis: Analysis) -> Iterator[Finding]:
         detail = f"{_medians(best)} It may be a symptom of the failure."
         yield Finding(f"Of the jobs' series, “{best.name}” tells most.", detail, "series")
     for each in analysis.after.found:
-        if each.name == "Run time":
+        if each.name == "Run time" and each.information.beats_chance:
             detail = f"A crash cuts a job short, and a timeout runs to the limit. {_medians(each)}"
             yield Finding("Run time is a consequence of failing, not a cause.", detail, "afterwards")
 
