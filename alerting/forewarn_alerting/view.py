@@ -1,6 +1,7 @@
 """What the alerter lets web pages see of it. They are another package's, and the CLI joins the two."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -38,6 +39,8 @@ class Evaluation(NamedTuple):
     """Names and errors of rules."""
     alerts: Sequence[Alerts]
     forecasts: Sequence[Forecasts]
+    querying: Collection[str]
+    """The names of the rules whose templates may make queries, and so tell of more than an alert's own series."""
 
     @classmethod
     def of(cls, engine: Engine, alerts: Mapping[str, Alerts], now: float) -> "Evaluation":
@@ -47,8 +50,13 @@ class Evaluation(NamedTuple):
             for rule in group.alerts
             if isinstance(seen := rule.condition, Forecast)
         ]
-        rule_count = sum(len(group.alerts) for group in engine.groups)
-        return cls(now, rule_count, engine.failures(), list(alerts.values()), forecasts)
+        rules = [rule for group in engine.groups for rule in group.alerts]
+        querying = {
+            rule.name
+            for rule in rules
+            if any(re.search(r"\bquery\b", each.text) for each in (*rule.labels.values(), *rule.annotations.values()))
+        }
+        return cls(now, len(rules), engine.failures(), list(alerts.values()), forecasts, querying)
 
     def active(self) -> Iterator[Alert]:
         return (alert for part in self.alerts for alert in part.values() if alert.state != "resolved")

@@ -19,9 +19,11 @@ from forewarn_common.jobs import FAILURES, Job
 from forewarn_common.problems import InputError
 from forewarn_insights.factors.analysis import analyse
 from forewarn_insights.factors.command import render, write_factors
+from forewarn_insights.factors.rates import by_hour
 from forewarn_insights.factors.statistics import binned, mutual_information, pearson, wilson
+from forewarn_insights.factors.table import read_table
 from forewarn_insights.factors.wording import findings
-from tests.support.browser import PHONE, chromium, scrolls_sideways, visiting
+from tests.support.browser import PHONE, chromium, ill_fitting, visiting
 from tests.support.histories import BAD_NODE, DAY, START, store_of, synthetic_jobs
 from tests.support.processes import forewarn
 
@@ -89,6 +91,21 @@ def test_users_who_differ_in_how_often_they_fail_are_no_bursts(tmp_path):
     analysis = analysis_of(tmp_path, jobs)
     assert analysis.groups["last"].standing_out
     assert "bursts" not in claims(analysis)
+
+
+def test_no_headline_names_what_the_ranking_puts_within_chance(tmp_path):
+    """One small hour fails much, which is too little to move a test of all 24."""
+    chance = random.Random(0).random
+    hours = [number % 23 for number in range(2300)]
+    jobs = [job(n, "FAILED" if chance() < 0.1 else "COMPLETED", at=3600 * hour) for n, hour in enumerate(hours)]
+    jobs += [job(9000 + n, "FAILED" if n < 5 else "COMPLETED", at=3600 * 23) for n in range(12)]
+    analysis = analysis_of(tmp_path, jobs)
+    (hour,) = (each for each in analysis.before.found if each.name == "Hour of submission")
+    with read_database(store_of(tmp_path, [])) as database:
+        assert by_hour(read_table(database, 0, FAILURES), "submit_hour").standing_out
+    assert not hour.information.beats_chance
+    assert "hour" not in claims(analysis).lower()
+    assert "▲ high" not in render(analysis).partition('id="submit_hour"')[2]
 
 
 def test_groups_are_ranked_by_the_bound_and_a_job_counts_on_each_node(tmp_path):
@@ -192,4 +209,5 @@ def test_the_page_is_small_needs_nothing_else_and_keeps_names_as_text(tmp_path):
         for section in ("factors", "afterwards", "user", "partition", "user_use", "submit_hour", "paths"):
             assert page.locator(f"#{section} svg").first.is_visible()
         assert "Not measured" in page.inner_text("#series")
-        assert not scrolls_sideways(page)
+        page.evaluate("document.querySelectorAll('details').forEach((each) => each.open = true)")
+        assert ill_fitting(page) == {}

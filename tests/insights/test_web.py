@@ -1,6 +1,7 @@
 """The pages, over HTTP, on the embedded source with a clock that the test controls."""
 
 import asyncio
+import json
 import re
 import subprocess
 import sys
@@ -9,74 +10,45 @@ import time
 from contextlib import AsyncExitStack
 from importlib.metadata import EntryPoint
 
-import aiohttp
 import numpy as np
 import pytest
 from aiohttp import web
 
-from forewarn_alerting.risk.outlook import Risks
 from forewarn_alerting.sources.embedded.source import retentions_for
-from forewarn_alerting.store.database import FILE_NAME, open_database, read_database
-from forewarn_alerting.view import Evaluation, View
+from forewarn_alerting.store.database import FILE_NAME
 from forewarn_alerting.wiring import load_groups, queries_of, runnable
-from forewarn_common.config import Config, load_config
+from forewarn_common.config import Config
 from forewarn_common.jobs import Job
-from forewarn_common.serving import serve
+from forewarn_insights.efficiency.commands import explain
 from forewarn_insights.web import cache, pages, panels
 from forewarn_insights.web.network import AXES
 from forewarn_insights.web.regions import failure_prone
-from forewarn_insights.web.stored import find
-from tests.support.alerting import Bench, rule_file
+from tests.support.explained_jobs import GIB, used_job
 from tests.support.histories import store_of
 from tests.support.pages import cluster_text, fill_store, text_of
-from tests.support.processes import free_port
+from tests.support.served import serving
 
 PATHS = ("", "alerts", "partitions", "jobs", "job?id=1", "network")
 HOT = {"alert": "Hot", "expr": "heat > 0", "labels": {"severity": "warning"}}
+SLOW = {"alert": "Slow", "expr": "slow > 0", "for": "1h"}
 FILLING = {"alert": "Filling", "expr": "full", "forecast": {"reaches": 1, "within": "2h"}}
-
-
-class Served:
-    def __init__(self, folder, write):
-        self.folder, self.config, self.evaluation = folder, Config(), None
-        self.bench = Bench(write("r.yml", rule_file(HOT, FILLING, {"alert": "Watchdog", "expr": "vector(1)"})))
-        self.bench.now = time.time()
-        self.pages = pages.WebPages()
-        needs = [*queries_of(self.bench.engine.groups), *runnable(self.pages.queries())]
-        self.bench.source.configure({"exporter": self.bench._fetch}, needs)
-
-    def view(self):
-        return View(self.config, self.folder / FILE_NAME, self.bench.source, self.evaluation, Risks({}, ""), {})
-
-    async def tick(self, text):
-        await self.bench.tick(text)
-        self.evaluation = Evaluation.of(self.bench.engine, self.bench.engine.alerts, self.bench.now)
-
-    async def get(self, path, status=200):
-        async with aiohttp.request("GET", f"{self.url}/{path}") as reply:
-            assert reply.status == status, path
-            return await reply.text()
-
-    async def text(self, path, status=200):
-        return text_of(await self.get(path, status))
 
 
 @pytest.fixture
 async def start(tmp_path, write, monkeypatch):
     monkeypatch.setattr(pages, "LONGEST_KEPT", 0)
     monkeypatch.setattr(cache, "LONGEST", 0)
-    with open_database(tmp_path):
-        pass
+    rules = [HOT, FILLING, SLOW, {"alert": "Watchdog", "expr": "vector(1)"}]
     async with AsyncExitStack() as stack:
+        yield lambda **settings: stack.enter_async_context(serving(tmp_path, write, rules, {"alerter": settings}))
 
-        async def start(**settings):
-            served = Served(tmp_path, write)
-            local = load_config(write("c.yml", {"alerter": {"listen": f"127.0.0.1:{free_port()}"}}))
-            served.config = load_config(write("c.yml", {"alerter": settings}))
-            served.url = await stack.enter_async_context(serve(served.pages.routes(served.view), local, "alerter"))
-            return served
 
-        yield start
+async def headline(served):
+    """Give the first page's, which is also its title."""
+    page = await served.get("")
+    title, heading = (text_of(re.search(rf"(?s)<{tag}\b.*?</{tag}>", page)[0]) for tag in ("title", "h1"))
+    assert title.removeprefix("(?) ") == f"{heading.replace(' ,', ',')} · forewarn"
+    return title.removesuffix(" · forewarn")
 
 
 async def test_all_clear_is_said_only_while_everything_can_be_read(start):
@@ -86,9 +58,11 @@ async def test_all_clear_is_said_only_while_everything_can_be_read(start):
         None: "The exporter at exporter cannot be scraped",
         "other 1\n": "no metrics from forewarn's exporter",
         quiet + 'hpc_slurm_up{cluster="c"} 0\n': "Slurm cannot be read on c",
+        quiet.replace("} 1", "} 0"): "1 node cannot be polled: a.",
+        quiet.replace("} 1", "} 0") + "slow 1\n": "1 node cannot be polled: a.",
     }.items():
         await served.tick(text)
-        assert "All clear" not in await served.text("")
+        assert re.fullmatch(r"\(\?\) The cluster.s state is not known", await headline(served))
         for path in ("", "partitions", "jobs", "network"):
             assert doubt in await served.text(path)
     await served.tick(quiet)
@@ -98,6 +72,21 @@ async def test_all_clear_is_said_only_while_everything_can_be_read(start):
     assert "not measured: network writes, local writes, I/O wait" in await served.text("network")
     served.evaluation = served.evaluation._replace(at=time.time() - 3600)
     assert "last evaluated 1h" in await served.text("")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("slow 1", "1 pending"),
+        ("slow 1\nheat 1", "1 firing"),
+        ('heat 1\nhpc_node_up{node="a"} 0', "(?) 1 firing, and perhaps more"),
+        ('hpc_node_up{node="a"} 0\nhpc_slurm_node_flag{node="a",flag="powered_down"} 1', "All clear"),
+    ],
+)
+async def test_the_headline_counts_only_what_is_there(start, text, expected):
+    served = await start()
+    await served.tick(f"forewarn_exporter_info 1\n{text}\n")
+    assert await headline(served) == expected
 
 
 async def test_forecasts_come_soonest_first_with_their_past(start):
@@ -139,6 +128,29 @@ async def test_a_job_is_found_by_cluster_and_by_array_task(start, tmp_path):
     assert "Jobs with network writes of 50 MB/s or more 50 of 50 failed" in page
     (tmp_path / FILE_NAME).write_text("no database" * 100)
     assert "cannot be read as a store" in await served.text("jobs", 503)
+
+
+async def test_a_job_page_says_what_explain_says(start, tmp_path, capsys):
+    states = ["COMPLETED", "OUT_OF_MEMORY", "COMPLETED"]
+    jobs = [
+        used_job(60 + n, state, array_job_id=60, array_tasks=str(n), nodes=f"n{n}") for n, state in enumerate(states)
+    ]
+    jobs += [used_job(70, "NODE_FAIL"), used_job(70, day=1, memory_bytes=64 * GIB)]
+    jobs += [used_job(80 + n, het_job_id=80, het_job_offset=n) for n in range(2)]
+    store, served = store_of(tmp_path, jobs), await start()
+    for wanted in ("60", "60_0", "60_1", "61", "70"):
+        explain(wanted, store, served.config, None, "jsonl")
+        said, page = json.loads(capsys.readouterr().out), await served.text(f"job?id={wanted}")
+        assert re.search(rf"Job {said['job']} \W {said['state'].lower().replace('_', ' ')}", page)
+        assert re.findall(r"#SBATCH \S+", page) == [advice["line"] for advice in said["advice"]] != []
+        for text in (said["ending"], *(score["sentence"] for score in said["scores"].values())):
+            assert text in page
+    both = await served.text("job?id=80")
+    assert re.findall(r"Job (80\+\d) \W completed", both) == ["80+0", "80+1"]
+    array = await served.get("job?id=60")
+    assert "#SBATCH --mem=16G" in text_of(array)
+    assert re.findall(r'href="job\?id=(\w+)', array) == ["60_1", "60_0", "60_2"]
+    assert "<dt>Nodes" not in array, "one task's nodes are not the array's"
 
 
 async def test_beyond_loopback_the_pages_need_a_login_or_an_opt_out(start):
@@ -213,7 +225,8 @@ def test_the_exporter_loads_nothing_of_the_pages():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-def test_a_task_that_still_waits_is_found_in_its_array(tmp_path):
-    waiting = Job(37, 1000, "PENDING", array_job_id=37, array_tasks="0-8:2")
-    with read_database(store_of(tmp_path, [waiting])) as database:
-        assert [[stored.job.job_id for stored in find(database, text)] for text in ("37_4", "37_5")] == [[37], []]
+async def test_a_task_that_still_waits_is_found_in_its_array(start, tmp_path):
+    store_of(tmp_path, [Job(37, 1000, "PENDING", array_job_id=37, array_tasks="0-8:2")])
+    served = await start()
+    assert "Job 37_4 ○ pending" in await served.text("job?id=37_4")
+    await served.get("job?id=37_5", 404)

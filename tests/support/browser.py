@@ -9,7 +9,23 @@ from tests.support.processes import program
 
 DESKTOP = {"width": 1280, "height": 900}
 PHONE = {"width": 360, "height": 740}
+WIDTHS = (320, 360, 390, 430, 600, 768, 830, 900, 1010, 1190, 1280)
 
+_ILL_FITTING = r"""() => {
+  const blocks = [document.documentElement, ...document.querySelectorAll("div, section, article, p, th, td")];
+  const overfull = blocks.filter((each) => each.scrollWidth > each.clientWidth + 1);
+  const faults = overfull.map((each) => each.outerHTML.slice(0, 200));
+  const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    for (const option of texts.currentNode.data.matchAll(/(?<!\S)--?[a-z][\w-]*/gi)) {
+      const range = new Range();
+      range.setStart(texts.currentNode, option.index);
+      range.setEnd(texts.currentNode, option.index + option[0].length);
+      if (range.getClientRects().length > 1) faults.push(option[0]);
+    }
+  }
+  return faults;
+}"""
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -61,5 +77,11 @@ def visiting(browser, url, viewport=DESKTOP, expected=(), **options):
         raise AssertionError("\n".join(faults))
 
 
-def scrolls_sideways(page):
-    return page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")
+def ill_fitting(page):
+    """Give, by width of the window, what is cut off or sticks out, and each option such as `--mem` that is broken."""
+    found = {}
+    for width in WIDTHS:
+        page.set_viewport_size(DESKTOP | {"width": width})
+        if faults := page.evaluate(_ILL_FITTING):
+            found[width] = faults[:5]
+    return found

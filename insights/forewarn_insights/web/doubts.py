@@ -5,18 +5,32 @@ import time
 from forewarn_alerting.sources.source import QueryError
 from forewarn_common.durations import format_rounded
 from forewarn_common.text import counted
+from forewarn_insights.efficiency.wording import listed
 from forewarn_insights.web.visit import Visit
 
+EXPORTERS = "forewarn_exporter_info"
 QUERIES = (
-    "forewarn_exporter_info",
+    EXPORTERS,
     # The second half finds an exporter that is scraped under another job's name.
     'up{job="forewarn"} == 0 or (up == 0 and on (job, instance) last_over_time(forewarn_exporter_info[1h]))',
     "hpc_slurm_up == 0",
+    # Of a node that Slurm has out of service, nothing more needs to be known.
+    'hpc_node_up == 0 unless on (cluster, node) hpc_slurm_node_state{state=~"down|future"}'
+    ' unless on (cluster, node) hpc_slurm_node_flag{flag=~"drain|fail|maintenance|power.*|reboot.*"}',
 )
 LATE_INTERVALS, LATE_SECONDS = 3, 60
+MOST_NAMED = 5
 
 
 async def doubts_about(visit: Visit) -> list[str]:
+    doubts = await _all(visit)
+    # They name nodes, and quote errors that may hold anybody's labels.
+    if doubts and not visit.caller.sees_everything:
+        return ["forewarn cannot see all of the cluster just now. An administrator can see why."]
+    return doubts
+
+
+async def _all(visit: Visit) -> list[str]:
     evaluation, interval = visit.view.evaluation, visit.view.config.alerter.interval
     if evaluation is None:
         return ["The alerter has just started, and has not evaluated its rules yet."]
@@ -33,7 +47,7 @@ async def doubts_about(visit: Visit) -> list[str]:
 
 async def _about_source(visit: Visit) -> list[str]:
     try:
-        exporters, unreachable, without_slurm = await visit.ask(*QUERIES)
+        exporters, unreachable, without_slurm, silent = await visit.ask(*QUERIES)
     except QueryError as error:
         return [f"The source cannot be read: {error}"]
     instances = sorted({dict(labels).get("instance", "") for labels in unreachable})
@@ -41,4 +55,9 @@ async def _about_source(visit: Visit) -> list[str]:
     doubts = [f"The exporter at {instance} cannot be scraped." for instance in instances]
     if not (exporters or unreachable):
         doubts.append("The source has no metrics from forewarn's exporter.")
-    return doubts + [f"Slurm cannot be read{cluster and f' on {cluster}'}." for cluster in clusters]
+    doubts += [f"Slurm cannot be read{cluster and f' on {cluster}'}." for cluster in clusters]
+    if nodes := sorted({(labels.get("cluster", ""), labels.get("node", "")) for labels in map(dict, silent)}):
+        names = [node for _, node in nodes[:MOST_NAMED]]
+        names += [f"{len(nodes) - MOST_NAMED:,} more"] if nodes[MOST_NAMED:] else []
+        doubts.append(f"{counted(len(nodes), 'node')} cannot be polled: {listed(names)}.")
+    return doubts

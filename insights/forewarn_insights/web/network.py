@@ -1,7 +1,6 @@
 """The page of the similarity network: finished jobs by their writes and I/O wait, and where they fail."""
 
 import math
-import sqlite3
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,15 +9,16 @@ import numpy as np
 
 from forewarn_alerting.forecasting.past import Floats
 from forewarn_alerting.risk.table import verdicts
-from forewarn_alerting.store.database import read_database
-from forewarn_alerting.store.job_slices import clusters
 from forewarn_common.config import JobRiskConfig
 from forewarn_insights.efficiency.wording import listed
+from forewarn_insights.web.history import History
 from forewarn_insights.web.regions import Flags, Region, failure_prone
 from forewarn_insights.web.rendering import amount, percent
 from forewarn_insights.web.visit import Facts, NotFoundError, Visit
 
 LATEST_JOBS, MOST_DRAWN, LINKS_OF_A_JOB = 10_000, 800, 2
+NEARBY = 0.15
+"""As a share of the drawing's edge."""
 
 
 class Axis(NamedTuple):
@@ -43,11 +43,6 @@ AXES = (
     Axis("local writes", "local_bytes_per_second", 1e4, 7, partial(amount, unit="B/s")),
     Axis("I/O wait", "io_wait", 0.01, 2, percent),
 )
-_LATEST = f"""
-    SELECT job_id, submit, state, user, {", ".join(f"json_extract(signature, '$.{a.series}.mean')" for a in AXES)}
-    FROM (SELECT * FROM jobs WHERE cluster = ? AND end IS NOT NULL ORDER BY end DESC LIMIT {LATEST_JOBS})
-    CROSS JOIN job_signatures USING (cluster, job_id, submit) ORDER BY end DESC
-"""
 
 
 class Told(NamedTuple):
@@ -63,21 +58,23 @@ class Told(NamedTuple):
 async def network_page(visit: Visit) -> Facts:
     def facts() -> Facts:
         config = visit.view.config
-        with read_database(visit.view.store) as database:
-            names = list(clusters(database))
+        with visit.history() as history:
+            names = history.clusters()
             cluster = visit.choices["cluster"] or ("" if "" in names else config.cluster)
             if cluster not in names:
                 if visit.choices["cluster"]:
                     raise NotFoundError(f"The store has no jobs of the cluster {cluster}.")
                 cluster = next(iter(names), "")
-            return {"clusters": names, "cluster": cluster} | _network(database, cluster, config.alerter.job_risk)
+            return {"clusters": names, "cluster": cluster} | _network(history, cluster, config.alerter.job_risk)
 
     return await visit.work(facts)
 
 
-def _network(database: sqlite3.Connection, cluster: str, settings: JobRiskConfig) -> Facts:
+def _network(history: History, cluster: str, settings: JobRiskConfig) -> Facts:
     has_failed = verdicts(settings.failure_states)
-    jobs = [job for job in database.execute(_LATEST, (cluster,)) if job[2] in has_failed]
+    jobs = [
+        job for job in history.sampled(cluster, (axis.series for axis in AXES), LATEST_JOBS) if job[2] in has_failed
+    ]
     values = np.array([job[4:] for job in jobs], float).reshape(-1, len(AXES)).T
     known = np.isfinite(values)
     # An axis that few jobs have would cost all the others their place.
@@ -99,7 +96,9 @@ def _network(database: sqlite3.Connection, cluster: str, settings: JobRiskConfig
         "elsewhere": (int(elsewhere.sum()), int(failed[elsewhere].sum())),
         "states": sorted({job[2] for job in jobs[:MOST_DRAWN]}),
         "drawing": {"cluster": cluster}
-        | _drawing(jobs[:MOST_DRAWN], values[:, :MOST_DRAWN], measured, regions, settings.similarity),
+        | _drawing(
+            jobs[:MOST_DRAWN], values[:, :MOST_DRAWN], failed[:MOST_DRAWN], measured, regions, settings.similarity
+        ),
     }
 
 
@@ -120,7 +119,9 @@ def _told(letter: str, region: Region, jobs: Sequence[Any], failed: Flags, measu
     return Told(letter, listed(bounds), int(region.members.sum()), len(lost), users, commonest, listed(typical))
 
 
-def _drawing(jobs: Sequence[Any], values: Floats, measured: Flags, regions: Sequence[Region], least: float) -> Facts:
+def _drawing(
+    jobs: Sequence[Any], values: Floats, failed: Flags, measured: Flags, regions: Sequence[Region], least: float
+) -> Facts:
     """Places are in a cube from 0 to 1."""
     tops = np.maximum(values.max(axis=1), [axis.floor for axis in AXES])
 
@@ -136,8 +137,15 @@ def _drawing(jobs: Sequence[Any], values: Floats, measured: Flags, regions: Sequ
         ],
         "jobs": [(*place, job[0], job[2]) for place, job in zip(places.tolist(), jobs, strict=True)],
         "links": _links(places, least),
+        "focus": _focus(places[failed] if failed.any() else places),
         "regions": [placed(np.array(region.bounds)).tolist() for region in regions],
     }
+
+
+def _focus(places: Floats) -> list[float]:
+    """Give the place that has most others around it, to zoom in on. A mean could lie between two crowds."""
+    neighbours = (((places[:, None] - places) ** 2).sum(axis=2) < NEARBY**2).sum(axis=1)
+    return list(places[neighbours.argmax()].tolist())
 
 
 def _links(places: Floats, least: float) -> list[tuple[int, int]]:

@@ -20,7 +20,8 @@ async def overview_page(panels: Sequence[Installed], visit: Visit) -> Facts:
         "coming_count": len(coming),
         "drawn": [(each, alert, chart_of(each, visit.now)) for each, alert in shown[:MOST_DRAWN]],
         "later": shown[MOST_DRAWN:],
-        "panels": await asyncio.gather(*(panel.shown(visit) for panel in panels)),
+        # Nothing says whom a panel's rows tell of.
+        "panels": await asyncio.gather(*(panel.shown(visit) for panel in panels if visit.caller.sees_everything)),
     } | await visit.work(lambda: _alerts(visit))
 
 

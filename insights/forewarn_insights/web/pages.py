@@ -12,8 +12,7 @@ from aiohttp import web
 
 from forewarn_alerting.sources.source import QueryError
 from forewarn_alerting.view import View
-from forewarn_common.addresses import Address
-from forewarn_common.guard import protect_job_data
+from forewarn_common.callers import Audience, NotAllowedError, caller_of, open_to
 from forewarn_common.problems import InputError
 from forewarn_insights.web import doubts, partitions
 from forewarn_insights.web.alerts import alerts_page
@@ -22,6 +21,7 @@ from forewarn_insights.web.job import job_page
 from forewarn_insights.web.jobs import jobs_page
 from forewarn_insights.web.network import network_page
 from forewarn_insights.web.overview import overview_page
+from forewarn_insights.web.own import WITHHELD, narrowed
 from forewarn_insights.web.panels import installed_panels
 from forewarn_insights.web.rendering import TEMPLATES
 from forewarn_insights.web.visit import Facts, NotFoundError, Visit
@@ -49,6 +49,8 @@ class Page(NamedTuple):
     path: str
     template: str
     facts: Callable[[Visit], Awaitable[Facts]]
+    audience: Audience
+    """A page for owners must show nothing that it has from `Visit.ask`."""
     choices: tuple[str, ...] = ()
     """The query parameters that it reads."""
 
@@ -58,7 +60,8 @@ class WebPages:
         """`notice` is a banner on every page."""
         self._notice = notice
         self._panels = installed_panels()
-        self._cache = Cache[tuple[int, str]]()
+        # Apart, so that a cluster's many users cannot crowd out its administrators.
+        self._trusted_cache, self._owners_cache = Cache[tuple[int, str]](), Cache[tuple[int, str]]()
         self._workers = ThreadPoolExecutor(2, "pages")
 
     def queries(self) -> Iterable[str]:
@@ -66,37 +69,38 @@ class WebPages:
 
     def routes(self, view: Callable[[], View]) -> list[web.RouteDef]:
         pages = (
-            Page("/", "overview", partial(overview_page, self._panels)),
-            Page("/alerts", "alerts", alerts_page, ("name", "page")),
-            Page("/partitions", "partitions", partitions.partitions_page),
-            Page("/jobs", "jobs", jobs_page),
-            Page("/job", "job", job_page, ("id", "cluster")),
-            Page("/network", "network", network_page, ("cluster",)),
+            Page("/", "overview", partial(overview_page, self._panels), Audience.OWNERS),
+            Page("/alerts", "alerts", alerts_page, Audience.OWNERS, ("name", "page")),
+            # Slurm's PrivateData may hide nodes and partitions, and a node's reason may name a user.
+            Page("/partitions", "partitions", partitions.partitions_page, Audience.TRUSTED),
+            Page("/jobs", "jobs", jobs_page, Audience.OWNERS),
+            Page("/job", "job", job_page, Audience.OWNERS, ("id", "cluster")),
+            Page("/network", "network", network_page, Audience.OWNERS, ("cluster",)),
         )
-        listen = view().config.alerter.listen  # A reload does not move the socket.
         return [
-            *(web.get(page.path, partial(self._serve, page, view, listen)) for page in pages),
-            *(_static_route(name, kind) for name, kind in STATIC.items()),
+            *(open_to(page.audience, web.get(page.path, partial(self._serve, page, view))) for page in pages),
+            *(open_to(Audience.ANYONE, _static_route(name, kind)) for name, kind in STATIC.items()),
         ]
 
-    async def _serve(
-        self, page: Page, look: Callable[[], View], listen: Address, request: web.Request
-    ) -> web.StreamResponse:
-        view = look()
-        settings = view.config.alerter
-        protect_job_data(request, listen, "alerter.allow_anonymous_jobs", settings.allow_anonymous_jobs)
+    async def _serve(self, page: Page, look: Callable[[], View], request: web.Request) -> web.StreamResponse:
+        view, caller = look(), caller_of(request)
+        if not (caller.sees_everything or caller.user):
+            raise NotAllowedError
         choices = {name: request.query.get(name, "") for name in page.choices}
-        visit = Visit(view, choices, view.evaluation.at if view.evaluation else time.time(), self._workers)
-        key, seconds = (page.path, *choices.values()), min(settings.interval, LONGEST_KEPT)
-        status, html = await self._cache.get(key, partial(self._make, page, visit), seconds)
+        visit = Visit(view, caller, choices, view.evaluation.at if view.evaluation else time.time(), self._workers)
+        key, seconds = (caller, page.path, *choices.values()), min(view.config.alerter.interval, LONGEST_KEPT)
+        cache = self._trusted_cache if caller.sees_everything else self._owners_cache
+        status, html = await cache.get(key, partial(self._make, page, visit), seconds)
         return web.Response(status=status, text=html, content_type="text/html", headers=HEADERS)
 
     async def _make(self, page: Page, visit: Visit) -> tuple[int, str]:
-        config = visit.view.config
+        config, is_trusted = visit.view.config, visit.caller.sees_everything
         frame: Facts = {
             "page": page.template,
             "notice": self._notice,
             "site": config.cluster,
+            "only_of": "" if is_trusted else visit.caller.account,
+            "searched": visit.choices.get("id", ""),
             "now": visit.now,
             "refresh": min(max(config.alerter.interval, QUICKEST_REFRESH), SLOWEST_REFRESH),
             "doubts": await doubts.doubts_about(visit),
@@ -106,13 +110,14 @@ class WebPages:
             return await visit.work(lambda: TEMPLATES.get_template(f"{template}.html").render(frame | facts))
 
         try:
-            return 200, await render(page.template, await page.facts(visit))
+            return 200, await render(page.template, await page.facts(await narrowed(visit)))
         except NotFoundError as error:
             status, title, cause = 404, "Not found", str(error)
         except QueryError as error:
-            status, title, cause = 503, "Not known", f"This page needs the source: {error}"
+            status, title, cause = 503, "Not known", f"This page needs the source: {error if is_trusted else WITHHELD}"
         except InputError as error:
-            status, title, cause = 503, "Not known", f"The alerter's file {error.problems[0].cause}"
+            why = error.problems[0].cause if is_trusted else f"cannot be read: {WITHHELD}"
+            status, title, cause = 503, "Not known", f"The alerter's file {why}"
         except Exception:  # The reader must still see the doubts, and have a page that refreshes.
             log.exception("Cannot make the page %s", page.path)
             status, title, cause = 500, "Not known", "This page could not be made. The alerter's log says why."

@@ -61,6 +61,14 @@ def _number(value: float | None) -> str:
     return NOT_MEASURED if value is None else f"{value:,.0f}"
 
 
+def _unbroken(text: str) -> Markup:
+    """Keep each of a command's options on one line. A browser would end a line after the dashes of `--mem`."""
+    parts = re.split(r"((?<!\S)--?[A-Za-z]\S*)", str(_as_text(text)))
+    return Markup("").join(
+        Markup('<span class="option">{}</span>').format(part) if place % 2 else part for place, part in enumerate(parts)
+    )
+
+
 def _as_text(value: object) -> object:
     if isinstance(value, Markup) or not isinstance(value, str):
         return value
@@ -90,4 +98,5 @@ TEMPLATES.filters |= {
     "shorten": shorten,
     "size": size,
     "span": _span,
+    "unbroken": _unbroken,
 }

@@ -1,14 +1,18 @@
-"""What a page is made from: the alerter's view, the reader's choices, and the source's answers."""
+"""What a page is made from: the alerter's view, who the reader is and what they chose, the source and the store."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
 from forewarn_alerting.sources.source import QueryError, Vector
+from forewarn_alerting.store.database import read_database
 from forewarn_alerting.view import View
+from forewarn_common.callers import Caller
 from forewarn_common.problems import BadValueError
+from forewarn_insights.web.history import History
 
 QUERY_SECONDS = 5.0
 
@@ -24,13 +28,14 @@ class NotFoundError(Exception):
 @dataclass(frozen=True)
 class Visit:
     view: View
+    caller: Caller
     choices: Mapping[str, str]
     now: float
     """The time of the last evaluation, so that all parts of a page tell of one moment."""
     workers: Executor
 
     async def ask(self, *queries: str) -> list[Vector]:
-        """Raises QueryError."""
+        """Raises QueryError. The answers are of all users, whoever the caller is."""
         try:
             async with asyncio.timeout(QUERY_SECONDS):
                 return [await self.view.source.instant(query, self.now) for query in queries]
@@ -38,6 +43,12 @@ class Visit:
             raise QueryError(f"the source gave no answer in {QUERY_SECONDS:g} s") from None
         except BadValueError as error:
             raise QueryError(error.cause) from None
+
+    @contextmanager
+    def history(self) -> Iterator[History]:
+        """Raises InputError. Use it within `work`."""
+        with read_database(self.view.store) as database:
+            yield History(database, self.caller)
 
     async def work(self, function: Callable[[], T]) -> T:
         """Use the pages' own threads, so that readers hold up neither the event loop nor scrapes and scoring."""

@@ -1,7 +1,9 @@
-// Draws the similarity network: points in a cube from 0 to 1, which the reader turns.
+// Draws the similarity network: points in a cube from 0 to 1, which the reader turns, moves and zooms.
 
-const START = { yaw: -0.6, pitch: 0.35, zoom: 1 };
-const TURN = 0.12;
+// `right` and `down` are how far it has been moved, in pixels at a zoom of 1.
+const START = { yaw: -0.6, pitch: 0.35, zoom: 1, right: 0, down: 0 };
+const RADIANS_A_PIXEL = 1 / 150;
+const KEY_PIXELS = 20;
 const REACH = 12;
 // As in the legend: a colour, and the corners of a shape. An `open` one is two strokes.
 const MARKS = {
@@ -17,16 +19,21 @@ const view = { ...START };
 let canvas, network, pen, colours, dragged, pointed;
 let spots = [];
 
-// The second axis points into the page, and the third up.
+// The second axis points into the page, and the third up. Zooming in draws the failures towards the middle.
 function project(place) {
-  const [x, y, z] = place.map((value) => value - 0.5);
+  const pull = Math.max(1 - view.zoom ** -3, 0);
+  const [x, y, z] = place.map((value, axis) => value - 0.5 - pull * (network.focus[axis] - 0.5));
   const across = x * Math.cos(view.yaw) - y * Math.sin(view.yaw);
   const away = x * Math.sin(view.yaw) + y * Math.cos(view.yaw);
   const up = z * Math.cos(view.pitch) + away * Math.sin(view.pitch);
   const depth = away * Math.cos(view.pitch) - z * Math.sin(view.pitch);
   const nearness = 5 / (5 + depth);
   const scale = 0.58 * Math.min(canvas.clientWidth, canvas.clientHeight) * view.zoom * nearness;
-  return { x: canvas.clientWidth / 2 + across * scale, y: canvas.clientHeight * 0.46 - up * scale, nearness };
+  return {
+    x: canvas.clientWidth / 2 + view.right * view.zoom + across * scale,
+    y: canvas.clientHeight * 0.46 + view.down * view.zoom - up * scale,
+    nearness,
+  };
 }
 
 function lines(pairs, tone, { alpha = 1, width = 1, dash = [] } = {}) {
@@ -106,12 +113,21 @@ function draw() {
   if (pointed) write(`job ${pointed.id}: ${pointed.state.toLowerCase().replaceAll("_", " ")}`, { x: pointed.x, y: pointed.y - 16 }, "ink", 600);
 }
 
-function turn(yaw, pitch, zoom = 1) {
-  view.yaw += yaw;
-  view.pitch = Math.min(Math.max(view.pitch + pitch, -1.5), 1.5);
-  view.zoom = Math.min(Math.max(view.zoom * zoom, 0.5), 5);
+function change(changes) {
+  Object.assign(view, changes);
   pointed = undefined;
   draw();
+}
+
+const within = (low, value, high) => Math.min(Math.max(value, low), high);
+const zoom = (factor) => change({ zoom: within(0.5, view.zoom * factor, 5) });
+
+function push(dx, dy, { shiftKey }) {
+  if (shiftKey || document.getElementById("moving").checked) {
+    change({ right: view.right + dx / view.zoom, down: view.down + dy / view.zoom });
+  } else {
+    change({ yaw: view.yaw + dx * RADIANS_A_PIXEL, pitch: within(-1.5, view.pitch + dy * RADIANS_A_PIXEL, 1.5) });
+  }
 }
 
 function spotAt({ offsetX, offsetY }) {
@@ -120,20 +136,20 @@ function spotAt({ offsetX, offsetY }) {
 }
 
 const KEYS = {
-  ArrowLeft: () => turn(-TURN, 0),
-  ArrowRight: () => turn(TURN, 0),
-  ArrowUp: () => turn(0, -TURN),
-  ArrowDown: () => turn(0, TURN),
-  "+": () => turn(0, 0, 1.2),
-  "-": () => turn(0, 0, 1 / 1.2),
-  0: () => Object.assign(view, START) && turn(0, 0),
+  ArrowLeft: (event) => push(-KEY_PIXELS, 0, event),
+  ArrowRight: (event) => push(KEY_PIXELS, 0, event),
+  ArrowUp: (event) => push(0, -KEY_PIXELS, event),
+  ArrowDown: (event) => push(0, KEY_PIXELS, event),
+  "+": () => zoom(1.2),
+  "-": () => zoom(1 / 1.2),
+  0: () => change(START),
 };
 
 const HANDLERS = {
   keydown(event) {
     if (!KEYS[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
-    KEYS[event.key]();
+    KEYS[event.key](event);
   },
   pointerdown(event) {
     dragged = { x: event.clientX, y: event.clientY, way: 0 };
@@ -143,7 +159,7 @@ const HANDLERS = {
     if (dragged && event.buttons) {
       const [dx, dy] = [event.clientX - dragged.x, event.clientY - dragged.y];
       dragged = { x: event.clientX, y: event.clientY, way: dragged.way + Math.hypot(dx, dy) };
-      turn(dx / 150, dy / 150);
+      push(dx, dy, event);
     } else if (pointed?.id !== spotAt(event)?.id) {
       pointed = spotAt(event);
       draw();
@@ -164,6 +180,7 @@ function load() {
   draw();
 }
 
+document.addEventListener("click", ({ target }) => KEYS[target.dataset.key]?.());
 document.addEventListener("refreshed", load);
 addEventListener("resize", draw);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);

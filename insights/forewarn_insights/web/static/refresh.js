@@ -3,6 +3,8 @@
 const main = document.querySelector("main");
 const stale = document.getElementById("stale");
 const refreshing = document.getElementById("refreshing");
+// The first page's title says how things stand, and is read even while its tab is hidden.
+const isGlancedAt = document.body.dataset.page === "overview";
 const PATIENCE = 20_000;
 let isBusy = false;
 
@@ -59,9 +61,20 @@ function warn(text) {
   stale.hidden = false;
 }
 
+// What the page says of the present is no longer known. The next answer puts it all back.
+function doubt(text) {
+  warn(text);
+  main.classList.add("is-stale");
+  for (const element of main.querySelectorAll("[data-stale]")) element.textContent = element.dataset.stale;
+  document.title = "(?) Not known · forewarn";
+}
+
 async function refresh() {
-  if (!refreshing.checked) return warn("Updates are paused.");
-  if (document.hidden || isBusy) return;
+  if (!refreshing.checked) {
+    document.title = "Paused · forewarn";
+    return warn("Updates are paused.");
+  }
+  if ((document.hidden && !isGlancedAt) || isBusy) return;
   isBusy = true;
   try {
     // Without the user and password that the address may hold, which fetch refuses.
@@ -70,13 +83,13 @@ async function refresh() {
     });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const fresh = page.querySelector("main[data-refresh]");
-    if (!fresh) return warn(`The alerter answers with status ${response.status}.`);
+    if (!fresh) return doubt(`The alerter answers with status ${response.status}.`);
     keepingPlace(() => update(main, fresh));
     document.title = page.title;
     stale.hidden = true;
     document.dispatchEvent(new Event("refreshed"));
   } catch {
-    warn("The alerter does not answer.");
+    doubt("The alerter does not answer.");
   } finally {
     isBusy = false;
   }
