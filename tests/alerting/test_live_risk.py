@@ -215,6 +215,17 @@ def test_a_hint_warns_of_a_time_limit_that_is_newly_too_short(tmp_path, minutes,
         assert estimate_for(database, ModelFolder(tmp_path).current(), SETTINGS, "", job, now).warning == warning
 
 
+def test_where_names_are_not_kept_a_hint_takes_nobodys_jobs_for_the_askers(tmp_path):
+    now = int(time.time())
+    *failed, waiting = tasks("", "FAILED", 100, now)
+    long = failed[0]._replace(job_id=1, state="COMPLETED", start=now - 1400, end=now - 1)
+    with open_database(tmp_path) as database:
+        record(database, [*failed, long])
+        estimate = estimate_for(database, ModelFolder(tmp_path).current(), SETTINGS, "", waiting, now)
+    assert estimate.warning == ""
+    assert [reason for reason in estimate.reasons if "user" in reason or "name" in reason] == []
+
+
 @pytest.mark.parametrize(("failures", "is_held"), [(2, True), (3, False)])
 def test_a_slip_or_two_is_no_alert(tmp_path, failures, is_held):
     now = int(time.time())

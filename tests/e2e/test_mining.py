@@ -1,6 +1,7 @@
 """Stand-ins for miners alert through a real Alertmanager, and innocent jobs do not, with no privileges on the node."""
 
 from tests.support.monitoring import alertmanager, webhook
+from tests.support.processes import wait_for
 from tests.support.stand_ins import WALLET
 from tests.support.stand_ins_in_lab import ALERT, PAGED, scene
 
@@ -22,6 +23,12 @@ def test_stand_ins_alert_and_innocent_jobs_do_not(lab, lab_ssh, site, tmp_path):
         stray = hook.wait_for("firing", ALERT, uid="61003", node="n1")
         late = jobs.late_miner()
         hook.wait_for("firing", ALERT, job_id=late, user="bob")
+
+        def have_worked():
+            used = site.scrape().by("hpc_job_cpu_seconds_total", "job_id")
+            return all(used[job_id] > 0.5 for job_id in innocents.values())
+
+        wait_for(have_worked, "the innocent jobs to be really at work")
         scrape = site.scrape()
 
     pages = {alert["labels"].get("job_id"): alert for alert in hook.seen("firing", ALERT)}
@@ -33,8 +40,7 @@ def test_stand_ins_alert_and_innocent_jobs_do_not(lab, lab_ssh, site, tmp_path):
     assert "miner's name; a mining pool's address" in told["undisguised"]
     assert told["renamed"].startswith("Seen: a lasting connection to a port that mining pools use; a load as steady")
     assert "kernel thread" in told["kernel thread"]
-    # The innocent jobs were really at work, and out of the account's sight.
-    assert all(scrape.value("hpc_job_cpu_seconds_total", job_id=job_id) > 0.5 for job_id in innocents.values())
+    # The innocent jobs were out of the account's sight.
     flags = {(s.labels["job_id"], s.labels["evidence"]) for s in scrape.select("hpc_job_mining_evidence", user="bob")}
     assert flags == {(innocents["rebuilt"], "renamed"), (late, "pool_connection")}
     assert scrape.value("forewarn_hidden_data_info", data="job_io") == 1

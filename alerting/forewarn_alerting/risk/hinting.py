@@ -15,6 +15,7 @@ from forewarn_common.config import JobRiskConfig
 from forewarn_common.durations import format_rounded
 from forewarn_common.jobs import Job
 
+_STRANGER = ":"  # No account can have this name.
 _OF_THE_USER = ("account", "partition")
 _OF_THE_SCRIPT = ("time_limit", "requested_cpus", "requested_memory_bytes", "requested_nodes")
 
@@ -22,6 +23,10 @@ _OF_THE_SCRIPT = ("time_limit", "requested_cpus", "requested_memory_bytes", "req
 def estimate_for(
     database: sqlite3.Connection, models: Models, settings: JobRiskConfig, cluster: str, job: Job, now: float
 ) -> Estimate:
+    if not job.user:
+        # Where names are not kept, everybody's jobs have the empty one. None of them is known to be this user's.
+        estimate = estimate_for(database, models, settings, cluster, job._replace(user=_STRANGER), now)
+        return estimate._replace(reasons=tuple(reason for reason in estimate.reasons if "the user" not in reason))
     cluster = _stored_name(database, cluster)
     # A second on, so that a job that has just ended counts.
     job, part = job._replace(job_id=0, submit=int(now) + 1), Slice(database, cluster, now - HOUR)
