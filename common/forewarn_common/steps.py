@@ -87,13 +87,11 @@ def _lacks_some(job: Job, sruns: Sequence[Step]) -> bool:
 
 def _slipped_between_samples(job: Job, steps: Sequence[Step]) -> bool:
     """Tell whether the steps that Slurm never saw at work took a minute in all, or half of the job's time."""
-    if job.cpu_seconds and job.cpu_seconds < _IDLE_CPU_SECONDS:
-        return False
-    unseen = 0
+    unseen, was_idle = 0, 0 < (job.cpu_seconds or 0) < _IDLE_CPU_SECONDS
     for step in steps:
         seconds = step.end - step.start if step.start and step.end else job.run_time or 0
-        if not step.peak or (step.peak < _JUST_STARTED and seconds < _SURELY_SAMPLED):
-            unseen += seconds
+        is_unseen = not step.peak if seconds >= _SURELY_SAMPLED else step.peak < _JUST_STARTED and not was_idle
+        unseen += seconds * is_unseen
     return unseen > 0 and unseen >= min(_SURELY_SAMPLED, (job.run_time or 0) / 2)
 
 
@@ -119,10 +117,11 @@ def _per_cpu(job: Job, steps: Sequence[Step]) -> int | None:
     sruns = [step for step in steps if step.is_srun and step.peak]
     if job.node_count > 1 and not any(min(step.tasks or 1, step.nodes or math.inf) > 1 for step in sruns):
         return None  # Nothing was measured across its nodes, as when mpirun starts its ranks over SSH.
-    densest = 0.0
+    densest, fewest_cpus = 0.0, node_cpus
     for step in sruns:
         tasks = step.tasks or 1
         nodes = step.nodes or min(tasks, job.node_count)
-        cpus = step.cpus / nodes if step.cpus else node_cpus
-        densest = max(densest, step.peak * math.ceil(tasks / nodes) / cpus)
-    return math.ceil(densest + sum(step.peak for step in steps if not step.is_srun) / node_cpus)
+        task_cpus = (step.cpus / nodes if step.cpus else node_cpus) / math.ceil(tasks / nodes)
+        densest, fewest_cpus = max(densest, step.peak / task_cpus), min(fewest_cpus, task_cpus)
+    # The script runs on the first node, which may have been given the CPUs of just one task.
+    return math.ceil(densest + sum(step.peak for step in steps if not step.is_srun) / fewest_cpus)

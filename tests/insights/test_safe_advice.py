@@ -104,6 +104,10 @@ MEMORY = {
     ),
     "a short job may have grown": (job(step("batch", "4G"), seconds=50), {"mem": "8G"}),
     "tasks across nodes": (job(step(0, "2G", tasks=8), **SPREAD), {"mem-per-cpu": "2560M"}),
+    "a large script on the first node": (
+        job(step("batch", "6G"), step(0, "2G", tasks=8), **SPREAD),
+        {"mem-per-cpu": "10G"},
+    ),
     "an odd task across nodes": (job(step(0, "4G", tasks=3), **SPREAD), {"mem-per-cpu": "2560M"}),
     "a large step on one node": (
         job(step(0, "8G", 0, 60, AllocTRES="cpu=4,node=1"), step(1, "100M", 60, tasks=8), **SPREAD),

@@ -151,9 +151,10 @@ def _fitted_memory(ran: Sequence[Record]) -> list[Advice]:
     enough = max(SMALL_MEMORY, *(peak * _memory_margin(job) for peak, job in zip(peaks, jobs, strict=True)))
     if any(enough * (job.cpus or 1 if by_cpu else 1) > (job.memory_bytes or 0) * _WORTH_CUTTING for job in jobs):
         return []
-    why = f"It used up to {size(max(peaks))}{' a CPU' if by_cpu else ''}, and this leaves a margin."
-    option = "mem-per-cpu" if by_cpu else "mem"
-    return [Advice(_memory_line(option, enough), f"{why} {_replacing(jobs, '--mem' if by_cpu else '--mem-per-cpu')}")]
+    option, other, each = ("mem-per-cpu", "--mem", " a CPU") if by_cpu else ("mem", "--mem-per-cpu", "")
+    srun = " Lower any --mem of srun to match." if any(job.most_steps for job in jobs) else ""
+    why = f"It used up to {size(max(peaks))}{each}, and this leaves a margin. {_replacing(jobs, other)}{srun}"
+    return [Advice(_memory_line(option, enough), why)]
 
 
 def _relies_on_unasked_cpus(record: Record) -> bool:
