@@ -70,10 +70,6 @@ def explain_found(found: Found, ceiling: Callable[[Record], Ceiling] = lambda _:
     return [explain_attempts(part, ceiling(part[-1]), found.whole) for part in parts.values()]
 
 
-def explain_job(database: sqlite3.Connection, cluster: str, job_id: int) -> Explanation | None:
-    return next(iter(explain_stored(database, cluster, Wanted(job_id, None))), None)
-
-
 def ceiling_for(database: sqlite3.Connection, record: Record) -> Ceiling:
     count, memory, time_limit = database.execute(_CEILING, (record.cluster, record.job.partition)).fetchone()
     return Ceiling(memory or 0, time_limit or 0) if count >= _FEWEST_FOR_A_CEILING else Ceiling()
