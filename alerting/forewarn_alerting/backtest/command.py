@@ -3,13 +3,13 @@
 import logging
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from forewarn_alerting import wiring
 from forewarn_alerting.backtest.kept import KeptPast
-from forewarn_alerting.backtest.models import PastModels
 from forewarn_alerting.backtest.prefetch import Prefetching, StepByStep
 from forewarn_alerting.backtest.replay import Replay
 from forewarn_alerting.backtest.whole_file import WholeFile
@@ -20,6 +20,7 @@ from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS
 from forewarn_alerting.series_file import Track, read_series
 from forewarn_alerting.sources.embedded.promql import compile_query
 from forewarn_alerting.sources.expressions import metric_names
+from forewarn_alerting.sources.source import Source
 from forewarn_alerting.store.database import FILE_NAME, read_database
 from forewarn_alerting.store.frames import FrameTable
 from forewarn_common.config import Config
@@ -31,6 +32,9 @@ log = logging.getLogger(__name__)
 USUAL_STEPS = 10_080
 MOST_STEPS = 1_000_000
 
+# Unlike a file, a source has all that the exporter flagged, so that nothing to score is an answer.
+_ONLY_IF_FLAGGED = ("mining",)
+
 
 async def from_file(config: Config, rules: Sequence[Path], path: Path, *, with_curves: bool) -> Replay:
     groups = wiring.load_groups(config, rules or None, compile_query)
@@ -38,27 +42,41 @@ async def from_file(config: Config, rules: Sequence[Path], path: Path, *, with_c
     expressions = [rule.expr for group in groups for rule in group.recordings]
     expressions += [expr for group in groups for rule in group.alerts for expr in rule.condition.expressions]
     replay = Replay(groups, wiring.external_of(config), with_curves=with_curves)
-    has_scored = await _models_on_file(config, replay, await replay.at_own_times(tracks, _show_progress))
+    with_recorded = await replay.at_own_times(tracks, _show_progress)
+    if replay.watched:
+        await _models_on_file(config, replay, with_recorded)
     _show_progress(1)
     present = sorted({dict(labels)[NAME] for labels in tracks})
     named = frozenset().union(*map(metric_names, expressions))
-    if named and named.isdisjoint(present) and not has_scored:
+    if named and named.isdisjoint(present) and not replay.watched:
         cause = f"has none of the metrics that the rules read, such as `{min(named)}`"
         raise InputError(Problem(str(path), None, cause, f"in the rules, {suggest(min(named), present[:20])}"))
     return replay
 
 
-async def _models_on_file(config: Config, replay: Replay, tracks: Mapping[Labels, Track]) -> bool:
-    """Tell whether any model had something to score."""
-    if not replay.has_models:
-        return False
+async def _models_on_file(config: Config, replay: Replay, tracks: Mapping[Labels, Track]) -> None:
     source = WholeFile(tracks, config.alerter.interval)
     # Rates are taken over a few intervals, which must hold several of the file's samples.
     config = config.model_copy(update={"alerter": config.alerter.model_copy(update={"interval": source.step})})
-    replay.use_models(models := PastModels(config, source, source.start, source.end))
-    await replay.models_in_steps(source, source.moments(), source.step, _show_progress)
-    replay.leave_out_unscored(models.unscored)
-    return bool(models.judges.keys() - models.unscored)
+    with _models(config, replay, source, (source.start, source.end)):
+        await replay.models_in_steps(source, source.moments(), source.step, _show_progress)
+
+
+@contextmanager
+def _models(
+    config: Config, replay: Replay, source: Source, span: tuple[float, float], may_be_idle: Container[str] = ()
+) -> Iterator[None]:
+    """Attach the built-in models for a replay, and leave out the rules on those that could not take part."""
+    if not replay.watched:
+        yield
+        return
+    # Imported here so that a backtest with no such rule does not pay for onnxruntime.
+    from forewarn_alerting.backtest.models import PastModels
+
+    models = PastModels(config, source, *span)
+    replay.leave_out_models(models.attach(replay.watched))
+    yield
+    replay.leave_out_models({kind: why for kind, why in models.unscored().items() if kind not in may_be_idle})
 
 
 async def from_source(
@@ -77,17 +95,15 @@ async def from_source(
         async with open_prometheus(config) as source:
             await source.instant("vector(1)", times[-1])
             span = times[0], times[-1]
-            replay.use_models(models := PastModels(config, Prefetching(source, *span, step), *span))
-            await replay.in_steps(StepByStep(source, *span, step), None, times, _show_progress)
+            with _models(config, replay, Prefetching(source, *span, step), span, _ONLY_IF_FLAGGED):
+                await replay.in_steps(StepByStep(source, *span, step), None, times, _show_progress)
     else:
-        models = await _from_store(config, replay, times, {rule.name for group in groups for rule in group.recordings})
-    # The source has all that the exporter flagged, so to find nothing is the mining model's answer.
-    replay.leave_out_unscored(models.unscored - {"mining"})
+        await _from_store(config, replay, times, {rule.name for group in groups for rule in group.recordings})
     _show_progress(1)
     return replay
 
 
-async def _from_store(config: Config, replay: Replay, times: list[float], recorded: set[str]) -> PastModels:
+async def _from_store(config: Config, replay: Replay, times: list[float], recorded: set[str]) -> None:
     source, path = KeptPast(), config.alerter.data_dir / FILE_NAME
     fix = "give the alerter's config with --config, set `alerter.prometheus` in it, or use --series"
     with read_database(path, fix) as database:
@@ -102,9 +118,8 @@ async def _from_store(config: Config, replay: Replay, times: list[float], record
         " A rule is judged only where all its metrics are kept. For a longer past, set `alerter.prometheus` or"
         " use --series."
     )
-    replay.use_models(models := PastModels(config, source, times[0], times[-1]))
-    await replay.in_steps(source, source.storage.append, times, _show_progress)
-    return models
+    with _models(config, replay, source, (times[0], times[-1]), _ONLY_IF_FLAGGED):
+        await replay.in_steps(source, source.storage.append, times, _show_progress)
 
 
 def _show_progress(share: float) -> None:

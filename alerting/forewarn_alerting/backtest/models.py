@@ -1,14 +1,17 @@
 """Giving the rules on built-in models something to score the past with, or a reason why they cannot be replayed."""
 
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import closing
 
+from forewarn_alerting.anomalies.live import load as load_anomalies
+from forewarn_alerting.anomalies.past import PastAnomalies
+from forewarn_alerting.applications.past import PastApplications, jobs_between
+from forewarn_alerting.applications.watch import load as load_applications
 from forewarn_alerting.job_series.summaries import Summaries
 from forewarn_alerting.mining.watch import MiningWatch
 from forewarn_alerting.models.kinds import WatchedKind, site_model_path
 from forewarn_alerting.models.trained import ModelT, read_model
-from forewarn_alerting.rules.rule import AlertRule
 from forewarn_alerting.rules.watched import Judge, Verdict, WatchedScore
 from forewarn_alerting.sources.source import Source
 from forewarn_alerting.store.database import FILE_NAME, read_database
@@ -16,12 +19,11 @@ from forewarn_alerting.store.store import Store
 from forewarn_common.config import Config
 from forewarn_common.problems import InputError, Problem
 
-NEEDS: dict[WatchedKind, str] = {
+_NEEDS: dict[WatchedKind, str] = {
     "application": "series such as `hpc_job_memory_bytes`, of a stored job that is named like a learnt application",
     "mining": "`hpc_job_mining_evidence` or `hpc_stray_process_mining_evidence`",
     "node-anomaly": "`hpc_node_memory_bytes` and the other series of a node that is in service",
 }
-"""What each model must find, to have anything to score."""
 
 
 class PastJudge:
@@ -41,39 +43,35 @@ class PastJudge:
 class PastModels:
     def __init__(self, config: Config, source: Source, start: float, end: float) -> None:
         self._config, self._source, self._span = config, source, (start, end)
-        self.judges: dict[WatchedKind, PastJudge] = {}
-        self.missing: dict[WatchedKind, str] = {}
-        """Why a model cannot be had."""
+        self._judges: dict[WatchedKind, PastJudge] = {}
 
-    @property
-    def unscored(self) -> set[WatchedKind]:
-        return {kind for kind, judge in self.judges.items() if not judge.has_scored}
+    def attach(self, conditions: list[WatchedScore]) -> dict[WatchedKind, str]:
+        """Give the reason for each model that cannot be had."""
+        missing = {}
+        for kind in dict.fromkeys(condition.kind for condition in conditions):
+            try:
+                self._judges[kind] = PastJudge(self._judge(kind), self._source)
+            except InputError as error:
+                problem = error.problems[0]
+                missing[kind] = f"{problem.file}: {problem.cause}; {problem.fix}"
+        for condition in conditions:
+            if condition.kind in self._judges:
+                condition.attach(self._judges[condition.kind])
+        return missing
 
-    def attach(self, rules: Iterable[AlertRule]) -> None:
-        for condition in (rule.condition for rule in rules if isinstance(rule.condition, WatchedScore)):
-            if (kind := condition.kind) not in self.judges.keys() | self.missing.keys():
-                try:
-                    self.judges[kind] = PastJudge(self._judge(kind), self._source)
-                except InputError as error:
-                    problem = error.problems[0]
-                    self.missing[kind] = f"{problem.file}: {problem.cause}; {problem.fix}"
-            if kind in self.judges:
-                condition.attach(self.judges[kind])
+    def unscored(self) -> dict[WatchedKind, str]:
+        """That a model with nothing to score raised no alert says nothing of its rules."""
+        idle = (kind for kind, judge in self._judges.items() if not judge.has_scored)
+        return {kind: f"there was nothing to score: it needs {_NEEDS[kind]}" for kind in idle}
 
     def _judge(self, kind: WatchedKind) -> Judge:
-        # Imported here so that a backtest with no such rule does not pay for onnxruntime.
-        from forewarn_alerting.anomalies import live
-        from forewarn_alerting.anomalies.past import PastAnomalies
-        from forewarn_alerting.applications import watch
-        from forewarn_alerting.applications.past import PastApplications, jobs_between
-
         config = self._config
         if kind == "mining":
             with closing(sqlite3.connect(":memory:")) as unused:
                 return MiningWatch(config, Store(unused), Summaries())
         if kind == "node-anomaly":
-            return PastAnomalies(config, self._site_model(kind, live.load))
-        model = self._site_model(kind, watch.load)
+            return PastAnomalies(config, self._site_model(kind, load_anomalies))
+        model = self._site_model(kind, load_applications)
         with read_database(config.alerter.data_dir / FILE_NAME, "it has the jobs' names") as database:
             return PastApplications(config, model, jobs_between(database, *self._span))
 

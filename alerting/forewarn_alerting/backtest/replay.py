@@ -1,13 +1,12 @@
 """Running rules over the past, with the conditions and the state machine of a live alerter."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from forewarn_alerting.backtest.models import NEEDS, PastModels
 from forewarn_alerting.backtest.own_times import OwnTimes
 from forewarn_alerting.backtest.record import Record
 from forewarn_alerting.labels import NAME, Labels, to_labels
@@ -45,22 +44,12 @@ class Replay:
         self._leave_out(lambda condition: _FROM_JOBS if isinstance(condition, JobScore) else "")
 
     @property
-    def has_models(self) -> bool:
-        return any(_is_watched(record.rule) for record in self.records.values())
+    def watched(self) -> list[WatchedScore]:
+        """The conditions that need a model to be attached."""
+        return [each for record in self.records.values() if isinstance(each := record.rule.condition, WatchedScore)]
 
-    def use_models(self, models: PastModels) -> None:
-        models.attach(rule for group in self._groups for rule in group.alerts)
-        self._leave_out(lambda each: models.missing.get(each.kind, "") if isinstance(each, WatchedScore) else "")
-
-    def leave_out_unscored(self, kinds: Container[WatchedKind]) -> None:
-        """That a model with nothing to score raised no alert says nothing of the rule."""
-
-        def reason(condition: Condition) -> str:
-            if isinstance(condition, WatchedScore) and condition.kind in kinds:
-                return f"there was nothing to score: it needs {NEEDS[condition.kind]}"
-            return ""
-
-        self._leave_out(reason)
+    def leave_out_models(self, reasons: Mapping[WatchedKind, str]) -> None:
+        self._leave_out(lambda each: reasons.get(each.kind, "") if isinstance(each, WatchedScore) else "")
 
     async def models_in_steps(
         self, source: Source, times: Sequence[float], step: float, progress: Callable[[float], None]

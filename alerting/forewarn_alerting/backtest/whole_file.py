@@ -20,7 +20,7 @@ class WholeFile:
         self._tracks: dict[str, dict[Labels, Track]] = defaultdict(dict)
         for labels, track in tracks.items():
             self._tracks[dict(labels)[NAME]][labels] = track
-        gaps = [np.median(np.diff(track.times)) for track in tracks.values() if len(track.times) > 1]
+        gaps = [float(np.median(np.diff(track.times))) for track in tracks.values() if len(track.times) > 1]
         self.step = max(shortest_step, float(np.median(gaps or [0])))
         """The usual time between two samples."""
         self.start = min(float(track.times[0]) for track in tracks.values())
