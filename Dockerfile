@@ -8,6 +8,7 @@ RUN python -m venv /opt/forewarn \
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/forewarn /opt/forewarn
+COPY docker/forewarn.yml /etc/forewarn/forewarn.yml
 RUN install -d /home/forewarn && install -d -o 65532 -g 65532 /var/lib/forewarn
 # With USER and HOME set, SSH works under a uid with no passwd entry. Caches go to /tmp: the root may be read-only.
 ENV PATH=/opt/forewarn/bin:$PATH \
@@ -19,4 +20,4 @@ ENV PATH=/opt/forewarn/bin:$PATH \
 USER 65532:65532
 EXPOSE 10190 10191
 ENTRYPOINT ["forewarn"]
-CMD ["run"]
+CMD ["run", "--config", "/etc/forewarn/forewarn.yml"]
