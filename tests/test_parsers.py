@@ -61,6 +61,7 @@ from forewarn_exporter.node.process_tree import find_job_processes
 from forewarn_exporter.node.processes import parse_stat
 from forewarn_exporter.rendering import Renderer
 from forewarn_exporter.slurm.accounting import SacctQuery
+from forewarn_exporter.slurm.config import parse_config, thread_limit
 from forewarn_exporter.slurm.entities import parse_entities
 from forewarn_exporter.slurm.nodes import parse_nodes
 from forewarn_exporter.slurm.queue import FIELDS, QueueReader
@@ -136,7 +137,8 @@ def as_blob(text):
 
 
 def template(text):
-    return Template(text).render({"node": "n1.lab:22"}, 1234.5, {})
+    compiled = Template(text)
+    return compiled.faults(compile_query), compiled.render({"node": "n1.lab:22"}, 1234.5, {})
 
 
 def query(text):
@@ -261,6 +263,7 @@ TEMPLATES = [
     '{{ define "t" }}{{ .arg0 }}{{ end }}{{ template "t" (args 1 2) }}{{ (toTime 5).Format "2006 .000" }}',
     '{{ reReplaceAll "(n)1" "$1" .Labels.node }} {{ humanizeDuration 90 }}{{ humanizeTimestamp 1 }}{{ toDuration 3 }}',
     '{{ with $x := 0 }}{{ query "m[5m] offset 1h" | first | value }}{{ end }}',
+    """{{ printf "%[2]*d %x %c" .5e1 0x1F 'a' "\\x41\\u00e9" }}{{ range 017 }}{{ . }}{{ end }}""",
 ]
 QUERIES = [
     'sum by (node) (rate(m{node=~"n.{1}",a!=`b`}[5m] offset 1m)) > bool 0.5',
@@ -271,6 +274,8 @@ QUERIES = [
 SERIES_FILES = [
     "metric,node,timestamp,value\nload,n1,1705150800,0.5\nload,n1,1705150860000,1e3\n",
     'Title\nsep=;\nTimestamp;Job ID;label;a\n13.01.2024 13:00;12,0;x;"1.234,5"\n14.01.2024 13:00;12;X;NA\n',
+    '"Time","a{b=""c""}",Value #A,disk,note\n1705150800000,1,2,sda,\n1705150800000,null,3,sdb,hot\n',
+    'Series;Time;Value\n{__name__="a", b="c"};2024-01-13T14:00:00+01:00;1,234.5\n',
 ]
 SACCT_FILES = [
     "JobID|JobName|User|State|Submit|Start|End|ReqTRES|TimelimitRaw|ReqMem|NCPUS|MaxRSS|TotalCPU|ExitCode\n"
@@ -326,6 +331,11 @@ PARSERS = {
     ),
     "scontrol's records": (lambda text: parse_entities(text, "PartitionName"), (), recorded("partitions")),
     "sdiag": (parse_sdiag, ValueError, recorded("sdiag")),
+    "Slurm's config": (
+        lambda text: thread_limit(parse_config(text), 4),
+        (),
+        ["SLURM_VERSION = 25.11.2\nSlurmctldParameters = rl_enable,conmgr_threads=12\n"],
+    ),
     "framing": (framed, TransportError, [FRAMES]),
     "mounts": (parse_mounts, (), [node_files()["/proc/mounts"]]),
     "cgroup": (cgroup, ValueError, ["usage_usec 5\nactive_anon 1\nfile_dirty 2\noom_kill 1\n8:0 rbytes=1 wbytes=2\n"]),

@@ -22,14 +22,14 @@ class AnyLabels(dict[str, str]):
     def __init__(self, text: str) -> None:
         super().__init__(label=text)
 
-    def get(self, *_: object) -> str:  # type: ignore[override]
+    def get(self, *_: object) -> str:
         return self["label"]
 
 
 class OnlyFields(dict[str, Any]):
     """The alert, which in Prometheus is no map: a field that it lacks is an error."""
 
-    def get(self, name: str, *_: object) -> Any:  # type: ignore[override]
+    def get(self, name: str, *_: object) -> Any:
         if name not in self:
             raise UnfitValueError(f"the alert has no field `{name}`", suggest(name, self))
         return self[name]
