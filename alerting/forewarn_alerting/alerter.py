@@ -33,6 +33,7 @@ from forewarn_alerting.rules import self_check
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.rule import Group
 from forewarn_alerting.rules.state import Alert, Alerts, after_clock_step
+from forewarn_alerting.rules.turns import Turns
 from forewarn_alerting.runbook import runbook_routes
 from forewarn_alerting.sources.embedded.source import EmbeddedSource
 from forewarn_alerting.sources.prometheus import PrometheusSource
@@ -50,6 +51,8 @@ from forewarn_common.tasks import wait_at_most
 from forewarn_common.text import counted
 
 log = logging.getLogger(__name__)
+
+MODEL_PATIENCE = 10.0
 
 
 class Alerter:
@@ -120,16 +123,18 @@ class Alerter:
         except BadValueError as error:
             raise InputError(self._config.problem(("alerter", "data_dir"), error.cause, error.fix)) from None
         finally:
+            self._engine.turns.cancel()
             await self._http.close()
 
     async def _work(self) -> None:
         """Alerts and samples are in memory, so evaluation and delivery outlast a store that has to be opened anew."""
         with ExitStack() as opened:
             store = opened.enter_context(self._keeper.opened())
-            self._restore(store)
+            self._restore_alerts(store)
             async with asyncio.TaskGroup() as group:
-                group.create_task(self._keep_evaluating())
                 group.create_task(self._dispatcher.run())
+                await self._restore_the_rest(store)
+                group.create_task(self._keep_evaluating())
                 group.create_task(self._partner.run())
                 group.create_task(self._fetcher.run(lambda: self._config))
                 while True:
@@ -137,9 +142,20 @@ class Alerter:
                     opened.close()
                     self._use(store := opened.enter_context(self._keeper.reopened()))
 
-    def _restore(self, store: Store) -> None:
-        self._engine.alerts = store.restore(self._embedded.storage, time.time())
+    def _restore_alerts(self, store: Store) -> None:
+        """Alertmanager ends an alert that it has not heard of for four minutes, so these wait for nothing else."""
+        self._engine.alerts = store.restore_alerts()
+        self._dispatcher.notifier.restore(store.ledgers)
+        if self._next:
+            config, groups, channels = self._next
+            self._dispatcher.configure(config, channels)
+            links = wiring.graph_links(config, groups)
+            self._dispatcher.resume(to_notifications(self._engine.alerts, links, config.cluster))
         self._own_alerts = self._engine.alerts.pop(self_check.KEY, {})
+
+    async def _restore_the_rest(self, store: Store) -> None:
+        for _ in store.restoring_samples(self._embedded.storage):
+            await asyncio.sleep(0)
         times = [frame.stands_until for _, frame in self._embedded.storage.frames()]
         times += [alert.resolved_at or alert.seen_at for alert in self._alerts()]
         self._clock.resume(max(times, default=0), store.history.recorded_until())
@@ -205,6 +221,7 @@ class Alerter:
         watches.attach(self._watches, config, groups)
         exporters = wiring.exporters_of(config, self._http, self._own_exporter)
         self._recorder.configure({name: access.feed for name, access in exporters.items()}, config)
+        self._engine.turns.cancel()
         if settings.prometheus:
             self._engine = Engine(groups, PrometheusSource(settings.prometheus, self._http), None, alerts)
             self._embedded.configure({}, ())
@@ -219,7 +236,8 @@ class Alerter:
             self._embedded.configure(targets, needs, self._exposition)
             source = f"the exporter at {', '.join(targets)}"
         self._scorer.configure(config, groups)
-        self._engine.external = wiring.external_of(config)
+        self._engine.external, self._engine.exporters = wiring.external_of(config), len(exporters)
+        self._engine.turns = Turns(MODEL_PATIENCE)
         self._links = wiring.graph_links(config, groups)
         self._partner.configure(config)
         self._dispatcher.configure(config, channels)
@@ -263,7 +281,7 @@ class Alerter:
 
     def _store_errors(self) -> list[str]:
         errors = [self._store.error, self._store.ledgers.error, self._sampler.store_error] if self._store else []
-        return [error for error in (*errors, self._keeper.trouble) if error]
+        return [error for error in (*errors, self._scorer.store_error, self._keeper.trouble) if error]
 
     def _errors(self) -> list[str]:
         """Give the latest error of everything that reads the store."""

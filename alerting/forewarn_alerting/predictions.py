@@ -1,10 +1,12 @@
 """What forecast and model rules last worked out, as metrics."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
-from forewarn_alerting.labels import NAME, Labels, format_labels
+from forewarn_alerting.labels import Labels, format_labels, unnamed
 from forewarn_alerting.rules.forecast import Forecast
 from forewarn_alerting.rules.model import Scored
 from forewarn_alerting.rules.rule import AlertRule, Group
@@ -63,5 +65,16 @@ def render_predictions(groups: Iterable[Group]) -> bytes:
 
 
 def _series(rule: str, labels: Labels) -> str:
-    own = {f"exported_{name}" if name in SCRAPE_LABELS else name: value for name, value in labels if name != NAME}
-    return format_labels((("rule", rule), *own.items()))
+    own = {"rule": rule}
+    for label, value in unnamed(labels):
+        name = _served_name(label)
+        while name in own:
+            name += "_"
+        own[name] = value
+    return format_labels(tuple(own.items()))
+
+
+@lru_cache(maxsize=1024)
+def _served_name(label: str) -> str:
+    """Prometheus 3 allows any text as a label's name, but the exposition format and older scrapers do not."""
+    return f"exported_{label}" if label in SCRAPE_LABELS else re.sub(r"^\d|\W", "_", label, flags=re.ASCII) or "_"

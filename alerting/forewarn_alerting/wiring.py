@@ -11,7 +11,7 @@ from yarl import URL
 from forewarn_alerting.delivery.channels import Channel, load_channels
 from forewarn_alerting.feed.client import AskFeed, ask_over_http
 from forewarn_alerting.job_series.queries import Query, window_of
-from forewarn_alerting.rules import witnesses
+from forewarn_alerting.rules import health
 from forewarn_alerting.rules.files import configured_rule_files
 from forewarn_alerting.rules.forecast import Forecast
 from forewarn_alerting.rules.loading import load_rules
@@ -117,7 +117,7 @@ def exporters_of(config: Config, http: HttpClient, own: ExporterAccess | None = 
 def queries_of(groups: Iterable[Group]) -> Iterator[Need]:
     for group in groups:
         offset = group.query_offset
-        yield from (Need(query, offset) for query in witnesses.QUERIES)
+        yield from (Need(query, offset) for query in health.QUERIES)
         yield from (Need(rule.expr, offset) for rule in group.recordings)
         for rule in group.alerts:
             yield from (Need(expr, offset, rule.condition.history) for expr in rule.condition.expressions)

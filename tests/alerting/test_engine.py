@@ -38,7 +38,7 @@ def bench(write):
         pytest.param(HOT, cluster(), "F...", id="the series ends while its node answers"),
         pytest.param(HOT, cluster(load=1, slurm_up=0), "F...", id="Slurm says nothing of a node's load"),
         pytest.param(HOT, cluster(node_up=0), "FFFF", id="the node is down"),
-        pytest.param(HOT, cluster(node_up=None), "FFFF", id="the node is gone"),
+        pytest.param(HOT, cluster(node_up=None), "F...", id="the node has left the config"),
         pytest.param(HOT, None, "FFFF", id="the exporter is down"),
         pytest.param(HOT | {"expr": "max by (node) (hpc_node_load1) > 5"}, cluster(node_up=0), "FFFF", id="by node"),
         pytest.param(HOT | {"expr": "max(hpc_node_load1) > 5"}, None, "FFFF", id="no labels, exporter down"),
@@ -64,7 +64,6 @@ def failing(collector, node=""):
         pytest.param("hpc_node_load1", failing("gpus", "n1"), "F...", id="another collector"),
         pytest.param("hpc_node_load1", failing("load", "other"), "F...", id="another node"),
         pytest.param("hpc_slurm_licenses", failing("slurm_licenses"), "FFFF", id="one of Slurm's"),
-        pytest.param("hpc_node_load1 unless on (node) forewarn_collector_up", failing("load", "n1"), "F...", id="seen"),
     ],
 )
 async def test_a_failing_collector_holds_the_alerts_on_its_metrics(bench, expr, afterwards, expected):
@@ -204,7 +203,9 @@ async def test_a_template_query_that_hangs_does_not_hold_up_the_alert(bench, mon
     running = bench(asking(OWN_UP))
     instant = running.source.instant
     monkeypatch.setattr(rendering, "MAX_SECONDS", 0.01)
-    monkeypatch.setattr(running.source, "instant", lambda e, at: asyncio.Future() if "{" in e else instant(e, at))
+    monkeypatch.setattr(
+        running.source, "instant", lambda e, at: asyncio.Future() if "node_up{" in e else instant(e, at)
+    )
     assert ["take more than" in alert.breach.annotations["q0"] for alert in await running.tick(cluster())] == [True] * 2
 
 

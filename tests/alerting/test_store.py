@@ -20,10 +20,10 @@ def scrape(index):
     return f'hpc_node_up{{node="é\\n\\""}} 1\nhpc_a{{node="é\\n\\""}} {index}\nhpc_a{{job_id="{index // 7}"}} +Inf'
 
 
-def restore(folder, now):
+def restore(folder):
     with open_database(folder) as database:
         storage = Storage()
-        return Store(database).restore(storage, now), dict(storage.frames())
+        return Store(database).restore(storage), dict(storage.frames())
 
 
 def as_restored(alerts):
@@ -44,13 +44,10 @@ async def test_alerts_and_samples_come_back_whole(write, tmp_path):
         for index in range(150):
             await bench.tick(scrape(index))
             store.save(bench.engine.alerts, bench.source.storage)
-    alerts, frames = restore(tmp_path / "data", bench.now)
+    alerts, frames = restore(tmp_path / "data")
     assert alerts == as_restored(bench.engine.alerts)
     assert frames == dict(bench.source.storage.frames())
     assert {alert.state for part in alerts.values() for alert in part.values()} == {"pending", "firing", "resolved"}
-
-    much_later, _ = restore(tmp_path / "data", bench.now + 7200)
-    assert {alert.state for part in much_later.values() for alert in part.values()} == {"firing", "resolved"}
 
 
 async def test_a_stop_longer_than_a_rates_range_does_not_resolve_its_alert(write, tmp_path):
@@ -61,7 +58,7 @@ async def test_a_stop_longer_than_a_rates_range_does_not_resolve_its_alert(write
     with open_database(tmp_path / "data") as database:
         Store(database).save(bench.engine.alerts, bench.source.storage)
     bench.now += 180
-    bench.engine.alerts, _ = restore(tmp_path / "data", bench.now)
+    bench.engine.alerts, _ = restore(tmp_path / "data")
     for index in (10, 11):
         await bench.tick(f"hpc_a {index}")
         (after,) = (alert for part in bench.engine.alerts.values() for alert in part.values())
@@ -80,12 +77,12 @@ async def test_a_full_disk_is_survived_and_caught_up_with(write, tmp_path):
         database.execute("PRAGMA max_page_count = 100000")
         store.save(bench.engine.alerts, bench.source.storage)
         assert not store.error
-    assert restore(tmp_path, bench.now) == (as_restored(bench.engine.alerts), dict(bench.source.storage.frames()))
+    assert restore(tmp_path) == (as_restored(bench.engine.alerts), dict(bench.source.storage.frames()))
 
 
 def test_a_second_process_is_refused(tmp_path):
     with open_database(tmp_path), pytest.raises(BadValueError, match="another forewarn is using"):
-        restore(tmp_path, 0)
+        restore(tmp_path)
 
 
 def test_a_newer_format_is_refused_untouched(tmp_path):
@@ -94,11 +91,11 @@ def test_a_newer_format_is_refused_untouched(tmp_path):
     database.close()
     before = (tmp_path / FILE_NAME).read_bytes()
     with pytest.raises(BadValueError, match=f"has format {FORMAT_VERSION + 1}"):
-        restore(tmp_path, 0)
+        restore(tmp_path)
     assert (tmp_path / FILE_NAME).read_bytes() == before
 
 
 def test_a_file_that_is_no_database_is_refused(write, tmp_path):
     write(FILE_NAME, "not a database" * 100)
     with pytest.raises(BadValueError, match="file is not a database"):
-        restore(tmp_path, 0)
+        restore(tmp_path)

@@ -13,7 +13,7 @@ from forewarn_alerting.anomalies.signals import Query as NodeQuery
 from forewarn_alerting.labels import to_labels
 from forewarn_alerting.mining.recent import Recent
 from forewarn_alerting.rules.engine import Engine
-from forewarn_alerting.rules.witnesses import QUERIES
+from forewarn_alerting.rules.health import QUERIES
 from forewarn_alerting.sources.prometheus import PrometheusSource
 from forewarn_alerting.store.database import FILE_NAME, read_database
 from forewarn_alerting.testing.replay import Replay

@@ -34,6 +34,11 @@ class Dispatcher:
     def destinations(self) -> list[str]:
         return [*map(str, self.peers), *(receiver.channel.name for receiver in self.notifier.receivers.values())]
 
+    def resume(self, restored: list[Notification]) -> None:
+        """Until the first evaluation, keep the Alertmanagers told of what was firing. It is news to nobody else."""
+        self._notifications = [each for each in restored if each.ends_at is None]
+        self._tell_alertmanagers()
+
     def publish(self, notifications: list[Notification]) -> None:
         self._notifications = notifications
         self._partner.evaluated(notifications)

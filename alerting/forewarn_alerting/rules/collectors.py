@@ -28,6 +28,7 @@ _PREFIXES = {
     "slurm_reservations": ("slurm_reservation_",),
     "slurm_licenses": ("slurm_licenses",),
     "slurm_fair_share": ("slurm_fair_share_",),
+    "slurm_limits": ("slurm_controller_threads_limit",),
     "slurm_scheduler": (
         "slurm_agent_",
         "slurm_backfill",
@@ -45,3 +46,7 @@ def collector_of(metric: str) -> str | None:
     family, _, rest = metric.partition("_")
     fitting = (name for name, prefixes in _PREFIXES.items() if family == "hpc" and rest.startswith(prefixes))
     return next(fitting, None)
+
+
+def is_site_collector(name: str) -> bool:
+    return name not in (*_PREFIXES, "slurm_nodes", "slurm_queue", "slurm_visibility", "vpenso")

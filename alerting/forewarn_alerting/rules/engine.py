@@ -10,15 +10,17 @@ from dataclasses import dataclass, field, replace
 
 from forewarn_alerting.labels import NAME, Labels, to_labels
 from forewarn_alerting.models.severities import one_for_each_subject
+from forewarn_alerting.rules.health import Health
+from forewarn_alerting.rules.inputs import Inputs, inputs_of
 from forewarn_alerting.rules.model import Scored
 from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS, WithOwnAlerts, alert_series
 from forewarn_alerting.rules.rendering import render_all
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
-from forewarn_alerting.rules.state import Absence, Alerts, Breach, step_all
+from forewarn_alerting.rules.state import Absence, Alert, Alerts, Breach, step_all
 from forewarn_alerting.rules.templates import Context, External
+from forewarn_alerting.rules.turns import Observed, Turns
 from forewarn_alerting.rules.witnesses import Witnesses
 from forewarn_alerting.sources.embedded.storage import LOOKBACK
-from forewarn_alerting.sources.expressions import metric_names
 from forewarn_alerting.sources.source import QueryError, Source, Vector
 
 __all__ = ["ALERTS", "ALERT_STARTS", "Engine", "Recorder", "find_breaches"]
@@ -39,6 +41,8 @@ class RuleStatus:
     evaluated_at: float
     duration: float
     error: str
+    is_partial: bool = False
+    """The error is only that the answer may lack series. Alerts start, but none resolves."""
 
 
 @dataclass
@@ -46,7 +50,7 @@ class Engine:
     groups: list[Group]
     source: Source
     record: Recorder | None = None
-    """Without it, recording rules and `ALERTS` are left to the source."""
+    """Without it, recording rules are left to the source."""
     alerts: dict[str, Alerts] = field(default_factory=dict)
     """By rule key."""
     statuses: dict[str, RuleStatus] = field(default_factory=dict)
@@ -55,12 +59,17 @@ class Engine:
     """While the data may mislead, no firing alert resolves."""
     lead: float = 0.0
     """How far the source's clock is ahead of ours."""
+    exporters: int = 1
+    """How many the config names."""
+    turns: Turns[Found | None] = field(default_factory=Turns)
     _due: dict[int, float] = field(default_factory=dict)
     _recorded_at: dict[str, float] = field(default_factory=dict)
+    _inputs: dict[str, Inputs] = field(default_factory=dict)
 
     async def evaluate(self, now: float) -> None:
         due = [(rule, g) for index, g in enumerate(self.groups) if self._is_due(index, now) for rule in g.rules]
-        witnesses: dict[float, Witnesses | None] = {}
+        source = self.source if self.record else WithOwnAlerts(self.source, self.groups, self.alerts, self.lead)
+        health = {g.query_offset: Health(source, now - g.query_offset, self.exporters) for _, g in due}
         if self.record:
             self._record_stale_alerts(now)
             # One at a time, as in Prometheus: a rule sees what those before it have just recorded.
@@ -68,13 +77,14 @@ class Engine:
                 if isinstance(rule, RecordingRule):
                     await self._record(self.record, rule, group, now)
                 else:
-                    await self._settle(rule, group, await self._find(rule, group, now), witnesses, now)
+                    found = await self._find(rule, group, source, now)
+                    await self._settle(rule, group, found, health[group.query_offset], now)
         else:
             rules = [(rule, group) for rule, group in due if isinstance(rule, AlertRule)]
-            results = await asyncio.gather(*(self._find(rule, group, now) for rule, group in rules))
+            results = await asyncio.gather(*(self._find(rule, group, source, now) for rule, group in rules))
             # Witnesses are asked after the rules, so that a scrape that lands in between shows as the failure it was.
-            for (rule, group), found in zip(rules, results, strict=True):
-                await self._settle(rule, group, found, witnesses, now)
+            pairs = zip(rules, results, strict=True)
+            await asyncio.gather(*(self._settle(r, g, found, health[g.query_offset], now) for (r, g), found in pairs))
         self._retire_orphans(now)
 
     def next_due(self) -> float:
@@ -84,33 +94,60 @@ class Engine:
         """Give the name and error of each rule whose last evaluation failed."""
         return sorted((status.name, status.error) for status in self.statuses.values() if status.error)
 
-    async def _settle(
-        self, rule: AlertRule, group: Group, found: Found | None, witnesses: dict[float, Witnesses | None], now: float
-    ) -> None:
-        if found or self.alerts.get(rule.key):
-            at = now - group.query_offset
-            if at not in witnesses:
-                witnesses[at] = await self._witnesses(at)
-            self._keep(rule.key, self._advanced(rule, group, found, witnesses[at], now), at)
+    async def _find(self, rule: AlertRule, group: Group, source: Source, now: float) -> Found | None:
+        """Give None if the rule has no answer."""
 
-    def _advanced(
-        self, rule: AlertRule, group: Group, found: Found | None, witnesses: Witnesses | None, now: float
-    ) -> Alerts:
-        """Step a rule's alerts. `found` is None if the rule failed, and `witnesses` if their query did."""
-        old = _after_pause(self.alerts.get(rule.key, {}), group.interval, now)
-        metrics = frozenset().union(*map(metric_names, rule.condition.expressions))
-        readings: dict[Labels, Breach | Absence] = {}
+        async def find(observed: Observed) -> Found | None:
+            with self._attempt(rule, now):
+                found = await find_breaches(rule, group, observed, Context(now, self.external))
+            if self.statuses[rule.key].error:
+                return None
+            if observed.warning:
+                self.statuses[rule.key] = replace(self.statuses[rule.key], error=observed.warning, is_partial=True)
+            return found
+
+        if self.turns.is_overdue(rule.key):
+            self.statuses[rule.key] = RuleStatus(rule.name, now, 0, "its last evaluation has still not ended")
+        return await self.turns.take(rule.key, find, source, may_stall=isinstance(rule.condition, Scored))
+
+    async def _settle(self, rule: AlertRule, group: Group, found: Found | None, health: Health, now: float) -> None:
+        """Step a rule's alerts."""
+        if not (found or self.alerts.get(rule.key)):
+            return
+        old, inputs = _after_pause(self.alerts.get(rule.key, {}), group.interval, now), self._inputs_of(rule)
+        witnesses = Witnesses(inputs, health)
+        readings: dict[Labels, Breach | Absence] = dict.fromkeys(old, Absence.UNKNOWN)
         for labels, breach in (found or {}).items():
-            # Earlier witnesses stay: a range query goes on returning a series after its node has gone.
-            earlier = old[labels].breach.witnesses if labels in old and old[labels].state != "resolved" else ()
-            current = witnesses.behind(breach.series, metrics) if witnesses else ()
-            readings[labels] = replace(breach, witnesses=tuple(dict.fromkeys(earlier + current)))
-        for labels in old.keys() - readings.keys():
-            known = found is not None and witnesses and witnesses.vouch(old[labels].breach.witnesses, metrics)
-            is_held = self.holds_firing and old[labels].state == "firing"
-            readings[labels] = rule.absence(old[labels], now) if known and not is_held else Absence.UNKNOWN
-        alerts = step_all(old, readings, now, hold=rule.hold, keep=rule.keep_firing_for)
-        return one_for_each_subject(alerts, now) if isinstance(rule.condition, Scored) else alerts
+            earlier = old[labels].breach.witnesses if labels in old and old[labels].state != "resolved" else None
+            readings[labels] = replace(breach, witnesses=earlier or ())
+            with suppress(QueryError):
+                readings[labels] = replace(breach, witnesses=await witnesses.note(breach.series, earlier))
+        if found is not None and not self.statuses[rule.key].error:
+            try:
+                for labels in old.keys() - found.keys():
+                    if await self._is_over(old[labels], witnesses, health, now):
+                        readings[labels] = rule.absence(old[labels], now)
+            except QueryError as error:
+                self.statuses[rule.key] = replace(self.statuses[rule.key], error=str(error), is_partial=True)
+        alerts = step_all(old, readings, now, hold=rule.hold, keep=rule.keep_firing_for, settle=inputs.window)
+        if isinstance(rule.condition, Scored):
+            alerts = one_for_each_subject(alerts, now)
+        self._keep(rule.key, alerts, now - group.query_offset)
+
+    async def _is_over(self, alert: Alert, witnesses: Witnesses, health: Health, now: float) -> bool:
+        """Tell whether it is evidence that a complete answer lacks the alert."""
+        if alert.state == "resolved" or (self.holds_firing and alert.state == "firing"):
+            return False
+        if not self.record and now - alert.seen_at > LOOKBACK and await health.is_warming_up():
+            return False
+        return await witnesses.vouch(alert.breach.labels, alert.breach.witnesses)
+
+    def _inputs_of(self, rule: AlertRule) -> Inputs:
+        if rule.key not in self._inputs:
+            recordings = tuple((each.name, each.expr) for group in self.groups for each in group.recordings)
+            is_model = isinstance(rule.condition, Scored)
+            self._inputs[rule.key] = inputs_of(rule.condition.expressions, recordings, is_model=is_model)
+        return self._inputs[rule.key]
 
     def _keep(self, key: str, alerts: Alerts, at: float) -> None:
         """Store a rule's alerts, and record them as Prometheus does. A series left out goes stale."""
@@ -136,12 +173,6 @@ class Engine:
         self._due[index] = now + interval
         return True
 
-    async def _find(self, rule: AlertRule, group: Group, now: float) -> Found | None:
-        with self._attempt(rule, now):
-            source = self.source if self.record else WithOwnAlerts(self.source, self.groups, self.alerts, self.lead)
-            return await find_breaches(rule, group, source, Context(now, self.external))
-        return None
-
     async def _record(self, record: Recorder, rule: RecordingRule, group: Group, now: float) -> None:
         at = now - group.query_offset
         with self._attempt(rule, now):
@@ -150,18 +181,13 @@ class Engine:
             _check_size(len(vector), len(found), group)
             record(rule.name, rule.key, at, vector)
 
-    async def _witnesses(self, at: float) -> Witnesses | None:
-        with suppress(QueryError):
-            return await Witnesses.query(self.source, at)
-        return None
-
     @contextmanager
     def _attempt(self, rule: AlertRule | RecordingRule, now: float) -> Iterator[None]:
         started, error = time.monotonic(), ""
         try:
             yield
         except QueryError as failure:
-            error = str(failure)
+            error = str(failure) or "the query failed"
         except Exception as failure:  # A model can fail in any way, and must cost only its own rule.
             log.debug("Rule %s failed", rule.name, exc_info=True)
             error = f"{type(failure).__name__}: {failure}"

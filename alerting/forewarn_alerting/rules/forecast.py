@@ -9,7 +9,7 @@ import numpy as np
 from forewarn_alerting.forecasting.history import History
 from forewarn_alerting.forecasting.outlook import look_ahead
 from forewarn_alerting.forecasting.past import Floats
-from forewarn_alerting.labels import Labels
+from forewarn_alerting.labels import Labels, unnamed
 from forewarn_alerting.rules.rule import Finding
 from forewarn_alerting.rules.state import Breach
 from forewarn_alerting.sources.source import Source, Vector
@@ -27,6 +27,7 @@ CLEAR_HORIZONS = 1.5
 # which can hide its trend. A firing alert waits for the shorter of these two, unless the series turns back.
 LULL_EVALUATIONS = 12
 LULL_HORIZONS = 1 / 10
+RELEARNING_HORIZONS = 1 / 2
 
 # The past is fetched in parts. Each has this many steps to its start, and ends at half of that age.
 FETCH_STEPS = 16
@@ -94,18 +95,33 @@ class Forecast:
 
     def wait_out_lull(self, breach: Breach, seconds_since: float) -> bool:
         """Say whether the alert is in a lull. If so its last forecast stands, for the pages and for exported rules."""
+        if self._is_relearning(breach, seconds_since):
+            return True
         basis = breach.basis
         if not (isinstance(basis, _Basis) and basis.terms == self._terms and self._is_lull(breach, seconds_since)):
             return False
         self.near[breach.series] = basis.prediction._replace(value=self.latest[breach.series].value)
         return True
 
+    def _is_relearning(self, breach: Breach, seconds_since: float) -> bool:
+        """After a long outage a series has no past, and so no trend. That is no recovery, unless it has turned back."""
+        if seconds_since <= self.forget_after:
+            return False
+        # A restored alert has only its own labels.
+        known = set(breach.labels)
+        series = breach.series or next((each for each in self.latest if known.issuperset(unnamed(each))), ())
+        if (seen := self.latest.get(series)) is None or self._has_turned_back(seen, breach):
+            return False
+        times = self.past_of(series)[0]
+        return float(times[-1] - times[0]) < min(seconds_since - self.forget_after, RELEARNING_HORIZONS * self.within)
+
+    def _has_turned_back(self, seen: Prediction, breach: Breach) -> bool:
+        return seen.value < breach.value if self.rising else seen.value > breach.value
+
     def _is_lull(self, breach: Breach, seconds_since: float) -> bool:
         seen = self.latest.get(breach.series)
         # A series that is still near has lost this alert only since a templated label changed.
-        if seen is None or self.keeps_alert(seen):
-            return False
-        if seen.value < breach.value if self.rising else seen.value > breach.value:
+        if seen is None or self.keeps_alert(seen) or self._has_turned_back(seen, breach):
             return False
         # By the series' own times, since a backtest's steps are not the configured interval.
         times = self.past_of(breach.series)[0][-LULL_EVALUATIONS - 1 :]

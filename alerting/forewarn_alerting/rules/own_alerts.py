@@ -3,7 +3,6 @@
 The embedded source records them. Prometheus has never heard of them, so a query to it carries them as literals.
 """
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,7 +16,7 @@ from forewarn_alerting.rules.rule import Group
 from forewarn_alerting.rules.state import Alerts
 from forewarn_alerting.sources.embedded.promql import compile_query
 from forewarn_alerting.sources.embedded.storage import Storage
-from forewarn_alerting.sources.expressions import STRING, parse_expression
+from forewarn_alerting.sources.expressions import STRING, parse_expression, quoted
 from forewarn_alerting.sources.source import Source, Vector
 from forewarn_common.problems import BadValueError
 
@@ -66,11 +65,6 @@ class WithOwnAlerts:
         return _literal(vector) if vector else "(vector(0) unless vector(0))"
 
 
-def alerts_read_by(expr: str) -> set[str]:
-    """Name the alerts whose present state an expression selects."""
-    return {name for match in _SELECTOR.finditer(expr) if match["selector"] and (name := _alert_name(match[0]))}
-
-
 @lru_cache(maxsize=1024)
 def _alert_name(selector: str) -> str | None:
     try:
@@ -96,15 +90,10 @@ def _literal(vector: Vector) -> str:
 
 
 def _labelled(expr: str, name: str, value: str) -> str:
-    return f'label_replace({expr},{_quoted(name)},{_quoted(value.replace("$", "$$"))},"","")'
+    return f'label_replace({expr},{quoted(name)},{quoted(value.replace("$", "$$"))},"","")'
 
 
 def _union(parts: list[str]) -> str:
     """In halves, since a chain of `or` takes the square of its length to evaluate."""
     half = len(parts) // 2
     return f"({_union(parts[:half])} or {_union(parts[half:])})" if half else parts[0]
-
-
-def _quoted(text: str) -> str:
-    # Prometheus takes a bare replacement character for broken UTF-8.
-    return json.dumps(text, ensure_ascii=False).replace("\ufffd", r"\ufffd")

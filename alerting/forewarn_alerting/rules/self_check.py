@@ -13,11 +13,11 @@ def check_rules(engine: Engine, old: Alerts, cluster: str, interval: float, now:
     readings: dict[Labels, Breach | Absence] = dict.fromkeys(old, Absence.CLEAR)
     if failures := engine.failures():
         name, error = failures[0]
-        every = len(failures) == len(engine.statuses)
+        every = all(status.error and not status.is_partial for status in engine.statuses.values())
         labels = to_labels({"alertname": NAME, "cluster": cluster, "severity": "critical" if every else "warning"})
         annotations = {
             "summary": f"{len(failures)} of {len(engine.statuses)} rules cannot be evaluated",
-            "description": f"Their alerts can neither start nor resolve. {name}: {error}",
+            "description": f"Their alerts cannot resolve, and new ones may be missed. {name}: {error}",
         }
         readings[labels] = Breach(labels, len(failures), annotations)
     return step_all(old, readings, now, hold=FAILED_EVALUATIONS * interval, keep=0)

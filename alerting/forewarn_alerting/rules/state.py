@@ -7,7 +7,6 @@ from typing import Literal
 
 from forewarn_alerting.labels import Labels
 
-MAX_UNKNOWN = 3600.0
 # A resolved alert is kept this long, so that an Alertmanager that was away still hears of it.
 RESOLVED_RETENTION = 900.0
 
@@ -20,7 +19,7 @@ class Breach:
     value: float
     annotations: Mapping[str, str]
     witnesses: tuple[Labels, ...] = ()
-    """The `up` series that vouch for the data behind it."""
+    """What its data came through."""
     can_start: bool = True
     series: Labels = field(default=(), compare=False)
     """What the rule's condition found, before the rule's own labels. It is not stored."""
@@ -59,31 +58,44 @@ Alerts = dict[Labels, Alert]
 
 
 def step_all(
-    old: Alerts, readings: Mapping[Labels, Breach | Absence], now: float, *, hold: float, keep: float
+    old: Alerts,
+    readings: Mapping[Labels, Breach | Absence],
+    now: float,
+    *,
+    hold: float,
+    keep: float,
+    settle: float = 0.0,
 ) -> Alerts:
-    stepped = ((key, step(old.get(key), reading, now, hold=hold, keep=keep)) for key, reading in readings.items())
-    return {labels: alert for labels, alert in stepped if alert}
+    stepped = {key: step(old.get(key), it, now, hold=hold, keep=keep, settle=settle) for key, it in readings.items()}
+    return {labels: alert for labels, alert in stepped.items() if alert}
 
 
-def step(old: Alert | None, reading: Breach | Absence, now: float, *, hold: float, keep: float) -> Alert | None:
-    """Advance one alert. `hold` is the rule's `for`, and `keep` its `keep_firing_for`."""
+def step(
+    old: Alert | None, reading: Breach | Absence, now: float, *, hold: float, keep: float, settle: float = 0.0
+) -> Alert | None:
+    """Advance one alert. `hold` is the rule's `for`, `keep` its `keep_firing_for`, and `settle` its rates' range."""
     active = old if old and old.resolved_at is None else None
     was_held = active is not None and active.held_at is not None
     if active and active.held_at is not None:
-        active = replace(active, held_at=None, blind_for=active.blind_for + now - active.held_at)
+        # Time without data counts towards neither `for` nor `keep_firing_for`.
+        blind = now - active.held_at
+        clear_at = None if active.clear_at is None else active.clear_at + blind
+        active = replace(active, held_at=None, blind_for=active.blind_for + blind, clear_at=clear_at)
     if isinstance(reading, Breach) and (active or reading.can_start):
         alert = replace(active or Alert(reading, now, now), breach=reading, seen_at=now, clear_at=None)
         is_due = alert.fired_at is None and now - alert.active_at - alert.blind_for >= hold
         return replace(alert, fired_at=now) if is_due else alert
     if active is None:
         return old if old and old.resolved_at is not None and now - old.resolved_at < RESOLVED_RETENTION else None
-    # Data that has just come back gets one more evaluation: a rate needs two samples to reappear.
-    if (reading is Absence.UNKNOWN or was_held) and now - active.seen_at < MAX_UNKNOWN:
-        return replace(active, held_at=now if reading is Absence.UNKNOWN else None)
+    if reading is Absence.UNKNOWN:
+        return replace(active, held_at=now)
     if active.fired_at is None:
-        return None
+        return active if was_held else None
     if reading is Absence.LULL:
         return active
+    if was_held and active.clear_at is None:
+        # Data that has just come back is not believed at once: a rate reads too low until its range has filled.
+        return replace(active, clear_at=now + min(settle, now - active.seen_at))
     clear_at = now if active.clear_at is None else active.clear_at
     if now - clear_at < keep:
         return replace(active, clear_at=clear_at)

@@ -12,6 +12,8 @@ from forewarn_common.text import shorten
 # The parser's time grows with the square of an expression's size.
 MAX_TOKENS = 1000
 
+_PICKING = ("topk", "bottomk", "limitk", "limit_ratio", "count_values")
+"""Aggregations whose results have other labels than `by` names."""
 STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
 _TOKEN = re.compile(rf"{STRING}|#.*|\w+|\S")
 
@@ -53,6 +55,34 @@ def metric_names(text: str) -> frozenset[str]:
     return frozenset(names)
 
 
+class Parts:
+    """An expression whose parts can be run on their own. The parser would print their strings without escapes."""
+
+    def __init__(self, text: str) -> None:
+        self._strings: list[str] = []
+        self.tree = parse_expression(_TOKEN.sub(self._masked, text))
+
+    def text_of(self, node: promql.Expr) -> str:
+        """Give nothing for a part that the parser cannot print."""
+        text = re.sub(r'"?__string(\d+)__"?', lambda mask: self._strings[int(mask[1])], str(node))
+        try:
+            parse_expression(text)
+        except BadValueError:
+            return ""
+        return text
+
+    def _masked(self, token: re.Match[str]) -> str:
+        if token[0][0] not in "\"'`" or token[0][1:-1].isidentifier():
+            return token[0]
+        self._strings.append(token[0])
+        return f'"__string{len(self._strings) - 1}__"'
+
+
+def quoted(text: str) -> str:
+    # Prometheus takes a bare replacement character for broken UTF-8.
+    return json.dumps(text, ensure_ascii=False).replace("\ufffd", r"\ufffd")
+
+
 def may_have_label(node: promql.Expr, name: str) -> bool:
     """Tell whether a result can have this label. In doubt, it can."""
     match node:
@@ -60,7 +90,7 @@ def may_have_label(node: promql.Expr, name: str) -> bool:
             return may_have_label(node.expr, name)
         case promql.BinaryExpr() if str(node.op) in ("and", "unless"):
             return may_have_label(node.lhs, name)
-        case promql.AggregateExpr(modifier=modifier) if str(node.op) in ("sum", "avg", "min", "max", "count"):
+        case promql.AggregateExpr(modifier=modifier) if str(node.op) not in _PICKING:
             return modifier is not None and (name in modifier.labels) == (modifier.type == promql.AggModifierType.By)
     return True
 

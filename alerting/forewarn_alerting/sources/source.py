@@ -7,6 +7,14 @@ from forewarn_alerting.labels import Labels
 Vector: TypeAlias = dict[Labels, float]
 
 
+class Partial(Vector):
+    """An answer from which series may be missing. What is in it is true, but what is not proves nothing."""
+
+    def __init__(self, vector: Vector, warning: str) -> None:
+        super().__init__(vector)
+        self.warning = warning
+
+
 class QueryError(Exception):
     """There is no answer to this query, which is not the same as an empty one."""
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from forewarn_alerting.labels import Labels, to_labels
-from forewarn_alerting.rules.state import MAX_UNKNOWN, Alert, Alerts, Breach
+from forewarn_alerting.rules.state import Alert, Alerts, Breach
 
 _TIMES = ("active_at", "seen_at", "fired_at", "clear_at", "resolved_at", "held_at", "blind_for")
 
@@ -17,14 +17,14 @@ class AlertTable:
         self._database = database
         self._saved: dict[tuple[str, Labels], Alert] = {}
 
-    def load(self, now: float) -> dict[str, Alerts]:
+    def load(self) -> dict[str, Alerts]:
         alerts: dict[str, Alerts] = defaultdict(dict)
         for rule, labels_text, state in self._database.execute("SELECT rule, labels, state FROM alerts"):
             labels = to_labels(json.loads(labels_text))
             alert = self._saved[rule, labels] = _decode(labels, state)
             if alert.state == "resolved":
                 alerts[rule][labels] = alert
-            elif alert.state == "firing" or now - alert.seen_at < MAX_UNKNOWN:
+            else:
                 # The stop was time without data: it does not count towards `for`, and it leaves a rate one sample.
                 alerts[rule][labels] = replace(alert, held_at=alert.held_at or alert.seen_at)
         return dict(alerts)

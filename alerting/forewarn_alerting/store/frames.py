@@ -4,10 +4,11 @@ import json
 import sqlite3
 import struct
 import zlib
+from collections.abc import Iterator
 from functools import cache, lru_cache
 
 from forewarn_alerting.labels import Labels, to_labels
-from forewarn_alerting.sources.embedded.storage import FrameKey, Storage
+from forewarn_alerting.sources.embedded.storage import Storage, Stream
 
 _KEY = "metric = ? AND origin = ? AND time = ?"
 
@@ -17,10 +18,15 @@ class FrameTable:
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
-        self._saved: dict[FrameKey, float] = {}
-        self._encoded: dict[tuple[str, str], tuple[tuple[Labels, ...], bytes, dict[Labels, bytes]]] = {}
+        self._saved: dict[Stream, dict[float, float]] = {}
+        self._encoded: dict[Stream, tuple[tuple[Labels, ...], bytes, dict[Labels, bytes]]] = {}
 
     def load(self, storage: Storage) -> None:
+        for _ in self.loading(storage):
+            pass
+
+    def loading(self, storage: Storage) -> Iterator[None]:
+        """Yields after each frame."""
         labels_of = cache(lambda line: to_labels(json.loads(line)))
         series_of = lru_cache(1)(lambda blob: list(map(labels_of, zlib.decompress(blob).splitlines())))
         for metric, origin, time, until, series, samples in self._database.execute(
@@ -29,28 +35,30 @@ class FrameTable:
             labels = series_of(series)
             values = struct.unpack(f"<{len(labels)}d", samples)
             storage.append(metric, origin, time, dict(zip(labels, values, strict=True)), until)
-            self._saved[metric, origin, time] = until
+            self._saved.setdefault((metric, origin), {})[time] = until
+            yield
 
     def save(self, storage: Storage) -> None:
-        frames = dict(storage.frames())
-        new = [
-            (*key, f.stands_until, self._encode(key, f.series), struct.pack(f"<{len(f.values)}d", *f.values))
-            for key, f in frames.items()
-            if key not in self._saved
-        ]
-        extended = [
-            (frame.stands_until, *key)
-            for key, frame in frames.items()
-            if self._saved.get(key, frame.stands_until) != frame.stands_until
-        ]
+        """A day's frames are looked through at every evaluation, so each costs no more than a few look-ups."""
+        streams = storage.streams()
+        current = {stream: {f.time: f.stands_until for f in frames} for stream, frames in streams.items()}
+        gone = [(*s, time) for s, saved in self._saved.items() for time in saved.keys() - current.get(s, {}).keys()]
+        new, extended = [], []
+        for stream, frames in streams.items():
+            saved = self._saved.get(stream, {})
+            for f in [f for f in frames if saved.get(f.time) != f.stands_until]:
+                if f.time in saved:
+                    extended.append((f.stands_until, *stream, f.time))
+                else:
+                    samples = struct.pack(f"<{len(f.values)}d", *f.values)
+                    new.append((*stream, f.time, f.stands_until, self._encode(stream, f.series), samples))
         with self._database:
-            self._database.executemany(f"DELETE FROM frames WHERE {_KEY}", self._saved.keys() - frames.keys())
+            self._database.executemany(f"DELETE FROM frames WHERE {_KEY}", gone)
             self._database.executemany(f"UPDATE frames SET stands_until = ? WHERE {_KEY}", extended)
             self._database.executemany("INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?)", new)
-        self._saved = {key: frame.stands_until for key, frame in frames.items()}
+        self._saved = current
 
-    def _encode(self, key: FrameKey, series: tuple[Labels, ...]) -> bytes:
-        stream = key[:2]
+    def _encode(self, stream: Stream, series: tuple[Labels, ...]) -> bytes:
         last_series, blob, lines = self._encoded.get(stream, (None, b"", {}))
         if last_series is not series:
             lines = {labels: lines.get(labels) or json.dumps(dict(labels)).encode() for labels in series}

@@ -31,15 +31,23 @@ class Store:
         self.usage = UsageTables(database)
         self._alerts, self._frames = AlertTable(database), FrameTable(database)
 
-    def restore(self, storage: Storage, now: float) -> dict[str, Alerts]:
+    def restore(self, storage: Storage, now: float = 0.0) -> dict[str, Alerts]:
         """A damaged table costs only itself, and sets `damage`."""
         with self._noting_damage():
             self._frames.load(storage)
+        return self.restore_alerts()
+
+    def restore_alerts(self) -> dict[str, Alerts]:
         with self._noting_damage():
             self.ledgers.load()
         with self._noting_damage():
-            return self._alerts.load(now)
+            return self._alerts.load()
         return {}
+
+    def restoring_samples(self, storage: Storage) -> Iterator[None]:
+        """Yields often, as on a large cluster this takes minutes."""
+        with self._noting_damage():
+            yield from self._frames.loading(storage)
 
     def save(self, alerts: Mapping[str, Alerts], storage: Storage) -> None:
         """A full disk must not stop the alert that says so. What could not be saved is tried again."""

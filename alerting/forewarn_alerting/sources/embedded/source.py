@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 
 JOB = "forewarn"
 OWN_JOB = "forewarn-alerter"
+REST_EVERY, REST = 0.5, 0.01
 
 Fetch = Callable[[], Awaitable[bytes]]
 
@@ -46,6 +48,7 @@ class EmbeddedSource:
         self._targets: dict[str, tuple[Fetch, SampleParser]] = {}
         self._retentions: dict[str, Retention] = {}
         self._errors: dict[str, str] = {}
+        self._rested_at = time.monotonic()
 
     def configure(self, targets: Mapping[str, Fetch], needs: Iterable[Need], own: Fetch | None = None) -> None:
         """Scrape the exporters in `targets`, by their `instance` label, and the alerter's `own` metrics."""
@@ -60,12 +63,16 @@ class EmbeddedSource:
         self.storage.thin(self._retentions, now - doubtful_lead)
 
     async def instant(self, expr: str, at: float) -> Vector:
-        await asyncio.sleep(0)  # Between queries, let the process answer its health checks.
+        # Between queries, let the process answer its health checks. Sending an alert takes many turns of the loop.
+        is_due = time.monotonic() - self._rested_at > REST_EVERY
+        await asyncio.sleep(REST if is_due else 0)
+        if is_due:
+            self._rested_at = time.monotonic()
         return compile_query(expr).evaluate(self.storage, at)
 
     async def range(self, expr: str, start: float, end: float, step: float) -> dict[float, Vector]:
         times = (start + index * step for index in range(math.floor((end - start) / step) + 1))
-        return {time: vector for time in times if (vector := await self.instant(expr, time))}
+        return {at: vector for at in times if (vector := await self.instant(expr, at))}
 
     async def _scrape(self, instance: str, now: float) -> None:
         fetch, parser = self._targets[instance]

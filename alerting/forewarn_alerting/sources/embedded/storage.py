@@ -44,6 +44,8 @@ class Retention:
         return Retention(max(self.whole, other.whole), max(self.thinned, other.thinned))
 
 
+Stream = tuple[str, str]
+"""Metric and origin."""
 FrameKey = tuple[str, str, float]
 """Metric, origin and time."""
 Wanted = Callable[[Labels], bool]
@@ -98,6 +100,9 @@ class Storage:
         """Give every frame the time that a stepped clock would have given it."""
         for _, frame in self.frames():
             frame.time, frame.stands_until = moved(frame.time), moved(frame.stands_until)
+
+    def streams(self) -> dict[Stream, list[Frame]]:
+        return {(metric, o): frames for metric, origins in self._frames.items() for o, frames in origins.items()}
 
     def frames(self) -> Iterable[tuple[FrameKey, Frame]]:
         for metric, origins in self._frames.items():

@@ -1,0 +1,182 @@
+"""Which exporters, nodes, collectors, mounts and GPUs answer at one evaluation, and which are gone for good."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from forewarn_alerting.rules.collectors import collector_of
+from forewarn_alerting.rules.inputs import JOB_INFO, NODE_UP, SLURM_UP
+from forewarn_alerting.sources.expressions import quoted
+from forewarn_alerting.sources.source import Partial, QueryError, Source
+
+UP, EXPORTER, GPU_UP, COLLECTOR_UP = "up", "forewarn_exporter_info", "hpc_gpu_up", "forewarn_collector_up"
+DCGM = "instance:hpc_gpu:name"
+"""Recorded by the mapping for each DCGM exporter that answers."""
+_FAILING, _FAILING_OF_SLURM = f"{COLLECTOR_UP} == 0", f'{COLLECTOR_UP}{{node=""}} == 0'
+UNSEEN_MOUNTS = "hpc_filesystem_hung == 1 or hpc_filesystem_unreadable == 1"
+UNSEEN_SHARES = f"hpc_filesystem_shared_info and ignoring (source) ({UNSEEN_MOUNTS})"
+_FOREWARN = f"{EXPORTER} or forewarn_alerter_info"
+_UNPOLLED = "forewarn_unpolled_targets"
+_UNSURE_OF_NODES = f'{_UNPOLLED}{{scope=~"node|slurm"}} or {SLURM_UP} == 0 or forewarn_inventory_up == 0'
+_UNSURE_OF_SLURM = f'{_UNPOLLED}{{scope=~"slurm.*"}}'
+_LISTS_ALL_JOBS = (
+    f'{COLLECTOR_UP}{{collector="slurm_running_jobs"}} == 1'
+    ' unless on (cluster) forewarn_hidden_data_info{data="jobs"}'
+)
+_WARMING_UP = "count(up) unless count(up offset 2m)"
+QUERIES = (
+    *(UP, EXPORTER, NODE_UP, SLURM_UP, GPU_UP, JOB_INFO, DCGM, UNSEEN_MOUNTS, UNSEEN_SHARES),
+    *(_FAILING, _FAILING_OF_SLURM, _FOREWARN, _UNSURE_OF_NODES, _UNSURE_OF_SLURM, _LISTS_ALL_JOBS),
+)
+
+TARGET = ("job", "instance")
+NODE = ("cluster", "node")
+# What a mount that does not answer leaves out, or at a standstill.
+_MEASURED_ON_MOUNTS = (
+    *("hpc_filesystem_size_", "hpc_filesystem_available_", "hpc_filesystem_inodes"),
+    *("hpc_filesystem_unreadable", "hpc_node_nfs_"),
+)
+
+Named = Mapping[str, str]
+
+
+class Row(NamedTuple):
+    labels: Named
+    value: float
+
+
+class Health:
+    """Each query is run when it is first needed. Every method raises QueryError if the source cannot tell."""
+
+    def __init__(self, source: Source, at: float, exporters: int) -> None:
+        """`exporters` is how many the config names."""
+        self._source, self._at, self._exporters = source, at, exporters
+        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._answers: dict[str, list[Row] | str] = {}
+        self._indexes: dict[tuple[str, tuple[str, ...]], dict[tuple[str, ...], list[Row]]] = {}
+        self._label_names: dict[str, set[str]] = {}
+        self._by_target: dict[str, dict[tuple[str, ...], float]] = {}
+
+    async def find(self, query: str, like: Named, names: Collection[str] = ()) -> list[Row]:
+        """Give the series that agree with `like` on those of the labels `names` that it has."""
+        shared = tuple(name for name in names if like.get(name))
+        if (query, shared) not in self._indexes:
+            index = defaultdict(list)
+            for row in await self._rows(query):
+                index[tuple(row.labels.get(name, "") for name in shared)].append(row)
+            self._indexes[query, shared] = index
+        return self._indexes[query, shared].get(tuple(like[name] for name in shared), [])
+
+    async def matching(self, query: str, like: Named) -> list[Row]:
+        """Give the series that agree with `like` on every label that the two have in common."""
+        if query not in self._label_names:
+            self._label_names[query] = {name for row in await self._rows(query) for name in row.labels} - {"__name__"}
+        return await self.find(query, like, sorted(self._label_names[query]))
+
+    async def serving(self, metric: str, like: Named) -> list[Row]:
+        """Give those of forewarn's own processes that serve a metric."""
+        series = _selector(metric)
+        # Recorded series, and those of a rule test, name no target. They count if they are about a polled node.
+        ours = f"{series} and on (job, instance) ({_FOREWARN}) or {series} and on (job, instance, node) {NODE_UP}"
+        return await self.matching(f"count by (cluster, job, instance) ({ours})", like)
+
+    async def is_warming_up(self) -> bool:
+        """A Prometheus that was stopped for long answers before it has scraped and recorded everything again."""
+        return bool(await self.find(_WARMING_UP, {}))
+
+    async def is_away(self, target: Named) -> bool:
+        """Tell whether a scrape target is silent, and has neither come back nor been replaced or retired."""
+        address = _address(target)
+        if address in await self._targets(_FOREWARN):
+            return False
+        if address in (ups := await self._targets(UP)):
+            return not ups[address]
+        # It has left the targets, as a pod does while it restarts.
+        is_any_down = not all(row.value for row in await self.find(UP, {"job": "forewarn"}, ("job",)))
+        return is_any_down or len(await self._targets(EXPORTER)) < self._exporters
+
+    async def is_slurm_away(self, witness: Named) -> bool:
+        """Tell whether nothing is heard of Slurm, not even that it is down, though it is still to be polled."""
+        if await self.find(_UNSURE_OF_SLURM, witness, ("cluster",)):
+            return True
+        return not await self.find(SLURM_UP, witness, ("cluster",)) and await self.is_away(witness)
+
+    async def is_slurm_down(self, witness: Named) -> bool:
+        rows = await self.find(SLURM_UP, witness, ("cluster",))
+        return not all(row.value for row in rows)
+
+    async def is_node_away(self, witness: Named) -> bool:
+        """Tell whether nothing is heard of a node, not even that it is down, though it is still to be polled."""
+        if await self.find(NODE_UP, witness, NODE):
+            return False
+        if await self.is_unsure_of_nodes(witness):
+            return True
+        if "instance" not in witness and await self.find(NODE_UP, witness, ("cluster",)):
+            return False  # It was recorded from node_exporter, and Prometheus goes on with the others.
+        return await self.is_away(witness)
+
+    async def is_unsure_of_nodes(self, witness: Named) -> bool:
+        """Tell whether an exporter may leave a node out only since it has not yet heard of it, or polled it."""
+        return bool(await self.find(_UNSURE_OF_NODES, witness, ("cluster",)))
+
+    async def is_node_down(self, subject: Named) -> bool:
+        rows = await self.find(NODE_UP, subject, NODE)
+        return bool(rows) and not any(row.value for row in rows)
+
+    async def is_dcgm_away(self, witness: Named) -> bool:
+        return not await self.find(DCGM, witness, NODE) and bool(await self.find(UP, witness, TARGET))
+
+    async def is_device_silent(self, subject: Named, metrics: Collection[str]) -> bool:
+        if "gpu" in subject and any(collector_of(metric) == "gpus" and metric != GPU_UP for metric in metrics):
+            return not all(row.value for row in await self.find(GPU_UP, subject, (*NODE, "gpu")))
+        if any(metric.startswith(_MEASURED_ON_MOUNTS) for metric in metrics):
+            for name, query in (("mountpoint", UNSEEN_MOUNTS), ("source", UNSEEN_SHARES)):
+                if name in subject:
+                    return bool(await self.find(query, subject, (*NODE, name)))
+        return False
+
+    async def failing_collectors(self, subject: Named) -> set[str]:
+        """Name those of the subject's node, or Slurm's if it has none."""
+        rows = await self.find(_FAILING if "node" in subject else _FAILING_OF_SLURM, subject, NODE)
+        return {row.labels.get("collector", "") for row in rows}
+
+    async def gives(self, metric: str, subject: Named) -> bool:
+        """Tell whether a metric is there for a subject whose collectors fail. One may fail only in part."""
+        query = f"count by (cluster, node, gpu) ({_selector(metric)} and on (cluster, node) {_FAILING})"
+        return bool(await self.matching(query, subject))
+
+    async def has_job_ended(self, subject: Named, *, was_listed: bool) -> bool:
+        if "job_id" not in subject or await self.find(JOB_INFO, subject, ("cluster", "job_id")):
+            return False
+        if not was_listed:
+            return bool(await self.find(_LISTS_ALL_JOBS, subject, ("cluster",)))
+        slurm = {"cluster": subject.get("cluster", "")}
+        is_up = any(row.value for row in await self.find(SLURM_UP, slurm, ("cluster",)))
+        return is_up and collector_of(JOB_INFO) not in await self.failing_collectors(slurm)
+
+    async def _targets(self, query: str) -> dict[tuple[str, ...], float]:
+        if query not in self._by_target:
+            self._by_target[query] = {_address(row.labels): row.value for row in await self._rows(query)}
+        return self._by_target[query]
+
+    async def _rows(self, query: str) -> list[Row]:
+        async with self._locks[query]:
+            if query not in self._answers:
+                try:
+                    vector = await self._source.instant(query, self._at)
+                    rows = [Row(dict(labels), value) for labels, value in vector.items()]
+                    self._answers[query] = vector.warning if isinstance(vector, Partial) else rows
+                except QueryError as error:
+                    self._answers[query] = str(error)
+        if isinstance(answer := self._answers[query], str):
+            raise QueryError(answer)
+        return answer
+
+
+def _address(labels: Named) -> tuple[str, ...]:
+    return tuple(labels.get(name, "") for name in TARGET)
+
+
+def _selector(metric: str) -> str:
+    return metric if metric.isascii() and metric.replace(":", "_").isidentifier() else f"{{__name__={quoted(metric)}}}"

@@ -1,0 +1,175 @@
+"""What a rule's alerts rest on, as far as its expressions tell. No query is run here."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import lru_cache
+
+import promql_parser as promql
+
+from forewarn_alerting.rules.collectors import collector_of
+from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS
+from forewarn_alerting.sources.expressions import Parts, may_have_label, parse_expression
+
+NODE_UP, SLURM_UP, JOB_INFO = "hpc_node_up", "hpc_slurm_up", "hpc_job_info"
+LONGEST_WINDOW = 3600.0
+
+# These give a fair answer from one sample. Any other function of a range needs the range to fill.
+_INSTANT = ("last_over_time", "min_over_time", "max_over_time", "avg_over_time", "present_over_time")
+_COMPARISONS = (">", "<", ">=", "<=", "==", "!=")
+
+Recordings = tuple[tuple[str, str], ...]
+"""The name and expression of each recording rule."""
+
+
+class Kind(Enum):
+    BREACHES = "its members are those in breach, as in `count(x > 5)` or `max(x) > 5`"
+    READINGS = "its members all read one shared file system, so any of them can speak for it"
+    PARTS = "all of its members add to it, as in `sum(x)`"
+
+
+@dataclass(frozen=True)
+class Total:
+    """An aggregation over nodes, mounts or GPUs."""
+
+    members: str
+    """The query for the series that go into it."""
+    metrics: frozenset[str]
+    kind: Kind
+
+
+@dataclass(frozen=True)
+class Inputs:
+    metrics: frozenset[str]
+    """Those that an alert cannot do without. An exemption, on the right of `unless`, is not among them."""
+    totals: tuple[Total, ...]
+    without_slurm: str
+    """In `A or B` where only B reads Slurm: A."""
+    window: float
+    """The longest range that must fill again after an outage before the rule can be believed."""
+
+
+def is_slurms(metric: str) -> bool:
+    return metric.startswith("hpc_slurm_") or metric == JOB_INFO
+
+
+def is_built_in(metric: str) -> bool:
+    """Tell whether the name alone says that a metric is about Slurm or about a node."""
+    return is_slurms(metric) or metric == NODE_UP or collector_of(metric) is not None
+
+
+@lru_cache(maxsize=4096)
+def inputs_of(expressions: tuple[str, ...], recordings: Recordings, *, is_model: bool) -> Inputs:
+    recorded: dict[str, list[str]] = {}
+    for name, expr in recordings:
+        if not is_built_in(name):
+            recorded.setdefault(name, []).append(expr)
+    nodes = [node for expr in expressions for node in _read(parse_expression(expr), recorded)]
+    metrics, window = _metrics(nodes), min(max(map(_window, nodes), default=0), LONGEST_WINDOW)
+    if not expressions:
+        return Inputs(metrics, (), "", window)
+    first = Parts(expressions[0])
+    totals = tuple(_totals(first.tree, first, recorded))
+    if is_model and not totals:  # A model may give one score for all of a job's nodes.
+        totals = (Total(expressions[0], _metrics(_read(first.tree, recorded)), Kind.PARTS),)
+    return Inputs(metrics, totals, "" if totals else _without_slurm(first.tree, first, recorded), window)
+
+
+def _read(node: promql.Expr, recorded: Mapping[str, Sequence[str]]) -> Iterator[promql.Expr]:
+    """Walk an expression and the recording rules behind it, but not its exemptions."""
+    if isinstance(node, promql.VectorSelector) and (name := _name(node)) in recorded:
+        for expr in recorded[name]:
+            yield from _read(parse_expression(expr), _but(recorded, name))
+        return
+    yield node
+    for child in _children(node):
+        yield from _read(child, recorded)
+
+
+def _children(node: promql.Expr) -> list[promql.Expr]:
+    match node:
+        case promql.BinaryExpr():
+            return [node.lhs] if str(node.op) == "unless" else [node.lhs, node.rhs]
+        case promql.Call():
+            return node.args
+        case promql.MatrixSelector():
+            return [node.vector_selector]
+        case promql.ParenExpr() | promql.UnaryExpr() | promql.AggregateExpr() | promql.SubqueryExpr():
+            return [node.expr]
+    return []
+
+
+def _giving_series(node: promql.Expr) -> list[promql.Expr]:
+    """Give the children whose series become the node's own."""
+    children = [child for child in _children(node) if _metrics(_read(child, {}))]
+    return children if isinstance(node, promql.BinaryExpr) and str(node.op) == "or" else children[:1]
+
+
+def _totals(node: promql.Expr, parts: Parts, recorded: Mapping[str, Sequence[str]], test: str = "") -> Iterator[Total]:
+    """`test` is the comparison with a number that the node's value goes straight into, if any."""
+    if isinstance(node, promql.VectorSelector) and (name := _name(node)) in recorded:
+        for each in map(Parts, recorded[name]):
+            yield from _totals(each.tree, each, _but(recorded, name), test)
+    elif isinstance(node, promql.AggregateExpr) and _merges(node, metrics := _metrics(_read(node.expr, recorded))):
+        if members := parts.text_of(node.expr):
+            is_extreme = str(node.op) in ("min", "max")
+            if str(node.op) != "count" and node.modifier and "source" in node.modifier.labels and is_extreme:
+                yield Total(members, metrics, Kind.READINGS)
+            elif is_extreme and test:
+                yield Total(f"({members}) {test}", metrics, Kind.BREACHES)
+            else:
+                yield Total(members, metrics, Kind.BREACHES if str(node.op) in ("count", "group") else Kind.PARTS)
+    else:
+        test = test if isinstance(node, promql.ParenExpr) else _test(node)
+        for child in _giving_series(node):
+            yield from _totals(child, parts, recorded, test)
+
+
+def _merges(node: promql.AggregateExpr, metrics: frozenset[str]) -> bool:
+    names = ["node"] if not all(map(is_slurms, metrics)) else []
+    names += [
+        name for name, kind in (("gpu", "gpus"), ("mountpoint", "filesystems")) if kind in map(collector_of, metrics)
+    ]
+    return any(may_have_label(node.expr, name) and not may_have_label(node, name) for name in names)
+
+
+def _test(node: promql.Expr) -> str:
+    if not (isinstance(node, promql.BinaryExpr) and isinstance(node.rhs, promql.NumberLiteral)):
+        return ""
+    filters = str(node.op) in _COMPARISONS and not (node.modifier and node.modifier.return_bool)
+    return f"{node.op} {node.rhs.val!r}" if filters else ""
+
+
+def _without_slurm(node: promql.Expr, parts: Parts, recorded: Mapping[str, Sequence[str]]) -> str:
+    def reads_slurm(part: promql.Expr) -> bool:
+        return any(map(is_slurms, _metrics(_read(part, recorded))))
+
+    if not reads_slurm(node):
+        return ""
+    reading = [child for child in _children(node) if reads_slurm(child)]
+    if isinstance(node, promql.BinaryExpr) and str(node.op) == "or":
+        if reads_slurm(node.lhs):
+            return _without_slurm(node.lhs, parts, recorded) if reads_slurm(node.rhs) else parts.text_of(node.rhs)
+        return parts.text_of(node.lhs)
+    return _without_slurm(reading[0], parts, recorded) if len(reading) == 1 else ""
+
+
+def _metrics(nodes: Iterable[promql.Expr]) -> frozenset[str]:
+    names = (_name(node) for node in nodes if isinstance(node, promql.VectorSelector))
+    return frozenset(names) - {"", ALERTS, ALERT_STARTS}
+
+
+def _name(node: promql.VectorSelector) -> str:
+    named = (each for each in node.matchers.matchers if each.name == "__name__" and each.op == promql.MatchOp.Equal)
+    return node.name or next((each.value for each in named), "")
+
+
+def _window(node: promql.Expr) -> float:
+    if not isinstance(node, promql.Call) or node.func.name in _INSTANT:
+        return 0
+    return max((arg.range.total_seconds() for arg in node.args if getattr(arg, "range", None)), default=0)
+
+
+def _but(recorded: Mapping[str, Sequence[str]], name: str) -> dict[str, Sequence[str]]:
+    """A recording rule may read itself."""
+    return {other: expressions for other, expressions in recorded.items() if other != name}
