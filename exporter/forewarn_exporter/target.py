@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from forewarn_common.transport import Reply, Request, Transport, TransportError
 from forewarn_exporter.collectors import BUILT_IN, UNREAD_LINES
 from forewarn_exporter.collectors.base import Collector, Cooldown
+from forewarn_exporter.collectors.slurm_reservations import add_maintenance
 from forewarn_exporter.metrics import gauge
 from forewarn_exporter.rendering import Chunks, Renderer
 from forewarn_exporter.replies import (
@@ -153,6 +154,7 @@ class SlurmTarget(Target):
             self._required |= statuses != {"skipped"}
             poll.is_slurm_down = self._required and statuses != {"ok"}
             health.add(SLURM_UP, int(not poll.is_slurm_down) if self._required else None)
+            add_maintenance(self._collectors[0].context.cluster, health, time.time(), is_slurm_down=poll.is_slurm_down)
 
     def _render_health(self, health: Samples, poll: Poll) -> None:
         # Slurm's three scopes share these metrics, and must not be taken for copies of each other.

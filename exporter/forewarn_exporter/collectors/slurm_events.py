@@ -6,14 +6,20 @@ from copy import deepcopy
 from forewarn_common.jobs import FAILURES
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import counter, histogram
+from forewarn_exporter.metrics import counter, gauge, histogram
 from forewarn_exporter.samples import Samples
+from forewarn_exporter.slurm.siblings import failed_alone
 
 FINISHED = counter("hpc_slurm_jobs_finished_total", "Job attempts that ended.", "partition", "state")
 WAITS = histogram("hpc_slurm_job_wait_seconds", "How long jobs waited, from being eligible to starting.", "partition")
 NODE_FINISHED = counter("hpc_slurm_node_jobs_finished_total", "Job attempts that ended on the node.", "node")
 NODE_FAILED = counter(
     "hpc_slurm_node_jobs_failed_total", "Those that ended as FAILED, TIMEOUT, OUT_OF_MEMORY or NODE_FAIL.", "node"
+)
+FAILED_ALONE = gauge(
+    "hpc_slurm_node_tasks_failed_alone",
+    "Failed tasks that Slurm still lists, of arrays that work on other nodes and not on this one. Absent if none.",
+    "node",
 )
 USER_FINISHED = counter("hpc_slurm_user_jobs_finished_total", "A user's job attempts that ran and ended.", "user")
 USER_FAILED = counter(
@@ -38,6 +44,8 @@ class SlurmEventsCollector(Collector):
         jobs = cluster.queue.read(reply)
         ledger.see_time(time.time())
         ledger.see_queue(jobs, reply.sent_at, is_whole=not cluster.queue.bad_lines)
+        for name, count in sorted(failed_alone(jobs, reply.received_at).items()):
+            samples.add(FAILED_ALONE, count, name)
         with ledger.lock:
             # A counter must be seen at 0 first, or `increase` misses its first step.
             for partition in cluster.partitions():

@@ -7,6 +7,7 @@ from forewarn_common.jobs import Job
 from forewarn_exporter.feed.ledger import Ledger
 from forewarn_exporter.mining.servers import Servers
 from forewarn_exporter.slurm.demand import Demand, summarise
+from forewarn_exporter.slurm.maintenance import Window
 from forewarn_exporter.slurm.nodes import SCONTROL, ListedNode, SlurmNode, parse_nodes
 from forewarn_exporter.slurm.queue import QueueReader
 from forewarn_exporter.slurm.sdiag import SDIAG, Diagnostics, parse_sdiag
@@ -29,6 +30,7 @@ class Cluster:
         self.jobs_that_may_mine: set[int] = set()
         """From shard 0, as the other shards may not know whose the jobs are."""
         self.servers = Servers()
+        self.maintenance_windows: list[Window] = []
         self.demand: list[Demand] = []
         self.fair_shares: dict[str, float] = {}
         self._expanded: dict[str, frozenset[str]] = {}
