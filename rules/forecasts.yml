@@ -11,8 +11,7 @@ groups:
             unless hpc_filesystem_size_bytes{mountpoint=~"(/run)?/media/.*"}
             unless ignoring (source) hpc_filesystem_shared_info
           )
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         forecast: {reaches: 1, within: 1d}
         for: 30m
         keep_firing_for: 30m
@@ -32,8 +31,7 @@ groups:
             unless hpc_filesystem_readonly == 1
             unless ignoring (source) hpc_filesystem_shared_info
           )
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         forecast: {reaches: 1, within: 1d}
         for: 30m
         keep_firing_for: 30m
@@ -81,8 +79,7 @@ groups:
       - alert: GpuHeatingUp
         expr: |
           max by (cluster, node, gpu) (clamp_min(hpc_gpu_temperature_celsius, 70))
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         forecast: {reaches: 90, within: 30m}
         for: 10m
         labels:

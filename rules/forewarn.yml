@@ -9,11 +9,12 @@ groups:
           summary: forewarn is running
           description: This alert always fires. Send it to a service that pages when it stops.
 
-      # The first half goes by the job's name. The second finds an exporter that is scraped under another.
+      # The first line goes by the job's name. The others find an exporter that is scraped under another.
       - alert: ForewarnExporterDown
         expr: |
           up{job="forewarn"} == 0
           or (up == 0 and on (job, instance) last_over_time(forewarn_exporter_info[1d]))
+          or (up == 0 and on (job, instance) ALERTS{alertname="ForewarnExporterDown"})
         for: 5m
         labels:
           severity: critical
@@ -28,6 +29,7 @@ groups:
             absent(forewarn_exporter_info)
             unless on () up{job="forewarn"} == 0
             unless on () (up == 0 and on (job, instance) last_over_time(forewarn_exporter_info[1d]))
+            unless on () (up == 0 and on (job, instance) ALERTS{alertname="ForewarnExporterDown"})
           )
           or (
             max by (cluster) (last_over_time(forewarn_exporter_info{cluster!=""}[1d]))
@@ -52,6 +54,28 @@ groups:
           summary: forewarn's alerter at {{ $labels.instance }} cannot be scraped
           description: If it has stopped, so have its forecasts, models and job history.
 
+      # `for` gives Slurm time to notice nodes that have died, and ends before that of NodeUnreachable.
+      - alert: ForewarnCannotReachNodes
+        expr: |
+          count by (cluster) (
+            max by (cluster, node) (hpc_node_up == 0)
+            and on (cluster, node) hpc_slurm_node_state{state!~"down|future"}
+            unless on (cluster, node) hpc_slurm_node_flag{flag=~"not_responding|drain|fail|power.*|reboot.*"}
+            unless on (cluster, node) forewarn:node_in_maintenance
+          )
+          >= clamp_min(
+            clamp_max(count by (cluster) (max by (cluster, node) (hpc_node_up)), 320) * 0.1,  # threshold (share)
+            3
+          )
+          unless on (cluster) forewarn:cluster_reserved
+        for: 7m
+        keep_firing_for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: forewarn cannot reach {{ $value }} nodes that Slurm says are well
+          description: Jobs there run unwatched. `forewarn check --connect` gives the SSH error.
+
       # SlurmUnreachable, GpuLost and GpuMissing tell of their collectors' failures.
       - alert: ForewarnCollectorFailing
         expr: |
@@ -59,9 +83,9 @@ groups:
             forewarn_collector_up == 0
             unless (forewarn_collector_up{node=""} and on (cluster) hpc_slurm_up == 0)
             unless (forewarn_collector_up{collector="gpus"} and on (cluster, node) (hpc_gpu_up or hpc_slurm_node_gpus))
-            unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) forewarn:node_in_maintenance
           )
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 15m
         labels:
           severity: warning

@@ -4,8 +4,7 @@ groups:
       - alert: GpuHot
         expr: |
           max by (cluster, node, gpu) (hpc_gpu_temperature_celsius) > 85  # threshold
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 10m
         keep_firing_for: 10m
         labels:
@@ -18,8 +17,7 @@ groups:
       - alert: GpuThrottled
         expr: |
           max by (cluster, node, gpu) (avg_over_time(hpc_gpu_throttled{reason!="power_cap"}[5m])) > 0.5  # threshold (share)
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 10m
         keep_firing_for: 10m
         labels:
@@ -31,8 +29,7 @@ groups:
       - alert: GpuLost
         expr: |
           max by (cluster, node, gpu) (hpc_gpu_up == 0)
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 5m
         labels:
           severity: warning
@@ -51,8 +48,7 @@ groups:
             or max by (cluster, node) (forewarn_collector_up{collector="gpus"} == 0)
           ) > 0
           unless on (cluster, node) hpc_gpu_up == 0
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 10m
         labels:
           severity: warning
@@ -64,8 +60,7 @@ groups:
       - alert: GpuEccErrorsUncorrected
         expr: |
           max by (cluster, node, gpu) (hpc_gpu_ecc_errors_total{kind="uncorrected"}) > 0  # threshold
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 5m
         labels:
           severity: warning
@@ -80,8 +75,7 @@ groups:
           ) < 0.05  # threshold (share)
           and on (cluster, job_id) (
             hpc_gpu_job_info
-            unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) forewarn:node_in_maintenance
           )
         for: 1h
         labels:
@@ -102,8 +96,7 @@ groups:
           ) > 0
           and on (cluster, node) hpc_gpu_utilization_ratio
           unless on (cluster, node) (hpc_gpu_mig_enabled == 1 or hpc_gpu_up == 0)
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 1h
         labels:
           severity: info

@@ -37,8 +37,7 @@ groups:
             max by (cluster, node, uid, pid) (hpc_stray_process_cpus{uid!~"[0-9]{1,3}"})
           ) > 0.5  # threshold
           and on (cluster, node) hpc_slurm_node_state
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 15m
         labels:
           severity: warning
@@ -58,8 +57,7 @@ groups:
             )
           ) / 1e6 > 100  # threshold
           and on (cluster, node) hpc_slurm_node_state
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 15m
         labels:
           severity: info
@@ -68,8 +66,8 @@ groups:
           description: See where it goes with `ss -tunp`, and whose it is with `squeue -w {{ $labels.node }}`.
 
       # Nearly all jobs on the node fail, and it stands out: in the sum of squares, many nodes with a failure or two
-      # weigh little, and another node like it weighs much. A user with no success anywhere is the likelier cause.
-      # That takes `delta`, since `increase` scales a counter near 0 differently from the other.
+      # weigh little, and another node like it weighs much. If the failures could all be one user's, a broken script
+      # that found only this node free is as likely, unless tasks of the same array work on other nodes.
       - alert: NodeEatingJobs
         expr: |
           max by (cluster, node) (
@@ -84,16 +82,11 @@ groups:
           )
           unless on (cluster, node) (
             increase(hpc_slurm_node_jobs_failed_total[15m]) * 0.9
-            < on (cluster) group_left () max by (cluster) (
-              delta(hpc_slurm_user_jobs_failed_total[15m]) >= delta(hpc_slurm_user_jobs_finished_total[15m])
-            )
+            < on (cluster) group_left () max by (cluster) (increase(hpc_slurm_user_jobs_failed_total[15m]))
+            unless on (cluster, node) max_over_time(hpc_slurm_node_tasks_failed_alone[15m]) >= 5
           )
           unless on (cluster, node) (hpc_slurm_node_state{state="down"} or hpc_slurm_node_flag{flag=~"drain|fail"})
-          unless on (cluster, node) last_over_time(hpc_slurm_node_flag{flag="maintenance"}[15m])
-          unless on (cluster, node) last_over_time(
-            hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
-            [15m]
-          )
+          unless on (cluster, node) last_over_time(forewarn:node_in_maintenance[15m])
         for: 2m
         labels:
           severity: warning
@@ -124,12 +117,12 @@ groups:
               ) * 0.5
             )
           )
-          unless on (cluster, node) (hpc_slurm_node_state{state="down"} or hpc_slurm_node_flag{flag=~"drain|fail"})
-          unless on (cluster, node) last_over_time(hpc_slurm_node_flag{flag="maintenance"}[2h])
-          unless on (cluster, node) last_over_time(
-            hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
-            [2h]
+          unless on (cluster, node) (
+            increase(hpc_slurm_node_jobs_failed_total[2h]) * 0.9
+            < on (cluster) group_left () max by (cluster) (increase(hpc_slurm_user_jobs_failed_total[2h]))
           )
+          unless on (cluster, node) (hpc_slurm_node_state{state="down"} or hpc_slurm_node_flag{flag=~"drain|fail"})
+          unless on (cluster, node) last_over_time(forewarn:node_in_maintenance[2h])
         for: 30m
         labels:
           severity: warning

@@ -1,5 +1,5 @@
-# A node that is under maintenance, or has a planned reason, raises none of these. A rule that looks back over a
-# range excuses it over the same range, so that what was done to it meanwhile does not alert afterwards.
+# A node that is under maintenance raises none of these. A rule that looks back over a range excuses it over the same
+# range, so that what was done to it meanwhile does not alert afterwards. docs/rules.md defines the `forewarn:` names.
 groups:
   - name: nodes
     rules:
@@ -13,8 +13,9 @@ groups:
             or (hpc_slurm_node_state{state="down"} unless on (cluster, node) hpc_slurm_node_reason_info)
           )
           and on (cluster, node) hpc_slurm_node_state{state="down"}
-          unless on (cluster, node) hpc_slurm_node_flag{flag=~"maintenance|reboot.*"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_flag{flag=~"reboot.*"}
+          unless on (cluster, node) forewarn:node_in_maintenance
+          unless on (cluster) forewarn:cluster_reserved
         for: 5m
         labels:
           severity: warning
@@ -31,8 +32,9 @@ groups:
           )
           and on (cluster, node) hpc_slurm_node_flag{flag=~"drain|fail"}
           unless on (cluster, node) hpc_slurm_node_state{state="down"}
-          unless on (cluster, node) hpc_slurm_node_flag{flag=~"maintenance|power_down|powering_down|reboot.*"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_flag{flag=~"power_down|powering_down|reboot.*"}
+          unless on (cluster, node) forewarn:node_in_maintenance
+          unless on (cluster) forewarn:cluster_reserved
         for: 5m
         labels:
           severity: warning
@@ -45,19 +47,25 @@ groups:
       # While Slurm or the exporter that polls it is away, what it last said of a node still excuses it.
       - alert: NodeUnreachable
         expr: |
-          max by (cluster, node) (hpc_node_up == 0 or hpc_slurm_node_flag{flag="not_responding"})
+          max by (cluster, node) (
+            hpc_node_up == 0 unless on (cluster) ALERTS{alertname="ForewarnCannotReachNodes", alertstate="firing"}
+            or hpc_slurm_node_flag{flag="not_responding"}
+          )
           unless on (cluster, node) hpc_slurm_node_state{state=~"down|future"}
-          unless on (cluster, node) hpc_slurm_node_flag{flag=~"maintenance|drain|fail|power.*|reboot.*"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) hpc_slurm_node_flag{flag=~"drain|fail|power.*|reboot.*"}
+          unless on (cluster, node) hpc_slurm_node_last_known_info{state=~"down|future"}
+          unless on (cluster, node) hpc_slurm_node_last_known_info{flags=~".*(drain|fail|power|reboot).*"}
           unless on (cluster, node) (
             (
               last_over_time(hpc_slurm_node_state{state="down"}[3h])
-              or last_over_time(hpc_slurm_node_flag{flag=~"maintenance|drain|fail|power.*|reboot.*"}[3h])
+              or last_over_time(hpc_slurm_node_flag{flag=~"drain|fail|power.*|reboot.*"}[3h])
             )
             and on (cluster) (
-              hpc_slurm_up == 0 or (last_over_time(hpc_slurm_up[3h]) unless on (cluster) hpc_slurm_up)
+              last_over_time(hpc_slurm_up[3h]) unless on (cluster) (hpc_slurm_up == 1 or hpc_slurm_node_last_known_info)
             )
           )
+          unless on (cluster, node) forewarn:node_in_maintenance
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 10m
         labels:
           severity: warning
@@ -75,11 +83,8 @@ groups:
             - max by (cluster, node) (changes(hpc_slurm_node_reason_info{reason="Not responding"}[1h]))
             + 1 >= 3  # threshold
           )
-          unless on (cluster, node) last_over_time(hpc_slurm_node_flag{flag=~"maintenance|power.*|reboot.*"}[1h])
-          unless on (cluster, node) last_over_time(
-            hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
-            [1h]
-          )
+          unless on (cluster, node) last_over_time(hpc_slurm_node_flag{flag=~"power.*|reboot.*"}[1h])
+          unless on (cluster, node) last_over_time(forewarn:node_in_maintenance[1h])
         keep_firing_for: 30m
         labels:
           severity: warning
@@ -87,34 +92,69 @@ groups:
           summary: Node {{ $labels.node }} keeps dropping out and coming back
           description: Jobs that start there may be lost. Drain it, and check its link, power and `journalctl -k`.
 
-      # Lost nodes are those that went silent or were taken out in the last three hours, so the ones that every
-      # large cluster has waiting for repair do not count. It takes 3 at least, and 500 nodes' share at most.
-      # Without Slurm, maintenance cannot be told from an outage, and SlurmUnreachable pages instead.
+      # Lost nodes are counted for the cluster, where it takes 3 at least and 320 nodes' share at most, which is a rack.
+      # They are also counted for each partition, where it takes half, and 5 at least.
+      # Slurm's word decides. A node that only forewarn cannot reach counts only where Slurm lists no nodes.
+      # Every large cluster has nodes waiting for repair, so only this episode's count. It begins three hours before
+      # the alert, or before a maintenance that has just ended. That reservation is forgotten after a day, so an
+      # alert that lasts so long reaches further back instead.
+      # Slurm powers dead nodes down in the end, which is no recovery.
+      # When Slurm goes away first, SlurmUnreachable pages instead.
       - alert: ManyNodesLost
         expr: |
-          count by (cluster) (
-            max by (cluster, node) (
-              hpc_node_up == 0
-              or hpc_slurm_node_state{state="down"}
-              or hpc_slurm_node_flag{flag=~"not_responding|drain|fail"}
+          max by (cluster) (
+            count by (cluster, partition) (
+              (
+                max by (cluster, partition, node) (hpc_slurm_node_partition_info)
+                or max by (cluster, node) (hpc_node_up or hpc_slurm_node_state{state!="future"})
+              )
+              and on (cluster, node) (
+                hpc_slurm_node_state{state="down"}
+                or hpc_slurm_node_flag{flag=~"not_responding|drain|fail"}
+                or hpc_node_up == 0 unless on (cluster) hpc_slurm_node_state
+              )
+              unless on (cluster, node) (
+                time() - hpc_slurm_node_reason_timestamp_seconds > 3 * 3600
+                unless on (cluster, node) hpc_slurm_node_reason_timestamp_seconds + 3 * 3600
+                >= on (cluster) group_left () min by (cluster) (
+                  (ALERTS_FOR_STATE{alertname="ManyNodesLost"} < time() - 20 * 3600) - 3 * 86400
+                  or ALERTS_FOR_STATE{alertname="ManyNodesLost"}
+                  or min_over_time(hpc_slurm_reservation_start_timestamp_seconds[1d]) > time() - 4 * 86400
+                  and last_over_time(hpc_slurm_reservation_maintenance[1d]) == 1
+                  unless hpc_slurm_reservation_active == 1
+                )
+              )
+              unless on (cluster, node) hpc_slurm_node_state{state="future"}
+              unless on (cluster, node) (
+                hpc_slurm_node_flag{flag=~"power.*|reboot.*"}
+                unless on (cluster, node) (
+                  hpc_slurm_node_state{state="down"} and on (cluster) ALERTS{alertname="ManyNodesLost", alertstate="firing"}
+                  unless on (cluster, node) hpc_slurm_node_flag{flag=~"reboot.*"}
+                )
+              )
+              unless on (cluster, node) forewarn:node_in_maintenance
             )
-            unless on (cluster, node) time() - hpc_slurm_node_reason_timestamp_seconds > 3 * 3600
-            unless on (cluster, node) hpc_slurm_node_state{state="future"}
-            unless on (cluster, node) hpc_slurm_node_flag{flag=~"maintenance|power.*|reboot.*"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+            >= (
+              clamp_min(
+                count by (cluster, partition) (max by (cluster, partition, node) (hpc_slurm_node_partition_info)) / 2, 5
+              )
+              or clamp_min(
+                clamp_max(
+                  count by (cluster) (
+                    max by (cluster, node) (hpc_node_up or hpc_slurm_node_state{state!="future"})
+                    unless on (cluster, node) hpc_slurm_node_flag{flag="powered_down"}
+                  ),
+                  320
+                ) * 0.1,  # threshold (share)
+                3
+              )
+            )
           )
-          >= clamp_min(
-            clamp_max(
-              count by (cluster) (
-                max by (cluster, node) (hpc_node_up or hpc_slurm_node_state{state!="future"})
-                unless on (cluster, node) hpc_slurm_node_flag{flag="powered_down"}
-              ),
-              500
-            ) * 0.1,  # threshold (share)
-            3
+          unless on (cluster) (
+            last_over_time(hpc_slurm_up[3h]) unless on (cluster) max_over_time(hpc_slurm_up[3m]) == 1
+            unless on (cluster) ALERTS{alertname="ManyNodesLost", alertstate="firing"}
           )
-          unless on (cluster) max_over_time(hpc_slurm_up[3m]) == 0
-          unless on (cluster) (last_over_time(hpc_slurm_up[3h]) unless on (cluster) last_over_time(hpc_slurm_up[3m]))
+          unless on (cluster) forewarn:cluster_reserved
         for: 5m
         keep_firing_for: 10m
         labels:
@@ -135,8 +175,8 @@ groups:
               unless on (cluster, node) hpc_slurm_node_flag{flag=~"not_responding|power.*"}
             )
           ) > 4  # threshold
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 15m
         labels:
           severity: warning
@@ -144,19 +184,24 @@ groups:
           summary: The load on {{ $labels.node }} is {{ $value | printf "%.0f" }} times its CPUs
           description: Look for a job with too many threads, or processes stuck in I/O, with `top -H`.
 
-      # Jobs may fill a node with their own data, as long as that does not stall it.
+      # Jobs may fill a node with their own data, as long as that does not stall it. Huge pages are set aside,
+      # and are no part of what programs share.
       - alert: NodeMemoryLow
         expr: |
-          max by (cluster, node) (hpc_node_memory_available_bytes / hpc_node_memory_bytes) < 0.05  # threshold (share)
+          max by (cluster, node) (
+            hpc_node_memory_available_bytes
+            / (hpc_node_memory_bytes - hpc_node_memory_huge_pages_bytes or hpc_node_memory_bytes)
+          ) < 0.05  # threshold (share)
           unless on (cluster, node) (
             (
               sum by (cluster, node) (max by (cluster, node, job_id) (hpc_job_memory_bytes))
               or max by (cluster, node) (hpc_slurm_node_memory_allocated_bytes)
-            ) > max by (cluster, node) (hpc_node_memory_bytes) * 0.7
+            ) > max by (cluster, node) (
+              hpc_node_memory_bytes - hpc_node_memory_huge_pages_bytes or hpc_node_memory_bytes
+            ) * 0.7
             unless on (cluster, node) rate(hpc_node_pressure_seconds_total{resource="memory", tasks="full"}[5m]) > 0.1
           )
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 15m
         labels:
           severity: warning
@@ -167,8 +212,7 @@ groups:
       - alert: NodeSwapping
         expr: |
           max by (cluster, node) (rate(hpc_node_swapped_pages_total{direction="in"}[5m])) > 1000  # threshold
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 15m
         labels:
           severity: warning
@@ -176,13 +220,14 @@ groups:
           summary: Node {{ $labels.node }} reads {{ $value | printf "%.0f" }} pages a second from swap
           description: Work there is crawling. Find what has outgrown its memory with `top -o %MEM`.
 
+      # The kernel's iowait can slip back, which `rate` would take for a reset.
       - alert: NodeIoWaitHigh
         expr: |
           max by (cluster, node) (
-            rate(hpc_node_cpu_seconds_total{mode="iowait"}[5m]) / ignoring (mode) hpc_node_cpus
+            deriv(hpc_node_cpu_seconds_total{mode="iowait"}[5m]) / ignoring (mode) hpc_node_cpus
           ) > 0.5  # threshold (share)
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 30m
         labels:
           severity: warning
@@ -190,16 +235,15 @@ groups:
           summary: CPUs on {{ $labels.node }} spend {{ $value | humanizePercentage }} of their time waiting for I/O
           description: Find the slow device with `iostat -x 5` and `nfsiostat 5`.
 
-      # AMD's CPUs name no critical temperature, and some firmware names an absurdly low one.
+      # A sensor is judged by its own limit. AMD's CPUs name none, and some firmware names an absurdly low one.
       - alert: NodeHot
         expr: |
           max by (cluster, node, chip) (
-            hpc_node_temperature_celsius
+            (hpc_node_temperature_nearest_limit_celsius or hpc_node_temperature_celsius)
             > (hpc_node_temperature_critical_celsius > 60 or hpc_node_temperature_celsius{chip="k10temp"} * 0 + 100)
             - 5  # threshold
           )
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 15m
         labels:
           severity: warning
@@ -213,11 +257,7 @@ groups:
             increase(hpc_node_ecc_errors_total{kind="corrected"}[1h]) > 100  # threshold
             and hpc_node_ecc_errors_total{kind="corrected"} > 0
           )
-          unless on (cluster, node) last_over_time(hpc_slurm_node_flag{flag="maintenance"}[1h])
-          unless on (cluster, node) last_over_time(
-            hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
-            [1h]
-          )
+          unless on (cluster, node) last_over_time(forewarn:node_in_maintenance[1h])
         for: 5m
         labels:
           severity: warning
@@ -226,6 +266,7 @@ groups:
           description: A DIMM may be about to fail. Find it with `ras-mc-ctl --error-count`.
 
       # The count must have moved: VictoriaMetrics takes a new series' first value for an increase.
+      # The DIMM stays bad, so the alert lasts until a reboot clears the count.
       - alert: NodeEccErrorsUncorrected
         expr: |
           max by (cluster, node) (
@@ -233,12 +274,10 @@ groups:
             and hpc_node_ecc_errors_total{kind="uncorrected"} > 0
             and max_over_time(hpc_node_ecc_errors_total{kind="uncorrected"}[1h])
             > min_over_time(hpc_node_ecc_errors_total{kind="uncorrected"}[1h])
+            or hpc_node_ecc_errors_total{kind="uncorrected"} > 0
+            and on (cluster, node) ALERTS{alertname="NodeEccErrorsUncorrected"}
           )
-          unless on (cluster, node) last_over_time(hpc_slurm_node_flag{flag="maintenance"}[1h])
-          unless on (cluster, node) last_over_time(
-            hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
-            [1h]
-          )
+          unless on (cluster, node) last_over_time(forewarn:node_in_maintenance[1h])
         labels:
           severity: warning
         annotations:
@@ -251,8 +290,7 @@ groups:
           max by (cluster, node, device) (
             rate(hpc_node_network_errors_total{device!~"(wl|ww|tun|wg|ppp|tailscale).*"}[5m])
           ) > 1  # threshold
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 15m
         labels:
           severity: warning
@@ -261,13 +299,16 @@ groups:
           description: Check `ethtool -S {{ $labels.device }}`, then the cable and the switch port.
 
       # `for` outlasts the range, so the one burst of a link coming up is ignored. Discards are only congestion.
+      # The counters have 4 to 16 bits, and stay at their maximum, where they hide every further error.
       - alert: NodeInfinibandErrors
         expr: |
           max by (cluster, node, device, port) (
-            increase(hpc_node_infiniband_errors_total{kind!~"port_xmit_discards|link_downed"}[10m])
-          ) > 20  # threshold
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+            increase(hpc_node_infiniband_errors_total{kind!~"port_xmit_discards|link_downed"}[10m]) > 20  # threshold
+            or hpc_node_infiniband_errors_total{kind=~"symbol_error|port_rcv_errors"} == 65535
+            or hpc_node_infiniband_errors_total{kind=~"link_downed|link_error_recovery"} == 255
+            or hpc_node_infiniband_errors_total{kind="local_link_integrity_errors"} == 15
+          )
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 15m
         labels:
           severity: warning
@@ -275,15 +316,34 @@ groups:
           summary: "{{ $labels.device }} port {{ $labels.port }} on {{ $labels.node }} keeps having link errors"
           description: Jobs that span this node slow down. Check `perfquery`, then reseat or replace the cable.
 
+      # A reboot clears the counter, which is no rise. Some ports count nothing, and are judged by their state.
+      - alert: NodeInfinibandFlapping
+        expr: |
+          max by (cluster, node, device, port) (
+            (
+              hpc_node_infiniband_errors_total{kind="link_downed"}
+              - min_over_time(hpc_node_infiniband_errors_total{kind="link_downed"}[1h])
+              or changes(hpc_node_infiniband_active[1h]) / 2
+            ) >= 3  # threshold
+          )
+          unless on (cluster, node) last_over_time(forewarn:node_in_maintenance[1h])
+        keep_firing_for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.device }} port {{ $labels.port }} on {{ $labels.node }} keeps losing its link"
+          description: Jobs that span this node may fail. Drain it, then reseat or replace the cable.
+
       # A port is in use if it has carried traffic since the node booted or, as some count nothing, was just active.
       - alert: NodeInfinibandDown
         expr: |
           max by (cluster, node, device, port) (
-            hpc_node_infiniband_bytes_total > 1e6 or max_over_time(hpc_node_infiniband_active[30m]) == 1
+            hpc_node_infiniband_bytes_total > 1e6
+            or max_over_time(hpc_node_infiniband_active[30m]) == 1
+            or ALERTS{alertname="NodeInfinibandDown"}
           )
           and on (cluster, node, device, port) hpc_node_infiniband_active == 0
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 10m
         labels:
           severity: warning
@@ -294,8 +354,7 @@ groups:
       - alert: NodeClockOff
         expr: |
           max by (cluster, node) (abs(hpc_node_clock_offset_seconds)) > 5  # threshold
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 15m
         labels:
           severity: warning

@@ -2,7 +2,9 @@ groups:
   - name: slurm
     rules:
       - alert: SlurmUnreachable
-        expr: max by (cluster) (hpc_slurm_up) == 0
+        expr: |
+          max by (cluster) (hpc_slurm_up) == 0
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 5m
         labels:
           severity: critical
@@ -14,6 +16,7 @@ groups:
         expr: |
           min by (cluster) (avg_over_time(forewarn_poll_duration_seconds{scope="slurm"}[5m])) > 5  # threshold
           unless on (cluster) max_over_time(hpc_slurm_up[3m]) == 0
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 15m
         labels:
           severity: warning
@@ -21,9 +24,16 @@ groups:
           summary: Slurm takes {{ $value | printf "%.0f" }} s to list its nodes and jobs
           description: Users' commands are as slow. Look for a flood of requests in `sdiag`.
 
+      # The threshold is for the 256 threads that slurmctld had before 24.11. With another limit, it takes 80% of that.
       - alert: SlurmControllerSaturated
         expr: |
-          max by (cluster) (avg_over_time(hpc_slurm_controller_threads[5m])) > 200  # threshold
+          (
+            max by (cluster) (avg_over_time(hpc_slurm_controller_threads[5m])) > 200  # threshold
+            unless on (cluster) hpc_slurm_controller_threads_limit > 256
+            or max by (cluster) (avg_over_time(hpc_slurm_controller_threads[5m]))
+            > max by (cluster) (hpc_slurm_controller_threads_limit != 256) * 0.8
+          )
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 10m
         labels:
           severity: warning
@@ -35,6 +45,7 @@ groups:
       - alert: SlurmSchedulerSlow
         expr: |
           max by (cluster) (hpc_slurm_scheduler_last_cycle_seconds{scheduler="main"}) > 10  # threshold
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 15m
         labels:
           severity: warning
@@ -47,6 +58,7 @@ groups:
         expr: |
           max by (cluster) (hpc_slurm_dbd_queue_messages) > 500  # threshold
           and on (cluster) (delta(hpc_slurm_dbd_queue_messages[10m]) > 0 or hpc_slurm_dbd_queue_messages > 9000)
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 15m
         keep_firing_for: 10m
         labels:

@@ -1,5 +1,6 @@
 # A network file system alerts once, by its source, and not once for each node that mounts it. Nodes under
-# maintenance have no say in that. keep_firing_for bridges the polls at which it is too slow to answer.
+# maintenance have no say in that, and with the whole cluster under maintenance, nor do the login nodes.
+# keep_firing_for bridges the polls at which it is too slow to answer.
 groups:
   - name: local storage
     rules:
@@ -12,8 +13,7 @@ groups:
             unless hpc_filesystem_size_bytes{mountpoint=~"/dev/shm|(/run)?/media/.*"}
             unless ignoring (source) hpc_filesystem_shared_info
           )
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 15m
         keep_firing_for: 10m
         labels:
@@ -29,8 +29,7 @@ groups:
             unless hpc_filesystem_readonly == 1
             unless ignoring (source) hpc_filesystem_shared_info
           )
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 15m
         keep_firing_for: 10m
         labels:
@@ -40,13 +39,17 @@ groups:
             {{ $labels.mountpoint }} on {{ $labels.node }} has used {{ $value | humanizePercentage }} of its inodes
           description: Find the many small files with `du --inodes -xd1 {{ $labels.mountpoint }}`.
 
+      # A restarted exporter has forgotten that the mount was ever writable, so the alert remembers that itself.
       - alert: FilesystemReadOnly
         expr: |
           max by (cluster, node, mountpoint) (
-            hpc_filesystem_remounted_readonly == 1 unless ignoring (source) hpc_filesystem_shared_info
+            (
+              hpc_filesystem_remounted_readonly == 1
+              or hpc_filesystem_readonly == 1 and on (cluster, node, mountpoint) ALERTS{alertname="FilesystemReadOnly"}
+            )
+            unless ignoring (source) hpc_filesystem_shared_info
           )
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
         for: 5m
         labels:
           severity: warning
@@ -58,21 +61,22 @@ groups:
       - alert: FilesystemHung
         expr: |
           max by (cluster, node, mountpoint) (hpc_filesystem_hung == 1)
-          unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-          unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+          unless on (cluster, node) forewarn:node_in_maintenance
           unless on (cluster, node, mountpoint) (
             hpc_filesystem_shared_info
             and on (cluster, source)
             count by (cluster, source) (
               max by (cluster, source, node) (hpc_filesystem_shared_info and ignoring (source) hpc_filesystem_hung == 1)
-              unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-              unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+              unless on (cluster, node) forewarn:node_in_maintenance
             )
             >= clamp_min(
               clamp_max(count by (cluster, source) (max by (cluster, source, node) (hpc_filesystem_shared_info)), 500)
               * 0.1,  # threshold (share)
               3
             )
+          )
+          unless on (cluster, node, mountpoint) (
+            hpc_filesystem_shared_info and on (cluster) forewarn:cluster_in_maintenance
           )
         for: 10m
         labels:
@@ -88,9 +92,9 @@ groups:
           max by (cluster, source) (
             hpc_filesystem_shared_info * ignoring (source) group_left ()
             (1 - hpc_filesystem_available_bytes / hpc_filesystem_size_bytes unless hpc_filesystem_readonly == 1)
-            unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) forewarn:node_in_maintenance
           ) > 0.95  # threshold (share)
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 15m
         keep_firing_for: 10m
         labels:
@@ -105,13 +109,13 @@ groups:
           max by (cluster, source) (
             hpc_filesystem_shared_info * ignoring (source) group_left ()
             (1 - hpc_filesystem_available_bytes / hpc_filesystem_size_bytes unless hpc_filesystem_readonly == 1)
-            unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) forewarn:node_in_maintenance
           ) > 0.99  # threshold (share)
           and on (cluster, source)
           count by (cluster, source) (max by (cluster, source, node) (hpc_filesystem_shared_info))
           >= on (cluster) group_left ()
           clamp_max(count by (cluster) (max by (cluster, node) (hpc_node_up == 1)) / 2, 10)
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 5m
         keep_firing_for: 10m
         labels:
@@ -125,9 +129,9 @@ groups:
           max by (cluster, source) (
             hpc_filesystem_shared_info * ignoring (source) group_left ()
             (1 - hpc_filesystem_inodes_free / hpc_filesystem_inodes unless hpc_filesystem_readonly == 1)
-            unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) forewarn:node_in_maintenance
           ) > 0.95  # threshold (share)
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 15m
         keep_firing_for: 10m
         labels:
@@ -141,13 +145,13 @@ groups:
           max by (cluster, source) (
             hpc_filesystem_shared_info * ignoring (source) group_left ()
             (1 - hpc_filesystem_inodes_free / hpc_filesystem_inodes unless hpc_filesystem_readonly == 1)
-            unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) forewarn:node_in_maintenance
           ) > 0.99  # threshold (share)
           and on (cluster, source)
           count by (cluster, source) (max by (cluster, source, node) (hpc_filesystem_shared_info))
           >= on (cluster) group_left ()
           clamp_max(count by (cluster) (max by (cluster, node) (hpc_node_up == 1)) / 2, 10)
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 5m
         keep_firing_for: 10m
         labels:
@@ -156,15 +160,28 @@ groups:
           summary: "{{ $labels.source }} is out of inodes"
           description: Jobs that create files on it are failing, or soon will. Remove some files now.
 
+      # A restarted exporter has forgotten which mounts were writable. The alert then goes on for those that it knew
+      # of, or for all if none is writable: some nodes may mount it read-only on purpose.
       - alert: SharedFilesystemReadOnly
         expr: |
           count by (cluster, source) (
             max by (cluster, source, node) (
               hpc_filesystem_shared_info and ignoring (source) hpc_filesystem_remounted_readonly == 1
+              or (
+                hpc_filesystem_shared_info and ignoring (source) hpc_filesystem_readonly == 1
+                and on (cluster, source) ALERTS{alertname="SharedFilesystemReadOnly"}
+                unless (
+                  hpc_filesystem_shared_info
+                  and on (cluster, source) (
+                    hpc_filesystem_shared_info and ignoring (source) hpc_filesystem_readonly == 0
+                  )
+                  unless ignoring (source) last_over_time(hpc_filesystem_remounted_readonly[1d])
+                )
+              )
             )
-            unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) forewarn:node_in_maintenance
           )
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 5m
         labels:
           severity: warning
@@ -177,14 +194,14 @@ groups:
         expr: |
           count by (cluster, source) (
             max by (cluster, source, node) (hpc_filesystem_shared_info and ignoring (source) hpc_filesystem_hung == 1)
-            unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) forewarn:node_in_maintenance
           )
           >= clamp_min(
             clamp_max(count by (cluster, source) (max by (cluster, source, node) (hpc_filesystem_shared_info)), 500)
             * 0.1,  # threshold (share)
             3
           )
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 5m
         keep_firing_for: 10m
         labels:
@@ -193,17 +210,20 @@ groups:
           summary: "{{ $labels.source }} does not answer on {{ $value }} nodes"
           description: Every job that touches it hangs. Check its servers and their network.
 
-      # A mount that the account was never allowed to read has had no size.
+      # A mount that the account was never allowed to read has had no size. Once it alerts, the size is not asked for.
       - alert: SharedFilesystemUnreadable
         expr: |
           count by (cluster, source) (
             max by (cluster, source, node) (
-              hpc_filesystem_shared_info
-              and ignoring (source) (last_over_time(hpc_filesystem_size_bytes[1h]) and hpc_filesystem_unreadable == 1)
+              (
+                hpc_filesystem_shared_info and ignoring (source) last_over_time(hpc_filesystem_size_bytes[1h])
+                or hpc_filesystem_shared_info and on (cluster, source) ALERTS{alertname="SharedFilesystemUnreadable"}
+              )
+              and ignoring (source) hpc_filesystem_unreadable == 1
             )
-            unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) forewarn:node_in_maintenance
           )
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 10m
         labels:
           severity: warning
@@ -216,17 +236,16 @@ groups:
           sum by (cluster, source) (
             hpc_filesystem_shared_info
             * ignoring (fstype, source) group_left () rate(hpc_node_nfs_round_trip_seconds_total[5m])
-            unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-            unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+            unless on (cluster, node) forewarn:node_in_maintenance
           )
           / (
             sum by (cluster, source) (
               hpc_filesystem_shared_info
               * ignoring (fstype, source) group_left () rate(hpc_node_nfs_operations_total[5m])
-              unless on (cluster, node) hpc_slurm_node_flag{flag="maintenance"}
-              unless on (cluster, node) hpc_slurm_node_reason_info{reason=~"(?is)(planned|maint).*"}  # planned_reasons
+              unless on (cluster, node) forewarn:node_in_maintenance
             ) > 1
           ) > 0.25  # threshold
+          unless on (cluster) forewarn:cluster_in_maintenance
         for: 15m
         labels:
           severity: warning

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import quote_plus
 
 from forewarn_alerting import runbook
-from forewarn_alerting.rules.files import builtin_rule_files
+from forewarn_alerting.rules.files import is_bundled
 from forewarn_alerting.rules.rule import AlertRule, Group
 from forewarn_alerting.rules.templates import Template
 from forewarn_common.addresses import Address
@@ -35,7 +35,6 @@ _JOB_OR_NODE = "{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else 
 
 def with_links(groups: Iterable[Group], config: Config) -> list[Group]:
     """Give the bundled rules `runbook_url`, and `dashboard_url` if Grafana's address is known."""
-    bundled = {path.resolve() for path in builtin_rule_files()}
     alerter_url = config.alerter.external_url or _listening_url(config)
 
     def linked(rule: AlertRule) -> AlertRule:
@@ -46,7 +45,7 @@ def with_links(groups: Iterable[Group], config: Config) -> list[Group]:
         return replace(rule, annotations={**rule.annotations, **added})
 
     return [
-        replace(group, alerts=tuple(map(linked, group.alerts))) if Path(group.file).resolve() in bundled else group
+        replace(group, alerts=tuple(map(linked, group.alerts))) if is_bundled(Path(group.file)) else group
         for group in groups
     ]
 

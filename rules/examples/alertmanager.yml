@@ -17,6 +17,11 @@ route:
       group_wait: 30s
       group_interval: 5m
       repeat_interval: 4h
+    # These jobs have minutes left, so the news cannot wait for the next digest.
+    - matchers: ['alertname=~"Job(HeadingForMemoryLimit|LikelyToHitTimeLimit|ForkStorm)"']
+      receiver: digest
+      group_wait: 10s
+      group_interval: 1m
     - matchers: ['severity="info"']
       receiver: digest
       group_wait: 10m
@@ -31,12 +36,16 @@ inhibit_rules:
     target_matchers: ['alertname=~"Slurm.*|NodeUnreachable"', 'severity!="critical"']
     equal: [cluster]
 
+  - source_matchers: ['alertname="ForewarnCannotReachNodes"']
+    target_matchers: ['alertname=~"Node(Unreachable|Flapping)"']
+    equal: [cluster]
+
   - source_matchers: ['alertname="SlurmControllerSaturated"']
     target_matchers: ['alertname=~"Slurm(Controller|Scheduler)Slow"']
     equal: [cluster]
 
   - source_matchers: ['alertname="SharedFilesystemHung"']
-    target_matchers: ['alertname=~"Node(LoadRunaway|IOWaitHigh)|NfsSlow|JobStalled|JobGpusIdle"']
+    target_matchers: ['alertname=~"Node(LoadRunaway|IoWaitHigh)|NfsSlow|JobStalled|JobGpusIdle"']
     equal: [cluster]
 
   # Of the alerts about one file system, node, GPU or job, the gravest is enough.
@@ -58,12 +67,16 @@ inhibit_rules:
     equal: [cluster, source, node, mountpoint]
 
   - source_matchers: ['alertname=~"NodeSwapping|NodeMemoryLow|FilesystemHung"']
-    target_matchers: ['alertname=~"Node(LoadRunaway|IOWaitHigh)"']
+    target_matchers: ['alertname=~"Node(LoadRunaway|IoWaitHigh)"']
     equal: [cluster, node]
 
   - source_matchers: ['alertname="NodeEatingJobs"']
     target_matchers: ['alertname="NodeFailuresRising"']
     equal: [cluster, node]
+
+  - source_matchers: ['alertname="NodeInfinibandFlapping"']
+    target_matchers: ['alertname=~"NodeInfiniband(Errors|Down)"']
+    equal: [cluster, node, device, port]
 
   - source_matchers: ['alertname="GpuHot"']
     target_matchers: ['alertname=~"Gpu(HeatingUp|Throttled)"']
@@ -72,6 +85,11 @@ inhibit_rules:
   - source_matchers: ['alertname="JobStalled"']
     target_matchers: ['alertname="JobGpusIdle"']
     equal: [cluster, job_id]
+
+  # A suspicion that has turned critical is not over, so its warning must not be reported as resolved.
+  - source_matchers: ['alertname="CryptoMiningSuspected"', 'severity="critical"']
+    target_matchers: ['alertname="CryptoMiningSuspected"', 'severity="warning"']
+    equal: [cluster, job_id, node, pid]
 
 receivers:
   - name: pager

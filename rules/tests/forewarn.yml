@@ -1,4 +1,4 @@
-# All series are synthetic. Run these with `forewarn test` or `promtool test rules`.
+# All series are synthetic. Run these with `forewarn test`, or with promtool on the exported rules.
 rule_files: [../forewarn.yml]
 tests:
   - name: Watchdog fires even with the exporter down
@@ -326,3 +326,33 @@ tests:
             exp_annotations:
               summary: forewarn refused to reload its config or rules
               description: The earlier ones stay in force, and a restart would fail. `forewarn check` says what is wrong.
+
+  - name: ForewarnCannotReachNodes fires when only forewarn is shut out
+    interval: 1m
+    input_series:
+      - {series: 'hpc_node_up{cluster="a", node="n1"}', values: 0x10}
+      - {series: 'hpc_slurm_node_state{cluster="a", node="n1", state="mixed"}', values: 1x10}
+      - {series: 'hpc_node_up{cluster="a", node="n2"}', values: 0x10}
+      - {series: 'hpc_slurm_node_state{cluster="a", node="n2", state="mixed"}', values: 1x10}
+      - {series: 'hpc_node_up{cluster="a", node="n3"}', values: 0x10}
+      - {series: 'hpc_slurm_node_state{cluster="a", node="n3", state="mixed"}', values: 1x10}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: ForewarnCannotReachNodes
+        exp_alerts:
+          - exp_labels: {cluster: a, severity: warning}
+            exp_annotations:
+              summary: forewarn cannot reach 3 nodes that Slurm says are well
+              description: Jobs there run unwatched. `forewarn check --connect` gives the SSH error.
+
+  - name: ForewarnCannotReachNodes ignores nodes that Slurm has lost too
+    interval: 1m
+    input_series:
+      - {series: 'hpc_node_up{cluster="a", node="n1"}', values: 0x10}
+      - {series: 'hpc_slurm_node_state{cluster="a", node="n1", state="down"}', values: 1x10}
+      - {series: 'hpc_node_up{cluster="a", node="n2"}', values: 0x10}
+      - {series: 'hpc_slurm_node_state{cluster="a", node="n2", state="down"}', values: 1x10}
+      - {series: 'hpc_node_up{cluster="a", node="n3"}', values: 0x10}
+      - {series: 'hpc_slurm_node_state{cluster="a", node="n3", state="down"}', values: 1x10}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: ForewarnCannotReachNodes, exp_alerts: []}

@@ -1,4 +1,4 @@
-# All series are synthetic. Run these with `forewarn test` or `promtool test rules`.
+# All series are synthetic. Run these with `forewarn test`, or with promtool on the exported rules.
 rule_files: [../gpus.yml]
 tests:
   - name: GpuHot fires

@@ -1,4 +1,4 @@
-# All series are synthetic. Run these with `forewarn test` or `promtool test rules`.
+# All series are synthetic. Run these with `forewarn test`, or with promtool on the exported rules.
 rule_files: [../jobs.yml]
 tests:
   - name: JobStalled fires when the work stops
@@ -131,7 +131,7 @@ tests:
     alert_rule_test:
       - {eval_time: 25m, alertname: NodeNetworkFlood, exp_alerts: []}
 
-  - name: NodeEatingJobs fires when jobs succeed elsewhere
+  - name: NodeEatingJobs fires when the same array works elsewhere
     interval: 1m
     input_series:
       - {series: 'hpc_slurm_node_jobs_finished_total{cluster="a", node="n1"}', values: 0+10x10}
@@ -140,6 +140,7 @@ tests:
       - {series: 'hpc_slurm_node_jobs_failed_total{cluster="a", node="n2"}', values: 0x10}
       - {series: 'hpc_slurm_user_jobs_finished_total{cluster="a", user="ana"}', values: 0+12x10}
       - {series: 'hpc_slurm_user_jobs_failed_total{cluster="a", user="ana"}', values: 0+10x10}
+      - {series: 'hpc_slurm_node_tasks_failed_alone{cluster="a", node="n1"}', values: 0+10x5 stale}
     alert_rule_test:
       - eval_time: 10m
         alertname: NodeEatingJobs
@@ -253,3 +254,32 @@ tests:
       - {series: 'hpc_slurm_user_jobs_failed_total{cluster="a", user="few"}', values: 0x120 0+0.05x159}
     alert_rule_test:
       - {eval_time: 280m, alertname: UserFailuresRising, exp_alerts: []}
+
+  - name: NodeEatingJobs fires when the failures are several users'
+    interval: 1m
+    input_series:
+      - {series: 'hpc_slurm_node_jobs_finished_total{node="n1"}', values: 0+10x10}
+      - {series: 'hpc_slurm_node_jobs_failed_total{node="n1"}', values: 0+10x10}
+      - {series: 'hpc_slurm_user_jobs_failed_total{user="ana"}', values: 0+5x10}
+      - {series: 'hpc_slurm_user_jobs_failed_total{user="ben"}', values: 0+5x10}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: NodeEatingJobs
+        exp_alerts:
+          - exp_labels: {node: n1, severity: warning}
+            exp_annotations:
+              summary: Nearly every job fails on n1
+              description: It frees up fast, so it empties the queue. Drain it, then read `sacct -aXN n1`.
+
+  - name: NodeEatingJobs and NodeFailuresRising ignore the broken array of a user with other successes
+    interval: 1m
+    input_series:
+      - {series: 'hpc_slurm_node_jobs_finished_total{node="n1"}', values: 0+10x150}
+      - {series: 'hpc_slurm_node_jobs_failed_total{node="n1"}', values: 0+10x150}
+      - {series: 'hpc_slurm_node_jobs_finished_total{node="n2"}', values: 0+20x150}
+      - {series: 'hpc_slurm_node_jobs_failed_total{node="n2"}', values: 0x150}
+      - {series: 'hpc_slurm_user_jobs_finished_total{user="ana"}', values: 0+30x150}
+      - {series: 'hpc_slurm_user_jobs_failed_total{user="ana"}', values: 0+10x150}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: NodeEatingJobs, exp_alerts: []}
+      - {eval_time: 150m, alertname: NodeFailuresRising, exp_alerts: []}

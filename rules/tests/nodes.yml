@@ -1,4 +1,4 @@
-# All series are synthetic. Run these with `forewarn test` or `promtool test rules`.
+# All series are synthetic. Run these with `forewarn test`, or with promtool on the exported rules.
 rule_files: [../nodes.yml]
 tests:
   - name: NodeDown fires, with the reason, in the one cluster
@@ -179,7 +179,7 @@ tests:
       - {series: 'hpc_slurm_node_flag{cluster="a", node="n1", flag="drain"}', values: 1x10}
       - {series: 'hpc_slurm_node_flag{cluster="a", node="n2", flag="drain"}', values: 1x10}
       - {series: 'hpc_node_up{cluster="a", node="n1"}', values: 0x10}
-      - {series: 'hpc_node_up{cluster="a", node="n3"}', values: 0x10}
+      - {series: 'hpc_slurm_node_flag{cluster="a", node="n3", flag="not_responding"}', values: 1x10}
       - {series: 'hpc_slurm_node_state{cluster="b", node="n1", state="down"}', values: 1x10}
     alert_rule_test:
       - eval_time: 10m
@@ -534,3 +534,130 @@ tests:
       - {series: 'hpc_slurm_node_reason_info{cluster="a", node="n1", reason="planned: BIOS\nticket 7"}', values: 1x120}
     alert_rule_test:
       - {eval_time: 2h, alertname: NodeDrained, exp_alerts: []}
+
+  - name: NodeMemoryLow leaves huge pages out
+    interval: 1m
+    input_series:
+      - {series: 'hpc_node_memory_bytes{node="n1"}', values: 500x20}
+      - {series: 'hpc_node_memory_huge_pages_bytes{node="n1"}', values: 480x20}
+      - {series: 'hpc_node_memory_available_bytes{node="n1"}', values: 12x20}
+      - {series: 'hpc_node_memory_bytes{node="n2"}', values: 500x20}
+      - {series: 'hpc_node_memory_huge_pages_bytes{node="n2"}', values: 480x20}
+      - {series: 'hpc_node_memory_available_bytes{node="n2"}', values: 0.5x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: NodeMemoryLow
+        exp_alerts:
+          - exp_labels: {node: n2, severity: warning}
+            exp_annotations:
+              summary: Node n2 has 2.5% of its memory left
+              description: >-
+                Something other than jobs holds it, or the node is stalling. Check `top -o %MEM` and /dev/shm.
+
+  - name: NodeHot judges a sensor by its own limit
+    interval: 1m
+    input_series:
+      - {series: 'hpc_node_temperature_celsius{node="n1", chip="nvme"}', values: 83x20}
+      - {series: 'hpc_node_temperature_nearest_limit_celsius{node="n1", chip="nvme"}', values: 36x20}
+      - {series: 'hpc_node_temperature_critical_celsius{node="n1", chip="nvme"}', values: 82x20}
+      - {series: 'hpc_node_temperature_celsius{node="n2", chip="nvme"}', values: 95x20}
+      - {series: 'hpc_node_temperature_nearest_limit_celsius{node="n2", chip="nvme"}', values: 80x20}
+      - {series: 'hpc_node_temperature_critical_celsius{node="n2", chip="nvme"}', values: 82x20}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: NodeHot
+        exp_alerts:
+          - exp_labels: {node: n2, chip: nvme, severity: warning}
+            exp_annotations:
+              summary: nvme on n2 is at 80 °C, near its limit
+              description: Check its fans and inlet temperature with `ipmitool sdr`.
+
+  - name: NodeIoWaitHigh ignores a counter that slips back
+    interval: 1m
+    input_series:
+      - {series: 'hpc_node_cpu_seconds_total{node="n1", mode="iowait"}', values: 20000-0.1x40}
+      - {series: 'hpc_node_cpus{node="n1"}', values: 4x40}
+    alert_rule_test:
+      - {eval_time: 40m, alertname: NodeIoWaitHigh, exp_alerts: []}
+
+  - name: NodeEccErrorsUncorrected lasts until a reboot
+    interval: 1m
+    input_series:
+      - {series: 'hpc_node_ecc_errors_total{node="n1", kind="uncorrected"}', values: 0x4 1x180 0x10}
+    alert_rule_test:
+      - eval_time: 3h
+        alertname: NodeEccErrorsUncorrected
+        exp_alerts:
+          - exp_labels: {node: n1, severity: warning}
+            exp_annotations:
+              summary: Node n1 has had a memory error that it could not correct
+              description: Drain it, and find the DIMM with `ras-mc-ctl --error-count`.
+      - {eval_time: 190m, alertname: NodeEccErrorsUncorrected, exp_alerts: []}
+
+  - name: NodeInfinibandErrors fires for a counter at its maximum
+    interval: 1m
+    input_series:
+      - series: 'hpc_node_infiniband_errors_total{node="n1", device="mlx5_0", port="1", kind="symbol_error"}'
+        values: 0 30000 65535x40
+      - series: 'hpc_node_infiniband_errors_total{node="n2", device="mlx5_0", port="1", kind="local_link_integrity_errors"}'
+        values: 0 7 15x40
+      - series: 'hpc_node_infiniband_errors_total{node="n3", device="mlx5_0", port="1", kind="port_xmit_discards"}'
+        values: 65535x42
+      - series: 'hpc_node_infiniband_errors_total{node="n4", device="mlx5_0", port="1", kind="symbol_error"}'
+        values: 255x42
+    alert_rule_test:
+      - eval_time: 40m
+        alertname: NodeInfinibandErrors
+        exp_alerts:
+          - exp_labels: {node: n1, device: mlx5_0, port: "1", severity: warning}
+            exp_annotations:
+              summary: mlx5_0 port 1 on n1 keeps having link errors
+              description: Jobs that span this node slow down. Check `perfquery`, then reseat or replace the cable.
+          - exp_labels: {node: n2, device: mlx5_0, port: "1", severity: warning}
+            exp_annotations:
+              summary: mlx5_0 port 1 on n2 keeps having link errors
+              description: Jobs that span this node slow down. Check `perfquery`, then reseat or replace the cable.
+
+  - name: NodeInfinibandFlapping fires at the third loss, by the counter or the state
+    interval: 1m
+    input_series:
+      - series: 'hpc_node_infiniband_errors_total{node="n1", device="mlx5_0", port="1", kind="link_downed"}'
+        values: 0x4 1x4 2x4 3x10
+      - {series: 'hpc_node_infiniband_active{node="n2", device="mlx5_0", port="1"}', values: 1x3 0 1x3 0 1x3 0 1x10}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: NodeInfinibandFlapping, exp_alerts: []}
+      - eval_time: 20m
+        alertname: NodeInfinibandFlapping
+        exp_alerts:
+          - exp_labels: {node: n1, device: mlx5_0, port: "1", severity: warning}
+            exp_annotations:
+              summary: mlx5_0 port 1 on n1 keeps losing its link
+              description: Jobs that span this node may fail. Drain it, then reseat or replace the cable.
+          - exp_labels: {node: n2, device: mlx5_0, port: "1", severity: warning}
+            exp_annotations:
+              summary: mlx5_0 port 1 on n2 keeps losing its link
+              description: Jobs that span this node may fail. Drain it, then reseat or replace the cable.
+
+  - name: NodeInfinibandFlapping ignores one loss, old losses and a reboot
+    interval: 1m
+    input_series:
+      - series: 'hpc_node_infiniband_errors_total{node="n1", device="mlx5_0", port="1", kind="link_downed"}'
+        values: 40x9 41x10
+      - series: 'hpc_node_infiniband_errors_total{node="n2", device="mlx5_0", port="1", kind="link_downed"}'
+        values: 40x9 0x10
+    alert_rule_test:
+      - {eval_time: 20m, alertname: NodeInfinibandFlapping, exp_alerts: []}
+
+  - name: NodeInfinibandDown lasts until the link is back, on a port that counts nothing
+    interval: 1m
+    input_series:
+      - {series: 'hpc_node_infiniband_active{node="n1", device="mlx5_0", port="1"}', values: 1x4 0x120 1x5}
+    alert_rule_test:
+      - eval_time: 2h
+        alertname: NodeInfinibandDown
+        exp_alerts:
+          - exp_labels: {node: n1, device: mlx5_0, port: "1", severity: warning}
+            exp_annotations:
+              summary: mlx5_0 port 1 on n1 has lost its link
+              description: Check `ibstat mlx5_0`, the cable and the subnet manager.
+      - {eval_time: 130m, alertname: NodeInfinibandDown, exp_alerts: []}

@@ -1,4 +1,4 @@
-# All series are synthetic. Run these with `forewarn test` or `promtool test rules`.
+# All series are synthetic. Run these with `forewarn test`, or with promtool on the exported rules.
 rule_files: [../slurm.yml]
 tests:
   - name: SlurmUnreachable fires for the one cluster
@@ -249,3 +249,21 @@ tests:
       - {series: 'hpc_slurm_reservation_maintenance{cluster="a", reservation="r"}', values: 1x100 stale}
     alert_rule_test:
       - {eval_time: 310m, alertname: SlurmWaitsGrowing, exp_alerts: []}
+
+  - name: SlurmControllerSaturated goes by the controller's own limit
+    interval: 1m
+    input_series:
+      - {series: 'hpc_slurm_controller_threads{cluster="a"}', values: 30x15}
+      - {series: 'hpc_slurm_controller_threads_limit{cluster="a"}', values: 32x15}
+      - {series: 'hpc_slurm_controller_threads{cluster="b"}', values: 30x15}
+      - {series: 'hpc_slurm_controller_threads_limit{cluster="b"}', values: 64x15}
+      - {series: 'hpc_slurm_controller_threads{cluster="c"}', values: 250x15}
+      - {series: 'hpc_slurm_controller_threads_limit{cluster="c"}', values: 512x15}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: SlurmControllerSaturated
+        exp_alerts:
+          - exp_labels: {cluster: a, severity: warning}
+            exp_annotations:
+              summary: Slurm's controller is serving 30 requests at once
+              description: It is near its limit, where commands time out. Look for a flood of requests in `sdiag`.

@@ -5,7 +5,10 @@ import re
 import pytest
 import yaml
 
-from forewarn_alerting.rules.overrides import USUAL_PLANNED_REASONS
+from forewarn_alerting.plain_rules import to_prometheus
+from forewarn_alerting.rules import maintenance
+from forewarn_alerting.wiring import load_groups
+from forewarn_common.config import Config
 from tests.support.monitoring import promtool
 from tests.support.processes import REPOSITORY, forewarn
 
@@ -23,6 +26,10 @@ RUNBOOK = (PACK / "runbook.md").read_text()
 
 def names_in(text):
     return set(re.findall(r"\b(?:hpc_|forewarn_)\w+|\bup\b", text))
+
+
+def severity_of(rule):
+    return " or ".join(re.findall("none|info|warning|critical", rule["labels"]["severity"])[::-1])
 
 
 def exported_labels():
@@ -51,8 +58,9 @@ def test_forewarn_passes_the_rule_tests(file):
 
 
 @pytest.mark.parametrize("file", sorted(FILES.keys() - {"forecasts.yml", "models.yml"}))
-def test_promtool_passes_the_same_tests(file):
-    assert "SUCCESS" in promtool("test", "rules", PACK / "tests" / file)
+def test_promtool_passes_the_same_tests_on_the_exported_rules(file, write):
+    write(file, to_prometheus(load_groups(Config(), [PACK / file]), Config().alerter.interval))
+    assert "SUCCESS" in promtool("test", "rules", write(f"tests/{file}", (PACK / "tests" / file).read_text()))
 
 
 @pytest.mark.parametrize("file", FILES)
@@ -71,10 +79,10 @@ def test_each_rule_has_a_case_that_fires_and_a_near_miss(file):
 
 def test_names_are_unique_and_only_a_few_rules_page():
     assert len(set(NAMES)) == len(NAMES) >= 40
-    severities = {rule["alert"]: rule["labels"]["severity"] for rule in RULES}
+    severities = {rule["alert"]: severity_of(rule) for rule in RULES}
     assert {name: severity for name, severity in severities.items() if severity not in ("info", "warning")} == {
         "Watchdog": "none",
-        "CryptoMiningSuspected": "critical",
+        "CryptoMiningSuspected": "warning or critical",
         "ForewarnExporterDown": "critical",
         "ForewarnExporterMissing": "critical",
         "ManyNodesLost": "critical",
@@ -90,10 +98,13 @@ def test_rules_and_the_runbook_name_only_metrics_and_labels_that_exist():
     exported = exported_labels()
     assert names_in(RUNBOOK) <= exported.keys()
     for rule in RULES:
-        name, expr = rule["alert"], rule["expr"]
+        name, expr = rule["alert"], maintenance.expand(rule["expr"], '"planned"')
         assert names_in(expr) <= exported.keys(), name
         for metric, matchers in re.findall(r'(\w+)\{(.*?")\}', expr):
-            assert set(re.findall(r'(\w+)[=!~]+"', matchers)) <= exported[metric], name
+            if metric.startswith("ALERTS"):
+                assert re.match(r'alertname="(\w+)"', matchers)[1] in NAMES, name
+            else:
+                assert set(re.findall(r'(\w+)[=!~]+"', matchers)) <= exported[metric], name
         for clause, labels in re.findall(r"\b(by|on|ignoring) \((.+?)\)", expr.replace("on ()", "")):
             named = set(labels.split(", "))
             assert named <= {label for metric in names_in(expr) for label in exported[metric]}, name
@@ -118,13 +129,10 @@ def threshold_of(rule):
 def test_the_runbooks_table_is_in_step_with_the_rules():
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in RUNBOOK.splitlines() if line.startswith("| [")]
     assert {link: (severity, threshold, hold) for link, severity, _, threshold, hold in rows} == {
-        f"[{name}](#{name.lower()})": (rule["labels"]["severity"], threshold_of(rule), rule.get("for", ""))
+        f"[{name}](#{name.lower()})": (severity_of(rule), threshold_of(rule), rule.get("for", ""))
         for name, rule in zip(NAMES, RULES, strict=True)
     }
 
 
-def test_each_pattern_for_planned_reasons_is_marked_and_the_same():
-    lines = [line for rule in RULES for line in rule["expr"].splitlines() if "planned" in line]
-    assert {line.partition("hpc_slurm_node_reason_info")[2] for line in lines} == {
-        f'{{reason=~"{USUAL_PLANNED_REASONS}"}}  # planned_reasons'
-    }
+def test_no_rule_has_a_definition_of_maintenance_pasted_in():
+    assert [rule["alert"] for rule in RULES if re.search(r'planned|"maintenance', rule["expr"])] == []

@@ -148,7 +148,7 @@ FAULTS = [
     (lambda scrape: scrape.minute % 6 < 2 and scrape.switch_off("n1"), "NodeFlapping"),
     (lambda scrape: scrape.state("n1", "mixed", "drain", reason="fan"), "NodeDrained"),
     (controller_dies, "SlurmUnreachable"),
-    (controller_stops_during_maintenance, "SlurmUnreachable"),
+    (lambda scrape: [scrape.switch_off(node) for node in NODES], "ForewarnCannotReachNodes"),
     (gpu_falls_off, "GpuLost"),
     (hangs_on("n1"), "FilesystemHung"),
     (hangs_on(*NODES), "SharedFilesystemHung"),
@@ -162,6 +162,10 @@ FAULTS = [
 @pytest.mark.parametrize(("change", "alert"), FAULTS, ids=[alert for _, alert in FAULTS])
 async def test_one_fault_is_one_alert(change, alert):
     assert await raised(change) == [alert]
+
+
+async def test_stopping_the_controller_during_a_maintenance_raises_nothing():
+    assert await raised(controller_stops_during_maintenance) == []
 
 
 async def test_a_dead_exporter_is_one_alert():

@@ -45,7 +45,7 @@ def test_every_mark_in_the_pack_takes_effect(rules):
     for rule in rules(overrides=marked, planned_reasons=r'bios \d+|"x"').values():
         expr = "".join(rule.condition.expressions)
         assert expr.count("-12.5") == expr.count("# threshold")
-        assert expr.count(r'"(?s)bios \\d+|\"x\""') == expr.count("# planned_reasons")
+        assert expr.count(r'"(?s)bios \\d+|\"x\""') == expr.count("_info{reason=~")
         assert "planned|maint" not in expr
 
 
@@ -54,6 +54,22 @@ def test_a_site_s_own_threshold_is_replaced_whole(rules, write, number):
     write("r.yml", rule_file({"alert": "High", "expr": f"x > {number}  # threshold"}))
     changed = rules(rules=["r.yml"], overrides={"High": {"threshold": 7}})
     assert changed["High"].condition.expressions == ("x > 7  # threshold",)
+
+
+def test_a_site_s_own_mark_for_planned_reasons_takes_effect(rules, write):
+    write("r.yml", rule_file({"alert": "Mine", "expr": 'x{reason=~"a"}  # planned_reasons'}))
+    changed = rules(rules=["r.yml"], planned_reasons="b")
+    assert changed["Mine"].condition.expressions == ('x{reason=~"(?s)b"}  # planned_reasons',)
+
+
+@pytest.mark.parametrize(
+    ("files", "left"), [(["builtin", "r.yml"], ["x > 90"]), (["r.yml", "builtin"], ["x > 90"]), (["r.yml"], [])]
+)
+def test_turning_a_bundled_rule_off_leaves_the_site_s_own_of_that_name(write, files, left):
+    write("r.yml", rule_file({"alert": "GpuHot", "expr": "x > 90"}))
+    config = load_config(write("c.yml", {"alerter": {"rules": files, "overrides": {"GpuHot": {"enabled": False}}}}))
+    loaded = [rule for group in load_groups(config) for rule in group.alerts if rule.name == "GpuHot"]
+    assert [rule.condition.expressions[0] for rule in loaded] == left
 
 
 def test_a_mark_that_yaml_took_for_its_own_comment_is_explained(rules, write):

@@ -2,17 +2,30 @@
 
 import glob
 from pathlib import Path
+from typing import Any
 
 import forewarn_alerting
 from forewarn_common.config import BUILTIN, Config
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import shorten
+from forewarn_common.yamlfile import read_yaml
 
 
 def builtin_rule_files() -> list[Path]:
     package = Path(forewarn_alerting.__file__).parent
     # A wheel has the pack inside the package. A checkout has it at the top.
     return _in_folder(package / "builtin" if (package / "builtin").is_dir() else package.parents[1] / "rules")
+
+
+def is_bundled(path: Path) -> bool:
+    return path.resolve() in {file.resolve() for file in builtin_rule_files()}
+
+
+def bundled_alerts(config: Config) -> set[str]:
+    """Name the bundled rules that the config loads."""
+    files = (file for entry in config.alerter.rules for file in expand(entry, config.folder) if is_bundled(file))
+    documents: list[Any] = [read_yaml(file).data for file in files]
+    return {rule["alert"] for document in documents for group in document["groups"] for rule in group["rules"]}
 
 
 def expand(entry: str, folder: Path) -> list[Path]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from forewarn_alerting.forecasting.outlook import WINDOW_IN_HORIZONS
 from forewarn_alerting.rules import forecast, model
+from forewarn_alerting.rules.files import is_bundled
 from forewarn_alerting.rules.job_model import JobScore
 from forewarn_alerting.rules.overrides import Overrides
 from forewarn_alerting.rules.rule import AlertRule, Condition, Group, RecordingRule
@@ -44,6 +45,7 @@ class _Builder:
         self._overrides = overrides
         self._problems = problems
         self._document = document
+        self._is_bundled = is_bundled(Path(document.file))
         self._interval = interval
         self._keys = keys
         self._group_names: set[str] = set()
@@ -55,7 +57,10 @@ class _Builder:
         self._group_names.add(spec.name)
         alerts, recordings = [], []
         for index, written in enumerate(spec.rules):
-            if (rule := self._overrides.apply(written)) is None:
+            rule = None
+            with self._blaming((*place, "rules", index, "model" if written.model else "expr")):
+                rule = self._overrides.apply(written, is_bundled=self._is_bundled)
+            if rule is None:
                 continue
             key = self._key(rule, spec)
             if rule.record:

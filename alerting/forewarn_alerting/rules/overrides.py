@@ -4,15 +4,13 @@ import json
 import re
 from collections.abc import Callable
 
-from forewarn_alerting.rules import self_check
+from forewarn_alerting.rules import maintenance, self_check
+from forewarn_alerting.rules.files import bundled_alerts
 from forewarn_alerting.rules.schema import RuleSpec
 from forewarn_alerting.rules.templates import Template
 from forewarn_common.config import Config
 from forewarn_common.problems import BadValueError, InputError, Problems, suggest
 from forewarn_common.yamlfile import Location
-
-USUAL_PLANNED_REASONS = "(?is)(planned|maint).*"
-"""What the bundled rules have."""
 
 _NUMBER = r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # A PromQL comment marks the last value on its line as one that the config may set.
@@ -23,7 +21,7 @@ _PLANNED = re.compile(r'"(?:[^"\\\n]|\\.)*"(?=[ \t,})]*#[ \t]*planned_reasons[ \
 def planned_reasons(config: Config) -> str:
     """Give it as a PromQL string. A reason can have several lines, and only in Prometheus 3 does `.` span them."""
     own = config.alerter.planned_reasons
-    return json.dumps(USUAL_PLANNED_REASONS if own is None else f"(?s){own}", ensure_ascii=False)
+    return json.dumps(maintenance.USUAL_PLANNED_REASONS if own is None else f"(?s){own}", ensure_ascii=False)
 
 
 def _is_about_a_share(rule: RuleSpec) -> bool:
@@ -35,6 +33,7 @@ def _is_about_a_share(rule: RuleSpec) -> bool:
 class Overrides:
     def __init__(self, config: Config, check_expression: Callable[[str], object]) -> None:
         self._config = config
+        self._check_expression = check_expression
         self._names: set[str] = set()
         self._planned = config.alerter.planned_reasons
         if self._planned is not None:
@@ -44,13 +43,17 @@ class Overrides:
                 cause = "`planned_reasons` is not a regular expression that the source can run"
                 raise self._error(("planned_reasons",), cause, "write it like `(?i)(upgrade|bios).*`") from None
 
-    def apply(self, rule: RuleSpec) -> RuleSpec | None:
-        """Give the rule as the site wants it, or None if it is turned off. Raises InputError."""
+    def apply(self, rule: RuleSpec, *, is_bundled: bool) -> RuleSpec | None:
+        """Give the rule as the site wants it, or None if it is turned off. Raises InputError or BadValueError."""
         self._names.add(rule.alert)
-        if self._planned is not None:
-            literal = planned_reasons(self._config)
-            rule = rule.model_copy(update={"expr": _PLANNED.sub(lambda _: literal, rule.expr)})
+        rule = rule.model_copy(update={"expr": self._expanded(rule.expr)})
+        if rule.model:
+            inputs = {name: self._expanded(expr) for name, expr in rule.model.inputs.items()}
+            rule = rule.model_copy(update={"model": rule.model.model_copy(update={"inputs": inputs})})
         if (override := self._config.alerter.overrides.get(rule.alert)) is None:
+            return rule
+        # A site that turns a bundled rule off, and writes its own under that name, means to replace it.
+        if not (override.enabled or is_bundled) and rule.alert in bundled_alerts(self._config):
             return rule
         for name, text in override.labels.items():
             try:
@@ -73,6 +76,14 @@ class Overrides:
                 cause, fix = f"{name} comes from no rule file, and cannot be changed", "route or silence it instead"
             problems.add(self._config.problem(("alerter", "overrides", name), cause, fix))
         problems.raise_if_any()
+
+    def _expanded(self, expr: str) -> str:
+        literal = planned_reasons(self._config)
+        if self._planned is not None:
+            expr = _PLANNED.sub(lambda _: literal, expr)
+        if (expanded := maintenance.expand(expr, literal)) != expr:
+            self._check_expression(expanded)
+        return expanded
 
     def _with_threshold(self, rule: RuleSpec, threshold: float) -> dict[str, object]:
         if threshold > 1 and _is_about_a_share(rule):  # It could never fire, or never stop.

@@ -1,0 +1,123 @@
+"""What counts as maintenance. Rules name it like a recorded series, and the name is expanded when they load.
+
+While Slurm is away, the exporter serves what Slurm last said. An exporter that has restarted meanwhile has forgotten
+that, and only then do these expressions look back for themselves.
+"""
+
+import re
+
+from forewarn_alerting.sources.expressions import STRING
+from forewarn_common.problems import BadValueError
+
+NODE = "forewarn:node_in_maintenance"
+CLUSTER = "forewarn:cluster_in_maintenance"
+RESERVED = "forewarn:cluster_reserved"
+
+_TAGS = r"(\S*\d\S*\s+|\S+:\s*|\[[^\]]*\]\s*|-\s+)*\W*"  # Such as "Q3: " or "[CHG-1234] ".
+_REGULAR = "(scheduled|routine|regular|weekly|monthly|quarterly|annual)"
+_WORK = "(maint|downtime|outage|shutdown|upgrade)"
+USUAL_PLANNED_REASONS = "(?is)" + "|".join(
+    (
+        "(planned|maint).*",
+        rf"{_TAGS}(planned\b|{_REGULAR}[\W_]+(\w+\W+)?(\w+\W+)?{_WORK}).*",
+        rf"{_TAGS}((cluster|system|site|under|(down |drained )?for) )?maintenance( window)?\W*(\S*\d.*)?",
+    )
+)
+
+_LAST_KNOWN = "hpc_slurm_node_last_known_info"
+# Strings and comments are matched so that a name inside one is left alone.
+_USE = re.compile(
+    rf"""{STRING} | \#.*
+    | last_over_time\s*\(\s*{NODE}\s*\[\s*(?P<span>\w+)\s*\]\s*\)
+    | (?<![\w:])(?P<name>{NODE}|{CLUSTER}|{RESERVED})(?![\w:])(?P<misuse>\s*(?:[{{\[@]|offset\b))?""",
+    re.VERBOSE,
+)
+
+
+def expand(expr: str, planned: str) -> str:
+    """Write out the names of maintenance. `planned` is the pattern of planned reasons, as a PromQL string."""
+
+    def definition(use: re.Match[str]) -> str:
+        if use["misuse"]:
+            cause = f"`{use['name']}` takes no labels, range or offset"
+            raise BadValueError(cause, f"write it alone, or look back with `last_over_time({NODE}[1h])`")
+        if use["span"] or use["name"] == NODE:
+            return _nodes(planned, use["span"])
+        if use["name"]:
+            return _cluster(planned) if use["name"] == CLUSTER else _reserved()
+        return use[0]
+
+    return _USE.sub(definition, expr)
+
+
+def _nodes(planned: str, span: str | None = None) -> str:
+    has_forgotten = f"last_over_time(hpc_slurm_up[3h]) unless on (cluster) (hpc_slurm_up == 1 or {_LAST_KNOWN})"
+    remembered = f"({_known(planned, '3h')}) and on (cluster) ({has_forgotten})"
+    return f"max by (cluster, node) ({_known(planned, span)} or {remembered})"
+
+
+def _cluster(planned: str) -> str:
+    """Most nodes are under maintenance, and the rest were out of service anyway."""
+    excused = _known(planned, "5m")
+    broken = _any(['hpc_slurm_node_state{state="down"}', 'hpc_slurm_node_flag{flag=~"drain|fail"}'], "5m")
+    broken += f' or {_LAST_KNOWN}{{state="down"}} or {_LAST_KNOWN}{{flags=~".*(drain|fail).*"}}'
+    listed = f'last_over_time(hpc_slurm_node_state{{state!="future"}}[5m]) or {_LAST_KNOWN}{{state!="future"}}'
+    in_service = f"({listed}) unless on (cluster, node) ({excused} or {broken})"
+    whole = f"{_count(excused)} * 2 > {_count(listed)} unless on (cluster) ({in_service})"
+    return f"({whole} or {_reserved()} or {_forgotten(planned)})"
+
+
+def _reserved() -> str:
+    """Where the exporter does not name a reservation's nodes, their number tells if it has them all."""
+    listed = 'last_over_time(hpc_slurm_node_state{state!="future"}[5m])'
+    return (
+        f"({_largest_reservation('5m')} >= {_count(listed)}"
+        " unless on (cluster) last_over_time(hpc_slurm_listed_nodes[5m]))"
+    )
+
+
+def _forgotten(planned: str) -> str:
+    """Slurm went away during a maintenance that is not over.
+
+    To look far back over every node would cost too much. If the maintenance was not the whole cluster's, or had been
+    called off, SlurmUnreachable became pending in the first minutes, and so stands for what was known then.
+    """
+    ended = f"{_reservation('end_timestamp_seconds', '1d')} <= time() and {_reservation('maintenance', '1d')} == 1"
+    nodes = f"{_largest_reservation('1d')} or {_count(_known(planned, '3h'))} unless on (cluster) ({ended})"
+    away = "max by (cluster) (max_over_time(hpc_slurm_up[4m])) == 0"
+    return (
+        f"(({nodes}) * 2 > (max by (cluster) (last_over_time(hpc_slurm_listed_nodes[1d])) or {away})"
+        f" and on (cluster) ({away} unless on (cluster) {_LAST_KNOWN})"
+        ' unless on (cluster) ALERTS_FOR_STATE{alertname="SlurmUnreachable"})'
+    )
+
+
+def _known(planned: str, span: str | None) -> str:
+    signs = [
+        "hpc_slurm_node_maintenance_info",
+        'hpc_slurm_node_flag{flag="maintenance"}',
+        f"hpc_slurm_node_reason_info{{reason=~{planned}}}",
+        f"{_LAST_KNOWN}{{reason=~{planned}}}",
+    ]
+    return _any(signs, span)
+
+
+def _largest_reservation(span: str) -> str:
+    """Give the number of nodes in the largest MAINT reservation that is active or starts within an hour."""
+    return (
+        f"max by (cluster) ({_reservation('nodes', span)} and {_reservation('maintenance', span)} == 1"
+        f" and {_reservation('start_timestamp_seconds', span)} <= time() + 3600"
+        f" and {_reservation('end_timestamp_seconds', span)} > time())"
+    )
+
+
+def _reservation(fact: str, span: str) -> str:
+    return f"last_over_time(hpc_slurm_reservation_{fact}[{span}])"
+
+
+def _any(selectors: list[str], span: str | None) -> str:
+    return " or ".join(f"last_over_time({selector}[{span}])" if span else selector for selector in selectors)
+
+
+def _count(nodes: str) -> str:
+    return f"count by (cluster) (max by (cluster, node) ({nodes}))"
