@@ -16,12 +16,11 @@ from aiohttp import web
 
 from drills.alertmanager import Alertmanager, load_routing
 from drills.clock import START, Loop
-from drills.cluster import Cluster, Mount
 from drills.drill import Drill
 from drills.hosts import Host
 from drills.prometheus import Prometheus
+from drills.timeline import STEP, build, follow
 from drills.verdict import Record
-from drills.workload import Workload
 from forewarn_alerting.alerter import Alerter
 from forewarn_alerting.feed.client import FeedError
 from forewarn_alerting.wiring import ExporterAccess
@@ -29,9 +28,6 @@ from forewarn_common.config import Config, load_config
 from forewarn_common.http import HttpError
 from forewarn_common.service import configure
 from forewarn_exporter.exporter import Exporter
-
-STEP = 10
-"""Seconds between the cluster's changes."""
 
 
 def play(drill: Drill) -> Record:
@@ -43,10 +39,7 @@ def play(drill: Drill) -> Record:
 
 class Site:
     def __init__(self, drill: Drill, folder: Path) -> None:
-        layout, self._drill, self._folder = drill.cluster, drill, folder
-        mounts = {point: Mount(text.split()[1], text.split()[0]) for point, text in layout.mounts.items()}
-        self._cluster = Cluster(layout.partitions, layout.logins, mounts, saves_power=layout.power_saving)
-        self._workload = Workload(self._cluster, self._cluster.named(layout.busy) if layout.busy else [])
+        self._drill, self._folder, self._cluster = drill, folder, build(drill.cluster)
         self._config = self._write_config()
         self._alertmanager, self._record = Alertmanager(load_routing(), START), Record()
         self._exporter: Exporter | None = None
@@ -82,16 +75,10 @@ class Site:
         return load_config(path)
 
     async def _follow_timeline(self) -> None:
-        cluster, coming = self._cluster, list(self._drill.timeline)
+        cluster = self._cluster
         tasks: dict[str, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
-            for elapsed in range(0, int(self._drill.lasts) + 1, STEP):
-                await asyncio.sleep(elapsed - time.monotonic())
-                cluster.advance(START + elapsed)
-                if "slurmctld" not in cluster.stopped:
-                    self._workload.submit(STEP)
-                while coming and coming[0].at <= elapsed:
-                    coming.pop(0).happen(cluster)
+            for elapsed in follow(self._drill, cluster):
                 for name, service in self._services.items():
                     if name in cluster.stopped and name in tasks:
                         tasks.pop(name).cancel()
@@ -99,6 +86,7 @@ class Site:
                         tasks[name] = group.create_task(service())
                 self._alertmanager.advance(elapsed)
                 self._record.note(elapsed, self._alertmanager)
+                await asyncio.sleep(elapsed + STEP - time.monotonic())
             for task in tasks.values():
                 task.cancel()
 
