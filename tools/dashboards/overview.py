@@ -21,6 +21,8 @@ OUT_FOR = (
 )
 LOAD = "hpc_node_load5 / hpc_node_cpus or on (node) hpc_slurm_node_load / hpc_slurm_node_cpus"
 STATES = nodes_in_partition("max by (node, state) (hpc_slurm_node_state)")
+USABLE_MEMORY = "(hpc_node_memory_bytes - hpc_node_memory_huge_pages_bytes or hpc_node_memory_bytes)"
+"""What is set aside as huge pages is never available, and is no shortage."""
 
 
 def each_node(expr: str) -> str:
@@ -94,7 +96,7 @@ PAGE = Page(
                 ("node",),
                 Column(
                     "Available",
-                    lowest(each_node("hpc_node_memory_available_bytes / hpc_node_memory_bytes")),
+                    lowest(each_node(f"hpc_node_memory_available_bytes / {USABLE_MEMORY}")),
                     Unit.SHARE,
                 ),
                 lowest_first=True,

@@ -93,6 +93,7 @@ PAGE = Page(
                 "Backlog",
                 {
                     "threads serving requests": "max(hpc_slurm_controller_threads)",
+                    "their limit": "max(hpc_slurm_controller_threads_limit)",
                     "messages for nodes": "max(hpc_slurm_agent_queue_messages)",
                     "messages for slurmdbd": "max(hpc_slurm_dbd_queue_messages)",
                 },
