@@ -15,7 +15,8 @@ import pytest
 from aiohttp import web
 
 from forewarn_alerting.sources.embedded.source import retentions_for
-from forewarn_alerting.store.database import FILE_NAME
+from forewarn_alerting.store.database import FILE_NAME, open_database
+from forewarn_alerting.store.usage import UsageTables
 from forewarn_alerting.wiring import load_groups, queries_of, runnable
 from forewarn_common.config import Config
 from forewarn_common.jobs import Job
@@ -158,6 +159,17 @@ async def test_beyond_loopback_the_pages_need_a_login_or_an_opt_out(start):
     for path in PATHS:
         assert "alerter.allow_anonymous_jobs" in await closed.get(path, 403)
     await (await start(listen="0.0.0.0:10191", allow_anonymous_jobs=True)).get("")
+
+
+async def test_the_network_zooms_in_on_its_worst_region_though_more_jobs_fail_elsewhere(start, tmp_path):
+    jobs = [used_job(n, "FAILED" if n <= 30 or n % 10 == 0 else "COMPLETED") for n in range(1, 600)]
+    writes = [{"mean": 1e8 if job.job_id <= 30 else 1e4} for job in jobs]
+    signatures = [{"network_bytes_per_second": each, "local_bytes_per_second": each} for each in writes]
+    store_of(tmp_path, jobs)
+    with open_database(tmp_path) as database:
+        UsageTables(database).finish([], [(("", *job[:2]), each) for job, each in zip(jobs, signatures, strict=True)])
+    drawing = json.loads(re.search("data-network='(.*?)'", await (await start()).get("network"))[1])
+    assert drawing["focus"] == [1, 1, 0]
 
 
 def test_regions_are_found_where_they_are_and_not_in_noise():

@@ -87,6 +87,7 @@ def _network(history: History, cluster: str, settings: JobRiskConfig) -> Facts:
     failed = np.array([has_failed[job[2]] for job in jobs])
     regions = failure_prone(values, failed, [axis.cuts() for axis in AXES])
     elsewhere = ~np.any([np.zeros_like(failed), *(region.members for region in regions)], axis=0)
+    worst = failed & regions[0].members if regions else failed
     return {
         "lacking": lacking,
         "job_count": len(jobs),
@@ -97,7 +98,7 @@ def _network(history: History, cluster: str, settings: JobRiskConfig) -> Facts:
         "states": sorted({job[2] for job in jobs[:MOST_DRAWN]}),
         "drawing": {"cluster": cluster}
         | _drawing(
-            jobs[:MOST_DRAWN], values[:, :MOST_DRAWN], failed[:MOST_DRAWN], measured, regions, settings.similarity
+            jobs[:MOST_DRAWN], values[:, :MOST_DRAWN], worst[:MOST_DRAWN], measured, regions, settings.similarity
         ),
     }
 
@@ -120,9 +121,9 @@ def _told(letter: str, region: Region, jobs: Sequence[Any], failed: Flags, measu
 
 
 def _drawing(
-    jobs: Sequence[Any], values: Floats, failed: Flags, measured: Flags, regions: Sequence[Region], least: float
+    jobs: Sequence[Any], values: Floats, worst: Flags, measured: Flags, regions: Sequence[Region], least: float
 ) -> Facts:
-    """Places are in a cube from 0 to 1."""
+    """Places are in a cube from 0 to 1. `worst` are the jobs to zoom in on."""
     tops = np.maximum(values.max(axis=1), [axis.floor for axis in AXES])
 
     def placed(rows: Floats) -> Floats:
@@ -137,13 +138,13 @@ def _drawing(
         ],
         "jobs": [(*place, job[0], job[2]) for place, job in zip(places.tolist(), jobs, strict=True)],
         "links": _links(places, least),
-        "focus": _focus(places[failed] if failed.any() else places),
+        "focus": _focus(places[worst] if worst.any() else places),
         "regions": [placed(np.array(region.bounds)).tolist() for region in regions],
     }
 
 
 def _focus(places: Floats) -> list[float]:
-    """Give the place that has most others around it, to zoom in on. A mean could lie between two crowds."""
+    """Give the place that has most others around it. A mean could lie between two crowds."""
     neighbours = (((places[:, None] - places) ** 2).sum(axis=2) < NEARBY**2).sum(axis=1)
     return list(places[neighbours.argmax()].tolist())
 

@@ -19,6 +19,8 @@ const view = { ...START };
 let canvas, network, pen, colours, dragged, pointed;
 let spots = [];
 
+const within = (low, value, high) => Math.min(Math.max(value, low), high);
+
 // The second axis points into the page, and the third up. Zooming in draws the failures towards the middle.
 function project(place) {
   const pull = Math.max(1 - view.zoom ** -3, 0);
@@ -58,7 +60,7 @@ function write(text, { x, y }, tone, weight = 400) {
   Object.assign(pen, { font: `${weight} 13px system-ui, sans-serif`, textAlign: "center", textBaseline: "middle" });
   Object.assign(pen, { globalAlpha: 1, lineWidth: 4, lineJoin: "round", strokeStyle: colours.card, fillStyle: colours[tone] });
   const half = pen.measureText(text).width / 2 + 2;
-  const place = [Math.min(Math.max(x, half), canvas.clientWidth - half), Math.min(Math.max(y, 9), canvas.clientHeight - 9)];
+  const place = [within(half, x, canvas.clientWidth - half), within(9, y, canvas.clientHeight - 9)];
   pen.strokeText(text, ...place);
   pen.fillText(text, ...place);
 }
@@ -87,7 +89,8 @@ function drawAxes() {
     const angle = Math.atan2(tail.y - head.y, tail.x - head.x);
     const barbs = [-0.4, 0.4].map((side) => ({ x: head.x + 10 * Math.cos(angle + side), y: head.y + 10 * Math.sin(angle + side) }));
     lines([tail, ...barbs].map((end) => [end, head]), "ink", { width: 1.5, alpha: 0.7 });
-    const { x, y } = project(name);
+    const place = project(name);
+    const [x, y] = [place.x, within(17, place.y, canvas.clientHeight - 17)];
     write(network.axes[axis][0], { x, y: y - 8 }, "ink", 600);
     write(network.axes[axis][1], { x, y: y + 8 }, "quiet");
   });
@@ -119,7 +122,6 @@ function change(changes) {
   draw();
 }
 
-const within = (low, value, high) => Math.min(Math.max(value, low), high);
 const zoom = (factor) => change({ zoom: within(0.5, view.zoom * factor, 5) });
 
 function push(dx, dy, { shiftKey }) {
