@@ -35,7 +35,8 @@ class NodeSampleTable:
             self._database.executemany("REPLACE INTO node_samples VALUES (?, ?, ?)", _encoded(samples))
 
     def prune(self, now: float, nodes: int) -> None:
-        last_dropped = "SELECT DISTINCT time FROM node_samples ORDER BY time DESC LIMIT 1 OFFSET ?"
+        # With DISTINCT, SQLite 3.26 would count the duplicates towards the offset.
+        last_dropped = "SELECT time FROM node_samples GROUP BY time ORDER BY time DESC LIMIT 1 OFFSET ?"
         with self._database:
             self._database.execute(
                 f"DELETE FROM node_samples WHERE time < ? OR time <= ({last_dropped})", (now - OLDEST, capacity(nodes))

@@ -81,7 +81,9 @@ class _SharedObjects:
 
 def _job_events(database: sqlite3.Connection, since: float, kind: str, shared: _SharedObjects) -> Iterator[Entry]:
     earlier, delay = _STEPS[kind]
-    for cluster, job in attempts(database, since, f"{kind}, {kind} IN ({', '.join(earlier)}), job_id, submit, cluster"):
+    # SQLite 3.26 turns an empty IN () into 0, which it then takes for a column's number.
+    delayed_last = f"{kind} IN ({', '.join(earlier)}), " if earlier else ""
+    for cluster, job in attempts(database, since, f"{kind}, {delayed_last}job_id, submit, cluster"):
         if (time := getattr(job, kind)) is None:
             continue
         if any(time == getattr(job, step) for step in earlier):
