@@ -41,7 +41,7 @@ def unpack(fixtures, folder):
 def contents(database):
     """Read every table, through the product's own reader where the table has one."""
     store, storage, summaries = Store(database), Storage(), Summaries()
-    alerts, jobs = store.restore(storage, NOW), list(stored_jobs(database))
+    alerts, jobs = store.restore(storage), list(stored_jobs(database))
     for attempt, _, record in store.usage.summaries():
         summaries.restore(attempt, record)
     signatures = database.execute("SELECT job_id, signature FROM job_signatures ORDER BY 1")

@@ -61,7 +61,7 @@ class Keeper:
         with ExitStack() as stack:
             try:
                 store = stack.enter_context(self.opened())
-                store.restore(Storage(), time.time())  # It must know what it holds, to save the difference.
+                store.restore(Storage())  # It must know what it holds, to save the difference.
             except BadValueError as error:
                 stack.close()
                 self.trouble, store = error.cause, Store(stack.enter_context(closing(self._empty())))
