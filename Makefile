@@ -3,13 +3,16 @@ FUZZ_SECONDS ?= 600
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: run demo install install-deep test lint format generated fuzz benchmarks clean
+.PHONY: run demo drills install install-deep test lint format generated fuzz benchmarks clean
 
 run: install
 	@exec $(BIN)/forewarn run $(if $(CONFIG),--config "$(CONFIG)")
 
 demo: install
 	@exec $(BIN)/forewarn demo
+
+drills: install
+	@$(BIN)/python -m drills
 
 install: .venv/installed
 
@@ -32,6 +35,7 @@ format: .venv/installed-dev
 
 generated: .venv/installed-dev
 	UPDATE_GENERATED=1 $(BIN)/pytest --quiet tests/test_docs.py tests/exporter/test_golden.py tests/release/test_promises.py \
+		tests/drills/test_page.py \
 		tests/deploy/test_grafana.py::test_the_json_is_current tests/deploy/test_helm.py::test_the_rules_file_is_current
 
 fuzz: .venv/installed-dev

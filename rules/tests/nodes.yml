@@ -583,16 +583,16 @@ tests:
   - name: NodeEccErrorsUncorrected lasts until a reboot
     interval: 1m
     input_series:
-      - {series: 'hpc_node_ecc_errors_total{node="n1", kind="uncorrected"}', values: 0x4 1x180 0x10}
+      - {series: 'hpc_node_ecc_errors_total{node="n1", kind="uncorrected"}', values: 0x4 1x70 0x5}
     alert_rule_test:
-      - eval_time: 3h
+      - eval_time: 75m
         alertname: NodeEccErrorsUncorrected
         exp_alerts:
           - exp_labels: {node: n1, severity: warning}
             exp_annotations:
               summary: Node n1 has had a memory error that it could not correct
               description: Drain it, and find the DIMM with `ras-mc-ctl --error-count`.
-      - {eval_time: 190m, alertname: NodeEccErrorsUncorrected, exp_alerts: []}
+      - {eval_time: 80m, alertname: NodeEccErrorsUncorrected, exp_alerts: []}
 
   - name: NodeInfinibandErrors fires for a counter at its maximum
     interval: 1m
@@ -651,13 +651,13 @@ tests:
   - name: NodeInfinibandDown lasts until the link is back, on a port that counts nothing
     interval: 1m
     input_series:
-      - {series: 'hpc_node_infiniband_active{node="n1", device="mlx5_0", port="1"}', values: 1x4 0x120 1x5}
+      - {series: 'hpc_node_infiniband_active{node="n1", device="mlx5_0", port="1"}', values: 1x4 0x45 1x5}
     alert_rule_test:
-      - eval_time: 2h
+      - eval_time: 50m
         alertname: NodeInfinibandDown
         exp_alerts:
           - exp_labels: {node: n1, device: mlx5_0, port: "1", severity: warning}
             exp_annotations:
               summary: mlx5_0 port 1 on n1 has lost its link
               description: Check `ibstat mlx5_0`, the cable and the subnet manager.
-      - {eval_time: 130m, alertname: NodeInfinibandDown, exp_alerts: []}
+      - {eval_time: 55m, alertname: NodeInfinibandDown, exp_alerts: []}

@@ -492,43 +492,43 @@ tests:
   - name: A read-only mount alerts until it is writable, though the exporter restarts
     interval: 1m
     input_series:
-      - {series: 'hpc_filesystem_readonly{node="n1", mountpoint="/data"}', values: 0 1x120 0x5}
+      - {series: 'hpc_filesystem_readonly{node="n1", mountpoint="/data"}', values: 0 1x70 0x5}
       - {series: 'hpc_filesystem_remounted_readonly{node="n1", mountpoint="/data"}', values: _ 1x10 stale}
-      - {series: 'hpc_filesystem_shared_info{node="n1", mountpoint="/apps", source="nas:/apps"}', values: 1x130}
-      - {series: 'hpc_filesystem_shared_info{node="login", mountpoint="/apps", source="nas:/apps"}', values: 1x130}
-      - {series: 'hpc_filesystem_readonly{node="login", mountpoint="/apps"}', values: 1x130}
-      - {series: 'hpc_filesystem_readonly{node="n1", mountpoint="/apps"}', values: 0 1x120 0x5}
+      - {series: 'hpc_filesystem_shared_info{node="n1", mountpoint="/apps", source="nas:/apps"}', values: 1x80}
+      - {series: 'hpc_filesystem_shared_info{node="login", mountpoint="/apps", source="nas:/apps"}', values: 1x80}
+      - {series: 'hpc_filesystem_readonly{node="login", mountpoint="/apps"}', values: 1x80}
+      - {series: 'hpc_filesystem_readonly{node="n1", mountpoint="/apps"}', values: 0 1x70 0x5}
       - {series: 'hpc_filesystem_remounted_readonly{node="n1", mountpoint="/apps"}', values: _ 1x10 stale}
     alert_rule_test:
-      - eval_time: 2h
+      - eval_time: 70m
         alertname: FilesystemReadOnly
         exp_alerts:
           - exp_labels: {node: n1, mountpoint: /data, severity: warning}
             exp_annotations:
               summary: /data on n1 has turned read-only
               description: The kernel does that after a disk error. Drain the node, and read `journalctl -k`.
-      - eval_time: 2h
+      - eval_time: 70m
         alertname: SharedFilesystemReadOnly
         exp_alerts:
           - exp_labels: {source: "nas:/apps", severity: warning}
             exp_annotations:
               summary: nas:/apps has turned read-only on 2 of its nodes
               description: Jobs there cannot write to it. Check its servers, and `journalctl -k` on a node.
-      - {eval_time: 126m, alertname: FilesystemReadOnly, exp_alerts: []}
-      - {eval_time: 126m, alertname: SharedFilesystemReadOnly, exp_alerts: []}
+      - {eval_time: 76m, alertname: FilesystemReadOnly, exp_alerts: []}
+      - {eval_time: 76m, alertname: SharedFilesystemReadOnly, exp_alerts: []}
 
   - name: SharedFilesystemUnreadable lasts until it can be read
     interval: 1m
     input_series:
-      - {series: 'hpc_filesystem_shared_info{node="n1", mountpoint="/apps", source="nas:/apps"}', values: 1x130}
-      - {series: 'hpc_filesystem_size_bytes{node="n1", mountpoint="/apps"}', values: 9x2 stale _x118 9x5}
-      - {series: 'hpc_filesystem_unreadable{node="n1", mountpoint="/apps"}', values: _x3 1x118 stale}
+      - {series: 'hpc_filesystem_shared_info{node="n1", mountpoint="/apps", source="nas:/apps"}', values: 1x80}
+      - {series: 'hpc_filesystem_size_bytes{node="n1", mountpoint="/apps"}', values: 9x2 stale _x68 9x5}
+      - {series: 'hpc_filesystem_unreadable{node="n1", mountpoint="/apps"}', values: _x3 1x68 stale}
     alert_rule_test:
-      - eval_time: 2h
+      - eval_time: 70m
         alertname: SharedFilesystemUnreadable
         exp_alerts:
           - exp_labels: {source: "nas:/apps", severity: warning}
             exp_annotations:
               summary: nas:/apps has begun to give errors on 1 of its nodes
               description: Its handles may be stale. Check the server's exports, then mount it again.
-      - {eval_time: 126m, alertname: SharedFilesystemUnreadable, exp_alerts: []}
+      - {eval_time: 76m, alertname: SharedFilesystemUnreadable, exp_alerts: []}

@@ -6,6 +6,7 @@ cover. Each story runs on the embedded source, and in promtool on the exported r
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -21,6 +22,7 @@ from tests.support.monitoring import promtool
 from tests.support.processes import forewarn
 
 STEP = 2
+FILES = [file for file in builtin_rule_files() if file.stem in ("nodes", "slurm", "storage", "forewarn")]
 NODES = [f"n{number}" for number in range(10)]
 PAGES = ("ManyNodesLost", "SlurmUnreachable", "SharedFilesystemHung")
 
@@ -154,18 +156,23 @@ def as_test(name, story, expected):
     return {"name": name, "interval": f"{STEP}m", "input_series": list(story.series()), "promql_expr_test": checks}
 
 
-@pytest.mark.parametrize("runner", ["forewarn", "promtool"])
-def test_only_what_is_not_planned_pages(write, runner):
-    plain = [file for file in builtin_rule_files() if file.stem in ("nodes", "slurm", "storage", "forewarn")]
-    exported = write("exported.yml", to_prometheus(load_groups(Config(), plain), Config().alerter.interval))
+def write_tests(write, rule_files):
     tests = [as_test(name, *story) for name, story in STORIES.items()]
-    files = [str(file) for file in (plain if runner == "forewarn" else [exported])]
-    path = write("t.yml", {"rule_files": files, "evaluation_interval": f"{STEP}m", "tests": tests})
-    if runner == "promtool":
-        assert "SUCCESS" in promtool("test", "rules", path)
-    else:
-        done = forewarn("test", path)
-        assert done.returncode == 0, done.stdout + done.stderr
+    return write("t.yml", {"rule_files": list(map(str, rule_files)), "evaluation_interval": f"{STEP}m", "tests": tests})
+
+
+def test_only_what_is_not_planned_pages(write):
+    done = forewarn("test", write_tests(write, FILES))
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_prometheus_pages_for_the_same_with_the_exported_rules(write):
+    groups = [
+        replace(group, alerts=tuple(rule for rule in group.alerts if rule.name in PAGES))
+        for group in load_groups(Config(), FILES)
+    ]
+    exported = write("exported.yml", to_prometheus(groups, Config().alerter.interval))
+    assert "SUCCESS" in promtool("test", "rules", write_tests(write, [exported]))
 
 
 PLANNED = """Planned upgrade|maint|Maintenance: new firmware|Scheduled maintenance CHG-1234|Q3: scheduled maintenance

@@ -16,13 +16,9 @@ RESERVED = "forewarn:cluster_reserved"
 _TAGS = r"(\S*\d\S*\s+|\S+:\s*|\[[^\]]*\]\s*|-\s+)*\W*"  # Such as "Q3: " or "[CHG-1234] ".
 _REGULAR = "(scheduled|routine|regular|weekly|monthly|quarterly|annual)"
 _WORK = "(maint|downtime|outage|shutdown|upgrade)"
-USUAL_PLANNED_REASONS = "(?is)" + "|".join(
-    (
-        "(planned|maint).*",
-        rf"{_TAGS}(planned\b|{_REGULAR}[\W_]+(\w+\W+)?(\w+\W+)?{_WORK}).*",
-        rf"{_TAGS}((cluster|system|site|under|(down |drained )?for) )?maintenance( window)?\W*(\S*\d.*)?",
-    )
-)
+_ANNOUNCED = rf"(planned\b|{_REGULAR}[\W_]+(\w+\W+)?{_WORK}).*"
+_NOTHING_BUT = r"((cluster|system|under|(down )?for) )?maintenance( window)?\W*(\S*\d.*)?"
+USUAL_PLANNED_REASONS = f"(?is)(planned|maint).*|{_TAGS}({_ANNOUNCED}|{_NOTHING_BUT})"
 
 _LAST_KNOWN = "hpc_slurm_node_last_known_info"
 # Strings and comments are matched so that a name inside one is left alone.
