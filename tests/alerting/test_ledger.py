@@ -87,6 +87,13 @@ def test_retries_slow_down_and_end_after_a_day():
     assert (attempts[-2] < 86400 <= attempts[-1], dropped) == (True, 1)
 
 
+def test_a_url_that_failed_for_over_a_day_is_still_told_of_what_fires():
+    ledger = observe(Ledger(), [alert("a")], SETTINGS, 0)
+    ledger, _ = after_failure(ledger, next_due(ledger, SETTINGS, 86400), 86400)
+    ledger = observe(ledger, [alert("a")], SETTINGS, 86410)
+    assert list(next_due(ledger, SETTINGS, 87400).news) == [alert("a").labels]
+
+
 def test_a_message_that_fails_does_not_hold_up_another_group():
     ledger = observe(Ledger(), [alert("a"), alert("a", "Hot")], SETTINGS, 0)
     ledger, _ = after_failure(ledger, next_due(ledger, SETTINGS, 60), 60)

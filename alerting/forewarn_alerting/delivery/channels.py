@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from forewarn_alerting.delivery.message import Message
 from forewarn_common.config import Config
+from forewarn_common.os_errors import refused_certificate
 from forewarn_common.problems import InputError, Problem, Problems
 from forewarn_common.redaction import redact
 from forewarn_common.text import shorten
@@ -41,13 +42,15 @@ class Channel:
 
         try:
             sender = Apprise(self._service, asset=self._service.asset)
-            with sender.notify(message.body, message.title, message.kind, "text", log_level=logging.WARNING) as result:
+            with sender.notify(message.body, message.title, message.kind, "text", log_level=logging.DEBUG) as result:
                 if result:
                     return ""
-                reason = " ".join(entry.message for entry in result.logs())
+                entries = list(result.logs())
+            causes = [entry.message for entry in entries if entry.level == "DEBUG"]
+            reason = " ".join(causes[:1] or (entry.message for entry in entries))
         except Exception as error:  # One of apprise's many services must not stop the alerter.
             reason = type(error).__name__
-        return shorten(redact(reason, self._secrets), 200) or "apprise gives no reason"
+        return shorten(redact(reason, self._secrets), 250) or "apprise gives no reason"
 
 
 def load_channels(config: Config) -> list[Channel]:
@@ -92,6 +95,8 @@ def _service_for(url: str) -> "NotifyBase | None":
 
     for name in ("apprise", "urllib3"):  # Both quote URLs.
         logging.getLogger(name).propagate = False
+    logging.getLogger("apprise").setLevel(logging.DEBUG)
+    logging.getLogger("apprise").addFilter(_without_details)
     # With no image URL, a message makes its reader fetch nothing from apprise's site.
     asset = AppriseAsset(
         app_id="forewarn",
@@ -106,3 +111,11 @@ def _service_for(url: str) -> "NotifyBase | None":
         return Apprise.instantiate(url, asset)
     except Exception:  # Each service parses its own URLs, and not all of them expect mistakes.
         return None
+
+
+def _without_details(record: logging.LogRecord) -> bool:
+    """Only apprise's debugging lines say why a certificate was refused. They quote secrets, so keep just the cause."""
+    if record.levelno < logging.WARNING:
+        text = record.getMessage()
+        record.msg, record.args = refused_certificate(text) if text.startswith("Socket Exception") else "", ()
+    return bool(record.msg)

@@ -95,10 +95,12 @@ def after_success(ledger: Ledger, digest: Digest, now: float) -> Ledger:
 
 
 def after_failure(ledger: Ledger, digest: Digest, now: float) -> tuple[Ledger, int]:
-    """Also give the number of alerts that are given up on."""
+    """Also give the number of alerts that are given up on. One that still fires is observed as news again."""
     stale = {labels: entry for labels, entry in digest.news.items() if now - entry.changed_at >= GIVE_UP_AFTER}
     pause = Pause(now, ledger.pauses.get(digest.group, Pause(now)).failures + 1)
-    return Ledger(_settled(ledger.entries, stale, now), {**ledger.pauses, digest.group: pause}), len(stale)
+    untold = {labels for labels, entry in stale.items() if entry.firing}
+    entries = {labels: entry for labels, entry in _settled(ledger.entries, stale, now).items() if labels not in untold}
+    return Ledger(entries, {**ledger.pauses, digest.group: pause}), len(stale)
 
 
 def _settled(entries: Mapping[Labels, Entry], sent: Mapping[Labels, Entry], now: float) -> dict[Labels, Entry]:

@@ -94,7 +94,10 @@ class Notifier:
         if error:
             receiver.ledger, dropped = after_failure(receiver.ledger, digest, self._clock())
             if dropped:
-                log.error("Notifier %s: giving up on %s after a day of failures", name, counted(dropped, "alert"))
+                lost = counted(dropped, "alert")
+                log.error(
+                    "Notifier %s: giving up on %s after a day of failures, but for those still firing", name, lost
+                )
         else:
             receiver.ledger = after_success(receiver.ledger, digest, self._clock())
         self._save()
