@@ -1,6 +1,7 @@
 import asyncio
 import json
 import signal
+import sys
 import time
 from dataclasses import replace
 from datetime import datetime
@@ -14,7 +15,7 @@ from forewarn_alerting.rules.state import Alert, Breach
 from forewarn_common.endpoint import Endpoint
 from tests.support.exposition import Scrape
 from tests.support.monitoring import alertmanager, http_server, webhook
-from tests.support.processes import fetch, fetch_json, free_port, wait_for
+from tests.support.processes import fetch, fetch_json, free_port, running, wait_for
 
 LABELS = (("alertname", "Hot"), ("node", "n1"))
 FIRING = Notification(LABELS, {"summary": "hot"}, starts_at=1000.0, ends_at=None)
@@ -149,3 +150,31 @@ def test_the_terminal_prints_each_change_once_and_escapes_text(capsys):
     assert fired.endswith(' FIRING Hot{node="n1"}')
     assert summary == "    a\\x1b[2J\\nRESOLVED"
     assert resolved.endswith(' RESOLVED Hot{node="n1"}')
+
+
+_NEVER_LOADED = """
+import itertools, sys
+from forewarn.main import main
+from forewarn_alerting.delivery import alertmanager
+from forewarn_alerting.store.frames import FrameTable
+
+FrameTable.loading = lambda *_: itertools.repeat(None)
+alertmanager.RESEND_DELAY = alertmanager.MAX_RETRY_DELAY = 0.1
+sys.exit(main())
+"""
+
+
+def test_restored_alerts_are_sent_and_repeated_while_the_samples_are_still_being_loaded(site, tmp_path):
+    posted = []
+    with http_server(lambda _, body: posted.extend(json.loads(body)) or (200, b"")) as url:
+        site.alerter["alertmanagers"] = [url]
+        first = site.start("run")
+        before = wait_for(lambda: posted, "the alert")[0]
+        site.wait_for_evaluations(1)
+        first.stop()
+        posted.clear()
+        with running([sys.executable, "-c", _NEVER_LOADED, "run", "--config", site.save()], tmp_path / "log") as second:
+            wait_for(lambda: len(posted) >= 3, "the restored alert, three times")
+            assert "Evaluating" not in second.output
+    assert all((each["labels"], each["startsAt"]) == (before["labels"], before["startsAt"]) for each in posted)
+    assert seconds(posted[0]["endsAt"]) < seconds(posted[2]["endsAt"])
