@@ -69,7 +69,7 @@ def _series(rule: str, labels: Labels) -> str:
     for label, value in unnamed(labels):
         name = _served_name(label)
         while name in own:
-            name += "_"
+            name = f"{name.rstrip('_')}_2"
         own[name] = value
     return format_labels(tuple(own.items()))
 
@@ -77,4 +77,7 @@ def _series(rule: str, labels: Labels) -> str:
 @lru_cache(maxsize=1024)
 def _served_name(label: str) -> str:
     """Prometheus 3 allows any text as a label's name, but the exposition format and older scrapers do not."""
-    return f"exported_{label}" if label in SCRAPE_LABELS else re.sub(r"^\d|\W", "_", label, flags=re.ASCII) or "_"
+    if label in SCRAPE_LABELS:
+        return f"exported_{label}"
+    # A name that starts with two underscores is reserved.
+    return re.sub("^__+|^$", "_", re.sub(r"^\d|\W", "_", label, flags=re.ASCII))

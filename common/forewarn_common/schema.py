@@ -67,7 +67,7 @@ def _beside_document(value: object, info: ValidationInfo) -> Path:
         raise BadValueError(f"`{value}` names no known home folder", "write the full path") from None
 
 
-def _label_name(name: str) -> str:
+def label_name(name: str) -> str:
     if not re.fullmatch(r"(?!__name__$)[A-Za-z_][A-Za-z0-9_]*", name):
         raise BadValueError(f"`{shorten(name)}` cannot be a name", "use letters, digits and _, and no digit first")
     return name
@@ -77,8 +77,9 @@ Duration = Annotated[float, BeforeValidator(lambda value: parse_duration(text_of
 PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 RelativePath = Annotated[Path, BeforeValidator(_beside_document)]
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-LabelName = Annotated[str, AfterValidator(_label_name)]
-Texts = dict[LabelName, Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]]
+LabelName = Annotated[str, AfterValidator(label_name)]
+Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
+Texts = dict[LabelName, Text]
 """Labels or annotations."""
 
 

@@ -5,19 +5,33 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, FiniteFloat, ValidationInfo, model_validator
 
+from forewarn_alerting.labels import NAME
 from forewarn_alerting.models.kinds import JobKind, WatchedKind
 from forewarn_alerting.rules.forecast import DEFAULT_CONFIDENCE, FORECAST_VARIABLES
 from forewarn_alerting.rules.job_model import JOB_VARIABLES
 from forewarn_alerting.rules.model import MODEL_VARIABLES
 from forewarn_common.problems import BadValueError
-from forewarn_common.schema import Duration, PositiveDuration, RelativePath, Section, Texts
+from forewarn_common.schema import Duration, PositiveDuration, RelativePath, Section, Text, label_name
 from forewarn_common.text import shorten
 
 
-def _metric_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_:][A-Za-z0-9_:]*", name):
+def _metric_name(name: str, info: ValidationInfo) -> str:
+    if not re.fullmatch(r"[A-Za-z_:][A-Za-z0-9_:]*", name) and not _source_takes(name, info):
         raise BadValueError(f"`{shorten(name)}` is not a metric name", "write it like `node:load:ratio`")
     return name
+
+
+def _label_name(name: str, info: ValidationInfo) -> str:
+    return name if name != NAME and _source_takes(name, info) else label_name(name)
+
+
+def _source_takes(name: str, info: ValidationInfo) -> bool:
+    """Prometheus 3 takes names such as `host.name`, which a query has to quote. The embedded source does not."""
+    try:
+        _expression('{"quoted.name"}', info)
+    except BadValueError:
+        return False
+    return bool(re.fullmatch(r"[^\s{}]+", name)) and name.isprintable()
 
 
 def _expression(text: str, info: ValidationInfo) -> str:
@@ -27,6 +41,7 @@ def _expression(text: str, info: ValidationInfo) -> str:
 
 
 Expression = Annotated[str, AfterValidator(_expression)]
+Texts = dict[Annotated[str, AfterValidator(_label_name)], Text]
 
 
 class ForecastSpec(Section):

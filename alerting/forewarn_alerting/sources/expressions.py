@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import promql_parser as promql
 
+from forewarn_alerting.sources.duration_arithmetic import STRING, worked_out
 from forewarn_common.problems import BadValueError
 from forewarn_common.text import shorten
 
@@ -14,7 +15,6 @@ MAX_TOKENS = 1000
 
 _PICKING = ("topk", "bottomk", "limitk", "limit_ratio", "count_values")
 """Aggregations whose results have other labels than `by` names."""
-STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
 _TOKEN = re.compile(rf"{STRING}|#.*|\w+|\S")
 
 
@@ -23,7 +23,7 @@ def parse_expression(text: str) -> promql.Expr:
     if len(tokens) > MAX_TOKENS:
         raise BadValueError(f"the expression has more than {MAX_TOKENS} parts", "split it into several rules")
     try:
-        tree = promql.parse(_TOKEN.sub(_without_backticks, text))
+        tree = promql.parse(worked_out(_TOKEN.sub(_without_backticks, text)))
     except (ValueError, OverflowError) as error:
         cause = f"`{shorten(' '.join(text.split()))}` is not valid PromQL"
         detail = "" if str(error) == "invalid promql query" else f": {shorten(str(error), 200)}"

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import promql_parser as promql
 
 from forewarn_alerting.labels import NAME, Labels, to_labels
+from forewarn_alerting.sources.duration_arithmetic import worked_out
 from forewarn_alerting.sources.embedded import functions, ranges
 from forewarn_alerting.sources.embedded.matching import Matching, Operation, unique
 from forewarn_alerting.sources.embedded.projection import dropping, keeping, unnamed
@@ -37,8 +38,10 @@ class Query:
 
 @lru_cache(maxsize=4096)
 def compile_query(text: str) -> Query:
-    compiler = _Compiler()
-    return Query(compiler.compile(parse_expression(text)), dict(compiler.reach))
+    compiler, tree = _Compiler(), parse_expression(text)
+    if worked_out(text) != text:
+        raise _refused("arithmetic in a range or an offset")
+    return Query(compiler.compile(tree), dict(compiler.reach))
 
 
 def _refused(feature: str) -> BadValueError:
