@@ -34,7 +34,9 @@ def compare_alerts(case: AlertCase, alerts: list[Alert], start: float) -> list[s
         if alert.state == "pending":
             lines.append(f"note: {labels} is only pending, since {format_duration(alert.active_at - start)}")
         if alert.held_at is not None:
-            lines.append(f"note: {labels} is held: its `up` is 0 or gone, which is not recovery")
+            lines.append(
+                f"note: {labels} is held: its node, Slurm or its exporter does not answer, which is not recovery"
+            )
     return lines
 
 
