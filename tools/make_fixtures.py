@@ -30,6 +30,7 @@ from forewarn_alerting.store.node_samples import NodeSampleTable
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import Progress
 from forewarn_common.events import Event, NodeState
+from forewarn_common.steps import Step, with_steps
 from tests.release.readings import EXPORTER, NOW, SCORERS, contents, scores, unpack
 from tests.support.alerting import Bench, rule_file
 from tests.support.histories import DAY, as_of, synthetic_jobs
@@ -63,10 +64,18 @@ def node_series(steps, seed):
     return "\n".join(lines) + "\n"
 
 
+def accounted(job):
+    steps = [Step(name, "COMPLETED", job.start, job.end, 64 << 20, 1, 1, 1) for name in ("batch", "0", "1")]
+    return with_steps(job._replace(elapsed=job.run_time), steps[: 1 + job.job_id % 3])
+
+
 def add_history(store):
     everything = list(synthetic_jobs(240, users=3, jobs_a_day=90, start=NOW - 4 * DAY, seed=22))
     now = everything[-1].start
     jobs = [job._replace(executables=("solver",)) for job in as_of(everything, now)]
+    jobs = [accounted(job) if job.start and job.end else job for job in jobs]
+    jobs[1] = jobs[1]._replace(het_job_id=jobs[1].job_id, het_job_offset=0)
+    jobs[2] = jobs[2]._replace(clocks_back_at=jobs[2].submit + 60)
     events = [Event("update", now, job, accounted=True) for job in jobs]
     events.append(Event("node_state", now - DAY, node=NodeState("n13", "down", ("drain",), "Lüfter")))
     store.history.add_live(EXPORTER, CLUSTER, events, Position(now, now - 60), (now - 900, now - 600))
