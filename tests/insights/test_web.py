@@ -82,12 +82,19 @@ async def test_all_clear_is_said_only_while_everything_can_be_read(start):
         ("slow 1\nheat 1", "1 firing"),
         ('heat 1\nhpc_node_up{node="a"} 0', "(?) 1 firing, and perhaps more"),
         ('hpc_node_up{node="a"} 0\nhpc_slurm_node_flag{node="a",flag="powered_down"} 1', "All clear"),
+        ('hpc_node_up{node="a"} 0\nhpc_slurm_node_maintenance_info{node="a"} 1', "All clear"),
     ],
 )
 async def test_the_headline_counts_only_what_is_there(start, text, expected):
     served = await start()
     await served.tick(f"forewarn_exporter_info 1\n{text}\n")
     assert await headline(served) == expected
+
+
+async def test_a_node_that_is_drained_for_a_coming_reservation_needs_no_attention(start):
+    served = await start()
+    await served.tick(cluster_text("c", 2) + 'hpc_slurm_node_maintenance_info{cluster="c",node="n0"} 1\n')
+    assert re.search("2 nodes ○ 2 planned .* need attention None does", await served.text("partitions"))
 
 
 async def test_forecasts_come_soonest_first_with_their_past(start):

@@ -6,6 +6,7 @@ from forewarn_alerting.sources.source import QueryError
 from forewarn_common.durations import format_rounded
 from forewarn_common.text import counted
 from forewarn_insights.efficiency.wording import listed
+from forewarn_insights.web.nodes import maintenance_query, names_in
 from forewarn_insights.web.visit import Visit
 
 EXPORTERS = "forewarn_exporter_info"
@@ -16,7 +17,7 @@ QUERIES = (
     "hpc_slurm_up == 0",
     # Of a node that Slurm has out of service, nothing more needs to be known.
     'hpc_node_up == 0 unless on (cluster, node) hpc_slurm_node_state{state=~"down|future"}'
-    ' unless on (cluster, node) hpc_slurm_node_flag{flag=~"drain|fail|maintenance|power.*|reboot.*"}',
+    ' unless on (cluster, node) hpc_slurm_node_flag{flag=~"drain|fail|power.*|reboot.*"}',
 )
 LATE_INTERVALS, LATE_SECONDS = 3, 60
 MOST_NAMED = 5
@@ -48,6 +49,7 @@ async def _all(visit: Visit) -> list[str]:
 async def _about_source(visit: Visit) -> list[str]:
     try:
         exporters, unreachable, without_slurm, silent = await visit.ask(*QUERIES)
+        (in_maintenance,) = await visit.ask(maintenance_query(visit.view.config)) if silent else (silent,)
     except QueryError as error:
         return [f"The source cannot be read: {error}"]
     instances = sorted({dict(labels).get("instance", "") for labels in unreachable})
@@ -56,7 +58,7 @@ async def _about_source(visit: Visit) -> list[str]:
     if not (exporters or unreachable):
         doubts.append("The source has no metrics from forewarn's exporter.")
     doubts += [f"Slurm cannot be read{cluster and f' on {cluster}'}." for cluster in clusters]
-    if nodes := sorted({(labels.get("cluster", ""), labels.get("node", "")) for labels in map(dict, silent)}):
+    if nodes := sorted(names_in(silent) - names_in(in_maintenance)):
         names = [node for _, node in nodes[:MOST_NAMED]]
         names += [f"{len(nodes) - MOST_NAMED:,} more"] if nodes[MOST_NAMED:] else []
         doubts.append(f"{counted(len(nodes), 'node')} cannot be polled: {listed(names)}.")

@@ -4,7 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from forewarn_alerting.rules import maintenance
+from forewarn_alerting.rules.overrides import planned_reasons
 from forewarn_alerting.sources.source import Vector
+from forewarn_common.config import Config
 from forewarn_insights.web.alerts import Listed
 
 CONDITIONS = ("down", "silent", "drained", "alerting", "planned", "ok")
@@ -22,13 +25,13 @@ class Node:
     flags: set[str] = field(default_factory=set)
     partitions: set[str] = field(default_factory=set)
     alerts: set[str] = field(default_factory=set)
-    has_planned_reason: bool = False
+    is_in_maintenance: bool = False
     answers: bool = True
 
     @property
     def condition(self) -> str:
         """What the bundled rules excuse is `planned`."""
-        if self.has_planned_reason or self.state == "future" or self._has_flag("maintenance", "reboot"):
+        if self.is_in_maintenance or self.state == "future" or self._has_flag("reboot"):
             return "planned"
         if self.state == "down":
             return "down"
@@ -44,8 +47,16 @@ class Node:
         return any(flag.startswith(beginnings) for flag in self.flags)
 
 
-def nodes_of(vectors: Iterable[Vector], planned: Vector, alerts: Iterable[Listed]) -> dict[Named, Node]:
-    """`vectors` are of the metrics in `partitions.NODE_METRICS`, and `planned` holds the planned reasons."""
+def maintenance_query(config: Config) -> str:
+    return maintenance.expand(maintenance.NODE, planned_reasons(config))
+
+
+def names_in(vector: Vector) -> set[Named]:
+    return {(labels.get("cluster", ""), labels.get("node", "")) for labels in map(dict, vector)}
+
+
+def nodes_of(vectors: Iterable[Vector], in_maintenance: Vector, alerts: Iterable[Listed]) -> dict[Named, Node]:
+    """`vectors` are of the metrics in `partitions.NODE_METRICS`."""
     nodes: dict[Named, Node] = defaultdict(Node)
     for vector in vectors:
         for series, value in vector.items():
@@ -61,7 +72,9 @@ def nodes_of(vectors: Iterable[Vector], planned: Vector, alerts: Iterable[Listed
                 case "hpc_slurm_node_partition_info":
                     node.partitions.add(labels.get("partition", ""))
                 case "hpc_slurm_node_reason_info":
-                    node.reason, node.has_planned_reason = labels.get("reason", ""), series in planned
+                    node.reason = labels.get("reason", "")
+    for named in nodes.keys() & names_in(in_maintenance):
+        nodes[named].is_in_maintenance = True
     for alert in alerts:
         name = alert.labels.get("cluster", ""), alert.labels.get("node", "")
         # A job's trouble is not its node's.

@@ -13,6 +13,7 @@ from aiohttp import web
 from forewarn_alerting.sources.source import QueryError
 from forewarn_alerting.view import View
 from forewarn_common.callers import Audience, NotAllowedError, caller_of, open_to
+from forewarn_common.config import Config
 from forewarn_common.problems import InputError
 from forewarn_insights.web import doubts, partitions
 from forewarn_insights.web.alerts import alerts_page
@@ -20,6 +21,7 @@ from forewarn_insights.web.cache import Cache
 from forewarn_insights.web.job import job_page
 from forewarn_insights.web.jobs import jobs_page
 from forewarn_insights.web.network import network_page
+from forewarn_insights.web.nodes import maintenance_query
 from forewarn_insights.web.overview import overview_page
 from forewarn_insights.web.own import WITHHELD, narrowed
 from forewarn_insights.web.panels import installed_panels
@@ -65,7 +67,8 @@ class WebPages:
         self._workers = ThreadPoolExecutor(2, "pages")
 
     def queries(self) -> Iterable[str]:
-        return [*doubts.QUERIES, *partitions.QUERIES, *(query for panel in self._panels for query in panel.queries)]
+        of_panels = (query for panel in self._panels for query in panel.queries)
+        return [*doubts.QUERIES, *partitions.QUERIES, maintenance_query(Config()), *of_panels]
 
     def routes(self, view: Callable[[], View]) -> list[web.RouteDef]:
         pages = (

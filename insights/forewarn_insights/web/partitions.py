@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from forewarn_alerting.rules.overrides import planned_reasons
 from forewarn_alerting.sources.source import Vector
 from forewarn_insights.web.alerts import active_alerts
-from forewarn_insights.web.nodes import CONDITIONS, FAULTS, Named, Node, nodes_of
+from forewarn_insights.web.nodes import CONDITIONS, FAULTS, Named, Node, maintenance_query, nodes_of
 from forewarn_insights.web.visit import Facts, Visit
 
 # The bundled rules have the embedded source keep these anyway. The rest are a few series for each partition.
@@ -68,11 +67,10 @@ class Trouble(NamedTuple):
 
 
 async def partitions_page(visit: Visit) -> Facts:
-    literal = planned_reasons(visit.view.config)
-    planned, *vectors = await visit.ask(f"hpc_slurm_node_reason_info{{reason=~{literal}}}", *QUERIES)
+    in_maintenance, *vectors = await visit.ask(maintenance_query(visit.view.config), *QUERIES)
 
     def facts() -> Facts:
-        nodes = nodes_of(vectors[: len(NODE_METRICS)], planned, active_alerts(visit.view))
+        nodes = nodes_of(vectors[: len(NODE_METRICS)], in_maintenance, active_alerts(visit.view))
         partitions, troubles = _partitions(vectors[len(NODE_METRICS) :], nodes), _troubles(nodes)
         return {
             "partitions": partitions[:MOST_PARTITIONS],
