@@ -36,8 +36,8 @@ def is_system_account(uid: int) -> bool:
 
 
 def is_listed(uid: int, entries: Collection[str]) -> bool:
-    """`entries` has names, uids and `@groups`."""
-    if str(uid) in entries or name_of(uid) in entries:
+    """`entries` has names and `@groups`."""
+    if name_of(uid) in entries:
         return True
     for group in (entry[1:] for entry in entries if entry.startswith("@")):
         with suppress(KeyError):

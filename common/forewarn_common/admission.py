@@ -90,7 +90,8 @@ class Admission:
             text = "This server is not known by that name. Call it by its address, or set `alerter.external_url`."
             raise self._refuse(request, "a request for another host", text)
         loop = asyncio.get_running_loop()
-        if uid == os.geteuid() or await loop.run_in_executor(self._directory, accounts.is_listed, uid, config.admins):
+        is_known = uid == os.geteuid() or str(uid) in config.admins  # Without the directory, which may be away.
+        if is_known or await loop.run_in_executor(self._directory, accounts.is_listed, uid, config.admins):
             return EVERYTHING
         return await loop.run_in_executor(self._directory, _only, uid, config)
 

@@ -14,7 +14,6 @@ import bcrypt
 from aiohttp import web
 
 from forewarn_common import munge
-from forewarn_common.addresses import Address
 from forewarn_common.admission import READING, Admission
 from forewarn_common.callers import CALLER, EVERYTHING, Audience, Caller, NotAllowedError, audience_of
 from forewarn_common.config import Config
@@ -23,21 +22,10 @@ from forewarn_common.web_config import WebConfig, load_web_config
 
 log = logging.getLogger(__name__)
 
-AUTHENTICATED = web.RequestKey("authenticated", bool)
-
 # Probes of an orchestrator carry no password, and these answers give nothing away.
 _OPEN_ROUTES = ("/-/healthy", "/-/ready")
 _MAX_VERDICTS = 100
 _BCRYPT_MAX_BYTES = 72
-
-
-def protect_job_data(request: web.Request, listen: Address, key: str, allow_anonymous: bool) -> None:
-    """Refuse an anonymous request beyond loopback, unless the config's `key` opts out."""
-    if not (listen.is_loopback or request[AUTHENTICATED] or allow_anonymous):
-        raise web.HTTPForbidden(
-            text=f"This tells of users and their jobs. Set up authentication in `{key.partition('.')[0]}.web_config`, "
-            f"or set `{key}: true`.\n"
-        )
 
 
 class Guard:
@@ -63,7 +51,6 @@ class Guard:
         config = self._current()
         if self._broken:
             raise web.HTTPInternalServerError(text="The web config is broken; the server's log says how.\n")
-        request[AUTHENTICATED] = config.authenticates
         audience = audience_of(request)
         try:
             request[CALLER] = await self._identify(request, audience, config)
