@@ -36,19 +36,20 @@ def tree(tmp_path, write):
     """The fixture tree, with the further files that node_exporter insists on."""
     root = shutil.copytree(REPOSITORY / "tests/exporter/fixtures/tree", tmp_path / "tree")
     card = "sys/class/infiniband/mlx5_0"
-    files = {f"{card}/{name}": "x" for name in ("board_id", "fw_ver", "hca_type")}
+    files = {f"{card}/{name}": "x" for name in ("board_id", "fw_ver", "hca_type", "node_guid")}
+    files[f"{card}/ports/1/link_layer"] = "InfiniBand"
     files |= {f"{card}/ports/1/phys_state": "5: LinkUp", f"{card}/ports/1/rate": "100 Gb/sec (4X EDR)"}
     errors = ("link_downed", "link_error_recovery", "port_rcv_errors", "port_xmit_discards")
     files |= {f"{card}/ports/1/counters/{n}": str(len(n)) for n in (*errors, "local_link_integrity_errors")}
     files |= {f"{card}/ports/1/hw_counters/lifespan": "1", "sys/devices/system/edac/mc/mc1/ue_count": "1"}
     files |= {f"sys/devices/system/edac/mc/mc{n}/{kind}_noinfo_count": "0" for n in (0, 1) for kind in ("ce", "ue")}
-    files["proc/1/mountinfo"] = "".join(
-        f"{n} 1 0:{n} / {line} rw\n"
-        for n, line in enumerate(("/ rw - xfs /dev/sda2", "/home rw - nfs4 files:/export/home", "/apps ro - lustre a"))
-    )
+    mounts = ("/ rw - xfs /dev/sda2", "/home rw - nfs4 files:/export/home", "/apps ro - lustre 10.0.0.1@o2ib:/apps")
+    files["proc/1/mountinfo"] = "".join(f"{n} 1 0:{n} / {line} rw\n" for n, line in enumerate(mounts))
     files["proc/1/mountstats"] = (root / "proc/self/mountstats").read_text()
-    files["proc/meminfo"] = re.sub(r"Hugetlb: +0", "Hugetlb: 4096", (root / "proc/meminfo").read_text())
+    memory = re.sub(r"Hugetlb: +0", "Hugetlb: 4096", (root / "proc/meminfo").read_text())
+    files["proc/meminfo"] = re.sub(r"HugePages_Total: +0", "HugePages_Total: 2", memory)
     files["proc/spl/kstat/zfs/arcstats"] = "9 1 0x01 2 0 0 0\nname type data\nc_min 4 1000\nsize 4 300000000"
+    files["sys/devices/system/cpu/cpu0/online"] = "1"
     paths = {"nvme7n1": 0, "nvme7c7n1": 5, "nvme8n1": 6, "nvme8c8n1": 6}
     files["proc/diskstats"] = (root / "proc/diskstats").read_text() + "".join(
         f" 259 9 {name} {reads} 0 8 0 0 0 0 0 0 5 0\n" for name, reads in paths.items()
@@ -133,6 +134,7 @@ async def test_the_mapped_values_are_forewarns_own(mapped, write, tree):
 
     theirs, ours = mapped("tree"), await own(write, "tree", tree)
     expected = {key: value for key, value in ours.items() if is_in_tree(key)}
+    assert {key for key in theirs if is_in_tree(key)} == expected.keys()
     assert {key: value for key, value in theirs.items() if is_in_tree(key)} == pytest.approx(expected, rel=1e-3)
 
     before, theirs, after = await own(write, "real"), mapped("real"), await own(write, "real")

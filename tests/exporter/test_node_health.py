@@ -1,7 +1,10 @@
-"""What the collectors make of synthetic nodes."""
+"""What the collectors make of synthetic nodes, and what the bundled rules then say."""
 
 import pytest
 
+from forewarn_alerting.testing.runner import run_suite
+from forewarn_alerting.testing.suite import load_suites
+from forewarn_common.config import Config
 from forewarn_common.transport import MountUsage
 from tests.support.collectors import Host, collect
 
@@ -136,3 +139,26 @@ def test_no_turn_of_the_energy_counter_is_lost(uptimes, joules):
 
     host, limit = Host(), 65_532_610_987
     assert [poll(host, uptime) for uptime in uptimes] == joules
+
+
+HUGE_PAGES = f"Hugetlb: {480 << 20} kB\n"
+
+
+@pytest.mark.parametrize(
+    ("poll", "alert", "fires"),
+    [
+        pytest.param(lambda: memory(500, 12, HUGE_PAGES), "NodeMemoryLow", False, id="free huge pages"),
+        pytest.param(lambda: memory(500, 0, HUGE_PAGES), "NodeMemoryLow", True, id="nothing left beside them"),
+        pytest.param(lambda: sensors(("nvme", (36, 82), (83, None))), "NodeHot", False, id="a stuck second sensor"),
+        pytest.param(lambda: sensors(("nvme", (80, 82), (83, None))), "NodeHot", True, id="a hot drive"),
+    ],
+)
+async def test_the_bundled_rules_alert_only_on_a_real_fault(write, poll, alert, fires):
+    lines = [line.rsplit(" ", 1) for line in poll().text.splitlines() if not line.startswith("#")]
+    expected = [{"labels": '{node="n1"}', "value": 1}] if fires else []
+    firing = f'count by (node) (ALERTS{{alertname="{alert}", alertstate="firing"}})'
+    test = {"input_series": [{"series": series, "values": f"{value}x20"} for series, value in lines]}
+    test["promql_expr_test"] = [{"eval_time": "20m", "expr": firing, "exp_samples": expected}]
+    (suite,) = load_suites([write("t.yml", {"rule_files": ["builtin"], "tests": [test]})], Config())
+    outcome = await run_suite(suite)
+    assert not outcome.failures, str(outcome)
