@@ -25,6 +25,7 @@ from forewarn_common.privacy import load_disguise
 from forewarn_common.problems import InputError
 from tests.support.breakage import query, small_disk
 from tests.support.processes import SHARED_DATA, forewarn, lacking
+from tests.support.zones import paris_time
 
 T = 1_750_000_000  # 2025-06-15T17:06:40 in Paris.
 DAY = 86400
@@ -52,11 +53,8 @@ def sacct(*rows, without=()):
 
 @pytest.fixture(autouse=True)
 def in_paris():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
-        time.tzset()
+    with paris_time():
         yield
-    time.tzset()
 
 
 class Importer:

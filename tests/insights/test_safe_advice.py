@@ -1,7 +1,6 @@
 """From synthetic sacct text to advice, which must never go under what a job used."""
 
 import json
-import time
 
 import pytest
 from hypothesis import given
@@ -20,6 +19,7 @@ from forewarn_insights.efficiency.explanation import explain_stored
 from forewarn_insights.efficiency.lookup import parse_job
 from forewarn_insights.efficiency.records import Record
 from tests.support.explained_jobs import GIB, START, stored, used_job
+from tests.support.zones import paris_time
 
 HOUR, DAY = 3600, 86400
 
@@ -221,11 +221,8 @@ def test_with_no_elapsed_a_job_that_outlasted_its_limit_has_no_run_time(store):
 @pytest.mark.parametrize(("elapsed", "share", "advised"), [("02:00:00", 1, "03:00:00"), (None, None, None)])
 def test_a_job_that_ends_in_the_hour_that_comes_twice(store, elapsed, share, advised):
     times = {"Submit": "2026-10-25T01:20:00", "Start": "2026-10-25T01:30:00", "End": "2026-10-25T02:30:00"}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
-        time.tzset()
+    with paris_time():
         store.add(job(seconds=2 * HOUR, Elapsed=elapsed, **times))
-    time.tzset()
     told = store.explain()
     assert (told["scores"]["cpu"]["efficiency"], options(told).get("time")) == (share, advised)
 
@@ -259,6 +256,7 @@ def task(index, *steps, **cells):
         (task(2, step("batch", "16G"), seconds=2 * HOUR), {"mem": "20G", "time": "03:00:00"}),
         (task(2, step("batch", "60G"), State="OUT_OF_MEMORY"), {"mem": "128G"}),
         (task(2, step("batch", "1G"), State="CANCELLED by 5"), {}),
+        (job(JobIDRaw=9, JobID="7_[2-99]", State="CANCELLED", Start="None"), {}),
         (task(2, State="RUNNING", End="Unknown"), {}),
     ],
 )

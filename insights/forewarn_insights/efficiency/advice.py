@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from forewarn_alerting.risk.table import count_tasks
 from forewarn_common.durations import format_rounded
 from forewarn_common.jobs import Job
 from forewarn_insights.efficiency import facts
@@ -63,7 +64,8 @@ def _shows_its_needs(latest: Sequence[Job], attempts: Sequence[Job]) -> bool:
         return False
     # A task that stopped halfway may be the one that needs the most.
     worked = [job for job in latest if job.start and not facts.is_too_brief(job)]
-    return len(worked) > len(latest) / 2 and all(job.state == "COMPLETED" and not job.failed_steps for job in worked)
+    are_most = len(worked) > sum(map(count_tasks, latest)) / 2
+    return are_most and all(job.state == "COMPLETED" and not job.failed_steps for job in worked)
 
 
 def _shows_its_pace(record: Record) -> bool:
