@@ -9,6 +9,8 @@ from tests.support.processes import REPOSITORY, lacking
 TESTS = (
     "tests/alerting/test_store.py",
     "tests/alerting/test_history.py",
+    "tests/alerting/test_anomaly_watch.py::test_the_store_is_bounded_and_passes_over_what_it_cannot_read",
+    "tests/insights/test_ocel.py::test_sqlite_has_the_standards_keys_and_keeps_them",
     "tests/alerting/test_live_risk.py::test_risks_that_cannot_be_stored_are_reported_and_given_again",
     "tests/alerting/test_live_risk.py::test_a_slice_of_the_store_gives_the_features_of_the_whole",
 )

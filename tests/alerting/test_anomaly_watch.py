@@ -31,6 +31,10 @@ from tests.support.monitoring import prometheus
 from tests.support.processes import fetch, free_port, wait_for
 
 GIB, INTERVAL, PROGRESS = 1 << 30, 30, "forewarn_node_anomaly_learned_ratio"
+WHILE_SLURM_IS_AWAY = {
+    "last reserved": ("hpc_slurm_node_maintenance_info", ""),
+    "last drained": ("hpc_slurm_node_last_known_info", ',state="idle",flags="drain",reason="new fan"'),
+}
 
 
 class Node:
@@ -60,7 +64,9 @@ class Node:
         if busy and not self.is_job_hidden:
             yield "hpc_job_memory_bytes", f',job_id="{self.job}"', 50 * GIB
             yield "hpc_job_cpu_seconds_total", f',job_id="{self.job}"', counts["job"]
-        if self.flag:
+        if self.flag in WHILE_SLURM_IS_AWAY:
+            yield *WHILE_SLURM_IS_AWAY[self.flag], 1
+        elif self.flag:
             yield "hpc_slurm_node_flag", f',flag="{self.flag}"', 1
 
     def lines(self, interval=INTERVAL):
@@ -184,7 +190,7 @@ async def test_one_high_sample_raises_nothing(cluster):
         assert await cluster.run(1) == {}
 
 
-@pytest.mark.parametrize("flag", ["maintenance", "drain", "powered_down"])
+@pytest.mark.parametrize("flag", ["maintenance", "drain", "powered_down", *WHILE_SLURM_IS_AWAY])
 async def test_a_node_out_of_service_is_not_sampled_and_raises_nothing(cluster, flag):
     await cluster.train()
     cluster.n1.leak = cluster.n2.leak = 20

@@ -9,15 +9,18 @@ from yarl import URL
 
 from forewarn_alerting.mining.watch import MiningWatch
 from forewarn_alerting.models.kinds import shipped_path
+from forewarn_alerting.plain_rules import to_prometheus
 from forewarn_alerting.rules.engine import Engine
+from forewarn_alerting.rules.rule import Finding
+from forewarn_alerting.rules.templates import Context
 from forewarn_alerting.sources.embedded.source import EmbeddedSource
 from forewarn_alerting.sources.prometheus import PrometheusSource
 from forewarn_alerting.watches import attach
 from forewarn_alerting.wiring import load_groups, queries_of
-from forewarn_common.config import AlerterConfig, Config
+from forewarn_common.config import AlerterConfig, Config, load_config
 from forewarn_common.http import HttpClient
 from forewarn_common.mining_evidence import Evidence
-from tests.support.monitoring import prometheus
+from tests.support.monitoring import prometheus, promtool
 from tests.support.processes import REPOSITORY, forewarn
 
 START, STEP, STEPS = 1_700_000_000, 30, 12
@@ -123,6 +126,38 @@ async def test_a_warning_gives_way_to_a_page_which_never_turns_back(tmp_path):
     assert firing == [["warning"]] + [["critical"]] * (steps - 13)
     (ended,) = (alert for alert in found[1].values() if alert.state == "resolved")
     assert ended.breach.annotations["summary"].startswith("Not over, but now critical: Job 7 of bob")
+
+
+def test_overrides_and_exported_rules_keep_both_severities(write):
+    def severities(override):
+        config = write("forewarn.yml", {"alerter": {"overrides": {"CryptoMiningSuspected": override}}})
+        (group,) = (g for g in load_groups(load_config(config)) if g.name == "models")
+        found = [
+            dict(rule.breach(Finding((), score, {"score": score, "reasons": ""}), Context(0)).labels)["severity"]
+            for rule in group.alerts
+            for score in (0.67, 0.75, 0.83)
+            if rule.name == "CryptoMiningSuspected" and score > rule.condition.above
+        ]
+        return found, group
+
+    assert severities({"threshold": 0.8})[0] == ["critical"]
+    assert severities({"labels": {"severity": "info"}})[0] == ["info", "info"]
+    assert severities({"enabled": False})[0] == []
+    found, group = severities({"labels": {"team": "security"}})
+    assert found == ["warning", "critical"]
+
+    write("exported.yml", to_prometheus([group], 30))
+    cases = {"7": (0.75, "warning"), "8": (0.83, "critical")}
+    series = 'forewarn_model_score{{rule="CryptoMiningSuspected",job_id="{}"}}'
+    expected = [{"labels": f'{{job_id="{job}",severity="{s}"}}', "value": 1} for job, (_, s) in cases.items()]
+    test = {
+        "input_series": [{"series": series.format(job), "values": f"{v}x2"} for job, (v, _) in cases.items()],
+        "promql_expr_test": [
+            {"expr": "sum by (job_id, severity) (ALERTS)", "eval_time": "1m", "exp_samples": expected}
+        ],
+    }
+    suite = write("test.yml", {"rule_files": ["exported.yml"], "tests": [{"interval": "1m", **test}]})
+    assert "SUCCESS" in promtool("test", "rules", suite)
 
 
 async def test_a_job_on_many_nodes_is_one_page_that_says_what_was_seen(alerts):

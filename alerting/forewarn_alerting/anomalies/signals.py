@@ -10,6 +10,7 @@ import numpy as np
 
 from forewarn_alerting.anomalies.history import Node, Sample, Values
 from forewarn_alerting.labels import Labels
+from forewarn_alerting.rules import maintenance
 from forewarn_alerting.sources.source import Vector
 
 OUT_OF_SERVICE = {
@@ -71,17 +72,20 @@ class Query(StrEnum):
     CHANGED = f"count BY_NODE ({_job_changes('WINDOW')})"
     CHANGED_LATELY = f"count BY_NODE ({_job_changes('SETTLING')})"
     HAD_JOBS = "count BY_NODE (last_over_time(hpc_job_memory_bytes[SETTLING]))"
-    EXCUSED = "count BY_NODE (time() - hpc_node_boot_timestamp_seconds < SECONDS or {})".format(
+    EXCUSED = "count BY_NODE (time() - hpc_node_boot_timestamp_seconds < SECONDS or {} or {})".format(
         " or ".join(
             f'last_over_time({metric}{{{label}=~"{values}"}}[SETTLING])'
             for metric, (label, values) in OUT_OF_SERVICE.items()
-        )
+        ),
+        f"last_over_time({maintenance.NODE}[SETTLING])",
     )
 
     def over(self, window: int) -> str:
         settling = SETTLING_WINDOWS * window
         text = self.value.replace("BY_NODE", "by (cluster, node)").replace("WINDOW", f"{window}s")
-        return text.replace("SETTLING", f"{settling}s").replace("SECONDS", str(settling))
+        text = text.replace("SETTLING", f"{settling}s").replace("SECONDS", str(settling))
+        # A node that has a reason is out of service, whether that was planned or not.
+        return maintenance.expand(text, planned='".+"')
 
 
 def node_of(labels: Labels) -> Node:
