@@ -44,7 +44,7 @@ from forewarn_alerting.view import Evaluation, Pages, View
 from forewarn_common.callers import Audience, open_to
 from forewarn_common.config import Config
 from forewarn_common.exposition import CONTENT_TYPE
-from forewarn_common.http import HttpClient
+from forewarn_common.http import MAX_CONNECTIONS_PER_HOST, HttpClient
 from forewarn_common.problems import BadValueError, InputError, Problems
 from forewarn_common.serving import health_routes
 from forewarn_common.tasks import wait_at_most
@@ -237,7 +237,7 @@ class Alerter:
             source = f"the exporter at {', '.join(targets)}"
         self._scorer.configure(config, groups)
         self._engine.external, self._engine.exporters = wiring.external_of(config), len(exporters)
-        self._engine.turns = Turns(MODEL_PATIENCE)
+        self._engine.turns = Turns(MODEL_PATIENCE, MAX_CONNECTIONS_PER_HOST)
         self._links = wiring.graph_links(config, groups)
         self._partner.configure(config)
         self._dispatcher.configure(config, channels)

@@ -7,10 +7,11 @@ import pytest
 from forewarn_alerting.labels import to_labels
 from forewarn_alerting.rules.inputs import inputs_of
 from forewarn_alerting.sources.embedded.promql import compile_query
-from forewarn_alerting.sources.expressions import parse_expression
+from forewarn_alerting.sources.expressions import may_have_label, parse_expression
 from forewarn_alerting.wiring import load_groups, queries_of
 from forewarn_common.config import Config
 from tests.support.alerting import Bench, rule_file
+from tests.support.processes import REPOSITORY
 
 MONTH = 30 * 86400
 NODES = ("n1", "n2", "n3", "n4", "n5", "n6")
@@ -52,6 +53,10 @@ def failing(collector):
     return f'forewarn_collector_up{{collector="{collector}"}} 0'
 
 
+def maintenance(*nodes):
+    return "\n".join(f'hpc_slurm_node_flag{{node="{node}",flag="maintenance"}} 1' for node in nodes)
+
+
 def gpus(first, second=1):
     pairs = [("a", first), ("b", second)]
     return "\n".join(
@@ -72,6 +77,12 @@ UNREADABLE = "".join(line.replace("_hung", "_unreadable") for line in scrape(hun
 
 HELD = {
     "the node is down": (LOADED, BUSY, scrape(down=["n1"])),
+    "another node is under maintenance": (LOADED, BUSY, scrape(down=["n1"], more=maintenance("n2"))),
+    "Slurm's figure for it goes too": (
+        "hpc_node_load1 > 5 or on (node) (hpc_slurm_node_load unless on (node) hpc_slurm_node_flag)",
+        BUSY,
+        scrape(down=["n1"], more=NOT_RESPONDING),
+    ),
     "the exporter is away": (LOADED, BUSY, None),
     "a restarted exporter has yet to poll the node": (LOADED, BUSY, scrape(without=["n1"], more=UNPOLLED % "node")),
     "a restarted exporter cannot get the list of nodes": (LOADED, BUSY, scrape(without=NODES, slurm=0)),
@@ -115,6 +126,8 @@ OVER = {
     "it recovers on a site with no Slurm": (LOADED, scrape(n1="hpc_node_load1{} 9", slurm=None), scrape(slurm=None)),
     "it recovers while Slurm's figure for it is missing": (EITHER, BUSY, scrape(slurm=0)),
     "it answers again while Slurm is down": (SILENT, scrape(down=["n1"]), scrape(slurm=0)),
+    "a dead node goes under maintenance": (LOADED, BUSY, scrape(down=["n1"], more=maintenance("n1"))),
+    "all of a total's nodes are switched off for it": (FULL, NO_SPACE, scrape(down=NODES, more=maintenance(*NODES))),
     "the node has left the config": (LOADED, BUSY, scrape(without=["n1"])),
     "the last node has left the config": (LOADED, BUSY, scrape(without=NODES)),
     "a dead node has left the config": (SILENT, scrape(down=["n1"]), scrape(without=["n1"])),
@@ -255,6 +268,21 @@ async def test_the_witnesses_in_a_store_of_format_1_serve_too(bench, expr, fault
     assert await running.states([afterwards] * 3) == expected
 
 
+async def test_the_bundled_rule_goes_on_counting_dead_nodes_on_a_site_with_no_slurm():
+    running = Bench(REPOSITORY / "rules/nodes.yml")
+
+    async def is_lost(text, minutes):
+        for _ in range(minutes):
+            alerts = await running.tick(text)
+        return any(("alertname", "ManyNodesLost") in each.breach.labels and each.fired_at for each in alerts)
+
+    assert await is_lost(scrape(down=NODES[:4], slurm=None), 6)
+    running.now += MONTH
+    assert await is_lost(scrape(without=NODES, slurm=None, more=UNPOLLED % "node"), 12)
+    assert await is_lost(scrape(down=NODES[:4], slurm=None), 12)
+    assert not await is_lost(scrape(down=NODES[:1], slurm=None), 12)
+
+
 def test_the_members_of_a_total_keep_their_strings():
     operand = r"""hpc_node_load1{node=~"a\\.b\"\n", rack=`\d`, "host.name"='é'}"""
     (total,) = inputs_of((f"count({operand} > 5) > 1",), (), is_model=False).totals
@@ -268,3 +296,4 @@ def test_every_bundled_total_can_name_its_members():
         assert totals[name], name
         for total in totals[name]:
             compile_query(total.members)
+            assert may_have_label(parse_expression(total.members), "node"), name

@@ -13,7 +13,7 @@ from forewarn_alerting.models.severities import one_for_each_subject
 from forewarn_alerting.rules.health import Health
 from forewarn_alerting.rules.inputs import Inputs, inputs_of
 from forewarn_alerting.rules.model import Scored
-from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS, WithOwnAlerts, alert_series
+from forewarn_alerting.rules.own_alerts import WithOwnAlerts, alert_series
 from forewarn_alerting.rules.rendering import render_all
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
 from forewarn_alerting.rules.state import Absence, Alert, Alerts, Breach, step_all
@@ -22,8 +22,6 @@ from forewarn_alerting.rules.turns import Observed, Turns
 from forewarn_alerting.rules.witnesses import Witnesses
 from forewarn_alerting.sources.embedded.storage import LOOKBACK
 from forewarn_alerting.sources.source import QueryError, Source, Vector
-
-__all__ = ["ALERTS", "ALERT_STARTS", "Engine", "Recorder", "find_breaches"]
 
 log = logging.getLogger(__name__)
 

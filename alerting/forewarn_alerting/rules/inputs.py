@@ -45,6 +45,8 @@ class Inputs:
     totals: tuple[Total, ...]
     without_slurm: str
     """In `A or B` where only B reads Slurm: A."""
+    excused: tuple[str, ...]
+    """The exemptions by which Slurm alone takes a node out of the rule, as for maintenance."""
     window: float
     """The longest range that must fill again after an outage before the rule can be believed."""
 
@@ -67,12 +69,13 @@ def inputs_of(expressions: tuple[str, ...], recordings: Recordings, *, is_model:
     nodes = [node for expr in expressions for node in _read(parse_expression(expr), recorded)]
     metrics, window = _metrics(nodes), min(max(map(_window, nodes), default=0), LONGEST_WINDOW)
     if not expressions:
-        return Inputs(metrics, (), "", window)
+        return Inputs(metrics, (), "", (), window)
     first = Parts(expressions[0])
     totals = tuple(_totals(first.tree, first, recorded))
     if is_model and not totals:  # A model may give one score for all of a job's nodes.
         totals = (Total(expressions[0], _metrics(_read(first.tree, recorded)), Kind.PARTS),)
-    return Inputs(metrics, totals, "" if totals else _without_slurm(first.tree, first, recorded), window)
+    without_slurm = "" if totals else _without_slurm(first.tree, first, recorded)
+    return Inputs(metrics, totals, without_slurm, tuple(filter(None, map(first.text_of, _excuses(first.tree)))), window)
 
 
 def _read(node: promql.Expr, recorded: Mapping[str, Sequence[str]]) -> Iterator[promql.Expr]:
@@ -113,7 +116,7 @@ def _totals(node: promql.Expr, parts: Parts, recorded: Mapping[str, Sequence[str
     elif isinstance(node, promql.AggregateExpr) and _merges(node, metrics := _metrics(_read(node.expr, recorded))):
         if members := parts.text_of(node.expr):
             is_extreme = str(node.op) in ("min", "max")
-            if str(node.op) != "count" and node.modifier and "source" in node.modifier.labels and is_extreme:
+            if is_extreme and node.modifier and "source" in node.modifier.labels:
                 yield Total(members, metrics, Kind.READINGS)
             elif is_extreme and test:
                 yield Total(f"({members}) {test}", metrics, Kind.BREACHES)
@@ -152,6 +155,16 @@ def _without_slurm(node: promql.Expr, parts: Parts, recorded: Mapping[str, Seque
             return _without_slurm(node.lhs, parts, recorded) if reads_slurm(node.rhs) else parts.text_of(node.rhs)
         return parts.text_of(node.lhs)
     return _without_slurm(reading[0], parts, recorded) if len(reading) == 1 else ""
+
+
+def _excuses(node: promql.Expr) -> Iterator[promql.Expr]:
+    if isinstance(node, promql.BinaryExpr) and str(node.op) == "unless" and node.modifier:
+        on, metrics = node.modifier.matching, _metrics(_read(node.rhs, {}))
+        is_by_node = on and on.type == promql.LabelModifierType.Include and set(on.labels) - {"cluster"} == {"node"}
+        if is_by_node and metrics and all(map(is_slurms, metrics)):
+            yield node.rhs
+    if len(children := _giving_series(node)) == 1:
+        yield from _excuses(children[0])
 
 
 def _metrics(nodes: Iterable[promql.Expr]) -> frozenset[str]:

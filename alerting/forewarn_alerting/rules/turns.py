@@ -2,13 +2,13 @@
 
 import asyncio
 import math
+import sys
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 from forewarn_alerting.sources.source import Partial, Source, Vector
-from forewarn_common.http import MAX_CONNECTIONS_PER_HOST
 
 T = TypeVar("T")
 
@@ -45,11 +45,11 @@ class Observed:
 
 
 class Turns(Generic[T]):
-    def __init__(self, patience: float = math.inf) -> None:
+    def __init__(self, patience: float = math.inf, connections: int = sys.maxsize) -> None:
         """`patience` is how long a model may work between two queries before the evaluation goes on without it."""
         self._patience = patience
         # No more rules than connections, so that a rule's later queries, and its templates', wait in no queue.
-        self._slots = asyncio.Semaphore(MAX_CONNECTIONS_PER_HOST)
+        self._slots = asyncio.Semaphore(connections)
         self._late: dict[str, asyncio.Task[T]] = {}
 
     def is_overdue(self, key: str) -> bool:

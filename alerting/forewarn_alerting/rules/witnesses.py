@@ -121,8 +121,14 @@ class Witnesses:
         if kind in (UP, EXPORTER):  # The second is from a store of format 1, which did not say which exporter.
             return await health.is_away(witness)
         if kind == SLURM_UP:
-            return await self._is_slurm_silent(witness, excuses)
-        return _is_member(witness) and await self._is_member_silent(witness, alert, excuses)
+            return await self._is_slurm_silent(witness, excuses) and not await self._is_taken_out(alert)
+        is_silent = _is_member(witness) and await self._is_member_silent(witness, alert, excuses)
+        return is_silent and not await self._is_taken_out(witness)
+
+    async def _is_taken_out(self, subject: Named) -> bool:
+        """Slurm's word that a node is under maintenance makes the condition false, whatever the node would say."""
+        queries = self._inputs.excused if "node" in subject else ()
+        return any([await self._health.find(query, subject, NODE) for query in queries])
 
     async def _is_slurm_silent(self, witness: Named, excuses: Collection[tuple[str, str]]) -> bool:
         metrics = {metric for metric in self._metrics if is_slurms(metric) or _is_sites(metric)}

@@ -90,6 +90,13 @@ def may_have_label(node: promql.Expr, name: str) -> bool:
             return may_have_label(node.expr, name)
         case promql.BinaryExpr() if str(node.op) in ("and", "unless"):
             return may_have_label(node.lhs, name)
+        case promql.BinaryExpr(modifier=modifier):
+            is_copied = modifier is not None and name in (modifier.group_labels or ())
+            return is_copied or may_have_label(node.lhs, name) or may_have_label(node.rhs, name)
+        case promql.Call() if not node.func.name.startswith(("label_", "info")):
+            return any(may_have_label(arg, name) for arg in node.args)
+        case promql.NumberLiteral():
+            return False
         case promql.AggregateExpr(modifier=modifier) if str(node.op) not in _PICKING:
             return modifier is not None and (name in modifier.labels) == (modifier.type == promql.AggModifierType.By)
     return True

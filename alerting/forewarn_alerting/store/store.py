@@ -31,7 +31,7 @@ class Store:
         self.usage = UsageTables(database)
         self._alerts, self._frames = AlertTable(database), FrameTable(database)
 
-    def restore(self, storage: Storage, now: float = 0.0) -> dict[str, Alerts]:
+    def restore(self, storage: Storage) -> dict[str, Alerts]:
         """A damaged table costs only itself, and sets `damage`."""
         with self._noting_damage():
             self._frames.load(storage)
