@@ -90,7 +90,9 @@ function drawAxes() {
     const barbs = [-0.4, 0.4].map((side) => ({ x: head.x + 10 * Math.cos(angle + side), y: head.y + 10 * Math.sin(angle + side) }));
     lines([tail, ...barbs].map((end) => [end, head]), "ink", { width: 1.5, alpha: 0.7 });
     const place = project(name);
-    const [x, y] = [place.x, within(17, place.y, canvas.clientHeight - 17)];
+    const [x, y] = [within(0, place.x, canvas.clientWidth), within(17, place.y, canvas.clientHeight - 17)];
+    // Names that are far outside would pile up in a corner.
+    if (Math.hypot(x - place.x, y - place.y) > 60) return;
     write(network.axes[axis][0], { x, y: y - 8 }, "ink", 600);
     write(network.axes[axis][1], { x, y: y + 8 }, "quiet");
   });
