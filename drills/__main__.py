@@ -10,7 +10,7 @@ from drills.runner import run, simulator
 from drills.verdict import tellings
 from forewarn_common.problems import InputError
 
-MOST_FAULTS = 8
+MOST_FAULTS = 4
 
 
 def main() -> int:

@@ -120,6 +120,16 @@ class Maintenance(_OnNodes):
         return f"{self.subject('has', 'have')} a MAINT reservation {window}"
 
 
+class ReservationsDeleted(Event):
+    what: Literal["reservations are deleted"]
+
+    def happen(self, cluster: Cluster) -> None:
+        cluster.reservations.clear()
+
+    def words(self) -> str:
+        return "the reservation is deleted"
+
+
 class ServiceSwitched(Event):
     what: Literal["service stops", "service starts"]
     service: Service

@@ -7,3 +7,4 @@ timeline:
   - {at: 25m, what: prometheus answers in full}
 told:
   - {to: pager, alert: SharedFilesystemFull, by: 8m}
+  - {to: tickets, alert: ForewarnRulesFailing, after: 10m, by: 20m, resolves: {after: 25m, by: 28m}}

@@ -1,0 +1,8 @@
+title: A sound array fails on one node only
+cluster: {partitions: {batch: "n[1-4]"}}
+lasts: 25m
+timeline:
+  - {at: 3m, what: node fails its jobs, nodes: n4}
+  - {at: 3m, what: jobs are submitted, that: are sound, user: user21, nodes: "n[1-4]", count: 120, as_array: true, runs: 2m}
+told:
+  - {to: tickets, alert: NodeEatingJobs, labels: {node: n4}, by: 18m}
