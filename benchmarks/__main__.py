@@ -13,6 +13,7 @@ from benchmarks import (
     job_accuracy,
     job_scale,
     job_series,
+    maintenance,
     mining,
     nodes,
     pack,
@@ -38,6 +39,7 @@ BENCHMARKS = {
     "mining": mining.run,
     "factors": factors.run,
     "growth": growth.run,
+    "maintenance": maintenance.run,
     "quiet-week": quiet_week.run,
     "soak": soak.run,
 }
