@@ -289,6 +289,26 @@ def test_the_members_of_a_total_keep_their_strings():
     assert str(parse_expression(total.members)) == str(parse_expression(f"{operand} > 5"))
 
 
+@pytest.mark.parametrize(
+    "expr",
+    [
+        'count({node!=""})',
+        "count(max_over_time((hpc_node_load1 > 1)[5m:]))",
+        'sum(hpc_node_load1{"__string7__"="__string9__"}) > Inf',
+        "(" * 490 + "sum(hpc_node_load1)" + ")" * 490,
+        "sum(" + " + ".join(["hpc_node_load1"] * 150) + ")",
+        " or ".join(["hpc_slurm_up"] * 150),
+        "sum(" + "abs(" * 320 + "hpc_node_load1" + ")" * 321,
+        "loop",
+    ],
+    ids=lambda expr: expr[:30],
+)
+def test_the_inputs_of_any_rule_that_loads_can_be_told(expr):
+    parse_expression(expr)
+    inputs = inputs_of((expr,), (("loop", "sum(loop)"),), is_model=False)
+    assert inputs.metrics <= {"hpc_node_load1", "hpc_slurm_up", "loop"}
+
+
 def test_every_bundled_total_can_name_its_members():
     rules = {rule.name: rule for group in load_groups(Config()) for rule in group.alerts}
     totals = {name: inputs_of(rule.condition.expressions, (), is_model=False).totals for name, rule in rules.items()}

@@ -158,7 +158,7 @@ def remote_write_at_once(url, samples):
     )
     # Snappy, as one literal.
     body = varint(len(message)) + b"\xfc" + (len(message) - 1).to_bytes(4, "little") + message
-    fetch(f"{url}/api/v1/write", body=body)
+    fetch(f"{url}/api/v1/write", {"Content-Type": "application/x-protobuf", "Content-Encoding": "snappy"}, body=body)
 
 
 def promtool(*arguments, stdin=None):

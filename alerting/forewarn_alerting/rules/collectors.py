@@ -31,7 +31,7 @@ _PREFIXES = {
     "slurm_accounting": ("slurm_accounting_",),
     "slurm_partition_settings": ("slurm_partition_state", "slurm_partition_max_"),
     "slurm_partitions": ("slurm_partition_",),
-    "slurm_reservations": ("slurm_reservation_", "slurm_node_maintenance_"),
+    "slurm_reservations": ("slurm_reservation_", "slurm_node_maintenance_", "slurm_node_last_known_", "slurm_listed_"),
     "slurm_licenses": ("slurm_licenses",),
     "slurm_fair_share": ("slurm_fair_share_",),
     "slurm_limits": ("slurm_controller_threads_limit",),

@@ -9,6 +9,7 @@ from forewarn_alerting.rules.collectors import collector_of
 from forewarn_alerting.rules.inputs import JOB_INFO, NODE_UP, SLURM_UP
 from forewarn_alerting.sources.expressions import quoted
 from forewarn_alerting.sources.source import Partial, QueryError, Source
+from forewarn_common.problems import BadValueError
 
 UP, EXPORTER, GPU_UP, COLLECTOR_UP = "up", "forewarn_exporter_info", "hpc_gpu_up", "forewarn_collector_up"
 DCGM = "instance:hpc_gpu:name"
@@ -167,7 +168,7 @@ class Health:
                     vector = await self._source.instant(query, self._at)
                     rows = [Row(dict(labels), value) for labels, value in vector.items()]
                     self._answers[query] = vector.warning if isinstance(vector, Partial) else rows
-                except QueryError as error:
+                except (QueryError, BadValueError) as error:
                     self._answers[query] = str(error)
         if isinstance(answer := self._answers[query], str):
             raise QueryError(answer)

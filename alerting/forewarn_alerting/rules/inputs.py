@@ -13,6 +13,8 @@ from forewarn_alerting.sources.expressions import Parts, may_have_label, parse_e
 
 NODE_UP, SLURM_UP, JOB_INFO = "hpc_node_up", "hpc_slurm_up", "hpc_job_info"
 LONGEST_WINDOW = 3600.0
+MAX_DEPTH = 100
+"""An expression that is nested deeper is not searched for totals."""
 
 # These give a fair answer from one sample. Any other function of a range needs the range to fill.
 _INSTANT = ("last_over_time", "min_over_time", "max_over_time", "avg_over_time", "present_over_time")
@@ -68,7 +70,7 @@ def inputs_of(expressions: tuple[str, ...], recordings: Recordings, *, is_model:
             recorded.setdefault(name, []).append(expr)
     nodes = [node for expr in expressions for node in _read(parse_expression(expr), recorded)]
     metrics, window = _metrics(nodes), min(max(map(_window, nodes), default=0), LONGEST_WINDOW)
-    if not expressions:
+    if not expressions or _is_too_deep(parse_expression(expressions[0])):
         return Inputs(metrics, (), "", (), window)
     first = Parts(expressions[0])
     totals = tuple(_totals(first.tree, first, recorded))
@@ -80,13 +82,21 @@ def inputs_of(expressions: tuple[str, ...], recordings: Recordings, *, is_model:
 
 def _read(node: promql.Expr, recorded: Mapping[str, Sequence[str]]) -> Iterator[promql.Expr]:
     """Walk an expression and the recording rules behind it, but not its exemptions."""
-    if isinstance(node, promql.VectorSelector) and (name := _name(node)) in recorded:
-        for expr in recorded[name]:
-            yield from _read(parse_expression(expr), _but(recorded, name))
-        return
-    yield node
-    for child in _children(node):
-        yield from _read(child, recorded)
+    waiting, unread = [node], dict(recorded)
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, promql.VectorSelector) and (name := _name(node)) in recorded:
+            waiting += map(parse_expression, unread.pop(name, ()))
+        else:
+            yield node
+            waiting += _children(node)
+
+
+def _is_too_deep(tree: promql.Expr) -> bool:
+    level = [tree]
+    for _ in range(MAX_DEPTH):
+        level = [child for node in level for child in _children(node)]
+    return bool(level)
 
 
 def _children(node: promql.Expr) -> list[promql.Expr]:

@@ -60,11 +60,16 @@ class Parts:
 
     def __init__(self, text: str) -> None:
         self._strings: list[str] = []
-        self.tree = parse_expression(_TOKEN.sub(self._masked, text))
+        try:
+            self.tree, self._is_masked = parse_expression(_TOKEN.sub(self._masked, text)), True
+        except BadValueError:  # As for `{node!=""}`, which is a selector only as it stands.
+            self.tree, self._is_masked = parse_expression(text), False
 
     def text_of(self, node: promql.Expr) -> str:
         """Give nothing for a part that the parser cannot print."""
-        text = re.sub(r'"?__string(\d+)__"?', lambda mask: self._strings[int(mask[1])], str(node))
+        if not self._is_masked:
+            return ""
+        text = re.sub(r'"?(?<!\w)__string(\d+)__"?', lambda mask: self._strings[int(mask[1])], str(node))
         try:
             parse_expression(text)
         except BadValueError:
@@ -72,7 +77,7 @@ class Parts:
         return text
 
     def _masked(self, token: re.Match[str]) -> str:
-        if token[0][0] not in "\"'`" or token[0][1:-1].isidentifier():
+        if token[0][0] not in "\"'`" or (token[0][1:-1].isidentifier() and "__string" not in token[0]):
             return token[0]
         self._strings.append(token[0])
         return f'"__string{len(self._strings) - 1}__"'
