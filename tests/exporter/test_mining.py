@@ -237,6 +237,16 @@ def test_a_server_on_another_node_counts_only_if_it_is_another_accounts(uid, exp
     assert not node.host.cluster.servers.has_heard_of("n2")
 
 
+def test_a_server_that_takes_another_accounts_place_is_its_new_owners():
+    node = Node()
+    idle = Node(beside=node)
+    for job_id, uid in enumerate((1000, 1001), 1):
+        node.jobs.clear()
+        node.start(job_id, uid=uid)
+        node.sockets, idle.sockets = [socket_line("10.0.0.6", 4444, uid, job_id)], [far_end("10.0.0.6", 4444, uid)]
+        assert [idle.polls(1) | node.polls(1) for _ in range(4)] == [{}] * 4
+
+
 def test_a_job_on_several_nodes_is_not_excused_another_accounts_server_on_its_own():
     node = Node()
     node.start(1, nodes=2)

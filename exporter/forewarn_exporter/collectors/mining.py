@@ -77,6 +77,7 @@ class MiningCollector(Collector):
             with suppress(CollectorError):  # The server's owner stays unknown, like that of one on any other host.
                 self._report(search.read(reply).sockets, now)
         if (jobs := self.context.jobs) is None:
+            self._polled_at = now
             raise NotApplicableError("the jobs' own processes are not known")
         if now < self._polled_at:  # The node has rebooted.
             self._busy, self._inspected_at, self._reported_at = {}, 0.0, 0.0
@@ -143,7 +144,7 @@ class MiningCollector(Collector):
                 self._busy.pop(key, None)
 
     def _report(self, sockets: Sockets, now: float) -> None:
-        peers = {connection.peer for connection in sockets.connections if not connection.is_local}
+        peers = {(each.peer, each.uid) for each in sockets.connections if not each.is_local}
         self.context.cluster.servers.report(self.context.node, sockets.servers, peers)
         self._reported_at = now
 

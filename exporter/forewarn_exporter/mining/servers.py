@@ -10,16 +10,15 @@ Endpoint = tuple[Address, int]
 class Servers:
     def __init__(self) -> None:
         self.searches = 0
-        """Goes up when a node connects to a server that none has reported. Then every node looks for it, once."""
+        """Goes up when an account connects to a new server. Then every node looks for that, once."""
         self._uids: dict[str, Mapping[Endpoint, int]] = {}
-        self._sought: dict[str, Set[Endpoint]] = {}
+        self._sought: dict[str, Set[tuple[Endpoint, int]]] = {}
 
-    def report(self, node: str, uids: Mapping[Endpoint, int], peers: Set[Endpoint]) -> None:
-        """Take the servers that a node has, and those that it is connected to."""
+    def report(self, node: str, uids: Mapping[Endpoint, int], peers: Set[tuple[Endpoint, int]]) -> None:
+        """Take the servers that a node has, and those that it is connected to, each with the uid at its own end."""
         new = peers - self._sought.get(node, set())
-        self.searches += any(
-            self.uid_of(peer) is None and not any(peer in sought for sought in self._sought.values()) for peer in new
-        )
+        # Even if the server is known: another user's may have taken its place.
+        self.searches += any(all(peer not in sought for sought in self._sought.values()) for peer in new)
         if uids or peers:
             self._uids[node], self._sought[node] = uids, peers
         elif self.has_heard_of(node):
