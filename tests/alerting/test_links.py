@@ -106,7 +106,7 @@ def test_a_sites_rule_gets_no_link_and_a_rules_own_link_stays(write, monkeypatch
     own = {"alert": "NodeDown", "expr": "up", "annotations": {"runbook_url": "https://example.org/wiki"}}
     path = write("site.yml", rule_file(own))
     assert annotations(linked(write, rules="site.yml", grafana_url=GRAFANA), "NodeDown") == own["annotations"]
-    monkeypatch.setattr(links, "builtin_rule_files", lambda: [path])
+    monkeypatch.setattr(links, "is_bundled", lambda file: file == path)
     found = annotations(linked(write, rules="site.yml", grafana_url=GRAFANA), "NodeDown")
     assert (found["runbook_url"], len(found)) == ("https://example.org/wiki", 2)
 

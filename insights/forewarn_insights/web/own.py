@@ -13,23 +13,9 @@ from forewarn_alerting.view import Evaluation, Forecasts
 from forewarn_insights.web.doubts import EXPORTERS
 from forewarn_insights.web.visit import Visit
 
-# These tell only of the job itself, or of where its series came from. Any other label might name somebody else.
-HARMLESS_LABELS = frozenset(
-    (
-        "cluster",
-        "job_id",
-        "user",
-        "account",
-        "partition",
-        "node",
-        "gpu",
-        "alertname",
-        "severity",
-        "job",
-        "instance",
-        NAME,
-    )
-)
+_OF_THE_JOB = ("cluster", "job_id", "user", "account", "partition", "node", "gpu")
+HARMLESS_LABELS = frozenset((*_OF_THE_JOB, "alertname", "severity", "job", "instance", NAME))
+"""Any other label might name somebody else."""
 SUSPICIONS = ("CryptoMiningSuspected", "JobUnlikeItsName")
 """These are for an administrator to judge. They would warn the guilty and accuse the honest."""
 WITHHELD = "an administrator can see why"
@@ -61,7 +47,7 @@ async def narrowed(visit: Visit) -> Visit:
     whole = view.evaluation
     evaluation = whole and await visit.work(lambda: _evaluation(whole, _owner(visit, whole, exporters)))
     outlooks = {
-        kind: [each for each in all_ if caller.may_see(each.user)] for kind, all_ in view.risks.outlooks.items()
+        kind: [each for each in every if caller.may_see(each.user)] for kind, every in view.risks.outlooks.items()
     }
     risks = Risks(outlooks, view.risks.unknown_because and WITHHELD)
     feed_errors = {"They are not being recorded": WITHHELD} if view.feed_errors else {}
