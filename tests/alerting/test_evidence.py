@@ -119,6 +119,7 @@ HELD = {
         scrape(n1=failing("site")),
     ),
     "a site's collector of Slurm fails": ("site_queue", scrape(more="site_queue{} 1"), scrape(more=failing("site"))),
+    "only the scrape's `up` can tell": ("max(hpc_node_load1) > 5", "hpc_node_load1 9", None),
     "a site's metric, with the exporter away": ("max(site_leak)", scrape(n1="site_leak{} 1"), None),
 }
 OVER = {

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from forewarn_alerting.rules.collectors import collector_of
-from forewarn_alerting.rules.inputs import JOB_INFO, NODE_UP, SLURM_UP
+from forewarn_alerting.rules.inputs import JOB_INFO, NODE_UP, SLURM_UP, is_built_in
 from forewarn_alerting.sources.expressions import quoted
 from forewarn_alerting.sources.source import Partial, QueryError, Source
 from forewarn_common.problems import BadValueError
@@ -81,6 +81,13 @@ class Health:
         # Recorded series, and those of a rule test, name no target. They count if they are about a polled node.
         ours = f"{series} and on (job, instance) ({_FOREWARN}) or {series} and on (job, instance, node) {NODE_UP}"
         return await self.matching(f"count by (cluster, job, instance) ({ours})", like)
+
+    async def targets_behind(self, metrics: Collection[str], like: Named) -> list[Row]:
+        """Give the exporters that these of forewarn's metrics can have come from."""
+        if not (named := sorted(filter(is_built_in, metrics))):
+            return []
+        scraped = f"{UP} and on (job, instance) ({' or '.join(map(_selector, named))})"
+        return await self.find(EXPORTER, like, ("cluster",)) or await self.matching(scraped, like)
 
     async def is_warming_up(self) -> bool:
         """A Prometheus that was stopped for long answers before it has scraped and recorded everything again."""

@@ -38,11 +38,9 @@ class Witnesses:
             noted += await self._excused(labels, earlier)
         # A range goes on giving a series after its node has fallen silent, and a total's nodes fall silent one by one.
         for witness in set(earlier or ()).difference(noted):
-            if await self._is_silent(dict(witness), labels, _excuses(noted)):
+            if (NAME, JOB_INFO) in witness or await self._is_silent(dict(witness), labels, _excuses(noted)):
                 noted.append(witness)
-        members = sorted(
-            {each for each in noted if _is_member(dict(each))}, key=lambda m: zlib.crc32(ascii(m).encode())
-        )
+        members = sorted({each for each in noted if _is_member(dict(each))}, key=_scattered)
         return tuple(sorted(set(noted).difference(members[MAX_MEMBERS:])))
 
     async def vouch(self, alert: Labels, witnesses: Sequence[Labels]) -> bool:
@@ -76,8 +74,8 @@ class Witnesses:
         if await self._needs_slurm(series, own, has_nodes=bool(members)):
             rows = await health.find(SLURM_UP, series, ("cluster",))
             noted += [_witness(SLURM_UP, row.labels, ("cluster", *TARGET)) for row in rows]
-        if not (noted or members) and any(map(is_built_in, own)):
-            noted += [_witness(UP, row.labels, TARGET) for row in await health.find(EXPORTER, series, ("cluster",))]
+        if not (noted or members):
+            noted += [_witness(UP, row.labels, TARGET) for row in await health.targets_behind(own, series)]
         if "job_id" in series:
             rows = await health.find(JOB_INFO, series, ("cluster", "job_id"))
             noted += [_witness(JOB_INFO, row.labels, ("cluster", "job_id")) for row in rows]
@@ -135,9 +133,8 @@ class Witnesses:
         if not metrics:
             return False
         # A rule about an `up` has seen its 0 for itself.
-        if await self._health.is_slurm_away(witness) or (
-            metrics != {SLURM_UP} and await self._health.is_slurm_down(witness)
-        ):
+        is_down = metrics != {SLURM_UP} and await self._health.is_slurm_down(witness)
+        if is_down or await self._health.is_slurm_away(witness):
             return True
         return await self._has_lost_collector(_picked(witness, ("cluster",)), metrics, excuses)
 
@@ -153,9 +150,8 @@ class Witnesses:
             return False
         if witness[NAME] == NODE_UP and await health.is_node_down(subject):
             return True
-        return await health.is_device_silent(subject, metrics) or await self._has_lost_collector(
-            subject, metrics, excuses
-        )
+        is_silent = await health.is_device_silent(subject, metrics)
+        return is_silent or await self._has_lost_collector(subject, metrics, excuses)
 
     async def _has_lost_collector(
         self, subject: Named, metrics: Collection[str], excuses: Collection[tuple[str, str]]
@@ -201,6 +197,11 @@ def _is_sites(metric: str) -> bool:
 
 def _is_member(witness: Named) -> bool:
     return witness[NAME] in (NODE_UP, DCGM)
+
+
+def _scattered(witness: Labels) -> int:
+    """An order that has nothing to do with racks, and is the same at every evaluation."""
+    return zlib.crc32(ascii(witness).encode())
 
 
 def _witness(kind: str, labels: Named, names: Iterable[str]) -> Labels:
