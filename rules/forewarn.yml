@@ -23,6 +23,7 @@ groups:
           description: No alert about its cluster can start. Check that the exporter is running.
 
       # The second half is for one cluster among several: it was there within a day, and none of its targets is now.
+      # After that day the alert goes on for as long as the alerter's config names more exporters than are seen.
       - alert: ForewarnExporterMissing
         expr: |
           (
@@ -32,7 +33,11 @@ groups:
             unless on () (up == 0 and on (job, instance) ALERTS{alertname="ForewarnExporterDown"})
           )
           or (
-            max by (cluster) (last_over_time(forewarn_exporter_info{cluster!=""}[1d]))
+            max by (cluster) (
+              last_over_time(forewarn_exporter_info{cluster!=""}[1d])
+              or ALERTS{alertname="ForewarnExporterMissing", cluster!=""}
+              and on () count(forewarn_exporter_info) < count(max by (exporter) (forewarn_feed_up))
+            )
             unless on (cluster) forewarn_exporter_info
             unless on (cluster) (last_over_time(forewarn_exporter_info[1d]) and on (job, instance) up)
             and on () (forewarn_exporter_info or up{job="forewarn"})

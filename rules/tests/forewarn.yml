@@ -356,3 +356,20 @@ tests:
       - {series: 'hpc_slurm_node_state{cluster="a", node="n3", state="down"}', values: 1x10}
     alert_rule_test:
       - {eval_time: 10m, alertname: ForewarnCannotReachNodes, exp_alerts: []}
+
+  - name: ForewarnExporterMissing outlasts its day, until the cluster leaves the config
+    interval: 4m
+    input_series:
+      - {series: 'forewarn_exporter_info{cluster="a"}', values: 1x380}
+      - {series: 'forewarn_exporter_info{cluster="b"}', values: 1 stale}
+      - {series: 'forewarn_feed_up{exporter="a:10190"}', values: 1x380}
+      - {series: 'forewarn_feed_up{exporter="b:10190"}', values: 1x370 stale}
+    alert_rule_test:
+      - eval_time: 24h30m
+        alertname: ForewarnExporterMissing
+        exp_alerts:
+          - exp_labels: {cluster: b, severity: critical}
+            exp_annotations:
+              summary: The alerter sees no metrics from forewarn's exporter
+              description: Check that Prometheus scrapes the exporter, or that `alerter.exporters` names it.
+      - {eval_time: 25h, alertname: ForewarnExporterMissing, exp_alerts: []}

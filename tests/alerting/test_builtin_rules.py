@@ -108,7 +108,7 @@ def test_rules_and_the_runbook_name_only_metrics_and_labels_that_exist():
         for clause, labels in re.findall(r"\b(by|on|ignoring) \((.+?)\)", expr.replace("on ()", "")):
             named = set(labels.split(", "))
             assert named <= {label for metric in names_in(expr) for label in exported[metric]}, name
-            assert clause == "ignoring" or "cluster" in named or "instance" in named, name
+            assert clause == "ignoring" or "cluster" in named or named & {"instance", "exporter"}, name
 
 
 def test_the_runbook_has_an_entry_for_each_alert_and_no_other():
