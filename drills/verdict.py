@@ -1,5 +1,6 @@
 """Comparing who was told what with what a drill expects."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -78,8 +79,9 @@ def _fits(told: Told, expected: Expectation) -> bool:
 def _faults_of(told: Told, expected: Expectation) -> Iterator[str]:
     if not expected.holds(told.at):
         yield f"it is due {_span(expected)}"
-    if missing := [words for words in expected.says if words not in told.alert.text]:
-        yield f"it does not say {missing}: {told.alert.text}"
+    for words in expected.says:
+        if not re.search(rf"(?<!\w){re.escape(words)}(?!\w)", told.alert.text):
+            yield f'it does not say "{words}": {told.alert.text}'
     if expected.resolves is None and told.ended_at is not None:
         yield "it should stay firing"
     if expected.resolves and (told.ended_at is None or not expected.resolves.holds(told.ended_at)):

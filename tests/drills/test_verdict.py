@@ -44,7 +44,7 @@ def record_of(spans, heartbeat):
         (PAGE.replace("pager", "tickets") % "", [(5, 60)], BEATING, ["heard of 0", "nobody should hear"]),
         (PAGE % "", [(11, 60)], BEATING, ["it is due"]),
         (PAGE % ", after: 8m", [(2, 60)], BEATING, ["it is due"]),
-        (PAGE % ", says: n2", [(5, 60)], BEATING, ["does not say"]),
+        (PAGE % ", says: 1 is on fire", [(5, 60)], BEATING, ["does not say"]),
         (PAGE % "", [(5, 20), (40, 60)], BEATING, ["should stay firing", "nobody should hear"]),
         (PAGE % ", resolves: {after: 20m, by: 25m}", [(5, 15)], BEATING, ["should resolve"]),
         (PAGE % ", resolves: {by: 25m}", [(5, 60)], BEATING, ["should resolve"]),
