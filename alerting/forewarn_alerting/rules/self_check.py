@@ -2,6 +2,7 @@
 
 from forewarn_alerting.labels import Labels, to_labels
 from forewarn_alerting.rules.engine import Engine
+from forewarn_alerting.rules.model import Scored
 from forewarn_alerting.rules.state import Absence, Alerts, Breach, step_all
 
 KEY = "forewarn's own rules check"
@@ -13,7 +14,10 @@ def check_rules(engine: Engine, old: Alerts, cluster: str, interval: float, now:
     readings: dict[Labels, Breach | Absence] = dict.fromkeys(old, Absence.CLEAR)
     if failures := engine.failures():
         name, error = failures[0]
-        every = all(status.error and not status.is_partial for status in engine.statuses.values())
+        # Some models work from the store alone, and go on while the alerter sees nothing of the cluster.
+        models = {rule.key for group in engine.groups for rule in group.alerts if isinstance(rule.condition, Scored)}
+        statuses = [status for key, status in engine.statuses.items() if key not in models] or engine.statuses.values()
+        every = all(status.error and not status.is_partial for status in statuses)
         labels = to_labels({"alertname": NAME, "cluster": cluster, "severity": "critical" if every else "warning"})
         annotations = {
             "summary": f"{len(failures)} of {len(engine.statuses)} rules cannot be evaluated",
