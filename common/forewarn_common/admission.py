@@ -80,7 +80,11 @@ class Admission:
 
     async def _local(self, request: web.Request, uid: int | None) -> Caller:
         if uid is None:
-            text = f"The kernel knows no account for this connection. Use a login in `{self._section}.web_config`."
+            text = (
+                "The kernel does not say which account is calling. If that goes for every caller, add "
+                "`RestrictAddressFamilies=AF_NETLINK` to forewarn's unit and restart it, load the module tcp_diag, "
+                f"or set up logins in `{self._section}.web_config`."
+            )
             raise self._refuse(request, "an unknown account", text)
         if accounts.is_system_account(uid):
             return EVERYTHING

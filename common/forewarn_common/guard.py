@@ -40,10 +40,6 @@ class Guard:
         if self.tls:
             self.tls.sni_callback = self._use_current_certificate
 
-    @property
-    def authenticates(self) -> bool:
-        return self._config.authenticates
-
     @web.middleware
     async def middleware(
         self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]

@@ -13,7 +13,6 @@ from forewarn_common.config import Config
 from forewarn_common.guard import Guard
 from forewarn_common.os_errors import describe_error
 from forewarn_common.problems import InputError
-from forewarn_common.sockets import check_owners_are_told
 
 
 def health_routes(is_ready: Callable[[], bool]) -> list[web.RouteDef]:
@@ -46,18 +45,6 @@ async def serve(
                 fix = f"stop what is using it (another forewarn?), or {fix}"
             cause = f"the {section} cannot listen on {address}: {describe_error(error)}"
             raise InputError(config.problem((section, "listen"), cause, fix)) from None
-        if address.is_loopback and not guard.authenticates:
-            _check_callers_are_known(runner.addresses[0][0], config, section)
         yield f"{'https' if guard.tls else 'http'}://{Address(address.host or 'localhost', runner.addresses[0][1])}"
     finally:
         await runner.cleanup()
-
-
-def _check_callers_are_known(host: str, config: Config, section: str) -> None:
-    """Otherwise the server would run, and refuse even Prometheus."""
-    try:
-        check_owners_are_told(host)
-    except OSError as error:
-        cause = f"the {section} cannot ask the kernel which account is calling: {describe_error(error)}"
-        fix = f"add AF_NETLINK to its unit's RestrictAddressFamilies, or ask for a login in `{section}.web_config`"
-        raise InputError(config.problem((section, "listen"), cause, fix)) from None

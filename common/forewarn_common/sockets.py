@@ -45,12 +45,3 @@ def owner_of(peer: End, own: End) -> int | None:
     state, uid, inode = _REPLY.unpack_from(reply, _HEADER.size)
     # A closed socket lingers with no inode and a uid of 0. With no such connection, a listener on that port is given.
     return int(uid) if inode and state != _TCP_LISTEN else None
-
-
-def check_owners_are_told(host: str) -> None:
-    """Raise OSError if a sandbox or the kernel's build keeps `owner_of` from working."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    with socket.create_server((host, 0), family=family) as server, socket.socket(family) as client:
-        client.connect(server.getsockname())
-        if owner_of(End.of(client.getsockname()), End.of(client.getpeername())) is None:
-            raise OSError("it lacks the module tcp_diag")

@@ -172,10 +172,13 @@ async def test_a_large_body_is_refused_before_it_is_sent_and_none_is_unpacked(st
     assert (await server.ask(0, "POST /new", data=packed, headers={"Content-Encoding": "gzip"}))[0] == 200
 
 
-async def test_it_does_not_start_where_it_would_refuse_everybody(start, monkeypatch):
+@pytest.mark.parametrize("alerter", [{}, BEYOND])
+async def test_where_the_kernel_cannot_be_asked_it_runs_and_says_what_to_mend(start, monkeypatch, caplog, alerter):
     monkeypatch.setattr(socket, "AF_NETLINK", socket.AF_APPLETALK + 1000)
-    with pytest.raises(InputError, match=r"(?s)cannot ask the kernel.*AF_NETLINK"):
-        await start()
+    server = await start(alerter)
+    assert await server.statuses(0) == [200, 403, 403, 403, 403]
+    assert "AF_NETLINK" in (await server.ask(DAEMON, "GET /monitoring"))[1]
+    assert "AF_NETLINK" in caplog.text
 
 
 @pytest.mark.parametrize("entry", ["''", "'@'", "'%wheel'", "ana bob", "'ana,bob'", "'*'", "[ana]"])
