@@ -361,3 +361,19 @@ async def test_the_other_models_are_trained_whatever_happens_to_the_deep_ones(tm
     schedule = Crashing(tmp_path, "job-failure", "retrain")
     await retrainer.retrain(schedule, JobRiskConfig(deep=True))
     assert (trained, schedule.error) == ([True, False], "it ended with status -9")
+
+
+def test_with_no_names_one_users_failures_are_not_held_against_another(tmp_path):
+    now = int(time.time())
+    doomed = [job._replace(account="physics") for job in tasks("", "OUT_OF_MEMORY", 100, now)]
+    others = [
+        Job(200, now - 60, "PENDING", account="physics", name="other", time_limit=600.0, requested_cpus=1),
+        Job(201, now - 60, "PENDING", account="biology", name="sweep", time_limit=600.0, requested_cpus=1),
+    ]
+    with open_database(tmp_path) as database:
+        record(database, [*doomed, *others])
+        (outlook,) = score_round(database, ModelFolder(tmp_path).current(), SETTINGS, now).outlooks["job-failure"]
+    risks = dict(zip(outlook.job_ids, outlook.scores, strict=True))
+    assert max(risks[200], risks[201]) <= 0.5 < 0.8 < risks[100]
+    assert outlook.estimate.reasons
+    assert not any("user" in reason for reason in outlook.estimate.reasons)

@@ -14,7 +14,7 @@ from forewarn_alerting.risk.history import past_around
 from forewarn_alerting.risk.lookback import DAY, HOUR
 from forewarn_alerting.risk.outlook import Outlooks, UserOutlook
 from forewarn_alerting.risk.past import Past
-from forewarn_alerting.risk.table import Floats, Indices, Moments, count_tasks
+from forewarn_alerting.risk.table import Floats, Indices, Moments, count_tasks, submitter
 from forewarn_alerting.rules.job_model import USUAL_THRESHOLD
 from forewarn_alerting.series_risk.live import LiveSeries
 from forewarn_alerting.series_risk.model_file import SeriesModel, joined
@@ -80,7 +80,7 @@ def _current(jobs: Sequence[Job], settings: JobRiskConfig, now: float) -> dict[i
     A job whose end was never heard of must not alert for ever. So one counts only up to its limit, or if it is
     waiting, while its user has submitted or started another within a day.
     """
-    active = {job.user for job in jobs if (job.start or job.submit) >= now - DAY}
+    active = {submitter(job) for job in jobs if (job.start or job.submit) >= now - DAY}
     counts = Counter[int]()
     first_of_kind: dict[tuple[object, ...], int] = {}
     for row, job in enumerate(jobs):
@@ -90,8 +90,8 @@ def _current(jobs: Sequence[Job], settings: JobRiskConfig, now: float) -> dict[i
         elif job.start:
             if now < job.start + (job.time_limit or LONGEST_RUN) + HOUR:
                 counts[row] = 1
-        elif job.user in active:
-            kind = (job.user, job.partition, job.name, job.array_job_id, job.time_limit, job.cpus, job.memory_bytes)
+        elif (who := submitter(job)) in active:
+            kind = (who, job.partition, job.name, job.array_job_id, job.time_limit, job.cpus, job.memory_bytes)
             counts[first_of_kind.setdefault(kind, row)] += count_tasks(job)
     return counts
 

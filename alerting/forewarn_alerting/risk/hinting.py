@@ -10,6 +10,7 @@ from forewarn_alerting.risk.estimating import Models, estimates
 from forewarn_alerting.risk.features import FEW, View
 from forewarn_alerting.risk.history import past_around
 from forewarn_alerting.risk.lookback import HOUR
+from forewarn_alerting.risk.reasons import impersonal
 from forewarn_alerting.store.job_slices import Slice, clusters
 from forewarn_common.config import JobRiskConfig
 from forewarn_common.durations import format_rounded
@@ -26,7 +27,7 @@ def estimate_for(
     if not job.user:
         # Where names are not kept, everybody's jobs have the empty one. None of them is known to be this user's.
         estimate = estimate_for(database, models, settings, cluster, job._replace(user=_STRANGER), now)
-        return estimate._replace(reasons=tuple(reason for reason in estimate.reasons if "the user" not in reason))
+        return estimate._replace(reasons=impersonal(estimate.reasons))
     cluster = _stored_name(database, cluster)
     # A second on, so that a job that has just ended counts.
     job, part = job._replace(job_id=0, submit=int(now) + 1), Slice(database, cluster, now - HOUR)

@@ -24,8 +24,14 @@ def reasons(model: JobModel, view: View) -> list[tuple[str, ...]]:
     effects, found = _effects(model, view), []
     for job, row in enumerate(effects):
         weighty = (_GROUPS[index][1] for index in np.argsort(-row, kind="stable") if row[index] > LEAST_EFFECT)
-        found.append(tuple(filter(None, (tell(view, job) for tell in weighty)))[:MOST_REASONS])
+        told = tuple(filter(None, (tell(view, job) for tell in weighty)))
+        found.append((told if view.table.is_named[view.user.keys[job]] else impersonal(told))[:MOST_REASONS])
     return found
+
+
+def impersonal(told: tuple[str, ...]) -> tuple[str, ...]:
+    """Leave out what cannot be said of a job whose user is not known."""
+    return tuple(reason for reason in told if "the user" not in reason)
 
 
 def _effects(model: JobModel, view: View) -> Floats:

@@ -79,6 +79,8 @@ class JobTable:
     keys: dict[str, Indices]
     cluster_names: list[str]
     """By the code in `keys["cluster"]`."""
+    is_named: NDArray[np.bool_]
+    """By the code in `keys["user"]`: whether that is a user, and not what `submitter` puts in place of one."""
     node_lists: NDArray[np.int32]
     """Nodes' codes, filled up with NONE, by the code in `keys["nodes"]`. The last row is for a job with none."""
     usage: Usage
@@ -145,6 +147,7 @@ def to_table(
         efficiency=np.where(np.isfinite(shares), shares, np.nan).astype(np.float32),
         keys=keys,
         cluster_names=cluster_names,
+        is_named=np.array([isinstance(user, str) for _, user in codes["user"]], bool),
         node_lists=node_lists,
         usage=_usage_of(np.stack([keys["cluster"], job_id, submit], axis=1), used),
         outages=(lost[0].astype(np.intp), lost[1]),
@@ -169,7 +172,7 @@ def _stacked(rows: Iterator[tuple[Any, ...]], width: int) -> Floats:
 
 def _numbers(cluster: str, job: Job, codes: dict[str, _Codes], has_failed: dict[str, bool]) -> tuple[float | None, ...]:
     clusters, users, accounts, partitions, names, arrays, nodes = codes.values()
-    user = users[cluster, job.user]
+    user = users[cluster, submitter(job)]
     return (
         *(job.job_id, job.submit, job.start, job.end, _OUTCOME_CODES.get(job.state, NONE), has_failed.get(job.state)),
         *(count_tasks(job), job.time_limit, job.gpus),
@@ -183,6 +186,11 @@ def _numbers(cluster: str, job: Job, codes: dict[str, _Codes], has_failed: dict[
         arrays[user, job.array_job_id] if job.array_job_id is not None else NONE,
         nodes[cluster, job.nodes] if job.nodes else NONE,
     )
+
+
+def submitter(job: Job) -> str | tuple[str, str]:
+    """Where users' names are not kept, only the jobs of one account and name are taken to be one person's."""
+    return job.user or (job.account, job.name)
 
 
 def count_tasks(job: Job) -> int:
