@@ -1,10 +1,19 @@
 """When the clocks go back an hour comes twice, and a local time in it has two readings."""
 
+from contextlib import suppress
+from datetime import datetime
 from itertools import pairwise, product
 
 from forewarn_common.jobs import Job
 
 HOUR = 3600
+
+
+def is_repeated_hour(seconds: int) -> bool:
+    """Tell whether this machine's clock showed that time for the second time."""
+    with suppress(ValueError, OverflowError, OSError):
+        return bool(datetime.fromtimestamp(seconds).fold)  # noqa: DTZ006
+    return False
 
 
 def readings(seconds: int, clocks_back_at: int) -> tuple[int, ...]:

@@ -9,16 +9,18 @@ from forewarn_common import slurm_values as values
 from forewarn_common.jobs import Job
 
 NO_TOTALS: Mapping[str, Any] = dict.fromkeys(
-    ("total_rss_bytes", "rss_bytes_per_cpu", "most_steps", "most_tasks", "failed_steps")
+    ("step_rss_bytes", "total_rss_bytes", "rss_bytes_per_cpu", "most_steps", "most_tasks", "failed_steps")
 )
 """The fields that hold only if no step is missing."""
+JUST_STARTED = 12 << 20
+"""The most memory of a step that is still no more than a shell."""
 
 _NOT_SRUN = ("batch", "extern", "interactive")
 # Slurm samples a step as it starts, when it is no larger than a shell, and then every 30 seconds by default.
 _SURELY_SAMPLED = 60
-_JUST_STARTED = 12 << 20
 # Filling memory takes CPU time.
 _IDLE_CPU_SECONDS = 0.1
+_LONG_WAIT, _WAITING_CPUS = 600, 0.02
 
 
 class Step(NamedTuple):
@@ -63,8 +65,8 @@ def with_steps(job: Job, steps: Sequence[Step]) -> Job:
         largest = max(sizes) if all(sizes) else None
         job = job._replace(max_rss_bytes=max(step.peak for step in sampled), step_rss_bytes=largest)
     sruns = [step for step in steps if step.is_srun]
-    if _lacks_some(job, sruns):
-        return job
+    if _lacks_some(job, sruns) or (not sruns and _only_waited(job)):
+        return job._replace(**NO_TOTALS)
     job = job._replace(
         most_steps=_most_at_once(sruns, lambda _: 1),
         most_tasks=max((step.tasks or 0 for step in sruns), default=1) if all(step.tasks for step in sruns) else None,
@@ -85,12 +87,19 @@ def _lacks_some(job: Job, sruns: Sequence[Step]) -> bool:
     return job.het_job_id is None and max(numbers, default=-1) >= len(numbers)
 
 
+def _only_waited(job: Job) -> bool:
+    """A shell that was idle for long waited for something that is not on record, such as steps that -S cut off."""
+    seconds = job.run_time or 0
+    is_shell = 0 < (job.max_rss_bytes or 0) < JUST_STARTED
+    return is_shell and seconds >= _LONG_WAIT and (job.cpu_seconds or 0) < seconds * _WAITING_CPUS
+
+
 def _slipped_between_samples(job: Job, steps: Sequence[Step]) -> bool:
     """Tell whether the steps that Slurm never saw at work took a minute in all, or half of the job's time."""
     unseen, was_idle = 0, 0 < (job.cpu_seconds or 0) < _IDLE_CPU_SECONDS
     for step in steps:
         seconds = step.end - step.start if step.start and step.end else job.run_time or 0
-        is_unseen = not step.peak if seconds >= _SURELY_SAMPLED else step.peak < _JUST_STARTED and not was_idle
+        is_unseen = not step.peak if seconds >= _SURELY_SAMPLED else step.peak < JUST_STARTED and not was_idle
         unseen += seconds * is_unseen
     return unseen > 0 and unseen >= min(_SURELY_SAMPLED, (job.run_time or 0) / 2)
 

@@ -16,7 +16,7 @@ from forewarn_alerting.importing.lines import MAX_LINE_LENGTH, Line
 from forewarn_alerting.importing.records import read_rows
 from forewarn_alerting.importing.zones import FEWEST_TWINS
 from forewarn_alerting.store import history
-from forewarn_alerting.store.database import open_database, read_database
+from forewarn_alerting.store.database import open_database, read_database, write_database
 from forewarn_alerting.store.history import HistoryTables, Position, stored_jobs
 from forewarn_common.config import Config, load_config
 from forewarn_common.events import Event, NodeState
@@ -225,6 +225,16 @@ def test_exact_times_of_that_night_correct_the_guessed_ones(load, without):
     corrected = load(that_night(str))
     load.path.unlink()
     assert corrected == load(that_night(str))
+
+
+def test_exact_times_of_that_night_correct_those_that_the_first_release_guessed(load):
+    exact = load(that_night(str))
+    with write_database(load.path) as database, database:
+        for name in ("submit", "start", "end"):
+            earlier = f"{name} = {name} - 3600 WHERE {name} - {TURN} BETWEEN 0 AND 3599"
+            database.execute(f"UPDATE OR REPLACE jobs SET {earlier}")
+        database.execute("UPDATE jobs SET elapsed = NULL")
+    assert load(that_night(str)) == exact
 
 
 def test_a_running_job_of_that_night_ends_after_its_true_start(load):

@@ -13,6 +13,7 @@ from forewarn_alerting.importing.records import read_rows
 from forewarn_alerting.store.database import read_database, write_database
 from forewarn_common.config import Config
 from forewarn_common.slurm_values import parse_bytes
+from forewarn_common.steps import NO_TOTALS
 from forewarn_insights.efficiency.advice import Ceiling, advise
 from forewarn_insights.efficiency.commands import explain
 from forewarn_insights.efficiency.explanation import explain_stored
@@ -94,6 +95,9 @@ MEMORY = {
     "no count of tasks": (job(step(0, "1G", tasks="")), {"mem": "10G"}),
     "no steps": (job(), {}),
     "first steps cut off by -S": (job(SHELL, step(3, "1G", 3000)), {}),
+    "all steps cut off by -S": (job(SHELL, TotalCPU="00:01"), {}),
+    "steps left out of the file": (job(step("batch", "1G", TotalCPU="00:20")), {}),
+    "a small program at work": (job(SHELL), {"mem": "100M"}),
     "a step that lost its samples": (job(SHELL, step(0, "", 0, 3000), step(1, "1G", 3000)), {}),
     "a moment's step is no matter": (job(step(0, "0", 0, 1), step(1, "4G", 1)), {"mem": "5G"}),
     "steps too short to sample": (job(SHELL, *(step(n, "1M", 20 * n, 20 * n + 20) for n in range(180))), {}),
@@ -169,12 +173,46 @@ def test_a_step_that_cannot_be_read_may_be_the_largest(store, last):
 
 
 @pytest.mark.parametrize(("sampled_from", "expected"), [(None, None), (60, "5G"), (3000, None)])
-def test_an_old_record_is_advised_on_memory_only_from_samples_of_its_whole_run(store, sampled_from, expected):
-    old = used_job(7, busy=1, total_rss_bytes=None, most_steps=None, most_tasks=None, failed_steps=None)
+def test_a_job_with_no_steps_is_advised_on_memory_only_from_samples_of_its_whole_run(store, sampled_from, expected):
+    old = used_job(7, busy=1, **NO_TOTALS)
     with write_database(stored(store.path, [old])) as database, database:
         for after in (sampled_from, 3590) if sampled_from else ():
             database.execute("INSERT INTO job_usage VALUES ('', 7, ?, ?, 1, 0.5, 0, 0, 0)", (START, START + after))
     assert options(store.explain()).get("mem") == expected
+
+
+def as_released(store):
+    """Leave only what forewarn 0.1.0 stored."""
+    later = [*NO_TOTALS.keys() - {"step_rss_bytes"}, "elapsed", "clocks_back_at"]
+    with write_database(store.path) as database, database:
+        database.execute(f"UPDATE jobs SET {', '.join(f'{name} = NULL' for name in later)}")
+    return store
+
+
+RELEASED = {
+    "one serial program": (job(step("batch", "4G"), busy=1), {"ntasks": "1", "cpus-per-task": "1", "mem": "10G"}),
+    "a few threads": (job(step("batch", "4G"), busy=2), {"ntasks": "1", "cpus-per-task": "2", "mem": "45G"}),
+    "one CPU": (job(step("batch", "4G"), cpus=1, busy=1), {"mem": "10G"}),
+    "every task": (job(step(0, "1G", tasks=8)), {"mem-per-cpu": "1440M"}),
+    "tasks across nodes": (job(step(0, "2G", tasks=8), **SPREAD), {"mem-per-cpu": "2880M"}),
+    "busy steps side by side": (job(*(step(n, "4G") for n in range(8))), {"mem-per-cpu": "5760M"}),
+    "idle steps side by side": (job(*(step(n, "4G") for n in range(8)), TotalCPU="00:09"), {"mem-per-cpu": "5760M"}),
+    "nodes that nothing measured": (job(step("batch", "1G"), **SPREAD), {}),
+    "only a shell was sampled": (job(SHELL, step(0, "0"), busy=1), {}),
+}
+
+
+@pytest.mark.parametrize(("rows", "expected"), RELEASED.values(), ids=RELEASED)
+def test_a_job_that_the_first_release_stored(store, rows, expected):
+    advised = options(as_released(store.add(rows)).explain())
+    assert {name: value for name, value in advised.items() if name != "time"} == expected
+
+
+def test_time_is_not_cut_for_a_job_whose_end_the_first_release_guessed(store):
+    times = {"Submit": "2026-10-25T01:20:00", "Start": "2026-10-25T01:30:00", "End": "2026-10-25T02:30:00"}
+    with paris_time():
+        store.add(job(busy=2, Elapsed=None, **times))
+        assert options(as_released(store).explain()) == {}
 
 
 PROGRAM = step("batch", "60G")

@@ -56,7 +56,9 @@ class _Reading:
     def attempt(self) -> Attempt:
         # With -X, sacct prints 0 for every job, which is no measurement.
         job = with_steps(self.job._replace(cpu_seconds=self.job.cpu_seconds or self.steps_cpu or None), self.steps)
-        if max(job.total_rss_bytes or 0, job.rss_bytes_per_cpu or 0) > _LARGEST:
+        # With no srun step on record, CPU time that its script did not take was that of steps that the file lacks.
+        lacks_steps = job.most_steps == 0 and 0 < self.steps_cpu < (job.cpu_seconds or 0) / 10
+        if lacks_steps or max(job.total_rss_bytes or 0, job.rss_bytes_per_cpu or 0) > _LARGEST:
             job = job._replace(**NO_TOTALS)
         return self.cluster, job
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from forewarn_alerting.importing.attempts import Attempt
 from forewarn_common.jobs import Job
+from forewarn_common.repeated_hour import is_repeated_hour
 
 FEWEST_TWINS = 10
 _TRIED_PER_BATCH = 100
@@ -27,7 +28,7 @@ def zone_shift(database: sqlite3.Connection, batches: Iterable[list[Attempt]], n
 
 
 def _shift_of(database: sqlite3.Connection, cluster: str, job: Job) -> int:
-    if job.clocks_back_at:
+    if job.clocks_back_at or is_repeated_hour(job.submit):
         return 0
     query = "SELECT submit, end, clocks_back_at FROM jobs WHERE cluster = ? AND job_id = ? LIMIT 2"
     # With several attempts it may be scrontab's, which does run again at such steps.

@@ -18,7 +18,7 @@ LONGEST_UNENDED = 365 * 86400
 _COLUMNS = ", ".join(Job._fields)
 _VALUES = (*Job._fields[2:], "certainty")
 _REQUEST_OF = {"cpus": "requested_cpus", "memory_bytes": "requested_memory_bytes", "node_count": "requested_nodes"}
-_FROM_STEPS = ("cpu_seconds", "max_rss_bytes", "step_rss_bytes", *NO_TOTALS)
+_FROM_STEPS = ("cpu_seconds", "max_rss_bytes", *NO_TOTALS)
 
 
 def _upsert(merged: Mapping[str, str]) -> str:

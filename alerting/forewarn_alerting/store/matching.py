@@ -3,7 +3,7 @@
 import sqlite3
 
 from forewarn_common.jobs import STAND_IN_IDS, Job
-from forewarn_common.repeated_hour import HOUR, likeliest_times, readings
+from forewarn_common.repeated_hour import HOUR, is_repeated_hour, likeliest_times, readings
 
 _FIELDS = ", ".join(Job._fields[:-1])
 _VALUES = ", ".join((*Job._fields[2:], "certainty"))
@@ -26,6 +26,8 @@ class Matcher:
         else:
             for turn in self._nights:
                 self._correct_submit(cluster, job, turn)
+            if job.elapsed is not None and is_repeated_hour(job.submit):
+                self._correct_unmarked_guess(cluster, job)
         return job if job.array_job_id is None else self._with_raw_id(cluster, job)
 
     def _with_stored_times(self, cluster: str, job: Job, turn: int) -> Job:
@@ -41,6 +43,12 @@ class Matcher:
             for submit in readings(job.submit, turn):
                 if (guess := self._stored(cluster, job, submit)) and guess.clocks_back_at:
                     self._move(cluster, guess[:2], (guess.job_id, job.submit))
+
+    def _correct_unmarked_guess(self, cluster: str, job: Job) -> None:
+        """forewarn 0.1.0 took every local time for the earlier hour, and stored no Elapsed."""
+        guess = None if self._stored(cluster, job, job.submit) else self._stored(cluster, job, job.submit - HOUR)
+        if guess and guess.elapsed is None and (not guess.end or job.end in (guess.end, guess.end + HOUR)):
+            self._move(cluster, guess[:2], (guess.job_id, job.submit))
 
     def _with_raw_id(self, cluster: str, job: Job) -> Job:
         """An array task goes under its raw id as soon as any record gives that."""

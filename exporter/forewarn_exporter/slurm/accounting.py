@@ -40,7 +40,7 @@ FIELDS = (
     "NTasks",
 )
 _ENDED = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,RV,TO"
-_NO_USAGE: dict[str, Any] = dict.fromkeys(("cpu_seconds", "max_rss_bytes", "step_rss_bytes", *NO_TOTALS))
+_NO_USAGE: dict[str, Any] = dict.fromkeys(("cpu_seconds", "max_rss_bytes", *NO_TOTALS))
 
 
 class Span:

@@ -10,16 +10,14 @@ from typing import NamedTuple
 from forewarn_alerting.risk.table import count_tasks
 from forewarn_common.durations import format_rounded
 from forewarn_common.jobs import Job
+from forewarn_common.repeated_hour import HOUR, is_repeated_hour
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.facts import MIB
 from forewarn_insights.efficiency.records import Record, latest_attempts
 from forewarn_insights.efficiency.scores import SMALL_MEMORY, SMALL_TIME
 from forewarn_insights.efficiency.wording import size
 
-_MEMORY_MARGIN = 1.25
-# The 30 seconds after Slurm's last sample are much of a short job, and its memory may have gone on growing.
-_SHORT_RUN, _SHORT_RUN_MEMORY_MARGIN = 180, 2
-_SAMPLED_ENOUGH = 0.8
+_MEMORY_MARGIN, _SHORT_RUN_MEMORY_MARGIN = 1.25, 2
 _TIME_MARGIN = 1.5
 _WORTH_CUTTING, _WORTH_RAISING = 0.75, 1.25
 _NEAR_LIMIT = 0.9
@@ -45,7 +43,7 @@ def advise(attempts: Sequence[Record], ceiling: Ceiling, components: Sequence[Re
     jobs = [record.job for record in latest]
     if more := _more_memory([record.job for record in latest_attempts(attempts)], ceiling) + _more_time(jobs, ceiling):
         return more
-    ran = [record for record in attempts if record.job.start is not None]
+    ran = [facts.with_bounds(record) for record in attempts if record.job.start is not None]
     if not ran or not _shows_its_needs(jobs, [record.job for record in together]):
         return []
     # A job that was requeued may have gone on from a checkpoint, so its last run is not its length.
@@ -53,7 +51,7 @@ def advise(attempts: Sequence[Record], ceiling: Ceiling, components: Sequence[Re
         return _fitted_memory(ran)
     # Fewer CPUs for one component could slow them all.
     cpus = None if components else _fewer_cpus(ran, ceiling)
-    memory = _fitted_memory(ran) or (_same_memory(ran) if cpus else [])
+    memory = _fitted_memory(ran, keeps_cpus=not cpus) or (_same_memory(ran) if cpus else [])
     return _cpu_lines(ran, cpus) + memory + _fitted_time(jobs, cpus, ceiling)
 
 
@@ -71,6 +69,8 @@ def _shows_its_needs(latest: Sequence[Job], attempts: Sequence[Job]) -> bool:
 def _shows_its_pace(record: Record) -> bool:
     """A job that took more CPUs than it had will be slower wherever it is held to them."""
     job = record.job
+    if job.elapsed is None and is_repeated_hour((job.end or 0) + HOUR):
+        return False  # forewarn 0.1.0 took every such local time for the earlier hour.
     return facts.elapsed(job) is not None and (
         facts.is_too_brief(job) or not facts.cpu_share(record).is_beyond_allocation
     )
@@ -139,14 +139,15 @@ def _cpu_lines(ran: Sequence[Record], cpus: int | None) -> list[Advice]:
     ]
 
 
-def _fitted_memory(ran: Sequence[Record]) -> list[Advice]:
+def _fitted_memory(ran: Sequence[Record], *, keeps_cpus: bool = True) -> list[Advice]:
     jobs = [record.job for record in ran]
     if any(map(facts.ran_side_by_side, jobs)):
         return []  # Each has a share of the job's memory, by options that the record lacks.
     if any(map(_relies_on_unasked_cpus, ran)):
         return []
-    # Nodes can get unequal shares of the tasks, and only --mem-per-cpu follows them.
-    by_cpu = any((job.node_count or 1) > 1 for job in jobs)
+    is_bound = any(job.total_rss_bytes and job.most_steps is None for job in jobs)
+    # Only --mem-per-cpu follows nodes' unequal shares of the tasks, and lets any steps still run side by side.
+    by_cpu = any((job.node_count or 1) > 1 for job in jobs) or (is_bound and keeps_cpus and jobs[0].cpus != 1)
     peaks = [(_peak_per_cpu if by_cpu else _peak)(record) for record in ran]
     if not any(peaks) or not all(peak or facts.is_too_brief(job) for peak, job in zip(peaks, jobs, strict=True)):
         return []
@@ -155,7 +156,8 @@ def _fitted_memory(ran: Sequence[Record]) -> list[Advice]:
         return []
     option, other, each = ("mem-per-cpu", "--mem", " a CPU") if by_cpu else ("mem", "--mem-per-cpu", "")
     srun = " Lower any --mem of srun to match." if any(job.most_steps for job in jobs) else ""
-    why = f"It used up to {size(max(peaks))}{each}, and this leaves a margin. {_replacing(jobs, other)}{srun}"
+    used = f"It {'can have used' if is_bound else 'used'} up to {size(max(peaks))}{each}"
+    why = f"{used}, and this leaves a margin. {_replacing(jobs, other)}{srun}"
     return [Advice(_memory_line(option, enough), why)]
 
 
@@ -170,8 +172,7 @@ def _peak(record: Record) -> float:
     """Give the most that a job on one node can have used, or 0 if that is not known."""
     job = record.job
     sampled = record.usage.get("memory_efficiency", 0) * (job.memory_bytes or 0)
-    span = (job.end or 0) - (job.start or 0)
-    if not job.total_rss_bytes and not (sampled and record.sampled_seconds >= max(span * _SAMPLED_ENOUGH, _SHORT_RUN)):
+    if not job.total_rss_bytes and not facts.sampled_peak(record):
         return 0
     return max(sampled, job.total_rss_bytes or 0, job.step_rss_bytes or 0, job.max_rss_bytes or 0)
 
@@ -186,7 +187,7 @@ def _peak_per_cpu(record: Record) -> float:
 
 
 def _memory_margin(job: Job) -> float:
-    return _SHORT_RUN_MEMORY_MARGIN if (job.run_time or 0) < _SHORT_RUN else _MEMORY_MARGIN
+    return _SHORT_RUN_MEMORY_MARGIN if (job.run_time or 0) < facts.SHORT_RUN else _MEMORY_MARGIN
 
 
 def _same_memory(ran: Sequence[Record]) -> list[Advice]:

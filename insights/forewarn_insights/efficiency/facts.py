@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from forewarn_common.jobs import Job
 from forewarn_common.repeated_hour import readings
+from forewarn_common.steps import JUST_STARTED
 from forewarn_insights.efficiency.records import Record
 
 MIB = 1 << 20
@@ -16,6 +17,11 @@ OVERRUN = 300
 """Slurm can take this many seconds to stop a job at its time limit."""
 # Rounding, and limits that are loosely enforced, let a job use a little more than it holds.
 _MOST_PLAUSIBLE = 1.25
+SHORT_RUN = 180
+"""The 30 seconds after Slurm's last sample are much of such a job, and its memory may have gone on growing."""
+_SAMPLED_ENOUGH = 0.8
+# In busy CPUs.
+_AT_WORK, _SERIAL = 0.5, (0.8, 1.1)
 
 Basis = Literal["", "sacct", "at most", "at least", "series"]
 """Where a share comes from. `at most` and `at least` are bounds from sacct."""
@@ -72,6 +78,33 @@ def peak_of_all_tasks(job: Job) -> int | None:
     if ran_side_by_side(job):
         return job.total_rss_bytes if job.most_tasks else None
     return job.step_rss_bytes or (job.max_rss_bytes if job.cpus == 1 else None)
+
+
+def with_bounds(record: Record) -> Record:
+    """Fill in the totals of a job of which the store has only the largest step, as it has from forewarn 0.1.0."""
+    job = record.job
+    task, step, cpus = job.max_rss_bytes or 0, job.step_rss_bytes, job.cpus
+    if job.most_steps is not None or not step or not cpus or task < JUST_STARTED:
+        return record
+    is_one_task = step == task
+    if is_one_task and (job.node_count or 1) > 1:
+        return record  # Only its first node may have been measured.
+    busy = (cpu_share(record).value or 0) * cpus
+    if is_one_task and busy >= _AT_WORK:
+        job = job._replace(most_tasks=1)
+    if sampled_peak(record):
+        return record._replace(job=job)
+    # Each CPU may have run a task as large as the largest, unless just one was at work throughout. So may the script.
+    total = max(step, task * (1 if is_one_task and _SERIAL[0] <= busy <= _SERIAL[1] else cpus)) + task
+    return record._replace(job=job._replace(total_rss_bytes=total, rss_bytes_per_cpu=math.ceil(total / cpus)))
+
+
+def sampled_peak(record: Record) -> float:
+    """Give the most memory that its series show, or 0 if they miss much of its run."""
+    job = record.job
+    span = (job.end or 0) - (job.start or 0)
+    is_covered = record.sampled_seconds >= max(span * _SAMPLED_ENOUGH, SHORT_RUN)
+    return record.usage.get("memory_efficiency", 0) * (job.memory_bytes or 0) * is_covered
 
 
 def cpu_share(record: Record) -> Share:
