@@ -124,6 +124,8 @@ class Target:
                 room = self._renderer.render(samples, self.node, poll.chunks, room)
             except PrivateDataError as error:
                 samples.cannot_see(error.data, str(error))
+                if collector.name == error.data == "slurm_nodes" and "slurm" in collector.context.settings.nodes:
+                    samples.fault = "Slurm lists no nodes to poll; make the account an operator, or name the nodes"
             except Exception as error:  # So does output that a parser did not expect.
                 outcome = poll.outcomes[collector.name] = self._explain(error)
                 if outcome.status == "skipped" and self.node and collector.rests_if_skipped:
@@ -150,7 +152,9 @@ class SlurmTarget(Target):
 
     def _add_up(self, poll: Poll, health: Samples) -> None:
         if self.scope == "slurm":
-            statuses = {poll.outcomes[name].status if poll.outcomes else "failed" for name in self._essential}
+            # A controller that refuses has still answered.
+            outcomes = poll.outcomes | dict.fromkeys(poll.hidden, Outcome("ok", ""))
+            statuses = {outcomes[name].status if poll.outcomes else "failed" for name in self._essential}
             self._required |= statuses != {"skipped"}
             poll.is_slurm_down = self._required and statuses != {"ok"}
             health.add(SLURM_UP, int(not poll.is_slurm_down) if self._required else None)

@@ -27,8 +27,9 @@ class Controller:
         pass
 
 
-async def poll(write, *refusal):
-    poller = Poller(load_config(write("c.yml", {"exporter": {"nodes": []}})), hosts=lambda _: Controller(*refusal))
+async def poll(write, *refusal, nodes=()):
+    config = load_config(write("c.yml", {"exporter": {"nodes": list(nodes)}}))
+    poller = Poller(config, hosts=lambda _: Controller(*refusal))
     await poller.poll_once()
     return Scrape(assemble(poller.results())), "\n".join(describe_targets(poller.targets.values()))
 
@@ -44,6 +45,12 @@ async def test_what_is_refused_is_reported_as_hidden(write, setting, call, refus
     assert [s.labels["data"] for s in scrape.select("forewarn_hidden_data_info")] == [f"slurm_{r}" for r in refused]
     assert not scrape.select("hpc_slurm_partition_cpus"), "unknown is not zero"
     assert f"cannot see nodes (PrivateData={setting})" in said
+
+
+async def test_a_refusal_that_leaves_no_node_to_poll_is_a_fault_but_no_outage(write):
+    scrape, said = await poll(write, ["nodes"], "slurm_load_node error: Access/permission denied", nodes=["slurm"])
+    failing = [name for name, is_up in scrape.by("forewarn_collector_up", "collector").items() if not is_up]
+    assert (scrape.value("hpc_slurm_up"), failing, "no nodes to poll" in said) == (1, ["slurm_nodes"], True)
 
 
 async def test_any_other_error_is_still_an_outage(write):
