@@ -76,6 +76,7 @@ def add_history(store):
     jobs = [accounted(job) if job.start and job.end else job for job in jobs]
     jobs[1] = jobs[1]._replace(het_job_id=jobs[1].job_id, het_job_offset=0)
     jobs[2] = jobs[2]._replace(clocks_back_at=jobs[2].submit + 60)
+    jobs[3] = jobs[3]._replace(suspended=30)
     events = [Event("update", now, job, accounted=True) for job in jobs]
     events.append(Event("node_state", now - DAY, node=NodeState("n13", "down", ("drain",), "Lüfter")))
     store.history.add_live(EXPORTER, CLUSTER, events, Position(now, now - 60), (now - 900, now - 600))

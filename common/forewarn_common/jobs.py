@@ -60,6 +60,8 @@ class Job(NamedTuple):
     failed_steps: int | None = None
     elapsed: int | None = None
     """sacct's Elapsed, which leaves out time spent suspended. Until the job ends, it is only that so far."""
+    suspended: int | None = None
+    """The seconds that squeue has shown it to have spent suspended, up to when it last resumed."""
     het_job_id: int | None = None
     het_job_offset: int | None = None
     clocks_back_at: int | None = None
@@ -71,7 +73,7 @@ class Job(NamedTuple):
         """Give the seconds that an attempt ran for, once it has ended."""
         if self.start is None or self.end is None:
             return None
-        return max(self.end - self.start, 0) if self.elapsed is None else self.elapsed
+        return max(self.end - self.start - (self.suspended or 0), 0) if self.elapsed is None else self.elapsed
 
 
 def stand_in_id(array_job_id: int, array_tasks: str) -> int:

@@ -12,12 +12,13 @@ NO_TOTALS: Mapping[str, Any] = dict.fromkeys(
     ("step_rss_bytes", "total_rss_bytes", "rss_bytes_per_cpu", "most_steps", "most_tasks", "failed_steps")
 )
 """The fields that hold only if no step is missing."""
-JUST_STARTED = 12 << 20
-"""The most memory of a step that is still no more than a shell."""
+WAITING_SCRIPT = 32 << 20
+"""The most memory of a script that is only a shell and the srun that it waits for."""
 
 _NOT_SRUN = ("batch", "extern", "interactive")
 # Slurm samples a step as it starts, when it is no larger than a shell, and then every 30 seconds by default.
 _SURELY_SAMPLED = 60
+_JUST_STARTED = 12 << 20
 # Filling memory takes CPU time.
 _IDLE_CPU_SECONDS = 0.1
 _LONG_WAIT, _WAITING_CPUS = 600, 0.02
@@ -90,7 +91,7 @@ def _lacks_some(job: Job, sruns: Sequence[Step]) -> bool:
 def _only_waited(job: Job) -> bool:
     """A shell that was idle for long waited for something that is not on record, such as steps that -S cut off."""
     seconds = job.run_time or 0
-    is_shell = 0 < (job.max_rss_bytes or 0) < JUST_STARTED
+    is_shell = 0 < (job.max_rss_bytes or 0) < WAITING_SCRIPT
     return is_shell and seconds >= _LONG_WAIT and (job.cpu_seconds or 0) < seconds * _WAITING_CPUS
 
 
@@ -99,7 +100,7 @@ def _slipped_between_samples(job: Job, steps: Sequence[Step]) -> bool:
     unseen, was_idle = 0, 0 < (job.cpu_seconds or 0) < _IDLE_CPU_SECONDS
     for step in steps:
         seconds = step.end - step.start if step.start and step.end else job.run_time or 0
-        is_unseen = not step.peak if seconds >= _SURELY_SAMPLED else step.peak < JUST_STARTED and not was_idle
+        is_unseen = not step.peak if seconds >= _SURELY_SAMPLED else step.peak < _JUST_STARTED and not was_idle
         unseen += seconds * is_unseen
     return unseen > 0 and unseen >= min(_SURELY_SAMPLED, (job.run_time or 0) / 2)
 

@@ -153,3 +153,11 @@ def test_a_component_knows_its_heterogeneous_job():
     host = Host()
     host.collect("slurm_queue", output=slurm({"JobID": "5", "HetJobID": "4", "HetJobOffset": "1"}, {}))
     assert [(job.het_job_id, job.het_job_offset) for job in host.cluster.queue.latest] == [(4, 1), (None, None)]
+
+
+def test_the_feed_tells_when_a_job_is_suspended_and_for_how_long():
+    host, times = Host(), {"StartTime": "1700000000", "TimeLimit": "1:00:00"}
+    for state, end in (("RUNNING", "1700003600"), ("SUSPENDED", "1700003600"), ("RUNNING", "1700004500")):
+        host.collect("slurm_events", output=slurm(times | {"State": state, "EndTime": end}))
+    updates = [event.job for event in host.cluster.ledger.log.after(0, 9).events if event.kind == "update"]
+    assert [(job.state, job.suspended) for job in updates] == [("SUSPENDED", None), ("RUNNING", 900)]

@@ -52,6 +52,7 @@ def planted(number, shift=0, **changes):
         most_tasks=5_791,
         failed_steps=6_173,
         elapsed=2345,
+        suspended=8_527,
         het_job_id=76_543_000,
         het_job_offset=7_351,
         clocks_back_at=1_698_541_200,

@@ -162,6 +162,7 @@ _MIGRATIONS = (
     ALTER TABLE jobs ADD COLUMN most_tasks INTEGER;
     ALTER TABLE jobs ADD COLUMN failed_steps INTEGER;
     ALTER TABLE jobs ADD COLUMN elapsed INTEGER;
+    ALTER TABLE jobs ADD COLUMN suspended INTEGER;
     ALTER TABLE jobs ADD COLUMN het_job_id INTEGER;
     ALTER TABLE jobs ADD COLUMN het_job_offset INTEGER;
     ALTER TABLE jobs ADD COLUMN clocks_back_at INTEGER;

@@ -18,6 +18,7 @@ LONGEST_UNENDED = 365 * 86400
 _COLUMNS = ", ".join(Job._fields)
 _VALUES = (*Job._fields[2:], "certainty")
 _REQUEST_OF = {"cpus": "requested_cpus", "memory_bytes": "requested_memory_bytes", "node_count": "requested_nodes"}
+_TOLD_BY_SOME = ("suspended", "het_job_id", "het_job_offset", "executables")
 _FROM_STEPS = ("cpu_seconds", "max_rss_bytes", *NO_TOTALS)
 
 
@@ -49,7 +50,7 @@ def _unless_outdated(name: str, merged: str) -> str:
 _ELAPSED = {"elapsed": _unless_outdated("elapsed", _if_known("elapsed"))}
 _UPSERT_LIVE = _upsert(
     {name: f"excluded.{name}" for name in _VALUES}
-    | {name: _if_known(name) for name in (*_REQUEST_OF.values(), "het_job_id", "het_job_offset", "executables")}
+    | {name: _if_known(name) for name in (*_REQUEST_OF.values(), *_TOLD_BY_SOME)}
     | _ELAPSED
 )
 # A file can lack any column, so what it does not say stays as it is.

@@ -22,7 +22,7 @@ MEMORY = 3600
 
 # The state of an attempt that left the queue untold. Its end is by this host's clock, and not by Slurm's.
 _VANISHED = "UNKNOWN"
-_AMENDABLE = attrgetter("array_tasks", "name", "account", "partition", "qos", "time_limit", "nodes")
+_AMENDABLE = attrgetter("array_tasks", "name", "account", "partition", "qos", "time_limit", "nodes", "suspended")
 
 
 class _Stage(IntEnum):
@@ -142,7 +142,10 @@ class Ledger:
 
     def _amend(self, old: Job | None, job: Job, now: float) -> list[Event]:
         is_open = self._stages.get((job.job_id, job.submit), _Stage.ENDED) < _Stage.ENDED
-        return [Event("update", now, job)] if old and is_open and _AMENDABLE(old) != _AMENDABLE(job) else []
+        if not old or not is_open:
+            return []
+        has_changed = _AMENDABLE(old) != _AMENDABLE(job) or (old.state == "SUSPENDED") != (job.state == "SUSPENDED")
+        return [Event("update", now, job)] if has_changed else []
 
     def _advance(self, job: Job, if_ended: _Stage) -> list[Event]:
         key, events = (job.job_id, job.submit), []

@@ -98,6 +98,9 @@ def parse_job(fields: list[str]) -> Job:
     )
     if het_id.isdigit() and het_offset.isdigit():
         job = job._replace(het_job_id=int(het_id), het_job_offset=int(het_offset))
+    # When a job resumes, Slurm puts off its end by the time that it was suspended for.
+    if state == "RUNNING" and job.start and job.time_limit and (due := values.parse_time(end)):
+        job = job._replace(suspended=max(due - job.start - round(job.time_limit), 0) or None)
     if has_started:
         return job
     # Until the job starts, `tres-alloc` shows the request.

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from forewarn_common.jobs import Job
 from forewarn_common.repeated_hour import readings
-from forewarn_common.steps import JUST_STARTED
+from forewarn_common.steps import WAITING_SCRIPT
 from forewarn_insights.efficiency.records import Record
 
 MIB = 1 << 20
@@ -40,7 +40,7 @@ class Share(NamedTuple):
 def elapsed(job: Job) -> int | None:
     """Give the run time, unless it is only End less Start and the record shows that this may be far out."""
     if job.elapsed is None and job.start and job.end:
-        was_suspended = job.end - job.start > (job.time_limit or math.inf) + OVERRUN
+        was_suspended = (job.run_time or 0) > (job.time_limit or math.inf) + OVERRUN
         turn = job.clocks_back_at
         if was_suspended or (turn and any(len(readings(time, turn)) > 1 for time in (job.start, job.end))):
             return None
@@ -84,7 +84,7 @@ def with_bounds(record: Record) -> Record:
     """Fill in the totals of a job of which the store has only the largest step, as it has from forewarn 0.1.0."""
     job = record.job
     task, step, cpus = job.max_rss_bytes or 0, job.step_rss_bytes, job.cpus
-    if job.most_steps is not None or not step or not cpus or task < JUST_STARTED:
+    if job.most_steps is not None or not step or not cpus or task < WAITING_SCRIPT:
         return record
     is_one_task = step == task
     if is_one_task and (job.node_count or 1) > 1:

@@ -212,5 +212,6 @@ def _held(job: Job, terms: Terms, now: float) -> tuple[float, float, float]:
         until = max(terms.recorded_until, start + (job.elapsed or 0))
     else:  # A file need not be fresh. A job that should be over by now is known to have run only as long as others.
         until = now if now < start + (job.time_limit or 86400) else terms.last_end
-    so_far = max(min(until - start, limit), 0)  # If its end was missed, that came by its limit.
-    return start, start + so_far, so_far
+    suspended = job.suspended or 0
+    so_far = max(min(until - start - suspended, limit), 0)  # If its end was missed, that came by its limit.
+    return start, start + suspended + so_far, so_far
