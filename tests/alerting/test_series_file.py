@@ -100,6 +100,9 @@ def test_a_column_called_time_is_a_metric_beside_timestamp(read):
     assert read("timestamp,node,time\n0,n1,5") == {'time{node="n1"}': [(0, 5)]}
 
 
+RACKS = {"a": "r1", "b": "7", "c": "r2", "d": "r3"}
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -120,6 +123,11 @@ def test_a_column_called_time_is_a_metric_beside_timestamp(read):
             "instance,m\n0,10.0.0.1:80,1\n1,10.0.0.2:80,2\n9,10.0.0.1:80,3\n10,10.0.0.2:80,4",
             {'m{instance="10.0.0.1:80"}': [(0, 1), (9, 3)], 'm{instance="10.0.0.2:80"}': [(1, 2), (10, 4)]},
             id="series that take turns",
+        ),
+        pytest.param(
+            "node,rack,m\n0,a,r1,1\n0,b,7,2\n0,c,r2,3\n0,d,r3,4",
+            {f'm{{node="{n}",rack="{r}"}}': [(0, m)] for m, (n, r) in enumerate(RACKS.items(), start=1)},
+            id="a name that is a number",
         ),
     ],
 )

@@ -13,6 +13,7 @@ from forewarn_alerting.series_file.table import Column
 Floats = NDArray[np.float64]
 
 _MISSING = frozenset(("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "undefined"))
+_FIRST_CHARACTERS = 10_000
 _SPACES = " \xa0\u202f'\u2019"
 _OTHER = {".": ",", ",": "."}
 # By decimal mark. The other mark, like a space, may only group thousands.
@@ -44,7 +45,9 @@ def decimal_mark(columns: Collection[Column]) -> str:
 def holds_text(column: Column) -> bool:
     """A slip among numbers makes no text of them, and nor do units: both are to be reported."""
     if _ANY_NUMBER.search(column.text):
-        return False
+        # Some names are numbers, as a rack's or a job's can be. The first rows tell whether most are.
+        first = set(column.text[:_FIRST_CHARACTERS].split("\n")) - _MISSING
+        return 2 * sum(not (_ANY_NUMBER.match(cell) or _QUANTITY.fullmatch(cell)) for cell in first) > len(first) + 1
     return not all(_QUANTITY.fullmatch(cell) for cell in set(column.cells()) - _MISSING)
 
 
