@@ -136,7 +136,7 @@ def test_format_names_the_columns(load, content):
         (HEADER, "has no jobs"),
         (HEADER.replace("|", "   "), "without -P"),
         (b"PK\x03\x04", "a zip archive"),
-        (gzip.compress(CLEAN.encode())[:-20], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "cut short"),
         (CLEAN.replace("2025-06-15T", "06/07/2025 "), "could have the day or the month first"),
         (sacct({"MaxRSS": "225.280K"}), "MaxRSS `225.280K` is not a size"),
         (CLEAN.replace("T17:07:00", ""), "End `2025-06-15` is not a time"),

@@ -220,8 +220,8 @@ def test_one_row_settles_the_others(read):
         (CLEAN.encode("cp1252"), ":2: byte 0xE9 is not valid UTF-8"),
         (CLEAN + "\0\0", ":5: has a NUL byte"),
         (b"PK\x03\x04", "a workbook"),
-        (gzip.compress(CLEAN.encode())[:-9], "a gzip file that is cut short"),
-        (gzip.compress(CLEAN.encode())[:-8] + bytes(8), "a damaged gzip file"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "a gzip file that is cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-8] + bytes(8), "a damaged gzip file"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
