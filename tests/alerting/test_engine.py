@@ -216,6 +216,13 @@ async def test_a_suspended_machine_s_night_does_not_count_towards_for(bench):
     assert await running.states(["heat 1"] * 3) == "ppF"
 
 
+async def test_a_pending_alert_ends_after_a_pause_and_does_not_delay_the_next(bench):
+    running = bench({"alert": "Hot", "expr": "heat > 0", "for": "3m"})
+    assert await running.states(["heat 1"]) == "p"
+    running.now += 3600
+    assert await running.states(["heat 0"] * 3 + ["heat 1"] * 4) == "p..pppF"
+
+
 async def test_a_label_that_was_not_utf_8_can_be_quoted_into_a_query(bench):
     quoted = asking(OWN_UP) | {"labels": {"quoted": '{{ printf "%q" $labels.node }}'}}
     (alert,) = await bench(quoted).tick('hpc_node_up{node="caf\ufffd"} 7\n')

@@ -210,12 +210,11 @@ async def find_breaches(rule: AlertRule, group: Group, source: Source, context: 
 
 def _after_pause(alerts: Alerts, interval: float, now: float) -> Alerts:
     """Keep the time for which the machine was suspended from counting towards `for`."""
-    limit = max(PAUSE, 4 * interval)
-    return {
-        labels: replace(alert, held_at=alert.seen_at + interval)
-        if alert.state == "pending" and alert.held_at is None and now - alert.seen_at > limit
-        else alert
-        for labels, alert in alerts.items()
+    waiting = {labels: alert for labels, alert in alerts.items() if alert.state == "pending" and alert.held_at is None}
+    return alerts | {
+        labels: replace(alert, held_at=evaluated_at + interval)
+        for labels, alert in waiting.items()
+        if now - (evaluated_at := alert.clear_at or alert.seen_at) > max(PAUSE, 4 * interval)
     }
 
 

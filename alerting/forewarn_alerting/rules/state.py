@@ -90,7 +90,7 @@ def step(
     if reading is Absence.UNKNOWN:
         return replace(active, held_at=now)
     if active.fired_at is None:
-        return active if was_held else None
+        return replace(active, clear_at=now) if was_held else None
     if reading is Absence.LULL:
         return active
     if was_held and active.clear_at is None:
