@@ -96,8 +96,8 @@ groups:
       # They are also counted for each partition, where it takes half, and 5 at least.
       # Slurm's word decides. A node that only forewarn cannot reach counts only where Slurm lists no nodes.
       # Every large cluster has nodes waiting for repair, so only this episode's count. It begins three hours before
-      # the alert, or before a maintenance that has just ended. That reservation is forgotten after a day, so an
-      # alert that lasts so long reaches further back instead.
+      # the alert, or before a maintenance that these nodes have just left. That reservation is forgotten after a day,
+      # so an alert that lasts so long reaches further back instead, unless nodes were lost just as it began.
       # Slurm powers dead nodes down in the end, which is no recovery.
       # When Slurm goes away first, SlurmUnreachable pages instead.
       - alert: ManyNodesLost
@@ -115,13 +115,24 @@ groups:
               )
               unless on (cluster, node) (
                 time() - hpc_slurm_node_reason_timestamp_seconds > 3 * 3600
-                unless on (cluster, node) hpc_slurm_node_reason_timestamp_seconds + 3 * 3600
-                >= on (cluster) group_left () min by (cluster) (
-                  (ALERTS_FOR_STATE{alertname="ManyNodesLost"} < time() - 20 * 3600) - 3 * 86400
-                  or ALERTS_FOR_STATE{alertname="ManyNodesLost"}
-                  or min_over_time(hpc_slurm_reservation_start_timestamp_seconds[1d]) > time() - 4 * 86400
-                  and last_over_time(hpc_slurm_reservation_maintenance[1d]) == 1
-                  unless hpc_slurm_reservation_active == 1
+                unless on (cluster, node) (
+                  hpc_slurm_node_reason_timestamp_seconds + 3 * 3600
+                  >= on (cluster) group_left () min by (cluster) (
+                    (ALERTS_FOR_STATE{alertname="ManyNodesLost"} < time() - 20 * 3600) - 14 * 86400
+                    unless on (cluster) count by (cluster) (
+                      last_over_time(hpc_slurm_node_reason_timestamp_seconds[1h])
+                      - on (cluster) group_left () min by (cluster) (ALERTS_FOR_STATE{alertname="ManyNodesLost"})
+                      >= -3 * 3600 <= 600
+                    ) >= 3
+                    or ALERTS_FOR_STATE{alertname="ManyNodesLost"}
+                    or min_over_time(hpc_slurm_reservation_start_timestamp_seconds[1d]) > time() - 15 * 86400
+                    and last_over_time(hpc_slurm_reservation_maintenance[1d]) == 1
+                    unless hpc_slurm_reservation_active == 1
+                  )
+                  and on (cluster, node) (
+                    hpc_slurm_node_reason_timestamp_seconds and on (cluster) ALERTS{alertname="ManyNodesLost"}
+                    or last_over_time(forewarn:node_in_maintenance[1h])
+                  )
                 )
               )
               unless on (cluster, node) hpc_slurm_node_state{state="future"}
@@ -151,7 +162,7 @@ groups:
             )
           )
           unless on (cluster) (
-            last_over_time(hpc_slurm_up[3h]) unless on (cluster) max_over_time(hpc_slurm_up[3m]) == 1
+            last_over_time(hpc_slurm_up[3h]) unless on (cluster) (max_over_time(hpc_slurm_up[3m]) or hpc_slurm_up) == 1
             unless on (cluster) ALERTS{alertname="ManyNodesLost", alertstate="firing"}
           )
           unless on (cluster) forewarn:cluster_reserved

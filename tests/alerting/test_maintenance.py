@@ -77,11 +77,11 @@ class Story:
             self.set("hpc_filesystem_hung", 1, since, node=node, mountpoint="/home")
         return self
 
-    def series(self):
+    def series(self, step):
         for name, values in self.spans.items():
             is_slurms = name.startswith("hpc_slurm_") and not name.startswith("hpc_slurm_up")
             seen = (
-                None if is_slurms and at in self.away else values.get(at) for at in range(0, self.minutes + 1, STEP)
+                None if is_slurms and at in self.away else values.get(at) for at in range(0, self.minutes + 1, step)
             )
             yield {"series": name, "values": " ".join("stale" if value is None else str(value) for value in seen)}
 
@@ -136,28 +136,43 @@ STORIES = {
     ),
     "nodes were broken before the maintenance": (Story(60).reserve(NODES, 4, 30).lose(NODES[:4], -9000), {60: []}),
     "lost nodes page until they are back, and old ones do not count": (
-        Story(300).lose(NODES[:3], -1440).lose(NODES[3:7], 10, 270),
-        {8: [], 20: LOST, 260: LOST, 300: []},
+        Story(1240).lose(NODES[:3], -1440).lose(NODES[3:7], 10, 1220),
+        {8: [], 20: LOST, 260: LOST, 1218: LOST, 1240: []},
+    ),
+    "nodes do not come back from a week's maintenance": (
+        Story(30).reserve(NODES, -10080, 10).lose(NODES[:4], -10000),
+        {8: [], 30: LOST},
+    ),
+    "nodes broke one by one during another's maintenance": (
+        Story(30).reserve(NODES[9:], -4000, 10).lose(NODES[:1], -3000).lose(NODES[1:2], -2000).lose(NODES[2:3], -1000),
+        {30: []},
     ),
     "lost nodes are powered down": (powered_down(Story(60).lose(NODES[:4], 4), NODES[:4], 20), {60: LOST}),
     "slurmctld dies after the nodes": (Story(90, away=(30, 999)).lose(NODES[:5], 4), {90: [*LOST, *UNREACHABLE]}),
     "most of a partition is lost": (in_partition(Story(14, nodes=MANY), MANY[:10]).lose(MANY[:6], 2), {14: LOST}),
     "less of it is lost": (in_partition(Story(14, nodes=MANY), MANY[:14]).lose(MANY[:6], 2), {14: []}),
 }
+ALSO_WITH_SLOW_SCRAPES = (
+    "drained for another reason",
+    "slurmctld is stopped just before the start",
+    "slurmctld is stopped after a planned drain",
+    "slurmctld dies while some nodes are reserved",
+)
 
 
-def as_test(name, story, expected):
+def as_test(name, story, expected, step):
     checks = []
     for minute, pages in expected.items():
         which = 'alertname!="Watchdog"' if pages is None else 'severity="critical"'
         samples = [{"labels": f'{{alertname="{page}"}}', "value": 1} for page in pages or ()]
         expr = f'count by (alertname) (ALERTS{{alertstate="firing", {which}}})'
         checks.append({"expr": expr, "eval_time": f"{minute}m", "exp_samples": samples})
-    return {"name": name, "interval": f"{STEP}m", "input_series": list(story.series()), "promql_expr_test": checks}
+    return {"name": name, "interval": f"{step}m", "input_series": list(story.series(step)), "promql_expr_test": checks}
 
 
 def write_tests(write, rule_files):
-    tests = [as_test(name, *story) for name, story in STORIES.items()]
+    tests = [as_test(name, *story, STEP) for name, story in STORIES.items()]
+    tests += [as_test(f"{name}, with slow scrapes", *STORIES[name], 5) for name in ALSO_WITH_SLOW_SCRAPES]
     return write("t.yml", {"rule_files": list(map(str, rule_files)), "evaluation_interval": f"{STEP}m", "tests": tests})
 
 
@@ -175,14 +190,25 @@ def test_prometheus_pages_for_the_same_with_the_exported_rules(write):
     assert "SUCCESS" in promtool("test", "rules", write_tests(write, [exported]))
 
 
+def test_a_past_reservation_ends_no_alert_when_slurm_goes_away(write):
+    story = Story(40, away=(30, 99)).reserve(["n1"], -100, 4).set("hpc_node_clock_offset_seconds", 9, node="n1")
+    check = {"expr": 'count(ALERTS{alertname="NodeClockOff"})', "eval_time": "40m", "exp_samples": [{"value": 1}]}
+    tests = [as_test("clock", story, {}, STEP) | {"promql_expr_test": [check]}]
+    done = forewarn("test", write("t.yml", {"rule_files": list(map(str, FILES)), "tests": tests}))
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 PLANNED = """Planned upgrade|maint|Maintenance: new firmware|Scheduled maintenance CHG-1234|Q3: scheduled maintenance
 [CHG-1234] planned outage|CHG-1234 - Scheduled downtime|2027-01-05 maintenance|Quarterly system maintenance
 down for maintenance|under maintenance|scheduled_maintenance|ana: cluster maintenance|(planned) BIOS
-Monthly maintenance window|Scheduled power outage"""
+Monthly maintenance window|Scheduled power outage|Cluster maintenance : Not responding|Down for scheduled maintenance
+January maintenance|Lustre maintenance|Ticket 1234: scheduled maintenance|OS upgrade (planned)|Scheduled firmware update
+CHG-1234: Maintenance - new BIOS|admin: maintenance|New chillers - annual shutdown"""
 UNPLANNED = """Unplanned outage|needs maintenance: bad DIMM|unscheduled maintenance|not planned|non-planned outage
 emergency maintenance|failed after scheduled maintenance|needs scheduled maintenance|GPU3 maintenance required
 NHC: maintenance file is missing|bad DIMM, fix at planned downtime|Not responding|Q3: unplanned maintenance
-scheduled job hung|Q3: not scheduled maintenance"""
+scheduled job hung|Q3: not scheduled maintenance|UNPLANNED: maintenance|[emergency] maintenance|NHC: maintenance
+DIMM_A1 failed: maintenance|overdue for maintenance|node needs maintenance|power outage|missed scheduled maintenance"""
 
 
 @pytest.mark.parametrize(("reasons", "expected"), [(PLANNED, True), (UNPLANNED, False)], ids=["planned", "unplanned"])

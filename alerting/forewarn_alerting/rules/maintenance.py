@@ -13,14 +13,27 @@ NODE = "forewarn:node_in_maintenance"
 CLUSTER = "forewarn:cluster_in_maintenance"
 RESERVED = "forewarn:cluster_reserved"
 
-_TAGS = r"(\S*\d\S*\s+|\S+:\s*|\[[^\]]*\]\s*|-\s+)*\W*"  # Such as "Q3: " or "[CHG-1234] ".
-_REGULAR = "(scheduled|routine|regular|weekly|monthly|quarterly|annual)"
-_WORK = "(maint|downtime|outage|shutdown|upgrade)"
-_ANNOUNCED = rf"(planned\b|{_REGULAR}[\W_]+(\w+\W+)?{_WORK}).*"
-_NOTHING_BUT = r"((cluster|system|under|(down )?for) )?maintenance( window)?\W*(\S*\d.*)?"
-USUAL_PLANNED_REASONS = f"(?is)(planned|maint).*|{_TAGS}({_ANNOUNCED}|{_NOTHING_BUT})"
+# RE2 cannot refuse a word, so the words that may come first are listed: "needs" and "emergency" are not among them.
+_SUBJECTS = (
+    "cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os"
+    "|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling"
+    "|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec)[a-z]*"
+)
+# Such as "ana:" or "[hpc]", but not "Unplanned:", "Urgent:", "Emergency:", "Error:", "Failed:", "NHC:" or "Needs:".
+_TAG = r"([a-dg-mo-tv-z]|u[^nr]|e[^mr]|f[^a]|n[^eho])\w*[:\]]"
+_LEAD_IN = rf"\W*(({_SUBJECTS}|\S*\d\S*)[^a-z\d]+|{_TAG}\W*)*"
+_REGULAR = "(sched(uled)?|routine|regular|weekly|monthly|quarterly|(semi.?)?annual)"
+_WORK = "(maint|downtime|outage|shutdown|upgrade|update|patch)"
+_ANNOUNCED = rf"(.*(\(|\s-\s))?((pre.?)?planned\b|{_REGULAR}[^a-z\d]*(\w+\W+){{0,2}}{_WORK}).*"
+# Slurm itself adds " : Not responding" when the node is switched off.
+_PLAIN = r"maint(enance)?( window)?\s*(\S*\d.*|[^\w\s].*)?"
+USUAL_PLANNED_REASONS = f"(?is)(planned|maint).*|{_LEAD_IN}({_ANNOUNCED}|{_PLAIN})"
 
+# With scrapes and evaluations five minutes apart, one evaluation sees both that Slurm is away and what it last said.
+_LATELY = "11m"
 _LAST_KNOWN = "hpc_slurm_node_last_known_info"
+_LISTED = f'last_over_time(hpc_slurm_node_state{{state!="future"}}[{_LATELY}])'
+_RESERVED_NODES = ["hpc_slurm_node_maintenance_info", 'hpc_slurm_node_flag{flag="maintenance"}']
 # Strings and comments are matched so that a name inside one is left alone.
 _USE = re.compile(
     rf"""{STRING} | \#.*
@@ -48,27 +61,27 @@ def expand(expr: str, planned: str) -> str:
 
 def _nodes(planned: str, span: str | None = None) -> str:
     has_forgotten = f"last_over_time(hpc_slurm_up[3h]) unless on (cluster) (hpc_slurm_up == 1 or {_LAST_KNOWN})"
-    remembered = f"({_known(planned, '3h')}) and on (cluster) ({has_forgotten})"
-    return f"max by (cluster, node) ({_known(planned, span)} or {remembered})"
+    is_over = f"max by (cluster) ({_reservation('end_timestamp_seconds', '3h')}) <= time()"
+    remembered = f"{_any(_reasons(planned), '3h')} or ({_any(_RESERVED_NODES, '3h')}) unless on (cluster) {is_over}"
+    return f"max by (cluster, node) ({_known(planned, span)} or ({remembered}) and on (cluster) ({has_forgotten}))"
 
 
 def _cluster(planned: str) -> str:
     """Most nodes are under maintenance, and the rest were out of service anyway."""
-    excused = _known(planned, "5m")
-    broken = _any(['hpc_slurm_node_state{state="down"}', 'hpc_slurm_node_flag{flag=~"drain|fail"}'], "5m")
+    broken = _any(['hpc_slurm_node_state{state="down"}', 'hpc_slurm_node_flag{flag=~"drain|fail"}'], _LATELY)
     broken += f' or {_LAST_KNOWN}{{state="down"}} or {_LAST_KNOWN}{{flags=~".*(drain|fail).*"}}'
-    listed = f'last_over_time(hpc_slurm_node_state{{state!="future"}}[5m]) or {_LAST_KNOWN}{{state!="future"}}'
-    in_service = f"({listed}) unless on (cluster, node) ({excused} or {broken})"
-    whole = f"{_count(excused)} * 2 > {_count(listed)} unless on (cluster) ({in_service})"
-    return f"({whole} or {_reserved()} or {_forgotten(planned)})"
+    listed = f'{_LISTED} or {_LAST_KNOWN}{{state!="future"}}'
+    in_service = f"({listed}) unless on (cluster, node) ({_known(planned, _LATELY)} or {broken})"
+    most = f"{_count(_known(planned, '5m'))} * 2 > {_count(listed)}"
+    return f"(({most} or {_forgotten(planned)}) unless on (cluster) ({in_service}) or {_reserved()})"
 
 
 def _reserved() -> str:
     """Where the exporter does not name a reservation's nodes, their number tells if it has them all."""
-    listed = 'last_over_time(hpc_slurm_node_state{state!="future"}[5m])'
+    is_deleted = "hpc_slurm_up == 1 unless on (cluster) hpc_slurm_reservation_maintenance == 1"
     return (
-        f"({_largest_reservation('5m')} >= {_count(listed)}"
-        " unless on (cluster) last_over_time(hpc_slurm_listed_nodes[5m]))"
+        f"({_largest_reservation(_LATELY)} >= {_count(_LISTED)}"
+        f" unless on (cluster) (last_over_time(hpc_slurm_listed_nodes[{_LATELY}]) or {is_deleted}))"
     )
 
 
@@ -80,7 +93,7 @@ def _forgotten(planned: str) -> str:
     """
     ended = f"{_reservation('end_timestamp_seconds', '1d')} <= time() and {_reservation('maintenance', '1d')} == 1"
     nodes = f"{_largest_reservation('1d')} or {_count(_known(planned, '3h'))} unless on (cluster) ({ended})"
-    away = "max by (cluster) (max_over_time(hpc_slurm_up[4m])) == 0"
+    away = "(max by (cluster) (max_over_time(hpc_slurm_up[4m]) or hpc_slurm_up) == 0)"
     return (
         f"(({nodes}) * 2 > (max by (cluster) (last_over_time(hpc_slurm_listed_nodes[1d])) or {away})"
         f" and on (cluster) ({away} unless on (cluster) {_LAST_KNOWN})"
@@ -89,13 +102,11 @@ def _forgotten(planned: str) -> str:
 
 
 def _known(planned: str, span: str | None) -> str:
-    signs = [
-        "hpc_slurm_node_maintenance_info",
-        'hpc_slurm_node_flag{flag="maintenance"}',
-        f"hpc_slurm_node_reason_info{{reason=~{planned}}}",
-        f"{_LAST_KNOWN}{{reason=~{planned}}}",
-    ]
-    return _any(signs, span)
+    return _any([*_RESERVED_NODES, *_reasons(planned)], span)
+
+
+def _reasons(planned: str) -> list[str]:
+    return [f"{metric}{{reason=~{planned}}}" for metric in ("hpc_slurm_node_reason_info", _LAST_KNOWN)]
 
 
 def _largest_reservation(span: str) -> str:
