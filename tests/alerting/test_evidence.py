@@ -318,3 +318,8 @@ def test_every_bundled_total_can_name_its_members():
         for total in totals[name]:
             compile_query(total.members)
             assert may_have_label(parse_expression(total.members), "node"), name
+
+
+@pytest.mark.parametrize("reply", ["OK", "Service unavailable", '{"status": "starting"}', "[" * 100, "<html>"])
+async def test_a_reply_that_is_not_metrics_ends_nothing(bench, reply):
+    assert await bench(LOADED).states([BUSY, reply, reply, reply]) == "FFFF"

@@ -13,6 +13,7 @@ from forewarn_common.text import shorten
 
 _PAIR = re.compile(r'(\w+)="([^"]*)"')
 _PLAIN = re.compile(rf"[\w:]+\{{(?:{_PAIR.pattern},?)*\}}")
+_START = re.compile(r"\s*(?:#|$|[\w:]+(?:\s*\{|\s+(?:[-+.\d]|NaN|Inf)))")
 
 
 class SampleParser:
@@ -24,6 +25,9 @@ class SampleParser:
 
     def parse(self, text: str, wanted: Container[str]) -> dict[str, Vector]:
         """Give the wanted metrics, which must be the same each time. Raises ValueError for a wrong format."""
+        # Whatever else answers on the port must not pass for an exporter that has nothing to report.
+        if not _START.match(text):
+            raise ValueError(f"the reply is {'a web page' if text.lstrip()[0] == '<' else 'other text'}, not metrics")
         vectors: dict[str, Vector] = defaultdict(dict)
         lines, known = text.split("\n"), self._known
         try:
@@ -31,8 +35,6 @@ class SampleParser:
                 series, _, value = line.rpartition(" ")
                 if series not in known:
                     metric = line.partition("{")[0].partition(" ")[0]
-                    if metric.startswith("<"):
-                        raise ValueError
                     if metric not in wanted:
                         continue
                     end = line.rfind("}") + 1 or len(metric)
@@ -41,10 +43,7 @@ class SampleParser:
                 metric, labels = known[series]
                 vectors[metric].setdefault(labels, float(value))
         except (ValueError, IndexError):
-            is_page = line.startswith("<")
-            raise ValueError(
-                "the reply is a web page, not metrics" if is_page else f"not a sample line: {shorten(line)!r}"
-            ) from None
+            raise ValueError(f"not a sample line: {shorten(line)!r}") from None
         if len(known) > 1.25 * sum(map(len, vectors.values())):
             current = {id(labels) for vector in vectors.values() for labels in vector}
             self._known = {series: entry for series, entry in known.items() if id(entry[1]) in current}
