@@ -15,6 +15,7 @@ from forewarn_alerting.risk.estimating import run_times
 from forewarn_alerting.risk.hinting import estimate_for
 from forewarn_alerting.risk.model_file import load_model
 from forewarn_alerting.risk.model_folder import ModelFolder
+from forewarn_alerting.risk.table import to_table
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.job_model import JobScore
 from forewarn_alerting.sources.embedded.source import EmbeddedSource
@@ -299,6 +300,15 @@ def test_a_suspended_job_is_not_about_to_run_out_of_time(tmp_path):
     job = DYING._replace(job_id=1, submit=NOW - 10000, start=NOW - 10000, state="SUSPENDED")
     outlooks = outlooks_of(tmp_path, [job, job._replace(job_id=2, state="RUNNING")])
     assert [outlook.job_ids for outlook in outlooks["runtime"]] == [[2]]
+
+
+def test_a_resumed_job_is_as_old_as_the_time_that_it_ran(tmp_path):
+    fresh = DYING._replace(job_id=1, submit=NOW - 30000, start=NOW - 60, time_limit=3600, state="RUNNING")
+    resumed = fresh._replace(job_id=2, start=NOW - 20060, suspended=20000)
+    (outlook,) = outlooks_of(tmp_path, [fresh, resumed])["runtime"]
+    assert outlook.job_ids == [1, 2]
+    assert outlook.scores[0] == outlook.scores[1]
+    assert to_table([("c", resumed)]).start == [fresh.start]
 
 
 @pytest.mark.parametrize(("waiting", "told"), [(6, "6 jobs, such as 500"), (1, "job 500"), (0, "more jobs like ")])

@@ -88,7 +88,7 @@ def _current(jobs: Sequence[Job], settings: JobRiskConfig, now: float) -> dict[i
             if job.start and now - LINGER <= job.end <= now + CLOCK_SKEW and job.state in settings.failure_states:
                 counts[row] = 0
         elif job.start:
-            if now < job.start + (job.time_limit or LONGEST_RUN) + HOUR:
+            if now < job.start + (job.suspended or 0) + (job.time_limit or LONGEST_RUN) + HOUR:
                 counts[row] = 1
         elif (who := submitter(job)) in active:
             kind = (who, job.partition, job.name, job.array_job_id, job.time_limit, job.cpus, job.memory_bytes)

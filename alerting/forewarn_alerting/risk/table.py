@@ -173,8 +173,10 @@ def _stacked(rows: Iterator[tuple[Any, ...]], width: int) -> Floats:
 def _numbers(cluster: str, job: Job, codes: dict[str, _Codes], has_failed: dict[str, bool]) -> tuple[float | None, ...]:
     clusters, users, accounts, partitions, names, arrays, nodes = codes.values()
     user = users[cluster, submitter(job)]
+    # A running job is as old as the time that it has run for, which leaves out suspensions.
+    start = job.start + job.suspended if job.start and job.suspended and not job.end else job.start
     return (
-        *(job.job_id, job.submit, job.start, job.end, _OUTCOME_CODES.get(job.state, NONE), has_failed.get(job.state)),
+        *(job.job_id, job.submit, start, job.end, _OUTCOME_CODES.get(job.state, NONE), has_failed.get(job.state)),
         *(count_tasks(job), job.time_limit, job.gpus),
         *(job.requested_cpus, job.requested_memory_bytes, job.requested_nodes),
         *(job.cpus, job.memory_bytes, job.node_count, job.cpu_seconds, job.max_rss_bytes, job.run_time),
