@@ -32,7 +32,7 @@ from tests.support.slurm import slurm_lab
 
 FILES = sorted((REPOSITORY / "rules/tests").glob("*.yml"))
 TWIN, OTHER = "twin-", "other-"
-PLACE = {"cluster", "instance"}
+PLACE = {"cluster", "instance", "exporter"}
 NO_CLUSTER_AT_ALL = "ForewarnExporterMissing fires"
 STALE = struct.pack("Q", 0x7FF0000000000002)
 
@@ -59,6 +59,13 @@ def neighbours(test, others):
             yield from moved(own, f"{OTHER}{number}{node}", node=sick)
 
 
+def feeds_of(inputs):
+    """The alerter is to be given every exporter in its Prometheus, and so has a feed for each."""
+    for number, given in enumerate(inputs):
+        if given.series["__name__"] == "forewarn_exporter_info":
+            yield given.model_copy(update={"series": {"__name__": "forewarn_feed_up", "exporter": f"{OTHER}{number}"}})
+
+
 def crowded(suite):
     """Give each test with its twin, and with neighbours that live through the other tests of the same rule.
 
@@ -70,7 +77,8 @@ def crowded(suite):
         others = [t for t in tests if t is not test and asked & {case.alertname for case in t.alert_rule_test}]
         if test.name == NO_CLUSTER_AT_ALL:
             others = []
-        inputs = (*test.input_series, *moved(test.input_series, TWIN), *neighbours(test, others))
+        nearby = list(neighbours(test, others))
+        inputs = (*test.input_series, *moved(test.input_series, TWIN), *nearby, *feeds_of(nearby))
         groups = [replace(g, alerts=tuple(rule for rule in g.alerts if rule.name in asked)) for g in suite.groups]
         yield replace(suite, groups=groups), test.model_copy(update={"input_series": inputs})
 
