@@ -97,7 +97,7 @@ def rules(path):
 @pytest.mark.parametrize(
     ("rule", "message", "room"),
     [
-        ({"expr": "(" * 100_000 + "up" + ")" * 100_000}, "more than 1000 parts", 64),
+        ({"expr": "(" * 100_000 + "up" + ")" * 100_000}, "more than 2000 parts", 64),
         ({"expr": "up", "annotations": {"a": "{{ if 1 }}" * 10_000}}, "nested more than 50 deep", 64),
         ({"model": {"path": str(ENDLESS), "inputs": {"a": "up"}, "above": 1}}, "limit of 256 MiB", 1000),
     ],

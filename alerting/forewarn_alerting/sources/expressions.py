@@ -10,8 +10,8 @@ from forewarn_alerting.sources.duration_arithmetic import STRING, worked_out
 from forewarn_common.problems import BadValueError
 from forewarn_common.text import shorten
 
-# The parser's time grows with the square of an expression's size.
-MAX_TOKENS = 1000
+# The parser's time grows with the square of an expression's size. Each use of maintenance adds some hundreds.
+MAX_TOKENS = 2000
 
 _PICKING = ("topk", "bottomk", "limitk", "limit_ratio", "count_values")
 """Aggregations whose results have other labels than `by` names."""
@@ -88,23 +88,27 @@ def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False).replace("\ufffd", r"\ufffd")
 
 
-def may_have_label(node: promql.Expr, name: str) -> bool:
+def may_have_label(tree: promql.Expr, name: str) -> bool:
     """Tell whether a result can have this label. In doubt, it can."""
-    match node:
-        case promql.ParenExpr():
-            return may_have_label(node.expr, name)
-        case promql.BinaryExpr() if str(node.op) in ("and", "unless"):
-            return may_have_label(node.lhs, name)
-        case promql.BinaryExpr(modifier=modifier):
-            is_copied = modifier is not None and name in (modifier.group_labels or ())
-            return is_copied or may_have_label(node.lhs, name) or may_have_label(node.rhs, name)
-        case promql.Call() if not node.func.name.startswith(("label_", "info")):
-            return any(may_have_label(arg, name) for arg in node.args)
-        case promql.NumberLiteral():
-            return False
-        case promql.AggregateExpr(modifier=modifier) if str(node.op) not in _PICKING:
-            return modifier is not None and (name in modifier.labels) == (modifier.type == promql.AggModifierType.By)
-    return True
+    waiting = [tree]
+    while waiting:
+        match node := waiting.pop():
+            case promql.ParenExpr():
+                waiting.append(node.expr)
+            case promql.BinaryExpr() if str(node.op) in ("and", "unless"):
+                waiting.append(node.lhs)
+            case promql.BinaryExpr(modifier=modifier) if not modifier or name not in (modifier.group_labels or ()):
+                waiting += [node.lhs, node.rhs]
+            case promql.Call() if not node.func.name.startswith(("label_", "info")):
+                waiting += node.args
+            case promql.AggregateExpr(modifier=modifier) if str(node.op) not in _PICKING:
+                if modifier and (name in modifier.labels) == (modifier.type == promql.AggModifierType.By):
+                    return True
+            case promql.NumberLiteral():
+                pass
+            case _:
+                return True
+    return False
 
 
 def _without_backticks(token: re.Match[str]) -> str:
