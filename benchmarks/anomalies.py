@@ -11,18 +11,18 @@ from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import report, scratch_folder
-from forewarn_alerting.anomalies import live
-from forewarn_alerting.anomalies.history import Sample
-from forewarn_alerting.anomalies.model import AnomalyModel
-from forewarn_alerting.anomalies.node_file import NodeFile
-from forewarn_alerting.anomalies.signals import SIGNALS
-from forewarn_alerting.anomalies.tracker import score_histories
+from forewarn_alerting.models.node_anomaly import live
+from forewarn_alerting.models.node_anomaly.history import Sample
+from forewarn_alerting.models.node_anomaly.model import AnomalyModel
+from forewarn_alerting.models.node_anomaly.node_file import NodeFile
+from forewarn_alerting.models.node_anomaly.signals import SIGNALS
+from forewarn_alerting.models.node_anomaly.tracker import score_histories
+from forewarn_alerting.models.node_anomaly.train.command import from_store
+from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
+from forewarn_alerting.models.node_anomaly.train.threshold import MERGED_SAMPLES, alerts_at
 from forewarn_alerting.store.database import FILE_NAME, open_database
 from forewarn_alerting.store.node_samples import NodeSampleTable
-from forewarn_alerting.training.anomalies.command import from_store
-from forewarn_alerting.training.anomalies.learning import Past, learn
-from forewarn_alerting.training.anomalies.threshold import MERGED_SAMPLES, alerts_at
-from forewarn_common.anomaly_config import MONTH, NodeAnomalyConfig
+from forewarn_common.config.node_anomaly import MONTH, NodeAnomalyConfig
 from tests.support.processes import SHARED_DATA
 
 BUDGET = NodeAnomalyConfig().false_alerts_per_node_month

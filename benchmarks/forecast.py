@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from benchmarks.measuring import report
-from forewarn_alerting.forecasting.outlook import WINDOW_IN_HORIZONS, look_ahead
+from forewarn_alerting.rules.forecast.outlook import WINDOW_IN_HORIZONS, look_ahead
 
 SERIES, SAMPLES = 10_000, 240
 STEP, WITHIN = 30.0, 1800.0

@@ -7,16 +7,16 @@ import time
 import tracemalloc
 
 from benchmarks.measuring import report, scratch_folder
-from forewarn_alerting.backtest.command import from_file
 from forewarn_alerting.hint.request import read_request
-from forewarn_alerting.importing.attempts import read_attempts
-from forewarn_alerting.importing.lines import read_lines
-from forewarn_alerting.importing.records import read_rows
-from forewarn_alerting.series_file import read_series
-from forewarn_alerting.sources.embedded.scrape_text import SampleParser
-from forewarn_alerting.testing.suite import load_suites
-from forewarn_alerting.wiring import load_groups
-from forewarn_common.config import Config, load_config
+from forewarn_alerting.jobs.importing.attempts import read_attempts
+from forewarn_alerting.jobs.importing.lines import read_lines
+from forewarn_alerting.jobs.importing.records import read_rows
+from forewarn_alerting.offline.backtest.command import from_file
+from forewarn_alerting.offline.rule_tests.suite import load_suites
+from forewarn_alerting.series.embedded.scrape_text import SampleParser
+from forewarn_alerting.series.files import read_series
+from forewarn_alerting.server.wiring import load_groups
+from forewarn_common.config.settings import Config, load_config
 from forewarn_common.transport import Request
 from forewarn_exporter.transports.framing import Exchange
 from tests.support.collectors import Host, node_record, slurm

@@ -7,7 +7,7 @@ import sys
 import time
 
 from benchmarks.measuring import report, scratch_folder
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from tests.support.hints import hint_server
 from tests.support.processes import FOREWARN
 

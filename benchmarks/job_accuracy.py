@@ -9,19 +9,19 @@ from importlib.util import find_spec
 import numpy as np
 
 from benchmarks.measuring import scratch_folder
-from forewarn_alerting.importing.command import import_files
-from forewarn_alerting.risk.estimating import run_times
-from forewarn_alerting.risk.features import views
-from forewarn_alerting.risk.history import whole_past
-from forewarn_alerting.risk.model_file import JobModel
-from forewarn_alerting.risk.past import SHORTEST
-from forewarn_alerting.risk.table import OUTCOMES
+from forewarn_alerting.jobs.importing.command import import_files
+from forewarn_alerting.models.job_risk.estimating import run_times
+from forewarn_alerting.models.job_risk.features import views
+from forewarn_alerting.models.job_risk.history import whole_past
+from forewarn_alerting.models.job_risk.model import JobModel
+from forewarn_alerting.models.job_risk.past import SHORTEST
+from forewarn_alerting.models.job_risk.table import OUTCOMES
+from forewarn_alerting.models.job_risk.train.evaluation import evaluate
+from forewarn_alerting.models.job_risk.train.evaluation_report import tables
+from forewarn_alerting.models.job_risk.train.examples import examples_of
+from forewarn_alerting.models.job_risk.train.kinds import train
 from forewarn_alerting.store.database import read_database
-from forewarn_alerting.training.evaluation import evaluate
-from forewarn_alerting.training.evaluation_report import tables
-from forewarn_alerting.training.examples import examples_of
-from forewarn_alerting.training.kinds import train
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from tests.support.processes import SHARED_DATA
 
 CONFIG = Config()

@@ -4,11 +4,11 @@ import statistics
 import time
 
 from benchmarks.measuring import cost_of, report, scratch_folder
-from forewarn_alerting.risk.cycle import score_round
-from forewarn_alerting.risk.model_folder import ModelFolder
-from forewarn_alerting.risk.track_record import track_records
+from forewarn_alerting.models.job_risk.cycle import score_round
+from forewarn_alerting.models.job_risk.model_folder import ModelFolder
+from forewarn_alerting.models.job_risk.track_record import track_records
 from forewarn_alerting.store.database import FILE_NAME, open_database
-from forewarn_common.config import JobRiskConfig
+from forewarn_common.config.settings import JobRiskConfig
 from tests.support.histories import DAY, START, as_of, record, synthetic_jobs
 from tests.support.processes import FOREWARN
 

@@ -10,12 +10,12 @@ import numpy as np
 from benchmarks.measuring import report, scratch_folder
 from benchmarks.traces.failures import KINDS, submit, watched_lab
 from benchmarks.traces.failures_store import fill_store, recorded_jobs
+from forewarn_alerting.models.job_risk.model_folder import ModelFolder
+from forewarn_alerting.models.job_series.model import KIND
+from forewarn_alerting.models.job_series.train.command import fit_on_store
 from forewarn_alerting.models.kinds import site_model_path
-from forewarn_alerting.risk.model_folder import ModelFolder
 from forewarn_alerting.rules.job_model import USUAL_THRESHOLD
-from forewarn_alerting.series_risk.model_file import KIND
-from forewarn_alerting.training.job_series.command import fit_on_store
-from forewarn_common.config import JobRiskConfig
+from forewarn_common.config.settings import JobRiskConfig
 from forewarn_common.output_files import write_whole
 from forewarn_common.text import aligned
 from tests.support.processes import fetch_json

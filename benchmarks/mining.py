@@ -8,10 +8,10 @@ import numpy as np
 import yaml
 
 from benchmarks.measuring import report, scratch_folder
-from forewarn_alerting.mining.from_file import jobs_in
-from forewarn_alerting.mining.model import ALIKE, MiningModel
-from forewarn_alerting.training.mining.examples import is_miner
-from forewarn_alerting.training.mining.fitting import PORTABLE, Examples, Figures, baseline, fit
+from forewarn_alerting.models.mining.from_file import jobs_in
+from forewarn_alerting.models.mining.model import ALIKE, MiningModel
+from forewarn_alerting.models.mining.train.examples import is_miner
+from forewarn_alerting.models.mining.train.fitting import PORTABLE, Examples, Figures, baseline, fit
 from tests.support.exposition import Scrape
 from tests.support.monitoring import alertmanager, webhook
 from tests.support.processes import FOREWARN, fetch, free_port, running, wait_for

@@ -10,13 +10,13 @@ import yaml
 from benchmarks.large_cluster import Cluster
 from benchmarks.measuring import own_cpu, peak_resident_bytes, report, scratch_folder
 from forewarn_alerting.rules.files import builtin_rule_files
-from forewarn_alerting.sources.embedded.scrape_text import SampleParser
-from forewarn_alerting.sources.embedded.source import JOB, retentions_for
-from forewarn_alerting.sources.embedded.storage import THINNING, Storage
+from forewarn_alerting.series.embedded.scrape_text import SampleParser
+from forewarn_alerting.series.embedded.source import JOB, retentions_for
+from forewarn_alerting.series.embedded.storage import THINNING, Storage
+from forewarn_alerting.server.wiring import load_groups, queries_of
 from forewarn_alerting.store.database import open_database
 from forewarn_alerting.store.store import Store
-from forewarn_alerting.wiring import load_groups, queries_of
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from tests.support.exposition import Scrape
 from tests.support.monitoring import http_server
 from tests.support.processes import FOREWARN, fetch, free_port, running, wait_for

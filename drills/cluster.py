@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from drills.clock import START
-from forewarn_common.events import NodeState
-from forewarn_common.hostlist import expand_hostlist
+from forewarn_common.slurm.events import NodeState
+from forewarn_common.slurm.hostlist import expand_hostlist
 from forewarn_common.transport import Command, CommandResult, MountUsage
 from forewarn_insights.demo.cluster import CPUS, FIRST_JOB_ID, GPUS
 from forewarn_insights.demo.runs import DAY, MINUTE, Counters, Run, Work

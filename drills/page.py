@@ -5,7 +5,7 @@ from pathlib import Path
 
 from drills.drill import Expectation, Layout, all_drills, load_drill
 from forewarn_common.durations import format_duration
-from forewarn_common.hostlist import count_hosts
+from forewarn_common.slurm.hostlist import count_hosts
 from forewarn_common.text import counted
 
 SECTIONS = {

@@ -7,10 +7,10 @@ from collections import defaultdict
 from aiohttp import web
 
 from drills.cluster import Cluster
-from forewarn_alerting import wiring
-from forewarn_alerting.labels import Labels
-from forewarn_alerting.sources.embedded.source import EmbeddedSource, Fetch
-from forewarn_common.config import Config
+from forewarn_alerting.series.embedded.source import EmbeddedSource, Fetch
+from forewarn_alerting.series.labels import Labels
+from forewarn_alerting.server import wiring
+from forewarn_common.config.settings import Config
 
 SCRAPE_INTERVAL = 30
 

@@ -21,11 +21,11 @@ from drills.hosts import Host
 from drills.prometheus import Prometheus
 from drills.timeline import STEP, build, follow
 from drills.verdict import Record
-from forewarn_alerting.alerter import Alerter
-from forewarn_alerting.feed.client import FeedError
-from forewarn_alerting.wiring import ExporterAccess
-from forewarn_common.config import Config, load_config
-from forewarn_common.http import HttpError
+from forewarn_alerting.jobs.feed.client import FeedError
+from forewarn_alerting.server.alerter import Alerter
+from forewarn_alerting.server.wiring import ExporterAccess
+from forewarn_common.config.settings import Config, load_config
+from forewarn_common.net.http import HttpError
 from forewarn_common.service import configure
 from forewarn_exporter.exporter import Exporter
 

@@ -8,16 +8,18 @@ import sys
 import tomllib
 
 from forewarn.arguments import parse_arguments
-from forewarn_alerting import predictions
-from forewarn_alerting.anomalies import watch as anomalies
-from forewarn_alerting.applications import watch as applications
-from forewarn_alerting.own_metrics import GAUGES
-from forewarn_alerting.pair import metrics as pair_metrics
-from forewarn_alerting.risk import metrics as risk_metrics
+from forewarn_alerting.models.application import watch as applications
+from forewarn_alerting.models.job_risk import metrics as risk_metrics
+from forewarn_alerting.models.node_anomaly import watch as anomalies
 from forewarn_alerting.rules.templates.functions import FUNCTIONS
-from forewarn_alerting.wiring import check_access
-from forewarn_common.anomaly_config import NodeAnomalyConfig
-from forewarn_common.config import (
+from forewarn_alerting.server import predictions
+from forewarn_alerting.server.own_metrics import GAUGES
+from forewarn_alerting.server.pair import metrics as pair_metrics
+from forewarn_alerting.server.wiring import check_access
+from forewarn_common.config.endpoint import Authorization, BasicAuth, Endpoint, TlsConfig
+from forewarn_common.config.mining import MiningConfig
+from forewarn_common.config.node_anomaly import NodeAnomalyConfig
+from forewarn_common.config.settings import (
     AlerterConfig,
     ExporterConfig,
     JobRiskConfig,
@@ -26,8 +28,6 @@ from forewarn_common.config import (
     SshConfig,
     load_config,
 )
-from forewarn_common.endpoint import Authorization, BasicAuth, Endpoint, TlsConfig
-from forewarn_common.mining_config import MiningConfig
 from forewarn_exporter import poller, target
 from forewarn_exporter.collectors import BUILT_IN
 from forewarn_exporter.metrics import Metric

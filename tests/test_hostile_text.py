@@ -9,7 +9,7 @@ from collections import Counter
 
 from forewarn_alerting.delivery.notification import to_notifications
 from forewarn_alerting.delivery.terminal import Terminal
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from forewarn_common.text import spreadsheet_cell
 from forewarn_exporter.collectors.strays import CPUS
 from forewarn_exporter.exposition import assemble

@@ -14,15 +14,15 @@ from pathlib import Path
 import pytest
 
 from forewarn_alerting.hint.script import read_script
-from forewarn_alerting.importing.lines import read_lines
+from forewarn_alerting.jobs.importing.lines import read_lines
+from forewarn_alerting.offline.rule_tests.suite import load_suites
 from forewarn_alerting.rules.templates import Template
-from forewarn_alerting.series_file import read_series
-from forewarn_alerting.sources.embedded.source import EmbeddedSource
-from forewarn_alerting.testing.suite import load_suites
-from forewarn_alerting.wiring import load_groups
-from forewarn_common.config import Config, load_config
-from forewarn_common.endpoint import Endpoint
-from forewarn_common.http import HttpClient
+from forewarn_alerting.series.embedded.source import EmbeddedSource
+from forewarn_alerting.series.files import read_series
+from forewarn_alerting.server.wiring import load_groups
+from forewarn_common.config.endpoint import Endpoint
+from forewarn_common.config.settings import Config, load_config
+from forewarn_common.net.http import HttpClient
 from forewarn_common.transport import Request
 from forewarn_exporter.metrics import Metric
 from forewarn_exporter.rendering import Renderer

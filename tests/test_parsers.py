@@ -20,37 +20,38 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from forewarn_alerting.anomalies.history import Sample
-from forewarn_alerting.anomalies.signals import SIGNALS
 from forewarn_alerting.hint.client import parse_server
 from forewarn_alerting.hint.messages import decode_estimate, encode_estimate
 from forewarn_alerting.hint.printing import describe
 from forewarn_alerting.hint.request import read_request
-from forewarn_alerting.importing import attempts, lines, records
-from forewarn_alerting.importing.times import epoch_seconds
-from forewarn_alerting.job_series.samples import Samples
+from forewarn_alerting.jobs.importing import attempts, lines, records
+from forewarn_alerting.jobs.importing.times import epoch_seconds
+from forewarn_alerting.jobs.sampling.samples import Samples
+from forewarn_alerting.models.node_anomaly.history import Sample
+from forewarn_alerting.models.node_anomaly.signals import SIGNALS
+from forewarn_alerting.offline.rule_tests import notation
+from forewarn_alerting.offline.rule_tests.suite import load_suites
 from forewarn_alerting.rules.templates import Template, UnansweredQueryError
-from forewarn_alerting.series_file import read_series
-from forewarn_alerting.series_file.dates import parse_date
-from forewarn_alerting.series_file.errors import LineError
-from forewarn_alerting.sources.embedded.promql import compile_query
-from forewarn_alerting.sources.embedded.scrape_text import SampleParser
-from forewarn_alerting.sources.embedded.storage import Storage
-from forewarn_alerting.sources.source import QueryError
+from forewarn_alerting.series.embedded.promql import compile_query
+from forewarn_alerting.series.embedded.scrape_text import SampleParser
+from forewarn_alerting.series.embedded.storage import Storage
+from forewarn_alerting.series.files import read_series
+from forewarn_alerting.series.files.dates import parse_date
+from forewarn_alerting.series.files.errors import LineError
+from forewarn_alerting.series.source import QueryError
+from forewarn_alerting.server.wiring import load_groups
 from forewarn_alerting.store.frames import FrameTable
 from forewarn_alerting.store.node_samples import NodeSampleTable
-from forewarn_alerting.testing import notation
-from forewarn_alerting.testing.suite import load_suites
-from forewarn_alerting.wiring import load_groups
-from forewarn_common import addresses, slurm_values
-from forewarn_common.config import Config, load_config
+from forewarn_common.config import addresses
+from forewarn_common.config.mining import MiningConfig
+from forewarn_common.config.settings import Config, load_config
+from forewarn_common.config.web_config import load_web_config
 from forewarn_common.durations import parse_duration
-from forewarn_common.hostlist import expand_hostlist
-from forewarn_common.jobs import Job
-from forewarn_common.mining_config import MiningConfig
 from forewarn_common.problems import BadValueError, InputError
+from forewarn_common.slurm import values as slurm_values
+from forewarn_common.slurm.hostlist import expand_hostlist
+from forewarn_common.slurm.jobs import Job
 from forewarn_common.transport import Command, CommandResult, Reply, Request, TransportError
-from forewarn_common.web_config import load_web_config
 from forewarn_exporter.exposition import assemble
 from forewarn_exporter.mining.inspection import Inspection
 from forewarn_exporter.mining.signs import Program, signs_of

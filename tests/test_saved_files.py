@@ -5,14 +5,14 @@ import re
 import pytest
 
 from forewarn_alerting.hint.request import read_request
-from forewarn_alerting.importing.attempts import read_attempts
-from forewarn_alerting.importing.lines import read_lines
-from forewarn_alerting.importing.records import read_rows
-from forewarn_alerting.series_file import read_series
-from forewarn_alerting.testing.runner import run_suite
-from forewarn_alerting.testing.suite import load_suites
-from forewarn_alerting.wiring import load_groups
-from forewarn_common.config import Config, load_config
+from forewarn_alerting.jobs.importing.attempts import read_attempts
+from forewarn_alerting.jobs.importing.lines import read_lines
+from forewarn_alerting.jobs.importing.records import read_rows
+from forewarn_alerting.offline.rule_tests.runner import run_suite
+from forewarn_alerting.offline.rule_tests.suite import load_suites
+from forewarn_alerting.series.files import read_series
+from forewarn_alerting.server.wiring import load_groups
+from forewarn_common.config.settings import Config, load_config
 from forewarn_common.problems import InputError
 
 CONFIG = """\

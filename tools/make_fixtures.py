@@ -18,19 +18,19 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from forewarn_alerting.anomalies.history import Sample
-from forewarn_alerting.anomalies.signals import SIGNALS
 from forewarn_alerting.delivery.ledger import Entry, Ledger, Pause
-from forewarn_alerting.job_series.summaries import SERIES, Summaries
+from forewarn_alerting.jobs.sampling.summaries import SERIES, Summaries
 from forewarn_alerting.models.kinds import KINDS
+from forewarn_alerting.models.node_anomaly.history import Sample
+from forewarn_alerting.models.node_anomaly.signals import SIGNALS
 from forewarn_alerting.store.database import FILE_NAME, open_database
 from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.job_risks import GivenRisk, save_risks
 from forewarn_alerting.store.node_samples import NodeSampleTable
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import Progress
-from forewarn_common.events import Event, NodeState
-from forewarn_common.steps import Step, with_steps
+from forewarn_common.slurm.events import Event, NodeState
+from forewarn_common.slurm.steps import Step, with_steps
 from tests.release.readings import EXPORTER, NOW, SCORERS, contents, scores, unpack
 from tests.support.alerting import Bench, rule_file
 from tests.support.histories import DAY, as_of, synthetic_jobs

@@ -5,10 +5,10 @@
 
 from pathlib import Path
 
-from forewarn_alerting.mining.from_file import jobs_in
-from forewarn_alerting.mining.model import KIND
 from forewarn_alerting.models.kinds import shipped_path
-from forewarn_alerting.training.mining.fitting import PORTABLE, fit
+from forewarn_alerting.models.mining.from_file import jobs_in
+from forewarn_alerting.models.mining.model import KIND
+from forewarn_alerting.models.mining.train.fitting import PORTABLE, fit
 
 TRACES = Path(__file__).parents[1] / "benchmarks/traces"
 

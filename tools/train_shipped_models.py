@@ -10,13 +10,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from forewarn_alerting.importing.command import import_files
+from forewarn_alerting.jobs.importing.command import import_files
+from forewarn_alerting.models.job_risk.history import whole_past
+from forewarn_alerting.models.job_risk.train.examples import examples_of
+from forewarn_alerting.models.job_risk.train.kinds import TRAINERS, train
 from forewarn_alerting.models.kinds import shipped_path
-from forewarn_alerting.risk.history import whole_past
 from forewarn_alerting.store.database import FILE_NAME, read_database
-from forewarn_alerting.training.examples import examples_of
-from forewarn_alerting.training.kinds import TRAINERS, train
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 
 
 def main(files: list[Path]) -> None:

@@ -16,7 +16,7 @@ import numpy as np
 import yaml
 
 from benchmarks.measuring import scratch_folder
-from forewarn_alerting.job_series.samples import Samples
+from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.store.database import FILE_NAME, read_database
 from forewarn_alerting.store.job_slices import all_jobs
 from forewarn_alerting.store.usage import UsageTables

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.traces.failures import FIELDS, JOBS_FILE, SERIES_FILE
-from forewarn_alerting.job_series.from_file import read_jobs
-from forewarn_alerting.job_series.summaries import SERIES, Summaries
-from forewarn_alerting.series_risk.from_file import samples_of
+from forewarn_alerting.jobs.sampling.from_file import read_jobs
+from forewarn_alerting.jobs.sampling.summaries import SERIES, Summaries
+from forewarn_alerting.models.job_series.from_file import samples_of
 from forewarn_alerting.store.database import FILE_NAME, open_database
 from forewarn_alerting.store.usage import Progress, UsageTables
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 from tests.support.histories import as_of, record
 
 

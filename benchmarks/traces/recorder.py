@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.measuring import scratch_folder
-from forewarn_alerting.job_series.matching import match
-from forewarn_alerting.job_series.queries import WINDOW_INTERVALS, Query
-from forewarn_alerting.job_series.reading import Reader
-from forewarn_alerting.job_series.summaries import SERIES
-from forewarn_alerting.sources.embedded.source import EmbeddedSource, Need
+from forewarn_alerting.jobs.sampling.matching import match
+from forewarn_alerting.jobs.sampling.queries import WINDOW_INTERVALS, Query
+from forewarn_alerting.jobs.sampling.reading import Reader
+from forewarn_alerting.jobs.sampling.summaries import SERIES
+from forewarn_alerting.series.embedded.source import EmbeddedSource, Need
 from forewarn_alerting.store.usage import Running
 from tests.support.processes import FOREWARN, fetch, free_port, running, wait_for
 from tests.support.slurm import as_user, slurm_lab

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from forewarn.exporter_metrics import exporter_metrics
 from forewarn.statuses import CHECK_FAILED
-from forewarn_common.config import Config, load_config
+from forewarn_common.config.settings import Config, load_config
+from forewarn_common.config.web_config import check_web_configs
 from forewarn_common.problems import Problems
 from forewarn_common.text import counted, printable
-from forewarn_common.web_config import check_web_configs
 from forewarn_exporter.collectors import BUILT_IN, chosen_collectors
 from forewarn_exporter.exposition import assemble
 from forewarn_exporter.poller import Poller, check_exporter_config
@@ -30,10 +30,10 @@ async def collect(arguments: Namespace) -> int:
 
 
 async def check(arguments: Namespace) -> int:
-    from forewarn_alerting.checks.templates import check_templates
+    from forewarn_alerting.models.site_models import check_data_folder
+    from forewarn_alerting.offline.checks.templates import check_templates
     from forewarn_alerting.rules.files import expand_arguments
-    from forewarn_alerting.site_models import check_data_folder
-    from forewarn_alerting.wiring import check_access, load_groups
+    from forewarn_alerting.server.wiring import check_access, load_groups
 
     config, problems = load_config(arguments.config), Problems()
     with problems.gathering():
@@ -66,7 +66,7 @@ async def check(arguments: Namespace) -> int:
 
 
 async def _connects(config: Config, groups: "list[Group]") -> bool:
-    from forewarn_alerting.connections import try_connections
+    from forewarn_alerting.offline.checks.connections import try_connections
 
     poller, servers = await _polled(config), await try_connections(config)
     for line in (*_describe(poller), *(line for _, line in servers)):
@@ -77,9 +77,9 @@ async def _connects(config: Config, groups: "list[Group]") -> bool:
 
 
 async def _has_metrics(config: Config, groups: "list[Group]", poller: Poller) -> bool:
-    from forewarn_alerting.checks.metrics import unknown_metrics
-    from forewarn_alerting.checks.servers import names_in, served_metrics
-    from forewarn_common.http import HttpError
+    from forewarn_alerting.offline.checks.metrics import unknown_metrics
+    from forewarn_alerting.offline.checks.servers import names_in, served_metrics
+    from forewarn_common.net.http import HttpError
 
     try:
         served = await served_metrics(config)

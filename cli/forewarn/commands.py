@@ -10,7 +10,7 @@ from pathlib import Path
 from forewarn.listing import print_jobs
 from forewarn.output import while_read
 from forewarn.statuses import CHECK_FAILED
-from forewarn_common.config import BUILTIN, Config, load_config
+from forewarn_common.config.settings import BUILTIN, Config, load_config
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.service import run_services
 from forewarn_common.text import printable
@@ -25,8 +25,8 @@ async def run(arguments: Namespace) -> int:
 
 async def serve_both(config: Config, config_path: Path | None, exporter: Exporter, notice: str = "") -> None:
     """Run an exporter and an alerter until told to stop. `notice` is a banner on every web page."""
-    from forewarn_alerting.alerter import Alerter
-    from forewarn_alerting.wiring import ExporterAccess
+    from forewarn_alerting.server.alerter import Alerter
+    from forewarn_alerting.server.wiring import ExporterAccess
     from forewarn_insights.web.pages import WebPages
 
     alerter = Alerter(config, ExporterAccess(exporter.exposition, exporter.feed.answer), WebPages(notice))
@@ -40,7 +40,7 @@ async def exporter(arguments: Namespace) -> int:
 
 
 async def alerter(arguments: Namespace) -> int:
-    from forewarn_alerting.alerter import Alerter
+    from forewarn_alerting.server.alerter import Alerter
     from forewarn_insights.web.pages import WebPages
 
     config = load_config(arguments.config)
@@ -49,8 +49,8 @@ async def alerter(arguments: Namespace) -> int:
 
 
 async def test(arguments: Namespace) -> int:
-    from forewarn_alerting.testing.runner import run_suite
-    from forewarn_alerting.testing.suite import load_suites
+    from forewarn_alerting.offline.rule_tests.runner import run_suite
+    from forewarn_alerting.offline.rule_tests.suite import load_suites
 
     status = 0
     for suite in load_suites(arguments.files, load_config(arguments.config)):
@@ -64,7 +64,7 @@ async def test(arguments: Namespace) -> int:
 
 
 async def backtest(arguments: Namespace) -> int:
-    from forewarn_alerting.backtest import command, report
+    from forewarn_alerting.offline.backtest import command, report
     from forewarn_alerting.rules.files import builtin_rule_files, expand_arguments
 
     config, rules, plot = load_config(arguments.config), expand_arguments(arguments.rules), arguments.plot
@@ -82,7 +82,7 @@ async def backtest(arguments: Namespace) -> int:
     for note in notes:
         print(printable(note), file=sys.stderr)
     if plot:
-        from forewarn_alerting.backtest.plot import draw
+        from forewarn_alerting.offline.backtest.plot import draw
 
         draw(replay.records.values(), plot)
     # The bundled pack as a whole always has rules that cannot be replayed, and would never pass.
@@ -100,10 +100,10 @@ async def export(arguments: Namespace) -> int:
     if arguments.out or arguments.db or arguments.since:
         raise InputError(Problem("export rules", None, "takes only --config", "the rules go to standard output"))
 
-    from forewarn_alerting.links import with_links
-    from forewarn_alerting.plain_rules import to_prometheus
-    from forewarn_alerting.sources.expressions import parse_expression
-    from forewarn_alerting.wiring import load_groups
+    from forewarn_alerting.offline.plain_rules import to_prometheus
+    from forewarn_alerting.series.expressions import parse_expression
+    from forewarn_alerting.server.links import with_links
+    from forewarn_alerting.server.wiring import load_groups
 
     config = load_config(arguments.config)
     groups = with_links(load_groups(config, check=parse_expression), config)
@@ -112,7 +112,7 @@ async def export(arguments: Namespace) -> int:
 
 
 async def import_jobs(arguments: Namespace) -> int:
-    from forewarn_alerting.importing.command import import_files
+    from forewarn_alerting.jobs.importing.command import import_files
     from forewarn_alerting.store.database import store_path
 
     config = load_config(arguments.config)

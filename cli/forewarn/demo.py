@@ -17,9 +17,9 @@ from forewarn.commands import serve_both
 from forewarn_alerting.rules.state import Alerts
 from forewarn_alerting.store.database import FILE_NAME, write_database
 from forewarn_alerting.store.store import Store
-from forewarn_common.addresses import Address
-from forewarn_common.config import Config, load_config
-from forewarn_common.serving import serve
+from forewarn_common.config.addresses import Address
+from forewarn_common.config.settings import Config, load_config
+from forewarn_common.net.serving import serve
 from forewarn_exporter.exporter import Exporter
 from forewarn_exporter.exposition import assemble
 from forewarn_exporter.poller import Poller

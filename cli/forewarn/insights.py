@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from forewarn_alerting.store.database import store_path
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from forewarn_common.output_files import check_writable
 from forewarn_common.text import printable
 

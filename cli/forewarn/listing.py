@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterable
 
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import printable, shorten
 
 # Fixed widths, so that a long history streams.

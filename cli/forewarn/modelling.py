@@ -9,7 +9,7 @@ from pathlib import Path
 from forewarn_alerting.models.trained import BaseCard, TrainedModel, read_model
 from forewarn_alerting.store.database import store_path
 from forewarn_alerting.training.order import Order, Trained
-from forewarn_common.config import Config, JobRiskConfig, load_config
+from forewarn_common.config.settings import Config, JobRiskConfig, load_config
 from forewarn_common.output_files import check_writable, write_output
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import printable, spreadsheet_cell
@@ -19,11 +19,16 @@ _TRAINERS = {
     "job-failure": ("", {"db", "deep"}),
     "runtime": ("", {"db"}),
     "job-series": ("job_series", {"db", "series"}),
-    "node-anomaly": ("anomalies", {"db", "series", "since"}),
-    "application": ("applications", {"db", "series", "plot"}),
+    "node-anomaly": ("node_anomaly", {"db", "series", "since"}),
+    "application": ("application", {"db", "series", "plot"}),
     "mining": ("mining", {"series"}),
 }
-_SCORERS = {"job-series": "series_risk", "node-anomaly": "anomalies", "application": "applications", "mining": "mining"}
+_SCORERS = {
+    "job-series": "job_series",
+    "node-anomaly": "node_anomaly",
+    "application": "application",
+    "mining": "mining",
+}
 
 
 async def train(arguments: Namespace) -> int:
@@ -37,9 +42,9 @@ async def train(arguments: Namespace) -> int:
         check_writable(path, order.series or order.store)
     trained: Trained
     if package:
-        trained = await import_module(f"forewarn_alerting.training.{package}.command").train(order)
+        trained = await import_module(f"forewarn_alerting.models.{package}.train.command").train(order)
     else:
-        from forewarn_alerting.training.commands import train_on_store
+        from forewarn_alerting.models.job_risk.train.commands import train_on_store
 
         trained = train_on_store(arguments.kind, order.store, _job_risk(arguments, config))
     write_output(arguments.out, trained.raw)
@@ -49,10 +54,10 @@ async def train(arguments: Namespace) -> int:
 
 
 async def evaluate(arguments: Namespace) -> int:
+    from forewarn_alerting.models.job_risk.train import evaluation_report as report
+    from forewarn_alerting.models.job_risk.train.commands import evaluate_store
     from forewarn_alerting.rules.job_model import risk_threshold
-    from forewarn_alerting.training import evaluation_report as report
-    from forewarn_alerting.training.commands import evaluate_store
-    from forewarn_alerting.wiring import load_groups
+    from forewarn_alerting.server.wiring import load_groups
 
     config = load_config(arguments.config)
     store, settings = store_path(arguments.db, config), _job_risk(arguments, config)
@@ -75,7 +80,9 @@ async def score(arguments: Namespace) -> int:
     if kind not in _SCORERS:
         cause, fix = f"a {printable(kind)} model does not score series", "judge it with `forewarn evaluate`"
         raise InputError(Problem(str(arguments.model), None, cause, fix))
-    rows = import_module(f"forewarn_alerting.{_SCORERS[kind]}.scoring").score_file(arguments.model, arguments.series)
+    rows = import_module(f"forewarn_alerting.models.{_SCORERS[kind]}.scoring").score_file(
+        arguments.model, arguments.series
+    )
     csv.writer(sys.stdout, lineterminator="\n").writerows(map(spreadsheet_cell, row) for row in rows)
     return 0
 

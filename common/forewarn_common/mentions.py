@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-from forewarn_common.accounts import is_system_account, uid_of
-from forewarn_common.events import Event
+from forewarn_common.net.accounts import is_system_account, uid_of
 from forewarn_common.privacy import Disguise
+from forewarn_common.slurm.events import Event
 
 NAMELESS = "*"
 

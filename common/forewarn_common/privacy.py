@@ -4,7 +4,7 @@ import hmac
 from collections.abc import Callable
 from functools import lru_cache
 
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
 from forewarn_common.textfile import read_bytes
 

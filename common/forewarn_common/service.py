@@ -12,12 +12,12 @@ from typing import Protocol
 
 from aiohttp import web
 
-from forewarn_common.config import Config, load_config
+from forewarn_common.config.settings import Config, load_config
+from forewarn_common.config.web_config import check_web_configs
+from forewarn_common.net.serving import serve
 from forewarn_common.problems import InputError, Problems
 from forewarn_common.reloads import LastReload
-from forewarn_common.serving import serve
 from forewarn_common.systemd import Supervisor
-from forewarn_common.web_config import check_web_configs
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from forewarn_common import events
-from forewarn_common.callers import Audience, open_to
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from forewarn_common.exposition import CONTENT_TYPE
-from forewarn_common.serving import health_routes
+from forewarn_common.net.callers import Audience, open_to
+from forewarn_common.net.serving import health_routes
+from forewarn_common.slurm import events
 from forewarn_common.tasks import wait_at_most
 from forewarn_exporter.exposition import assemble
 from forewarn_exporter.feed.feed import Feed

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from forewarn_common import reloads, version
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from forewarn_common.privacy import Disguise, load_disguise
 from forewarn_common.problems import Problems
 from forewarn_common.tasks import keep_running

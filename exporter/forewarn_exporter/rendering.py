@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from itertools import chain, islice
 from typing import NamedTuple
 
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from forewarn_common.exposition import escape_label, format_value
 from forewarn_common.mentions import NAMELESS, Mentions
 from forewarn_common.privacy import load_disguise

@@ -4,8 +4,8 @@ import socket
 from collections.abc import Callable
 from typing import NamedTuple, get_args
 
-from forewarn_common.addresses import Address
-from forewarn_common.config import Config
+from forewarn_common.config.addresses import Address
+from forewarn_common.config.settings import Config
 from forewarn_common.transport import Transport
 from forewarn_exporter.collectors import BUILT_IN, chosen_collectors
 from forewarn_exporter.collectors.base import Context, Scope

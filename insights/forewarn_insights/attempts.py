@@ -4,9 +4,9 @@ import sqlite3
 from collections.abc import Iterator
 from functools import lru_cache
 
-from forewarn_common.hostlist import expand_hostlist
-from forewarn_common.jobs import Job
 from forewarn_common.problems import BadValueError
+from forewarn_common.slurm.hostlist import expand_hostlist
+from forewarn_common.slurm.jobs import Job
 
 BY_JOB = "cluster, job_id, submit"
 LAST_SEEN = "coalesce(end, start, submit)"

@@ -1,6 +1,6 @@
 import pytest
 
-from forewarn_common.http import HttpClient
+from forewarn_common.net.http import HttpClient
 
 
 @pytest.fixture

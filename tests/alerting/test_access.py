@@ -10,10 +10,10 @@ from contextlib import ExitStack
 import bcrypt
 import pytest
 
-from forewarn_alerting.connections import try_connections
-from forewarn_alerting.wiring import check_access, exporters_of
-from forewarn_common.config import load_config
-from forewarn_common.http import HttpError
+from forewarn_alerting.offline.checks.connections import try_connections
+from forewarn_alerting.server.wiring import check_access, exporters_of
+from forewarn_common.config.settings import load_config
+from forewarn_common.net.http import HttpError
 from forewarn_common.problems import InputError
 from tests.support.exposition import Scrape
 from tests.support.inboxes import http_inbox

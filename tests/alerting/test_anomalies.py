@@ -6,17 +6,17 @@ import io
 import numpy as np
 import pytest
 
-from forewarn_alerting.anomalies.history import History
-from forewarn_alerting.anomalies.model import AnomalyModel
-from forewarn_alerting.anomalies.node_file import NodeFile
-from forewarn_alerting.anomalies.scoring import score_file
-from forewarn_alerting.anomalies.tracker import score_histories
-from forewarn_alerting.training.anomalies import command
-from forewarn_alerting.training.anomalies.fitting import MOST_GROUPS
-from forewarn_alerting.training.anomalies.learning import Past, learn
-from forewarn_alerting.training.anomalies.threshold import alerts_at, threshold_for
+from forewarn_alerting.models.node_anomaly.history import History
+from forewarn_alerting.models.node_anomaly.model import AnomalyModel
+from forewarn_alerting.models.node_anomaly.node_file import NodeFile
+from forewarn_alerting.models.node_anomaly.scoring import score_file
+from forewarn_alerting.models.node_anomaly.tracker import score_histories
+from forewarn_alerting.models.node_anomaly.train import command
+from forewarn_alerting.models.node_anomaly.train.fitting import MOST_GROUPS
+from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
+from forewarn_alerting.models.node_anomaly.train.threshold import alerts_at, threshold_for
 from forewarn_alerting.training.order import Order
-from forewarn_common.config import Config, load_config
+from forewarn_common.config.settings import Config, load_config
 from forewarn_common.problems import InputError
 from tests.support.processes import forewarn
 

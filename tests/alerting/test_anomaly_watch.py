@@ -9,22 +9,22 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from forewarn_alerting.anomalies.history import Sample
-from forewarn_alerting.anomalies.signals import SIGNALS
-from forewarn_alerting.anomalies.watch import AnomalyWatch
-from forewarn_alerting.job_series.summaries import Summaries
+from forewarn_alerting.jobs.sampling.summaries import Summaries
 from forewarn_alerting.models import health
 from forewarn_alerting.models.kinds import site_model_path
-from forewarn_alerting.sources.embedded.source import EmbeddedSource, Need
-from forewarn_alerting.sources.source import QueryError
+from forewarn_alerting.models.node_anomaly.history import Sample
+from forewarn_alerting.models.node_anomaly.signals import SIGNALS
+from forewarn_alerting.models.node_anomaly.train import command
+from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
+from forewarn_alerting.models.node_anomaly.watch import AnomalyWatch
+from forewarn_alerting.series.embedded.source import EmbeddedSource, Need
+from forewarn_alerting.series.source import QueryError
 from forewarn_alerting.store import node_samples
 from forewarn_alerting.store.database import FILE_NAME, open_database, read_database
 from forewarn_alerting.store.node_samples import NodeSampleTable
 from forewarn_alerting.store.store import Store
-from forewarn_alerting.training.anomalies import command
-from forewarn_alerting.training.anomalies.learning import Past, learn
 from forewarn_alerting.training.order import Order
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from tests.support.exposition import Scrape
 from tests.support.monitoring import prometheus

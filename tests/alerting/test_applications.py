@@ -10,28 +10,28 @@ import pytest
 
 from benchmarks.applications import TRAINED_ROUNDS
 from benchmarks.traces.applications import KNOWN, TRACES
-from forewarn_alerting.applications.features import COUNT, MEAN
-from forewarn_alerting.applications.model_file import ApplicationModel
-from forewarn_alerting.applications.scoring import score_file
-from forewarn_alerting.applications.watch import ApplicationWatch
-from forewarn_alerting.job_series.from_file import read_jobs
-from forewarn_alerting.job_series.summaries import SERIES, Summaries
+from forewarn_alerting.jobs.sampling.from_file import read_jobs
+from forewarn_alerting.jobs.sampling.summaries import SERIES, Summaries
+from forewarn_alerting.models.application.features import COUNT, MEAN
+from forewarn_alerting.models.application.model import ApplicationModel
+from forewarn_alerting.models.application.scoring import score_file
+from forewarn_alerting.models.application.train import command
+from forewarn_alerting.models.application.train.comparison import Outcome, compare_and_train, macro_f1
+from forewarn_alerting.models.application.train.examples import from_file, from_store
+from forewarn_alerting.models.application.train.explaining import summarise
+from forewarn_alerting.models.application.train.fitting import CANDIDATES, Lesson
+from forewarn_alerting.models.application.train.retrain import retrain
+from forewarn_alerting.models.application.watch import ApplicationWatch
 from forewarn_alerting.models.kinds import site_model_path
-from forewarn_alerting.sources.source import QueryError
+from forewarn_alerting.series.source import QueryError
 from forewarn_alerting.store.database import FILE_NAME, open_database
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import USAGE, Progress
-from forewarn_alerting.training.applications import command
-from forewarn_alerting.training.applications.comparison import Outcome, compare_and_train, macro_f1
-from forewarn_alerting.training.applications.examples import from_file, from_store
-from forewarn_alerting.training.applications.explaining import summarise
-from forewarn_alerting.training.applications.fitting import CANDIDATES, Lesson
-from forewarn_alerting.training.applications.retrain import retrain
 from forewarn_alerting.training.order import Order
-from forewarn_common.application_config import Patterns
-from forewarn_common.config import load_config
-from forewarn_common.jobs import Job
+from forewarn_common.config.applications import Patterns
+from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
+from forewarn_common.slurm.jobs import Job
 from tests.support.histories import START, record
 from tests.support.processes import forewarn
 

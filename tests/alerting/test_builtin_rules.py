@@ -5,10 +5,10 @@ import re
 import pytest
 import yaml
 
-from forewarn_alerting.plain_rules import to_prometheus
+from forewarn_alerting.offline.plain_rules import to_prometheus
 from forewarn_alerting.rules import maintenance
-from forewarn_alerting.wiring import load_groups
-from forewarn_common.config import Config
+from forewarn_alerting.server.wiring import load_groups
+from forewarn_common.config.settings import Config
 from tests.support.monitoring import promtool
 from tests.support.processes import REPOSITORY, forewarn
 

@@ -12,7 +12,7 @@ from forewarn_alerting.delivery.alertmanager import Alertmanager
 from forewarn_alerting.delivery.notification import Notification, to_notifications
 from forewarn_alerting.delivery.terminal import Terminal
 from forewarn_alerting.rules.state import Alert, Breach
-from forewarn_common.endpoint import Endpoint
+from forewarn_common.config.endpoint import Endpoint
 from tests.support.exposition import Scrape
 from tests.support.monitoring import alertmanager, http_server, webhook
 from tests.support.processes import fetch, fetch_json, free_port, running, wait_for

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from forewarn_alerting.labels import to_labels
 from forewarn_alerting.rules.inputs import inputs_of
-from forewarn_alerting.sources.embedded.promql import compile_query
-from forewarn_alerting.sources.expressions import may_have_label, parse_expression
-from forewarn_alerting.wiring import load_groups, queries_of
-from forewarn_common.config import Config
+from forewarn_alerting.series.embedded.promql import compile_query
+from forewarn_alerting.series.expressions import may_have_label, parse_expression
+from forewarn_alerting.series.labels import to_labels
+from forewarn_alerting.server.wiring import load_groups, queries_of
+from forewarn_common.config.settings import Config
 from tests.support.alerting import Bench, rule_file
 from tests.support.processes import REPOSITORY
 

@@ -5,10 +5,10 @@ from unittest.mock import AsyncMock
 import numpy as np
 import pytest
 
-from forewarn_alerting.forecasting.history import COLUMNS, History
-from forewarn_alerting.predictions import PROBABILITY, TIME_LEFT, VALUE, render_predictions
-from forewarn_alerting.sources.source import QueryError
-from forewarn_alerting.wiring import keep_forecasts
+from forewarn_alerting.rules.forecast.history import COLUMNS, History
+from forewarn_alerting.series.source import QueryError
+from forewarn_alerting.server.predictions import PROBABILITY, TIME_LEFT, VALUE, render_predictions
+from forewarn_alerting.server.wiring import keep_forecasts
 from tests.support.alerting import Bench, rule_file
 from tests.support.exposition import Scrape
 from tests.support.forecasts import episodes_of, forecast

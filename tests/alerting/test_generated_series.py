@@ -6,10 +6,10 @@ import struct
 import pytest
 from yarl import URL
 
-from forewarn_alerting.labels import format_labels
-from forewarn_alerting.sources.embedded.source import EmbeddedSource, Need
-from forewarn_alerting.sources.prometheus import PrometheusSource
-from forewarn_alerting.sources.source import QueryError
+from forewarn_alerting.series.embedded.source import EmbeddedSource, Need
+from forewarn_alerting.series.labels import format_labels
+from forewarn_alerting.series.prometheus import PrometheusSource
+from forewarn_alerting.series.source import QueryError
 from tests.alerting.test_sources import EXPRESSIONS
 from tests.support.monitoring import prometheus, remote_write
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from forewarn_alerting.hint import values
 from forewarn_alerting.hint.request import read_request
 from forewarn_alerting.hint.script import MAX_BYTES, parse_script
-from forewarn_common.jobs import Job
 from forewarn_common.problems import InputError
+from forewarn_common.slurm.jobs import Job
 
 GIB = 1 << 30
 BARE = Job(0, 0, "PENDING", "ana", name="job.sh")

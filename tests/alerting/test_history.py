@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from forewarn_alerting.feed.recorder import Recorder
+from forewarn_alerting.jobs.feed.recorder import Recorder
 from forewarn_alerting.store.database import open_database
 from forewarn_alerting.store.history import HistoryTables, stored_jobs
-from forewarn_common.config import Config, load_config
-from forewarn_common.jobs import Job
+from forewarn_common.config.settings import Config, load_config
+from forewarn_common.slurm.jobs import Job
 from forewarn_common.transport import CommandResult, Reply
 from forewarn_exporter.feed import backfill, event_log
 from forewarn_exporter.feed.feed import Feed

@@ -10,19 +10,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forewarn_alerting.importing import command
-from forewarn_alerting.importing.command import import_files
-from forewarn_alerting.importing.lines import MAX_LINE_LENGTH, Line
-from forewarn_alerting.importing.records import read_rows
-from forewarn_alerting.importing.zones import FEWEST_TWINS
+from forewarn_alerting.jobs.importing import command
+from forewarn_alerting.jobs.importing.command import import_files
+from forewarn_alerting.jobs.importing.lines import MAX_LINE_LENGTH, Line
+from forewarn_alerting.jobs.importing.records import read_rows
+from forewarn_alerting.jobs.importing.zones import FEWEST_TWINS
 from forewarn_alerting.store import history
 from forewarn_alerting.store.database import open_database, read_database, write_database
 from forewarn_alerting.store.history import HistoryTables, Position, stored_jobs
-from forewarn_common.config import Config, load_config
-from forewarn_common.events import Event, NodeState
-from forewarn_common.jobs import Job, job_from_sacct, stand_in_id
+from forewarn_common.config.settings import Config, load_config
 from forewarn_common.privacy import load_disguise
 from forewarn_common.problems import InputError
+from forewarn_common.slurm.events import Event, NodeState
+from forewarn_common.slurm.jobs import Job, job_from_sacct, stand_in_id
 from tests.support.breakage import query, small_disk
 from tests.support.processes import SHARED_DATA, forewarn, lacking
 from tests.support.zones import paris_time

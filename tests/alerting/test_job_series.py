@@ -8,22 +8,22 @@ import pytest
 from scipy import stats
 from yarl import URL
 
-from forewarn_alerting.job_series.sampler import Sampler
-from forewarn_alerting.job_series.samples import Samples
-from forewarn_alerting.job_series.signature import STATISTICS, statistics_of
-from forewarn_alerting.job_series.summaries import KEPT_SAMPLES, SERIES
-from forewarn_alerting.series_risk.prefixes import steps_of
-from forewarn_alerting.sources.embedded.source import EmbeddedSource
-from forewarn_alerting.sources.prometheus import PrometheusSource
+from forewarn_alerting.jobs.sampling.sampler import Sampler
+from forewarn_alerting.jobs.sampling.samples import Samples
+from forewarn_alerting.jobs.sampling.signature import STATISTICS, statistics_of
+from forewarn_alerting.jobs.sampling.summaries import KEPT_SAMPLES, SERIES
+from forewarn_alerting.models.job_series.prefixes import steps_of
+from forewarn_alerting.series.embedded.source import EmbeddedSource
+from forewarn_alerting.series.prometheus import PrometheusSource
+from forewarn_alerting.server.wiring import job_queries_of
 from forewarn_alerting.store import usage as usage_module
 from forewarn_alerting.store.database import open_database
 from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import USAGE
-from forewarn_alerting.wiring import job_queries_of
-from forewarn_common.config import Config
-from forewarn_common.events import Event
-from forewarn_common.jobs import Job
+from forewarn_common.config.settings import Config
+from forewarn_common.slurm.events import Event
+from forewarn_common.slurm.jobs import Job
 from tests.support.monitoring import prometheus
 from tests.support.processes import free_port
 from tests.support.synthetic_cluster import Snapshot

@@ -8,18 +8,18 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import yaml
 
-from forewarn_alerting import links, own_metrics
 from forewarn_alerting.delivery.dispatcher import Dispatcher
-from forewarn_alerting.labels import to_labels
-from forewarn_alerting.pair.partner import Partner
-from forewarn_alerting.plain_rules import to_prometheus
+from forewarn_alerting.offline.plain_rules import to_prometheus
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.state import Alert, Breach
 from forewarn_alerting.rules.templates import External
-from forewarn_alerting.sources.embedded.source import EmbeddedSource
-from forewarn_alerting.wiring import load_groups
-from forewarn_common.config import Config, load_config
-from forewarn_common.http import HttpClient
+from forewarn_alerting.series.embedded.source import EmbeddedSource
+from forewarn_alerting.series.labels import to_labels
+from forewarn_alerting.server import links, own_metrics
+from forewarn_alerting.server.pair.partner import Partner
+from forewarn_alerting.server.wiring import load_groups
+from forewarn_common.config.settings import Config, load_config
+from forewarn_common.net.http import HttpClient
 from forewarn_common.problems import InputError
 from tests.support.alerting import rule_file
 from tests.support.exposition import Scrape

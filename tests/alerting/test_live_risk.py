@@ -8,25 +8,25 @@ import time
 import numpy as np
 import pytest
 
+from forewarn_alerting.models.job_risk import features, history, retrainer, scorer
+from forewarn_alerting.models.job_risk.cycle import score_round
+from forewarn_alerting.models.job_risk.estimating import run_times
+from forewarn_alerting.models.job_risk.hinting import estimate_for
+from forewarn_alerting.models.job_risk.model import load_model
+from forewarn_alerting.models.job_risk.model_folder import ModelFolder
+from forewarn_alerting.models.job_risk.table import to_table
+from forewarn_alerting.models.job_risk.train.commands import evaluate_store
+from forewarn_alerting.models.job_risk.train.retrain import retrain
 from forewarn_alerting.models.schedule import Schedule
-from forewarn_alerting.risk import features, history, retrainer, scorer
-from forewarn_alerting.risk.cycle import score_round
-from forewarn_alerting.risk.estimating import run_times
-from forewarn_alerting.risk.hinting import estimate_for
-from forewarn_alerting.risk.model_file import load_model
-from forewarn_alerting.risk.model_folder import ModelFolder
-from forewarn_alerting.risk.table import to_table
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.job_model import JobScore
-from forewarn_alerting.sources.embedded.source import EmbeddedSource
+from forewarn_alerting.series.embedded.source import EmbeddedSource
+from forewarn_alerting.server.wiring import load_groups
 from forewarn_alerting.store import job_slices
 from forewarn_alerting.store.database import FILE_NAME, open_database
 from forewarn_alerting.store.job_risks import save_risks
-from forewarn_alerting.training.commands import evaluate_store
-from forewarn_alerting.training.retrain import retrain
-from forewarn_alerting.wiring import load_groups
-from forewarn_common.config import JobRiskConfig, load_config
-from forewarn_common.jobs import FAILURES, Job
+from forewarn_common.config.settings import JobRiskConfig, load_config
+from forewarn_common.slurm.jobs import FAILURES, Job
 from tests.support.exposition import Scrape
 from tests.support.histories import DAY, as_of, record, store_of, synthetic_jobs
 from tests.support.processes import fetch, fetch_json, forewarn, wait_for
@@ -368,7 +368,7 @@ async def test_the_other_models_are_trained_whatever_happens_to_the_deep_ones(tm
             trained.append(json.loads(settings)["deep"])
             return "it ended with status -9" if trained[-1] else ""
 
-    schedule = Crashing(tmp_path, "job-failure", "retrain")
+    schedule = Crashing(tmp_path, "job-failure", "job_risk.train.retrain")
     await retrainer.retrain(schedule, JobRiskConfig(deep=True))
     assert (trained, schedule.error) == ([True, False], "it ended with status -9")
 

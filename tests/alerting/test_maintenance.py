@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import pytest
 
-from forewarn_alerting.plain_rules import to_prometheus
+from forewarn_alerting.offline.plain_rules import to_prometheus
 from forewarn_alerting.rules import maintenance
 from forewarn_alerting.rules.files import builtin_rule_files
-from forewarn_alerting.wiring import load_groups
-from forewarn_common.config import Config
+from forewarn_alerting.server.wiring import load_groups
+from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
 from forewarn_common.regexes import compile_regex
 from tests.support.alerting import rule_file

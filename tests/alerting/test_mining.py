@@ -7,19 +7,19 @@ import numpy as np
 import pytest
 from yarl import URL
 
-from forewarn_alerting.mining.watch import MiningWatch
 from forewarn_alerting.models.kinds import shipped_path
-from forewarn_alerting.plain_rules import to_prometheus
+from forewarn_alerting.models.mining.watch import MiningWatch
+from forewarn_alerting.offline.plain_rules import to_prometheus
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.rule import Finding
 from forewarn_alerting.rules.templates import Context
-from forewarn_alerting.sources.embedded.source import EmbeddedSource
-from forewarn_alerting.sources.prometheus import PrometheusSource
-from forewarn_alerting.watches import attach
-from forewarn_alerting.wiring import load_groups, queries_of
-from forewarn_common.config import AlerterConfig, Config, load_config
-from forewarn_common.http import HttpClient
+from forewarn_alerting.series.embedded.source import EmbeddedSource
+from forewarn_alerting.series.prometheus import PrometheusSource
+from forewarn_alerting.server.watches import attach
+from forewarn_alerting.server.wiring import load_groups, queries_of
+from forewarn_common.config.settings import AlerterConfig, Config, load_config
 from forewarn_common.mining_evidence import Evidence
+from forewarn_common.net.http import HttpClient
 from tests.support.monitoring import prometheus, promtool
 from tests.support.processes import REPOSITORY, forewarn
 

@@ -141,4 +141,4 @@ def test_a_bad_model_is_trained_again_early(tmp_path, monkeypatch, is_usable, in
     stamp.touch()
     os.utime(stamp, (time.time() - 3600,) * 2)
     monkeypatch.setitem(health.usable, "application", is_usable)
-    assert Schedule(tmp_path, "application", "applications.retrain").is_due(interval) == is_due
+    assert Schedule(tmp_path, "application", "application.train.retrain").is_due(interval) == is_due

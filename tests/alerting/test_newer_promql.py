@@ -2,12 +2,12 @@
 
 import pytest
 
-from forewarn_alerting.labels import to_labels
-from forewarn_alerting.predictions import render_predictions
-from forewarn_alerting.rules.forecast import Prediction
-from forewarn_alerting.sources.expressions import parse_expression
-from forewarn_alerting.wiring import load_groups
-from forewarn_common.config import load_config
+from forewarn_alerting.rules.forecast.condition import Prediction
+from forewarn_alerting.series.expressions import parse_expression
+from forewarn_alerting.series.labels import to_labels
+from forewarn_alerting.server.predictions import render_predictions
+from forewarn_alerting.server.wiring import load_groups
+from forewarn_common.config.settings import load_config
 from forewarn_common.problems import BadValueError, InputError
 from tests.support.alerting import rule_file
 from tests.support.exposition import Scrape

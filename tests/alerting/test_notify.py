@@ -9,10 +9,10 @@ from apprise.plugins.slack import NotifySlack
 from forewarn_alerting.delivery.channels import load_channels
 from forewarn_alerting.delivery.notification import Notification
 from forewarn_alerting.delivery.notifier import Notifier
-from forewarn_alerting.labels import to_labels
+from forewarn_alerting.series.labels import to_labels
 from forewarn_alerting.store.database import open_database
 from forewarn_alerting.store.ledgers import LedgerTable
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from tests.support.exposition import Scrape
 from tests.support.inboxes import http_inbox, mail_inbox

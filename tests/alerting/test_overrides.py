@@ -2,8 +2,8 @@
 
 import pytest
 
-from forewarn_alerting.wiring import load_groups
-from forewarn_common.config import load_config
+from forewarn_alerting.server.wiring import load_groups
+from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from tests.support.alerting import rule_file
 from tests.support.processes import forewarn

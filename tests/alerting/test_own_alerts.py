@@ -3,11 +3,11 @@
 import pytest
 from yarl import URL
 
-from forewarn_alerting.labels import to_labels
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.state import Alert, Breach
-from forewarn_alerting.sources.embedded.source import EmbeddedSource
-from forewarn_alerting.sources.prometheus import PrometheusSource
+from forewarn_alerting.series.embedded.source import EmbeddedSource
+from forewarn_alerting.series.labels import to_labels
+from forewarn_alerting.series.prometheus import PrometheusSource
 from tests.support.alerting import Bench, rule_file
 from tests.support.monitoring import prometheus, victoria_metrics
 

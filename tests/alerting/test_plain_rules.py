@@ -3,10 +3,10 @@
 import pytest
 import yaml
 
-from forewarn_alerting.labels import NAME, format_labels, to_labels
-from forewarn_alerting.plain_rules import to_prometheus
-from forewarn_alerting.predictions import render_predictions
+from forewarn_alerting.offline.plain_rules import to_prometheus
 from forewarn_alerting.rules.files import builtin_rule_files
+from forewarn_alerting.series.labels import NAME, format_labels, to_labels
+from forewarn_alerting.server.predictions import render_predictions
 from tests.alerting.test_models import plain_export
 from tests.support.alerting import Bench, rule_file
 from tests.support.exposition import Scrape

@@ -5,9 +5,9 @@ import struct
 import pytest
 from yarl import URL
 
-from forewarn_alerting.labels import to_labels
 from forewarn_alerting.rules.engine import Engine
-from forewarn_alerting.sources.prometheus import PrometheusSource
+from forewarn_alerting.series.labels import to_labels
+from forewarn_alerting.series.prometheus import PrometheusSource
 from tests.support.alerting import Bench, rule_file
 from tests.support.monitoring import prometheus, remote_write_at_once
 

@@ -7,17 +7,17 @@ import onnx
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from forewarn_alerting.models.job_risk.estimating import Models, estimates, risks, run_times
+from forewarn_alerting.models.job_risk.features import View, feature_names, views
+from forewarn_alerting.models.job_risk.model import JobModel, load_model
+from forewarn_alerting.models.job_risk.past import Past
+from forewarn_alerting.models.job_risk.relatives import INPUTS
+from forewarn_alerting.models.job_risk.table import Moments, to_table
+from forewarn_alerting.models.job_risk.train.examples import examples_of
+from forewarn_alerting.models.job_risk.train.kinds import train
 from forewarn_alerting.models.kinds import shipped_path
-from forewarn_alerting.risk.estimating import Models, estimates, risks, run_times
-from forewarn_alerting.risk.features import View, feature_names, views
-from forewarn_alerting.risk.model_file import JobModel, load_model
-from forewarn_alerting.risk.past import Past
-from forewarn_alerting.risk.relatives import INPUTS
-from forewarn_alerting.risk.table import Moments, to_table
-from forewarn_alerting.training.examples import examples_of
-from forewarn_alerting.training.kinds import train
-from forewarn_common.jobs import FAILURES, Job
 from forewarn_common.problems import BadValueError
+from forewarn_common.slurm.jobs import FAILURES, Job
 from tests.support.histories import BAD_NODE, START, synthetic_jobs
 from tests.support.processes import lacking
 

@@ -1,8 +1,8 @@
 import pytest
 
 from forewarn_alerting.rules.files import configured_rule_files
-from forewarn_alerting.wiring import load_groups
-from forewarn_common.config import Config, load_config
+from forewarn_alerting.server.wiring import load_groups
+from forewarn_common.config.settings import Config, load_config
 from forewarn_common.problems import InputError
 
 HEAD = "groups:\n  - name: site\n    rules:\n      - alert: A\n"

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from forewarn_alerting.anomalies.node_file import NodeFile
-from forewarn_alerting.labels import format_labels
-from forewarn_alerting.series_file import read_series, reader, table, unpacking
+from forewarn_alerting.models.node_anomaly.node_file import NodeFile
+from forewarn_alerting.series.files import read_series, reader, table, unpacking
+from forewarn_alerting.series.labels import format_labels
 from forewarn_common.problems import InputError
 
 T = 1705150800  # 2024-01-13T13:00:00Z

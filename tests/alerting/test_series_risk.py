@@ -13,23 +13,23 @@ import onnx
 import pytest
 
 from benchmarks.traces.failures_store import fill_store, recorded_jobs
-from forewarn_alerting.job_series.samples import Samples
-from forewarn_alerting.job_series.summaries import SERIES
+from forewarn_alerting.jobs.sampling.samples import Samples
+from forewarn_alerting.jobs.sampling.summaries import SERIES
+from forewarn_alerting.models.job_risk.cycle import score_round
+from forewarn_alerting.models.job_risk.model_folder import ModelFolder
+from forewarn_alerting.models.job_risk.train.retrain import retrain
+from forewarn_alerting.models.job_series.model import KIND, Card, SeriesModel, chance
+from forewarn_alerting.models.job_series.scoring import score_file
+from forewarn_alerting.models.job_series.signs import signs_of
+from forewarn_alerting.models.job_series.train.command import retrain_series, train
+from forewarn_alerting.models.job_series.train.runs import Run, runs_in_file, runs_in_store, split
+from forewarn_alerting.models.job_series.train.validation import Later
 from forewarn_alerting.models.kinds import site_model_path
-from forewarn_alerting.risk.cycle import score_round
-from forewarn_alerting.risk.model_folder import ModelFolder
-from forewarn_alerting.series_risk.model_file import KIND, Card, SeriesModel, chance
-from forewarn_alerting.series_risk.scoring import score_file
-from forewarn_alerting.series_risk.signs import signs_of
 from forewarn_alerting.store.database import FILE_NAME, read_database
-from forewarn_alerting.training.job_series.command import retrain_series, train
-from forewarn_alerting.training.job_series.runs import Run, runs_in_file, runs_in_store, split
-from forewarn_alerting.training.job_series.validation import Later
 from forewarn_alerting.training.order import Order
-from forewarn_alerting.training.retrain import retrain
-from forewarn_common.config import Config, JobRiskConfig
-from forewarn_common.jobs import FAILURES
+from forewarn_common.config.settings import Config, JobRiskConfig
 from forewarn_common.problems import BadValueError, InputError
+from forewarn_common.slurm.jobs import FAILURES
 from tests.support.processes import forewarn, lacking, wait_for
 
 SETTINGS = JobRiskConfig()
@@ -43,7 +43,7 @@ def torch():
 
 @pytest.fixture
 def briefly(torch, monkeypatch):
-    monkeypatch.setattr("forewarn_alerting.training.job_series.network.MOST_ROUNDS", 2)
+    monkeypatch.setattr("forewarn_alerting.models.job_series.train.network.MOST_ROUNDS", 2)
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from forewarn_alerting.wiring import queries_of
+from forewarn_alerting.server.wiring import queries_of
 from tests.support.alerting import Bench
 from tests.support.processes import REPOSITORY
 

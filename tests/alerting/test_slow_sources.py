@@ -12,8 +12,8 @@ from forewarn_alerting.rules import self_check
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.job_model import job_scores
 from forewarn_alerting.rules.turns import Turns
-from forewarn_alerting.sources import prometheus
-from forewarn_alerting.sources.source import QueryError
+from forewarn_alerting.series import prometheus
+from forewarn_alerting.series.source import QueryError
 from tests.support.alerting import Bench, rule_file
 
 LOADED = {"alert": "Loaded", "expr": "load"}

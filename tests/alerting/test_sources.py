@@ -6,10 +6,10 @@ import random
 import pytest
 from yarl import URL
 
-from forewarn_alerting.sources import prometheus as prometheus_source
-from forewarn_alerting.sources.embedded.source import EmbeddedSource, Need
-from forewarn_alerting.sources.prometheus import PrometheusSource
-from forewarn_alerting.sources.source import QueryError
+from forewarn_alerting.series import prometheus as prometheus_source
+from forewarn_alerting.series.embedded.source import EmbeddedSource, Need
+from forewarn_alerting.series.prometheus import PrometheusSource
+from forewarn_alerting.series.source import QueryError
 from tests.support.monitoring import http_server, prometheus
 from tests.support.processes import free_port
 

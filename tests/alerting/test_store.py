@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from forewarn_alerting.sources.embedded.storage import Storage
+from forewarn_alerting.series.embedded.storage import Storage
 from forewarn_alerting.store.database import FILE_NAME, FORMAT_VERSION, open_database
 from forewarn_alerting.store.store import Store
 from forewarn_common.problems import BadValueError

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forewarn_alerting.rules.templates import Context, External, Template, UnansweredQueryError
-from forewarn_alerting.sources.embedded.promql import compile_query
+from forewarn_alerting.series.embedded.promql import compile_query
 from forewarn_common.problems import BadValueError
 from tests.support.alerting import rule_file
 from tests.support.monitoring import promtool

@@ -9,10 +9,10 @@ import pytest
 import yaml
 from sklearn.linear_model import LinearRegression
 
-from forewarn_alerting.testing.runner import run_suite
-from forewarn_alerting.testing.suite import load_suites
+from forewarn_alerting.offline.rule_tests.runner import run_suite
+from forewarn_alerting.offline.rule_tests.suite import load_suites
 from forewarn_alerting.training.export import export_model
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
 from tests.support.alerting import rule_file
 from tests.support.processes import REPOSITORY, forewarn, program

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from forewarn_alerting.sources.embedded.storage import Storage
+from forewarn_alerting.series.embedded.storage import Storage
 from forewarn_alerting.store.database import open_database
 from forewarn_alerting.store.store import Store
 from tests.support.alerting import rule_file

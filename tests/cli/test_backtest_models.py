@@ -6,10 +6,10 @@ import time
 
 import pytest
 
+from forewarn_alerting.models.application.train.comparison import compare_and_train
+from forewarn_alerting.models.application.train.examples import from_file
 from forewarn_alerting.models.kinds import site_model_path
-from forewarn_alerting.training.applications.comparison import compare_and_train
-from forewarn_alerting.training.applications.examples import from_file
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 from tests.support.alerting import rule_file
 from tests.support.histories import store_of
 from tests.support.monitoring import prometheus

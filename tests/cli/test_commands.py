@@ -9,8 +9,8 @@ import pytest
 
 from forewarn_alerting.store.database import open_database
 from forewarn_alerting.store.history import HistoryTables, Position
-from forewarn_common.events import Event
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.events import Event
+from forewarn_common.slurm.jobs import Job
 from tests.support.alerting import rule_file
 from tests.support.exposition import Scrape
 from tests.support.monitoring import alertmanager, prometheus, promtool, webhook

@@ -18,10 +18,10 @@ from forewarn_alerting.hint import client
 from forewarn_alerting.hint.command import find_alerter
 from forewarn_alerting.hint.messages import PATH, decode_estimate
 from forewarn_common import version
-from forewarn_common.bodies import MAX_BODY_BYTES
-from forewarn_common.config import load_config
-from forewarn_common.jobs import Job
+from forewarn_common.config.settings import load_config
+from forewarn_common.net.bodies import MAX_BODY_BYTES
 from forewarn_common.problems import BadValueError
+from forewarn_common.slurm.jobs import Job
 from tests.cli.test_web_config import TLS, USERS, certificate
 from tests.support.hints import ESTIMATE, hint_server
 from tests.support.processes import FOREWARN, REPOSITORY, fetch, forewarn, free_port

@@ -2,12 +2,12 @@
 
 import pytest
 
+from forewarn_alerting.models.mining.train import command as mining
+from forewarn_alerting.models.node_anomaly.train import command as anomalies
 from forewarn_alerting.training import export
-from forewarn_alerting.training.anomalies import command as anomalies
 from forewarn_alerting.training.holding_out import held_out_jobs
-from forewarn_alerting.training.mining import command as mining
 from forewarn_alerting.training.order import Order
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
 
 

@@ -9,8 +9,8 @@ from urllib.error import HTTPError
 import bcrypt
 import pytest
 
+from forewarn_common.config.web_config import load_web_config
 from forewarn_common.problems import InputError
-from forewarn_common.web_config import load_web_config
 from tests.support.processes import fetch, program, wait_for
 
 USERS = {"basic_auth_users": {"ana": bcrypt.hashpw(b"secret", bcrypt.gensalt(4)).decode()}}

@@ -11,13 +11,13 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
-from forewarn_common import accounts, serving
-from forewarn_common.bodies import MAX_BODY_BYTES, read_body
-from forewarn_common.callers import Audience, caller_of, open_to
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
+from forewarn_common.net import accounts, serving
+from forewarn_common.net.bodies import MAX_BODY_BYTES, read_body
+from forewarn_common.net.callers import Audience, caller_of, open_to
+from forewarn_common.net.sockets import End, owner_of
 from forewarn_common.privacy import load_disguise
 from forewarn_common.problems import InputError
-from forewarn_common.sockets import End, owner_of
 from tests.cli.test_web_config import USERS
 from tests.support.processes import need_root
 

@@ -5,8 +5,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from forewarn_common import yamlfile
-from forewarn_common.addresses import Address
-from forewarn_common.config import load_config
+from forewarn_common.config.addresses import Address
+from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 
 FULL = """\

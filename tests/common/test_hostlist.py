@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forewarn_common.hostlist import expand_hostlist
 from forewarn_common.problems import BadValueError
+from forewarn_common.slurm.hostlist import expand_hostlist
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forewarn_common import slurm_values as values
-from forewarn_common.slurm_values import count_array_tasks, parse_gres
+from forewarn_common.slurm import values
+from forewarn_common.slurm.values import count_array_tasks, parse_gres
 
 
 @pytest.mark.parametrize(

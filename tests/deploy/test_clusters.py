@@ -9,21 +9,21 @@ from dataclasses import replace
 
 import pytest
 
-from forewarn_alerting.anomalies.signals import Query as NodeQuery
-from forewarn_alerting.labels import to_labels
-from forewarn_alerting.mining.recent import Recent
+from forewarn_alerting.models.mining.recent import Recent
+from forewarn_alerting.models.node_anomaly.signals import Query as NodeQuery
+from forewarn_alerting.offline.rule_tests.replay import Replay
+from forewarn_alerting.offline.rule_tests.schema import steps_in
+from forewarn_alerting.offline.rule_tests.suite import load_suites
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.health import QUERIES
-from forewarn_alerting.sources.prometheus import PrometheusSource
+from forewarn_alerting.series.labels import to_labels
+from forewarn_alerting.series.prometheus import PrometheusSource
+from forewarn_alerting.server.wiring import job_queries_of
 from forewarn_alerting.store.database import FILE_NAME, read_database
-from forewarn_alerting.testing.replay import Replay
-from forewarn_alerting.testing.schema import steps_in
-from forewarn_alerting.testing.suite import load_suites
-from forewarn_alerting.wiring import job_queries_of
-from forewarn_common.config import Config
-from forewarn_common.endpoint import Endpoint
-from forewarn_common.http import HttpClient
-from forewarn_common.jobs import Job
+from forewarn_common.config.endpoint import Endpoint
+from forewarn_common.config.settings import Config
+from forewarn_common.net.http import HttpClient
+from forewarn_common.slurm.jobs import Job
 from tests.support.exposition import Scrape
 from tests.support.histories import DAY, store_of
 from tests.support.monitoring import prometheus, remote_write_at_once, victoria_metrics

@@ -9,7 +9,7 @@ import promql_parser
 import pytest
 import yaml
 
-from forewarn_alerting.pair.metrics import GAUGES as PAIR_GAUGES
+from forewarn_alerting.server.pair.metrics import GAUGES as PAIR_GAUGES
 from forewarn_common.durations import parse_duration
 from tests.support.generated import assert_current
 from tests.support.grafana import DASHBOARDS, FOLDER, queries, variables

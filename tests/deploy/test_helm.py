@@ -6,7 +6,7 @@ import tomllib
 import pytest
 import yaml
 
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from tests.support.generated import assert_current
 from tests.support.kubernetes import CHART, helm, render
 from tests.support.monitoring import promtool

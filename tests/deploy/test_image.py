@@ -6,7 +6,7 @@ from urllib.error import HTTPError
 
 import pytest
 
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from tests.support.processes import FOREWARN, REPOSITORY, fetch, need_root, program, running, wait_for
 from tests.support.slurm import network_of
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from forewarn_exporter.init.command import set_up
 from forewarn_exporter.init.servers import find_alertmanagers, find_prometheus
 from forewarn_exporter.init.units import obstacles, units

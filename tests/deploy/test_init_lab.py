@@ -6,7 +6,7 @@ import shutil
 import asyncssh
 import pytest
 
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from tests.support.exposition import Scrape
 from tests.support.processes import FOREWARN, REPOSITORY, forewarn, program
 from tests.support.slurm import slurm_lab

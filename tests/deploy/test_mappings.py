@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from forewarn_alerting.rules.files import builtin_rule_files
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from forewarn_exporter.exposition import assemble
 from forewarn_exporter.poller import Poller
 from tests.support.exposition import Scrape

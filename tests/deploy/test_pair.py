@@ -21,13 +21,13 @@ from forewarn_alerting.delivery.alertmanager import Alertmanager
 from forewarn_alerting.delivery.notification import Notification
 from forewarn_alerting.models.kinds import KINDS, shipped_path, site_model_path
 from forewarn_alerting.models.metadata import CARD_KEY
-from forewarn_alerting.pair.partner import FIRING, Partner
-from forewarn_alerting.pair.routes import pair_routes
-from forewarn_common.config import AlerterConfig, Config
-from forewarn_common.endpoint import Endpoint
-from forewarn_common.guard import Guard
-from forewarn_common.http import HttpClient
-from forewarn_common.jobs import Job
+from forewarn_alerting.server.pair.partner import FIRING, Partner
+from forewarn_alerting.server.pair.routes import pair_routes
+from forewarn_common.config.endpoint import Endpoint
+from forewarn_common.config.settings import AlerterConfig, Config
+from forewarn_common.net.guard import Guard
+from forewarn_common.net.http import HttpClient
+from forewarn_common.slurm.jobs import Job
 from tests.support.exposition import Scrape
 from tests.support.histories import DAY, store_of, synthetic_jobs
 from tests.support.monitoring import alertmanager_process, http_server, prometheus, remote_write_at_once, webhook

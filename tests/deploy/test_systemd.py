@@ -125,7 +125,7 @@ def test_a_prometheus_that_never_answers_holds_up_neither_start_nor_pings(site, 
 
 BLOCKING_SERVICE = """
 import asyncio, pathlib, sys
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from forewarn_common.service import run_services
 
 class Blocking:

@@ -5,10 +5,10 @@ import os
 import subprocess
 import sys
 
-from forewarn_alerting.importing.columns import SACCT
+from forewarn_alerting.jobs.importing.columns import SACCT
 from forewarn_alerting.store.database import read_database
 from forewarn_alerting.store.job_slices import clusters
-from forewarn_common.slurm_values import parse_bytes, parse_duration
+from forewarn_common.slurm.values import parse_bytes, parse_duration
 from forewarn_insights.efficiency.explanation import explain_stored
 from forewarn_insights.efficiency.lookup import parse_job
 from tests.support.processes import forewarn, wait_for

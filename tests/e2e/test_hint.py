@@ -7,7 +7,7 @@ import pytest
 
 from forewarn_alerting.hint.request import read_request
 from forewarn_common.problems import InputError
-from forewarn_common.slurm_values import parse_duration, parse_tres
+from forewarn_common.slurm.values import parse_duration, parse_tres
 from tests.support.processes import wait_for
 
 FIELDS = ("JobName", "Account", "Partition", "Timelimit", "ReqTRES")

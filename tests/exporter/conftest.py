@@ -3,8 +3,8 @@ from contextlib import AsyncExitStack, ExitStack
 
 import pytest
 
-from forewarn_common.addresses import Address
-from forewarn_common.config import SshConfig
+from forewarn_common.config.addresses import Address
+from forewarn_common.config.settings import SshConfig
 from forewarn_exporter.transports.local import LocalTransport
 from forewarn_exporter.transports.shell import ShellSettings
 from forewarn_exporter.transports.ssh import SshLink, SshTransport

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from forewarn_common.slurm_values import count_array_tasks
+from forewarn_common.slurm.values import count_array_tasks
 from forewarn_common.transport import CommandResult
 from forewarn_exporter.slurm.accounting import MAX_SPAN, EndedJobsQuery
 from tests.exporter.sacct import sacct_rows

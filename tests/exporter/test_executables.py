@@ -1,6 +1,6 @@
 import pytest
 
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 from forewarn_exporter.feed.ledger import Ledger
 
 T = 1_750_000_000

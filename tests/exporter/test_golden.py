@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from forewarn_common.transport import Request
 from forewarn_exporter.collectors import UNREAD_LINES
 from forewarn_exporter.exposition import assemble

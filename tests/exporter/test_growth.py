@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from forewarn_common import service
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from forewarn_common.transport import CommandResult, Reply, TransportError
 from forewarn_exporter.exposition import assemble
 from forewarn_exporter.feed import event_log

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import pytest
 
-from forewarn_common.events import Event
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.events import Event
+from forewarn_common.slurm.jobs import Job
 from forewarn_common.transport import CommandResult
 from forewarn_exporter.feed import event_log
 from forewarn_exporter.feed.event_log import EventLog

@@ -2,7 +2,7 @@
 
 import pytest
 
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 from forewarn_exporter.collectors.slurm_reservations import LAST_KNOWN, UNDER_MAINTENANCE, add_maintenance
 from forewarn_exporter.samples import Samples
 from forewarn_exporter.slurm.siblings import failed_alone

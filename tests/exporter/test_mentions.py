@@ -5,10 +5,10 @@ from collections import Counter
 import pytest
 
 from forewarn_common import mentions
-from forewarn_common.config import load_config
-from forewarn_common.events import Event, NodeState
-from forewarn_common.jobs import Job
+from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
+from forewarn_common.slurm.events import Event, NodeState
+from forewarn_common.slurm.jobs import Job
 from forewarn_exporter.collectors.filesystems import AVAILABLE, HUNG, SHARED, SIZE
 from forewarn_exporter.exposition import assemble
 from forewarn_exporter.metrics import counter, gauge

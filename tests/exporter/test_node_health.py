@@ -2,9 +2,9 @@
 
 import pytest
 
-from forewarn_alerting.testing.runner import run_suite
-from forewarn_alerting.testing.suite import load_suites
-from forewarn_common.config import Config
+from forewarn_alerting.offline.rule_tests.runner import run_suite
+from forewarn_alerting.offline.rule_tests.suite import load_suites
+from forewarn_common.config.settings import Config
 from forewarn_common.transport import MountUsage
 from tests.support.collectors import Host, collect
 

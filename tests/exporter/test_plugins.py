@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from forewarn_exporter import collectors
 from forewarn_exporter.api import Collector, Command, Request, file_in, gauge
 from forewarn_exporter.collectors.load import LoadCollector

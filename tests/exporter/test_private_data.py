@@ -2,7 +2,7 @@
 
 import pytest
 
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from forewarn_common.transport import CommandResult, Reply
 from forewarn_exporter.exposition import assemble
 from forewarn_exporter.poller import Poller

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import pytest
 
-from forewarn_common.slurm_values import parse_gres, parse_node_state
+from forewarn_common.slurm.values import parse_gres, parse_node_state
 from forewarn_exporter.node import nvidia_smi
 from forewarn_exporter.slurm.accounting import read_rows
 from tests.support.collectors import Host, collect, slurm

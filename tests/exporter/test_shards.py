@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from aiohttp import ClientSession
 
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
+from forewarn_common.net.serving import serve
 from forewarn_common.problems import InputError
-from forewarn_common.serving import serve
 from forewarn_exporter.collectors.mining import IN_JOB
 from forewarn_exporter.exposition import assemble
 from forewarn_exporter.feed.feed import Feed

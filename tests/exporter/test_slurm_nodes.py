@@ -1,6 +1,6 @@
 import pytest
 
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from forewarn_common.transport import CommandResult
 from forewarn_exporter.replies import CollectorError
 from forewarn_exporter.targets import TargetFactory

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from forewarn_exporter.poller import Poller
 from tests.support.collectors import node_record
 from tests.support.exposition import Scrape

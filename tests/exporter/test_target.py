@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forewarn_common.config import Config, load_config
+from forewarn_common.config.settings import Config, load_config
 from forewarn_common.problems import InputError
 from forewarn_common.transport import CommandResult, Reply, TransportError
 from forewarn_exporter import targets

@@ -12,7 +12,7 @@ import pytest
 from forewarn_alerting.models.kinds import shipped_path
 from forewarn_alerting.store.database import FILE_NAME, FORMAT_VERSION, write_database
 from forewarn_alerting.store.history import HistoryTables, Position
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 from tests.support.breakage import (
     PAGE,
     OwnClock,

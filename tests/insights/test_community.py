@@ -9,11 +9,11 @@ import pytest
 from forewarn_alerting.store.database import open_database
 from forewarn_alerting.store.history import HistoryTables, Position
 from forewarn_alerting.store.usage import UsageTables
-from forewarn_common.config import Config, load_config
-from forewarn_common.events import Event, NodeState
-from forewarn_common.jobs import Job
+from forewarn_common.config.settings import Config, load_config
 from forewarn_common.privacy import load_disguise
 from forewarn_common.problems import InputError
+from forewarn_common.slurm.events import Event, NodeState
+from forewarn_common.slurm.jobs import Job
 from forewarn_insights.exports.command import write_export
 from tests.support.histories import DAY, store_of
 from tests.support.processes import forewarn

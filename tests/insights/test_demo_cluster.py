@@ -9,8 +9,8 @@ import pytest
 from forewarn.demo import rehearse
 from forewarn_alerting.store.database import FILE_NAME, write_database
 from forewarn_alerting.store.store import Store
-from forewarn_common.addresses import Address
-from forewarn_common.config import load_config
+from forewarn_common.config.addresses import Address
+from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from forewarn_exporter.slurm.accounting import EndedJobsQuery
 from forewarn_insights.demo.cluster import NODES, Cluster

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forewarn_alerting.store.database import write_database
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
-from forewarn_common.slurm_values import parse_bytes, parse_duration
+from forewarn_common.slurm.values import parse_bytes, parse_duration
 from forewarn_insights.efficiency.advice import Ceiling
 from forewarn_insights.efficiency.commands import explain
 from forewarn_insights.efficiency.explanation import explain_attempts

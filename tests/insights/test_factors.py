@@ -10,13 +10,13 @@ from scipy import stats
 from sklearn.metrics import mutual_info_score
 
 from benchmarks.traces.failures_store import recorded_jobs
-from forewarn_alerting.job_series.signature import statistics_of, to_signature
-from forewarn_alerting.job_series.summaries import SERIES
+from forewarn_alerting.jobs.sampling.signature import statistics_of, to_signature
+from forewarn_alerting.jobs.sampling.summaries import SERIES
 from forewarn_alerting.store.database import open_database, read_database
 from forewarn_alerting.store.usage import UsageTables
-from forewarn_common.config import Config
-from forewarn_common.jobs import FAILURES, Job
+from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
+from forewarn_common.slurm.jobs import FAILURES, Job
 from forewarn_insights.factors.analysis import analyse
 from forewarn_insights.factors.command import render, write_factors
 from forewarn_insights.factors.rates import by_hour

@@ -11,10 +11,10 @@ from pm4py.objects.ocel.validation import ocel20_rel_validation
 
 from forewarn_alerting.store.database import open_database
 from forewarn_alerting.store.history import HistoryTables, Position
-from forewarn_common.config import Config
-from forewarn_common.events import Event, NodeState
-from forewarn_common.jobs import Job
+from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
+from forewarn_common.slurm.events import Event, NodeState
+from forewarn_common.slurm.jobs import Job
 from forewarn_insights.exports.command import write_export
 from tests.support.histories import START, store_of, synthetic_jobs
 from tests.support.processes import forewarn

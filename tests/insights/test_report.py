@@ -11,7 +11,7 @@ import pytest
 
 from forewarn_alerting.store.database import write_database
 from forewarn_alerting.store.history import HistoryTables, Position
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from forewarn_insights.efficiency.commands import Whom, report
 from tests.support.explained_jobs import START, stored, used_job

@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forewarn_alerting.importing.attempts import read_attempts
-from forewarn_alerting.importing.command import import_files
-from forewarn_alerting.importing.lines import Line
-from forewarn_alerting.importing.records import read_rows
+from forewarn_alerting.jobs.importing.attempts import read_attempts
+from forewarn_alerting.jobs.importing.command import import_files
+from forewarn_alerting.jobs.importing.lines import Line
+from forewarn_alerting.jobs.importing.records import read_rows
 from forewarn_alerting.store.database import read_database, write_database
-from forewarn_common.config import Config
-from forewarn_common.slurm_values import parse_bytes
-from forewarn_common.steps import NO_TOTALS
+from forewarn_common.config.settings import Config
+from forewarn_common.slurm.steps import NO_TOTALS
+from forewarn_common.slurm.values import parse_bytes
 from forewarn_insights.efficiency.advice import Ceiling, advise
 from forewarn_insights.efficiency.commands import explain
 from forewarn_insights.efficiency.explanation import explain_stored

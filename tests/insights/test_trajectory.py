@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from forewarn_common.config import load_config
+from forewarn_common.config.settings import load_config
 from forewarn_common.privacy import load_disguise
 from forewarn_insights.efficiency.commands import trajectory
 from forewarn_insights.efficiency.records import Record

@@ -14,12 +14,12 @@ import numpy as np
 import pytest
 from aiohttp import web
 
-from forewarn_alerting.sources.embedded.source import retentions_for
+from forewarn_alerting.series.embedded.source import retentions_for
+from forewarn_alerting.server.wiring import load_groups, queries_of, runnable
 from forewarn_alerting.store.database import FILE_NAME, open_database
 from forewarn_alerting.store.usage import UsageTables
-from forewarn_alerting.wiring import load_groups, queries_of, runnable
-from forewarn_common.config import Config
-from forewarn_common.jobs import Job
+from forewarn_common.config.settings import Config
+from forewarn_common.slurm.jobs import Job
 from forewarn_insights.efficiency.commands import explain
 from forewarn_insights.web import cache, pages, panels
 from forewarn_insights.web.network import AXES

@@ -9,8 +9,8 @@ from importlib.metadata import EntryPoint
 
 import pytest
 
-from forewarn_alerting.risk.estimate import Estimate
-from forewarn_alerting.risk.outlook import Risks, UserOutlook
+from forewarn_alerting.models.job_risk.estimate import Estimate
+from forewarn_alerting.models.job_risk.outlook import Risks, UserOutlook
 from forewarn_alerting.store.database import FILE_NAME, open_database
 from forewarn_alerting.store.usage import UsageTables
 from forewarn_common.privacy import load_disguise
@@ -40,9 +40,9 @@ PANEL = panels.Panel("Jobs", ["User"], ["hpc_job_info"], lambda jobs: [[job.labe
 @pytest.fixture
 def become(monkeypatch):
     def become(uid):
-        monkeypatch.setattr("forewarn_common.admission.owner_of", lambda *_: uid)
+        monkeypatch.setattr("forewarn_common.net.admission.owner_of", lambda *_: uid)
 
-    monkeypatch.setattr("forewarn_common.accounts.name_of", {BOBS_UID: "bob", BOBS_UID + 1: "carol"}.get)
+    monkeypatch.setattr("forewarn_common.net.accounts.name_of", {BOBS_UID: "bob", BOBS_UID + 1: "carol"}.get)
     become(BOBS_UID)
     return become
 

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from forewarn_alerting.job_series.samples import Samples
-from forewarn_alerting.job_series.summaries import Summaries
-from forewarn_alerting.risk.features import views
-from forewarn_alerting.risk.history import whole_past
-from forewarn_alerting.risk.model_file import load_model
-from forewarn_alerting.risk.table import Moments
-from forewarn_alerting.sources.embedded.storage import Storage
+from forewarn_alerting.jobs.sampling.samples import Samples
+from forewarn_alerting.jobs.sampling.summaries import Summaries
+from forewarn_alerting.models.job_risk.features import views
+from forewarn_alerting.models.job_risk.history import whole_past
+from forewarn_alerting.models.job_risk.model import load_model
+from forewarn_alerting.models.job_risk.table import Moments
+from forewarn_alerting.series.embedded.storage import Storage
 from forewarn_alerting.store.history import stored_jobs
 from forewarn_alerting.store.job_risks import given_risks
 from forewarn_alerting.store.job_slices import all_usage, outages
@@ -27,7 +27,7 @@ from forewarn_alerting.store.store import Store
 FIXTURES = Path(__file__).with_name("fixtures")
 EXPORTER = "http://127.0.0.1:10190"
 NOW = 1_700_000_600
-SCORERS = {"job-series": "series_risk", "node-anomaly": "anomalies", "application": "applications", "mining": "mining"}
+SCORERS = {"job-series": "job_series", "node-anomaly": "node_anomaly", "application": "application", "mining": "mining"}
 
 
 def unpack(fixtures, folder):
@@ -69,7 +69,7 @@ def scores(kind, fixtures, database):
     model = fixtures / f"{kind}.onnx"
     if kind in SCORERS:
         series = fixtures / ("nodes.csv" if kind == "node-anomaly" else "jobs.csv")
-        return plain(import_module(f"forewarn_alerting.{SCORERS[kind]}.scoring").score_file(model, series))
+        return plain(import_module(f"forewarn_alerting.models.{SCORERS[kind]}.scoring").score_file(model, series))
     loaded, past = load_model(model, kind), whole_past(database, ("FAILED", "OUT_OF_MEMORY", "TIMEOUT"))
     rows, table = past.ends.rows[-30:], past.table
     at_submit = Moments(rows, table.submit[rows], np.zeros(len(rows), bool))

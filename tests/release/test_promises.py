@@ -8,18 +8,18 @@ from typing import get_args
 import yaml
 
 from forewarn.arguments import build_parser
-from forewarn_alerting.alerter import Alerter
+from forewarn_alerting.models.job_risk.train.evaluation import Figures
+from forewarn_alerting.offline.rule_tests import schema as rule_tests
 from forewarn_alerting.rules.files import builtin_rule_files
 from forewarn_alerting.rules.schema import RuleFileSpec
 from forewarn_alerting.rules.templates.functions import FUNCTIONS
-from forewarn_alerting.testing import schema as rule_tests
-from forewarn_alerting.training.evaluation import Figures
+from forewarn_alerting.server.alerter import Alerter
 from forewarn_alerting.training.export import ExportError, export_model
-from forewarn_common.config import Config
-from forewarn_common.events import Event, NodeState
-from forewarn_common.jobs import Job
+from forewarn_common.config.settings import Config
+from forewarn_common.config.web_config import WebConfigSpec
 from forewarn_common.schema import Section
-from forewarn_common.web_config import WebConfigSpec
+from forewarn_common.slurm.events import Event, NodeState
+from forewarn_common.slurm.jobs import Job
 from forewarn_exporter import api
 from forewarn_exporter.collectors import BUILT_IN
 from forewarn_exporter.exporter import Exporter

@@ -1,9 +1,9 @@
 """Running rules on the embedded source, with series and a clock that the test controls."""
 
 from forewarn_alerting.rules.engine import Engine
-from forewarn_alerting.sources.embedded.source import EmbeddedSource
-from forewarn_alerting.wiring import load_groups, queries_of
-from forewarn_common.config import AlerterConfig, Config
+from forewarn_alerting.series.embedded.source import EmbeddedSource
+from forewarn_alerting.server.wiring import load_groups, queries_of
+from forewarn_common.config.settings import AlerterConfig, Config
 
 
 def rule_file(*rules, **group):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from forewarn_common.config import Config, ExporterConfig
+from forewarn_common.config.settings import Config, ExporterConfig
 from forewarn_common.transport import CommandResult, Reply
 from forewarn_exporter.collectors import BUILT_IN
 from forewarn_exporter.collectors.base import Context

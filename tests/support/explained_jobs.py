@@ -2,7 +2,7 @@
 
 from forewarn_alerting.store.database import write_database
 from forewarn_alerting.store.history import HistoryTables
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 
 GIB = 1 << 30
 START = 1_700_000_000

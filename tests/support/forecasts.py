@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import yaml
 
-from forewarn_alerting.backtest.replay import Replay
-from forewarn_alerting.labels import NAME, to_labels
+from forewarn_alerting.offline.backtest.replay import Replay
 from forewarn_alerting.rules.templates import External
-from forewarn_alerting.series_file import Track, read_series
-from forewarn_alerting.wiring import load_groups
-from forewarn_common.config import Config
+from forewarn_alerting.series.files import Track, read_series
+from forewarn_alerting.series.labels import NAME, to_labels
+from forewarn_alerting.server.wiring import load_groups
+from forewarn_common.config.settings import Config
 from tests.support.alerting import rule_file
 from tests.support.processes import SHARED_DATA, lacking
 

@@ -4,9 +4,9 @@ import asyncio
 import threading
 from contextlib import AsyncExitStack, contextmanager
 
-from forewarn_alerting.hint.route import hint_route
-from forewarn_alerting.risk.estimate import Estimate
-from forewarn_common.serving import serve
+from forewarn_alerting.models.job_risk.estimate import Estimate
+from forewarn_alerting.server.hint_route import hint_route
+from forewarn_common.net.serving import serve
 
 REASON = "7 of the user's last 10 jobs failed"
 ESTIMATE = Estimate(0.724, "OUT_OF_MEMORY", (REASON,), 40, 29, (95.2, 1510.0, 7190.0), 0.12)

@@ -4,8 +4,8 @@ import random
 
 from forewarn_alerting.store.database import FILE_NAME, open_database
 from forewarn_alerting.store.history import HistoryTables, Position
-from forewarn_common.events import Event
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.events import Event
+from forewarn_common.slurm.jobs import Job
 
 DAY = 86400
 START = 1_700_000_000

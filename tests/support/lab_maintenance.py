@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 import yaml
 
 from drills.alertmanager import EXAMPLE
-from forewarn_alerting.wiring import load_groups
-from forewarn_common.config import Config
+from forewarn_alerting.server.wiring import load_groups
+from forewarn_common.config.settings import Config
 from forewarn_common.durations import parse_duration
 from tests.support.alertmanager import real_alertmanager
 from tests.support.exposition import Scrape

@@ -16,7 +16,7 @@ _SHORT_LIMITS = """
 import sys
 from forewarn.main import main
 from forewarn_alerting.delivery import alertmanager
-from forewarn_alerting.sources import prometheus
+from forewarn_alerting.series import prometheus
 from forewarn_common import http
 from forewarn_exporter.transports import framing
 

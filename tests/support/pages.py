@@ -8,7 +8,7 @@ import time
 from forewarn_alerting.store.database import open_database
 from forewarn_alerting.store.usage import UsageTables
 from forewarn_common.exposition import escape_label
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 from tests.support.histories import record
 
 HOSTILE = "</title></script>'\"><img src=x onerror=alert(1)>{{7*7}}\x1b[2J\u202e" + "W" * 300

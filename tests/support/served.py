@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 
 import aiohttp
 
-from forewarn_alerting.risk.outlook import Risks
+from forewarn_alerting.models.job_risk.outlook import Risks
+from forewarn_alerting.server.view import Evaluation, View
+from forewarn_alerting.server.wiring import queries_of, runnable
 from forewarn_alerting.store.database import FILE_NAME, open_database
-from forewarn_alerting.view import Evaluation, View
-from forewarn_alerting.wiring import queries_of, runnable
-from forewarn_common.config import load_config
-from forewarn_common.serving import serve
+from forewarn_common.config.settings import load_config
+from forewarn_common.net.serving import serve
 from forewarn_insights.web.pages import WebPages
 from tests.support.alerting import Bench, rule_file
 from tests.support.pages import text_of

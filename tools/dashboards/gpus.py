@@ -1,6 +1,6 @@
 """The GPUs of a cluster, a partition or some nodes."""
 
-from forewarn_alerting.links import TOPICS
+from forewarn_alerting.server.links import TOPICS
 from tools.dashboards.alerts import count_listed
 from tools.dashboards.page import PARTITIONS, Page, any_of
 from tools.dashboards.panels import Column, Unit, faults, figure, graph, table

@@ -1,6 +1,6 @@
 """forewarn itself."""
 
-from forewarn_alerting.links import TOPICS
+from forewarn_alerting.server.links import TOPICS
 from tools.dashboards.alerts import ALERTER, count_by_name
 from tools.dashboards.page import Page
 from tools.dashboards.panels import Column, Unit, faults, figure, graph, table

@@ -1,6 +1,6 @@
 """Partitions, the queue and the scheduler."""
 
-from forewarn_alerting.links import TOPICS
+from forewarn_alerting.server.links import TOPICS
 from tools.dashboards.alerts import count_by_name
 from tools.dashboards.page import PARTITIONS, Page
 from tools.dashboards.panels import Column, Unit, faults, figure, graph, table, up_or_down

@@ -1,6 +1,6 @@
 """File systems, and how long they have left."""
 
-from forewarn_alerting.links import TOPICS
+from forewarn_alerting.server.links import TOPICS
 from tools.dashboards.alerts import count_listed
 from tools.dashboards.page import Page, any_of
 from tools.dashboards.panels import Column, Unit, faults, figure, graph, table

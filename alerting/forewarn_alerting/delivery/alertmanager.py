@@ -10,11 +10,11 @@ from email.utils import parsedate_to_datetime
 
 from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
 
-from forewarn_alerting.clock import SMALLEST_DIFFERENCE, ServerClock
 from forewarn_alerting.delivery.notification import Notification, rfc3339
-from forewarn_alerting.labels import Labels
-from forewarn_common.endpoint import Endpoint
-from forewarn_common.http import HttpClient, HttpError
+from forewarn_alerting.series.labels import Labels
+from forewarn_alerting.server.clock import SMALLEST_DIFFERENCE, ServerClock
+from forewarn_common.config.endpoint import Endpoint
+from forewarn_common.net.http import HttpClient, HttpError
 from forewarn_common.tasks import wait_at_most
 
 log = logging.getLogger(__name__)

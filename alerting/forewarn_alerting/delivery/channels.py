@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from forewarn_alerting.delivery.message import Message
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from forewarn_common.os_errors import refused_certificate
 from forewarn_common.problems import InputError, Problem, Problems
 from forewarn_common.redaction import redact

@@ -7,10 +7,10 @@ from forewarn_alerting.delivery.channels import Channel
 from forewarn_alerting.delivery.notification import Notification
 from forewarn_alerting.delivery.notifier import Notifier
 from forewarn_alerting.delivery.terminal import Terminal
-from forewarn_alerting.pair.partner import Partner
-from forewarn_common.config import Config
-from forewarn_common.endpoint import Endpoint
-from forewarn_common.http import HttpClient
+from forewarn_alerting.server.pair.partner import Partner
+from forewarn_common.config.endpoint import Endpoint
+from forewarn_common.config.settings import Config
+from forewarn_common.net.http import HttpClient
 from forewarn_common.tasks import keep_running
 
 

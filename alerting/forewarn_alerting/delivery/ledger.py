@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from forewarn_alerting.delivery.notification import Notification
-from forewarn_alerting.labels import Labels, only
-from forewarn_common.config import NotifyConfig
+from forewarn_alerting.series.labels import Labels, only
+from forewarn_common.config.settings import NotifyConfig
 
 FIRST_RETRY_DELAY = 10.0
 MAX_RETRY_DELAY = 900.0

@@ -4,7 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from forewarn_alerting.delivery.ledger import Digest, Entry
-from forewarn_alerting.labels import Labels, without
+from forewarn_alerting.series.labels import Labels, without
 from forewarn_common.text import printable, shorten
 
 MAX_LISTED = 5

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from forewarn_alerting.labels import Labels, to_labels
 from forewarn_alerting.rules.state import Alerts
+from forewarn_alerting.series.labels import Labels, to_labels
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from forewarn_alerting.delivery.ledger import Digest, Ledger, after_failure, aft
 from forewarn_alerting.delivery.message import compose
 from forewarn_alerting.delivery.notification import Notification
 from forewarn_alerting.store.ledgers import LedgerTable
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
 from forewarn_common.tasks import keep_running, wait_at_most
 from forewarn_common.text import counted

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 
 from forewarn_alerting.delivery.notification import Notification
-from forewarn_alerting.labels import Labels, format_labels, without
+from forewarn_alerting.series.labels import Labels, format_labels, without
 from forewarn_common.text import printable
 
 

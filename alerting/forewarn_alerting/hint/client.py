@@ -10,13 +10,13 @@ from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, unquote_to_bytes, urlsplit
 
 from forewarn_alerting.hint.messages import PATH, decode_estimate, encode_question
-from forewarn_alerting.risk.estimate import Estimate
-from forewarn_common import munge
-from forewarn_common.accounts import uid_of
-from forewarn_common.jobs import Job
+from forewarn_alerting.models.job_risk.estimate import Estimate
+from forewarn_common.net import munge
+from forewarn_common.net.accounts import uid_of
 from forewarn_common.os_errors import describe_error
 from forewarn_common.problems import BadValueError
 from forewarn_common.redaction import redact
+from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import shorten
 
 DEADLINE = 2.0

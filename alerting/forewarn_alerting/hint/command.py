@@ -42,10 +42,10 @@ def find_alerter(url: str | None, config: Path | None) -> SplitResult:
 
 
 def _configured_url(path: Path) -> str:
-    from forewarn_common.addresses import Address
-    from forewarn_common.config import load_config
+    from forewarn_common.config.addresses import Address
+    from forewarn_common.config.settings import load_config
+    from forewarn_common.config.web_config import WebConfigSpec
     from forewarn_common.schema import validate
-    from forewarn_common.web_config import WebConfigSpec
     from forewarn_common.yamlfile import read_yaml
 
     alerter = load_config(path).alerter

@@ -2,8 +2,8 @@
 
 import json
 
-from forewarn_alerting.risk.estimate import Estimate
-from forewarn_common.jobs import Job
+from forewarn_alerting.models.job_risk.estimate import Estimate
+from forewarn_common.slurm.jobs import Job
 
 PATH = "/api/v1/hint"
 

@@ -1,8 +1,8 @@
 """An estimate in a few lines for the person who submits."""
 
-from forewarn_alerting.risk.estimate import Estimate, chance_text
+from forewarn_alerting.models.job_risk.estimate import Estimate, chance_text
 from forewarn_common.durations import format_duration
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import counted, printable, shorten
 
 _MOST_REASONS = 3

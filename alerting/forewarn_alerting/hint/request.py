@@ -8,8 +8,8 @@ from forewarn_alerting.hint import values
 from forewarn_alerting.hint.options import Option, Word, take_options
 from forewarn_alerting.hint.script import read_script
 from forewarn_alerting.hint.totals import LAYOUT, with_totals
-from forewarn_common.jobs import Job
 from forewarn_common.problems import BadValueError, Problems
+from forewarn_common.slurm.jobs import Job
 
 _COMMAND_LINE = "the command line"
 _MEMORY = ("mem", "mem-per-cpu", "mem-per-gpu")

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 
 LAYOUT = ("sockets-per-node", "cores-per-socket", "threads-per-core")
 

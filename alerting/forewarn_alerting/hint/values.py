@@ -3,8 +3,8 @@
 import math
 import re
 
-from forewarn_common.hostlist import expand_hostlist
 from forewarn_common.problems import BadValueError
+from forewarn_common.slurm.hostlist import expand_hostlist
 from forewarn_common.text import shorten
 
 _NUMBER = "([0-9]{1,9})"

@@ -9,7 +9,7 @@ from typing import Generic
 from forewarn_alerting.models import health
 from forewarn_alerting.models.kinds import shipped_path, site_model_path
 from forewarn_alerting.models.trained import ModelT, read_model
-from forewarn_alerting.sources.source import QueryError
+from forewarn_alerting.series.source import QueryError
 from forewarn_common.problems import InputError
 
 log = logging.getLogger(__name__)

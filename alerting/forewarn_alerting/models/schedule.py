@@ -22,7 +22,7 @@ class Schedule:
     def __init__(self, data_dir: Path, name: str, module: str) -> None:
         """`module` is in `training`, and its main calls `training.child.run_as_child`."""
         self.name, self.error = name, ""
-        self._data_dir, self._module = data_dir, f"forewarn_alerting.training.{module}"
+        self._data_dir, self._module = data_dir, f"forewarn_alerting.models.{module}"
         self._stamp = data_dir / MODELS_FOLDER / f"{name}.last-training"
         self._tried_at, self._has_tried_to_mend = 0.0, False
 

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 
-from forewarn_alerting.job_series.summaries import Summaries
+from forewarn_alerting.jobs.sampling.summaries import Summaries
 from forewarn_alerting.models.schedule import Schedule
 from forewarn_alerting.rules.watched import Verdict
-from forewarn_alerting.sources.source import Source
+from forewarn_alerting.series.source import Source
 from forewarn_alerting.store.store import Store
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 
 
 class Watch(ABC):

@@ -8,20 +8,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
-from forewarn_alerting.labels import NAME, Labels, to_labels
-from forewarn_alerting.models.severities import one_for_each_subject
 from forewarn_alerting.rules.health import Health
 from forewarn_alerting.rules.inputs import Inputs, inputs_of
 from forewarn_alerting.rules.model import Scored
 from forewarn_alerting.rules.own_alerts import WithOwnAlerts, alert_series
 from forewarn_alerting.rules.rendering import render_all
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
+from forewarn_alerting.rules.severities import one_for_each_subject
 from forewarn_alerting.rules.state import Absence, Alert, Alerts, Breach, step_all
 from forewarn_alerting.rules.templates import Context, External
 from forewarn_alerting.rules.turns import Observed, Turns
 from forewarn_alerting.rules.witnesses import Witnesses
-from forewarn_alerting.sources.embedded.storage import LOOKBACK
-from forewarn_alerting.sources.source import QueryError, Source, Vector
+from forewarn_alerting.series.embedded.storage import LOOKBACK
+from forewarn_alerting.series.labels import NAME, Labels, to_labels
+from forewarn_alerting.series.source import QueryError, Source, Vector
 
 log = logging.getLogger(__name__)
 

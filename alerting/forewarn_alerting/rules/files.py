@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import forewarn_alerting
-from forewarn_common.config import BUILTIN, Config
+from forewarn_common.config.settings import BUILTIN, Config
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import shorten
 from forewarn_common.yamlfile import read_yaml

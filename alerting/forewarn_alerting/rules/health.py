@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from forewarn_alerting.rules.collectors import collector_of
 from forewarn_alerting.rules.inputs import JOB_INFO, NODE_UP, SLURM_UP, is_built_in
-from forewarn_alerting.sources.expressions import quoted
-from forewarn_alerting.sources.source import Partial, QueryError, Source
+from forewarn_alerting.series.expressions import quoted
+from forewarn_alerting.series.source import Partial, QueryError, Source
 from forewarn_common.problems import BadValueError
 
 UP, EXPORTER, GPU_UP, COLLECTOR_UP = "up", "forewarn_exporter_info", "hpc_gpu_up", "forewarn_collector_up"

@@ -9,7 +9,7 @@ import promql_parser as promql
 
 from forewarn_alerting.rules.collectors import collector_of
 from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS
-from forewarn_alerting.sources.expressions import Parts, may_have_label, parse_expression
+from forewarn_alerting.series.expressions import Parts, may_have_label, parse_expression
 
 NODE_UP, SLURM_UP, JOB_INFO = "hpc_node_up", "hpc_slurm_up", "hpc_job_info"
 LONGEST_WINDOW = 3600.0

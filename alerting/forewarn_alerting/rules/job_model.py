@@ -2,12 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 
-from forewarn_alerting.labels import to_labels
+from forewarn_alerting.models.job_risk.outlook import UserOutlook
 from forewarn_alerting.models.kinds import JobKind
-from forewarn_alerting.risk.outlook import UserOutlook
 from forewarn_alerting.rules.model import Scored
 from forewarn_alerting.rules.rule import Finding, Group
-from forewarn_alerting.sources.source import Source
+from forewarn_alerting.series.labels import to_labels
+from forewarn_alerting.series.source import Source
 from forewarn_common.durations import format_rounded
 
 USUAL_THRESHOLD = 0.8

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from forewarn_alerting.forecasting.outlook import WINDOW_IN_HORIZONS
-from forewarn_alerting.rules import forecast, model
+from forewarn_alerting.rules import model
 from forewarn_alerting.rules.files import is_bundled
+from forewarn_alerting.rules.forecast import condition as forecast
+from forewarn_alerting.rules.forecast.outlook import WINDOW_IN_HORIZONS
 from forewarn_alerting.rules.job_model import JobScore
 from forewarn_alerting.rules.overrides import Overrides
 from forewarn_alerting.rules.rule import AlertRule, Condition, Group, RecordingRule

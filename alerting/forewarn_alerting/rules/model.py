@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from forewarn_alerting.labels import Labels, only, unnamed
 from forewarn_alerting.rules.rule import Finding
 from forewarn_alerting.rules.templates.formats import humanize
-from forewarn_alerting.sources.source import QueryError, Source, Vector
+from forewarn_alerting.series.labels import Labels, only, unnamed
+from forewarn_alerting.series.source import QueryError, Source, Vector
 
 if TYPE_CHECKING:
     from forewarn_alerting.models.onnx_model import OnnxModel

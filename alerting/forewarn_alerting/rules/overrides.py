@@ -8,7 +8,7 @@ from forewarn_alerting.rules import maintenance, self_check
 from forewarn_alerting.rules.files import bundled_alerts
 from forewarn_alerting.rules.schema import RuleSpec
 from forewarn_alerting.rules.templates import Template
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from forewarn_common.problems import BadValueError, InputError, Problems, suggest
 from forewarn_common.yamlfile import Location
 

@@ -6,7 +6,7 @@ import time
 from forewarn_alerting.rules.rule import AlertRule, Finding
 from forewarn_alerting.rules.state import Breach
 from forewarn_alerting.rules.templates import Context, UnansweredQueryError
-from forewarn_alerting.sources.source import QueryError, Source, Vector
+from forewarn_alerting.series.source import QueryError, Source, Vector
 from forewarn_common.problems import BadValueError
 
 # For one evaluation of one rule. A query for each alert must not hold up the alerts when a thousand nodes fail.

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol, runtime_checkable
 
-from forewarn_alerting.labels import NAME, Labels, to_labels
 from forewarn_alerting.rules.state import Absence, Alert, Breach
 from forewarn_alerting.rules.templates import Context, Template
-from forewarn_alerting.sources.source import Source
+from forewarn_alerting.series.labels import NAME, Labels, to_labels
+from forewarn_alerting.series.source import Source
 
 
 @dataclass(frozen=True)

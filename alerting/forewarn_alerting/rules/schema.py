@@ -5,11 +5,11 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, FiniteFloat, ValidationInfo, model_validator
 
-from forewarn_alerting.labels import NAME
 from forewarn_alerting.models.kinds import JobKind, WatchedKind
-from forewarn_alerting.rules.forecast import DEFAULT_CONFIDENCE, FORECAST_VARIABLES
+from forewarn_alerting.rules.forecast.condition import DEFAULT_CONFIDENCE, FORECAST_VARIABLES
 from forewarn_alerting.rules.job_model import JOB_VARIABLES
 from forewarn_alerting.rules.model import MODEL_VARIABLES
+from forewarn_alerting.series.labels import NAME
 from forewarn_common.problems import BadValueError
 from forewarn_common.schema import Duration, PositiveDuration, RelativePath, Section, Text, label_name
 from forewarn_common.text import shorten

@@ -1,9 +1,9 @@
 """The alert that rules are failing. No rule file could raise it: with the source gone, no query runs."""
 
-from forewarn_alerting.labels import Labels, to_labels
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.model import Scored
 from forewarn_alerting.rules.state import Absence, Alerts, Breach, step_all
+from forewarn_alerting.series.labels import Labels, to_labels
 
 KEY = "forewarn's own rules check"
 NAME = "ForewarnRulesFailing"

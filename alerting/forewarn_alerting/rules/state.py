@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Literal
 
-from forewarn_alerting.labels import Labels
+from forewarn_alerting.series.labels import Labels
 
 # A resolved alert is kept this long, so that an Alertmanager that was away still hears of it.
 RESOLVED_RETENTION = 900.0

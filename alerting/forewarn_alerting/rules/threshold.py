@@ -1,7 +1,7 @@
 """The plain Prometheus rule: every series that the expression returns is a finding."""
 
 from forewarn_alerting.rules.rule import Finding
-from forewarn_alerting.sources.source import Source
+from forewarn_alerting.series.source import Source
 
 
 class Threshold:

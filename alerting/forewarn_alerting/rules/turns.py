@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
-from forewarn_alerting.sources.source import Partial, Source, Vector
+from forewarn_alerting.series.source import Partial, Source, Vector
 
 T = TypeVar("T")
 

@@ -3,11 +3,11 @@
 import math
 from typing import NamedTuple, Protocol
 
-from forewarn_alerting.labels import Labels
 from forewarn_alerting.models.kinds import WatchedKind
 from forewarn_alerting.rules.model import Scored
 from forewarn_alerting.rules.rule import Finding
-from forewarn_alerting.sources.source import Source
+from forewarn_alerting.series.labels import Labels
+from forewarn_alerting.series.source import Source
 
 
 class Verdict(NamedTuple):

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from forewarn_alerting.labels import Labels, to_labels
 from forewarn_alerting.rules.state import Alert, Alerts, Breach
+from forewarn_alerting.series.labels import Labels, to_labels
 
 _TIMES = ("active_at", "seen_at", "fired_at", "clear_at", "resolved_at", "held_at", "blind_for")
 

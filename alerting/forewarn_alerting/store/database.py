@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from forewarn_common.config import Config
-from forewarn_common.jobs import Job
+from forewarn_common.config.settings import Config
 from forewarn_common.os_errors import describe_error
 from forewarn_common.problems import BadValueError, InputError, Problem
+from forewarn_common.slurm.jobs import Job
 
 FILE_NAME = "forewarn.db"
 BUSY_TIMEOUT = 60.0

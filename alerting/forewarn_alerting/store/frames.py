@@ -7,8 +7,8 @@ import zlib
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
-from forewarn_alerting.labels import Labels, to_labels
-from forewarn_alerting.sources.embedded.storage import Storage, Stream
+from forewarn_alerting.series.embedded.storage import Storage, Stream
+from forewarn_alerting.series.labels import Labels, to_labels
 
 _KEY = "metric = ? AND origin = ? AND time = ?"
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from forewarn_alerting.store.matching import Matcher
-from forewarn_common.events import Event, NodeState
-from forewarn_common.jobs import Job
-from forewarn_common.steps import NO_TOTALS
+from forewarn_common.slurm.events import Event, NodeState
+from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.steps import NO_TOTALS
 
 PRUNED_AT_ONCE = 10_000
 LONGEST_UNENDED = 365 * 86400

@@ -4,9 +4,9 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
 
-from forewarn_alerting.risk.lookback import CLUSTER_JOBS, DAY, DAYS, JOBS_A_DAY, USER_JOBS
+from forewarn_alerting.models.job_risk.lookback import CLUSTER_JOBS, DAY, DAYS, JOBS_A_DAY, USER_JOBS
 from forewarn_alerting.store.usage import USAGE, UsageRecord
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 
 _FIELDS = ", ".join(Job._fields[:-1])
 _NEWEST = "AND start IS NOT NULL ORDER BY end DESC, job_id DESC, submit DESC LIMIT ?"

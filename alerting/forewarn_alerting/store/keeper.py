@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from forewarn_alerting.sources.embedded.storage import Storage
+from forewarn_alerting.series.embedded.storage import Storage
 from forewarn_alerting.store import damage
 from forewarn_alerting.store.database import FILE_NAME, GARBLED_SCHEMA, check_header, migrate, refusing
 from forewarn_alerting.store.salvage import salvage

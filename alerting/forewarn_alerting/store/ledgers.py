@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Mapping
 
 from forewarn_alerting.delivery.ledger import Entry, Ledger, Pause
-from forewarn_alerting.labels import to_labels
+from forewarn_alerting.series.labels import to_labels
 
 log = logging.getLogger(__name__)
 

@@ -2,8 +2,8 @@
 
 import sqlite3
 
-from forewarn_common.jobs import STAND_IN_IDS, Job
-from forewarn_common.repeated_hour import HOUR, is_repeated_hour, likeliest_times, readings
+from forewarn_common.slurm.jobs import STAND_IN_IDS, Job
+from forewarn_common.slurm.repeated_hour import HOUR, is_repeated_hour, likeliest_times, readings
 
 _FIELDS = ", ".join(Job._fields[:-1])
 _VALUES = ", ".join((*Job._fields[2:], "certainty"))

@@ -9,8 +9,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from forewarn_alerting.anomalies.history import Node, Sample
-from forewarn_alerting.anomalies.signals import SIGNALS
+from forewarn_alerting.models.node_anomaly.history import Node, Sample
+from forewarn_alerting.models.node_anomaly.signals import SIGNALS
 
 # A blob is this byte and then, compressed, a line of JSON with the nodes' names and half floats, signal by signal.
 # It must change with SIGNALS.

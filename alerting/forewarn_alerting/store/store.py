@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from forewarn_alerting.rules.state import Alerts
-from forewarn_alerting.sources.embedded.storage import Storage
+from forewarn_alerting.series.embedded.storage import Storage
 from forewarn_alerting.store.alerts import AlertTable
 from forewarn_alerting.store.damage import is_garbled
 from forewarn_alerting.store.database import FILE_NAME

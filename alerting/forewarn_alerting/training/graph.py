@@ -11,8 +11,8 @@ from skl2onnx import to_onnx
 from sklearn.base import is_classifier
 
 from forewarn_alerting.models import metadata
+from forewarn_alerting.models.job_risk.table import Matrix
 from forewarn_alerting.models.trained import FEATURES, BaseCard, TrainedModel
-from forewarn_alerting.risk.table import Matrix
 from forewarn_alerting.training.export import OPSETS, checked_difference, serialised
 
 # What onnxruntime has read since 1.15.

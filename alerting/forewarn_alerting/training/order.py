@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from forewarn_alerting.store.database import store_path
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 
 
 @dataclass(frozen=True)

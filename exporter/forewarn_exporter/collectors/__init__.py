@@ -6,7 +6,7 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import get_args
 
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError, suggest
 from forewarn_exporter.collectors import (
     clock,

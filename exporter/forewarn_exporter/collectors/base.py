@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Self
 
-from forewarn_common.config import ExporterConfig
+from forewarn_common.config.settings import ExporterConfig
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.node.processes import Process
 from forewarn_exporter.samples import Samples

@@ -3,7 +3,7 @@
 import time
 from copy import deepcopy
 
-from forewarn_common.jobs import FAILURES
+from forewarn_common.slurm.jobs import FAILURES
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
 from forewarn_exporter.metrics import counter, gauge, histogram

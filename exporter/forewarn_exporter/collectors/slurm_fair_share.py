@@ -2,7 +2,7 @@
 
 import re
 
-from forewarn_common.slurm_values import parse_number
+from forewarn_common.slurm.values import parse_number
 from forewarn_common.transport import Command, Reply, Request
 from forewarn_exporter.collectors.base import Collector
 from forewarn_exporter.metrics import gauge

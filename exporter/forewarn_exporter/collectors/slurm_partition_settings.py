@@ -1,6 +1,6 @@
 """Whether each partition takes jobs, and for how long, from `scontrol`."""
 
-from forewarn_common.slurm_values import parse_duration
+from forewarn_common.slurm.values import parse_duration
 from forewarn_common.transport import Command
 from forewarn_exporter.collectors.entity_base import EntityCollector
 from forewarn_exporter.metrics import gauge

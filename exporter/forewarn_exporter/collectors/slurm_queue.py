@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from forewarn_common.jobs import ENDINGS, Job
-from forewarn_common.slurm_values import parse_partitions
+from forewarn_common.slurm.jobs import ENDINGS, Job
+from forewarn_common.slurm.values import parse_partitions
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
 from forewarn_exporter.metrics import Metric, gauge

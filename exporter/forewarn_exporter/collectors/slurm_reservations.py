@@ -1,6 +1,6 @@
 """Reservations, from `scontrol`, and what is remembered of a maintenance while Slurm is away."""
 
-from forewarn_common.slurm_values import parse_time
+from forewarn_common.slurm.values import parse_time
 from forewarn_common.transport import Command, Reply
 from forewarn_exporter.collectors.entity_base import EntityCollector
 from forewarn_exporter.metrics import gauge

@@ -4,8 +4,8 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from forewarn_common.events import Event
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.events import Event
+from forewarn_common.slurm.jobs import Job
 from forewarn_common.transport import Request, Transport, TransportError
 from forewarn_exporter.replies import CollectorError, NotApplicableError
 from forewarn_exporter.slurm.accounting import MAX_LOOKUPS, EndedJobsQuery, LookupQuery, SacctQuery, Span

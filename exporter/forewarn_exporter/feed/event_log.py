@@ -7,8 +7,8 @@ from array import array
 from bisect import bisect_right
 from typing import NamedTuple
 
-from forewarn_common.events import Event, NodeState
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.events import Event, NodeState
+from forewarn_common.slurm.jobs import Job
 
 MAX_EVENTS = 200_000
 MAX_AGE = 86400.0

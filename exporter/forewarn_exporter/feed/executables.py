@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 
 MAX_EXECUTABLES = 16
 # MUNGE lets Slurm's clock and this host's differ by five minutes.

@@ -6,7 +6,7 @@ from typing import Any
 
 from aiohttp import web
 
-from forewarn_common.events import Event
+from forewarn_common.slurm.events import Event
 from forewarn_exporter.feed.backfill import Backfill
 from forewarn_exporter.poller import Poller
 from forewarn_exporter.replies import CollectorError, NotApplicableError

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from enum import IntEnum
 from operator import attrgetter
 
-from forewarn_common.events import Event, NodeState
-from forewarn_common.hostlist import expand_hostlist
-from forewarn_common.jobs import FAILURES, Job
-from forewarn_common.slurm_values import count_array_tasks, parse_partitions
+from forewarn_common.slurm.events import Event, NodeState
+from forewarn_common.slurm.hostlist import expand_hostlist
+from forewarn_common.slurm.jobs import FAILURES, Job
+from forewarn_common.slurm.values import count_array_tasks, parse_partitions
 from forewarn_exporter.feed.event_log import EventLog
 from forewarn_exporter.feed.executables import Executables
 from forewarn_exporter.metrics import Histogram

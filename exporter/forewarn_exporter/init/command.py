@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from forewarn_common.config import Config, load_config
+from forewarn_common.config.settings import Config, load_config
 from forewarn_common.os_errors import describe_error
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import counted

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from forewarn_exporter.init.survey import Findings, Slurm
 
 DATA_DIR = "/var/lib/forewarn"

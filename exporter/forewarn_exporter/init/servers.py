@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from forewarn_common.addresses import Address, parse_listen, parse_url
+from forewarn_common.config.addresses import Address, parse_listen, parse_url
 from forewarn_common.problems import BadValueError, InputError
 from forewarn_common.textfile import read_text
 from forewarn_common.yamlfile import read_yaml

@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from forewarn_common.mining_config import MiningConfig
+from forewarn_common.config.mining import MiningConfig
 from forewarn_common.mining_evidence import Evidence
 from forewarn_common.regexes import compile_regex
 

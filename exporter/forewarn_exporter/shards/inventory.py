@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from forewarn_common.config import Config
-from forewarn_common.jobs import Job
+from forewarn_common.config.settings import Config
 from forewarn_common.privacy import Disguise
+from forewarn_common.slurm.jobs import Job
 from forewarn_exporter.rendering import Disguised
 from forewarn_exporter.slurm.cluster import Cluster
 from forewarn_exporter.slurm.nodes import ListedNode

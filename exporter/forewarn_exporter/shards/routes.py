@@ -4,9 +4,9 @@ import asyncio
 
 from aiohttp import web
 
-from forewarn_common.addresses import Address
-from forewarn_common.callers import Audience, open_to
-from forewarn_common.endpoint import Endpoint
+from forewarn_common.config.addresses import Address
+from forewarn_common.config.endpoint import Endpoint
+from forewarn_common.net.callers import Audience, open_to
 from forewarn_exporter.poller import Poller
 from forewarn_exporter.shards.inventory import INVENTORY, take_inventory
 from forewarn_exporter.shards.peers import EXECUTABLES_ROUTE, INVENTORY_ROUTE

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from forewarn_common.jobs import Job, job_from_sacct
-from forewarn_common.slurm_values import parse_time
-from forewarn_common.steps import NO_TOTALS, Step, step_from_sacct, with_steps
+from forewarn_common.slurm.jobs import Job, job_from_sacct
+from forewarn_common.slurm.steps import NO_TOTALS, Step, step_from_sacct, with_steps
+from forewarn_common.slurm.values import parse_time
 from forewarn_common.transport import Command, Reply
 from forewarn_exporter.replies import CollectorError, NotApplicableError, output_of
 from forewarn_exporter.slurm.records import SEPARATOR, new_delimiter, split_rows

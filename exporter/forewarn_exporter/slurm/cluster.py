@@ -2,8 +2,8 @@
 
 import time
 
-from forewarn_common.hostlist import expand_hostlist
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.hostlist import expand_hostlist
+from forewarn_common.slurm.jobs import Job
 from forewarn_exporter.feed.ledger import Ledger
 from forewarn_exporter.mining.servers import Servers
 from forewarn_exporter.slurm.demand import Demand, summarise

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
-from forewarn_common.jobs import Job
-from forewarn_common.slurm_values import count_array_tasks, parse_partitions
+from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.values import count_array_tasks, parse_partitions
 
 _ALIKE = attrgetter("state", "partition", "account", "user", "qos", "reason", "cpus", "gpus")
 _TASKS = attrgetter("array_tasks")

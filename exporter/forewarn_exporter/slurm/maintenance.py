@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from forewarn_common.hostlist import expand_hostlist
-from forewarn_common.slurm_values import parse_time
+from forewarn_common.slurm.hostlist import expand_hostlist
+from forewarn_common.slurm.values import parse_time
 
 # Nodes are drained, and services stopped, somewhat before the reservation starts.
 LEAD = 3600

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from forewarn_common import slurm_values as values
+from forewarn_common.slurm import values
 from forewarn_common.transport import Command
 
 SCONTROL = Command(("scontrol", "-a", "-d", "show", "nodes"))

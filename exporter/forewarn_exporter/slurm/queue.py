@@ -3,8 +3,8 @@
 import os
 from sys import intern
 
-from forewarn_common import slurm_values as values
-from forewarn_common.jobs import ENDINGS, Job
+from forewarn_common.slurm import values
+from forewarn_common.slurm.jobs import ENDINGS, Job
 from forewarn_common.transport import Command
 from forewarn_exporter.slurm.records import SEPARATOR, new_delimiter, split_rows
 

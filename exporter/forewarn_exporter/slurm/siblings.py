@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 
 # A task that is still running has survived only once it has far outlasted those that failed.
 _MARGIN = 60

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import asyncssh
 
-from forewarn_common.addresses import Address
+from forewarn_common.config.addresses import Address
 from forewarn_common.os_errors import describe_error
 from forewarn_common.transport import TransportError
 from forewarn_exporter.transports.shell import Listener, Shell, ShellSettings, ShellTransport

@@ -11,8 +11,8 @@ from typing import Any
 
 import asyncssh
 
-from forewarn_common.addresses import Address, parse_ssh_host
-from forewarn_common.config import Config, SshConfig
+from forewarn_common.config.addresses import Address, parse_ssh_host
+from forewarn_common.config.settings import Config, SshConfig
 from forewarn_common.os_errors import describe_error
 from forewarn_common.problems import InputError
 from forewarn_common.transport import TransportError

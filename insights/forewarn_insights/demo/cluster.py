@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import repeat
 from random import Random
 
-from forewarn_common.events import NodeState
+from forewarn_common.slurm.events import NodeState
 from forewarn_insights.demo.faults import Faults, Outage
 from forewarn_insights.demo.runs import DAY, GIB, Counters, Run, Work
 from forewarn_insights.demo.users import HISTORY, USERS, submissions

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import yaml
 
-from forewarn_common.addresses import Address
-from forewarn_common.config import Config
+from forewarn_common.config.addresses import Address
+from forewarn_common.config.settings import Config
 from forewarn_common.os_errors import describe_error
 from forewarn_common.problems import InputError
 from forewarn_insights.demo.cluster import NAME

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from forewarn_alerting.job_series.samples import Samples
-from forewarn_alerting.job_series.signature import Floats, statistics_of, to_signature
+from forewarn_alerting.jobs.sampling.samples import Samples
+from forewarn_alerting.jobs.sampling.signature import Floats, statistics_of, to_signature
 from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import Progress, UsageTables
-from forewarn_common.events import Event
+from forewarn_common.slurm.events import Event
 from forewarn_insights.demo.cluster import NAME, NODES, Cluster
 from forewarn_insights.demo.node_text import gpu_watts, node_watts
 from forewarn_insights.demo.runs import GPU_MEMORY, Run

@@ -2,17 +2,17 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 
-from forewarn_alerting import wiring
-from forewarn_alerting.job_series.summaries import Summaries
-from forewarn_alerting.links import with_links
-from forewarn_alerting.mining.watch import MiningWatch
+from forewarn_alerting.jobs.sampling.summaries import Summaries
+from forewarn_alerting.models.mining.watch import MiningWatch
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.state import Alerts
 from forewarn_alerting.rules.watched import WatchedScore
-from forewarn_alerting.sources.embedded.source import EmbeddedSource
-from forewarn_alerting.sources.embedded.storage import LOOKBACK, THINNING
+from forewarn_alerting.series.embedded.source import EmbeddedSource
+from forewarn_alerting.series.embedded.storage import LOOKBACK, THINNING
+from forewarn_alerting.server import wiring
+from forewarn_alerting.server.links import with_links
 from forewarn_alerting.store.store import Store
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from forewarn_insights.demo.runs import DAY, MINUTE
 
 SCRAPED = 10 * DAY

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from forewarn_common.jobs import Job
-from forewarn_common.steps import Step, with_steps
+from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.steps import Step, with_steps
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 MB, GIB = 10**6, 1 << 30

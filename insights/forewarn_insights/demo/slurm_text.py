@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
-from forewarn_common.events import NodeState
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.events import NodeState
+from forewarn_common.slurm.jobs import Job
 from forewarn_insights.demo.cluster import CPUS, GPUS, MEMORY, NAME, NODES, Cluster
 from forewarn_insights.demo.runs import DAY, HOUR, MINUTE, Run
 

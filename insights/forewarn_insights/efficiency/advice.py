@@ -7,10 +7,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from forewarn_alerting.risk.table import count_tasks
+from forewarn_alerting.models.job_risk.table import count_tasks
 from forewarn_common.durations import format_rounded
-from forewarn_common.jobs import Job
-from forewarn_common.repeated_hour import HOUR, is_repeated_hour
+from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.repeated_hour import HOUR, is_repeated_hour
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.facts import MIB
 from forewarn_insights.efficiency.records import Record, latest_attempts

@@ -8,13 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from forewarn_alerting.progress import warn, with_progress
 from forewarn_alerting.store.database import read_database, store_path
 from forewarn_alerting.store.history import HistoryTables
 from forewarn_alerting.store.job_slices import clusters
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from forewarn_common.privacy import load_disguise
 from forewarn_common.problems import InputError, Problem
+from forewarn_common.progress import warn, with_progress
 from forewarn_common.text import printable, shorten
 from forewarn_insights.efficiency.explanation import Explanation, explain_found, explain_stored
 from forewarn_insights.efficiency.lookup import Wanted, from_sacct, parse_job

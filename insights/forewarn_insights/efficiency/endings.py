@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from forewarn_alerting.risk.table import count_tasks
+from forewarn_alerting.models.job_risk.table import count_tasks
 from forewarn_common.durations import format_rounded
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import counted, shorten
 from forewarn_insights.efficiency.facts import elapsed, ran_out_of_memory
 from forewarn_insights.efficiency.records import label_of

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import counted, shorten
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.advice import Advice, Ceiling, advise

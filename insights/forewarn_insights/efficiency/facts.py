@@ -4,9 +4,9 @@ import math
 from signal import SIGKILL
 from typing import Literal, NamedTuple
 
-from forewarn_common.jobs import Job
-from forewarn_common.repeated_hour import readings
-from forewarn_common.steps import WAITING_SCRIPT
+from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.repeated_hour import readings
+from forewarn_common.slurm.steps import WAITING_SCRIPT
 from forewarn_insights.efficiency.records import Record
 
 MIB = 1 << 20

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from forewarn_alerting.store.usage import USAGE
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 
 _FIELDS = Job._fields[:-1]  # Nothing here needs the executables.
 _SELECT = f"""

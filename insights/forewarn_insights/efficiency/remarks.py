@@ -1,7 +1,7 @@
 """A sentence on each score: what was measured, or why nothing was."""
 
 from forewarn_common.durations import format_rounded
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import counted
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.records import Record

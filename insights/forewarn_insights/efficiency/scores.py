@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.facts import MIB, Basis, Share
 from forewarn_insights.efficiency.records import Record

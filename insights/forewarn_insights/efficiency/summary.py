@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple
 
-from forewarn_alerting.risk.table import count_tasks
-from forewarn_common.jobs import FAILURES, Job
+from forewarn_alerting.models.job_risk.table import count_tasks
+from forewarn_common.slurm.jobs import FAILURES, Job
 from forewarn_common.text import counted
 from forewarn_insights.efficiency.facts import elapsed
 from forewarn_insights.efficiency.records import Record

@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import correlation, fmean
 from typing import NamedTuple
 
-from forewarn_common.jobs import Job
+from forewarn_common.slurm.jobs import Job
 from forewarn_insights.efficiency.scores import NOT_MEASURED, TITLES, Scores
 
 FEWEST_BATCHES = 8

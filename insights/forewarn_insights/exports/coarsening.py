@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from forewarn_common.jobs import ENDINGS, Job
+from forewarn_common.slurm.jobs import ENDINGS, Job
 from forewarn_insights.efficiency.records import Record
 
 _STATES = ENDINGS | {"REQUEUED", "RESIZING"}

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from forewarn_alerting.progress import show_progress, warn
-from forewarn_common.config import Config
+from forewarn_common.config.settings import Config
 from forewarn_common.os_errors import describe_error
 from forewarn_common.output_files import replacing
 from forewarn_common.problems import InputError, Problem
+from forewarn_common.progress import show_progress, warn
 from forewarn_common.text import counted
 from forewarn_insights.exports.community import FEWEST_USERS, export_key, write_community
 from forewarn_insights.exports.event_log import read_log

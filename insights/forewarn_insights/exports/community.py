@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from itertools import chain, groupby
 from pathlib import Path
 
-from forewarn_alerting.progress import with_progress
-from forewarn_alerting.snapshot import read_snapshot
-from forewarn_common.config import Config
+from forewarn_alerting.store.snapshot import read_snapshot
+from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
+from forewarn_common.progress import with_progress
 from forewarn_common.textfile import read_bytes
 from forewarn_insights.attempts import seconds_between
 from forewarn_insights.efficiency.facts import memory_share

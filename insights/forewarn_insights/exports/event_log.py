@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from forewarn_alerting.progress import with_progress
-from forewarn_alerting.snapshot import read_snapshot
-from forewarn_common.jobs import Job
-from forewarn_common.slurm_values import parse_partitions
+from forewarn_alerting.store.snapshot import read_snapshot
+from forewarn_common.progress import with_progress
+from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.values import parse_partitions
 from forewarn_insights.attempts import attempts, nodes_in, with_predecessors
 
 # But for `cluster` and those of a node's state, an attribute is the field of Job with that name.

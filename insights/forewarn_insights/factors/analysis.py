@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from forewarn_alerting.progress import show_progress
+from forewarn_common.progress import show_progress
 from forewarn_insights.factors import rates
 from forewarn_insights.factors.associations import (
     GROUPINGS,

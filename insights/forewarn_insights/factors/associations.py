@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forewarn_alerting.progress import with_progress
+from forewarn_common.progress import with_progress
 from forewarn_insights.attempts import LAST_SEEN
 from forewarn_insights.factors.statistics import (
     Estimate,

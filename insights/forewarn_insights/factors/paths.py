@@ -5,9 +5,9 @@ from collections import Counter
 from itertools import groupby
 from typing import NamedTuple
 
-from forewarn_alerting.progress import with_progress
-from forewarn_alerting.risk.table import count_tasks
-from forewarn_common.jobs import Job
+from forewarn_alerting.models.job_risk.table import count_tasks
+from forewarn_common.progress import with_progress
+from forewarn_common.slurm.jobs import Job
 from forewarn_insights.attempts import with_predecessors
 
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forewarn_alerting.progress import with_progress
 from forewarn_alerting.store.job_slices import clusters
-from forewarn_common.jobs import Job
+from forewarn_common.progress import with_progress
+from forewarn_common.slurm.jobs import Job
 from forewarn_insights.attempts import attempts, seconds_between
 from forewarn_insights.factors.statistics import Codes, Floats, Mask
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from forewarn_alerting.rules.state import Alert
-from forewarn_alerting.view import View
+from forewarn_alerting.server.view import View
 from forewarn_insights.web.visit import Facts, Visit
 
 PAGE_SIZE = 100

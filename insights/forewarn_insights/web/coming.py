@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forewarn_alerting.labels import Labels, unnamed
-from forewarn_alerting.rules.forecast import Prediction
+from forewarn_alerting.rules.forecast.condition import Prediction
 from forewarn_alerting.rules.state import Alert
-from forewarn_alerting.view import Forecasts
+from forewarn_alerting.series.labels import Labels, unnamed
+from forewarn_alerting.server.view import Forecasts
 from forewarn_insights.web.rendering import amount, percent
 
 # The plot's edges, in the units of the drawing's viewBox.

@@ -2,7 +2,7 @@
 
 import time
 
-from forewarn_alerting.sources.source import QueryError
+from forewarn_alerting.series.source import QueryError
 from forewarn_common.durations import format_rounded
 from forewarn_common.text import counted
 from forewarn_insights.efficiency.wording import listed

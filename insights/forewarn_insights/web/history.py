@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from forewarn_alerting.risk.features import View
-from forewarn_alerting.risk.history import past_around
+from forewarn_alerting.models.job_risk.features import View
+from forewarn_alerting.models.job_risk.history import past_around
 from forewarn_alerting.store.job_risks import given_risks
 from forewarn_alerting.store.job_slices import Slice, clusters
-from forewarn_common.callers import Caller
-from forewarn_common.config import JobRiskConfig
-from forewarn_common.jobs import Job
+from forewarn_common.config.settings import JobRiskConfig
+from forewarn_common.net.callers import Caller
 from forewarn_common.problems import InputError
+from forewarn_common.slurm.jobs import Job
 from forewarn_insights.efficiency.explanation import Explanation, explain_stored
 from forewarn_insights.efficiency.lookup import parse_job
 from forewarn_insights.efficiency.records import label_of

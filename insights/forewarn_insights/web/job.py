@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from forewarn_alerting.risk.table import verdicts
-from forewarn_common.jobs import Job
+from forewarn_alerting.models.job_risk.table import verdicts
+from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import shorten
 from forewarn_insights.efficiency.explanation import Explanation
 from forewarn_insights.web.alerts import active_alerts

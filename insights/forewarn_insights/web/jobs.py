@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from forewarn_alerting.risk.cycle import UNPROVEN
-from forewarn_alerting.risk.outlook import UserOutlook
+from forewarn_alerting.models.job_risk.cycle import UNPROVEN
+from forewarn_alerting.models.job_risk.outlook import UserOutlook
 from forewarn_insights.web.alerts import active_alerts
 from forewarn_insights.web.history import History, Stored
 from forewarn_insights.web.visit import Facts, Visit

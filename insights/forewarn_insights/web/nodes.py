@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from forewarn_alerting.rules import maintenance
 from forewarn_alerting.rules.overrides import planned_reasons
-from forewarn_alerting.sources.source import Vector
-from forewarn_common.config import Config
+from forewarn_alerting.series.source import Vector
+from forewarn_common.config.settings import Config
 from forewarn_insights.web.alerts import Listed
 
 CONDITIONS = ("down", "silent", "drained", "alerting", "planned", "ok")

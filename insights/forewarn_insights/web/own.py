@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from forewarn_alerting.labels import NAME, Labels
-from forewarn_alerting.risk.outlook import Risks
+from forewarn_alerting.models.job_risk.outlook import Risks
 from forewarn_alerting.rules.state import Alert
-from forewarn_alerting.sources.source import QueryError
-from forewarn_alerting.view import Evaluation, Forecasts
+from forewarn_alerting.series.labels import NAME, Labels
+from forewarn_alerting.series.source import QueryError
+from forewarn_alerting.server.view import Evaluation, Forecasts
 from forewarn_insights.web.doubts import EXPORTERS
 from forewarn_insights.web.visit import Visit
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from forewarn_alerting.sources.source import QueryError
-from forewarn_alerting.view import View
-from forewarn_common.callers import Audience, NotAllowedError, caller_of, open_to
-from forewarn_common.config import Config
+from forewarn_alerting.series.source import QueryError
+from forewarn_alerting.server.view import View
+from forewarn_common.config.settings import Config
+from forewarn_common.net.callers import Audience, NotAllowedError, caller_of, open_to
 from forewarn_common.problems import InputError
 from forewarn_insights.web import doubts, partitions
 from forewarn_insights.web.alerts import alerts_page

@@ -10,7 +10,7 @@ from importlib.metadata import EntryPoint, entry_points
 from itertools import islice
 from typing import NamedTuple
 
-from forewarn_alerting.sources.source import QueryError, Vector
+from forewarn_alerting.series.source import QueryError, Vector
 from forewarn_insights.web.visit import Visit
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from forewarn_alerting.sources.source import Vector
+from forewarn_alerting.series.source import Vector
 from forewarn_insights.web.alerts import active_alerts
 from forewarn_insights.web.nodes import CONDITIONS, FAULTS, Named, Node, maintenance_query, nodes_of
 from forewarn_insights.web.visit import Facts, Visit

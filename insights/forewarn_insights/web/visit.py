@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from forewarn_alerting.sources.source import QueryError, Vector
+from forewarn_alerting.series.source import QueryError, Vector
+from forewarn_alerting.server.view import View
 from forewarn_alerting.store.database import read_database
-from forewarn_alerting.view import View
-from forewarn_common.callers import Caller
+from forewarn_common.net.callers import Caller
 from forewarn_common.problems import BadValueError
 from forewarn_insights.web.history import History
 

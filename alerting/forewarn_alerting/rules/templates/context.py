@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from forewarn_alerting.sources.source import Vector
+from forewarn_alerting.series.source import Vector
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from forewarn_alerting.sources.embedded.storage import LOOKBACK
-from forewarn_alerting.sources.expressions import metric_names
+from forewarn_alerting.series.embedded.storage import LOOKBACK
+from forewarn_alerting.series.expressions import metric_names
 from forewarn_common.durations import parse_duration
 from forewarn_common.problems import BadValueError
 

@@ -9,7 +9,7 @@ from typing import Any
 from forewarn_alerting.rules.templates.constants import STRING
 from forewarn_alerting.rules.templates.run import RENDERING_ERRORS, Run
 from forewarn_alerting.rules.templates.values import Sample, UnfitValueError, kind_of
-from forewarn_alerting.sources.expressions import metric_names, parse_expression
+from forewarn_alerting.series.expressions import metric_names, parse_expression
 from forewarn_common.problems import BadValueError, suggest
 
 _QUOTED = re.compile(rf"{STRING}|'(?:[^'\\]|\\.)*'")

@@ -1,0 +1,1 @@
+"""Getting jobs into the store: from the feed, from their series, and from sacct's text."""

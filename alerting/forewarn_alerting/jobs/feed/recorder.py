@@ -1,0 +1,98 @@
+"""Keeping the stored history up with each exporter's feed, and filling the gaps that an outage leaves."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from forewarn_alerting.delivery.notification import rfc3339
+from forewarn_alerting.jobs.feed.client import NO_ACCOUNTING, AskFeed, FeedError, read_page
+from forewarn_alerting.store.history import HistoryTables, Position
+from forewarn_common.config.settings import Config
+from forewarn_common.tasks import keep_running
+
+log = logging.getLogger(__name__)
+
+# A gap is widened by this much, for jobs whose records were still on their way to the database.
+GAP_MARGIN = 120.0
+PRUNE_EVERY = 3600.0
+
+
+@dataclass
+class FeedStatus:
+    error: str = ""
+    open_seconds: float = 0.0
+    lost_seconds: float = 0.0
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self.statuses: dict[str, FeedStatus] = {}
+        self._feeds: Mapping[str, AskFeed] = {}
+        self._config = Config()
+        self._reconfigured = asyncio.Event()
+        self._pruned_at = 0.0
+
+    def configure(self, feeds: Mapping[str, AskFeed], config: Config) -> None:
+        self._feeds, self._config, self._pruned_at = feeds, config, 0.0
+        self.statuses = {name: self.statuses.get(name) or FeedStatus() for name in feeds}
+        self._reconfigured.set()
+
+    async def run(self, history: HistoryTables) -> None:
+        await keep_running(lambda: self._feeds, lambda name: self._follow(name, history), self._reconfigured)
+
+    async def catch_up(self, name: str, history: HistoryTables) -> bool:
+        """Store a page of what is new, or else one piece of a gap. Tell whether there is more to do at once."""
+        status, ask, error, more = self.statuses[name], self._feeds[name], "", False
+        try:
+            more = await self._read_live(name, ask, history) or await self._fill_gap(name, ask, history)
+            if abs(time.time() - self._pruned_at) > PRUNE_EVERY:
+                # An import can bring a million old jobs, and alerts must not wait while they all go.
+                if history.prune(time.time() - self._config.alerter.retention):
+                    more = True
+                else:
+                    self._pruned_at = time.time()
+        except (FeedError, sqlite3.Error, OverflowError) as failure:
+            error = str(failure)
+        if bool(error) != bool(status.error):
+            log.warning("Job history from %s: %s", name, f"not being recorded in full: {error}" if error else "resumed")
+        status.error = error
+        return more
+
+    async def _follow(self, name: str, history: HistoryTables) -> None:
+        while name in self._feeds:
+            more = await self.catch_up(name, history)
+            await asyncio.sleep(0 if more else self._config.alerter.interval)
+
+    async def _read_live(self, name: str, ask: AskFeed, history: HistoryTables) -> bool:
+        old = history.position(name) or history.abandoned_position(self._feeds)
+        page = await read_page(ask, since=old.cursor if old else 0)
+        gap = None
+        if old and page.horizon > old.cursor:
+            earliest = max(old.complete_until - GAP_MARGIN, time.time() - self._config.alerter.retention)
+            gap = (earliest, page.horizon) if earliest < page.horizon else None
+        # What the exporter calls complete is only that for a reader who has had every page.
+        reached = page.horizon if gap or not old else old.complete_until
+        position = Position(page.next, reached if page.more else page.complete_until)
+        history.add_live(name, page.cluster or self._config.cluster, page.events, position, gap)
+        return page.more
+
+    async def _fill_gap(self, name: str, ask: AskFeed, history: HistoryTables) -> bool:
+        status, gap = self.statuses[name], history.open_gap(name)
+        try:
+            if gap:
+                page = await read_page(ask, since=gap.start, until=gap.end)
+                cluster = page.cluster or self._config.cluster
+                history.add_backfill(gap, cluster, page.events, page.next if page.more else None)
+                return page.next > gap.start
+        except FeedError as error:
+            if gap is None or error.status != NO_ACCOUNTING:
+                raise
+            history.give_up(gap, str(error))
+            span = f"{rfc3339(gap.start)} and {rfc3339(gap.end)}"
+            log.warning("Jobs that ended between %s may be missing from the history: %s", span, error)
+        finally:
+            status.open_seconds, status.lost_seconds = history.gap_seconds(name)
+        return gap is not None

@@ -1,0 +1,157 @@
+"""One reading of every job's series, combined over its nodes."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forewarn_alerting.jobs.sampling.queries import Query
+from forewarn_alerting.jobs.sampling.signature import Floats
+from forewarn_alerting.series.source import Source
+
+Name: TypeAlias = tuple[str, ...]
+"""A series' cluster, and then the values of some other labels."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    jobs: list[Name]
+    """The cluster and id of each job that a node reports. Each array has a value for each, or NaN."""
+    totals: dict[str, Floats]
+    """Sums over the nodes that report the job, which may not be all of them."""
+    levels: dict[str, Floats]
+    starts: Floats
+    nodes: dict[Name, list[str]]
+    nodes_up: set[Name]
+
+
+class _Groups(NamedTuple):
+    """Combines values, of which `owners` gives each one's group."""
+
+    owners: NDArray[np.intp]
+    size: int
+
+    @classmethod
+    def of(cls, members: Sequence[Name], groups: Sequence[Name]) -> "_Groups":
+        """A member's name starts with its group's. Members of no group go to a spare one at the end."""
+        rows = {group: row for row, group in enumerate(groups)}
+        return cls(np.array([rows.get(member[:2], len(rows)) for member in members], np.intp), len(rows))
+
+    def total(self, values: Floats) -> Floats:
+        """A sum with an unknown term, or with none, is unknown."""
+        return np.where(self._add(np.ones_like(values)) > 0, self._add(values), np.nan)
+
+    def mean(self, values: Floats) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return self._add(np.nan_to_num(values)) / self._add(1.0 - np.isnan(values))
+
+    def peak(self, values: Floats) -> Floats:
+        peaks = np.full(self.size + 1, np.nan)
+        np.fmax.at(peaks, self.owners, values)
+        return peaks[:-1]
+
+    def _add(self, values: Floats) -> Floats:
+        return np.bincount(self.owners, values, self.size + 1)[:-1].astype(np.float64)
+
+
+class Reader:
+    def __init__(self, source: Source, window: int, at: float) -> None:
+        self._source, self._window, self._at = source, window, at
+
+    async def read(self) -> Reading:
+        memory = await self._ask(Query.MEMORY, "job_id", "node")
+        processes = await self._ask(Query.PROCESSES, "job_id", "node")
+        # Only gauges tell where a job is now. A rate outlives its series by the window.
+        places = list(memory | processes)
+        nodes: dict[Name, list[str]] = defaultdict(list)
+        for place in places:
+            nodes[place[:2]].append(place[2])
+        jobs = list(nodes)
+        by_job, used = _Groups.of(places, jobs), _at(memory, places)
+        io_wait, swapping, power = await self._of_nodes([(cluster, node) for cluster, _, node in places])
+        gpu_utilization, gpu_memory, gpu_power = await self._of_gpus(jobs)
+        read, written = await self._split(Query.IO, places, "direction", "read", "write")
+        local, network = await self._split(Query.STORING, places, "storage", "local", "network")
+        all_local, all_network = await self._split(Query.STORED, places, "storage", "local", "network")
+        terms = {
+            "cpus_busy": await self._per_place(Query.CPUS, places),
+            "memory_bytes": used,
+            "read_bytes_per_second": read,
+            "written_bytes_per_second": written,
+            "local_bytes_per_second": local,
+            "network_bytes_per_second": network,
+            "processes": _at(processes, places),
+            "threads": await self._per_place(Query.THREADS, places),
+            "node_power_watts": power,
+        }
+        totals = {name: by_job.total(values) for name, values in terms.items()}
+        totals |= {"gpu_memory_bytes": gpu_memory, "gpu_power_watts": gpu_power}
+        levels = {
+            # The fullest node is the one that gets the job killed.
+            "memory_share": by_job.peak(_ratio(used, await self._per_place(Query.MEMORY_LIMIT, places))),
+            "io_wait": by_job.mean(io_wait),
+            "swapping": by_job.mean(swapping),
+            "gpu_utilization": gpu_utilization,
+            "instructions_per_cycle": by_job.mean(await self._per_place(Query.INSTRUCTIONS, places)),
+            "network_share": _ratio(by_job.total(all_network), by_job.total(all_local + all_network)),
+        }
+        nodes_up = {node for node, up in (await self._ask(Query.NODE_UP, "node")).items() if up}
+        return Reading(jobs, totals, levels, _at(await self._ask(Query.START, "job_id"), jobs), nodes, nodes_up)
+
+    async def _of_nodes(self, nodes: list[Name]) -> tuple[Floats, Floats, Floats]:
+        """Give I/O wait, swapping and power. A node may be named many times."""
+        waiting, cpus = [_at(await self._ask(query, "node"), nodes) for query in (Query.NODE_IO_WAIT, Query.NODE_CPUS)]
+        swapping = _by_node(await self._ask(Query.NODE_SWAPPING, "node", "direction"))
+        rapl = _by_node(await self._ask(Query.NODE_RAPL, "node", "zone"))
+        # A meter of the whole node includes what its chips report.
+        sensors = _by_node(await self._ask(Query.NODE_SENSORS, "node", "chip"))
+        power = np.fmax(
+            _at({node: sum(zones) for node, zones in rapl.items()}, nodes),
+            _at({node: max(chips) for node, chips in sensors.items()}, nodes),
+        )
+        return _ratio(waiting, cpus), _at({node: sum(ways) for node, ways in swapping.items()}, nodes), power
+
+    async def _of_gpus(self, jobs: list[Name]) -> tuple[Floats, Floats, Floats]:
+        """Give utilisation, memory and power."""
+        held = list(await self._ask(Query.GPU_HOLDERS, "job_id", "node", "gpu"))
+        by_job, gpus = _Groups.of(held, jobs), [(cluster, node, gpu) for cluster, _, node, gpu in held]
+        utilization, memory, power = [
+            _at(await self._ask(query, "node", "gpu"), gpus)
+            for query in (Query.GPU_UTILIZATION, Query.GPU_MEMORY, Query.GPU_POWER)
+        ]
+        return by_job.mean(utilization), by_job.total(memory), by_job.total(power)
+
+    async def _per_place(self, query: Query, places: list[Name]) -> Floats:
+        return _at(await self._ask(query, "job_id", "node"), places)
+
+    async def _split(self, query: Query, places: list[Name], label: str, *kinds: str) -> list[Floats]:
+        found = await self._ask(query, "job_id", "node", label)
+        return [_at(found, [(*place, kind) for place in places]) for kind in kinds]
+
+    async def _ask(self, query: Query, *names: str) -> dict[Name, float]:
+        """Other labels are dropped, so a series that two exporters or replicas have counts once."""
+        found = {}
+        for labels, value in (await self._source.instant(query.over(self._window), self._at)).items():
+            get = dict(labels).get
+            # Prometheus renames the exporter's label if it adds its own. A rate under 0 is a counter's reset.
+            cluster = get("exported_cluster") or get("cluster", "")
+            found[cluster, *[get(name, "") for name in names]] = value if 0 <= value < np.inf else np.nan
+        return found
+
+
+def _at(found: Mapping[Name, float], names: Sequence[Name]) -> Floats:
+    return np.array([found.get(name, np.nan) for name in names], np.float64)
+
+
+def _by_node(found: Mapping[Name, float]) -> dict[Name, list[float]]:
+    parts: dict[Name, list[float]] = defaultdict(list)
+    for name, value in found.items():
+        parts[name[:2]].append(value)
+    return parts
+
+
+def _ratio(part: Floats, whole: Floats) -> Floats:
+    return part / np.where(whole > 0, whole, np.nan)

@@ -1,0 +1,123 @@
+"""Sampling the running jobs after an evaluation, and keeping the store up with their summaries."""
+
+import asyncio
+import logging
+import math
+import sqlite3
+from collections.abc import Iterable, Iterator
+
+from forewarn_alerting.jobs.sampling.matching import match
+from forewarn_alerting.jobs.sampling.queries import window_of
+from forewarn_alerting.jobs.sampling.reading import Reader
+from forewarn_alerting.jobs.sampling.samples import Samples
+from forewarn_alerting.jobs.sampling.summaries import Summaries
+from forewarn_alerting.series.source import QueryError, Source
+from forewarn_alerting.store.usage import Attempt, Progress, Running, UsageTables
+from forewarn_common.config.settings import Config
+
+log = logging.getLogger(__name__)
+
+SECONDS_PER_JOB = 0.04
+"""The time between samplings, for each running job on each of its nodes. This keeps their mean cost constant."""
+FIRST_DOUBLING = 60
+
+
+class Sampler:
+    def __init__(self) -> None:
+        self.summaries = Summaries()
+        self.store_error = ""
+        self._error = ""
+        self._kept_at: dict[Attempt, int] = {}
+        """The time of each stored attempt's last lasting row of usage."""
+        self._is_restored = False
+        self._sampled_at, self._pause = -math.inf, 0.0
+        self._evaluations: asyncio.Queue[tuple[Source, Config, float]] = asyncio.Queue(1)
+
+    def evaluated(self, source: Source, config: Config, now: float) -> None:
+        """Have `run` take its turn. It is a task of its own, so that a slow answer delays no rule."""
+        if self._evaluations.full():
+            self._evaluations.get_nowait()
+        self._evaluations.put_nowait((source, config, now))
+
+    async def run(self, tables: UsageTables) -> None:
+        while True:
+            await self.sample(tables, *await self._evaluations.get())
+
+    async def sample(self, tables: UsageTables, source: Source, config: Config, now: float) -> None:
+        """Take a sample if one is due. Never raises."""
+        # Rows are told apart by whole seconds. Evaluations start a little early or late.
+        if int(now) == self._sampled_at // 1 or 0 < now - self._sampled_at < self._pause - config.alerter.interval / 2:
+            return
+        self._sampled_at, self.store_error, error = now, "", ""
+        try:
+            await self._sample(tables, source, window_of(config), now)
+        except QueryError as failure:
+            error = str(failure)
+        except sqlite3.Error as failure:
+            error = self.store_error = str(failure)
+        except Exception as failure:  # Alerts must go on, whatever the series or the store hold.
+            log.debug("Sampling jobs failed", exc_info=True)
+            error = f"{type(failure).__name__}: {failure}"
+        if bool(error) != bool(self._error):
+            log.warning("Jobs' series: %s", f"not being recorded: {error}" if error else "resumed")
+        self._error = error
+
+    async def _sample(self, tables: UsageTables, source: Source, window: int, now: float) -> None:
+        self._restore(tables)
+        running = tables.running()
+        self._pause = SECONDS_PER_JOB * sum(job.node_count for job in running)
+        jobs: list[Running] = []
+        try:
+            # Until the window has passed, a requeued job's rates hold its last attempt's samples.
+            if ready := [job for job in running if job.requeued_at <= now - window]:
+                reading = await Reader(source, window, now).read()
+                jobs, values = match(reading, ready, self.summaries.first_sampled())
+                self.summaries.add([job.attempt for job in jobs], int(now), values)
+        finally:
+            self._finish(tables, {job.attempt for job in running})  # This needs no source.
+        self._save(tables, jobs, int(now))
+
+    def _restore(self, tables: UsageTables) -> None:
+        if not self._is_restored:
+            for attempt, kept_at, summary in tables.summaries():
+                self._kept_at[attempt] = kept_at
+                self.summaries.restore(attempt, summary)
+            self._is_restored = True
+
+    def _finish(self, tables: UsageTables, running: set[Attempt]) -> None:
+        signed = [attempt for attempt in self.summaries.attempts() if attempt not in running]
+        if ended := {*signed, *self._kept_at} - running:
+            tables.keep_samples(self._all_samples(tables, signed))
+            tables.finish(ended, zip(signed, self.summaries.signatures(signed), strict=True))
+            self.summaries.drop(ended)
+            self._kept_at = {attempt: time for attempt, time in self._kept_at.items() if attempt in running}
+
+    def _save(self, tables: UsageTables, jobs: list[Running], time: int) -> None:
+        before = self._kept_at
+        jobs = [job for job in jobs if time > before.get(job.attempt, 0)]  # Not so if the clock was set back.
+        attempts = [job.attempt for job in jobs]
+        after = before | {
+            attempt: time
+            for attempt, job in zip(attempts, jobs, strict=True)
+            if attempt not in before or _doublings(time - job.start) > _doublings(before[attempt] - job.start)
+        }
+
+        def progress() -> Iterator[Progress]:
+            for attempt, usage in zip(attempts, self.summaries.usage(attempts).tolist(), strict=True):
+                yield Progress(attempt, usage, before.get(attempt, 0), after[attempt], self.summaries.to_bytes(attempt))
+
+        tables.advance(time, progress())
+        self._kept_at = after
+        if filled := self.summaries.filled_at(attempts, time):
+            tables.keep_samples(self._all_samples(tables, filled))
+
+    def _all_samples(self, tables: UsageTables, attempts: Iterable[Attempt]) -> Iterator[tuple[Attempt, bytes]]:
+        """The store keeps what thinning drops. From the last samples alone, their spacing would tell a model that
+        learns from a job's first minutes how long it went on."""
+        for attempt in attempts:
+            held, earlier = self.summaries.held(attempt), Samples.from_bytes(tables.samples(attempt))
+            yield attempt, (held.after(earlier) if earlier else held).to_bytes()
+
+
+def _doublings(age: int) -> int:
+    return (max(age, 0) // FIRST_DOUBLING).bit_length()

@@ -1,0 +1,63 @@
+"""Jobs' likeness to their names over a source's past, for a backtest. The store says which ran, and their names."""
+
+import math
+import sqlite3
+from collections import deque
+from typing import NamedTuple
+
+from forewarn_alerting.jobs.sampling.matching import match
+from forewarn_alerting.jobs.sampling.queries import Query, window_of
+from forewarn_alerting.jobs.sampling.reading import Reader
+from forewarn_alerting.jobs.sampling.sampler import SECONDS_PER_JOB
+from forewarn_alerting.jobs.sampling.summaries import Summaries
+from forewarn_alerting.models.application.judging import LATEST_END, judge
+from forewarn_alerting.models.application.model import ApplicationModel
+from forewarn_alerting.rules.watched import Verdict
+from forewarn_alerting.series.source import Source
+from forewarn_alerting.store.usage import Running
+from forewarn_common.config.settings import Config
+
+_RAN = f"""
+    SELECT cluster, job_id, submit, start, cpus, max(coalesce(node_count, 1), 1), nodes, coalesce((
+        SELECT max(end) FROM jobs WHERE cluster = job.cluster AND job_id = job.job_id AND submit < job.submit
+    ), 0), coalesce(end, {LATEST_END}) AS until, name
+    FROM jobs AS job WHERE until > ? AND start <= ? ORDER BY start
+"""
+
+
+class PastJob(NamedTuple):
+    running: Running
+    end: int
+    name: str
+
+
+def jobs_between(database: sqlite3.Connection, start: float, end: float) -> list[PastJob]:
+    return [PastJob(Running._make(row[:-2]), *row[-2:]) for row in database.execute(_RAN, (start, end))]
+
+
+class PastApplications:
+    history = 0.0
+
+    def __init__(self, config: Config, model: ApplicationModel, jobs: list[PastJob]) -> None:
+        self._config, self._model, self._window = config, model, window_of(config)
+        self.expressions = tuple(query.over(self._window) for query in Query)
+        self._coming, self._started = deque(jobs), list[PastJob]()
+        self._summaries, self._due = Summaries(), -math.inf
+        self._verdicts: list[Verdict] = []
+
+    async def verdicts(self, source: Source, now: float) -> list[Verdict]:
+        if now <= self._due:
+            return self._verdicts
+        while self._coming and self._coming[0].running.start <= now:
+            self._started.append(self._coming.popleft())
+        self._summaries.drop(job.running.attempt for job in self._started if job.end <= now)
+        self._started = [job for job in self._started if job.end > now]
+        self._due = now + SECONDS_PER_JOB * sum(job.running.node_count for job in self._started)
+        # Until the window has passed, a requeued job's rates hold its last attempt's samples.
+        if ready := [job.running for job in self._started if job.running.requeued_at <= now - self._window]:
+            reading = await Reader(source, self._window, now).read()
+            sampled, values = match(reading, ready, self._summaries.first_sampled())
+            self._summaries.add([job.attempt for job in sampled], int(now), values)
+        names = {job.running.attempt: job.name for job in self._started}
+        self._verdicts, _ = await judge(self._model, self._config, names, self._summaries)
+        return self._verdicts

@@ -1,0 +1,67 @@
+"""From a job's samples, through their signature, to the mining model's features."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from forewarn_alerting.jobs.sampling.signature import STATISTICS, Floats, statistics_of
+
+CPUS, MEMORY, GPU = "cpus_busy", "memory_bytes", "gpu_utilization"
+READ, WRITTEN = "read_bytes_per_second", "written_bytes_per_second"
+SHAPES = ("variation", "middle_range", "wide_range")
+"""Ratios, so that a series' unit, the machine's speed and a throttle's setting all cancel out."""
+LEVEL = "level"
+
+WINDOW_SAMPLES = 12
+MIN_SAMPLES = 3
+_MIN_GPU_UTILIZATION = 0.1
+
+Samples: TypeAlias = Mapping[str, Floats]
+"""Some stretch of one job, by the names of its series."""
+
+
+def feature(series: str, aspect: str) -> str:
+    return f"{series}:{aspect}"
+
+
+def series_in(features: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(name.rpartition(":")[0] for name in features))
+
+
+def known(samples: Samples, series: str) -> Floats:
+    values = samples.get(series, np.empty(0))
+    return values[np.isfinite(values)]
+
+
+def with_work_as_cpus(samples: Samples) -> Samples:
+    """A job that keeps a GPU busy is judged by that, as the model has seen no GPU."""
+    gpu = known(samples, GPU)
+    return {**samples, CPUS: gpu} if len(gpu) and gpu.mean() >= _MIN_GPU_UTILIZATION else samples
+
+
+def features_of(jobs: Sequence[Samples], features: Sequence[str]) -> Floats:
+    """Give a row for each job, with NaN for a series that has too few samples."""
+    jobs = [with_work_as_cpus(samples) for samples in jobs]
+    columns: dict[str, Floats] = {}
+    for series in series_in(features):
+        values = [known(samples, series) for samples in jobs]
+        statistics = np.full((len(jobs), len(STATISTICS)), np.nan)
+        for size in {len(each) for each in values if len(each) >= MIN_SAMPLES}:
+            rows = [row for row, each in enumerate(values) if len(each) == size]
+            statistics[rows] = statistics_of(np.stack([values[row] for row in rows]))
+        signature = dict(zip(STATISTICS, statistics.T, strict=True))
+        columns |= {feature(series, aspect): column for aspect, column in _aspects(signature).items()}
+    return np.column_stack([columns[name] for name in features])
+
+
+def _aspects(signature: Mapping[str, Floats]) -> dict[str, Floats]:
+    def share(part: Floats, whole: Floats) -> Floats:
+        return np.clip(part / np.where(whole == 0, np.inf, abs(whole)), 0, 100)
+
+    shapes = (
+        share(signature["std"], signature["mean"]),
+        share(signature["p75"] - signature["p25"], signature["p75"]),
+        share(signature["p95"] - signature["p5"], signature["p95"]),
+    )
+    return {LEVEL: signature["median"], **dict(zip(SHAPES, shapes, strict=True))}

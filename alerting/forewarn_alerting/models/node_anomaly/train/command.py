@@ -1,0 +1,67 @@
+"""`forewarn train node-anomaly`: from a series file, from Prometheus, or from what the alerter has kept."""
+
+import time
+from pathlib import Path
+
+from forewarn_alerting.jobs.sampling.queries import window_of
+from forewarn_alerting.models.node_anomaly.node_file import NodeFile
+from forewarn_alerting.models.node_anomaly.sampling import samples_before, step_for
+from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
+from forewarn_alerting.series.past_source import SETTING, open_prometheus
+from forewarn_alerting.store.database import read_database
+from forewarn_alerting.store.node_samples import NodeSampleTable
+from forewarn_alerting.training.export import telling_export_errors
+from forewarn_alerting.training.order import Order, Trained
+from forewarn_common.config.node_anomaly import MONTH
+from forewarn_common.config.settings import Config
+from forewarn_common.problems import BadValueError, InputError, Problem
+
+MOST_METRICS = 256
+
+
+async def train(order: Order) -> Trained:
+    settings = order.config.alerter
+    if order.series:
+        origin, past = str(order.series), _from_file(order.series)
+    elif settings.prometheus and not order.db:
+        origin, past = str(settings.prometheus), await _from_prometheus(order.config, order.since or MONTH)
+    else:
+        origin, past = str(order.store), from_store(order.store, time.time() - order.since if order.since else 0)
+    return learn_from(origin, past, settings.node_anomaly.false_alerts_per_node_month)
+
+
+def learn_from(origin: str, past: Past, budget: float) -> Trained:
+    try:
+        with telling_export_errors(origin):
+            return learn(past, budget)
+    except BadValueError as error:
+        raise InputError(Problem(origin, None, error.cause, error.fix)) from None
+
+
+def from_store(path: Path, start: float) -> Past:
+    with read_database(path) as database:
+        samples = list(NodeSampleTable(database).since(start))
+    if not samples:
+        fix = "run the alerter with a rule on `node-anomaly`, set `alerter.prometheus`, or use --series"
+        raise InputError(Problem(str(path), None, "has no samples of nodes" + " from that time" * bool(start), fix))
+    return Past.of_samples(samples)
+
+
+def _from_file(path: Path) -> Past:
+    file = NodeFile(path)
+    if len(file.metrics) > MOST_METRICS:
+        cause = f"has {len(file.metrics):,} metrics, counting each set of labels, and the limit is {MOST_METRICS}"
+        raise InputError(Problem(str(path), None, cause, "leave some out, or sum over labels such as `device`"))
+    counters, step = list(filter(file.is_counter, file.metrics)), file.step()
+    return Past(file.histories(file.metrics, counters, step), file.metrics, step, counters)
+
+
+async def _from_prometheus(config: Config, span: float) -> Past:
+    step = step_for(min(span, config.alerter.node_anomaly.learn_for), config.alerter.interval)
+    async with open_prometheus(config) as source:
+        pieces = samples_before(source, window_of(config), time.time(), span, step)
+        samples = [sample async for piece in pieces for sample in piece]
+    if not samples:
+        cause = "Prometheus has no `hpc_node_memory_bytes` from that time"
+        raise InputError(config.problem(SETTING, cause, "have it scrape an exporter that polls the nodes"))
+    return Past.of_samples(samples)

@@ -1,0 +1,1 @@
+"""Commands that use rules without a running alerter."""

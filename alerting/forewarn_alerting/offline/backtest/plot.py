@@ -1,0 +1,76 @@
+"""Drawing series with their limits and episodes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from forewarn_alerting.offline.backtest.record import Episode, Record
+from forewarn_alerting.offline.backtest.verdicts import verdict
+from forewarn_alerting.plots import picture_of
+from forewarn_alerting.rules.forecast.condition import Forecast
+from forewarn_alerting.series.labels import Labels, format_labels, without
+from forewarn_common.output_files import write_output
+from forewarn_common.text import printable, shorten
+
+MOST_PANELS = 24
+# Some sensors say "no reading" with the largest float, which overflows matplotlib's axes.
+_LARGEST = 1e300
+_COLOURS = {"firing": "#e69f00", "false": "#cc3311"}
+
+Panel = tuple[Record, Labels, list[Episode]]
+
+
+def draw(records: Iterable[Record], path: Path) -> None:
+    # Rules take turns, so that one with many series does not crowd the others out.
+    every = [panel for panel in chain(*zip_longest(*map(_panels, records))) if panel]
+    eventful = [panel for panel in every if _is_eventful(*panel)]
+    shown = (eventful or every)[:MOST_PANELS]
+    columns = 1 if len(shown) <= 4 else 2
+    rows = max(-(-len(shown) // columns), 1)
+    figure = Figure(figsize=(6 + 5 * columns, 0.8 + 2.2 * rows), layout="constrained")
+    for number, panel in enumerate(shown, 1):
+        _draw_panel(figure.add_subplot(rows, columns, number), *panel)
+    kind = "series that alerted or reached a limit" if eventful else "series, none of which alerted"
+    figure.suptitle(f"{len(shown)} of {len(eventful or every):,} {kind}. Times are UTC.")
+    keys = [Patch(color=_COLOURS["firing"], alpha=0.3, label="firing")]
+    keys.append(Patch(color=_COLOURS["false"], alpha=0.3, label="forecast that did not come true"))
+    figure.legend(handles=keys, loc="outside lower center", ncols=2, frameon=False)
+    write_output(path, picture_of(figure, path.suffix[1:].lower()))
+
+
+def _panels(record: Record) -> list[Panel]:
+    episodes: dict[Labels, list[Episode]] = defaultdict(list)
+    for episode in record.episodes:
+        episodes[episode.series].append(episode)
+    return sorted(((record, series, episodes[series]) for series in record.curves), key=lambda p: (-len(p[2]), p[1]))
+
+
+def _is_eventful(record: Record, series: Labels, episodes: list[Episode]) -> bool:
+    return bool(episodes) or series in record.at_limit
+
+
+def _draw_panel(axes: Any, record: Record, series: Labels, episodes: list[Episode]) -> None:
+    curve, condition = record.curves[series], record.rule.condition
+    values = np.where(np.abs(curve.values) < _LARGEST, curve.values, np.nan)
+    axes.plot(_dates(curve.times), values, color="#0072b2", linewidth=1.2, marker="." * (len(curve.times) < 50))
+    if record.limit is not None and abs(record.limit) < _LARGEST:
+        axes.axhline(record.limit, color="black", linestyle="--", linewidth=1)
+    for episode in episodes:
+        is_false = isinstance(condition, Forecast) and verdict(record, episode, condition.within) == "false"
+        colour = _COLOURS["false" if is_false else "firing"]
+        axes.axvspan(*_dates([episode.starts_at, episode.seen_until]), color=colour, alpha=0.3)
+    title = record.rule.name + format_labels(without(series, ("job", "instance")))
+    axes.set_title(shorten(printable(title), 100), loc="left", fontsize=10, parse_math=False)
+    locator = AutoDateLocator()  # type: ignore[no-untyped-call]
+    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+
+def _dates(times: Sequence[float]) -> Any:
+    return (np.array(times) * 1000).astype("datetime64[ms]")

@@ -1,0 +1,156 @@
+"""Running rules over the past, with the conditions and the state machine of a live alerter."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from forewarn_alerting.models.kinds import WatchedKind
+from forewarn_alerting.offline.backtest.own_times import OwnTimes
+from forewarn_alerting.offline.backtest.record import Record
+from forewarn_alerting.rules.engine import Engine, Recorder, find_breaches
+from forewarn_alerting.rules.forecast.condition import Forecast
+from forewarn_alerting.rules.job_model import JobScore
+from forewarn_alerting.rules.model import Scored
+from forewarn_alerting.rules.rule import AlertRule, Condition, Group, RecordingRule
+from forewarn_alerting.rules.severities import one_for_each_subject
+from forewarn_alerting.rules.state import Absence, Alerts, Breach, step_all
+from forewarn_alerting.rules.templates import Context, External
+from forewarn_alerting.rules.watched import WatchedScore
+from forewarn_alerting.series.files import Track
+from forewarn_alerting.series.labels import NAME, Labels, to_labels
+from forewarn_alerting.series.source import QueryError, Source
+
+_FROM_JOBS = "a job model reads the job history, not series; `forewarn evaluate job-failure` judges it"
+
+
+class LeftOut(NamedTuple):
+    name: str
+    file: str
+    reason: str
+
+
+class Replay:
+    def __init__(self, groups: Sequence[Group], external: External, *, with_curves: bool) -> None:
+        # Annotations change no alert's life, and cost more than all the rest.
+        self._groups = [replace(g, alerts=tuple(replace(rule, annotations={}) for rule in g.alerts)) for g in groups]
+        self._external = external
+        self.records = {rule.key: Record(rule, with_curves=with_curves) for g in self._groups for rule in g.alerts}
+        self.errors: dict[str, str] = {}
+        """By a rule's name, the first reason why it could not be evaluated."""
+        self.left_out: list[LeftOut] = []
+        self._leave_out(lambda condition: _FROM_JOBS if isinstance(condition, JobScore) else "")
+
+    @property
+    def watched(self) -> list[WatchedScore]:
+        """The conditions that need a model to be attached."""
+        return [each for record in self.records.values() if isinstance(each := record.rule.condition, WatchedScore)]
+
+    def leave_out_models(self, reasons: Mapping[WatchedKind, str]) -> None:
+        self._leave_out(lambda each: reasons.get(each.kind, "") if isinstance(each, WatchedScore) else "")
+
+    async def models_in_steps(
+        self, source: Source, times: Sequence[float], step: float, progress: Callable[[float], None]
+    ) -> None:
+        """Evaluate the rules that `at_own_times` passes over."""
+        groups = [
+            replace(g, alerts=tuple(filter(_is_watched, g.alerts)), recordings=(), interval=step, query_offset=0)
+            for g in self._groups
+        ]
+        await self._in_steps(groups, source, None, times, progress)
+
+    async def in_steps(
+        self, source: Source, record: Recorder | None, times: Sequence[float], progress: Callable[[float], None]
+    ) -> None:
+        """Evaluate everything at these times, as the alerter would have."""
+        await self._in_steps(self._groups, source, record, times, progress)
+
+    async def _in_steps(
+        self,
+        groups: list[Group],
+        source: Source,
+        record: Recorder | None,
+        times: Sequence[float],
+        progress: Callable[[float], None],
+    ) -> None:
+        engine = Engine(groups, source, record, external=self._external)
+        for done, now in enumerate(times):
+            progress(done / len(times))
+            await engine.evaluate(now)
+            self.errors = dict(engine.failures()) | self.errors
+            for group in groups:
+                for rule in group.alerts:
+                    status, alerts = engine.statuses[rule.key], engine.alerts.get(rule.key, {})
+                    if status.evaluated_at == now:
+                        await self._note(rule, alerts, source, now, group)
+
+    async def at_own_times(
+        self, tracks: Mapping[Labels, Track], progress: Callable[[float], None]
+    ) -> dict[Labels, Track]:
+        """Judge each series at its own samples' times. Give them all, with those that rules have recorded."""
+        tracks = dict(tracks)
+        rules: list[tuple[AlertRule | RecordingRule, Group]] = [(r, g) for g in self._groups for r in g.recordings]
+        rules += [(rule, group) for group in self._groups for rule in group.alerts if not _is_watched(rule)]
+        for done, (rule, group) in enumerate(rules):
+            progress(done / len(rules))
+            if isinstance(rule, RecordingRule):
+                tracks |= await self._recorded(rule, OwnTimes(tracks, [rule.expr]))
+            else:
+                await self._judge(rule, replace(group, query_offset=0), OwnTimes(tracks, rule.condition.expressions))
+        return tracks
+
+    def _leave_out(self, reason_for: Callable[[Condition], str]) -> None:
+        for group in self._groups:
+            for rule in group.alerts:
+                if reason := reason_for(rule.condition):
+                    self.left_out.append(LeftOut(rule.name, group.file, reason))
+                    del self.records[rule.key]
+        self._groups = [replace(g, alerts=tuple(r for r in g.alerts if r.key in self.records)) for g in self._groups]
+
+    async def _judge(self, rule: AlertRule, group: Group, source: OwnTimes) -> None:
+        if isinstance(rule.condition, Forecast):
+            rule.condition.forget_after = rule.condition.history  # However long a gap, the series has not ended.
+        active: Alerts = {}
+        # Where each series has times of its own, a look at every alert at every moment would cost their square.
+        by_part: dict[Labels, dict[Labels, Labels]] = defaultdict(dict)
+        for now in source.moments():
+            try:
+                found = await find_breaches(rule, group, source, Context(now, self._external))
+            except QueryError as error:
+                self.errors.setdefault(rule.name, str(error))
+                continue
+            candidates = (pair for part in source.sampled for pair in by_part[part].items())
+            judged = (labels for labels, series in candidates if source.is_judged(series, now))
+            readings: dict[Labels, Breach | Absence] = {labels: rule.absence(active[labels], now) for labels in judged}
+            readings |= found
+            stepped = step_all(active, readings, now, hold=rule.hold, keep=rule.keep_firing_for)
+            stepped = one_for_each_subject(stepped, now) if isinstance(rule.condition, Scored) else stepped
+            await self._note(rule, stepped, source, now, group)
+            for labels in readings:
+                if old := active.pop(labels, None):
+                    del by_part[source.part_of(old.breach.series)][labels]
+                if (alert := stepped.get(labels)) and alert.state != "resolved":
+                    active[labels] = alert
+                    by_part[source.part_of(alert.breach.series)][labels] = alert.breach.series
+
+    async def _recorded(self, rule: RecordingRule, source: OwnTimes) -> dict[Labels, Track]:
+        samples: dict[Labels, dict[float, float]] = defaultdict(dict)
+        for now in source.moments():
+            try:
+                for labels, value in (await source.instant(rule.expr, now)).items():
+                    samples[to_labels({**dict(labels), **rule.labels, NAME: rule.name})][now] = value
+            except QueryError as error:
+                self.errors.setdefault(rule.name, str(error))
+        return {labels: Track(np.array(list(s)), np.array(list(s.values()))) for labels, s in samples.items()}
+
+    async def _note(self, rule: AlertRule, alerts: Alerts, source: Source, now: float, group: Group) -> None:
+        try:
+            await self.records[rule.key].note(alerts, source, now, now - group.query_offset)
+        except QueryError as error:
+            self.errors.setdefault(rule.name, str(error))
+
+
+def _is_watched(rule: AlertRule) -> bool:
+    return isinstance(rule.condition, WatchedScore)

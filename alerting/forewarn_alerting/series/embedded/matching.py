@@ -1,0 +1,72 @@
+"""PromQL's operators between two vectors."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from forewarn_alerting.series.embedded.projection import Projection, dropping, keeping
+from forewarn_alerting.series.labels import NAME, Labels, format_labels, only
+from forewarn_alerting.series.source import QueryError, Vector
+
+Operation = Callable[[float, float], float | None]
+"""None drops the pair, as a comparison that is false does."""
+
+
+def unique(pairs: Iterable[tuple[Labels, float]]) -> Vector:
+    pairs = list(pairs)
+    vector = dict(pairs)
+    if len(vector) < len(pairs):
+        raise QueryError("the result has several series with the same labels")
+    return vector
+
+
+@dataclass(frozen=True)
+class Matching:
+    on: frozenset[str] | None = None
+    ignoring: frozenset[str] = frozenset()
+    many: Literal["left", "right"] | None = None
+    copied: frozenset[str] = frozenset()
+    """Labels that `group_left` or `group_right` takes from the side with one series."""
+
+    def key_function(self) -> Projection:
+        return dropping(self.ignoring | {NAME}) if self.on is None else keeping(self.on)
+
+    def set_operation(self, operator: str, left: Vector, right: Vector) -> Vector:
+        key = self.key_function()
+        if operator == "or":
+            taken = set(map(key, left))
+            return left | {labels: value for labels, value in right.items() if key(labels) not in taken}
+        present, wanted = set(map(key, right)), operator == "and"
+        if not present and not wanted:
+            return left
+        return {labels: value for labels, value in left.items() if (key(labels) in present) == wanted}
+
+    def combine(self, operation: Operation, left: Vector, right: Vector, *, keep_name: bool) -> Vector:
+        if not left or not right:
+            return {}
+        key, swapped = self.key_function(), self.many == "right"
+        many, one = (right, left) if swapped else (left, right)
+        partners = dict(zip(map(key, one), one.items(), strict=True))
+        if len(partners) < len(one):
+            twin = next(labels for labels in one if partners[key(labels)][0] is not labels)
+            raise QueryError(f"many-to-many matching: several series match {format_labels(key(twin))}")
+        results = [
+            (labels, partner[0], result)
+            for (labels, value), partner in zip(many.items(), map(partners.get, map(key, many)), strict=True)
+            if partner
+            and (result := operation(partner[1], value) if swapped else operation(value, partner[1])) is not None
+        ]
+        if self.many is None and len({id(partner) for _, partner, _ in results}) < len(results):
+            ((signature, _),) = Counter(key(labels) for labels, _, _ in results).most_common(1)
+            raise QueryError(f"several series match {format_labels(signature)}: use group_left")
+        own = self._own_labels(keep_name)
+        if not self.copied:
+            return unique([(own(labels), result) for labels, _, result in results])
+        return unique([(tuple(sorted(own(s) + only(partner, self.copied))), result) for s, partner, result in results])
+
+    def _own_labels(self, keep_name: bool) -> Projection:
+        name = frozenset(() if keep_name else (NAME,))
+        if self.many is None:
+            return dropping(self.ignoring | name) if self.on is None else keeping(self.on - name)
+        return dropping(self.copied | name)

@@ -1,0 +1,90 @@
+"""The embedded source: scraping, and answering queries from what was scraped."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from forewarn_alerting.series.embedded.promql import compile_query
+from forewarn_alerting.series.embedded.scrape_text import SampleParser
+from forewarn_alerting.series.embedded.storage import Retention, Storage
+from forewarn_alerting.series.labels import NAME, to_labels
+from forewarn_alerting.series.source import Vector
+from forewarn_common.net.http import HttpError
+
+log = logging.getLogger(__name__)
+
+JOB = "forewarn"
+OWN_JOB = "forewarn-alerter"
+REST_EVERY, REST = 0.5, 0.01
+
+Fetch = Callable[[], Awaitable[bytes]]
+
+
+class Need(NamedTuple):
+    """An expression that will be run."""
+
+    expr: str
+    offset: float = 0.0
+    """How long before the present it is run."""
+    history: float = 0.0
+    """How much of its past a forecast wants."""
+
+
+def retentions_for(needs: Iterable[Need]) -> dict[str, Retention]:
+    retentions: dict[str, Retention] = {}
+    for expr, offset, history in needs:
+        for metric, reach in compile_query(expr).reach.items():
+            needed = Retention(reach + offset, history)
+            retentions[metric] = retentions.get(metric, needed) | needed
+    return retentions
+
+
+class EmbeddedSource:
+    def __init__(self) -> None:
+        self.storage = Storage()
+        self._targets: dict[str, tuple[Fetch, SampleParser]] = {}
+        self._retentions: dict[str, Retention] = {}
+        self._errors: dict[str, str] = {}
+        self._rested_at = time.monotonic()
+
+    def configure(self, targets: Mapping[str, Fetch], needs: Iterable[Need], own: Fetch | None = None) -> None:
+        """Scrape the exporters in `targets`, by their `instance` label, and the alerter's `own` metrics."""
+        self._targets = {name: (fetch, SampleParser({"job": JOB, "instance": name})) for name, fetch in targets.items()}
+        if own:
+            self._targets[OWN_JOB] = own, SampleParser({"job": OWN_JOB, "instance": OWN_JOB})
+        self._retentions = retentions_for(needs)
+
+    async def scrape(self, now: float, doubtful_lead: float = 0.0) -> None:
+        """`doubtful_lead` is the seconds by which `now` may be too late. They age no sample."""
+        await asyncio.gather(*(self._scrape(instance, now) for instance in self._targets))
+        self.storage.thin(self._retentions, now - doubtful_lead)
+
+    async def instant(self, expr: str, at: float) -> Vector:
+        # Between queries, let the process answer its health checks. Sending an alert takes many turns of the loop.
+        is_due = time.monotonic() - self._rested_at > REST_EVERY
+        await asyncio.sleep(REST if is_due else 0)
+        if is_due:
+            self._rested_at = time.monotonic()
+        return compile_query(expr).evaluate(self.storage, at)
+
+    async def range(self, expr: str, start: float, end: float, step: float) -> dict[float, Vector]:
+        times = (start + index * step for index in range(math.floor((end - start) / step) + 1))
+        return {at: vector for at in times if (vector := await self.instant(expr, at))}
+
+    async def _scrape(self, instance: str, now: float) -> None:
+        fetch, parser = self._targets[instance]
+        vectors, error = {}, ""
+        try:
+            text = (await fetch()).decode(errors="replace")
+            vectors = await asyncio.to_thread(parser.parse, text, self._retentions)
+        except (HttpError, ValueError) as failure:
+            error = str(failure)
+        if error != self._errors.get(instance, ""):
+            log.warning("Exporter %s: %s", instance, f"cannot scrape: {error}" if error else "scraping again")
+        self._errors[instance] = error
+        vectors["up"] = {to_labels({NAME: "up", **parser.target_labels}): float(not error)}
+        for metric in self._retentions:
+            self.storage.append(metric, instance, now, vectors.get(metric, {}))

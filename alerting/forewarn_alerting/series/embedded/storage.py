@@ -1,0 +1,140 @@
+"""Samples in memory. They are kept as they arrive: one frame for each metric and scrape."""
+
+from array import array
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import compress, groupby
+from operator import attrgetter
+from typing import Protocol
+
+import numpy as np
+
+from forewarn_alerting.series.embedded.ranges import Samples
+from forewarn_alerting.series.labels import Labels
+from forewarn_alerting.series.source import Vector
+
+LOOKBACK = 300.0
+# An old frame stands in for later ones over at most this share of its age.
+THINNING = 1 / 16
+
+_time_of = attrgetter("time")
+
+
+@dataclass(slots=True)
+class Frame:
+    """A metric's series from one origin at one time. A series that the next frame lacks is stale."""
+
+    time: float
+    series: tuple[Labels, ...]
+    values: "array[float]"
+    stands_until: float
+    """The time of the last later frame that thinning dropped in this one's favour."""
+
+
+@dataclass(frozen=True)
+class Retention:
+    whole: float
+    """Seconds for which every sample is kept."""
+    thinned: float = 0.0
+    """Seconds for which some are, for forecasts."""
+
+    def __or__(self, other: "Retention") -> "Retention":
+        return Retention(max(self.whole, other.whole), max(self.thinned, other.thinned))
+
+
+Stream = tuple[str, str]
+"""Metric and origin."""
+FrameKey = tuple[str, str, float]
+"""Metric, origin and time."""
+Wanted = Callable[[Labels], bool]
+
+
+class Readable(Protocol):
+    """What a query needs of whatever holds the samples."""
+
+    def latest(self, metric: str, at: float) -> Vector: ...
+
+    def between(self, metric: str, after: float, end: float, wanted: Wanted) -> Samples | None:
+        """As in Prometheus 3, a sample exactly at `after` is left out."""
+
+
+class Storage:
+    def __init__(self) -> None:
+        self._frames: dict[str, dict[str, list[Frame]]] = defaultdict(dict)
+
+    def append(self, metric: str, origin: str, time: float, vector: Vector, until: float = 0.0) -> None:
+        frames = self._frames[metric].setdefault(origin, [])
+        while frames and frames[-1].time >= time:  # The clock was set back.
+            frames.pop()
+        series = tuple(vector)
+        if frames and frames[-1].series == series:
+            series = frames[-1].series
+        frames.append(Frame(time, series, array("d", vector.values()), max(time, until)))
+
+    def latest(self, metric: str, at: float) -> Vector:
+        vector: Vector = {}
+        for frames in self._frames.get(metric, {}).values():
+            index = bisect_right(frames, at, key=_time_of)
+            if index and frames[index - 1].stands_until > at - LOOKBACK:
+                vector.update(zip(frames[index - 1].series, frames[index - 1].values, strict=True))
+        return vector
+
+    def between(self, metric: str, after: float, end: float, wanted: Wanted) -> Samples | None:
+        return Samples.joined(
+            _gathered(
+                frames[bisect_right(frames, after, key=_time_of) : bisect_right(frames, end, key=_time_of)], wanted
+            )
+            for frames in self._frames.get(metric, {}).values()
+        )
+
+    def thin(self, retentions: Mapping[str, Retention], now: float) -> None:
+        for metric, origins in list(self._frames.items()):
+            for origin, frames in list(origins.items()):
+                origins[origin] = _thinned(frames, retentions[metric], now) if metric in retentions else []
+                if not origins[origin]:
+                    del origins[origin]
+
+    def move(self, moved: Callable[[float], float]) -> None:
+        """Give every frame the time that a stepped clock would have given it."""
+        for _, frame in self.frames():
+            frame.time, frame.stands_until = moved(frame.time), moved(frame.stands_until)
+
+    def streams(self) -> dict[Stream, list[Frame]]:
+        return {(metric, o): frames for metric, origins in self._frames.items() for o, frames in origins.items()}
+
+    def frames(self) -> Iterable[tuple[FrameKey, Frame]]:
+        for metric, origins in self._frames.items():
+            for origin, frames in origins.items():
+                yield from (((metric, origin, frame.time), frame) for frame in frames)
+
+
+def _gathered(frames: list[Frame], wanted: Wanted) -> Samples:
+    rows: dict[Labels, int] = {}
+    runs = []
+    # Frames in a row nearly always have the same series, and are then moved as one block.
+    for _, alike in groupby(frames, key=lambda frame: id(frame.series)):
+        run = list(alike)
+        block = np.frombuffer(b"".join([frame.values for frame in run])).reshape(len(run), -1)
+        runs.append((np.array([rows.setdefault(labels, len(rows)) for labels in run[0].series], np.intp), block))
+    chosen = np.array([wanted(labels) for labels in rows], bool)
+    new_rows, shape = np.cumsum(chosen) - 1, (int(chosen.sum()), len(frames))
+    values, present, column = np.empty(shape), np.zeros(shape, bool), 0
+    for old_rows, block in runs:
+        place = new_rows[old_rows[chosen[old_rows]]], slice(column, column + len(block))
+        values[place], present[place] = block.T[chosen[old_rows]], True
+        column += len(block)
+    times = np.broadcast_to(np.array([frame.time for frame in frames]), shape)
+    return Samples(list(compress(rows, chosen)), present.sum(axis=1), times[present], values[present])
+
+
+def _thinned(frames: list[Frame], retention: Retention, now: float) -> list[Frame]:
+    recent = bisect_right(frames, now - retention.whole, key=_time_of)
+    kept: list[Frame] = []
+    for frame in frames[:recent] if retention.thinned else ():
+        if kept and frame.stands_until - kept[-1].time < THINNING * (now - frame.time):
+            kept[-1].stands_until = frame.stands_until
+        elif frame.stands_until > now - retention.thinned - retention.whole:
+            kept.append(frame)
+    return kept + frames[recent:]

@@ -1,0 +1,131 @@
+"""Parsing PromQL, whichever source will run it."""
+
+import json
+import re
+from functools import lru_cache
+
+import promql_parser as promql
+
+from forewarn_alerting.series.duration_arithmetic import STRING, worked_out
+from forewarn_common.problems import BadValueError
+from forewarn_common.text import shorten
+
+# The parser's time grows with the square of an expression's size. Each use of maintenance adds some hundreds.
+MAX_TOKENS = 2000
+
+_PICKING = ("topk", "bottomk", "limitk", "limit_ratio", "count_values")
+"""Aggregations whose results have other labels than `by` names."""
+_TOKEN = re.compile(rf"{STRING}|#.*|\w+|\S")
+
+
+def parse_expression(text: str) -> promql.Expr:
+    tokens = _TOKEN.findall(text)
+    if len(tokens) > MAX_TOKENS:
+        raise BadValueError(f"the expression has more than {MAX_TOKENS} parts", "split it into several rules")
+    try:
+        tree = promql.parse(worked_out(_TOKEN.sub(_without_backticks, text)))
+    except (ValueError, OverflowError) as error:
+        cause = f"`{shorten(' '.join(text.split()))}` is not valid PromQL"
+        detail = "" if str(error) == "invalid promql query" else f": {shorten(str(error), 200)}"
+        raise BadValueError(cause + detail, _likely_fix(str(error), tokens)) from None
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":  # From the parser's Rust. It cannot be imported.
+            raise
+        cause = f"`{shorten(' '.join(text.split()))}` has a duration or time that is out of range"
+        raise BadValueError(cause, "write a shorter one") from None
+    outer = tree
+    while isinstance(outer, promql.ParenExpr):
+        outer = outer.expr
+    if isinstance(outer, promql.MatrixSelector | promql.SubqueryExpr | promql.StringLiteral):
+        cause = "the expression must give one number for each series, not a range or a string"
+        raise BadValueError(cause, "wrap a range in a function such as `avg_over_time`")
+    return tree
+
+
+@lru_cache(maxsize=4096)
+def metric_names(text: str) -> frozenset[str]:
+    names = set()
+
+    def visit(node: promql.Expr) -> None:
+        selector = node.vector_selector if isinstance(node, promql.MatrixSelector) else node
+        if isinstance(selector, promql.VectorSelector) and selector.name:
+            names.add(selector.name)
+
+    promql.walk(parse_expression(text), visit)
+    return frozenset(names)
+
+
+class Parts:
+    """An expression whose parts can be run on their own. The parser would print their strings without escapes."""
+
+    def __init__(self, text: str) -> None:
+        self._strings: list[str] = []
+        try:
+            self.tree, self._is_masked = parse_expression(_TOKEN.sub(self._masked, text)), True
+        except BadValueError:  # As for `{node!=""}`, which is a selector only as it stands.
+            self.tree, self._is_masked = parse_expression(text), False
+
+    def text_of(self, node: promql.Expr) -> str:
+        """Give nothing for a part that the parser cannot print."""
+        if not self._is_masked:
+            return ""
+        text = re.sub(r'"?(?<!\w)__string(\d+)__"?', lambda mask: self._strings[int(mask[1])], str(node))
+        try:
+            parse_expression(text)
+        except BadValueError:
+            return ""
+        return text
+
+    def _masked(self, token: re.Match[str]) -> str:
+        if token[0][0] not in "\"'`" or (token[0][1:-1].isidentifier() and "__string" not in token[0]):
+            return token[0]
+        self._strings.append(token[0])
+        return f'"__string{len(self._strings) - 1}__"'
+
+
+def quoted(text: str) -> str:
+    # Prometheus takes a bare replacement character for broken UTF-8.
+    return json.dumps(text, ensure_ascii=False).replace("\ufffd", r"\ufffd")
+
+
+def may_have_label(tree: promql.Expr, name: str) -> bool:
+    """Tell whether a result can have this label. In doubt, it can."""
+    waiting = [tree]
+    while waiting:
+        match node := waiting.pop():
+            case promql.ParenExpr():
+                waiting.append(node.expr)
+            case promql.BinaryExpr() if str(node.op) in ("and", "unless"):
+                waiting.append(node.lhs)
+            case promql.BinaryExpr(modifier=modifier) if not modifier or name not in (modifier.group_labels or ()):
+                waiting += [node.lhs, node.rhs]
+            case promql.Call() if not node.func.name.startswith(("label_", "info")):
+                waiting += node.args
+            case promql.AggregateExpr(modifier=modifier) if str(node.op) not in _PICKING:
+                if modifier and (name in modifier.labels) == (modifier.type == promql.AggModifierType.By):
+                    return True
+            case promql.NumberLiteral():
+                pass
+            case _:
+                return True
+    return False
+
+
+def _without_backticks(token: re.Match[str]) -> str:
+    """Quote a raw string the usual way: the parser would read its backslashes as escapes, and Prometheus does not."""
+    is_raw = len(token[0]) > 1 and token[0].startswith("`")
+    return json.dumps(token[0][1:-1], ensure_ascii=False) if is_raw else token[0]
+
+
+def _likely_fix(message: str, tokens: list[str]) -> str:
+    if "illegal regex" in message:
+        return r"use RE2's syntax, with no look-around, back-references or `\Q`, and `\[` for a bracket in a class"
+    if "label matching" in message:
+        return 'write labels as in `{node="n1", state!="down"}`'
+    if "expected type matrix" in message:
+        return "give the metric a range, as in `rate(name[5m])`"
+    if "unknown function" in message:
+        return "check the function's spelling"
+    if re.search(r"(?<![=!<>])=(?![=~])", re.sub(r"\{[^}]*\}", "", "".join(tokens))):
+        return "compare with `==`, not `=`"
+    return "check that brackets and quotes are closed, and that each operator has a value on both sides"

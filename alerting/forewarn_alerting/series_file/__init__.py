@@ -1,5 +1,0 @@
-"""Series files: CSV in long or wide form, however it was saved."""
-
-from forewarn_alerting.series_file.reader import Track, read_series
-
-__all__ = ["Track", "read_series"]

@@ -1,0 +1,1 @@
+"""The alerter as a service: its loop, routes and own metrics."""

@@ -1,0 +1,65 @@
+"""Links from the bundled alerts to their runbook entries and dashboards."""
+
+import re
+import socket
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import quote_plus
+
+from forewarn_alerting.rules.files import is_bundled
+from forewarn_alerting.rules.rule import AlertRule, Group
+from forewarn_alerting.rules.templates import Template
+from forewarn_alerting.server import runbook
+from forewarn_common.config.addresses import Address
+from forewarn_common.config.settings import Config
+from forewarn_common.config.web_config import load_web_config
+from forewarn_common.problems import InputError
+
+TOPICS = {
+    "overview": "ManyNodesLost",
+    "queue": "Slurm.*",
+    "gpus": "Gpu.*|NodeGpus.*",
+    "storage": ".*Filesystem.*|Nfs.*",
+    "health": "Forewarn.*|Watchdog",
+}
+"""By dashboard, the names of the alerts that lead to it. Any other alert leads to its job or node."""
+
+_NODE = "{{ with $labels.node }}&var-node={{ urlquery . }}{{ end }}"
+_JOB = "{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end }}"
+_PARTITION = "{{ with $labels.partition }}&var-partition={{ urlquery . }}{{ end }}"
+_CHOICES = {"queue": _PARTITION, "gpus": _NODE, "storage": _NODE}
+_JOB_OR_NODE = "{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{ end }}"
+
+
+def with_links(groups: Iterable[Group], config: Config) -> list[Group]:
+    """Give the bundled rules `runbook_url`, and `dashboard_url` if Grafana's address is known."""
+    alerter_url = config.alerter.external_url or _listening_url(config)
+
+    def linked(rule: AlertRule) -> AlertRule:
+        links = {"runbook_url": f"{alerter_url}{runbook.ROUTE}#{runbook.anchor(rule.name)}"}
+        if grafana_url := config.alerter.grafana_url:
+            links["dashboard_url"] = grafana_url + _dashboard_path(rule.name, config.cluster)
+        added = {name: Template(text) for name, text in links.items() if name not in rule.annotations}
+        return replace(rule, annotations={**rule.annotations, **added})
+
+    return [
+        replace(group, alerts=tuple(map(linked, group.alerts))) if is_bundled(Path(group.file)) else group
+        for group in groups
+    ]
+
+
+def _dashboard_path(alert: str, cluster: str) -> str:
+    topic = next((topic for topic, names in TOPICS.items() if re.fullmatch(names, alert)), None)
+    page, choices = (topic, _CHOICES.get(topic, "")) if topic else (_JOB_OR_NODE, _JOB + _NODE)
+    chosen_cluster = f'{{{{ or (urlquery $labels.cluster) "{quote_plus(cluster)}" }}}}'
+    return f"/d/forewarn-{page}?var-cluster={chosen_cluster}{choices}"
+
+
+def _listening_url(config: Config) -> str:
+    listen, scheme = config.alerter.listen, "http"
+    host = socket.gethostname() if listen.host in ("", "0.0.0.0", "::") else listen.host
+    with suppress(InputError):  # Whoever exports the rules may not be allowed to read the server's key.
+        scheme = "https" if load_web_config(config.alerter.web_config).tls else "http"
+    return f"{scheme}://{Address(host, listen.port)}"

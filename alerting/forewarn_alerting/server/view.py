@@ -1,0 +1,80 @@
+"""What the alerter lets web pages see of it. They are another package's, and the CLI joins the two."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from aiohttp import web
+
+from forewarn_alerting.models.job_risk.outlook import Risks
+from forewarn_alerting.rules.engine import Engine
+from forewarn_alerting.rules.forecast.condition import Forecast, Prediction
+from forewarn_alerting.rules.forecast.past import Floats
+from forewarn_alerting.rules.state import Alert, Alerts
+from forewarn_alerting.series.labels import Labels
+from forewarn_alerting.series.source import Source
+from forewarn_common.config.settings import Config
+
+
+class Forecasts(NamedTuple):
+    """One forecast rule's."""
+
+    name: str
+    limit: float
+    within: float
+    predictions: Mapping[Labels, Prediction]
+    """Of the series that are near enough to an alert to keep one going."""
+    alerts: Iterable[Alert]
+    past_of: Callable[[Labels], tuple[Floats, Floats]]
+    """Gives a series' times and values. Only for the event loop, on which they change."""
+
+
+class Evaluation(NamedTuple):
+    """The last one that was finished. Later ones replace what it holds and never change it, so a thread may read it."""
+
+    at: float
+    rule_count: int
+    failures: Sequence[tuple[str, str]]
+    """Names and errors of rules."""
+    alerts: Sequence[Alerts]
+    forecasts: Sequence[Forecasts]
+    querying: Collection[str]
+    """The names of the rules whose templates may make queries, and so tell of more than an alert's own series."""
+
+    @classmethod
+    def of(cls, engine: Engine, alerts: Mapping[str, Alerts], now: float) -> "Evaluation":
+        forecasts = [
+            Forecasts(rule.name, seen.limit, seen.within, seen.near, alerts.get(rule.key, {}).values(), seen.past_of)
+            for group in engine.groups
+            for rule in group.alerts
+            if isinstance(seen := rule.condition, Forecast)
+        ]
+        rules = [rule for group in engine.groups for rule in group.alerts]
+        querying = {
+            rule.name
+            for rule in rules
+            if any(re.search(r"\bquery\b", each.text) for each in (*rule.labels.values(), *rule.annotations.values()))
+        }
+        return cls(now, len(rules), engine.failures(), list(alerts.values()), forecasts, querying)
+
+    def active(self) -> Iterator[Alert]:
+        return (alert for part in self.alerts for alert in part.values() if alert.state != "resolved")
+
+
+class View(NamedTuple):
+    config: Config
+    store: Path
+    source: Source
+    evaluation: Evaluation | None
+    """None until the first is done."""
+    risks: Risks
+    feed_errors: Mapping[str, str]
+    """By exporter, why its jobs are not being recorded."""
+
+
+class Pages(Protocol):
+    def queries(self) -> Iterable[str]:
+        """Give expressions that name every metric that the embedded source must keep for the pages."""
+
+    def routes(self, view: Callable[[], View]) -> list[web.RouteDef]: ...

@@ -1,0 +1,149 @@
+"""What a config means for the alerter: its rules, its source and its scrape targets."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from yarl import URL
+
+from forewarn_alerting.delivery.channels import Channel, load_channels
+from forewarn_alerting.jobs.feed.client import AskFeed, ask_over_http
+from forewarn_alerting.jobs.sampling.queries import Query, window_of
+from forewarn_alerting.rules import health
+from forewarn_alerting.rules.files import configured_rule_files
+from forewarn_alerting.rules.forecast.condition import Forecast
+from forewarn_alerting.rules.loading import load_rules
+from forewarn_alerting.rules.overrides import Overrides
+from forewarn_alerting.rules.rule import Group
+from forewarn_alerting.rules.templates import External
+from forewarn_alerting.series.embedded.promql import compile_query
+from forewarn_alerting.series.embedded.source import Fetch, Need
+from forewarn_alerting.series.expressions import parse_expression
+from forewarn_common.config.addresses import Address
+from forewarn_common.config.endpoint import Endpoint
+from forewarn_common.config.settings import Config
+from forewarn_common.net.credentials import check_credentials
+from forewarn_common.net.http import HttpClient
+from forewarn_common.problems import BadValueError, Problems
+from forewarn_common.redaction import hide_tokens
+from forewarn_common.slurm import events
+from forewarn_common.yamlfile import Location
+
+SCRAPE_TIMEOUT = 10.0
+
+
+def load_groups(
+    config: Config, files: Iterable[Path] | None = None, check: Callable[[str], object] | None = None
+) -> list[Group]:
+    """Load rule files, by default the config's, with the site's overrides.
+
+    `check` refuses expressions, by default those that the configured source cannot run.
+    """
+    check = check or (parse_expression if config.alerter.prometheus else compile_query)
+    overrides = Overrides(config, check)
+    groups = load_rules(
+        configured_rule_files(config) if files is None else files, config.alerter.interval, check, overrides
+    )
+    if files is None:
+        overrides.check_all_applied()
+    return groups
+
+
+def keep_forecasts(old: Iterable[Group], new: Iterable[Group]) -> None:
+    """Hand what forecasts know of the past on to their reloaded selves."""
+    older = {rule.key: rule.condition for group in old for rule in group.alerts}
+    for rule in (rule for group in new for rule in group.alerts):
+        if isinstance(rule.condition, Forecast) and isinstance(before := older.get(rule.key), Forecast):
+            rule.condition.take_over(before)
+
+
+def forget_forecasts(groups: Iterable[Group]) -> None:
+    for rule in (rule for group in groups for rule in group.alerts):
+        if isinstance(rule.condition, Forecast):
+            rule.condition.forget()
+
+
+def external_of(config: Config) -> External:
+    prometheus = config.alerter.prometheus
+    return External({"cluster": config.cluster} if config.cluster else {}, str(prometheus or ""))
+
+
+def check_access(config: Config) -> list[Channel]:
+    """Try every secret, certificate and notify URL, without connecting. Give the channels, or raise InputError.
+
+    This is no part of loading the config, as an exporter that shares the file need not have the secrets.
+    """
+    settings, problems = config.alerter, Problems()
+    endpoints: dict[Location, Endpoint] = {("prometheus",): settings.prometheus} if settings.prometheus else {}
+    endpoints |= {("models_from",): settings.models_from} if settings.models_from else {}
+    endpoints |= {("exporters", index): exporter for index, exporter in enumerate(settings.exporters)}
+    endpoints |= {("alertmanagers", index): peer for index, peer in enumerate(settings.alertmanagers)}
+    with problems.gathering():
+        check_credentials(config, {("alerter", *place): endpoint for place, endpoint in endpoints.items()})
+    with problems.gathering():
+        channels = load_channels(config)
+    problems.raise_if_any()
+    return channels
+
+
+class ExporterAccess(NamedTuple):
+    """How to read an exporter: over HTTP, or directly if it is in this process."""
+
+    exposition: Fetch
+    feed: AskFeed
+
+
+def exporters_of(config: Config, http: HttpClient, own: ExporterAccess | None = None) -> dict[str, ExporterAccess]:
+    """Give the exporters by their `instance` label. By default, this config's."""
+    endpoints = config.alerter.exporters or config.exporter.shards
+    if not endpoints:
+        address = config.exporter.listen.reachable
+        if own:
+            return {str(address): own}
+        endpoints = (Endpoint(url=URL(f"http://{address}")),)
+    exporters = {}
+    for endpoint in endpoints:
+        url = endpoint.url
+        base = endpoint.base_path
+        exporters[f"{Address(url.host or '', url.port)}{hide_tokens(base)}"] = ExporterAccess(
+            partial(http.request, "GET", endpoint.at(url.with_path(f"{base}/metrics")), SCRAPE_TIMEOUT),
+            partial(ask_over_http, http, endpoint.at(url.with_path(base + events.ROUTE))),
+        )
+    return exporters
+
+
+def queries_of(groups: Iterable[Group]) -> Iterator[Need]:
+    for group in groups:
+        offset = group.query_offset
+        yield from (Need(query, offset) for query in health.QUERIES)
+        yield from (Need(rule.expr, offset) for rule in group.recordings)
+        for rule in group.alerts:
+            yield from (Need(expr, offset, rule.condition.history) for expr in rule.condition.expressions)
+            yield from map(Need, rule.template_expressions)
+
+
+def job_queries_of(config: Config) -> list[Need]:
+    return [Need(query.over(window_of(config))) for query in Query]
+
+
+def runnable(queries: Iterable[str]) -> Iterator[Need]:
+    """Leave out what the embedded source refuses. Whoever runs such a query is told why."""
+    for query in queries:
+        with suppress(BadValueError):
+            compile_query(query)
+            yield Need(query)
+
+
+def graph_links(config: Config, groups: Iterable[Group]) -> dict[str, str]:
+    """Give, by rule key, where Prometheus graphs the rule's expression."""
+    if config.alerter.prometheus is None:
+        return {}
+    page = config.alerter.prometheus.url.with_user(None) / "graph"
+    return {
+        rule.key: str(page.with_query({"g0.expr": rule.condition.expressions[0], "g0.tab": "0"}))
+        for group in groups
+        for rule in group.alerts
+        if rule.condition.expressions
+    }

@@ -1,0 +1,1 @@
+"""The config file and the types of its values."""

@@ -1,0 +1,1 @@
+"""HTTP clients and servers, and who may call them."""

@@ -1,0 +1,141 @@
+"""Deciding about a caller who has given no login, by the account that the kernel or MUNGE names."""
+
+import asyncio
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from ipaddress import ip_address
+
+from aiohttp import web
+from yarl import URL
+
+from forewarn_common.config.settings import Config
+from forewarn_common.net import accounts, munge
+from forewarn_common.net.bodies import read_body
+from forewarn_common.net.callers import EVERYTHING, Audience, Caller
+from forewarn_common.net.sockets import End, is_on_this_machine, owner_of
+from forewarn_common.privacy import load_disguise
+from forewarn_common.problems import InputError
+
+log = logging.getLogger(__name__)
+
+LOG_EVERY = 600.0
+_MAX_LOGGED = 100
+READING = ("GET", "HEAD")
+
+
+class Admission:
+    def __init__(self, config: Callable[[], Config], section: str) -> None:
+        self._config, self._section = config, section
+        self._is_loopback = getattr(config(), section).listen.is_loopback  # A reload does not move the socket.
+        # Their own threads, so that a daemon that hangs, or a flood of credentials, holds up nobody else.
+        self._directory, self._munge = ThreadPoolExecutor(4, "accounts"), ThreadPoolExecutor(4, "munge")
+        self._logged: set[str] = set()
+        self._logged_since = time.monotonic()
+
+    async def admit(self, request: web.Request, audience: Audience) -> Caller:
+        """Raises HTTPForbidden."""
+        uid, is_local = _origin(request)
+        if self._is_loopback:
+            caller = await self._local(request, uid)
+            if not (caller.sees_everything or audience is Audience.OWNERS):
+                raise self.refuse_account(request, caller)
+            return caller
+        is_open = getattr(self._config(), self._section).allow_anonymous_jobs
+        if not (is_open or audience is Audience.MONITORING):
+            raise self._refuse(
+                request,
+                "a caller with no login",
+                f"This tells of users and their jobs. Set up authentication in `{self._section}.web_config`, "
+                f"or set `{self._section}.allow_anonymous_jobs: true`.",
+            )
+        # A firewall keeps other machines from the port, but not this machine's users.
+        is_waived = is_open and (request.method in READING or audience is Audience.OWNERS)
+        if is_local and not is_waived and not (caller := await self._local(request, uid)).sees_everything:
+            raise self.refuse_account(request, caller)
+        return EVERYTHING
+
+    async def admit_by_munge(self, request: web.Request, credential: str) -> Caller:
+        """Even root gets only its own jobs so: any machine of the cluster can make its credential."""
+        loop, body = asyncio.get_running_loop(), await read_body(request)
+        try:
+            uid = await loop.run_in_executor(self._munge, munge.sender_of, credential, request.path, body)
+        except munge.MungeError as error:
+            raise self._refuse(request, "a MUNGE credential", f"The MUNGE credential is not taken: {error}") from None
+        return await loop.run_in_executor(self._directory, _only, uid, self._config())
+
+    def refuse_account(self, request: web.Request, caller: Caller) -> web.HTTPForbidden:
+        text = f"The account {caller.account} may see only its own jobs"
+        if not caller.user:
+            text += ", and forewarn cannot tell which those are: it keeps no names, or cannot read the key to them"
+        text += (
+            ". To see everything, it must be listed under `admins` in forewarn's config and call from this machine, "
+            f"or have a login in `{self._section}.web_config`."
+        )
+        return self._refuse(request, f"the account {caller.account}", text)
+
+    async def _local(self, request: web.Request, uid: int | None) -> Caller:
+        if uid is None:
+            text = (
+                "The kernel does not say which account is calling. If that goes for every caller, add "
+                "`RestrictAddressFamilies=AF_NETLINK` to forewarn's unit and restart it, load the module tcp_diag, "
+                f"or set up logins in `{self._section}.web_config`."
+            )
+            raise self._refuse(request, "an unknown account", text)
+        if accounts.is_system_account(uid):
+            return EVERYTHING
+        config = self._config()
+        if self._is_loopback and not _is_own_name(request.host, config):
+            # A web page can point its own name at loopback, and read it with the rights of the browser's account.
+            text = "This server is not known by that name. Call it by its address, or set `alerter.external_url`."
+            raise self._refuse(request, "a request for another host", text)
+        loop = asyncio.get_running_loop()
+        is_known = uid == os.geteuid() or str(uid) in config.admins  # Without the directory, which may be away.
+        if is_known or await loop.run_in_executor(self._directory, accounts.is_listed, uid, config.admins):
+            return EVERYTHING
+        return await loop.run_in_executor(self._directory, _only, uid, config)
+
+    def _refuse(self, request: web.Request, who: str, text: str) -> web.HTTPForbidden:
+        if time.monotonic() - self._logged_since > LOG_EVERY:
+            self._logged, self._logged_since = set(), time.monotonic()
+        if who not in self._logged and len(self._logged) < _MAX_LOGGED:
+            self._logged.add(who)
+            route = request.match_info.route.resource
+            log.warning("The %s refused %s to %s. %s", self._section, route and route.canonical, who, text)
+        return web.HTTPForbidden(text=f"{text}\n")
+
+
+def _origin(request: web.Request) -> tuple[int | None, bool]:
+    """Give the caller's uid if it is known, and whether the caller may be on this machine."""
+    names = [request.get_extra_info(name) for name in ("peername", "sockname")]
+    if None in names:  # It has hung up.
+        return None, True
+    peer, own = map(End.of, names)
+    uid = None
+    with suppress(OSError):
+        uid = owner_of(peer, own)
+    return uid, uid is not None or is_on_this_machine(peer, own)
+
+
+def _only(uid: int, config: Config) -> Caller:
+    name = accounts.name_of(uid)
+    try:
+        disguise = load_disguise(config)
+    except InputError:  # An alerter may not be allowed to read its exporter's key.
+        return Caller(sees_everything=False, account=name)
+    return Caller(sees_everything=False, account=name, user=disguise(name) if disguise else name)
+
+
+def _is_own_name(header: str, config: Config) -> bool:
+    """Nobody outside can choose where an address, or a name with no domain, leads."""
+    try:
+        host = URL(f"//{header}").host or ""
+        if "." in host and host not in (socket.gethostname().lower(), URL(config.alerter.external_url or "").host):
+            ip_address(host)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""Slurm's formats, and the records that the exporter and the alerter exchange."""
