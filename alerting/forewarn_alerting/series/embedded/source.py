@@ -12,6 +12,7 @@ from forewarn_alerting.series.embedded.scrape_text import SampleParser
 from forewarn_alerting.series.embedded.storage import Retention, Storage
 from forewarn_alerting.series.labels import NAME, to_labels
 from forewarn_alerting.series.source import Vector
+from forewarn_common.logs import log_error_change
 from forewarn_common.net.http import HttpError
 
 log = logging.getLogger(__name__)
@@ -82,8 +83,13 @@ class EmbeddedSource:
             vectors = await asyncio.to_thread(parser.parse, text, self._retentions)
         except (HttpError, ValueError) as failure:
             error = str(failure)
-        if error != self._errors.get(instance, ""):
-            log.warning("Exporter %s: %s", instance, f"cannot scrape: {error}" if error else "scraping again")
+        log_error_change(
+            log,
+            self._errors.get(instance, ""),
+            error,
+            failed=f"Exporter {instance}: cannot scrape",
+            recovered=f"Exporter {instance}: scraping again",
+        )
         self._errors[instance] = error
         vectors["up"] = {to_labels({NAME: "up", **parser.target_labels}): float(not error)}
         for metric in self._retentions:
