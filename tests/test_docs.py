@@ -7,7 +7,7 @@ import shlex
 import sys
 import tomllib
 
-from forewarn.arguments import parse_arguments
+from forewarn.main import parse_arguments
 from forewarn_alerting.models.application import watch as applications
 from forewarn_alerting.models.job_risk import metrics as risk_metrics
 from forewarn_alerting.models.node_anomaly import watch as anomalies

@@ -1,28 +1,29 @@
-"""Starting a command, and exit statuses. `hint` runs before every submission, so nothing slow is imported up here."""
+"""Parsing the command line and running a command. `hint` must start fast, so nothing slow is imported up here."""
 
+import argparse
 import gc
 import io
+import keyword
 import signal
 import sys
-from argparse import Namespace
+from collections.abc import Container, Sequence
 from importlib import import_module
+from typing import NoReturn
 
-from forewarn.arguments import parse_arguments
-from forewarn.output import guard_errors, guard_output
-from forewarn.statuses import BAD_INPUT
+from forewarn.commands import COMMANDS
+from forewarn.output import BAD_INPUT, guard_errors, guard_output
+from forewarn_common import version
 from forewarn_common.problems import InputError
 
 _SERVICES = ("run", "exporter", "alerter")
-_MODULES = dict.fromkeys(("train", "evaluate", "score"), "modelling") | {"init": "setting_up", "demo": "demo"}
-_MODULES |= dict.fromkeys(("explain", "trajectory", "report", "factors"), "insights")
-_MODULES |= dict.fromkeys(("collect", "check"), "checking")
 
 
-def main() -> int:
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command in `argv`, by default this process's arguments, and return its exit status."""
     guard_errors()
     try:
         try:
-            return _start(sys.argv[1:])
+            return _run(list(sys.argv[1:] if argv is None else argv))
         finally:
             print(end="", flush=True)
     except InputError as error:
@@ -32,35 +33,64 @@ def main() -> int:
         return 128 + signal.SIGINT
 
 
-def _start(words: list[str]) -> int:
-    command = words[0] if words else ""
-    # A reload sent while the process is still starting must not end it.
-    if command in _SERVICES:
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    # A service goes on without its terminal.
-    if command not in (*_SERVICES, "demo"):
-        guard_output()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A label can hold a letter that the locale has not.
-        sys.stdout.reconfigure(errors="backslashreplace")
+def parse_arguments(words: list[str]) -> argparse.Namespace:
+    parser = build_parser(words[:1])
+    if words[:1] != ["hint"]:
+        return parser.parse_args(words)
+    # Options that `hint` does not know are sbatch's. So is everything after `--`, since both have an --output.
+    end = words.index("--") if "--" in words else len(words)
+    arguments, unknown = parser.parse_known_args(words[:end])
+    arguments.sbatch = unknown + words[end + 1 :]
+    return arguments
+
+
+def build_parser(loaded: Container[str] = COMMANDS) -> argparse.ArgumentParser:
+    """List every command, but import only those in `loaded` and add only their arguments."""
+    description = "A Prometheus exporter and alerting sidecar that warns before a Slurm cluster goes wrong."
+    parser = argparse.ArgumentParser(prog="forewarn", description=description, allow_abbrev=False)
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version and exit")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in loaded:
+            module = import_module(f"forewarn.commands.{name}{'_' if keyword.iskeyword(name) else ''}")
+            module.add_arguments(subparser)
+            subparser.set_defaults(run=module.run)
+    return parser
+
+
+def _run(words: list[str]) -> int:
+    _set_up_process(words[0] if words else "")
     arguments = parse_arguments(words)
-    # Scrapes and queries make many tuples. At Python's default, seeking cycles among them takes a fifth of the CPU.
-    gc.set_threshold(100_000)
-    return _hint(arguments) if command == "hint" else _run(arguments)
-
-
-def _hint(arguments: Namespace) -> int:
-    from forewarn_alerting.hint.command import hint
-
-    return hint(arguments.sbatch, arguments.url, arguments.config, arguments.user, arguments.output)
-
-
-def _run(arguments: Namespace) -> int:
-    from forewarn.logs import set_up_logging
-
-    set_up_logging()  # First, since it silences warnings that libraries give as they load.
+    result = arguments.run(arguments)
+    if isinstance(result, int):
+        return result
 
     import asyncio
 
-    commands = import_module(f"forewarn.{_MODULES.get(arguments.command, 'commands')}")
-    status: int = asyncio.run(getattr(commands, arguments.command.replace("import", "import_jobs"))(arguments))
-    return status
+    return int(asyncio.run(result))
+
+
+def _set_up_process(command: str) -> None:
+    # A reload sent while the process is still starting must not end it.
+    if command in _SERVICES:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    # A service keeps running without its terminal.
+    if command not in (*_SERVICES, "demo"):
+        guard_output()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label can hold a character that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Scrapes and queries make many tuples. At Python's default, seeking cycles among them takes a fifth of the CPU.
+    gc.set_threshold(100_000)
+    if command != "hint":
+        from forewarn_common.logs import set_up_logging
+
+        set_up_logging()  # Before the command is imported, since it silences warnings that libraries give as they load.
+
+
+class _PrintVersion(argparse.Action):
+    """Looks the version up only when asked. argparse's own action needs it at every start, which is slow."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        print(f"forewarn {version()}")
+        parser.exit()

@@ -1,13 +1,21 @@
-"""Standard output and error. A reader that leaves, as `head` does, stops no command and changes no exit status."""
+"""Standard output, standard error and exit statuses.
+
+A reader that leaves early, as `head` does, stops no command and changes no exit status.
+"""
 
 import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
+from pathlib import Path
 from typing import Any, TypeVar
 
 from forewarn_common.problems import InputError, Problem
+from forewarn_common.text import printable
+
+CHECK_FAILED = 1
+BAD_INPUT = 2
 
 T = TypeVar("T")
 
@@ -27,7 +35,7 @@ class _Stream(io.FileIO):
         return len(data)
 
     def _report(self, error: OSError) -> None:
-        """Of standard error's failure there is nowhere to tell."""
+        """There is nowhere to report a failure of standard error."""
 
 
 class _Output(_Stream):
@@ -37,7 +45,7 @@ class _Output(_Stream):
 
 
 def guard_output() -> None:
-    """Raises InputError, now or at a later write, so that a failure is not told as that of what was being read."""
+    """Make a failed write to standard output raise InputError, so that it is not blamed on a file being read."""
     if sys.__stdout__ is None:
         raise _failure("it is closed")
     if sys.stdout is sys.__stdout__:
@@ -53,6 +61,11 @@ def while_read(items: Iterable[T]) -> Iterator[T]:
     """Cut a long listing short once nobody reads it."""
     stream = getattr(sys.stdout.buffer, "raw", None)
     return takewhile(lambda _: not (isinstance(stream, _Stream) and stream.has_failed), items)
+
+
+def print_written(path: Path) -> None:
+    if path.is_file():  # It may be /dev/stdout.
+        print(printable(f"Wrote {path}"))
 
 
 def _guarded(old: io.TextIOWrapper, kind: type[_Stream]) -> io.TextIOWrapper:

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from forewarn.exporter_metrics import exporter_metrics
+from forewarn.commands.check import exporter_metrics
 from forewarn_alerting.offline.checks.metrics import ALERTER_METRICS
 from forewarn_alerting.rules.files import builtin_rule_files
 from forewarn_exporter.collectors import BUILT_IN

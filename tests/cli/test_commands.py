@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from forewarn.main import main
 from forewarn_alerting.store.database import open_database
 from forewarn_alerting.store.history import HistoryTables, Position
 from forewarn_common.slurm.events import Event
@@ -104,3 +105,11 @@ def test_jobs_lists_the_store_and_keeps_names_as_text(tmp_path, write):
     for wrong in (tmp_path / "none.db", write("text.db", "not a database" * 99), write("empty.db", "")):
         done = forewarn("jobs", "--db", wrong)
         assert (done.returncode, done.stderr.startswith(f"{wrong}: cannot be read as a store")) == (2, True)
+
+
+def test_main_can_be_called_with_arguments(write, tmp_path, capsys):
+    dump = write("sacct.txt", "JobIDRaw|User|Submit|Start|End|State\n7|ana|2025-01-31T12:00:00|||PENDING\n")
+    assert main(["import", str(dump), "--db", str(tmp_path / "store.db")]) == 0
+    assert main(["jobs", "--db", str(tmp_path / "store.db")]) == 0
+    assert "2025-01-31 12:00:00" in capsys.readouterr().out
+    assert main(["check", "--config", str(tmp_path / "missing.yml")]) == 2

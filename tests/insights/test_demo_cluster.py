@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from forewarn.demo import rehearse
+from forewarn.commands.demo import rehearse
 from forewarn_alerting.store.database import FILE_NAME, write_database
 from forewarn_alerting.store.store import Store
 from forewarn_common.config.addresses import Address

@@ -240,7 +240,7 @@ def test_the_embedded_source_keeps_only_partitions_series_for_the_pages():
 
 
 def test_the_exporter_loads_nothing_of_the_pages():
-    code = "import sys, forewarn.main, forewarn.commands; print({'jinja2', 'numpy'} & set(sys.modules))"
+    code = "import sys, forewarn.main, forewarn.commands.exporter; print({'jinja2', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

@@ -7,7 +7,7 @@ from typing import get_args
 
 import yaml
 
-from forewarn.arguments import build_parser
+from forewarn.main import build_parser
 from forewarn_alerting.models.job_risk.train.evaluation import Figures
 from forewarn_alerting.offline.rule_tests import schema as rule_tests
 from forewarn_alerting.rules.files import builtin_rule_files

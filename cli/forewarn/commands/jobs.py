@@ -1,17 +1,35 @@
-"""Printing job attempts for people or for programs."""
+"""`forewarn jobs`: list the job attempts in the store."""
 
 import json
 import time
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 
+from forewarn import options
+from forewarn.output import while_read
+from forewarn_alerting.store.database import read_database, store_path
+from forewarn_alerting.store.history import stored_jobs
+from forewarn_common.config.settings import load_config
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import printable, shorten
 
-# Fixed widths, so that a long history streams.
+# Fixed widths, so that a long history can be printed as it is read.
 _ROW = "{:<10} {:>9} {:<12} {:<10} {:<13} {:<19} {:<19} {:<19} {}"
 
 
-def print_jobs(jobs: Iterable[tuple[str, Job]], output: str) -> None:
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_config(parser)
+    options.add_db(parser)
+    options.add_output(parser)
+
+
+def run(arguments: Namespace) -> int:
+    with read_database(store_path(arguments.db, load_config(arguments.config))) as database:
+        _print_jobs(while_read(stored_jobs(database)), arguments.output)
+    return 0
+
+
+def _print_jobs(jobs: Iterable[tuple[str, Job]], output: str) -> None:
     if output == "table":
         print(_ROW.format("CLUSTER", "JOB_ID", "USER", "PARTITION", "STATE", "SUBMIT", "START", "END", "NAME"))
     for cluster, job in jobs:

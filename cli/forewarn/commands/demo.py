@@ -1,11 +1,11 @@
-"""The `demo` command: the real exporter and alerter, joined to a synthetic cluster."""
+"""`forewarn demo`: the real exporter and alerter, watching a synthetic cluster."""
 
 import asyncio
 import logging
 import shutil
 import sys
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
@@ -13,7 +13,8 @@ from pathlib import Path
 
 from yarl import URL
 
-from forewarn.commands import serve_both
+from forewarn import options
+from forewarn.commands.run import serve_both
 from forewarn_alerting.rules.state import Alerts
 from forewarn_alerting.store.database import FILE_NAME, write_database
 from forewarn_alerting.store.store import Store
@@ -34,7 +35,11 @@ from forewarn_insights.demo.transport import SyntheticTransport
 log = logging.getLogger(__name__)
 
 
-async def demo(arguments: Namespace) -> int:
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_config(parser)
+
+
+async def run(arguments: Namespace) -> int:
     given = load_config(arguments.config)
     listen = await _free_addresses(given)
     with fresh_folder(given) as folder:

@@ -1,40 +1,41 @@
-"""`collect` and `check`: trying a config once. Only `check` loads the alerter."""
+"""`forewarn check`: validate the config, rules and models, and optionally try every connection."""
 
 import sys
-from argparse import Namespace
-from typing import TYPE_CHECKING
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
 
-from forewarn.exporter_metrics import exporter_metrics
-from forewarn.statuses import CHECK_FAILED
+from forewarn import options
+from forewarn.commands.collect import describe_poll, poll_once
+from forewarn.output import CHECK_FAILED
+from forewarn_alerting.models.site_models import check_data_folder
+from forewarn_alerting.offline.checks.connections import try_connections
+from forewarn_alerting.offline.checks.metrics import unknown_metrics
+from forewarn_alerting.offline.checks.servers import names_in, served_metrics
+from forewarn_alerting.offline.checks.templates import check_templates
+from forewarn_alerting.rules.files import expand_arguments
+from forewarn_alerting.rules.rule import Group
+from forewarn_alerting.server.wiring import check_access, load_groups
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.config.web_config import check_web_configs
+from forewarn_common.net.http import HttpError
 from forewarn_common.problems import Problems
 from forewarn_common.text import counted, printable
 from forewarn_exporter.collectors import BUILT_IN, chosen_collectors
+from forewarn_exporter.collectors.base import Collector
 from forewarn_exporter.exposition import assemble
+from forewarn_exporter.metrics import Metric
 from forewarn_exporter.poller import Poller, check_exporter_config
-from forewarn_exporter.report import describe_targets, has_failure
-
-if TYPE_CHECKING:
-    from forewarn_alerting.rules.rule import Group
+from forewarn_exporter.report import has_failure
+from forewarn_exporter.target import Target
 
 
-async def collect(arguments: Namespace) -> int:
-    config = load_config(arguments.config)
-    check_exporter_config(config)
-    poller = await _polled(config)
-    for line in _describe(poller):
-        print(printable(line), file=sys.stderr)
-    sys.stdout.buffer.write(assemble(poller.results()))
-    return 0
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_config(parser)
+    parser.add_argument("--connect", action="store_true", help="also try SSH, Slurm, Prometheus and Alertmanager")
+    parser.add_argument("rules", nargs="*", metavar="RULES", help="rule files to check besides the config's")
 
 
-async def check(arguments: Namespace) -> int:
-    from forewarn_alerting.models.site_models import check_data_folder
-    from forewarn_alerting.offline.checks.templates import check_templates
-    from forewarn_alerting.rules.files import expand_arguments
-    from forewarn_alerting.server.wiring import check_access, load_groups
-
+async def run(arguments: Namespace) -> int:
     config, problems = load_config(arguments.config), Problems()
     with problems.gathering():
         check_exporter_config(config)
@@ -65,22 +66,16 @@ async def check(arguments: Namespace) -> int:
     return 0 if not arguments.connect or await _connects(config, groups) else CHECK_FAILED
 
 
-async def _connects(config: Config, groups: "list[Group]") -> bool:
-    from forewarn_alerting.offline.checks.connections import try_connections
-
-    poller, servers = await _polled(config), await try_connections(config)
-    for line in (*_describe(poller), *(line for _, line in servers)):
+async def _connects(config: Config, groups: list[Group]) -> bool:
+    poller, servers = await poll_once(config), await try_connections(config)
+    for line in (*describe_poll(poller), *(line for _, line in servers)):
         print(printable(line))
     has_failed = poller.peers.inventory_error or any(has_failure(target.last) for target in poller.targets.values())
     has_metrics = await _has_metrics(config, groups, poller)
     return all(ok for ok, _ in servers) and not has_failed and has_metrics
 
 
-async def _has_metrics(config: Config, groups: "list[Group]", poller: Poller) -> bool:
-    from forewarn_alerting.offline.checks.metrics import unknown_metrics
-    from forewarn_alerting.offline.checks.servers import names_in, served_metrics
-    from forewarn_common.net.http import HttpError
-
+async def _has_metrics(config: Config, groups: list[Group], poller: Poller) -> bool:
     try:
         served = await served_metrics(config)
     except HttpError as error:
@@ -97,12 +92,19 @@ async def _has_metrics(config: Config, groups: "list[Group]", poller: Poller) ->
     return not problems
 
 
-async def _polled(config: Config) -> Poller:
-    poller = Poller(config)
-    await poller.poll_once()
-    return poller
+def exporter_metrics(collectors: Iterable[type[Collector]]) -> dict[str, str]:
+    """Map every metric that the exporter can serve to its collector's name, or to "" for the exporter's own."""
+    places = [(place, kind.name) for kind in collectors for place in (sys.modules[kind.__module__], kind)]
+    places += [(sys.modules[Poller.__module__], ""), (sys.modules[Target.__module__], "")]
+    return {name: collector for place, collector in places for name in _declared_in(place)}
 
 
-def _describe(poller: Poller) -> list[str]:
-    inventory = [] if poller.peers.inventory_error is None else [poller.peers.describe()]
-    return [*inventory, *describe_targets(poller.targets.values())]
+def _declared_in(place: object) -> list[str]:
+    values = list(vars(place).values())
+    values += [item for table in values if isinstance(table, dict) for item in table.values()]
+    return [
+        value.name + suffix
+        for value in values
+        if isinstance(value, Metric)
+        for suffix in (("_bucket", "_count", "_sum") if value.kind == "histogram" else ("",))
+    ]

@@ -1,0 +1,28 @@
+"""The subcommands, each with its line in `--help`.
+
+Each is a module of the same name here, with `add_arguments(parser)` and `run(arguments)`. `run` returns the exit
+status, and may be async. Only the module of the chosen command is imported.
+"""
+
+COMMANDS = {
+    "run": "run the exporter and the alerter in one process; with no config, watch this machine",
+    "exporter": "poll nodes and Slurm, and serve /metrics",
+    "alerter": "evaluate rules and deliver alerts",
+    "collect": "poll once and print the metrics",
+    "check": "validate the config, rules and models",
+    "test": "run rule tests, written as for `promtool test rules`",
+    "backtest": "show what rules would have done on past series",
+    "export": "write the rules for Prometheus, or the job history as an event log or an anonymous data set",
+    "import": "load the output of sacct into the store",
+    "jobs": "list the job attempts in the alerter's store",
+    "train": "train a model on the store, a series file or the config's source",
+    "evaluate": "judge a model on later jobs than it learnt from",
+    "score": "run a model over a series file, and print CSV",
+    "hint": "ask the alerter how a batch script is likely to fare",
+    "explain": "say why a job ended as it did, and what to ask for next time",
+    "trajectory": "show how a user's scores have changed",
+    "report": "sum up the scores and the waste of an account, a Unix group or some users",
+    "factors": "write a page on what separates failed jobs from completed ones",
+    "demo": "watch a synthetic cluster, with no Slurm needed",
+    "init": "write a config for this machine, systemd units and a scrape config; overwrites nothing",
+}

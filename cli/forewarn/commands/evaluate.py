@@ -1,0 +1,50 @@
+"""`forewarn evaluate`: test a model on later jobs than it was trained on."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from forewarn import options
+from forewarn.commands.train import job_risk_settings
+from forewarn_alerting.models.job_risk.train import evaluation_report as report
+from forewarn_alerting.models.job_risk.train.commands import evaluate_store
+from forewarn_alerting.rules.job_model import risk_threshold
+from forewarn_alerting.server.wiring import load_groups
+from forewarn_alerting.store.database import store_path
+from forewarn_common.config.settings import load_config
+from forewarn_common.output_files import check_writable, write_output
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_config(parser)
+    options.add_db(parser)
+    parser.add_argument("kind", choices=("job-failure",))
+    parser.add_argument("--at", choices=("submit", "start"), default="start", help="when each job is scored")
+    parser.add_argument(
+        "--test-from",
+        type=options.timestamp,
+        metavar="TIME",
+        help="test on jobs submitted from then on; by default the last 30%%",
+    )
+    parser.add_argument("--predictions", type=Path, metavar="FILE", help="write each job's score as CSV")
+    options.add_plot(parser, "the members' curves")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--model", metavar="MODEL.onnx", help="use this file, or `builtin`, and train nothing")
+    options.add_deep(source)
+    options.add_output(parser)
+
+
+def run(arguments: Namespace) -> int:
+    config = load_config(arguments.config)
+    store, settings = store_path(arguments.db, config), job_risk_settings(arguments, config)
+    for path in filter(None, (arguments.predictions, arguments.plot)):
+        for source in (store, Path(arguments.model or store)):
+            check_writable(path, source)
+    threshold = risk_threshold(load_groups(config))
+    evaluation = evaluate_store(store, settings, arguments.at, arguments.test_from, arguments.model, threshold)
+    if arguments.predictions:
+        write_output(arguments.predictions, report.predictions(evaluation))
+    if arguments.plot:
+        write_output(arguments.plot, report.picture(evaluation, arguments.plot.suffix[1:].lower()))
+    for line in (report.tables if arguments.output == "table" else report.json_lines)(evaluation):
+        print(line)
+    return 0

@@ -1,0 +1,82 @@
+"""Options and argument types that several commands share."""
+
+import argparse
+import time
+from argparse import _ActionsContainer as Parser  # A parser, or a group of its options.
+from datetime import datetime
+from pathlib import Path
+
+from forewarn_common.durations import parse_duration
+from forewarn_common.problems import BadValueError
+
+_PLOT_FORMATS = (".png", ".svg", ".pdf")
+
+
+def add_config(parser: Parser) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help="the YAML config file")
+
+
+def add_db(parser: Parser) -> None:
+    parser.add_argument("--db", type=Path, help="the store, if not the one in the config's data_dir")
+
+
+def add_output(parser: Parser, *more_formats: str) -> None:
+    parser.add_argument("--output", choices=("table", "jsonl", *more_formats), default="table")
+
+
+def add_series(parser: Parser, *, required: bool = False) -> None:
+    parser.add_argument("--series", type=Path, required=required, metavar="FILE", help="a CSV file of series")
+
+
+def add_source_range(parser: Parser) -> None:
+    parser.add_argument("--since", type=duration, metavar="DURATION", help="how far back to go in the config's source")
+
+
+def add_plot(parser: Parser, what: str) -> None:
+    parser.add_argument("--plot", type=_plot_file, metavar="FILE", help=f"draw {what}: PNG, SVG or PDF")
+
+
+def add_deep(parser: Parser) -> None:
+    parser.add_argument(
+        "--deep", action="store_true", help="add the graph network and the LSTM, which need the extra `deep`"
+    )
+
+
+def add_recent_jobs(parser: Parser) -> None:
+    parser.add_argument("--since", type=duration, metavar="DURATION", help="only jobs as recent as this")
+
+
+def start_time(arguments: argparse.Namespace) -> float:
+    """Return the time that `--since` goes back to, or 0 if it was not given."""
+    return float(time.time() - arguments.since) if arguments.since else 0.0
+
+
+def timestamp(text: str) -> float:
+    try:
+        return float(text) if text.isdecimal() and len(text) > 8 else datetime.fromisoformat(text).timestamp()
+    except (OSError, OverflowError, ValueError):
+        raise argparse.ArgumentTypeError(
+            "write it like 2025-01-31 or 2025-01-31T12:00:00, or in epoch seconds"
+        ) from None
+
+
+def duration(text: str) -> float:
+    try:
+        seconds = parse_duration(text)
+    except BadValueError as error:
+        raise argparse.ArgumentTypeError(f"{error.cause}; {error.fix}") from None
+    if not seconds:
+        raise argparse.ArgumentTypeError("must be more than 0")
+    return seconds
+
+
+def name(text: str) -> str:
+    if any("\ud800" <= letter <= "\udfff" for letter in text):  # How Python passes on bytes that it cannot decode.
+        raise argparse.ArgumentTypeError("is not valid in this terminal's encoding")
+    return text
+
+
+def _plot_file(text: str) -> Path:
+    if Path(text).suffix.lower() not in _PLOT_FORMATS:
+        raise argparse.ArgumentTypeError(f"the name must end in one of {', '.join(_PLOT_FORMATS)}")
+    return Path(text)
