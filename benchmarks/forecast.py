@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from benchmarks.measuring import report
-from forewarn_alerting.rules.forecast.outlook import WINDOW_IN_HORIZONS, look_ahead
+from forewarn_alerting.rules.forecast.predict import WINDOW_IN_HORIZONS, predict
 
 SERIES, SAMPLES = 10_000, 240
 STEP, WITHIN = 30.0, 1800.0
@@ -26,7 +26,7 @@ def run():
     every_time = np.tile(times, (SERIES, 1))
     pairs = [
         (
-            seconds(lambda: look_ahead(every_time, values, 1, WITHIN, WINDOW_IN_HORIZONS * WITHIN)),
+            seconds(lambda: predict(every_time, values, 1, WITHIN, WINDOW_IN_HORIZONS * WITHIN)),
             seconds(lambda: np.polyfit(times, values.T, 1)),
         )
         for _ in range(ROUNDS)

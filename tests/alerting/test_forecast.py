@@ -5,7 +5,7 @@ from unittest.mock import AsyncMock
 import numpy as np
 import pytest
 
-from forewarn_alerting.rules.forecast.history import COLUMNS, History
+from forewarn_alerting.rules.forecast.history import MAX_SAMPLES, History
 from forewarn_alerting.series.source import QueryError
 from forewarn_alerting.server.predictions import PROBABILITY, TIME_LEFT, VALUE, render_predictions
 from forewarn_alerting.server.wiring import keep_forecasts
@@ -204,7 +204,7 @@ def test_history_is_bounded_and_finest_near_the_present():
         history.forget(time - 1800)
     (times,), (values,) = history.of(rows[:1], time)
     assert (times == values).all()
-    assert len(times) <= COLUMNS
+    assert len(times) <= MAX_SAMPLES
     assert 0.9 * 86400 < time - times[0] <= 86400
     assert (np.diff(times) <= np.maximum(30, (time - times[:-1]) / 12)).all()
     assert rows.max() < 6, "the rows of ended jobs are used again"

@@ -9,7 +9,7 @@ from pathlib import Path
 from forewarn_alerting.rules import model
 from forewarn_alerting.rules.files import is_bundled
 from forewarn_alerting.rules.forecast import condition as forecast
-from forewarn_alerting.rules.forecast.outlook import WINDOW_IN_HORIZONS
+from forewarn_alerting.rules.forecast.predict import WINDOW_IN_HORIZONS
 from forewarn_alerting.rules.job_model import JobScore
 from forewarn_alerting.rules.overrides import Overrides
 from forewarn_alerting.rules.rule import AlertRule, Condition, Group, RecordingRule
@@ -118,12 +118,13 @@ def _condition(spec: RuleSpec, interval: float) -> Condition:
         return Threshold(spec.expr)
     limit = settings.reaches if settings.falls_to is None else settings.falls_to
     assert limit is not None
+    window = settings.window or settings.within * WINDOW_IN_HORIZONS
     return forecast.Forecast(
         spec.expr,
         limit=limit,
         rising=settings.falls_to is None,
         within=settings.within,
-        window=max(settings.window or settings.within * WINDOW_IN_HORIZONS, forecast.FEWEST_EVALUATIONS * interval),
+        window=max(window, forecast.MIN_WINDOW_EVALUATIONS * interval),
         confidence=settings.confidence,
         interval=interval,
     )

@@ -21,8 +21,6 @@ class Finding:
     """What templates get besides `$labels` and `$value`."""
     can_start: bool = True
     """False for a finding that keeps an alert going but is too weak to begin one."""
-    basis: object = None
-    """What a `Wavering` condition gets back with the breach."""
 
 
 class Condition(Protocol):
@@ -40,7 +38,7 @@ class Condition(Protocol):
 class Wavering(Protocol):
     """A condition that can lose sight of what it found for a few evaluations."""
 
-    def wait_out_lull(self, breach: Breach, seconds_since: float) -> bool: ...
+    def needs_more_samples(self, breach: Breach, seconds_since: float) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -69,20 +67,14 @@ class AlertRule:
             for part in (self.labels, self.annotations)
         )
         identity = to_labels(series | labels | {NAME: "", "alertname": self.name})
-        return Breach(
-            identity,
-            finding.value,
-            annotations,
-            can_start=finding.can_start,
-            series=finding.labels,
-            basis=finding.basis,
-        )
+        return Breach(identity, finding.value, annotations, can_start=finding.can_start, series=finding.labels)
 
     def absence(self, alert: Alert, now: float) -> Absence:
         """Say what it means that the condition had its data just now, and did not find this alert."""
         if alert.state != "firing" or alert.clear_at is not None or not isinstance(self.condition, Wavering):
             return Absence.CLEAR
-        return Absence.LULL if self.condition.wait_out_lull(alert.breach, now - alert.seen_at) else Absence.CLEAR
+        is_too_soon = self.condition.needs_more_samples(alert.breach, now - alert.seen_at)
+        return Absence.LULL if is_too_soon else Absence.CLEAR
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,6 @@ class Breach:
     can_start: bool = True
     series: Labels = field(default=(), compare=False)
     """What the rule's condition found, before the rule's own labels. It is not stored."""
-    basis: object = field(default=None, compare=False)
-    """The condition's own record of what it found. It is not stored."""
 
 
 class Absence(Enum):

@@ -10,7 +10,7 @@ from aiohttp import web
 from forewarn_alerting.models.job_risk.outlook import Risks
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.forecast.condition import Forecast, Prediction
-from forewarn_alerting.rules.forecast.past import Floats
+from forewarn_alerting.rules.forecast.history import Floats
 from forewarn_alerting.rules.state import Alert, Alerts
 from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.series.source import Source

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from forewarn_alerting.models.job_risk.table import verdicts
-from forewarn_alerting.rules.forecast.past import Floats
+from forewarn_alerting.rules.forecast.history import Floats
 from forewarn_common.config.settings import JobRiskConfig
 from forewarn_insights.efficiency.wording import listed
 from forewarn_insights.web.history import History

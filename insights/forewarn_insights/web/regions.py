@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from forewarn_alerting.rules.forecast.past import Floats
+from forewarn_alerting.rules.forecast.history import Floats
 
 Flags = NDArray[np.bool_]
 

@@ -1,1 +1,1 @@
-"""Judging where series are heading. Every function works on all series at once, one to a row."""
+"""Forecast rules. The statistics work on all series at once, as arrays with one row for each series."""
