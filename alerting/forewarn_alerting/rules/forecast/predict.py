@@ -56,9 +56,7 @@ def predict(times: Floats, values: Floats, limit: float, horizon: float, lookbac
         some_times, some_values = times[first : first + BATCH], values[first : first + BATCH]
         with np.errstate(all="ignore"):
             window = Window(some_times - some_times[:, -1:], some_values - some_values[:, -1:])
-            parts.append(
-                _predict_batch(window, limit - some_values[:, -1], horizon, lookback / horizon / WINDOW_IN_HORIZONS)
-            )
+            parts.append(_predict_batch(window, limit - some_values[:, -1], horizon, window_share))
     return Predictions(*np.concatenate(parts, axis=1))
 
 

@@ -9,9 +9,7 @@ from typing import Any
 from urllib.parse import quote_plus, unquote, urlsplit
 
 from forewarn_alerting.rules.templates import formats
-from forewarn_alerting.rules.templates.context import Context, UnansweredQueryError
-from forewarn_alerting.rules.templates.printf import printf
-from forewarn_alerting.rules.templates.run import check_size
+from forewarn_alerting.rules.templates.run import Context, UnansweredQueryError, check_size
 from forewarn_alerting.rules.templates.values import SECOND, Duration, Sample, Time
 from forewarn_common.durations import parse_duration
 from forewarn_common.exposition import format_value
@@ -46,7 +44,7 @@ def _replaced(regex: Any, replacement: str, text: str) -> Iterator[str]:
     numbers = {str(number): number for number in range(regex.groups + 1)} | regex.groupindex
     end = 0
     for match in regex.finditer(text):
-        if match.end() == end != 0:  # Go passes over an empty match right after another match.
+        if match.end() == end != 0:  # Go skips an empty match right after another match.
             continue
         yield text[end : match.start()]
         end, copied = match.end(), 0
@@ -144,7 +142,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "slice": _slice,
     "print": _print,
     "println": lambda *values: " ".join(map(formats.show, values)) + "\n",
-    "printf": printf,
+    "printf": formats.printf,
     "humanize": _numeric(formats.humanize),
     "humanize1024": _numeric(formats.humanize_1024),
     "humanizeDuration": _numeric(formats.humanize_duration),

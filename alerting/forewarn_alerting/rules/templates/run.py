@@ -1,15 +1,18 @@
-"""One rendering, and the limits on its work. They count, and do not time, so a busy machine changes no label."""
+"""The state of one rendering, and the limits on its work.
 
-from collections.abc import Callable
+The limits count steps rather than time, so that a busy machine cannot change an alert's labels.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from forewarn_alerting.rules.templates.context import Context
-from forewarn_alerting.rules.templates.values import UnfitValueError, kind_of
+from forewarn_alerting.rules.templates.values import WrongTypeError, kind_of
+from forewarn_alerting.series.source import Vector
 
 MAX_STEPS = 100_000
 MAX_TEXT = 50_000
-"""For the output, and for what one function takes or gives. A query's series counts as one character."""
+"""The limit on the output, and on a function's arguments or result. A query's series counts as one character."""
 
 RENDERING_ERRORS = (ArithmeticError, LookupError, OSError, RecursionError, ValueError)
 
@@ -17,8 +20,36 @@ _CHARACTERS_A_STEP = 10
 _NUMBER_SIZE = 8
 
 
+@dataclass(frozen=True)
+class External:
+    """Prometheus' `$externalLabels` and `$externalURL`."""
+
+    labels: Mapping[str, str] = field(default_factory=dict)
+    url: str = ""
+
+
+@dataclass(frozen=True)
+class Context:
+    """One evaluation of one rule, which all of its templates share."""
+
+    now: float = 0.0
+    external: External = field(default_factory=External)
+    answers: dict[str, Vector | str] = field(default_factory=dict)
+    """Each query's result, or its error message."""
+
+
+class UnansweredQueryError(Exception):
+    """The template needs a query's result. The caller adds it to the context's answers, and renders again."""
+
+    def __init__(self, expr: str) -> None:
+        super().__init__(expr)
+        self.expr = expr
+
+
 @dataclass(slots=True)
 class Run:
+    """One rendering of one template."""
+
     context: Context
     values: dict[str, Any]
     """Variables by slot. The dot is under `.`."""
@@ -52,7 +83,7 @@ class Run:
         except (AttributeError, TypeError):
             kinds = ", ".join(kind_of(argument) for argument in arguments if argument is not self.context)
             fix = "a value that is piped in comes last; `first` takes one series from a query, and `value` its number"
-            raise UnfitValueError(f"`{name}` cannot take {kinds}", fix) from None
+            raise WrongTypeError(f"`{name}` cannot take {kinds}", fix) from None
         self._handle(_size(result))
         return result
 

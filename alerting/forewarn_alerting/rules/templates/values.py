@@ -11,7 +11,7 @@ from forewarn_common.problems import BadValueError, suggest
 
 SECOND = 10**9
 
-# Go spells a layout as it would spell 2 January 2006, 15:04:05. Longer words come first.
+# Go writes a layout as it would write 2 January 2006, 15:04:05. Longer words come first.
 _LAYOUT = {
     "January": "%B",
     "Jan": "%b",
@@ -46,7 +46,7 @@ _LAYOUT = {
 _LAYOUT_WORD = re.compile(r"[.,](?:0+|9+)(?!\d)|" + "|".join(_LAYOUT))
 
 
-class UnfitValueError(BadValueError):
+class WrongTypeError(BadValueError):
     """A value of the wrong kind, such as text where a number must be."""
 
 
@@ -86,13 +86,13 @@ class Time:
     def format(self, layout: str) -> str:
         time = datetime.fromtimestamp(0, UTC) + timedelta(seconds=self.nanoseconds // SECOND)
 
-        def spell(match: re.Match[str]) -> str:
+        def fill(match: re.Match[str]) -> str:
             if (word := match[0]) in _LAYOUT:
                 return time.strftime(_LAYOUT[word])
             fraction = f"{word[0]}{self.nanoseconds % SECOND:09}"[: len(word)]
             return fraction if word[1] == "0" else fraction.rstrip("0").rstrip(".,")
 
-        return _LAYOUT_WORD.sub(spell, layout)
+        return _LAYOUT_WORD.sub(fill, layout)
 
 
 def _decimal(number: int, digits: int) -> str:
@@ -140,16 +140,16 @@ TAKE_ARGUMENTS = ("Format", "Add", "Sub")
 
 
 def member(value: Any, name: str, *arguments: Any) -> Any:
-    """Give `value.name`: a map's entry, a field, or what a method returns."""
+    """Return `value.name`: a map's entry, a field, or what a method returns."""
     if isinstance(value, Mapping) and not arguments:
         return value.get(name, "")
     members = _MEMBERS.get(type(value), {})
     if name not in members:
         fix = "inside `with` and `range`, `.` is their value; `first` takes one series from a query"
         cause = f"can't evaluate field {name} in {kind_of(value)}"
-        raise UnfitValueError(cause, suggest(name, members) if members else fix)
+        raise WrongTypeError(cause, suggest(name, members) if members else fix)
     if name in TAKE_ARGUMENTS and len(arguments) != 1:
-        raise UnfitValueError(f"`{name}` takes one value", "write it after the name")
+        raise WrongTypeError(f"`{name}` takes one value", "write it after the name")
     return members[name](value, *arguments)
 
 
