@@ -22,7 +22,7 @@ from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
 from forewarn_alerting.models.node_anomaly.train.threshold import MERGED_SAMPLES, alerts_at
 from forewarn_alerting.store.database import FILE_NAME, open_database
 from forewarn_alerting.store.node_samples import NodeSampleTable
-from forewarn_common.config.node_anomaly import MONTH, NodeAnomalyConfig
+from forewarn_common.config.settings import MONTH, NodeAnomalyConfig
 from tests.support.processes import SHARED_DATA
 
 BUDGET = NodeAnomalyConfig().false_alerts_per_node_month

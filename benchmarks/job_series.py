@@ -16,7 +16,7 @@ from forewarn_alerting.models.job_series.train.command import fit_on_store
 from forewarn_alerting.models.kinds import site_model_path
 from forewarn_alerting.rules.job_model import USUAL_THRESHOLD
 from forewarn_common.config.settings import JobRiskConfig
-from forewarn_common.output_files import write_whole
+from forewarn_common.files import write_whole
 from forewarn_common.text import aligned
 from tests.support.processes import fetch_json
 

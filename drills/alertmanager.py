@@ -10,8 +10,8 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainValidator
 
-from forewarn_common.schema import Duration, Section, validate
-from forewarn_common.yamlfile import read_yaml
+from forewarn_common.config.schema import Duration, Section, validate
+from forewarn_common.config.yamlfile import read_yaml
 
 EXAMPLE = Path(__file__).parents[1] / "rules/examples/alertmanager.yml"
 

@@ -6,9 +6,9 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from drills import events
+from forewarn_common.config.schema import Duration, OneOrMore, PositiveDuration, Section, Texts, validate
+from forewarn_common.config.yamlfile import read_yaml
 from forewarn_common.problems import BadValueError
-from forewarn_common.schema import Duration, OneOrMore, PositiveDuration, Section, Texts, validate
-from forewarn_common.yamlfile import read_yaml
 
 FOLDER = Path(__file__).parent / "situations"
 

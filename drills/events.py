@@ -9,9 +9,9 @@ from pydantic import AfterValidator, Field, PlainValidator
 
 from drills.clock import START
 from drills.cluster import INFINIBAND_PORT, Answer, Cluster, Quirk, Reservation
+from forewarn_common.config.schema import Duration, Section
 from forewarn_common.durations import format_duration
 from forewarn_common.problems import BadValueError, suggest
-from forewarn_common.schema import Duration, Section
 from forewarn_common.slurm.hostlist import count_hosts, expand_hostlist
 from forewarn_common.text import counted
 from forewarn_common.transport import CommandResult, TransportError

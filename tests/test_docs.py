@@ -17,12 +17,12 @@ from forewarn_alerting.server.own_metrics import GAUGES
 from forewarn_alerting.server.pair import metrics as pair_metrics
 from forewarn_alerting.server.wiring import check_access
 from forewarn_common.config.endpoint import Authorization, BasicAuth, Endpoint, TlsConfig
-from forewarn_common.config.mining import MiningConfig
-from forewarn_common.config.node_anomaly import NodeAnomalyConfig
 from forewarn_common.config.settings import (
     AlerterConfig,
     ExporterConfig,
     JobRiskConfig,
+    MiningConfig,
+    NodeAnomalyConfig,
     NotifyConfig,
     RuleOverride,
     SshConfig,

@@ -43,8 +43,7 @@ from forewarn_alerting.server.wiring import load_groups
 from forewarn_alerting.store.frames import FrameTable
 from forewarn_alerting.store.node_samples import NodeSampleTable
 from forewarn_common.config import addresses
-from forewarn_common.config.mining import MiningConfig
-from forewarn_common.config.settings import Config, load_config
+from forewarn_common.config.settings import Config, MiningConfig, load_config
 from forewarn_common.config.web_config import load_web_config
 from forewarn_common.durations import parse_duration
 from forewarn_common.problems import BadValueError, InputError

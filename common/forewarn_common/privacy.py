@@ -1,17 +1,27 @@
-"""What is said of users: their names, a stand-in for each, or nothing."""
+"""Replacing users' names with pseudonyms, or leaving them out, as `exporter.user_labels` asks."""
 
 import hmac
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
+from forewarn_common.accounts import is_system_account, uid_of
 from forewarn_common.config.settings import Config
+from forewarn_common.files import read_bytes
 from forewarn_common.problems import InputError
-from forewarn_common.textfile import read_bytes
+from forewarn_common.slurm.events import Event
 
-Disguise = Callable[[str], str]
+Pseudonymizer = Callable[[str], str]
+
+NAMELESS = "*"
+
+_DAEMONS = frozenset({"root", "slurm"})
+_BELOW_HOMES = re.compile(r"(?i)/(?:[\w.-]*home(?:s|dirs?)?[_-]?|users?|u|people)\d*/(.*)")
+# A name may have dots and dashes. Slurm numbers a reservation that it names after its user, as `ana_3`.
+_WORDS = tuple(map(re.compile, (r"[\w.-]+", r"(?<![\w.-])[\w.-]+(?=_\d+\b)", r"[^\W_]+")))
 
 
-def load_disguise(config: Config) -> Disguise | None:
+def load_pseudonymizer(config: Config) -> Pseudonymizer | None:
     """Give the function from a user's name to what stands for it, or None if names stay as they are."""
     settings = config.exporter
     if settings.user_labels != "hashed":
@@ -27,3 +37,61 @@ def load_disguise(config: Config) -> Disguise | None:
         fix = "name a file with a secret, such as from `openssl rand -hex 32`"
         raise InputError(config.problem(("exporter", "user_hash_key_file"), cause, fix))
     return lru_cache(maxsize=1 << 16)(lambda user: user and hmac.digest(key, user.encode(), "sha256").hex()[:12])
+
+
+class Mentions:
+    def __init__(self, pseudonymize: Pseudonymizer) -> None:
+        self._pseudonymize = pseudonymize
+        self._users: set[str] = set()
+        # The same few texts come from every node, at every poll.
+        self.hide = lru_cache(maxsize=1 << 14)(self._hide)
+        self.hide_in_mount = lru_cache(maxsize=1 << 14)(self._hide_in_mount)
+
+    def learn(self, users: Iterable[str]) -> None:
+        """Take note of Slurm's users, of whom this machine may know nothing."""
+        if new := {user for user in set(users) - self._users - _DAEMONS if not user.isdecimal()}:
+            self._users |= new
+            self.hide.cache_clear()
+            self.hide_in_mount.cache_clear()
+
+    def hide_in_event(self, event: Event) -> Event:
+        job, node = event.job, event.node
+        return event._replace(
+            job=job and job._replace(user=self._pseudonymize(job.user), account=self.hide(job.account)),
+            node=node and node._replace(reason=self.hide(node.reason)),
+        )
+
+    def _hide(self, text: str) -> str:
+        return self._replace(text, self._users.__contains__)
+
+    def _hide_in_mount(self, mountpoint: str, source: str) -> tuple[str, str]:
+        """The mount point's result must not depend on the source, which only some of its series have."""
+        homes = _below_homes(mountpoint)
+
+        def is_user(word: str) -> bool:
+            return word in homes or word in self._users or _is_person(word)
+
+        # `/apps` is nobody's, even where an account of that name looks after it.
+        top, slash, rest = mountpoint.removeprefix("/").partition("/")
+        hidden = f"/{self.hide(top)}{slash}{self._replace(rest, is_user)}"
+        if hidden != mountpoint:
+            homes |= _below_homes(source)
+        return hidden, self._replace(source, is_user)
+
+    def _replace(self, text: str, is_user: Callable[[str], bool]) -> str:
+        for words in _WORDS:
+            text = words.sub(
+                lambda word: (self._pseudonymize(word[0]) or NAMELESS) if is_user(word[0]) else word[0], text
+            )
+        return text
+
+
+def _below_homes(path: str) -> set[str]:
+    """Give the words that follow a folder of homes, as `ana` does in `/home/ana` and `/users/physics/ana`."""
+    match = _BELOW_HOMES.search(path)
+    return set(_WORDS[0].findall(match[1])) if match else set()
+
+
+@lru_cache(maxsize=1 << 16)
+def _is_person(name: str) -> bool:
+    return name not in _DAEMONS and (uid := uid_of(name)) is not None and not is_system_account(uid)

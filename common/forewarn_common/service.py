@@ -1,29 +1,36 @@
-"""Running the exporter, the alerter or both until told to stop."""
+"""Running the exporter, the alerter or both until they are stopped, and reporting to systemd."""
 
 import asyncio
 import gc
 import logging
+import os
 import signal
+import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Hashable, Iterable, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from aiohttp import web
 
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.config.web_config import check_web_configs
 from forewarn_common.net.serving import serve
-from forewarn_common.problems import InputError, Problems
+from forewarn_common.problems import InputError, Problems, describe_error
 from forewarn_common.reloads import LastReload
-from forewarn_common.systemd import Supervisor
 
 log = logging.getLogger(__name__)
 
 GARBAGE_INTERVAL = 60.0
 # A large heap is searched less often: the rest is at least this many times as long as the search.
 GARBAGE_REST_RATIO = 1000
+
+
+# More than the two that systemd suggests, so that nearly all of the time limit is left for a long evaluation.
+PINGS_PER_LIMIT = 10
+
+T = TypeVar("T", bound=Hashable)
 
 
 class Service(Protocol):
@@ -37,6 +44,45 @@ class Service(Protocol):
 
     async def run(self) -> None:
         """Work until cancelled. Whatever should fail the start must raise before the first wait."""
+
+
+class Supervisor:
+    """Reports the process's state to systemd, as sd_notify(3) describes. With no systemd, nothing is sent."""
+
+    def __init__(self) -> None:
+        """Take systemd's variables out of the environment, so that no child process inherits them."""
+        address = os.environ.pop("NOTIFY_SOCKET", "")
+        limit, pid = os.environ.pop("WATCHDOG_USEC", ""), os.environ.pop("WATCHDOG_PID", "")
+        self._address = "\0" + address[1:] if address.startswith("@") else address
+        self._limit = int(limit) / 1e6 if limit.isdecimal() and pid in ("", str(os.getpid())) else 0.0
+        self._has_failed = False
+
+    def ready(self, status: str = "Running") -> None:
+        self._send(f"READY=1\nSTATUS={status}")
+
+    def reloading(self) -> None:
+        self._send(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+
+    def stopping(self) -> None:
+        self._send("STOPPING=1\nSTATUS=Stopping")
+
+    def keep_pinging(self) -> None:
+        """Show that the event loop turns. A restart mends no fault of Slurm or Prometheus, so those do not count."""
+        if self._limit:
+            self._send("WATCHDOG=1")
+            asyncio.get_running_loop().call_later(self._limit / PINGS_PER_LIMIT, self.keep_pinging)
+
+    def _send(self, message: str) -> None:
+        if not self._address:
+            return
+        try:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+                channel.settimeout(1)
+                channel.sendto(message.encode(), self._address)
+        except OSError as error:
+            if not self._has_failed:
+                log.warning("Cannot notify systemd at NOTIFY_SOCKET: %s", describe_error(error))
+            self._has_failed = True
 
 
 async def run_services(services: Sequence[Service], config: Config, config_path: Path | None) -> None:
@@ -129,3 +175,25 @@ def _reload(
 
 async def _wait(event: asyncio.Event) -> None:
     await event.wait()
+
+
+async def keep_running(
+    members: Callable[[], Iterable[T]], work: Callable[[T], Coroutine[Any, Any, None]], changed: asyncio.Event
+) -> None:
+    """Run `work` for every member, starting and cancelling tasks to match each time `changed` is set."""
+    tasks: dict[T, asyncio.Task[None]] = {}
+    async with asyncio.TaskGroup() as group:
+        while True:
+            changed.clear()
+            wanted = dict.fromkeys(members())
+            for member in tasks.keys() - wanted.keys():
+                tasks.pop(member).cancel()
+            tasks |= {member: group.create_task(work(member)) for member in wanted if member not in tasks}
+            await changed.wait()
+
+
+async def wait_at_most(seconds: float, event: asyncio.Event) -> None:
+    """On Python 3.11, `asyncio.wait_for` swallows a cancellation that comes just as the event is set."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

@@ -13,8 +13,8 @@ from forewarn_common.config.settings import Config
 from forewarn_common.exposition import CONTENT_TYPE
 from forewarn_common.net.callers import Audience, open_to
 from forewarn_common.net.serving import health_routes
+from forewarn_common.service import wait_at_most
 from forewarn_common.slurm import events
-from forewarn_common.tasks import wait_at_most
 from forewarn_exporter.exposition import assemble
 from forewarn_exporter.feed.feed import Feed
 from forewarn_exporter.poller import Poller, check_exporter_config

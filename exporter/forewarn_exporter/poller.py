@@ -11,9 +11,9 @@ from contextlib import suppress
 
 from forewarn_common import reloads, version
 from forewarn_common.config.settings import Config
-from forewarn_common.privacy import Disguise, load_disguise
+from forewarn_common.privacy import Pseudonymizer, load_pseudonymizer
 from forewarn_common.problems import Problems
-from forewarn_common.tasks import keep_running
+from forewarn_common.service import keep_running
 from forewarn_common.transport import Transport
 from forewarn_exporter.collectors import chosen_collectors
 from forewarn_exporter.feed.ledger import Ledger
@@ -50,7 +50,7 @@ _LIGHT_SETTINGS = ("listen", "web_config", "allow_anonymous_jobs", "interval", "
 def check_exporter_config(config: Config) -> None:
     """Raise InputError for what is wrong beyond the config's own text."""
     problems = Problems()
-    for check in (check_ssh_files, check_shard_files, chosen_collectors, load_disguise):
+    for check in (check_ssh_files, check_shard_files, chosen_collectors, load_pseudonymizer):
         with problems.gathering():
             check(config)
     problems.raise_if_any()
@@ -74,7 +74,7 @@ class Poller:
 
     def reconfigure(self, config: Config) -> None:
         before, self.config = self.config, config
-        if _heavy_settings(before, self.renderer.disguise) != _heavy_settings(config, load_disguise(config)):
+        if _heavy_settings(before, self.renderer.pseudonymize) != _heavy_settings(config, load_pseudonymizer(config)):
             self._retired.append(self._factory)
             self._set_up()
             old, self.targets = self.targets, {plan: self._factory.build(plan) for plan in self._factory.plans(config)}
@@ -209,6 +209,6 @@ class Poller:
         return slot * max(round((started + (intervals - jitter) * settings.interval) / slot), started // slot + 1)
 
 
-def _heavy_settings(config: Config, disguise: Disguise | None) -> object:
-    key_in_use = disguise and disguise("any user")
+def _heavy_settings(config: Config, pseudonymize: Pseudonymizer | None) -> object:
+    key_in_use = pseudonymize and pseudonymize("any user")
     return config.cluster, key_in_use, [setting for setting in config.exporter if setting[0] not in _LIGHT_SETTINGS]

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from forewarn_common.config.settings import Config
 from forewarn_common.exposition import escape_label, format_value
-from forewarn_common.mentions import NAMELESS, Mentions
-from forewarn_common.privacy import load_disguise
+from forewarn_common.privacy import NAMELESS, Mentions, load_pseudonymizer
 from forewarn_common.text import shorten
 from forewarn_exporter.metrics import Histogram, Metric
 from forewarn_exporter.samples import Samples, Series
@@ -48,8 +47,8 @@ class _Layout(NamedTuple):
 class Renderer:
     def __init__(self, config: Config, dropped: Counter[str]) -> None:
         """`dropped` counts, by reason, the series that are left out."""
-        self.disguise = load_disguise(config)
-        self.mentions = Mentions(self.disguise) if self.disguise else None
+        self.pseudonymize = load_pseudonymizer(config)
+        self.mentions = Mentions(self.pseudonymize) if self.pseudonymize else None
         self._cluster = config.cluster
         self._drop = config.exporter.drop
         self._dropped = dropped
@@ -91,16 +90,16 @@ class Renderer:
             f"{metric.name}{{{pairs}}}" if pairs else metric.name,
             not is_vital and any(fnmatchcase(metric.name, pattern) for pattern in self._drop),
             "job_id" in names or "pid" in names,
-            user_index if self.disguise else None,
+            user_index if self.pseudonymize else None,
             tuple(name for name in metric.labels if _may_mention(metric, name)),
         )
         return layout
 
     def _disguised(self, series: Series, index: int, keep_nameless: bool) -> Series:
         """A series that is about a job stays with no user's name. One that is only about a user goes."""
-        assert self.disguise is not None
+        assert self.pseudonymize is not None
         renamed = (
-            (labels, labels[index] if isinstance(labels[index], Disguised) else self.disguise(labels[index]), value)
+            (labels, labels[index] if isinstance(labels[index], Disguised) else self.pseudonymize(labels[index]), value)
             for labels, value in series.items()
         )
         return {

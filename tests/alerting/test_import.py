@@ -19,7 +19,7 @@ from forewarn_alerting.store import history
 from forewarn_alerting.store.database import open_database, read_database, write_database
 from forewarn_alerting.store.history import HistoryTables, Position, stored_jobs
 from forewarn_common.config.settings import Config, load_config
-from forewarn_common.privacy import load_disguise
+from forewarn_common.privacy import load_pseudonymizer
 from forewarn_common.problems import InputError
 from forewarn_common.slurm.events import Event, NodeState
 from forewarn_common.slurm.jobs import Job, job_from_sacct, stand_in_id
@@ -374,7 +374,7 @@ def test_the_first_cluster_in_the_alerters_store_is_its_own_and_a_second_is_not(
 def test_users_are_disguised_as_in_the_feed(load, write):
     write("key", "secret")
     config = load_config(write("forewarn.yml", "exporter: {user_labels: hashed, user_hash_key_file: key}"))
-    ana, bo = map(load_disguise(config), ("ana", "bo"))
+    ana, bo = map(load_pseudonymizer(config), ("ana", "bo"))
     jobs = load(sacct({"Account": "pi_bo"}, {"JobIDRaw": 8, "User": "bo", "Account": "physics"}), config=config)
     assert [(job.user, job.account) for job in jobs] == [(ana, f"pi_{bo}"), (bo, "physics")]
     assert ana != "ana"

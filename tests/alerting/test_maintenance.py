@@ -14,9 +14,9 @@ from forewarn_alerting.offline.plain_rules import to_prometheus
 from forewarn_alerting.rules import maintenance
 from forewarn_alerting.rules.files import builtin_rule_files
 from forewarn_alerting.server.wiring import load_groups
+from forewarn_common.config.regexes import compile_regex
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
-from forewarn_common.regexes import compile_regex
 from tests.support.alerting import rule_file
 from tests.support.monitoring import promtool
 from tests.support.processes import forewarn

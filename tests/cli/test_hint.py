@@ -19,7 +19,7 @@ from forewarn_alerting.hint.command import find_alerter
 from forewarn_alerting.hint.messages import PATH, decode_estimate
 from forewarn_common import version
 from forewarn_common.config.settings import load_config
-from forewarn_common.net.bodies import MAX_BODY_BYTES
+from forewarn_common.net.callers import MAX_BODY_BYTES
 from forewarn_common.problems import BadValueError
 from forewarn_common.slurm.jobs import Job
 from tests.cli.test_web_config import TLS, USERS, certificate

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from forewarn_common.output_files import write_output
+from forewarn_common.files import write_output
 from tests.support.alerting import rule_file
 from tests.support.histories import store_of, synthetic_jobs
 from tests.support.processes import FOREWARN, forewarn, free_port

@@ -11,12 +11,12 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
+from forewarn_common import accounts
 from forewarn_common.config.settings import load_config
-from forewarn_common.net import accounts, serving
-from forewarn_common.net.bodies import MAX_BODY_BYTES, read_body
-from forewarn_common.net.callers import Audience, caller_of, open_to
+from forewarn_common.net import serving
+from forewarn_common.net.callers import MAX_BODY_BYTES, Audience, caller_of, open_to, read_body
 from forewarn_common.net.sockets import End, owner_of
-from forewarn_common.privacy import load_disguise
+from forewarn_common.privacy import load_pseudonymizer
 from forewarn_common.problems import InputError
 from tests.cli.test_web_config import USERS
 from tests.support.processes import need_root
@@ -137,7 +137,7 @@ def test_a_site_may_number_its_people_from_500_and_nobody_99(write, monkeypatch)
 async def test_an_account_is_known_by_what_stands_for_it(start, write):
     key = write("key", "secret")
     server = await start(exporter={"user_labels": "hashed", "user_hash_key_file": "key"})
-    assert await server.ask(NOBODY, "GET /owners") == (200, load_disguise(server.config)("nobody"))
+    assert await server.ask(NOBODY, "GET /owners") == (200, load_pseudonymizer(server.config)("nobody"))
     key.unlink()
     assert await server.ask(NOBODY, "GET /owners") == (200, "")
     server = await start(exporter={"user_labels": "none"})

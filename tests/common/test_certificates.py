@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from forewarn_common.os_errors import describe_error
+from forewarn_common.problems import describe_error
 from tests.support.processes import program
 
 AUTHORITY = {"basicConstraints": "critical,CA:TRUE", "keyUsage": "critical,keyCertSign", "subjectKeyIdentifier": "hash"}

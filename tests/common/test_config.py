@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from forewarn_common import yamlfile
+from forewarn_common.config import yamlfile
 from forewarn_common.config.addresses import Address
 from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError

@@ -25,8 +25,8 @@ from forewarn_alerting.server.pair.partner import FIRING, Partner
 from forewarn_alerting.server.pair.routes import pair_routes
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.config.settings import AlerterConfig, Config
-from forewarn_common.net.guard import Guard
 from forewarn_common.net.http import HttpClient
+from forewarn_common.net.serving import Guard
 from forewarn_common.slurm.jobs import Job
 from tests.support.exposition import Scrape
 from tests.support.histories import DAY, store_of, synthetic_jobs

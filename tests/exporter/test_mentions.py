@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from forewarn_common import mentions
+from forewarn_common import privacy
 from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from forewarn_common.slurm.events import Event, NodeState
@@ -26,7 +26,7 @@ OPERATIONS = counter("hpc_node_nfs_operations_total", "Operations.", "mountpoint
 @pytest.fixture
 def renderer(write, monkeypatch):
     """Slurm knows of the user `ana.b`, and this machine of `cleo` and `apps`."""
-    monkeypatch.setattr(mentions, "_is_person", {"cleo", "apps"}.__contains__)
+    monkeypatch.setattr(privacy, "_is_person", {"cleo", "apps"}.__contains__)
     write("key", "secret")
 
     def renderer(user_labels):
@@ -88,7 +88,7 @@ def test_homes_with_no_names_are_one_file_system_that_hangs_if_any_does(renderer
         {"/scratch": 7},
     ]
     hashed = renderer("hashed")
-    assert scrape(hashed, *added).by(HUNG.name, "mountpoint")[f"/home/{hashed.disguise('fay')}"] == 1
+    assert scrape(hashed, *added).by(HUNG.name, "mountpoint")[f"/home/{hashed.pseudonymize('fay')}"] == 1
 
 
 def test_nor_does_an_account_a_reservation_or_a_drain_reason(renderer):

@@ -8,8 +8,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from forewarn_common.config.mining import MiningConfig
-from forewarn_common.config.settings import load_config
+from forewarn_common.config.settings import MiningConfig, load_config
 from forewarn_common.problems import InputError
 from forewarn_common.transport import CommandResult, Request
 from forewarn_exporter.mining.connections import read_sockets

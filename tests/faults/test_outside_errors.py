@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import aiohttp
 import pytest
 
-from forewarn_common.os_errors import describe_error
+from forewarn_common.problems import describe_error
 
 
 @pytest.mark.parametrize("wrapper", [aiohttp.ClientConnectorCertificateError, aiohttp.ClientConnectorError])

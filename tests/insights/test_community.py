@@ -10,7 +10,7 @@ from forewarn_alerting.store.database import open_database
 from forewarn_alerting.store.history import HistoryTables, Position
 from forewarn_alerting.store.usage import UsageTables
 from forewarn_common.config.settings import Config, load_config
-from forewarn_common.privacy import load_disguise
+from forewarn_common.privacy import load_pseudonymizer
 from forewarn_common.problems import InputError
 from forewarn_common.slurm.events import Event, NodeState
 from forewarn_common.slurm.jobs import Job
@@ -177,8 +177,8 @@ def test_with_no_key_file_two_exports_share_no_hash(store):
 def test_a_key_file_gives_lasting_hashes_that_are_not_the_metrics(store, keyed, write):
     text = exported(store, keyed)
     assert text == exported(store, keyed)
-    disguise = load_disguise(keyed)
-    labels = [disguise(prefix + planted(n).user) for n in range(6) for prefix in ("", "user\0")]
+    pseudonymize = load_pseudonymizer(keyed)
+    labels = [pseudonymize(prefix + planted(n).user) for n in range(6) for prefix in ("", "user\0")]
     assert not any(part in text for part in (SECRET, *labels))
     write("key", SECRET.upper())
     assert not users_in(text) & users_in(exported(store, keyed))

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from forewarn_common.config.settings import load_config
-from forewarn_common.privacy import load_disguise
+from forewarn_common.privacy import load_pseudonymizer
 from forewarn_insights.efficiency.commands import trajectory
 from forewarn_insights.efficiency.records import Record
 from forewarn_insights.efficiency.summary import Terms, summarise
@@ -55,7 +55,7 @@ def test_a_large_array_or_loop_is_one_piece_of_evidence(array):
 def test_a_hashed_user_is_found_by_name(tmp_path, write, capsys):
     write("key", "a secret")
     config = load_config(write("c.yml", {"exporter": {"user_labels": "hashed", "user_hash_key_file": "key"}}))
-    db = stored(tmp_path / "s.db", daily([0.2] * 6 + [0.9] * 6, user=load_disguise(config)("ana")))
+    db = stored(tmp_path / "s.db", daily([0.2] * 6 + [0.9] * 6, user=load_pseudonymizer(config)("ana")))
     trajectory("ana", db, config, 0, "table")
     assert capsys.readouterr().out.splitlines()[2].split()[2:8] == ["12", "12", "55", "20", "90", "improving"]
     trajectory("ana", db, config, START + 6 * 86400, "jsonl")

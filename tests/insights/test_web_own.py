@@ -13,7 +13,7 @@ from forewarn_alerting.models.job_risk.estimate import Estimate
 from forewarn_alerting.models.job_risk.outlook import Risks, UserOutlook
 from forewarn_alerting.store.database import FILE_NAME, open_database
 from forewarn_alerting.store.usage import UsageTables
-from forewarn_common.privacy import load_disguise
+from forewarn_common.privacy import load_pseudonymizer
 from forewarn_insights.web import cache, pages, panels
 from tests.support.explained_jobs import used_job
 from tests.support.histories import record, store_of
@@ -42,7 +42,7 @@ def become(monkeypatch):
     def become(uid):
         monkeypatch.setattr("forewarn_common.net.admission.owner_of", lambda *_: uid)
 
-    monkeypatch.setattr("forewarn_common.net.accounts.name_of", {BOBS_UID: "bob", BOBS_UID + 1: "carol"}.get)
+    monkeypatch.setattr("forewarn_common.accounts.name_of", {BOBS_UID: "bob", BOBS_UID + 1: "carol"}.get)
     become(BOBS_UID)
     return become
 
@@ -57,7 +57,7 @@ async def start(tmp_path, write, monkeypatch, become):
             if user_labels == "hashed":
                 exporter["user_hash_key_file"] = str(write("key", "0123456789abcdef" * 4))
             served = await stack.enter_async_context(serving(tmp_path, write, RULES, {"exporter": exporter}))
-            served.bob = (load_disguise(served.config) or str)("bob")
+            served.bob = (load_pseudonymizer(served.config) or str)("bob")
             fill(served, cluster)
             return served
 

@@ -15,9 +15,9 @@ from forewarn_alerting.rules.schema import RuleFileSpec
 from forewarn_alerting.rules.templates.functions import FUNCTIONS
 from forewarn_alerting.server.alerter import Alerter
 from forewarn_alerting.training.export import ExportError, export_model
+from forewarn_common.config.schema import Section
 from forewarn_common.config.settings import Config
 from forewarn_common.config.web_config import WebConfigSpec
-from forewarn_common.schema import Section
 from forewarn_common.slurm.events import Event, NodeState
 from forewarn_common.slurm.jobs import Job
 from forewarn_exporter import api

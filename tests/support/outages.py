@@ -17,7 +17,7 @@ import sys
 from forewarn.main import main
 from forewarn_alerting.delivery import alertmanager
 from forewarn_alerting.series import prometheus
-from forewarn_common import http
+from forewarn_common.net import http
 from forewarn_exporter.transports import framing
 
 prometheus.QUERY_TIMEOUT = alertmanager.TIMEOUT = 1.5

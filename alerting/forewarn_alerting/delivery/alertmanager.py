@@ -15,7 +15,7 @@ from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.server.clock import SMALLEST_DIFFERENCE, ServerClock
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.net.http import HttpClient, HttpError
-from forewarn_common.tasks import wait_at_most
+from forewarn_common.service import wait_at_most
 
 log = logging.getLogger(__name__)
 

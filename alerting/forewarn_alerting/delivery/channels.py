@@ -11,11 +11,9 @@ from urllib.parse import unquote
 
 from forewarn_alerting.delivery.message import Message
 from forewarn_common.config.settings import Config
-from forewarn_common.os_errors import refused_certificate
-from forewarn_common.problems import InputError, Problem, Problems
-from forewarn_common.redaction import redact
-from forewarn_common.text import shorten
-from forewarn_common.textfile import read_text
+from forewarn_common.files import read_text
+from forewarn_common.problems import InputError, Problem, Problems, refused_certificate
+from forewarn_common.text import redact, shorten
 
 if TYPE_CHECKING:
     from apprise import NotifyBase

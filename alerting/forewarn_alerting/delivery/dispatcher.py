@@ -11,7 +11,7 @@ from forewarn_alerting.server.pair.partner import Partner
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.config.settings import Config
 from forewarn_common.net.http import HttpClient
-from forewarn_common.tasks import keep_running
+from forewarn_common.service import keep_running
 
 
 class Dispatcher:

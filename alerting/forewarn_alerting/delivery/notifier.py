@@ -15,7 +15,7 @@ from forewarn_alerting.delivery.notification import Notification
 from forewarn_alerting.store.ledgers import LedgerTable
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
-from forewarn_common.tasks import keep_running, wait_at_most
+from forewarn_common.service import keep_running, wait_at_most
 from forewarn_common.text import counted
 
 log = logging.getLogger(__name__)

@@ -11,13 +11,11 @@ from urllib.parse import SplitResult, unquote, unquote_to_bytes, urlsplit
 
 from forewarn_alerting.hint.messages import PATH, decode_estimate, encode_question
 from forewarn_alerting.models.job_risk.estimate import Estimate
+from forewarn_common.accounts import uid_of
 from forewarn_common.net import munge
-from forewarn_common.net.accounts import uid_of
-from forewarn_common.os_errors import describe_error
-from forewarn_common.problems import BadValueError
-from forewarn_common.redaction import redact
+from forewarn_common.problems import BadValueError, describe_error
 from forewarn_common.slurm.jobs import Job
-from forewarn_common.text import shorten
+from forewarn_common.text import redact, shorten
 
 DEADLINE = 2.0
 _MAX_REPLY_BYTES = 64 << 10

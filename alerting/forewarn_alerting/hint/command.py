@@ -43,10 +43,10 @@ def find_alerter(url: str | None, config: Path | None) -> SplitResult:
 
 def _configured_url(path: Path) -> str:
     from forewarn_common.config.addresses import Address
+    from forewarn_common.config.schema import validate
     from forewarn_common.config.settings import load_config
     from forewarn_common.config.web_config import WebConfigSpec
-    from forewarn_common.schema import validate
-    from forewarn_common.yamlfile import read_yaml
+    from forewarn_common.config.yamlfile import read_yaml
 
     alerter = load_config(path).alerter
     # Not load_web_config, which opens the server's private key.

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from forewarn_alerting.hint.options import UNKNOWN, Option, Word, take_options
+from forewarn_common.files import decode_text, read_bytes
 from forewarn_common.problems import InputError
 from forewarn_common.text import shorten
-from forewarn_common.textfile import decode_text, read_bytes
 
 MAX_BYTES = 4 << 20  # Slurm's own default.
 

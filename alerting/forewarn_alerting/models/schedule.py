@@ -9,7 +9,7 @@ from pathlib import Path
 
 from forewarn_alerting.models import health
 from forewarn_alerting.models.kinds import MODELS_FOLDER
-from forewarn_common.os_errors import describe_error
+from forewarn_common.problems import describe_error
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from pydantic import BaseModel, ValidationError
 
 from forewarn_alerting.models import metadata
 from forewarn_alerting.models.onnx_model import MAX_MODEL_BYTES, brief, open_session, recorded_features
+from forewarn_common.files import read_bytes
 from forewarn_common.problems import BadValueError, InputError, Problem
 from forewarn_common.text import shorten
-from forewarn_common.textfile import read_bytes
 
 FEATURES = "features"
 """The input that every model has."""

@@ -6,9 +6,9 @@ from typing import Any
 
 import forewarn_alerting
 from forewarn_common.config.settings import BUILTIN, Config
+from forewarn_common.config.yamlfile import read_yaml
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import shorten
-from forewarn_common.yamlfile import read_yaml
 
 
 def builtin_rule_files() -> list[Path]:

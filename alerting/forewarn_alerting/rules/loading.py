@@ -17,10 +17,10 @@ from forewarn_alerting.rules.schema import GroupSpec, ModelSpec, RuleFileSpec, R
 from forewarn_alerting.rules.templates import Template
 from forewarn_alerting.rules.threshold import Threshold
 from forewarn_alerting.rules.watched import WatchedScore
+from forewarn_common.config.schema import validate
+from forewarn_common.config.yamlfile import Document, Location, read_yaml
+from forewarn_common.files import read_bytes
 from forewarn_common.problems import BadValueError, InputError, Problems
-from forewarn_common.schema import validate
-from forewarn_common.textfile import read_bytes
-from forewarn_common.yamlfile import Document, Location, read_yaml
 
 
 def load_rules(

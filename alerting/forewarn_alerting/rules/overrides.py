@@ -9,8 +9,8 @@ from forewarn_alerting.rules.files import bundled_alerts
 from forewarn_alerting.rules.schema import RuleSpec
 from forewarn_alerting.rules.templates import Template
 from forewarn_common.config.settings import Config
+from forewarn_common.config.yamlfile import Location
 from forewarn_common.problems import BadValueError, InputError, Problems, suggest
-from forewarn_common.yamlfile import Location
 
 _NUMBER = r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # A PromQL comment marks the last value on its line as one that the config may set.

@@ -10,8 +10,8 @@ from forewarn_alerting.rules.forecast.condition import DEFAULT_CONFIDENCE, FOREC
 from forewarn_alerting.rules.job_model import JOB_VARIABLES
 from forewarn_alerting.rules.model import MODEL_VARIABLES
 from forewarn_alerting.series.labels import NAME
+from forewarn_common.config.schema import Duration, PositiveDuration, RelativePath, Section, Text, label_name
 from forewarn_common.problems import BadValueError
-from forewarn_common.schema import Duration, PositiveDuration, RelativePath, Section, Text, label_name
 from forewarn_common.text import shorten
 
 

@@ -47,7 +47,7 @@ from forewarn_common.net.callers import Audience, open_to
 from forewarn_common.net.http import MAX_CONNECTIONS_PER_HOST, HttpClient
 from forewarn_common.net.serving import health_routes
 from forewarn_common.problems import BadValueError, InputError, Problems
-from forewarn_common.tasks import wait_at_most
+from forewarn_common.service import wait_at_most
 from forewarn_common.text import counted
 
 log = logging.getLogger(__name__)

@@ -11,8 +11,7 @@ from forewarn_alerting.hint import values
 from forewarn_alerting.hint.messages import PATH, encode_estimate
 from forewarn_alerting.models.job_risk.estimate import Estimate
 from forewarn_common.config.settings import Config
-from forewarn_common.net.bodies import read_body
-from forewarn_common.net.callers import Audience, NotAllowedError, caller_of, open_to
+from forewarn_common.net.callers import Audience, NotAllowedError, caller_of, open_to, read_body
 from forewarn_common.problems import BadValueError
 from forewarn_common.slurm.jobs import Job
 

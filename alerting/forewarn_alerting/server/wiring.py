@@ -24,12 +24,11 @@ from forewarn_alerting.series.expressions import parse_expression
 from forewarn_common.config.addresses import Address
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.config.settings import Config
-from forewarn_common.net.credentials import check_credentials
-from forewarn_common.net.http import HttpClient
+from forewarn_common.config.yamlfile import Location
+from forewarn_common.net.http import HttpClient, check_credentials
 from forewarn_common.problems import BadValueError, Problems
-from forewarn_common.redaction import hide_tokens
 from forewarn_common.slurm import events
-from forewarn_common.yamlfile import Location
+from forewarn_common.text import hide_tokens
 
 SCRAPE_TIMEOUT = 10.0
 

@@ -8,8 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from forewarn_common.config.settings import Config
-from forewarn_common.os_errors import describe_error
-from forewarn_common.problems import BadValueError, InputError, Problem
+from forewarn_common.problems import BadValueError, InputError, Problem, describe_error
 from forewarn_common.slurm.jobs import Job
 
 FILE_NAME = "forewarn.db"

@@ -17,8 +17,7 @@ from forewarn_alerting.store import damage
 from forewarn_alerting.store.database import FILE_NAME, GARBLED_SCHEMA, check_header, migrate, refusing
 from forewarn_alerting.store.salvage import salvage
 from forewarn_alerting.store.store import Store
-from forewarn_common.os_errors import describe_error
-from forewarn_common.problems import BadValueError
+from forewarn_common.problems import BadValueError, describe_error
 from forewarn_common.text import counted
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
 from forewarn_alerting.models import metadata
 from forewarn_alerting.models.onnx_model import OnnxModel
-from forewarn_common.output_files import write_whole
+from forewarn_common.files import write_whole
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import shorten
 

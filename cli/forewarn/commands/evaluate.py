@@ -11,7 +11,7 @@ from forewarn_alerting.rules.job_model import risk_threshold
 from forewarn_alerting.server.wiring import load_groups
 from forewarn_alerting.store.database import store_path
 from forewarn_common.config.settings import load_config
-from forewarn_common.output_files import check_writable, write_output
+from forewarn_common.files import check_writable, write_output
 
 
 def add_arguments(parser: ArgumentParser) -> None:

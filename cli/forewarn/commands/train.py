@@ -7,7 +7,7 @@ from pathlib import Path
 from forewarn import options
 from forewarn_alerting.training.order import Order, Trained
 from forewarn_common.config.settings import Config, JobRiskConfig, load_config
-from forewarn_common.output_files import check_writable, write_output
+from forewarn_common.files import check_writable, write_output
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import printable
 

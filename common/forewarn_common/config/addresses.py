@@ -7,9 +7,8 @@ from ipaddress import ip_address
 from yarl import URL
 
 from forewarn_common.problems import BadValueError
-from forewarn_common.redaction import hide_tokens, tokens_in
 from forewarn_common.slurm.hostlist import expand_hostlist
-from forewarn_common.text import shorten
+from forewarn_common.text import hide_tokens, shorten, tokens_in
 
 _IPV6 = r"\[(?P<ipv6>[0-9A-Fa-f.]*:[0-9A-Fa-f:.]+)\]"
 _ADDRESS = re.compile(

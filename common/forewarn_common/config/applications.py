@@ -7,8 +7,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from forewarn_common.config.schema import OneOrMore
 from forewarn_common.problems import BadValueError
-from forewarn_common.schema import OneOrMore
 from forewarn_common.text import shorten
 
 UNKNOWN = "unknown"

@@ -1,4 +1,4 @@
-"""A server that forewarn calls, as a config file writes it. The keys are Prometheus'."""
+"""URLs in the config: servers that forewarn calls, with Prometheus' keys, and links that people open."""
 
 import re
 from typing import Annotated, Self
@@ -7,8 +7,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, mod
 from yarl import URL
 
 from forewarn_common.config.addresses import parse_url, public
+from forewarn_common.config.schema import RelativePath, Section, text_of
 from forewarn_common.problems import BadValueError
-from forewarn_common.schema import RelativePath, Section, text_of
 from forewarn_common.text import shorten
 
 _NOT_IN_A_TOKEN = re.compile(r"[^\w!#$%&'*+.^`|~-]|^$", re.ASCII)
@@ -130,3 +130,21 @@ class Endpoint(Section):
 
 
 Endpoints = Annotated[tuple[Endpoint, ...], BeforeValidator(lambda v: [v] if isinstance(v, str | dict) else v)]
+
+
+def _link(value: object) -> str:
+    try:
+        url = parse_url(text_of(value))
+    except BadValueError as error:
+        raise BadValueError(error.cause, "write it like `https://monitor.example.org/path`") from None
+    if url.user is not None or url.password is not None:
+        raise BadValueError("everyone who gets an alert would see this login", "remove `user:password@`")
+    if url.query_string or url.fragment:
+        raise BadValueError("pages are added to this URL, so it must end with its path", "remove it from `?` or `#` on")
+    if not re.fullmatch(r"[\w.:-]+", url.raw_host or "", re.ASCII):
+        raise BadValueError("the URL's host is not a name or an address", "use only letters, digits, dots and -")
+    return str(url).rstrip("/")
+
+
+Link = Annotated[str, PlainValidator(_link)]
+"""An address that people open from an alert. It is percent-encoded, and has no slash at its end."""

@@ -1,4 +1,4 @@
-"""The config file, which serves both processes."""
+"""The config file, which serves both the exporter and the alerter."""
 
 import os
 import re
@@ -10,12 +10,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, PlainV
 
 from forewarn_common.config.addresses import Address, parse_listen, parse_ssh_host, parse_ssh_hosts
 from forewarn_common.config.applications import Applications
-from forewarn_common.config.endpoint import Endpoint, Endpoints
-from forewarn_common.config.link import Link
-from forewarn_common.config.mining import MiningConfig
-from forewarn_common.config.node_anomaly import NodeAnomalyConfig
-from forewarn_common.problems import BadValueError, InputError, Problem
-from forewarn_common.schema import (
+from forewarn_common.config.endpoint import Endpoint, Endpoints, Link
+from forewarn_common.config.regexes import compile_regex
+from forewarn_common.config.schema import (
     Duration,
     LabelName,
     OneOrMore,
@@ -26,12 +23,47 @@ from forewarn_common.schema import (
     text_of,
     validate,
 )
+from forewarn_common.config.yamlfile import Document, Location, read_yaml
+from forewarn_common.problems import BadValueError, InputError, Problem
 from forewarn_common.slurm.hostlist import MAX_HOSTS, count_hosts
 from forewarn_common.slurm.jobs import ENDINGS, FAILURES
 from forewarn_common.text import shorten
-from forewarn_common.yamlfile import Document, Location, read_yaml
+
+MONTH = 30 * 86400.0
 
 BUILTIN = "builtin"
+
+
+def _mining_pattern(text: str) -> str:
+    if compile_regex(text).search(""):
+        raise BadValueError(f"`{shorten(text)}` needs no text to match", "write some text that must be there")
+    return text
+
+
+MiningPatterns = OneOrMore[Annotated[str, AfterValidator(_mining_pattern)]]
+Ports = OneOrMore[Annotated[int, Field(ge=1, le=65535)]]
+
+
+class MiningConfig(Section):
+    """What a site adds to the evidence of crypto-mining, and what it allows."""
+
+    patterns: MiningPatterns = ()
+    ports: Ports = ()
+    allowed_users: OneOrMore[str] = ()
+    allowed_programs: OneOrMore[str] = ()
+    allowed_ports: Ports = ()
+
+
+def _within_node_history(seconds: float) -> float:
+    if seconds > MONTH:
+        raise BadValueError("no more than 30 days of samples are kept", "write `30d` or less")
+    return seconds
+
+
+class NodeAnomalyConfig(Section):
+    false_alerts_per_node_month: FiniteFloat = Field(default=0.1, gt=0)
+    learn_for: Annotated[PositiveDuration, AfterValidator(_within_node_history)] = 7 * 86400.0
+    retrain_interval: Duration = 86400.0
 
 
 def _slurm_place(value: object) -> str | Address:

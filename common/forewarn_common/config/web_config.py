@@ -10,11 +10,10 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from forewarn_common.config.endpoint import HeaderValue
+from forewarn_common.config.schema import RelativePath, Section, validate
 from forewarn_common.config.settings import Config
-from forewarn_common.os_errors import describe_error
-from forewarn_common.problems import BadValueError, InputError, Problems
-from forewarn_common.schema import RelativePath, Section, validate
-from forewarn_common.yamlfile import read_yaml
+from forewarn_common.config.yamlfile import read_yaml
+from forewarn_common.problems import BadValueError, InputError, Problems, describe_error
 
 _VERSIONS = {"TLS12": ssl.TLSVersion.TLSv1_2, "TLS13": ssl.TLSVersion.TLSv1_3}
 _CLIENT_AUTH = {

@@ -13,12 +13,12 @@ from ipaddress import ip_address
 from aiohttp import web
 from yarl import URL
 
+from forewarn_common import accounts
 from forewarn_common.config.settings import Config
-from forewarn_common.net import accounts, munge
-from forewarn_common.net.bodies import read_body
-from forewarn_common.net.callers import EVERYTHING, Audience, Caller
+from forewarn_common.net import munge
+from forewarn_common.net.callers import EVERYTHING, Audience, Caller, read_body
 from forewarn_common.net.sockets import End, is_on_this_machine, owner_of
-from forewarn_common.privacy import load_disguise
+from forewarn_common.privacy import load_pseudonymizer
 from forewarn_common.problems import InputError
 
 log = logging.getLogger(__name__)
@@ -124,10 +124,10 @@ def _origin(request: web.Request) -> tuple[int | None, bool]:
 def _only(uid: int, config: Config) -> Caller:
     name = accounts.name_of(uid)
     try:
-        disguise = load_disguise(config)
+        pseudonymize = load_pseudonymizer(config)
     except InputError:  # An alerter may not be allowed to read its exporter's key.
         return Caller(sees_everything=False, account=name)
-    return Caller(sees_everything=False, account=name, user=disguise(name) if disguise else name)
+    return Caller(sees_everything=False, account=name, user=pseudonymize(name) if pseudonymize else name)
 
 
 def _is_own_name(header: str, config: Config) -> bool:

@@ -7,6 +7,8 @@ from weakref import WeakKeyDictionary
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+MAX_BODY_BYTES = 64 << 10
+
 
 class Audience(Enum):
     TRUSTED = auto()
@@ -58,3 +60,13 @@ def audience_of(request: web.Request) -> Audience:
 
 def caller_of(request: web.Request) -> Caller:
     return request[CALLER]
+
+
+async def read_body(request: web.Request, limit: int = MAX_BODY_BYTES) -> bytes:
+    """Refuse by the announced length, before any of it is read. Only with the usual limit can it be read twice."""
+    if (request.content_length or 0) > limit:
+        raise web.HTTPRequestEntityTooLarge(limit, request.content_length or 0)
+    try:
+        return await (request if limit == request.client_max_size else request.clone(client_max_size=limit)).read()
+    except (ConnectionError, web.RequestPayloadError):  # A client leaves at its deadline.
+        raise web.HTTPBadRequest(text="The body is cut short or badly encoded.\n") from None

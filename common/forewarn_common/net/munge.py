@@ -7,7 +7,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from forewarn_common.os_errors import describe_error
+from forewarn_common.problems import describe_error
 from forewarn_common.text import shorten
 
 SCHEME = "MUNGE"

@@ -1,18 +1,42 @@
-"""The HTTP server that each process runs."""
+"""The HTTP server that each process runs, with its TLS and logins."""
 
+import asyncio
+import base64
 import errno
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager
+import hashlib
+import logging
+import os
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
+import bcrypt
 from aiohttp import web
 
 from forewarn_common.config.addresses import Address
 from forewarn_common.config.settings import Config
-from forewarn_common.net.bodies import MAX_BODY_BYTES
-from forewarn_common.net.callers import Audience, open_to
-from forewarn_common.net.guard import Guard
-from forewarn_common.os_errors import describe_error
-from forewarn_common.problems import InputError
+from forewarn_common.config.web_config import WebConfig, load_web_config
+from forewarn_common.net import munge
+from forewarn_common.net.admission import READING, Admission
+from forewarn_common.net.callers import (
+    CALLER,
+    EVERYTHING,
+    MAX_BODY_BYTES,
+    Audience,
+    Caller,
+    NotAllowedError,
+    audience_of,
+    open_to,
+)
+from forewarn_common.problems import InputError, describe_error
+
+log = logging.getLogger(__name__)
+
+# Probes of an orchestrator carry no password, and these answers give nothing away.
+_OPEN_ROUTES = ("/-/healthy", "/-/ready")
+_MAX_VERDICTS = 100
+_BCRYPT_MAX_BYTES = 72
 
 
 def health_routes(is_ready: Callable[[], bool]) -> list[web.RouteDef]:
@@ -48,3 +72,100 @@ async def serve(
         yield f"{'https' if guard.tls else 'http'}://{Address(address.host or 'localhost', runner.addresses[0][1])}"
     finally:
         await runner.cleanup()
+
+
+class Guard:
+    def __init__(self, config: Callable[[], Config], section: str) -> None:
+        self._admission = Admission(config, section)
+        self._path: Path | None = getattr(config(), section).web_config
+        self._config = load_web_config(self._path)
+        self._stamps, self._broken = self._stamp(), False
+        self._verdicts: dict[bytes, bool] = {}
+        self._one_at_a_time = asyncio.Lock()
+        self.tls = self._config.tls
+        if self.tls:
+            self.tls.sni_callback = self._use_current_certificate
+
+    @web.middleware
+    async def middleware(
+        self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+    ) -> web.StreamResponse:
+        config = self._current()
+        if self._broken:
+            raise web.HTTPInternalServerError(text="The web config is broken; the server's log says how.\n")
+        audience = audience_of(request)
+        try:
+            request[CALLER] = await self._identify(request, audience, config)
+            response = await handler(request)
+        except NotAllowedError:
+            raise self._admission.refuse_account(request, request[CALLER]) from None
+        except (web.HTTPUnauthorized, web.HTTPForbidden) as refusal:
+            if audience is Audience.OWNERS:
+                refusal.headers[munge.UID_HEADER] = str(os.geteuid())
+            raise
+        response.headers.update(config.spec.http_server_config.headers)
+        return response
+
+    async def _identify(self, request: web.Request, audience: Audience, config: WebConfig) -> Caller:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if audience is Audience.OWNERS and scheme.upper() == munge.SCHEME:
+            return await self._admission.admit_by_munge(request, token)
+        users = config.spec.basic_auth_users
+        if users and request.path not in _OPEN_ROUTES and not await self._admits(scheme, token, users):
+            raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Basic"})
+        if audience is Audience.ANYONE:
+            return Caller(sees_everything=False)
+        if audience is Audience.TRUSTED and request.method not in READING and "Origin" in request.headers:
+            # Any page that an administrator opens could post here, with their account or their stored password.
+            raise web.HTTPForbidden(text="This route is not for browsers.\n")
+        return EVERYTHING if config.authenticates else await self._admission.admit(request, audience)
+
+    async def _admits(self, scheme: str, token: str, users: dict[str, str]) -> bool:
+        try:
+            name, _, password = base64.b64decode(token).partition(b":")
+        except ValueError:
+            return False
+        if scheme.lower() != "basic":
+            return False
+        user = name.decode(errors="replace")
+        # An unknown user costs a comparison too, so that timing does not tell which users exist.
+        hashed = users.get(user, next(iter(users.values()))).encode()
+        key = hashlib.sha256(b"\0".join((hashed, name, password))).digest()
+        if (verdict := self._verdicts.get(key)) is None:
+            async with self._one_at_a_time:
+                verdict = await asyncio.to_thread(bcrypt.checkpw, password[:_BCRYPT_MAX_BYTES], hashed)
+            if len(self._verdicts) >= _MAX_VERDICTS:
+                self._verdicts = {other: True for other, passed in list(self._verdicts.items())[1:] if passed}
+            self._verdicts[key] = verdict
+        return verdict and user in users
+
+    def _use_current_certificate(self, connection: ssl.SSLObject, *_: object) -> None:
+        if current := self._current().tls:
+            connection.context = current
+
+    def _stamp(self) -> list[tuple[int, int]]:
+        stamps = []
+        for path in self._config.files:
+            with suppress(OSError):
+                status = path.stat()
+                stamps.append((status.st_mtime_ns, status.st_size))
+        return stamps
+
+    def _current(self) -> WebConfig:
+        if self._path and (stamps := self._stamp()) != self._stamps:
+            self._stamps, self._broken = stamps, True
+            try:
+                config = load_web_config(self._path)
+            except InputError as error:
+                log.error("Refusing all requests: %s", " ".join(str(error).split()))
+            else:
+                if _tls_mode(config) == _tls_mode(self._config):
+                    self._config, self._broken = config, False
+                else:
+                    log.error("Refusing all requests: the change to TLS in %s needs a restart", self._path)
+        return self._config
+
+
+def _tls_mode(config: WebConfig) -> object:
+    """Give what a listening socket cannot change."""
+    return config.tls and (config.tls.verify_mode, config.tls.minimum_version, config.tls.maximum_version)

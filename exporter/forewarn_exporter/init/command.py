@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from forewarn_common.config.settings import Config, load_config
-from forewarn_common.os_errors import describe_error
-from forewarn_common.problems import InputError, Problem
+from forewarn_common.problems import InputError, Problem, describe_error
 from forewarn_common.text import counted
 from forewarn_exporter.init.configs import DATA_DIR, SSH_USER, forewarn_config, scrape_config
 from forewarn_exporter.init.survey import Findings, Slurm, survey

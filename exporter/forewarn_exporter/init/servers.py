@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from forewarn_common.config.addresses import Address, parse_listen, parse_url
+from forewarn_common.config.yamlfile import read_yaml
+from forewarn_common.files import read_text
 from forewarn_common.problems import BadValueError, InputError
-from forewarn_common.textfile import read_text
-from forewarn_common.yamlfile import read_yaml
 
 # Where packages and administrators put a server's arguments. The first that has a flag wins.
 _ARGUMENT_FILES = ("etc/default/{}", "etc/sysconfig/{}", "etc/systemd/system/{}.service")

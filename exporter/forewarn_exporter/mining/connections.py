@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from ipaddress import ip_address
 from typing import NamedTuple
 
-from forewarn_common.config.mining import MiningConfig
+from forewarn_common.config.settings import MiningConfig
 from forewarn_exporter.mining.servers import Address, Endpoint
 
 POOL_PORTS = frozenset({3333, 3334, 4444, 10128, 13333, 14433, 14444, 20128})

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from forewarn_common.config.mining import MiningConfig
+from forewarn_common.config.settings import MiningConfig
 from forewarn_common.transport import Command, Reply
 from forewarn_exporter.mining.connections import Sockets, read_sockets, wanted_lines
 from forewarn_exporter.mining.signs import Program

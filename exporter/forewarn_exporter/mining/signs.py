@@ -4,9 +4,9 @@ import re
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from forewarn_common.config.mining import MiningConfig
+from forewarn_common.config.regexes import compile_regex
+from forewarn_common.config.settings import MiningConfig
 from forewarn_common.mining_evidence import Evidence
-from forewarn_common.regexes import compile_regex
 
 # T-Rex, GMiner and Rigel are left out: research software has those names too.
 _MINER = re.compile(

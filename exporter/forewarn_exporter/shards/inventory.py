@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 
 from forewarn_common.config.settings import Config
-from forewarn_common.privacy import Disguise
+from forewarn_common.privacy import Pseudonymizer
 from forewarn_common.slurm.jobs import Job
 from forewarn_exporter.rendering import Disguised
 from forewarn_exporter.slurm.cluster import Cluster
@@ -41,7 +41,7 @@ class Inventory:
 INVENTORY = TypeAdapter(Inventory)
 
 
-def take_inventory(cluster: Cluster, config: Config, disguise: Disguise | None) -> Inventory:
+def take_inventory(cluster: Cluster, config: Config, pseudonymize: Pseudonymizer | None) -> Inventory:
     # Taken first, so that a poll that ends meanwhile makes the next inventory a new one.
     nodes_read_at, queue_read_at = cluster.nodes_read_at, cluster.queue_read_at
     allowed = frozenset(config.exporter.mining.allowed_users)
@@ -50,7 +50,7 @@ def take_inventory(cluster: Cluster, config: Config, disguise: Disguise | None) 
         ListedJob(
             job.job_id,
             job.submit,
-            disguise(job.user) if disguise else job.user,
+            pseudonymize(job.user) if pseudonymize else job.user,
             job.nodes,
             job.node_count,
             job.memory_bytes,

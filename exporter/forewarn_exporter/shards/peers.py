@@ -9,8 +9,7 @@ from pydantic import TypeAdapter
 
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.config.settings import Config
-from forewarn_common.net.credentials import check_credentials
-from forewarn_common.net.http import HttpClient, HttpError
+from forewarn_common.net.http import HttpClient, HttpError, check_credentials
 from forewarn_common.text import counted, shorten
 from forewarn_exporter.shards.inventory import INVENTORY, adopt_inventory
 from forewarn_exporter.slurm.cluster import Cluster

@@ -30,12 +30,12 @@ class ShardRoutes:
         return web.json_response([_target_group(shard) for shard in self._poller.config.exporter.shards] or [alone])
 
     async def _inventory(self, request: web.Request) -> web.Response:
-        config, cluster, disguise = self._poller.config, self._poller.cluster, self._poller.renderer.disguise
+        config, cluster, pseudonymize = self._poller.config, self._poller.cluster, self._poller.renderer.pseudonymize
         if shard := config.exporter.shard:
             raise web.HTTPNotFound(text=f"This is shard {shard}. Shard 0 must come first in `exporter.shards`.\n")
         if request.query.get("known") == repr(max(cluster.nodes_read_at, cluster.queue_read_at)):
             return web.Response(status=204)
-        body = await asyncio.to_thread(lambda: INVENTORY.dump_json(take_inventory(cluster, config, disguise)))
+        body = await asyncio.to_thread(lambda: INVENTORY.dump_json(take_inventory(cluster, config, pseudonymize)))
         return web.Response(body=body, content_type="application/json")
 
     async def _executables(self, _: web.Request) -> web.Response:

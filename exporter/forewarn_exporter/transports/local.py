@@ -5,7 +5,7 @@ import subprocess
 from contextlib import suppress
 from typing import cast
 
-from forewarn_common.tasks import wait_at_most
+from forewarn_common.service import wait_at_most
 from forewarn_common.transport import TransportError
 from forewarn_exporter.transports.shell import Listener, Shell, ShellTransport
 

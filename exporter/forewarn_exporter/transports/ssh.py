@@ -7,7 +7,7 @@ from contextlib import suppress
 import asyncssh
 
 from forewarn_common.config.addresses import Address
-from forewarn_common.os_errors import describe_error
+from forewarn_common.problems import describe_error
 from forewarn_common.transport import TransportError
 from forewarn_exporter.transports.shell import Listener, Shell, ShellSettings, ShellTransport
 from forewarn_exporter.transports.ssh_connector import SshConnector

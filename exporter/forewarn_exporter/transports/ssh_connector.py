@@ -13,8 +13,7 @@ import asyncssh
 
 from forewarn_common.config.addresses import Address, parse_ssh_host
 from forewarn_common.config.settings import Config, SshConfig
-from forewarn_common.os_errors import describe_error
-from forewarn_common.problems import InputError
+from forewarn_common.problems import InputError, describe_error
 from forewarn_common.transport import TransportError
 from forewarn_exporter.transports.known_hosts import load_known_hosts
 

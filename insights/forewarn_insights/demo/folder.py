@@ -10,8 +10,7 @@ import yaml
 
 from forewarn_common.config.addresses import Address
 from forewarn_common.config.settings import Config
-from forewarn_common.os_errors import describe_error
-from forewarn_common.problems import InputError
+from forewarn_common.problems import InputError, describe_error
 from forewarn_insights.demo.cluster import NAME
 
 MARK = "demo.lock"

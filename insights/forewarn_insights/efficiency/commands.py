@@ -12,7 +12,7 @@ from forewarn_alerting.store.database import read_database, store_path
 from forewarn_alerting.store.history import HistoryTables
 from forewarn_alerting.store.job_slices import clusters
 from forewarn_common.config.settings import Config
-from forewarn_common.privacy import load_disguise
+from forewarn_common.privacy import load_pseudonymizer
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.progress import warn, with_progress
 from forewarn_common.text import printable, shorten
@@ -95,7 +95,7 @@ def _summary(
         if account is not None:
             # An account that is named after its user is stored under the user's stand-in.
             where += " AND jobs.account COLLATE NOCASE IN (?, ?)"
-            values += printable(account), (load_disguise(config) or str)(printable(account)) or None
+            values += printable(account), (load_pseudonymizer(config) or str)(printable(account)) or None
         if names is not None:
             database.create_function("is_named", 1, names.__contains__)
             where += " AND is_named(jobs.user)"
@@ -120,8 +120,8 @@ def _stored_names(users: Iterable[str], config: Config) -> dict[str, str]:
     if config.exporter.user_labels == "none":
         cause, fix = "user_labels is `none`, so the store names no user", "use `forewarn report --account`"
         raise InputError(config.problem(("exporter", "user_labels"), cause, fix))
-    disguise = load_disguise(config) or str
-    return {stored: user for user in map(printable, users) for stored in (user, disguise(user))}
+    pseudonymize = load_pseudonymizer(config) or str
+    return {stored: user for user in map(printable, users) for stored in (user, pseudonymize(user))}
 
 
 def _members(group: str, db: Path) -> list[str]:

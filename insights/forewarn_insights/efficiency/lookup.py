@@ -12,8 +12,7 @@ from typing import NamedTuple
 from forewarn_alerting.jobs.importing.attempts import read_attempts
 from forewarn_alerting.jobs.importing.columns import SACCT
 from forewarn_alerting.jobs.importing.lines import Line
-from forewarn_common.os_errors import describe_error
-from forewarn_common.problems import InputError, Problem
+from forewarn_common.problems import InputError, Problem, describe_error
 from forewarn_common.progress import warn
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import shorten

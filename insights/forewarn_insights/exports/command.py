@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from forewarn_common.config.settings import Config
-from forewarn_common.os_errors import describe_error
-from forewarn_common.output_files import replacing
-from forewarn_common.problems import InputError, Problem
+from forewarn_common.files import replacing
+from forewarn_common.problems import InputError, Problem, describe_error
 from forewarn_common.progress import show_progress, warn
 from forewarn_common.text import counted
 from forewarn_insights.exports.community import FEWEST_USERS, export_key, write_community

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from forewarn_alerting.store.snapshot import read_snapshot
 from forewarn_common.config.settings import Config
+from forewarn_common.files import read_bytes
 from forewarn_common.problems import InputError
 from forewarn_common.progress import with_progress
-from forewarn_common.textfile import read_bytes
 from forewarn_insights.attempts import seconds_between
 from forewarn_insights.efficiency.facts import memory_share
 from forewarn_insights.efficiency.records import Record, read_records

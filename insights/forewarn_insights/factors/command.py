@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from forewarn_alerting.store.snapshot import read_snapshot
 from forewarn_common.config.settings import Config
-from forewarn_common.output_files import write_output
+from forewarn_common.files import write_output
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import counted, printable, shorten
 from forewarn_insights.factors import wording

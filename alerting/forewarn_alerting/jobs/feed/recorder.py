@@ -11,7 +11,7 @@ from forewarn_alerting.delivery.notification import rfc3339
 from forewarn_alerting.jobs.feed.client import NO_ACCOUNTING, AskFeed, FeedError, read_page
 from forewarn_alerting.store.history import HistoryTables, Position
 from forewarn_common.config.settings import Config
-from forewarn_common.tasks import keep_running
+from forewarn_common.service import keep_running
 
 log = logging.getLogger(__name__)
 

@@ -22,10 +22,8 @@ from forewarn_alerting.store.database import FILE_NAME, write_database
 from forewarn_alerting.store.history import HistoryTables
 from forewarn_common.config.settings import Config
 from forewarn_common.durations import format_duration
-from forewarn_common.mentions import Mentions
-from forewarn_common.os_errors import describe_error
-from forewarn_common.privacy import Disguise, load_disguise
-from forewarn_common.problems import InputError, Problem
+from forewarn_common.privacy import Mentions, Pseudonymizer, load_pseudonymizer
+from forewarn_common.problems import InputError, Problem, describe_error
 from forewarn_common.progress import show_progress, warn
 from forewarn_common.slurm.jobs import ENDINGS, STAND_IN_IDS, Job, stand_in_id
 from forewarn_common.slurm.steps import NO_TOTALS
@@ -45,7 +43,7 @@ def import_files(
     columns_format: str | None,
     cluster: str | None,
 ) -> int:
-    disguise = load_disguise(config)  # Names must be those that the event feed gives.
+    pseudonymize = load_pseudonymizer(config)  # Names must be those that the event feed gives.
     names = _column_names(columns_format) if columns_format else None
     try:
         # Where the jobs belong depends on all the clusters that the files name, and a pipe cannot be read twice.
@@ -53,7 +51,7 @@ def import_files(
             users: set[str] = set()
             reports = [_read_file(str(file), names, users, spool) for file in files]
             cells = sum((report.clusters for report in reports), Counter[str]())
-            summary = _store(spool, cells, db_path, config, cluster, _hider(disguise, users)) if cells else []
+            summary = _store(spool, cells, db_path, config, cluster, _hider(pseudonymize, users)) if cells else []
     except OSError as error:
         cause = f"cannot hold a temporary file: {describe_error(error)}; nothing was imported"
         raise InputError(Problem(tempfile.gettempdir(), None, cause, "set TMPDIR to a folder with room")) from None
@@ -95,12 +93,12 @@ def _read_file(name: str, names: list[str] | None, users: set[str], spool: IO[by
     return report
 
 
-def _hider(disguise: Disguise | None, users: set[str]) -> Callable[[Job], Job]:
-    if disguise is None:
+def _hider(pseudonymize: Pseudonymizer | None, users: set[str]) -> Callable[[Job], Job]:
+    if pseudonymize is None:
         return lambda job: job
-    mentions = Mentions(disguise)
+    mentions = Mentions(pseudonymize)
     mentions.learn(users)
-    return lambda job: job._replace(user=disguise(job.user), account=mentions.hide(job.account))
+    return lambda job: job._replace(user=pseudonymize(job.user), account=mentions.hide(job.account))
 
 
 def _batches(spool: IO[bytes]) -> Iterator[list[Attempt]]:

@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 
 from forewarn_alerting.series.files.errors import LineError
 from forewarn_alerting.series.files.unpacking import OTHER_FORMATS
-from forewarn_common.os_errors import describe_error
+from forewarn_common.problems import describe_error
 
 STDIN = "-"
 MAX_LINE_LENGTH = 2_000_000

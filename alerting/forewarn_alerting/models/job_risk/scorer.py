@@ -22,10 +22,10 @@ from forewarn_alerting.store.job_slices import clusters
 from forewarn_alerting.store.snapshot import read_snapshot
 from forewarn_common.config.settings import Config
 from forewarn_common.durations import format_duration
-from forewarn_common.privacy import load_disguise
+from forewarn_common.privacy import load_pseudonymizer
 from forewarn_common.problems import BadValueError
+from forewarn_common.service import wait_at_most
 from forewarn_common.slurm.jobs import Job
-from forewarn_common.tasks import wait_at_most
 
 if TYPE_CHECKING:
     from forewarn_alerting.models.job_risk.model_folder import ModelFolder
@@ -161,8 +161,8 @@ class Scorer:
     def _estimate(self, cluster: str, job: Job) -> Estimate:
         from forewarn_alerting.models.job_risk.hinting import estimate_for
 
-        if disguise := load_disguise(self._config):
-            job = job._replace(user=disguise(job.user))
+        if pseudonymize := load_pseudonymizer(self._config):
+            job = job._replace(user=pseudonymize(job.user))
         with read_snapshot(self._data_dir / FILE_NAME) as database:
             settings = self._config.alerter.job_risk
             return estimate_for(database, self._folder.current(), settings, cluster, job, time.time())

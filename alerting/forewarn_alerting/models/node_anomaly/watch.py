@@ -25,8 +25,7 @@ from forewarn_alerting.series.source import Source
 from forewarn_alerting.store.database import FILE_NAME, read_database
 from forewarn_alerting.store.node_samples import NodeSampleTable, capacity
 from forewarn_alerting.store.store import Store
-from forewarn_common.config.node_anomaly import MONTH
-from forewarn_common.config.settings import Config
+from forewarn_common.config.settings import MONTH, Config
 from forewarn_common.durations import format_rounded
 
 if TYPE_CHECKING:

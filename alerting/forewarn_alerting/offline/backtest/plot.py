@@ -16,7 +16,7 @@ from forewarn_alerting.offline.backtest.verdicts import verdict
 from forewarn_alerting.plots import picture_of
 from forewarn_alerting.rules.forecast.condition import Forecast
 from forewarn_alerting.series.labels import Labels, format_labels, without
-from forewarn_common.output_files import write_output
+from forewarn_common.files import write_output
 from forewarn_common.text import printable, shorten
 
 MOST_PANELS = 24

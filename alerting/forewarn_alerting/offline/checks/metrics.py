@@ -15,8 +15,8 @@ from forewarn_alerting.series.expressions import metric_names
 from forewarn_alerting.server import own_metrics, predictions
 from forewarn_alerting.server.pair import metrics as pair
 from forewarn_common.config.settings import Config
+from forewarn_common.config.yamlfile import Location
 from forewarn_common.problems import Problem, closest
-from forewarn_common.yamlfile import Location
 
 ALERTER_METRICS = frozenset(("up", ALERTS, ALERT_STARTS)).union(
     own_metrics.GAUGES, risk.GAUGES, applications.GAUGES, anomalies.GAUGES, pair.GAUGES, predictions.HELP

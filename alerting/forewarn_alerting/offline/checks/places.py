@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
+from forewarn_common.config.yamlfile import Document, Location, read_yaml
 from forewarn_common.problems import Problem
-from forewarn_common.yamlfile import Document, Location, read_yaml
 
 
 class Places:

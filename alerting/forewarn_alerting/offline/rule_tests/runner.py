@@ -9,9 +9,9 @@ from forewarn_alerting.offline.rule_tests.replay import Replay
 from forewarn_alerting.offline.rule_tests.schema import AlertCase, TestSpec, steps_in
 from forewarn_alerting.offline.rule_tests.suite import Suite
 from forewarn_alerting.series.source import QueryError
+from forewarn_common.config.yamlfile import Location
 from forewarn_common.durations import format_duration
 from forewarn_common.text import counted, printable, shorten
-from forewarn_common.yamlfile import Location
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from forewarn_alerting.rules.rule import Group
 from forewarn_alerting.series.labels import NAME, to_labels
 from forewarn_alerting.server.predictions import SCORE
 from forewarn_alerting.server.wiring import load_groups
+from forewarn_common.config.schema import validate
 from forewarn_common.config.settings import BUILTIN, Config
+from forewarn_common.config.yamlfile import Document, Location, read_yaml
 from forewarn_common.problems import InputError, Problem, Problems, closest
-from forewarn_common.schema import validate
 from forewarn_common.text import shorten
-from forewarn_common.yamlfile import Document, Location, read_yaml
 
 # For one test. A file may have FILE_FACTOR times as many.
 MAX_SAMPLES = 1_000_000

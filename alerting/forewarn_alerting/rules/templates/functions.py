@@ -11,9 +11,9 @@ from urllib.parse import quote_plus, unquote, urlsplit
 from forewarn_alerting.rules.templates import formats
 from forewarn_alerting.rules.templates.run import Context, UnansweredQueryError, check_size
 from forewarn_alerting.rules.templates.values import SECOND, Duration, Sample, Time
+from forewarn_common.config.regexes import compile_regex
 from forewarn_common.durations import parse_duration
 from forewarn_common.exposition import format_value
-from forewarn_common.regexes import compile_regex
 
 _REFERENCE = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)\})")
 _HTML = str.maketrans({'"': "&#34;", "'": "&#39;", "&": "&amp;", "<": "&lt;", ">": "&gt;", "\0": "\ufffd"})

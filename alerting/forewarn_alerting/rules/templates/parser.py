@@ -12,8 +12,8 @@ from forewarn_alerting.rules.templates.formats import show
 from forewarn_alerting.rules.templates.functions import FUNCTIONS, TAKE_CONTEXT, TAKE_REGEX
 from forewarn_alerting.rules.templates.run import Run
 from forewarn_alerting.rules.templates.values import TAKE_ARGUMENTS, WrongTypeError, kind_of, member
+from forewarn_common.config.regexes import compile_regex
 from forewarn_common.problems import BadValueError, closest, suggest
-from forewarn_common.regexes import compile_regex
 
 MAX_DEPTH = 50
 MAX_PIPES = 20

@@ -16,8 +16,8 @@ from forewarn_alerting.series.embedded.storage import LOOKBACK, Readable
 from forewarn_alerting.series.expressions import parse_expression
 from forewarn_alerting.series.labels import NAME, Labels, to_labels
 from forewarn_alerting.series.source import Vector
+from forewarn_common.config.regexes import compile_regex
 from forewarn_common.problems import BadValueError
-from forewarn_common.regexes import compile_regex
 
 MAX_DEPTH = 100
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from forewarn_alerting.series.files.errors import LineError
-from forewarn_common.textfile import decode_text, read_bytes
+from forewarn_common.files import decode_text, read_bytes
 
 MAX_BYTES = 256 << 20
 MAX_LINES = 10_000_000

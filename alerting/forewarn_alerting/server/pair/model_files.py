@@ -11,10 +11,9 @@ from forewarn_alerting.models.kinds import KINDS, site_model_path
 from forewarn_alerting.models.site_models import try_model
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.config.settings import Config
+from forewarn_common.files import write_whole
 from forewarn_common.net.http import HttpClient, HttpError
-from forewarn_common.os_errors import describe_error
-from forewarn_common.output_files import write_whole
-from forewarn_common.problems import BadValueError
+from forewarn_common.problems import BadValueError, describe_error
 
 log = logging.getLogger(__name__)
 

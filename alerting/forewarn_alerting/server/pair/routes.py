@@ -10,8 +10,8 @@ from forewarn_alerting.models.kinds import KINDS, site_model_path
 from forewarn_alerting.server.pair.model_files import MODELS_PATH, etag_of
 from forewarn_alerting.server.pair.partner import FIRING, FIRING_PATH, Partner
 from forewarn_common.config.settings import Config
-from forewarn_common.net.bodies import read_body
-from forewarn_common.os_errors import describe_error
+from forewarn_common.net.callers import read_body
+from forewarn_common.problems import describe_error
 
 # About 15,000 alerts. Parsing takes up to 30 times as much memory.
 MAX_BODY_BYTES = 4 << 20

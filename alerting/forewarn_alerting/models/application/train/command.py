@@ -11,7 +11,7 @@ from forewarn_alerting.store.database import read_database
 from forewarn_alerting.training.export import telling_export_errors
 from forewarn_alerting.training.order import Order, Trained
 from forewarn_common.config.applications import Patterns
-from forewarn_common.output_files import write_output
+from forewarn_common.files import write_output
 from forewarn_common.problems import InputError, Problem
 
 _INSTALL = "install forewarn's extra `explain`"

@@ -13,7 +13,7 @@ from forewarn_alerting.models.kinds import site_model_path
 from forewarn_alerting.store.database import FILE_NAME, read_database
 from forewarn_alerting.training.child import run_as_child
 from forewarn_common.config.applications import Patterns
-from forewarn_common.output_files import write_output
+from forewarn_common.files import write_output
 from forewarn_common.text import printable
 
 FEWEST_PER_CLASS = 10

@@ -18,7 +18,7 @@ from forewarn_alerting.models.trained import FEATURES, Arrays
 from forewarn_alerting.store.database import FILE_NAME, read_database
 from forewarn_alerting.training.child import run_as_child
 from forewarn_common.config.settings import JobRiskConfig
-from forewarn_common.output_files import write_whole
+from forewarn_common.files import write_whole
 
 NEWEST_SHARE = 0.15
 

@@ -19,7 +19,7 @@ from forewarn_alerting.store.snapshot import read_snapshot
 from forewarn_alerting.training.export import telling_export_errors
 from forewarn_alerting.training.order import Order, Trained
 from forewarn_common.config.settings import JobRiskConfig
-from forewarn_common.output_files import write_whole
+from forewarn_common.files import write_whole
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import shorten
 

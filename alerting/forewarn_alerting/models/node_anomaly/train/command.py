@@ -12,8 +12,7 @@ from forewarn_alerting.store.database import read_database
 from forewarn_alerting.store.node_samples import NodeSampleTable
 from forewarn_alerting.training.export import telling_export_errors
 from forewarn_alerting.training.order import Order, Trained
-from forewarn_common.config.node_anomaly import MONTH
-from forewarn_common.config.settings import Config
+from forewarn_common.config.settings import MONTH, Config
 from forewarn_common.problems import BadValueError, InputError, Problem
 
 MOST_METRICS = 256

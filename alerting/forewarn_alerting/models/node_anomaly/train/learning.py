@@ -16,7 +16,7 @@ from forewarn_alerting.models.node_anomaly.train.cell import exported
 from forewarn_alerting.models.node_anomaly.train.fitting import fit
 from forewarn_alerting.models.node_anomaly.train.threshold import FEW, alerts_at, threshold_for
 from forewarn_alerting.training.order import Trained
-from forewarn_common.config.node_anomaly import MONTH
+from forewarn_common.config.settings import MONTH
 from forewarn_common.durations import format_rounded
 from forewarn_common.problems import BadValueError
 from forewarn_common.text import counted

@@ -7,7 +7,7 @@ from forewarn_alerting.models.node_anomaly.history import KIND
 from forewarn_alerting.models.node_anomaly.train.command import from_store, learn_from
 from forewarn_alerting.store.database import FILE_NAME
 from forewarn_alerting.training.child import run_as_child
-from forewarn_common.output_files import write_output
+from forewarn_common.files import write_output
 
 
 def retrain(data_dir: Path, budget: str) -> list[str]:

@@ -16,10 +16,10 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from forewarn_common.config.yamlfile import Document, Location
 from forewarn_common.durations import parse_duration
 from forewarn_common.problems import BadValueError, InputError, closest, suggest
 from forewarn_common.text import shorten
-from forewarn_common.yamlfile import Document, Location
 
 MAX_PROBLEMS = 100
 

@@ -10,9 +10,9 @@ import yaml
 from yaml.composer import Composer
 from yaml.reader import Reader, ReaderError
 
+from forewarn_common.files import read_text
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import shorten
-from forewarn_common.textfile import read_text
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
