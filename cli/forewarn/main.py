@@ -27,7 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         finally:
             print(end="", flush=True)
     except InputError as error:
-        print(error, file=sys.stderr)
+        from forewarn_common.progress import warn
+
+        warn(error)
         return BAD_INPUT
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -1,4 +1,4 @@
-"""Durations as Prometheus writes them."""
+"""Durations, as Prometheus writes them and as people read them."""
 
 import re
 
@@ -7,7 +7,7 @@ from forewarn_common.text import shorten
 
 _UNIT_SECONDS = {"y": 365 * 86400, "w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _DURATION = re.compile("".join(rf"(?:([0-9]{{1,9}}){unit})?" for unit in _UNIT_SECONDS))
-_LONGEST = 100 * _UNIT_SECONDS["y"]
+_MAX_SECONDS = 100 * _UNIT_SECONDS["y"]
 
 
 def parse_duration(text: str) -> float:
@@ -23,7 +23,7 @@ def parse_duration(text: str) -> float:
             "write whole numbers with the units y, w, d, h, m, s, ms in that order, as in `1h30m`",
         )
     seconds = sum(int(n) * unit for n, unit in zip(match.groups("0"), _UNIT_SECONDS.values(), strict=True))
-    if seconds > _LONGEST:
+    if seconds > _MAX_SECONDS:
         raise BadValueError(f"`{text}` is more than 100 years", "write a shorter duration")
     return float(seconds)
 
@@ -38,6 +38,10 @@ def format_duration(seconds: float) -> str:
 
 
 def format_rounded(seconds: float) -> str:
-    """Keep no more than the two largest units."""
-    unit = 86400 if seconds >= 10 * 86400 else 3600 if seconds >= 86400 else 60 if seconds >= 3600 else 1
-    return format_duration(round(seconds / unit) * unit)
+    """Spell seconds for people, in one unit: `45 seconds`, `1.5 hours`, `4.7 days`, `12 days`."""
+    amount, unit = round(seconds, 0), "second"
+    for name, size in (("minute", 60), ("hour", 3600), ("day", 86400)):
+        if round(seconds / size, 2) >= 1:
+            amount, unit = seconds / size, name
+    number = f"{amount:.1f}".removesuffix(".0") if amount < 10 else f"{amount:,.0f}"
+    return f"{number} {unit}" if number == "1" else f"{number} {unit}s"

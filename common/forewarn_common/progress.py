@@ -1,30 +1,25 @@
-"""A command's progress and warnings, on standard error."""
+"""A command's progress and warnings, on standard error. Progress is shown only on a terminal."""
 
 import sys
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Iterable
+from typing import NoReturn, TypeVar
+
+from tqdm import tqdm
 
 from forewarn_common.text import printable
 
 T = TypeVar("T")
 
 
-def show_progress(text: str = "") -> None:
-    """Replace the last such text. No text clears it."""
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K{printable(text)}", end="", file=sys.stderr, flush=True)
+def with_progress(items: Iterable[T], what: str) -> Iterable[T]:
+    return tqdm(items, desc=printable(what), unit="", leave=False, disable=None)
 
 
-def with_progress(items: Iterable[T], what: str) -> Iterator[T]:
-    try:
-        for count, item in enumerate(items):
-            if count % 10_000 == 0:
-                show_progress(f"{what}: {count:,}")
-            yield item
-    finally:
-        show_progress()
+def progress_bar(what: str, total: int | None = None) -> "tqdm[NoReturn]":
+    """Return a bar to use in a `with` block, and to advance with `update`."""
+    return tqdm(desc=printable(what), total=total, unit="", leave=False, disable=None)
 
 
 def warn(message: object) -> None:
-    show_progress()
-    print(message, file=sys.stderr)
+    """Print a message without garbling a progress bar."""
+    tqdm.write(str(message), file=sys.stderr)

@@ -125,7 +125,7 @@ async def test_it_says_that_it_is_learning_and_then_trains_itself(cluster, caplo
     await cluster.run(30)
     await cluster.watch.learn()
     assert (cluster.progress(), cluster.verdicts) == (0.5, {})
-    assert "learning, with 50% of 30m seen" in caplog.text
+    assert "learning, with 50% of 30 minutes seen" in caplog.text
     await cluster.run(30)
     await cluster.watch.learn()
     assert await cluster.run(1) == {}

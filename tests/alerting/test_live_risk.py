@@ -194,8 +194,12 @@ def test_a_hint_finds_the_cluster_whichever_side_names_it(tmp_path, stored, aske
 @pytest.mark.parametrize(
     ("minutes", "limit", "warning"),
     [
-        ([120, 20, 120], 30, "2 of the last 3 completed jobs of this name took longer than this time limit: about 2h"),
-        ([120], 30, "the last completed job of this name took longer than this time limit: about 2h"),
+        (
+            [120, 20, 120],
+            30,
+            "2 of the last 3 completed jobs of this name took longer than this time limit: about 2 hours",
+        ),
+        ([120], 30, "the last completed job of this name took longer than this time limit: about 2 hours"),
         ([120, 120, 20], 30, ""),
         ([20, 20, 120], 30, ""),
         ([120, 120, 120], 120, ""),

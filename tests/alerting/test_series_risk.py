@@ -164,12 +164,12 @@ class Alarmed:
         (
             "memory",
             [0.3, 0.3, 0.3, 0.4, 0.5, 0.6],
-            "its memory has climbed steadily from 30% to 60% of its limit in 3m",
+            "its memory has climbed steadily from 30% to 60% of its limit in 3 minutes",
         ),
         (
             "memory",
             [0.1, 0.8, 0.2, 0.3, 0.4, 0.5],
-            "its memory has climbed steadily from 20% to 50% of its limit in 3m",
+            "its memory has climbed steadily from 20% to 50% of its limit in 3 minutes",
         ),
         ("memory", [0.2, 0.4, 0.6, 0.6, 0.6, 0.6], ""),
         ("memory", [0.3, 0.3, 0.3, 0.3, 0.3, 0.7], ""),
@@ -177,7 +177,7 @@ class Alarmed:
         ("memory", [0.3, 0.4, 0.5, 0.6, np.nan], ""),
         ("memory", [0.95, 0.95, 0.95], "its memory is at 95% of its limit"),
         ("memory", [0.5], ""),
-        ("cpu_efficiency", [0.9, 0.8, 0.9, 0.01, 0, 0], "its CPU has gone idle, and has been for 2m"),
+        ("cpu_efficiency", [0.9, 0.8, 0.9, 0.01, 0, 0], "its CPU has gone idle, and has been for 2 minutes"),
         ("cpu_efficiency", [0.9, 0, 0, 0, 0.9], ""),
         ("cpu_efficiency", [0.9, 0.9, 0.3, 0.3], ""),
         ("cpu_efficiency", [0.9, 0.9, np.nan, np.nan], ""),

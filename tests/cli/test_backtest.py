@@ -1,6 +1,7 @@
 """`forewarn backtest`, on synthetic series."""
 
 import json
+import re
 import time
 
 import pytest
@@ -73,12 +74,12 @@ RAMPS = long_form(
 def test_the_table_says_how_early_and_how_often_wrongly(backtest):
     done = backtest([FULL, HIGH | {"expr": "used > 99"}, {"alert": "Other", "expr": "other"}], RAMPS)
     header, full, high, note = done.stdout.splitlines()
-    said = dict(zip(header.split(), full.split(), strict=True))
-    assert said.pop("MEDIAN_LEAD") in ("59m", "1h")
+    said = dict(zip(header.split(), re.split(r"  +", full), strict=True))
+    assert said.pop("MEDIAN_LEAD") in ("59 minutes", "1 hour")
     del said["TIME_FIRING"]
     numbers = {"FIRED": "4", "SERIES": "4", "CROSSINGS": "2", "WARNED": "1", "FALSE": "1", "UNDECIDED": "1"}
     assert said == {"RULE": "Full", **numbers}
-    assert high.split() == ["High", "2", "2", "4h59m"]
+    assert re.split(r"  +", high) == ["High", "2", "2", "5 hours"]
     assert note == "Not evaluated, for want of their metrics: 1 rule"
 
 

@@ -102,12 +102,12 @@ def test_advice_stops_at_what_the_partition_grants():
         ({"state": "FAILED", "exit_code": 137}, "SIGKILL"),
         ({"state": "FAILED", "exit_code": 139}, "segmentation fault"),
         ({"state": "FAILED", "exit_code": 0, "signal": 53}, "output file cannot be written"),
-        ({"state": "TIMEOUT"}, "time limit of 10h"),
+        ({"state": "TIMEOUT"}, "time limit of 10 hours"),
         ({"state": "NODE_FAIL"}, "fault of the cluster"),
         ({"state": "CANCELLED", "start": None}, "cancelled before it started"),
         ({"state": "PENDING", "start": None, "end": None, "reason": "Priority"}, "higher priority"),
         ({"state": "RUNNING", "end": None}, "still running"),
-        ({"state": "UNKNOWN"}, "ended as UNKNOWN after 1h"),
+        ({"state": "UNKNOWN"}, "ended as UNKNOWN after 1 hour"),
     ],
 )
 def test_endings(fields, words):

@@ -248,7 +248,7 @@ def test_cpus_are_not_cut_unless_the_time_that_this_may_take_can_be_had(store):
 def test_time_spent_suspended_is_not_run_time(store, cells):
     told = store.add(job(PROGRAM, seconds=5 * HOUR, Timelimit="01:30:00", TotalCPU="07:55:00", **cells)).explain()
     assert [round(told["scores"][name]["efficiency"], 2) for name in ("cpu", "time")] == [0.99, 0.67]
-    assert (told["advice"], "after 1h" in told["ending"]) == ([], True)
+    assert (told["advice"], "after 1 hour" in told["ending"]) == ([], True)
 
 
 def test_with_no_elapsed_a_job_that_outlasted_its_limit_has_no_run_time(store):

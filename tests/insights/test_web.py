@@ -72,7 +72,7 @@ async def test_all_clear_is_said_only_while_everything_can_be_read(start):
     assert "no finished job yet" in await served.text("jobs")
     assert "not measured: network writes, local writes, I/O wait" in await served.text("network")
     served.evaluation = served.evaluation._replace(at=time.time() - 3600)
-    assert "last evaluated 1h" in await served.text("")
+    assert "last evaluated 1 hour" in await served.text("")
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,10 @@ async def test_forecasts_come_soonest_first_with_their_past(start):
         lines = [f'full{{disk="{disk}"}} {minute / end}\n' for disk, end in ends.items()]
         await served.tick("".join(lines) + 'full{disk="reached"} 1\n')
     page = (await served.get("")).partition('<section id="coming">')[2]
-    assert re.findall(r"in (\d[\dhm ]+) \W .*?disk (\w+)", text_of(page)) == [("30m", "soon"), ("1h 30m", "late")]
+    assert re.findall(r"in ([\d.]+ \w+) \W .*?disk (\w+)", text_of(page)) == [
+        ("30 minutes", "soon"),
+        ("1.5 hours", "late"),
+    ]
     points = np.array([point.split(",") for point in re.search('points="(.*?)"', page)[1].split()], float)
     assert points[[0, -1]] == pytest.approx(np.array([[44, 96], [178, 54]]), abs=1)
 

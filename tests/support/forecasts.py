@@ -35,7 +35,7 @@ def episodes_of(rule, series):
         yaml.safe_dump(rule_file({"alert": "Full", **rule}), file)
         replay = Replay(load_groups(Config(), [Path(file.name)]), External(), with_curves=False)
     tracks = {to_labels({NAME: "used", "series": str(name)}): Track(*track) for name, track in series.items()}
-    asyncio.run(replay.at_own_times(tracks, lambda _: None))
+    asyncio.run(replay.at_own_times(tracks))
     assert replay.errors == {}
     episodes = defaultdict(list)
     for episode in next(iter(replay.records.values())).episodes:

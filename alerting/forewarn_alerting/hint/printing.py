@@ -1,7 +1,7 @@
 """An estimate in a few lines for the person who submits."""
 
 from forewarn_alerting.models.job_risk.estimate import Estimate, chance_text
-from forewarn_common.durations import format_duration
+from forewarn_common.durations import format_rounded
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import counted, printable, shorten
 
@@ -17,15 +17,10 @@ def describe(job: Job, estimate: Estimate) -> list[str]:
     lines += [f"  because {shorten(reason, 200)}" for reason in reasons[:_MOST_REASONS]]
     if estimate.similar:
         lines.append(f"  {similar}")
-    short, usual, long = map(_roughly, estimate.run_time)
+    short, usual, long = map(format_rounded, estimate.run_time)
     lines.append(f"  likely run time: {usual}" + ("" if short == long else f" (between {short} and {long})"))
     if estimate.at_limit >= _NOTABLE_CHANCE:
         lines[-1] += f"; {chance_text(estimate.at_limit)} chance of reaching its time limit"
     if estimate.warning:
         lines.append(f"  warning: {shorten(estimate.warning, 200)}")
     return [printable(line) for line in lines]
-
-
-def _roughly(seconds: float) -> str:
-    step = 1 if seconds < 120 else 60 if seconds < 36_000 else 3600
-    return format_duration(round(seconds / step) * step)

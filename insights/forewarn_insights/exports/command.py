@@ -8,7 +8,7 @@ from pathlib import Path
 from forewarn_common.config.settings import Config
 from forewarn_common.files import replacing
 from forewarn_common.problems import InputError, Problem, describe_error
-from forewarn_common.progress import show_progress, warn
+from forewarn_common.progress import warn
 from forewarn_common.text import counted
 from forewarn_insights.exports.community import FEWEST_USERS, export_key, write_community
 from forewarn_insights.exports.event_log import read_log
@@ -44,5 +44,3 @@ def _replacing(out: Path) -> Iterator[Path]:
     except (OSError, sqlite3.Error) as error:
         fix = "name a file in a folder that you may write, on a disk with room"
         raise InputError(Problem(str(out), None, f"cannot be written: {describe_error(error)}", fix)) from None
-    finally:
-        show_progress()

@@ -5,7 +5,7 @@ import json
 import secrets
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, groupby
 from pathlib import Path
@@ -84,7 +84,7 @@ class _DataSet:
                 yield f"{',' if number else ''}\n  {line}"
             yield "\n ]\n}\n"
 
-    def _records(self, database: sqlite3.Connection, what: str) -> Iterator[Record]:
+    def _records(self, database: sqlite3.Connection, what: str) -> Iterable[Record]:
         return with_progress(read_records(database, "jobs.end >= ?", (self._since,)), what)
 
     def _count(self, record: Record) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from forewarn_common.progress import show_progress
+from forewarn_common.progress import progress_bar
 from forewarn_insights.factors import rates
 from forewarn_insights.factors.associations import (
     GROUPINGS,
@@ -44,25 +44,23 @@ class Analysis:
 def analyse(database: sqlite3.Connection, since: float, failures: Collection[str]) -> Analysis:
     table, paths = read_table(database, since, failures), count_paths(database, since)
     series = ranked(series_summaries(database, since, failures))
-    show_progress(f"Comparing {len(table):,} jobs")
-    submits, before = table.numbers["submit"], ranked(known_at_start(table))
-    analysis = Analysis(
-        rates.rate_of(table, "All jobs", np.ones(len(table), bool)),
-        +Counter({state: table.states[state] for state in failures}),
-        Counter({state: n for state, n in table.states.items() if state not in ("COMPLETED", *failures)}),
-        sorted(cluster for cluster, _ in table.keys["cluster"].names if cluster),
-        (submits.min(), submits.max()) if len(table) else None,
-        before,
-        ranked(known_at_end(table)),
-        series,
-        _agreeing(_groups(table), before),
-        rates.bursts_of(table),
-        rates.wait_against_run(table),
-        _wait_correlation(table),
-        paths,
-    )
-    show_progress()
-    return analysis
+    with progress_bar(f"Comparing {len(table):,} jobs"):
+        submits, before = table.numbers["submit"], ranked(known_at_start(table))
+        return Analysis(
+            rates.rate_of(table, "All jobs", np.ones(len(table), bool)),
+            +Counter({state: table.states[state] for state in failures}),
+            Counter({state: n for state, n in table.states.items() if state not in ("COMPLETED", *failures)}),
+            sorted(cluster for cluster, _ in table.keys["cluster"].names if cluster),
+            (submits.min(), submits.max()) if len(table) else None,
+            before,
+            ranked(known_at_end(table)),
+            series,
+            _agreeing(_groups(table), before),
+            rates.bursts_of(table),
+            rates.wait_against_run(table),
+            _wait_correlation(table),
+            paths,
+        )
 
 
 def _groups(table: Table) -> dict[str, rates.Groups]:

@@ -49,8 +49,7 @@ def percent(share: float) -> str:
 
 
 def _span(seconds: float) -> str:
-    seconds = max(seconds, 0)
-    return re.sub(r"(?<=[a-z])(?=\d)", " ", format_rounded(seconds if seconds < 120 else round(seconds / 60) * 60))
+    return format_rounded(max(seconds, 0))
 
 
 def _clock(seconds: float) -> str:

@@ -24,7 +24,7 @@ from forewarn_common.config.settings import Config
 from forewarn_common.durations import format_duration
 from forewarn_common.privacy import Mentions, Pseudonymizer, load_pseudonymizer
 from forewarn_common.problems import InputError, Problem, describe_error
-from forewarn_common.progress import show_progress, warn
+from forewarn_common.progress import progress_bar, warn, with_progress
 from forewarn_common.slurm.jobs import ENDINGS, STAND_IN_IDS, Job, stand_in_id
 from forewarn_common.slurm.steps import NO_TOTALS
 from forewarn_common.text import counted, printable
@@ -55,8 +55,6 @@ def import_files(
     except OSError as error:
         cause = f"cannot hold a temporary file: {describe_error(error)}; nothing was imported"
         raise InputError(Problem(tempfile.gettempdir(), None, cause, "set TMPDIR to a folder with room")) from None
-    finally:
-        show_progress()
     if not cells:
         if all(report.is_whole and not report.bad_lines for report in reports):
             warn(Problem(reports[0].name, None, "has no jobs", RUN_SACCT))
@@ -77,7 +75,8 @@ def _column_names(columns_format: str) -> list[str]:
 def _read_file(name: str, names: list[str] | None, users: set[str], spool: IO[bytes]) -> FileReport:
     report, batch = FileReport("standard input" if name == STDIN else name), []
     try:
-        for cell, read in read_attempts(read_rows(read_lines(name), names, report.reject), report.reject):
+        attempts = read_attempts(read_rows(read_lines(name), names, report.reject), report.reject)
+        for cell, read in with_progress(attempts, f"Reading {Path(report.name).name}"):
             job = read._replace(**NO_TOTALS) if report.lost_a_step_of(read) else read
             report.clusters[cell] += 1
             users.add(job.user)
@@ -85,7 +84,6 @@ def _read_file(name: str, names: list[str] | None, users: set[str], spool: IO[by
             if len(batch) == BATCH:
                 pickle.dump(batch, spool)
                 batch.clear()
-                show_progress(f"Read {report.clusters.total():,} jobs from {Path(report.name).name}")
     except LineError as error:
         report.stop(error)
     pickle.dump(batch, spool)
@@ -114,7 +112,7 @@ def _store(
     """Give the lines of the summary."""
     is_own = path.resolve() == (config.alerter.data_dir / FILE_NAME).resolve()
     now, total, counts = time.time(), cells.total(), Counter[str]()
-    with write_database(path) as database:
+    with write_database(path) as database, progress_bar("Storing jobs", total) as bar:
         live, history = live_clusters(database, config.cluster if is_own else None), HistoryTables(database)
         has_alerter = is_own or bool(live) or path.name == FILE_NAME
         names = (
@@ -136,7 +134,7 @@ def _store(
             counts["future"] += sum(_last_event(job) > now + CLOCK_SKEW for _, job in batch)
             stand_ins = sum(job.job_id >= STAND_IN_IDS for _, job in batch)
             counts.update(done=len(batch), new=new, changed=changed, old=old, stand_ins=stand_ins)
-            show_progress(f"Stored {counts['done']:,} of {total:,} jobs")
+            bar.update(len(batch))
     summary = [f"{printable(str(path))}: {_tally(counts)}"]
     for cell, count in sorted(cells.items()):
         summary.append(f"{counted(count, 'job')} {describe(cell if cluster is None else '', names[cell], live)}")

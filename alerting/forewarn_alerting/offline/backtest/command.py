@@ -24,7 +24,6 @@ from forewarn_alerting.store.database import FILE_NAME, read_database
 from forewarn_alerting.store.frames import FrameTable
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError, Problem, suggest
-from forewarn_common.progress import show_progress
 from forewarn_common.text import counted
 
 log = logging.getLogger(__name__)
@@ -42,10 +41,9 @@ async def from_file(config: Config, rules: Sequence[Path], path: Path, *, with_c
     expressions = [rule.expr for group in groups for rule in group.recordings]
     expressions += [expr for group in groups for rule in group.alerts for expr in rule.condition.expressions]
     replay = Replay(groups, wiring.external_of(config), with_curves=with_curves)
-    with_recorded = await replay.at_own_times(tracks, _show_progress)
+    with_recorded = await replay.at_own_times(tracks)
     if replay.watched:
         await _models_on_file(config, replay, with_recorded)
-    _show_progress(1)
     present = sorted({dict(labels)[NAME] for labels in tracks})
     named = frozenset().union(*map(metric_names, expressions))
     if named and named.isdisjoint(present) and not replay.watched:
@@ -59,7 +57,7 @@ async def _models_on_file(config: Config, replay: Replay, tracks: Mapping[Labels
     # Rates are taken over a few intervals, which must hold several of the file's samples.
     config = config.model_copy(update={"alerter": config.alerter.model_copy(update={"interval": source.step})})
     with _models(config, replay, source, (source.start, source.end)):
-        await replay.models_in_steps(source, source.moments(), source.step, _show_progress)
+        await replay.models_in_steps(source, source.moments(), source.step)
 
 
 @contextmanager
@@ -96,10 +94,9 @@ async def from_source(
             await source.instant("vector(1)", times[-1])
             span = times[0], times[-1]
             with _models(config, replay, Prefetching(source, *span, step), span, _ONLY_IF_FLAGGED):
-                await replay.in_steps(StepByStep(source, *span, step), None, times, _show_progress)
+                await replay.in_steps(StepByStep(source, *span, step), None, times)
     else:
         await _from_store(config, replay, times, {rule.name for group in groups for rule in group.recordings})
-    _show_progress(1)
     return replay
 
 
@@ -119,8 +116,4 @@ async def _from_store(config: Config, replay: Replay, times: list[float], record
         " use --series."
     )
     with _models(config, replay, source, (times[0], times[-1]), _ONLY_IF_FLAGGED):
-        await replay.in_steps(source, source.storage.append, times, _show_progress)
-
-
-def _show_progress(share: float) -> None:
-    show_progress(f"{share:4.0%}" if share < 1 else "")
+        await replay.in_steps(source, source.storage.append, times)

@@ -22,6 +22,7 @@ from forewarn_alerting.rules.watched import WatchedScore
 from forewarn_alerting.series.files import Track
 from forewarn_alerting.series.labels import NAME, Labels, to_labels
 from forewarn_alerting.series.source import QueryError, Source
+from forewarn_common.progress import with_progress
 
 _FROM_JOBS = "a job model reads the job history, not series; `forewarn evaluate job-failure` judges it"
 
@@ -51,33 +52,23 @@ class Replay:
     def leave_out_models(self, reasons: Mapping[WatchedKind, str]) -> None:
         self._leave_out(lambda each: reasons.get(each.kind, "") if isinstance(each, WatchedScore) else "")
 
-    async def models_in_steps(
-        self, source: Source, times: Sequence[float], step: float, progress: Callable[[float], None]
-    ) -> None:
+    async def models_in_steps(self, source: Source, times: Sequence[float], step: float) -> None:
         """Evaluate the rules that `at_own_times` passes over."""
         groups = [
             replace(g, alerts=tuple(filter(_is_watched, g.alerts)), recordings=(), interval=step, query_offset=0)
             for g in self._groups
         ]
-        await self._in_steps(groups, source, None, times, progress)
+        await self._in_steps(groups, source, None, times)
 
-    async def in_steps(
-        self, source: Source, record: Recorder | None, times: Sequence[float], progress: Callable[[float], None]
-    ) -> None:
+    async def in_steps(self, source: Source, record: Recorder | None, times: Sequence[float]) -> None:
         """Evaluate everything at these times, as the alerter would have."""
-        await self._in_steps(self._groups, source, record, times, progress)
+        await self._in_steps(self._groups, source, record, times)
 
     async def _in_steps(
-        self,
-        groups: list[Group],
-        source: Source,
-        record: Recorder | None,
-        times: Sequence[float],
-        progress: Callable[[float], None],
+        self, groups: list[Group], source: Source, record: Recorder | None, times: Sequence[float]
     ) -> None:
         engine = Engine(groups, source, record, external=self._external)
-        for done, now in enumerate(times):
-            progress(done / len(times))
+        for now in with_progress(times, "Replaying"):
             await engine.evaluate(now)
             self.errors = dict(engine.failures()) | self.errors
             for group in groups:
@@ -86,15 +77,12 @@ class Replay:
                     if status.evaluated_at == now:
                         await self._note(rule, alerts, source, now, group)
 
-    async def at_own_times(
-        self, tracks: Mapping[Labels, Track], progress: Callable[[float], None]
-    ) -> dict[Labels, Track]:
+    async def at_own_times(self, tracks: Mapping[Labels, Track]) -> dict[Labels, Track]:
         """Judge each series at its own samples' times. Give them all, with those that rules have recorded."""
         tracks = dict(tracks)
         rules: list[tuple[AlertRule | RecordingRule, Group]] = [(r, g) for g in self._groups for r in g.recordings]
         rules += [(rule, group) for group in self._groups for rule in group.alerts if not _is_watched(rule)]
-        for done, (rule, group) in enumerate(rules):
-            progress(done / len(rules))
+        for rule, group in with_progress(rules, "Replaying rules"):
             if isinstance(rule, RecordingRule):
                 tracks |= await self._recorded(rule, OwnTimes(tracks, [rule.expr]))
             else:
