@@ -7,10 +7,10 @@ from pathlib import Path
 
 from drills.drill import all_drills, load_drill
 from drills.runner import run, simulator
-from drills.verdict import tellings
+from drills.verdict import notifications
 from forewarn_common.problems import InputError
 
-MOST_FAULTS = 4
+MAX_FAULTS = 4
 
 
 def main() -> int:
@@ -26,10 +26,12 @@ def main() -> int:
         for name, drill in drills.items():
             record, faults, cpu_seconds = pool.submit(run, drill, shows_log=arguments.log).result()
             print(f"{'FAIL' if faults else 'pass'}  {name} ({cpu_seconds:.0f} s)")
-            told = Counter(f"{each}: {each.alert.text}" if arguments.log else str(each) for each in tellings(record))
+            told = Counter(
+                f"{each}: {each.alert.text}" if arguments.log else str(each) for each in notifications(record)
+            )
             for line, count in (told or {"nobody is told anything": 1}).items():
-                print(f"        {line}" + f" ({count} alerts)" * (count > 1))
-            for fault in faults[:MOST_FAULTS]:
+                print(f"        {line} ({count} alerts)" if count > 1 else f"        {line}")
+            for fault in faults[:MAX_FAULTS]:
                 print(f"      ! {fault}")
             passed += not faults
             sys.stdout.flush()

@@ -78,11 +78,14 @@ def _row(path: Path) -> str:
 
 def _cluster(layout: Layout) -> str:
     nodes = counted(sum(map(count_hosts, layout.partitions.values())), "busy node" if layout.busy else "node")
-    return nodes + " with power saving" * layout.power_saving + " that only Slurm reports on" * (not layout.polled)
+    if layout.power_saving:
+        nodes += " with power saving"
+    return nodes if layout.polled else f"{nodes} that only Slurm reports on"
 
 
 def _told(expected: Expectation) -> str:
-    text = f"**{expected.to}** gets " + f"{expected.count} of " * (expected.count > 1) + f"`{expected.alert}`"
+    count = f"{expected.count} of " if expected.count > 1 else ""
+    text = f"**{expected.to}** gets {count}`{expected.alert}`"
     if expected.says:
         text += " (" + ", ".join(f'"{words}"' for words in expected.says) + ")"
     end = f", which resolves by {format_duration(expected.resolves.by)}" if expected.resolves else ""

@@ -10,8 +10,8 @@ from drills.drill import Drill, Expectation, Window
 from forewarn_common.durations import format_duration
 
 HEARTBEAT = "Watchdog"
-LONGEST_SILENCE = 300
-"""Of the heartbeat. After that, the service that listens to it would page."""
+MAX_HEARTBEAT_GAP = 300
+"""After this many seconds, the service that listens to the heartbeat would page."""
 
 
 @dataclass
@@ -29,8 +29,8 @@ class Record:
 
 
 @dataclass(eq=False)
-class Told:
-    """One receiver's news of one alert."""
+class Notification:
+    """One alert, as it was sent to one receiver."""
 
     receiver: str
     alert: Alert
@@ -43,22 +43,22 @@ class Told:
         return f"{self.receiver}: {self.alert.labels['alertname']} at {_time(self.at)}{end}"
 
 
-def tellings(record: Record) -> list[Told]:
-    """Leave out the heartbeat, and reminders of an alert that has gone on firing."""
-    found: list[Told] = []
-    latest: dict[tuple[str, Labels], Told] = {}
+def notifications(record: Record) -> list[Notification]:
+    """List what was sent, except for the heartbeat and repeats of an alert that is still firing."""
+    found: list[Notification] = []
+    latest: dict[tuple[str, Labels], Notification] = {}
     for at, receiver, firing, _ in record.notices:
         for alert in (alert for alert in firing if alert.labels["alertname"] != HEARTBEAT):
             before = latest.get((receiver, alert.key))
             if before is None or (before.ended_at is not None and before.ended_at <= at):
                 ends = (time for time, held in record.firing if time > at and alert.key not in held)
-                found.append(Told(receiver, alert, at, next(ends, None)))
+                found.append(Notification(receiver, alert, at, next(ends, None)))
                 latest[receiver, alert.key] = found[-1]
     return found
 
 
 def faults(drill: Drill, record: Record) -> list[str]:
-    found, unexpected = [], tellings(record)
+    found, unexpected = [], notifications(record)
     for expected in drill.told:
         fitting = [told for told in unexpected if _fits(told, expected)][: expected.count]
         unexpected = [told for told in unexpected if told not in fitting]
@@ -67,16 +67,16 @@ def faults(drill: Drill, record: Record) -> list[str]:
         found += [f"{told}, but {fault}" for told in fitting for fault in _faults_of(told, expected)]
     found += [f"{told}, which nobody should hear: {told.alert.labels} {told.alert.text}" for told in unexpected]
     beats = [at for at, _, firing, _ in record.notices if any(a.labels["alertname"] == HEARTBEAT for a in firing)]
-    silences = [since for since, until in pairwise([0, *beats, drill.lasts]) if until - since > LONGEST_SILENCE]
+    silences = [since for since, until in pairwise([0, *beats, drill.lasts]) if until - since > MAX_HEARTBEAT_GAP]
     return [*dict.fromkeys(found), *(f"the heartbeat stopped at {_time(since)}" for since in silences)]
 
 
-def _fits(told: Told, expected: Expectation) -> bool:
+def _fits(told: Notification, expected: Expectation) -> bool:
     wanted = {"alertname": expected.alert, **expected.labels}
     return told.receiver == expected.to and wanted.items() <= told.alert.labels.items()
 
 
-def _faults_of(told: Told, expected: Expectation) -> Iterator[str]:
+def _faults_of(told: Notification, expected: Expectation) -> Iterator[str]:
     if not expected.holds(told.at):
         yield f"it is due {_span(expected)}"
     for words in expected.says:

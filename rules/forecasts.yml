@@ -19,10 +19,11 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ $labels.mountpoint }} on {{ $labels.node }} is full{{ if $eta }} in about
-            {{ $eta | humanizeDuration }}{{ end }}
+            {{ $labels.mountpoint }} on {{ $labels.node }} {{ if $eta }}will be full in about
+            {{ template "forewarn.duration" $eta }}{{ else }}is full{{ end }}
           description: >-
-            It is {{ $value | humanizePercentage }} full. Find what is growing with `du -xhd1 {{ $labels.mountpoint }}`.
+            It is {{ template "forewarn.percent" $value }} full. Find what is growing with
+            `du -xhd1 {{ $labels.mountpoint }}`.
 
       - alert: FilesystemInodesFillingUp
         expr: |
@@ -39,10 +40,11 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ $labels.mountpoint }} on {{ $labels.node }} is out of inodes{{ if $eta }} in about
-            {{ $eta | humanizeDuration }}{{ end }}
+            {{ $labels.mountpoint }} on {{ $labels.node }} {{ if $eta }}will run out of inodes in about
+            {{ template "forewarn.duration" $eta }}{{ else }}is out of inodes{{ end }}
           description: >-
-            {{ $value | humanizePercentage }} are used. Find the files with `du --inodes -xd1 {{ $labels.mountpoint }}`.
+            {{ template "forewarn.percent" $value }} of its inodes are in use. Find the files with
+            `du --inodes -xd1 {{ $labels.mountpoint }}`.
 
       - alert: SharedFilesystemFillingUp
         expr: |
@@ -56,9 +58,12 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.source }} is full{{ if $eta }} in about {{ $eta | humanizeDuration }}{{ end }}"
+          summary: >-
+            {{ $labels.source }} {{ if $eta }}will be full in about {{ template "forewarn.duration" $eta }}{{ else }}is
+            full{{ end }}
           description: >-
-            It is {{ $value | humanizePercentage }} full. Purge it, or find its largest users by their quotas.
+            It is {{ template "forewarn.percent" $value }} full. Purge it, or use the quota report to find its largest
+            users.
 
       - alert: SharedFilesystemInodesFillingUp
         expr: |
@@ -72,8 +77,12 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.source }} is out of inodes{{ if $eta }} in about {{ $eta | humanizeDuration }}{{ end }}"
-          description: "{{ $value | humanizePercentage }} are used. Find who has the most files by their quotas."
+          summary: >-
+            {{ $labels.source }} {{ if $eta }}will run out of inodes in about
+            {{ template "forewarn.duration" $eta }}{{ else }}is out of inodes{{ end }}
+          description: >-
+            {{ template "forewarn.percent" $value }} of its inodes are in use. Use the quota report to see who has the
+            most files.
 
       # Warming to 70 °C is what a GPU does when a job starts, and no trend.
       - alert: GpuHeatingUp
@@ -86,8 +95,8 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            GPU {{ $labels.gpu }} on {{ $labels.node }} overheats{{ if $eta }} in about
-            {{ $eta | humanizeDuration }}{{ end }}
+            GPU {{ $labels.gpu }} on {{ $labels.node }} {{ if $eta }}will overheat in about
+            {{ template "forewarn.duration" $eta }}{{ else }}is overheating{{ end }}
           description: It is at {{ $value | printf "%.0f" }} °C. Check the node's fans or coolant, and its neighbours.
 
       - alert: JobHeadingForMemoryLimit
@@ -98,8 +107,8 @@ groups:
           severity: info
         annotations:
           summary: >-
-            Job {{ $labels.job_id }} reaches its memory limit{{ if $eta }} in about
-            {{ $eta | humanizeDuration }}{{ end }}
+            Job {{ $labels.job_id }} {{ if $eta }}will reach its memory limit in about
+            {{ template "forewarn.duration" $eta }}{{ else }}has reached its memory limit{{ end }}
           description: >-
-            It uses {{ $value | humanizePercentage }} of it on {{ $labels.node }}. Its owner may want to save its state
-            and ask for more with `--mem`.
+            It uses {{ template "forewarn.percent" $value }} of its limit on {{ $labels.node }}. Its owner may want to
+            checkpoint it and ask for more memory with `--mem`.

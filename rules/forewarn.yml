@@ -20,7 +20,7 @@ groups:
           severity: critical
         annotations:
           summary: forewarn's exporter at {{ $labels.instance }} cannot be scraped
-          description: No alert about its cluster can start. Check that the exporter is running.
+          description: No new alert about its cluster can fire. Check that the exporter is running.
 
       # The second half is for one cluster among several: it was there within a day, and none of its targets is now.
       # After that day the alert goes on for as long as the alerter's config names more exporters than are seen.
@@ -49,7 +49,7 @@ groups:
           summary: The alerter sees no metrics from forewarn's exporter
           description: Check that Prometheus scrapes the exporter, or that `alerter.exporters` names it.
 
-      # A lone alerter cannot tell of its own death. Its partner can, and so can Prometheus, with the exported rules.
+      # An alerter cannot report that it has stopped. Its partner can, and so can Prometheus, with the exported rules.
       - alert: ForewarnAlerterDown
         expr: up{job="forewarn-alerter"} == 0
         for: 10m
@@ -57,7 +57,7 @@ groups:
           severity: warning
         annotations:
           summary: forewarn's alerter at {{ $labels.instance }} cannot be scraped
-          description: If it has stopped, so have its forecasts, models and job history.
+          description: If it has stopped, there are no forecasts or model alerts, and jobs are not being recorded.
 
       # `for` gives Slurm time to notice nodes that have died, and ends before that of NodeUnreachable.
       - alert: ForewarnCannotReachNodes
@@ -78,10 +78,10 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: forewarn cannot reach {{ $value }} nodes that Slurm says are well
-          description: Jobs there run unwatched. `forewarn check --connect` gives the SSH error.
+          summary: forewarn cannot reach {{ $value }} nodes that Slurm says are healthy
+          description: Jobs there still run, but are not monitored. `forewarn check --connect` gives the SSH error.
 
-      # SlurmUnreachable, GpuLost and GpuMissing tell of their collectors' failures.
+      # SlurmUnreachable, GpuLost and GpuMissing report their collectors' failures.
       - alert: ForewarnCollectorFailing
         expr: |
           count by (cluster, collector) (
@@ -96,7 +96,7 @@ groups:
           severity: warning
         annotations:
           summary: forewarn's collector {{ $labels.collector }} fails on {{ $value }} of its targets
-          description: Rules over its metrics cannot fire there. `forewarn check --connect` says why.
+          description: Rules that use its metrics cannot fire there. `forewarn check --connect` says why.
 
       # If shard 0 is down, or Slurm is, another rule says so.
       - alert: ForewarnInventoryFailing
@@ -105,8 +105,8 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $value }} of forewarn's shards get no good inventory from shard 0"
-          description: They may miss nodes and know no new jobs. `forewarn check --connect` on a shard says why.
+          summary: "{{ $value }} of forewarn's shards cannot get the list of nodes and jobs from shard 0"
+          description: They may miss nodes and new jobs. `forewarn check --connect` on a shard says why.
 
       - alert: ForewarnReloadRefused
         expr: min by (cluster) (forewarn_config_up) == 0
@@ -115,7 +115,7 @@ groups:
           severity: warning
         annotations:
           summary: forewarn refused to reload its config or rules
-          description: The earlier ones stay in force, and a restart would fail. `forewarn check` says what is wrong.
+          description: It still uses the previous ones, and a restart would fail. `forewarn check` says what is wrong.
 
       - alert: ForewarnDroppingSeries
         expr: max by (cluster, reason) (rate(forewarn_dropped_series_total{reason!="drop_list"}[10m])) > 0
@@ -123,7 +123,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: forewarn is leaving out series over its {{ $labels.reason }}
+          summary: forewarn is dropping series that exceed its {{ $labels.reason }}
           description: Rules cannot see them. Raise `exporter.max_jobs` or `exporter.max_series_per_node`.
 
       # After a restart the gauge is 1 until the first attempt has failed.
@@ -144,7 +144,7 @@ groups:
           severity: warning
         annotations:
           summary: forewarn cannot send to {{ $labels.notifier }}
-          description: Its messages are held for a day. The alerter's log has the error.
+          description: Its messages are retried for a day. The alerter's log has the error.
 
       - alert: ForewarnStoreFailing
         expr: min by (cluster) (forewarn_store_up) == 0
@@ -193,5 +193,5 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $value | humanizeDuration }} of job history from {{ $labels.exporter }} is lost"
+          summary: The job history from {{ $labels.exporter }} has a gap of {{ template "forewarn.duration" $value }}
           description: The gap could not be filled from `sacct`. Check that the exporter's account can run it.

@@ -23,7 +23,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: GPU {{ $labels.gpu }} on {{ $labels.node }} is held back by heat or its power supply
+          summary: GPU {{ $labels.gpu }} on {{ $labels.node }} is throttled by heat or its power supply
           description: Jobs on it run slowly. `nvidia-smi -q -d PERFORMANCE` says why.
 
       - alert: GpuLost
@@ -35,7 +35,7 @@ groups:
           severity: warning
         annotations:
           summary: GPU {{ $labels.gpu }} on {{ $labels.node }} does not answer
-          description: Jobs that are given it fail. Drain the node, and look for Xid errors in `journalctl -k`.
+          description: Jobs that get this GPU will fail. Drain the node, and look for Xid errors in `journalctl -k`.
 
       # Slurm counts MIG devices in place of their GPU. A node whose nvidia-smi fails has none.
       - alert: GpuMissing
@@ -82,7 +82,7 @@ groups:
           severity: info
         annotations:
           summary: Job {{ $labels.job_id }} uses none of its GPUs
-          description: Its owner may not know. `scontrol show job {{ $labels.job_id }}` says who that is.
+          description: Its owner may not know. `scontrol show job {{ $labels.job_id }}` shows the owner.
 
       # What JobGpusIdle cannot see: GPUs that were never used, on a node where they could be any of several jobs'.
       - alert: NodeGpusAllocatedButIdle

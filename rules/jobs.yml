@@ -18,7 +18,9 @@ groups:
           severity: info
         annotations:
           summary: Job {{ $labels.job_id }} has stopped working
-          description: It may be hung, or waiting for input. `scontrol show job {{ $labels.job_id }}` says whose it is.
+          description: >-
+            It uses no CPU, I/O or GPU, so it may be hung or waiting for input. `scontrol show job {{ $labels.job_id }}`
+            shows its owner.
 
       - alert: JobForkStorm
         expr: |
@@ -28,7 +30,7 @@ groups:
           severity: info
         annotations:
           summary: Job {{ $labels.job_id }} has {{ $value }} processes on {{ $labels.node }}
-          description: It may take the node down. If that is not meant, run `scancel {{ $labels.job_id }}`.
+          description: It may take the node down. If that is not intended, run `scancel {{ $labels.job_id }}`.
 
       # Accounts under 1000 are the system's. A host that is no Slurm node is meant to work outside jobs.
       - alert: NodeWorkOutsideJobs
@@ -92,7 +94,8 @@ groups:
           severity: warning
         annotations:
           summary: Nearly every job fails on {{ $labels.node }}
-          description: It frees up fast, so it empties the queue. Drain it, then read `sacct -aXN {{ $labels.node }}`.
+          description: >-
+            The node keeps taking new jobs and failing them. Drain it, then read `sacct -aXN {{ $labels.node }}`.
 
   - name: job trends
     interval: 2m
@@ -128,8 +131,7 @@ groups:
           severity: warning
         annotations:
           summary: Jobs fail more often on {{ $labels.node }} than elsewhere
-          description: >-
-            See whether the failures are several users' with `sacct -aXN {{ $labels.node }} -o JobID,User,State`.
+          description: See whether several users are affected with `sacct -aXN {{ $labels.node }} -o JobID,User,State`.
 
       # The user's share of failures in the last two hours above that in the rest of the day.
       - alert: UserFailuresRising

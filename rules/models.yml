@@ -11,7 +11,7 @@ groups:
         annotations:
           summary: "Likely to fail: {{ $jobs }}{{ with $labels.user }}, of {{ . }}{{ end }}"
           description: >-
-            The risk is {{ $score | humanizePercentage }}{{ with $reasons }}: {{ . }}{{ end }}.
+            The risk is {{ template "forewarn.percent" $score }}{{ with $reasons }}: {{ . }}{{ end }}.
             {{- with $outlook }} It is {{ . }}.{{ end }}
 
       - alert: JobLikelyToHitTimeLimit
@@ -23,8 +23,8 @@ groups:
         annotations:
           summary: "Likely to run out of time: {{ $jobs }}{{ with $labels.user }}, of {{ . }}{{ end }}"
           description: >-
-            The chance is {{ $score | humanizePercentage }}{{ with $reasons }}: {{ . }}{{ end }}. An administrator
-            can raise a running job's limit with `scontrol update JobId=JOB TimeLimit=+MINUTES`.
+            The chance is {{ template "forewarn.percent" $score }}{{ with $reasons }}: {{ . }}{{ end }}. An
+            administrator can raise a running job's limit with `scontrol update JobId=JOB TimeLimit=+MINUTES`.
 
       - alert: JobUnlikeItsName
         model: {name: application, above: 0.7}
@@ -35,7 +35,7 @@ groups:
         annotations:
           summary: "Job {{ $labels.job_id }} is named like {{ $labels.application }}, but does not behave like it"
           description: >-
-            It is unlike the {{ $labels.application }} jobs that the model has learnt
+            It is unlike the {{ $labels.application }} jobs that the model was trained on
             {{- with $reasons }}: {{ . }}{{ end }}. It may have a new kind of input, be stuck, or be another program.
 
       # A score of 1 is what `alerter.node_anomaly.false_alerts_per_node_month` allows.
@@ -47,9 +47,10 @@ groups:
         annotations:
           summary: "{{ $labels.node }} is not behaving as usual"
           description: >-
-            It scores {{ $score | printf "%.1f" }} where 1 is rare{{ with $reasons }}: {{ . }}{{ end }}.
+            Its anomaly score is {{ $score | printf "%.1f" }}, and a score over 1 is rare{{ with $reasons }}:
+            {{ . }}{{ end }}.
 
-      # Only evidence that no honest work would give scores above 0.8.
+      # A score above 0.8 takes evidence that only a miner would give.
       # keep_firing_for bridges a miner's pauses, and the polls that a restarted exporter needs to find it again.
       - alert: CryptoMiningSuspected
         model: {name: mining, above: 0.7}
@@ -64,4 +65,4 @@ groups:
             {{- with $labels.user }} of {{ . }}{{ end }}{{ with $labels.uid }} of uid {{ . }}{{ end }}
             may be mining cryptocurrency
           description: >-
-            {{ with $reasons }}Seen: {{ . }}. {{ end }}This is no proof: look at the process before you act.
+            {{ with $reasons }}Evidence: {{ . }}. {{ end }}This is not proof, so look at the process before you act.

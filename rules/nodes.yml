@@ -92,9 +92,9 @@ groups:
           summary: Node {{ $labels.node }} keeps dropping out and coming back
           description: Jobs that start there may be lost. Drain it, and check its link, power and `journalctl -k`.
 
-      # Lost nodes are counted for the cluster, where it takes 3 at least and 320 nodes' share at most, which is a rack.
-      # They are also counted for each partition, where it takes half, and 5 at least.
-      # Slurm's word decides. A node that only forewarn cannot reach counts only where Slurm lists no nodes.
+      # For the cluster, it fires at the threshold's share of the nodes (counting at most 320), and at least 3.
+      # For a partition, it fires at half of its nodes, and at least 5.
+      # Slurm's state decides. A node that only forewarn cannot reach counts only if Slurm lists no nodes.
       # Every large cluster has nodes waiting for repair, so only this episode's count. It begins three hours before
       # the alert, or before a maintenance that these nodes have just left. That reservation is forgotten after a day,
       # so an alert that lasts so long reaches further back instead, unless nodes were lost just as it began.
@@ -172,7 +172,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $value }} nodes have been lost"
-          description: Look for what they share, such as power, cooling, a switch or a health check. Run `sinfo -R`.
+          description: Look for a common cause, such as power, cooling, a switch or a health check. Run `sinfo -R`.
 
   - name: node health
     rules:
@@ -192,7 +192,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: The load on {{ $labels.node }} is {{ $value | printf "%.0f" }} times its CPUs
+          summary: The load on {{ $labels.node }} is {{ $value | printf "%.0f" }} times its number of CPUs
           description: Look for a job with too many threads, or processes stuck in I/O, with `top -H`.
 
       # Jobs may fill a node with their own data, as long as that does not stall it. Huge pages are set aside,
@@ -217,8 +217,10 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Node {{ $labels.node }} has {{ $value | humanizePercentage }} of its memory left
-          description: Something other than jobs holds it, or the node is stalling. Check `top -o %MEM` and /dev/shm.
+          summary: Node {{ $labels.node }} has {{ template "forewarn.percent" $value }} of its memory left
+          description: >-
+            Something other than jobs is using the memory, or the shortage is stalling the node. Check `top -o %MEM` and
+            /dev/shm.
 
       - alert: NodeSwapping
         expr: |
@@ -229,7 +231,7 @@ groups:
           severity: warning
         annotations:
           summary: Node {{ $labels.node }} reads {{ $value | printf "%.0f" }} pages a second from swap
-          description: Work there is crawling. Find what has outgrown its memory with `top -o %MEM`.
+          description: Jobs there run very slowly. Find what is using the memory with `top -o %MEM`.
 
       # The kernel's iowait can slip back, which `rate` would take for a reset.
       - alert: NodeIoWaitHigh
@@ -243,7 +245,8 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: CPUs on {{ $labels.node }} spend {{ $value | humanizePercentage }} of their time waiting for I/O
+          summary: >-
+            CPUs on {{ $labels.node }} spend {{ template "forewarn.percent" $value }} of their time waiting for I/O
           description: Find the slow device with `iostat -x 5` and `nfsiostat 5`.
 
       # A sensor is judged by its own limit. AMD's CPUs name none, and some firmware names an absurdly low one.
@@ -370,6 +373,6 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: The clock on {{ $labels.node }} is off by {{ $value | humanizeDuration }}
+          summary: The clock on {{ $labels.node }} is off by {{ template "forewarn.duration" $value }}
           description: >-
             MUNGE refuses a node whose clock is minutes off. Check `chronyc tracking` there and on the exporter's host.

@@ -22,7 +22,7 @@ groups:
           severity: warning
         annotations:
           summary: Slurm takes {{ $value | printf "%.0f" }} s to list its nodes and jobs
-          description: Users' commands are as slow. Look for a flood of requests in `sdiag`.
+          description: Users' commands are just as slow. Look for a flood of requests in `sdiag`.
 
       # The threshold is for the 256 threads that slurmctld had before 24.11. With another limit, it takes 80% of that.
       - alert: SlurmControllerSaturated
@@ -122,4 +122,5 @@ groups:
         annotations:
           summary: Waits in {{ $labels.partition }} have grown to {{ $value | printf "%.1f" }} hours
           description: >-
-            Look for lost nodes or one user's flood with `sinfo -R` and `squeue -p {{ $labels.partition }} -t pd`.
+            Look for lost nodes, or a flood of jobs from one user, with `sinfo -R` and
+            `squeue -p {{ $labels.partition }} -t pd`.

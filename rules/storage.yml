@@ -19,7 +19,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.mountpoint }} on {{ $labels.node }} is {{ $value | humanizePercentage }} full"
+          summary: '{{ $labels.mountpoint }} on {{ $labels.node }} is {{ template "forewarn.percent" $value }} full'
           description: Find what fills it with `du -xhd1 {{ $labels.mountpoint }}`.
 
       - alert: FilesystemInodesAlmostFull
@@ -36,7 +36,8 @@ groups:
           severity: warning
         annotations:
           summary: >-
-            {{ $labels.mountpoint }} on {{ $labels.node }} has used {{ $value | humanizePercentage }} of its inodes
+            {{ $labels.mountpoint }} on {{ $labels.node }} has used {{ template "forewarn.percent" $value }} of its
+            inodes
           description: Find the many small files with `du --inodes -xd1 {{ $labels.mountpoint }}`.
 
       # A restarted exporter has forgotten that the mount was ever writable, so the alert remembers that itself.
@@ -83,7 +84,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.mountpoint }} on {{ $labels.node }} does not answer"
-          description: Jobs there hang when they touch it. Drain the node, and read `journalctl -k`.
+          description: Jobs on this node hang when they use it. Drain the node, and read `journalctl -k`.
 
   - name: shared storage
     rules:
@@ -100,8 +101,8 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.source }} is {{ $value | humanizePercentage }} full"
-          description: Purge it, or find its largest users by their quotas.
+          summary: '{{ $labels.source }} is {{ template "forewarn.percent" $value }} full'
+          description: Purge it, or use the quota report to find its largest users.
 
       # It pages only if half of the nodes mount it, or 10: an automounted home at its quota looks full too.
       - alert: SharedFilesystemFull
@@ -137,8 +138,8 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.source }} has used {{ $value | humanizePercentage }} of its inodes"
-          description: Find who has the most files by their quotas.
+          summary: '{{ $labels.source }} has used {{ template "forewarn.percent" $value }} of its inodes'
+          description: Use the quota report to see who has the most files.
 
       - alert: SharedFilesystemInodesFull
         expr: |
@@ -189,7 +190,7 @@ groups:
           summary: "{{ $labels.source }} has turned read-only on {{ $value }} of its nodes"
           description: Jobs there cannot write to it. Check its servers, and `journalctl -k` on a node.
 
-      # It takes 3 nodes at least, and 500 nodes' share at most.
+      # It fires at the threshold's share of the nodes that mount it (counting at most 500), and at least 3.
       - alert: SharedFilesystemHung
         expr: |
           count by (cluster, source) (
@@ -208,7 +209,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.source }} does not answer on {{ $value }} nodes"
-          description: Every job that touches it hangs. Check its servers and their network.
+          description: Every job that uses it hangs. Check its servers and their network.
 
       # A mount that the account was never allowed to read has had no size. Once it alerts, the size is not asked for.
       - alert: SharedFilesystemUnreadable
@@ -229,7 +230,7 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.source }} has begun to give errors on {{ $value }} of its nodes"
-          description: Its handles may be stale. Check the server's exports, then mount it again.
+          description: Its file handles may be stale. Check the server's exports, then mount it again.
 
       - alert: NfsSlow
         expr: |

@@ -7,4 +7,4 @@ timeline:
   - {what: mount fills, mount: /work, percent: 90}
   - {what: mount fills, mount: /scratch, percent: 60, full_in: 16h}
 told:
-  - {to: tickets, alert: SharedFilesystemFillingUp, says: [/scratch, is full in about], by: 2h15m}
+  - {to: tickets, alert: SharedFilesystemFillingUp, says: [/scratch, will be full in about], by: 2h15m}

@@ -13,7 +13,7 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, node: n1, mountpoint: /tmp, severity: warning}
             exp_annotations:
-              summary: "/tmp on n1 is full in about 6h 40m 0s"
+              summary: "/tmp on n1 will be full in about 6.7 hours"
               description: It is 60% full. Find what is growing with `du -xhd1 /tmp`.
 
   - name: FilesystemFillingUp ignores a flat line, a shared file system and maintenance
@@ -56,8 +56,8 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, source: "mds:/scratch", severity: warning}
             exp_annotations:
-              summary: mds:/scratch is full in about 6h 40m 0s
-              description: It is 60% full. Purge it, or find its largest users by their quotas.
+              summary: mds:/scratch will be full in about 6.7 hours
+              description: It is 60% full. Purge it, or use the quota report to find its largest users.
 
   - name: SharedFilesystemFillingUp ignores a flat line
     interval: 1m
@@ -83,8 +83,8 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, node: n1, mountpoint: /tmp, severity: warning}
             exp_annotations:
-              summary: "/tmp on n1 is out of inodes in about 6h 40m 0s"
-              description: "60% are used. Find the files with `du --inodes -xd1 /tmp`."
+              summary: "/tmp on n1 will run out of inodes in about 6.7 hours"
+              description: 60% of its inodes are in use. Find the files with `du --inodes -xd1 /tmp`.
 
   - name: FilesystemInodesFillingUp ignores a flat line, a shared file system and maintenance
     interval: 1m
@@ -125,8 +125,8 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, source: "mds:/scratch", severity: warning}
             exp_annotations:
-              summary: mds:/scratch is out of inodes in about 6h 40m 0s
-              description: "60% are used. Find who has the most files by their quotas."
+              summary: mds:/scratch will run out of inodes in about 6.7 hours
+              description: 60% of its inodes are in use. Use the quota report to see who has the most files.
 
   - name: SharedFilesystemInodesFillingUp ignores a flat line
     interval: 1m
@@ -165,7 +165,7 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, node: g1, gpu: "0000:3b:00.0", severity: warning}
             exp_annotations:
-              summary: GPU 0000:3b:00.0 on g1 overheats in about 12m 0s
+              summary: GPU 0000:3b:00.0 on g1 will overheat in about 12 minutes
               description: It is at 87 °C. Check the node's fans or coolant, and its neighbours.
 
   - name: GpuHeatingUp ignores a job starting, and a flat line
@@ -192,8 +192,10 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, job_id: "7", node: n1, severity: info}
             exp_annotations:
-              summary: Job 7 reaches its memory limit in about 20m 0s
-              description: It uses 80% of it on n1. Its owner may want to save its state and ask for more with `--mem`.
+              summary: Job 7 will reach its memory limit in about 20 minutes
+              description: >-
+                It uses 80% of its limit on n1. Its owner may want to checkpoint it and ask for more memory with
+                `--mem`.
 
   - name: JobHeadingForMemoryLimit ignores a job that sits just under it
     interval: 1m

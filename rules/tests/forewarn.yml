@@ -27,11 +27,11 @@ tests:
           - exp_labels: {job: forewarn, instance: "e:10190", severity: critical}
             exp_annotations:
               summary: forewarn's exporter at e:10190 cannot be scraped
-              description: No alert about its cluster can start. Check that the exporter is running.
+              description: No new alert about its cluster can fire. Check that the exporter is running.
           - exp_labels: {cluster: a, job: hpc, instance: "f:10190", severity: critical}
             exp_annotations:
               summary: forewarn's exporter at f:10190 cannot be scraped
-              description: No alert about its cluster can start. Check that the exporter is running.
+              description: No new alert about its cluster can fire. Check that the exporter is running.
 
   - name: ForewarnExporterDown ignores a restart, and others' exporters
     interval: 1m
@@ -108,7 +108,7 @@ tests:
           - exp_labels: {cluster: a, collector: nfs, severity: warning}
             exp_annotations:
               summary: forewarn's collector nfs fails on 2 of its targets
-              description: Rules over its metrics cannot fire there. `forewarn check --connect` says why.
+              description: Rules that use its metrics cannot fire there. `forewarn check --connect` says why.
 
   - name: ForewarnCollectorFailing ignores what another alert tells, and maintenance
     interval: 1m
@@ -134,7 +134,7 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, reason: job_cap, severity: warning}
             exp_annotations:
-              summary: forewarn is leaving out series over its job_cap
+              summary: forewarn is dropping series that exceed its job_cap
               description: Rules cannot see them. Raise `exporter.max_jobs` or `exporter.max_series_per_node`.
 
   - name: ForewarnDroppingSeries ignores the drop list and a short peak
@@ -176,7 +176,7 @@ tests:
           - exp_labels: {notifier: "Slack #2", severity: warning}
             exp_annotations:
               summary: "forewarn cannot send to Slack #2"
-              description: Its messages are held for a day. The alerter's log has the error.
+              description: Its messages are retried for a day. The alerter's log has the error.
 
   - name: ForewarnNotifierFailing ignores a message that a retry delivers
     interval: 1m
@@ -267,7 +267,7 @@ tests:
         exp_alerts:
           - exp_labels: {exporter: "http://e:10190", severity: warning}
             exp_annotations:
-              summary: "30m 30s of job history from http://e:10190 is lost"
+              summary: "The job history from http://e:10190 has a gap of 30 minutes"
               description: The gap could not be filled from `sacct`. Check that the exporter's account can run it.
 
   - name: ForewarnHistoryLost ignores an old gap, a restart and a gap that is being filled
@@ -294,8 +294,8 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, severity: warning}
             exp_annotations:
-              summary: 1 of forewarn's shards get no good inventory from shard 0
-              description: They may miss nodes and know no new jobs. `forewarn check --connect` on a shard says why.
+              summary: 1 of forewarn's shards cannot get the list of nodes and jobs from shard 0
+              description: They may miss nodes and new jobs. `forewarn check --connect` on a shard says why.
 
   - name: ForewarnAlerterDown ignores a restart
     interval: 1m
@@ -310,7 +310,7 @@ tests:
           - exp_labels: {job: forewarn-alerter, instance: "a:10191", severity: warning}
             exp_annotations:
               summary: forewarn's alerter at a:10191 cannot be scraped
-              description: If it has stopped, so have its forecasts, models and job history.
+              description: If it has stopped, there are no forecasts or model alerts, and jobs are not being recorded.
 
   - name: ForewarnReloadRefused leaves time to correct the mistake
     interval: 1m
@@ -325,7 +325,8 @@ tests:
           - exp_labels: {cluster: a, severity: warning}
             exp_annotations:
               summary: forewarn refused to reload its config or rules
-              description: The earlier ones stay in force, and a restart would fail. `forewarn check` says what is wrong.
+              description: >-
+                It still uses the previous ones, and a restart would fail. `forewarn check` says what is wrong.
 
   - name: ForewarnCannotReachNodes fires when only forewarn is shut out
     interval: 1m
@@ -342,8 +343,8 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, severity: warning}
             exp_annotations:
-              summary: forewarn cannot reach 3 nodes that Slurm says are well
-              description: Jobs there run unwatched. `forewarn check --connect` gives the SSH error.
+              summary: forewarn cannot reach 3 nodes that Slurm says are healthy
+              description: Jobs there still run, but are not monitored. `forewarn check --connect` gives the SSH error.
 
   - name: ForewarnCannotReachNodes ignores nodes that Slurm has lost too
     interval: 1m

@@ -36,7 +36,7 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, node: g1, gpu: "0000:3b:00.0", severity: warning}
             exp_annotations:
-              summary: GPU 0000:3b:00.0 on g1 is held back by heat or its power supply
+              summary: GPU 0000:3b:00.0 on g1 is throttled by heat or its power supply
               description: Jobs on it run slowly. `nvidia-smi -q -d PERFORMANCE` says why.
 
   - name: GpuThrottled ignores the power cap and a moment of heat
@@ -60,7 +60,7 @@ tests:
           - exp_labels: {cluster: a, node: g1, gpu: "0000:3b:00.0", severity: warning}
             exp_annotations:
               summary: GPU 0000:3b:00.0 on g1 does not answer
-              description: Jobs that are given it fail. Drain the node, and look for Xid errors in `journalctl -k`.
+              description: Jobs that get this GPU will fail. Drain the node, and look for Xid errors in `journalctl -k`.
 
   - name: GpuLost ignores one missed answer
     interval: 1m
@@ -143,7 +143,7 @@ tests:
           - exp_labels: {cluster: a, job_id: "7", severity: info}
             exp_annotations:
               summary: Job 7 uses none of its GPUs
-              description: Its owner may not know. `scontrol show job 7` says who that is.
+              description: Its owner may not know. `scontrol show job 7` shows the owner.
 
   - name: JobGpusIdle ignores a job that works on one node, in bursts or on MIG
     interval: 1m

@@ -16,7 +16,9 @@ tests:
           - exp_labels: {cluster: a, job_id: "7", severity: info}
             exp_annotations:
               summary: Job 7 has stopped working
-              description: It may be hung, or waiting for input. `scontrol show job 7` says whose it is.
+              description: >-
+                It uses no CPU, I/O or GPU, so it may be hung or waiting for input. `scontrol show job 7` shows its
+                owner.
 
   - name: JobStalled ignores a job that works on one node, or on one that is not polled
     interval: 1m
@@ -58,7 +60,7 @@ tests:
           - exp_labels: {cluster: a, job_id: "7", node: n1, severity: info}
             exp_annotations:
               summary: Job 7 has 9000 processes on n1
-              description: It may take the node down. If that is not meant, run `scancel 7`.
+              description: It may take the node down. If that is not intended, run `scancel 7`.
 
   - name: JobForkStorm ignores a rank and a shell on each of 384 CPUs
     interval: 1m
@@ -148,7 +150,7 @@ tests:
           - exp_labels: {cluster: a, node: n1, severity: warning}
             exp_annotations:
               summary: Nearly every job fails on n1
-              description: It frees up fast, so it empties the queue. Drain it, then read `sacct -aXN n1`.
+              description: The node keeps taking new jobs and failing them. Drain it, then read `sacct -aXN n1`.
 
   - name: NodeEatingJobs ignores an array that fails on every node
     interval: 1m
@@ -202,7 +204,7 @@ tests:
           - exp_labels: {cluster: a, node: n1, severity: warning}
             exp_annotations:
               summary: Jobs fail more often on n1 than elsewhere
-              description: See whether the failures are several users' with `sacct -aXN n1 -o JobID,User,State`.
+              description: See whether several users are affected with `sacct -aXN n1 -o JobID,User,State`.
 
   - name: NodeFailuresRising ignores one burst
     interval: 1m
@@ -269,7 +271,7 @@ tests:
           - exp_labels: {node: n1, severity: warning}
             exp_annotations:
               summary: Nearly every job fails on n1
-              description: It frees up fast, so it empties the queue. Drain it, then read `sacct -aXN n1`.
+              description: The node keeps taking new jobs and failing them. Drain it, then read `sacct -aXN n1`.
 
   - name: NodeEatingJobs and NodeFailuresRising ignore the broken array of a user with other successes
     interval: 1m

@@ -48,8 +48,8 @@ tests:
             exp_annotations:
               summary: Job 7 is named like gromacs, but does not behave like it
               description: >-
-                It is unlike the gromacs jobs that the model has learnt. It may have a new kind of input, be stuck, or
-                be another program.
+                It is unlike the gromacs jobs that the model was trained on. It may have a new kind of input, be stuck,
+                or be another program.
 
   - name: NodeBehavingStrangely is one alert for breaches within half an hour
     interval: 1m
@@ -65,7 +65,7 @@ tests:
           - exp_labels: {cluster: a, node: n1, severity: info}
             exp_annotations:
               summary: n1 is not behaving as usual
-              description: It scores 2.5 where 1 is rare.
+              description: Its anomaly score is 2.5, and a score over 1 is rare.
       - {eval_time: 70m, alertname: NodeBehavingStrangely, exp_alerts: []}
 
   - name: CryptoMiningSuspected pages at 5 points of 6 and is quiet at 4, and outlasts a pause
@@ -85,15 +85,15 @@ tests:
           - exp_labels: {cluster: a, job_id: "7", user: bob, severity: critical}
             exp_annotations:
               summary: Job 7 of bob may be mining cryptocurrency
-              description: "This is no proof: look at the process before you act."
+              description: This is not proof, so look at the process before you act.
           - exp_labels: {cluster: a, node: n1, pid: "99", uid: "1002", severity: critical}
             exp_annotations:
               summary: Process 99 on n1, in no job, of uid 1002 may be mining cryptocurrency
-              description: "This is no proof: look at the process before you act."
+              description: This is not proof, so look at the process before you act.
           - exp_labels: {cluster: a, user: carol, severity: critical}
             exp_annotations:
               summary: A job or process of carol may be mining cryptocurrency
-              description: "This is no proof: look at the process before you act."
+              description: This is not proof, so look at the process before you act.
       - {eval_time: 30m, alertname: CryptoMiningSuspected, exp_alerts: []}
 
   - name: CryptoMiningSuspected only warns of what honest work could show too
@@ -107,4 +107,4 @@ tests:
           - exp_labels: {cluster: a, job_id: "7", user: bob, severity: warning}
             exp_annotations:
               summary: Job 7 of bob may be mining cryptocurrency
-              description: "This is no proof: look at the process before you act."
+              description: This is not proof, so look at the process before you act.

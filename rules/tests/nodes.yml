@@ -188,7 +188,7 @@ tests:
           - exp_labels: {cluster: a, severity: critical}
             exp_annotations:
               summary: "3 nodes have been lost"
-              description: Look for what they share, such as power, cooling, a switch or a health check. Run `sinfo -R`.
+              description: Look for a common cause, such as power, cooling, a switch or a health check. Run `sinfo -R`.
 
   - name: ManyNodesLost counts neither planned, sleeping nor long-broken nodes
     interval: 1m
@@ -231,11 +231,11 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, node: n1, severity: warning}
             exp_annotations:
-              summary: The load on n1 is 10 times its CPUs
+              summary: The load on n1 is 10 times its number of CPUs
               description: Look for a job with too many threads, or processes stuck in I/O, with `top -H`.
           - exp_labels: {cluster: a, node: n2, severity: warning}
             exp_annotations:
-              summary: The load on n2 is 6 times its CPUs
+              summary: The load on n2 is 6 times its number of CPUs
               description: Look for a job with too many threads, or processes stuck in I/O, with `top -H`.
 
   - name: NodeLoadRunaway ignores a full node, a burn-in and a stale figure
@@ -276,12 +276,14 @@ tests:
             exp_annotations:
               summary: Node n1 has 2% of its memory left
               description: >-
-                Something other than jobs holds it, or the node is stalling. Check `top -o %MEM` and /dev/shm.
+                Something other than jobs is using the memory, or the shortage is stalling the node. Check `top -o %MEM`
+                and /dev/shm.
           - exp_labels: {cluster: a, node: n2, severity: warning}
             exp_annotations:
               summary: Node n2 has 2% of its memory left
               description: >-
-                Something other than jobs holds it, or the node is stalling. Check `top -o %MEM` and /dev/shm.
+                Something other than jobs is using the memory, or the shortage is stalling the node. Check `top -o %MEM`
+                and /dev/shm.
 
   - name: NodeMemoryLow ignores a node full of its jobs' own data
     interval: 1m
@@ -309,7 +311,7 @@ tests:
           - exp_labels: {cluster: a, node: n1, severity: warning}
             exp_annotations:
               summary: Node n1 reads 5000 pages a second from swap
-              description: Work there is crawling. Find what has outgrown its memory with `top -o %MEM`.
+              description: Jobs there run very slowly. Find what is using the memory with `top -o %MEM`.
 
   - name: NodeSwapping ignores one burst, and pages that only go out
     interval: 1m
@@ -513,7 +515,7 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, node: n1, severity: warning}
             exp_annotations:
-              summary: The clock on n1 is off by 1m 30s
+              summary: The clock on n1 is off by 90 seconds
               description: >-
                 MUNGE refuses a node whose clock is minutes off. Check `chronyc tracking` there and on the exporter's
                 host.
@@ -552,7 +554,8 @@ tests:
             exp_annotations:
               summary: Node n2 has 2.5% of its memory left
               description: >-
-                Something other than jobs holds it, or the node is stalling. Check `top -o %MEM` and /dev/shm.
+                Something other than jobs is using the memory, or the shortage is stalling the node. Check `top -o %MEM`
+                and /dev/shm.
 
   - name: NodeHot judges a sensor by its own limit
     interval: 1m

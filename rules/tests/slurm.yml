@@ -34,7 +34,7 @@ tests:
           - exp_labels: {cluster: a, severity: warning}
             exp_annotations:
               summary: Slurm takes 12 s to list its nodes and jobs
-              description: Users' commands are as slow. Look for a flood of requests in `sdiag`.
+              description: Users' commands are just as slow. Look for a flood of requests in `sdiag`.
 
   - name: SlurmControllerSlow ignores a large queue, a slow node and a controller that is down
     interval: 1m
@@ -228,7 +228,8 @@ tests:
           - exp_labels: {cluster: a, partition: batch, severity: info}
             exp_annotations:
               summary: Waits in batch have grown to 2.0 hours
-              description: Look for lost nodes or one user's flood with `sinfo -R` and `squeue -p batch -t pd`.
+              description: >-
+                Look for lost nodes, or a flood of jobs from one user, with `sinfo -R` and `squeue -p batch -t pd`.
 
   - name: SlurmWaitsGrowing ignores waits that were long from the start
     interval: 1m

@@ -137,7 +137,7 @@ tests:
           - exp_labels: {cluster: a, node: n1, mountpoint: /scratch, severity: warning}
             exp_annotations:
               summary: "/scratch on n1 does not answer"
-              description: Jobs there hang when they touch it. Drain the node, and read `journalctl -k`.
+              description: Jobs on this node hang when they use it. Drain the node, and read `journalctl -k`.
 
   - name: FilesystemHung is quiet when it hangs everywhere
     interval: 1m
@@ -173,7 +173,7 @@ tests:
           - exp_labels: {cluster: a, source: "mds:/scratch", severity: critical}
             exp_annotations:
               summary: mds:/scratch does not answer on 3 nodes
-              description: Every job that touches it hangs. Check its servers and their network.
+              description: Every job that uses it hangs. Check its servers and their network.
 
   - name: SharedFilesystemHung ignores one node, and those under maintenance
     interval: 1m
@@ -214,7 +214,7 @@ tests:
           - exp_labels: {cluster: a, source: "mds:/scratch", severity: warning}
             exp_annotations:
               summary: mds:/scratch is 97% full
-              description: Purge it, or find its largest users by their quotas.
+              description: Purge it, or use the quota report to find its largest users.
 
   - name: SharedFilesystemAlmostFull ignores 92%, and a full one that is read-only
     interval: 1m
@@ -309,7 +309,7 @@ tests:
           - exp_labels: {cluster: a, source: "mds:/scratch", severity: warning}
             exp_annotations:
               summary: mds:/scratch has used 97% of its inodes
-              description: Find who has the most files by their quotas.
+              description: Use the quota report to see who has the most files.
 
   - name: SharedFilesystemInodesAlmostFull ignores 92%, and a full one that is read-only
     interval: 1m
@@ -443,7 +443,7 @@ tests:
           - exp_labels: {cluster: a, source: "mds:/scratch", severity: warning}
             exp_annotations:
               summary: mds:/scratch has begun to give errors on 2 of its nodes
-              description: Its handles may be stale. Check the server's exports, then mount it again.
+              description: Its file handles may be stale. Check the server's exports, then mount it again.
 
   - name: SharedFilesystemUnreadable ignores one that the account could never read
     interval: 1m
@@ -530,5 +530,5 @@ tests:
           - exp_labels: {source: "nas:/apps", severity: warning}
             exp_annotations:
               summary: nas:/apps has begun to give errors on 1 of its nodes
-              description: Its handles may be stale. Check the server's exports, then mount it again.
+              description: Its file handles may be stale. Check the server's exports, then mount it again.
       - {eval_time: 76m, alertname: SharedFilesystemUnreadable, exp_alerts: []}

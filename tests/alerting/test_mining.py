@@ -163,8 +163,8 @@ def test_overrides_and_exported_rules_keep_both_severities(write):
 async def test_a_job_on_many_nodes_is_one_page_that_says_what_was_seen(alerts):
     series = job("miner_name wallet") | job("miner_name wallet", node="n2") | job("renamed", node="n3")
     assert await alerts(series) == {
-        "a 7 critical bob": "Seen: a known miner's name; an argument shaped like a wallet's address; a load as "
-        "steady as a miner's (on n1, n2). This is no proof: look at the process before you act."
+        "a 7 critical bob": "Evidence: a known miner's name; an argument shaped like a wallet's address; a load as "
+        "steady as a miner's (on n1, n2). This is not proof, so look at the process before you act."
     }
 
 

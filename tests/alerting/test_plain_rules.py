@@ -90,3 +90,25 @@ def test_a_live_alerter_serves_predictions_and_its_rules_see_its_own_metrics(sit
     (left,) = Scrape(body).select("forewarn_forecast_time_left_seconds", rule="Soon", exported_job="forewarn")
     assert (left.value, Scrape(body).value("forewarn_forecast_probability")) == (0, 1)
     assert promtool("check", "metrics", stdin=body.decode()) == ""
+
+
+ROUNDED = {
+    "percent": {0: "0%", 0.0004: "under 0.1%", 0.0462: "4.6%", 0.05: "5%", 0.8284: "83%", 0.9501: "95%"}
+    | {0.996: "99.6%", 0.9996: "over 99.9%", 1: "100%"},
+    "duration": {1: "1 second", 90: "90 seconds", 1210: "20 minutes", 24_000: "6.7 hours", 86_400: "24 hours"}
+    | {405_453: "4.7 days", 10_000_000: "116 days"},
+}
+
+
+@pytest.mark.parametrize("name", ROUNDED)
+def test_forewarn_and_prometheus_round_alike(write, name):
+    rule = {"alert": "A", "expr": "x", "annotations": {"text": f'{{{{ template "forewarn.{name}" $value }}}}'}}
+    cases = ROUNDED[name].items()
+    series = [{"series": f'x{{case="{value}"}}', "values": str(value)} for value, _ in cases]
+    alerts = [{"exp_labels": {"case": str(value)}, "exp_annotations": {"text": text}} for value, text in cases]
+    test = {"input_series": series, "alert_rule_test": [{"eval_time": "0m", "alertname": "A", "exp_alerts": alerts}]}
+    suite = write("test.yml", {"rule_files": ["r.yml"], "tests": [test | {"interval": "1m"}]})
+    groups = Bench(write("r.yml", rule_file(rule))).engine.groups
+    assert forewarn("test", suite).returncode == 0
+    write("r.yml", to_prometheus(groups, 60))
+    assert "SUCCESS" in promtool("test", "rules", suite)

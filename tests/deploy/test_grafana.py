@@ -110,7 +110,7 @@ def test_a_dashboard_opens_with_its_alerts_and_links_to_what_exists(page):
     dashboard = DASHBOARDS[page]
     assert dashboard["uid"] == f"forewarn-{page}"
     first = next(panel for panel in dashboard["panels"] if panel["type"] != "stat")
-    assert (first["title"], first["gridPos"]["y"]) == ("What is wrong, and where", 4)
+    assert (first["title"], first["gridPos"]["y"]) == ("Firing alerts", 4)
     assert set(re.findall(r'"uid": "(.*?)"', json.dumps(dashboard["panels"]))) == {"${datasource}"}
     targets = set()
     for url in re.findall(r'"url": "(.*?)"', json.dumps(dashboard)):

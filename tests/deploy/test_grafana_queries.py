@@ -207,7 +207,7 @@ def test_each_variable_offers_the_clusters_own_values(scene):
         ("overview", "Nodes down", {}, 1),
         ("overview", "Nodes down", {"partition": "gpu"}, 0),
         ("overview", "Nodes drained", {"partition": "gpu"}, 1),
-        ("overview", "Nodes silent", {}, 1),
+        ("overview", "Nodes unreachable", {}, 1),
         ("overview", "CPUs", {}, 1),
         ("queue", "Running", {}, 1),
         ("queue", "Running", {"partition": "gpu"}, 0),
@@ -235,7 +235,7 @@ def test_a_cluster_that_is_not_scraped_shows_nothing_of_others_and_no_false_zero
 
 
 def test_the_overview_says_what_is_wrong_and_where(scene):
-    rows = [labels for labels, _ in shown(scene.named, "overview", "What is wrong, and where")]
+    rows = [labels for labels, _ in shown(scene.named, "overview", "Firing alerts")]
     assert {"alertname": "NodeDown", "severity": "warning", "node": "n2", "detail": "reason=no power"} in rows
     assert {"alertname": "SharedFilesystemFull", "severity": "critical", "detail": "source=files:/export/home"} in rows
     assert "Watchdog" not in str(rows)
@@ -256,7 +256,7 @@ def test_series_have_just_the_labels_that_tables_and_legends_show(scene):
 
 def test_no_answer_grows_with_the_cluster(scene):
     assert shown(scene.named, "gpus", "Lost", cluster="big") == [({}, COPIES)]
-    assert len(shown(scene.named, "risk", "Least like their past", cluster="big")) == MOST_ROWS
+    assert len(shown(scene.named, "risk", "Most anomalous nodes", cluster="big")) == MOST_ROWS
     for query in QUERIES:
         found = run(scene.named, query, cluster="big", node="c1" if query.page == "node" else ".*", job_id="91")
         sizes = Counter(labels.get("alertname") for labels, _ in found)

@@ -13,6 +13,7 @@ from forewarn_alerting.offline.rule_tests import schema as rule_tests
 from forewarn_alerting.rules.files import builtin_rule_files
 from forewarn_alerting.rules.schema import RuleFileSpec
 from forewarn_alerting.rules.templates.functions import FUNCTIONS
+from forewarn_alerting.rules.templates.predefined import PREDEFINED
 from forewarn_alerting.server.alerter import Alerter
 from forewarn_alerting.training.export import ExportError, export_model
 from forewarn_common.config.schema import Section
@@ -112,7 +113,7 @@ async def test_nothing_promised_is_gone():
         *keys(WebConfigSpec, "web-config "),
         *keys(RuleFileSpec, "rule "),
         *keys(rule_tests.TestFileSpec, "rule-test "),
-        *(f"template {name}" for name in FUNCTIONS),
+        *(f"template {name}" for name in (*FUNCTIONS, *PREDEFINED)),
         *(f"collector {kind.name}" for kind in BUILT_IN),
         *metrics(),
         *record_keys(),

@@ -18,7 +18,7 @@ def _of(metric: str, matchers: str) -> str:
 
 
 def _starts(matchers: str, labels: str = "severity, alertname, node, job_id, detail") -> str:
-    """Two alerters tell of the same alerts, which count once."""
+    """Both alerters of a pair report the same alerts, which must count once."""
     return f"max by ({labels}) ({_of('forewarn_alert_start_timestamp_seconds', matchers)})"
 
 
@@ -40,7 +40,7 @@ def listing(matchers: str) -> tables.Panel:
         models.DynamicConfigValue("custom.cellOptions", TableColoredBackgroundCellOptions()),
     ]
     return (
-        table("What is wrong, and where", ("severity", "alertname", "node", "job_id", "detail"), age, empty="No alerts")
+        table("Firing alerts", ("severity", "alertname", "node", "job_id", "detail"), age, empty="No alerts")
         .description(f"The {NEWEST} newest firing alerts of each name.")
         .sort_by([common.TableSortByFieldState().display_name("severity").desc(False)])
         .override_by_name("severity", coloured)

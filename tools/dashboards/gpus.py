@@ -37,7 +37,9 @@ PAGE = Page(
     [
         count_listed(ALERTS),
         faults("Lost", gpus("hpc_gpu_up == 0"), "red"),
-        faults("Throttled", gpus(f"{THROTTLED} == 1")).description("By heat or hardware, and not by the power cap."),
+        faults("Throttled", gpus(f"{THROTTLED} == 1")).description(
+            "Slowed by heat or a hardware fault. The power cap does not count."
+        ),
         faults("With uncorrected errors", gpus(UNCORRECTED)),
         figure("Highest temperature", f"max({each('hpc_gpu_temperature_celsius')})", Unit.CELSIUS, {85: "orange"}),
         figure("Allocated", f"{ALLOCATED} / {CONFIGURED}", Unit.SHARE),
@@ -54,7 +56,7 @@ PAGE = Page(
                 "Most throttled",
                 (*GPU, "reason"),
                 Column(
-                    "Of 15 minutes",
+                    "Share of last 15 minutes",
                     highest(each(f"avg_over_time({THROTTLED}[15m]) > 0", "node, gpu, reason")),
                     Unit.SHARE,
                 ),
@@ -89,7 +91,7 @@ PAGE = Page(
                     "allocated": ALLOCATED,
                     "busy": f"sum({each('hpc_gpu_utilization_ratio')})",
                 },
-            ).description("Two GPUs at half their utilisation count as one that is busy."),
+            ).description("Busy is the sum of utilisation: two GPUs at 50% count as one."),
             graph("Memory in use", spread("hpc_gpu_memory_used_bytes / hpc_gpu_memory_bytes"), Unit.SHARE),
         ],
         [

@@ -42,7 +42,7 @@ PAGE = Page(
         count_by_name("Alerts", ALERTS),
         figure("Exporters", "count(forewarn_exporter_info)"),
         figure("Alerters", f"count({ALERTER})"),
-        figure("Since rules were evaluated", f"max({SINCE_EVALUATION})", Unit.SECONDS, {300: "red"}),
+        figure("Time since last evaluation", f"max({SINCE_EVALUATION})", Unit.SECONDS, {300: "red"}),
         faults("Rules failing", or_zero(f"count({FAILING_RULES})", ALERTER)),
         faults("Collectors failing", or_zero(f"count({FAILING_COLLECTORS})", "forewarn_collector_up")),
     ],
@@ -50,10 +50,10 @@ PAGE = Page(
         "Exporter",
         [
             table(
-                "Where collectors fail",
+                "Failing collectors",
                 ("collector", "node"),
                 Column("Failing", f"topk by (collector) (10, {FAILING_COLLECTORS})"),
-                empty="Nowhere",
+                empty="None",
             ),
             table(
                 "Nodes that do not answer",
@@ -78,7 +78,7 @@ PAGE = Page(
                 {"polled": "count(max by (node) (hpc_node_up))", "answering": "sum(max by (node) (hpc_node_up))"},
             ),
             graph(
-                "Series left out",
+                "Dropped series",
                 {"{{reason}}": f"sum by (reason) ({rate('forewarn_dropped_series_total')})"},
                 Unit.A_SECOND,
             ),
@@ -88,10 +88,10 @@ PAGE = Page(
             table(
                 "Rules that cannot be evaluated", ("rule",), Column("Alerters", highest(FAILING_RULES)), empty="None"
             ),
-            table("What else fails", ("part",), Column("Alerters", f"max by (part) ({PARTS})"), empty="Nothing"),
+            table("Other failures", ("part",), Column("Alerters", f"max by (part) ({PARTS})"), empty="Nothing"),
         ],
         [
-            graph("All its alerts", {"{{state}}": f"max by (state) ({or_shared('forewarn_alerts')})"}),
+            graph("Alerts by state", {"{{state}}": f"max by (state) ({or_shared('forewarn_alerts')})"}),
             graph(
                 "Missing from the job history",
                 {"{{state}}": f"max by (state) ({or_shared('forewarn_feed_gap_seconds')})"},

@@ -40,10 +40,8 @@ PAGE = Page(
     [
         count_listed(ALERTS),
         figure("Memory on its fullest node", f"max({MEMORY_SHARE})", Unit.SHARE, {0.9: "orange"}),
-        figure("Until its memory limit", f"min({MEMORY_TIME_LEFT})", Unit.SECONDS)
-        .mappings([])
-        .no_value("Not foreseen"),
-        figure("Until its time limit", own(TIME_LEFT, ""), Unit.SECONDS),
+        figure("Time to memory limit", f"min({MEMORY_TIME_LEFT})", Unit.SECONDS).mappings([]).no_value("None forecast"),
+        figure("Time to time limit", own(TIME_LEFT, ""), Unit.SECONDS),
         word("User", last("hpc_job_info"), "user"),
         word("Account", last("hpc_job_info"), "account"),
         word("Partition", last("hpc_job_info"), "partition"),

@@ -30,7 +30,7 @@ PAGE = Page(
         word("State in Slurm", matching('node="$node"', "hpc_slurm_node_state"), "state"),
         word("Flags", matching('node="$node"', "hpc_slurm_node_flag"), "flag").mappings([]).no_value("None"),
         word("Reason", matching('node="$node"', "hpc_slurm_node_reason_info"), "reason").mappings([]).no_value("None"),
-        figure("Since boot", own("time() - hpc_node_boot_timestamp_seconds"), Unit.SECONDS),
+        figure("Uptime", own("time() - hpc_node_boot_timestamp_seconds"), Unit.SECONDS),
     ],
     [
         [
@@ -73,9 +73,9 @@ PAGE = Page(
             ),
         ],
         [
-            graph("Time in which tasks were stalled", lines(STALLED, "resource"), Unit.SHARE),
+            graph("Pressure stalls", lines(STALLED, "resource"), Unit.SHARE),
             graph("Anomaly score", {"score": own('forewarn_model_score{rule="NodeBehavingStrangely"}')}).description(
-                "How unlike its own past the node is. A score over 1 is rare."
+                "How much the node differs from its own history. A score over 1 is rare."
             ),
         ],
         "Disks and network",
@@ -103,7 +103,7 @@ PAGE = Page(
                     "memory, {{kind}}": own("increase(hpc_node_ecc_errors_total[1h])", "kind"),
                     "{{device}} packets": own("increase(hpc_node_network_errors_total[1h])", "device"),
                     "{{device}} link": own("increase(hpc_node_infiniband_errors_total[1h])", "device"),
-                    "killed for memory": own("increase(hpc_node_oom_kills_total[1h])"),
+                    "OOM kills": own("increase(hpc_node_oom_kills_total[1h])"),
                 },
             ),
         ],

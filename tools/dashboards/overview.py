@@ -29,8 +29,8 @@ def each_node(expr: str) -> str:
     return nodes_in_partition(f"max by (node) ({expr})")
 
 
-def nodes(expr: str, witness: str) -> str:
-    return or_zero(f"count({each_node(expr)})", witness)
+def nodes(expr: str, presence: str) -> str:
+    return or_zero(f"count({each_node(expr)})", presence)
 
 
 def total(metric: str) -> str:
@@ -50,14 +50,16 @@ PAGE = Page(
     [
         count_by_name("Critical", 'severity="critical"', COLOURS["critical"]),
         count_by_name("Warnings", 'severity!~"critical|info"'),
-        count_by_name("Notices", 'severity="info"', COLOURS["info"]),
+        count_by_name("Info", 'severity="info"', COLOURS["info"]),
         up_or_down("Slurm", "max(hpc_slurm_up)"),
         faults("Nodes down", nodes(DOWN, "hpc_slurm_node_state")),
         faults(
             "Nodes drained",
             nodes(f'hpc_slurm_node_flag{{flag=~"drain|fail"}} unless on (node) {DOWN}', "hpc_slurm_node_state"),
         ),
-        faults("Nodes silent", nodes("hpc_node_up == 0", "hpc_node_up")).description("They do not answer forewarn."),
+        faults("Nodes unreachable", nodes("hpc_node_up == 0", "hpc_node_up")).description(
+            "They did not answer forewarn's last poll."
+        ),
         figure("Fullest shared storage", f"max({by_source(writable(SPACE_USED))})", Unit.SHARE, {0.95: "orange"}),
     ],
     [
@@ -90,7 +92,7 @@ PAGE = Page(
         ],
         "Nodes that stand out",
         [
-            table("Highest load", ("node",), Column("For each CPU", highest(each_node(LOAD)))),
+            table("Highest load", ("node",), Column("Load per CPU", highest(each_node(LOAD)))),
             table(
                 "Least memory",
                 ("node",),

@@ -20,7 +20,7 @@ SOURCE = styles.DataSourceRef(type_val="prometheus", uid="${datasource}")
 STEP = "1m"
 """Grafana makes a rate's window at least four times its query's least step, whatever the panel's is. This is enough
 for scrapes up to two minutes apart."""
-MOST_POINTS = 200
+MAX_POINTS = 200
 """A sum over all nodes reads each of them at every point."""
 
 _TIME = "${__url_time_range}"
@@ -110,7 +110,7 @@ def graph(title: str, lines: Mapping[str, str], unit: Unit = Unit.NUMBER, *, sta
         .height(8)
         .targets([*queries])
         .interval(STEP)
-        .max_data_points(MOST_POINTS)
+        .max_data_points(MAX_POINTS)
         .unit(unit)
         .axis_soft_min(0)
         .show_points(styles.VisibilityMode.NEVER)
@@ -127,7 +127,7 @@ def graph(title: str, lines: Mapping[str, str], unit: Unit = Unit.NUMBER, *, sta
 def table(
     title: str, labels: Sequence[str], *columns: Column, lowest_first: bool = False, empty: str = "No data"
 ) -> tables.Panel:
-    """Give a row for each set of these labels, in the order of the first column."""
+    """Make a table with a row for each set of these labels, sorted by the first column."""
     queries = [_query(column.expr, n).instant().format(PromQueryFormat.TABLE) for n, column in enumerate(columns)]
     # Grafana names a value after its query only if there are several.
     titles = {"Value": columns[0].title} | {f"Value #{ascii_uppercase[n]}": c.title for n, c in enumerate(columns)}

@@ -57,9 +57,9 @@ def lowest(expr: str) -> str:
     return f"bottomk({ROWS}, {expr})"
 
 
-def or_zero(expr: str, witness: str) -> str:
-    """Give 0 for nothing, but only while the witness is there: unknown is not zero."""
-    return f"{expr} or 0 * count({witness})"
+def or_zero(expr: str, presence: str) -> str:
+    """Turn an empty result into 0, but only while the metric `presence` exists: unknown is not zero."""
+    return f"{expr} or 0 * count({presence})"
 
 
 SPACE_USED = "(1 - hpc_filesystem_available_bytes / hpc_filesystem_size_bytes)"

@@ -63,13 +63,13 @@ PAGE = Page(
             ),
         ],
         [
-            graph("Mean wait of the last hour's starts", {"{{partition}}": each(MEAN_WAIT)}, Unit.SECONDS),
+            graph("Mean wait of jobs started in the last hour", {"{{partition}}": each(MEAN_WAIT)}, Unit.SECONDS),
             graph("Jobs that ended in the last hour", {"{{state}}": f"sum by (state) ({ENDINGS})"}, stacked=True),
         ],
         "All partitions",
         [
-            table("Accounts that hold or ask for most", ("account", "state"), cpus_of("account")),
-            table("Users who hold or ask for most", ("user", "state"), cpus_of("user")),
+            table("Top accounts by CPUs", ("account", "state"), cpus_of("account")),
+            table("Top users by CPUs", ("user", "state"), cpus_of("user")),
             table(
                 "Reservations",
                 ("reservation",),
@@ -93,13 +93,13 @@ PAGE = Page(
                 "Backlog",
                 {
                     "threads serving requests": "max(hpc_slurm_controller_threads)",
-                    "their limit": "max(hpc_slurm_controller_threads_limit)",
+                    "thread limit": "max(hpc_slurm_controller_threads_limit)",
                     "messages for nodes": "max(hpc_slurm_agent_queue_messages)",
                     "messages for slurmdbd": "max(hpc_slurm_dbd_queue_messages)",
                 },
             ),
             table(
-                "Who sends most requests",
+                "Top users by RPCs",
                 ("user",),
                 Column("Requests", highest(f"max by (user) ({rate('hpc_slurm_user_rpcs_total')})"), Unit.A_SECOND),
             ).interval("5m"),

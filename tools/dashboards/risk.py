@@ -29,17 +29,17 @@ PAGE = Page(
         figure("Highest risk of failure", scores("JobLikelyToFail"), Unit.SHARE, {0.8: "orange"}),
         figure("Highest anomaly score", scores("NodeBehavingStrangely"), limits={1: "orange"}),
         figure(
-            "Nodes' past learnt", f"min({or_shared('forewarn_node_anomaly_learned_ratio')})", Unit.SHARE
-        ).description("There are no anomaly scores until this is 100%."),
+            "Anomaly training progress", f"min({or_shared('forewarn_node_anomaly_learned_ratio')})", Unit.SHARE
+        ).description("How much of the history that the model needs has been collected. Scores start at 100%."),
     ],
     [
         "Jobs",
         [
             table(
-                "Likeliest to fail", ("user",), Column("Risk", highest(scores("JobLikelyToFail", "user")), Unit.SHARE)
+                "Most likely to fail", ("user",), Column("Risk", highest(scores("JobLikelyToFail", "user")), Unit.SHARE)
             ).description("The highest risk among each user's jobs."),
             table(
-                "Likeliest to run out of time",
+                "Most likely to run out of time",
                 ("user",),
                 Column("Chance", highest(scores("JobLikelyToHitTimeLimit", "user")), Unit.SHARE),
             ),
@@ -52,14 +52,12 @@ PAGE = Page(
             ),
         ],
         [
-            graph("Flagged jobs that did fail", track_record("forewarn_job_risk_precision_ratio"), Unit.SHARE),
-            graph("Failed jobs that had been flagged", track_record("forewarn_job_risk_recall_ratio"), Unit.SHARE),
+            graph("Precision: flagged jobs that failed", track_record("forewarn_job_risk_precision_ratio"), Unit.SHARE),
+            graph("Recall: failed jobs that were flagged", track_record("forewarn_job_risk_recall_ratio"), Unit.SHARE),
         ],
         "Nodes",
         [
-            table(
-                "Least like their past", ("node",), Column("Score", highest(scores("NodeBehavingStrangely", "node")))
-            ),
+            table("Most anomalous nodes", ("node",), Column("Score", highest(scores("NodeBehavingStrangely", "node")))),
             graph(
                 "Anomaly scores",
                 {
@@ -72,7 +70,7 @@ PAGE = Page(
         [
             table(
                 "Each model's highest scores", ("rule", "user", "node", "job_id", "pid"), Column("Score", EVERY_SCORE)
-            ).description("Mining, applications and the site's own models are here too.")
+            ).description("This includes the mining and application models, and the site's own.")
         ],
     ],
     span="24h",

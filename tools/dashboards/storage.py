@@ -72,7 +72,7 @@ PAGE = Page(
             {0: "red", DAY: "orange", 7 * DAY: "green"},
         )
         .mappings([])
-        .no_value("Not foreseen"),
+        .no_value("None forecast"),
         figure("Fullest shared", f"max({shared(writable(SPACE_USED))})", Unit.SHARE, {0.95: "orange", 0.99: "red"}),
         faults("Faulty mounts", or_zero(f"count({FAULTY})", "hpc_filesystem_hung")),
     ],
@@ -92,7 +92,7 @@ PAGE = Page(
                         ("Out of inodes in", time_left("SharedFilesystemInodesFillingUp", "source"), Unit.SECONDS),
                     )
                 ),
-            ).description("Those that can be written to. One that is not on its way to being full has no time.")
+            ).description("Writable file systems only. The times are empty for one that is not filling up.")
         ],
         [
             graph(f"Space used, of the {LINES} largest", {"{{source}}": of_largest(by_source(SPACE_USED))}, Unit.SHARE),
@@ -110,7 +110,7 @@ PAGE = Page(
                 empty="None",
             ),
             table(
-                "Where mounts are faulty",
+                "Faulty mounts by node",
                 (*MOUNT, "fault"),
                 Column("Mounts", highest(FAULTY)),
                 empty="None",

@@ -12,6 +12,7 @@ from forewarn_alerting.rules.job_model import JOB_VARIABLES
 from forewarn_alerting.rules.model import Scored
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
 from forewarn_alerting.rules.templates import Template
+from forewarn_alerting.rules.templates.predefined import definitions_for_prometheus
 from forewarn_alerting.series.expressions import may_have_label, parse_expression
 from forewarn_alerting.server import predictions
 from forewarn_common.durations import format_duration
@@ -108,7 +109,10 @@ def _renamed_labels(rule: AlertRule) -> list[str]:
 
 
 def _texts(rule: AlertRule, templates: Mapping[str, Template], matcher: str) -> dict[str, str]:
-    return {name: _definitions(rule, template.text, matcher) + template.text for name, template in templates.items()}
+    return {
+        name: definitions_for_prometheus(each.text) + _definitions(rule, each.text, matcher) + each.text
+        for name, each in templates.items()
+    }
 
 
 def _definitions(rule: AlertRule, text: str, matcher: str) -> str:

@@ -17,12 +17,18 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $matchers := "rule=\"FilesystemFillingUp\"" }}{{ range $name, $text := $labels }}{{ $matchers = printf
-        "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta := printf "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)"
-        $matchers | query | first | value }}{{ $labels.mountpoint }} on {{ $labels.node }} is full{{ if $eta }} in about {{
-        $eta | humanizeDuration }}{{ end }}'
-      description: It is {{ $value | humanizePercentage }} full. Find what is growing with `du -xhd1 {{ $labels.mountpoint
-        }}`.
+      summary: '{{ define "forewarn.duration" }}{{ if and (gt . 0.5) (lt . 1.5) }}1 second{{ else if lt . 120.0 }}{{ printf
+        "%.0f" . }} seconds{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes{{
+        else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours{{ else if lt . 864000.0
+        }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days{{ else }}{{ printf "%f / 86400" . | query
+        | first | value | printf "%.0f" }} days{{ end }}{{ end }}{{ $matchers := "rule=\"FilesystemFillingUp\"" }}{{ range
+        $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta := printf "max(forewarn_forecast_time_left_seconds{%s})
+        or vector(0)" $matchers | query | first | value }}{{ $labels.mountpoint }} on {{ $labels.node }} {{ if $eta }}will
+        be full in about {{ template "forewarn.duration" $eta }}{{ else }}is full{{ end }}'
+      description: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999)
+        (lt . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
+        }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}It is {{ template "forewarn.percent" $value
+        }} full. Find what is growing with `du -xhd1 {{ $labels.mountpoint }}`.'
       runbook_url: http://alerter.invalid/runbook#filesystemfillingup
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
         }}&var-node={{ urlquery . }}{{ end }}
@@ -41,12 +47,19 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $matchers := "rule=\"FilesystemInodesFillingUp\"" }}{{ range $name, $text := $labels }}{{ $matchers = printf
-        "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta := printf "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)"
-        $matchers | query | first | value }}{{ $labels.mountpoint }} on {{ $labels.node }} is out of inodes{{ if $eta }} in
-        about {{ $eta | humanizeDuration }}{{ end }}'
-      description: '{{ $value | humanizePercentage }} are used. Find the files with `du --inodes -xd1 {{ $labels.mountpoint
-        }}`.'
+      summary: '{{ define "forewarn.duration" }}{{ if and (gt . 0.5) (lt . 1.5) }}1 second{{ else if lt . 120.0 }}{{ printf
+        "%.0f" . }} seconds{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes{{
+        else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours{{ else if lt . 864000.0
+        }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days{{ else }}{{ printf "%f / 86400" . | query
+        | first | value | printf "%.0f" }} days{{ end }}{{ end }}{{ $matchers := "rule=\"FilesystemInodesFillingUp\"" }}{{
+        range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta := printf
+        "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers | query | first | value }}{{ $labels.mountpoint
+        }} on {{ $labels.node }} {{ if $eta }}will run out of inodes in about {{ template "forewarn.duration" $eta }}{{ else
+        }}is out of inodes{{ end }}'
+      description: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999)
+        (lt . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
+        }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}{{ template "forewarn.percent" $value }} of
+        its inodes are in use. Find the files with `du --inodes -xd1 {{ $labels.mountpoint }}`.'
       runbook_url: http://alerter.invalid/runbook#filesysteminodesfillingup
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
         }}&var-node={{ urlquery . }}{{ end }}
@@ -65,11 +78,18 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $matchers := "rule=\"SharedFilesystemFillingUp\"" }}{{ range $name, $text := $labels }}{{ $matchers = printf
-        "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta := printf "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)"
-        $matchers | query | first | value }}{{ $labels.source }} is full{{ if $eta }} in about {{ $eta | humanizeDuration
-        }}{{ end }}'
-      description: It is {{ $value | humanizePercentage }} full. Purge it, or find its largest users by their quotas.
+      summary: '{{ define "forewarn.duration" }}{{ if and (gt . 0.5) (lt . 1.5) }}1 second{{ else if lt . 120.0 }}{{ printf
+        "%.0f" . }} seconds{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes{{
+        else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours{{ else if lt . 864000.0
+        }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days{{ else }}{{ printf "%f / 86400" . | query
+        | first | value | printf "%.0f" }} days{{ end }}{{ end }}{{ $matchers := "rule=\"SharedFilesystemFillingUp\"" }}{{
+        range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta := printf
+        "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers | query | first | value }}{{ $labels.source
+        }} {{ if $eta }}will be full in about {{ template "forewarn.duration" $eta }}{{ else }}is full{{ end }}'
+      description: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999)
+        (lt . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
+        }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}It is {{ template "forewarn.percent" $value
+        }} full. Purge it, or use the quota report to find its largest users.'
       runbook_url: http://alerter.invalid/runbook#sharedfilesystemfillingup
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
         }}&var-node={{ urlquery . }}{{ end }}
@@ -88,11 +108,19 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $matchers := "rule=\"SharedFilesystemInodesFillingUp\"" }}{{ range $name, $text := $labels }}{{ $matchers
-        = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta := printf "max(forewarn_forecast_time_left_seconds{%s})
-        or vector(0)" $matchers | query | first | value }}{{ $labels.source }} is out of inodes{{ if $eta }} in about {{ $eta
-        | humanizeDuration }}{{ end }}'
-      description: '{{ $value | humanizePercentage }} are used. Find who has the most files by their quotas.'
+      summary: '{{ define "forewarn.duration" }}{{ if and (gt . 0.5) (lt . 1.5) }}1 second{{ else if lt . 120.0 }}{{ printf
+        "%.0f" . }} seconds{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes{{
+        else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours{{ else if lt . 864000.0
+        }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days{{ else }}{{ printf "%f / 86400" . | query
+        | first | value | printf "%.0f" }} days{{ end }}{{ end }}{{ $matchers := "rule=\"SharedFilesystemInodesFillingUp\""
+        }}{{ range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta :=
+        printf "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers | query | first | value }}{{ $labels.source
+        }} {{ if $eta }}will run out of inodes in about {{ template "forewarn.duration" $eta }}{{ else }}is out of inodes{{
+        end }}'
+      description: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999)
+        (lt . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
+        }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}{{ template "forewarn.percent" $value }} of
+        its inodes are in use. Use the quota report to see who has the most files.'
       runbook_url: http://alerter.invalid/runbook#sharedfilesysteminodesfillingup
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
         }}&var-node={{ urlquery . }}{{ end }}
@@ -110,10 +138,14 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $matchers := "rule=\"GpuHeatingUp\"" }}{{ range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q"
-        $matchers $name $text }}{{ end }}{{ $eta := printf "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers
-        | query | first | value }}GPU {{ $labels.gpu }} on {{ $labels.node }} overheats{{ if $eta }} in about {{ $eta | humanizeDuration
-        }}{{ end }}'
+      summary: '{{ define "forewarn.duration" }}{{ if and (gt . 0.5) (lt . 1.5) }}1 second{{ else if lt . 120.0 }}{{ printf
+        "%.0f" . }} seconds{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes{{
+        else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours{{ else if lt . 864000.0
+        }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days{{ else }}{{ printf "%f / 86400" . | query
+        | first | value | printf "%.0f" }} days{{ end }}{{ end }}{{ $matchers := "rule=\"GpuHeatingUp\"" }}{{ range $name,
+        $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta := printf "max(forewarn_forecast_time_left_seconds{%s})
+        or vector(0)" $matchers | query | first | value }}GPU {{ $labels.gpu }} on {{ $labels.node }} {{ if $eta }}will overheat
+        in about {{ template "forewarn.duration" $eta }}{{ else }}is overheating{{ end }}'
       description: It is at {{ $value | printf "%.0f" }} °C. Check the node's fans or coolant, and its neighbours.
       runbook_url: http://alerter.invalid/runbook#gpuheatingup
       dashboard_url: http://grafana.invalid/d/forewarn-gpus?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
@@ -132,12 +164,19 @@ groups:
     labels:
       severity: info
     annotations:
-      summary: '{{ $matchers := "rule=\"JobHeadingForMemoryLimit\"" }}{{ range $name, $text := $labels }}{{ $matchers = printf
-        "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta := printf "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)"
-        $matchers | query | first | value }}Job {{ $labels.job_id }} reaches its memory limit{{ if $eta }} in about {{ $eta
-        | humanizeDuration }}{{ end }}'
-      description: It uses {{ $value | humanizePercentage }} of it on {{ $labels.node }}. Its owner may want to save its state
-        and ask for more with `--mem`.
+      summary: '{{ define "forewarn.duration" }}{{ if and (gt . 0.5) (lt . 1.5) }}1 second{{ else if lt . 120.0 }}{{ printf
+        "%.0f" . }} seconds{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes{{
+        else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours{{ else if lt . 864000.0
+        }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days{{ else }}{{ printf "%f / 86400" . | query
+        | first | value | printf "%.0f" }} days{{ end }}{{ end }}{{ $matchers := "rule=\"JobHeadingForMemoryLimit\"" }}{{
+        range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta := printf
+        "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers | query | first | value }}Job {{ $labels.job_id
+        }} {{ if $eta }}will reach its memory limit in about {{ template "forewarn.duration" $eta }}{{ else }}has reached
+        its memory limit{{ end }}'
+      description: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999)
+        (lt . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
+        }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}It uses {{ template "forewarn.percent" $value
+        }} of its limit on {{ $labels.node }}. Its owner may want to checkpoint it and ask for more memory with `--mem`.'
       runbook_url: http://alerter.invalid/runbook#jobheadingformemorylimit
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
         end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
@@ -163,7 +202,7 @@ groups:
       severity: critical
     annotations:
       summary: forewarn's exporter at {{ $labels.instance }} cannot be scraped
-      description: No alert about its cluster can start. Check that the exporter is running.
+      description: No new alert about its cluster can fire. Check that the exporter is running.
       runbook_url: http://alerter.invalid/runbook#forewarnexporterdown
       dashboard_url: http://grafana.invalid/d/forewarn-health?var-cluster={{ or (urlquery $labels.cluster) "" }}
   - alert: ForewarnExporterMissing
@@ -199,7 +238,7 @@ groups:
       severity: warning
     annotations:
       summary: forewarn's alerter at {{ $labels.instance }} cannot be scraped
-      description: If it has stopped, so have its forecasts, models and job history.
+      description: If it has stopped, there are no forecasts or model alerts, and jobs are not being recorded.
       runbook_url: http://alerter.invalid/runbook#forewarnalerterdown
       dashboard_url: http://grafana.invalid/d/forewarn-health?var-cluster={{ or (urlquery $labels.cluster) "" }}
   - alert: ForewarnCannotReachNodes
@@ -220,8 +259,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: forewarn cannot reach {{ $value }} nodes that Slurm says are well
-      description: Jobs there run unwatched. `forewarn check --connect` gives the SSH error.
+      summary: forewarn cannot reach {{ $value }} nodes that Slurm says are healthy
+      description: Jobs there still run, but are not monitored. `forewarn check --connect` gives the SSH error.
       runbook_url: http://alerter.invalid/runbook#forewarncannotreachnodes
       dashboard_url: http://grafana.invalid/d/forewarn-health?var-cluster={{ or (urlquery $labels.cluster) "" }}
   - alert: ForewarnCollectorFailing
@@ -238,7 +277,7 @@ groups:
       severity: warning
     annotations:
       summary: forewarn's collector {{ $labels.collector }} fails on {{ $value }} of its targets
-      description: Rules over its metrics cannot fire there. `forewarn check --connect` says why.
+      description: Rules that use its metrics cannot fire there. `forewarn check --connect` says why.
       runbook_url: http://alerter.invalid/runbook#forewarncollectorfailing
       dashboard_url: http://grafana.invalid/d/forewarn-health?var-cluster={{ or (urlquery $labels.cluster) "" }}
   - alert: ForewarnInventoryFailing
@@ -247,8 +286,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $value }} of forewarn''s shards get no good inventory from shard 0'
-      description: They may miss nodes and know no new jobs. `forewarn check --connect` on a shard says why.
+      summary: '{{ $value }} of forewarn''s shards cannot get the list of nodes and jobs from shard 0'
+      description: They may miss nodes and new jobs. `forewarn check --connect` on a shard says why.
       runbook_url: http://alerter.invalid/runbook#forewarninventoryfailing
       dashboard_url: http://grafana.invalid/d/forewarn-health?var-cluster={{ or (urlquery $labels.cluster) "" }}
   - alert: ForewarnReloadRefused
@@ -258,7 +297,7 @@ groups:
       severity: warning
     annotations:
       summary: forewarn refused to reload its config or rules
-      description: The earlier ones stay in force, and a restart would fail. `forewarn check` says what is wrong.
+      description: It still uses the previous ones, and a restart would fail. `forewarn check` says what is wrong.
       runbook_url: http://alerter.invalid/runbook#forewarnreloadrefused
       dashboard_url: http://grafana.invalid/d/forewarn-health?var-cluster={{ or (urlquery $labels.cluster) "" }}
   - alert: ForewarnDroppingSeries
@@ -267,7 +306,7 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: forewarn is leaving out series over its {{ $labels.reason }}
+      summary: forewarn is dropping series that exceed its {{ $labels.reason }}
       description: Rules cannot see them. Raise `exporter.max_jobs` or `exporter.max_series_per_node`.
       runbook_url: http://alerter.invalid/runbook#forewarndroppingseries
       dashboard_url: http://grafana.invalid/d/forewarn-health?var-cluster={{ or (urlquery $labels.cluster) "" }}
@@ -289,7 +328,7 @@ groups:
       severity: warning
     annotations:
       summary: forewarn cannot send to {{ $labels.notifier }}
-      description: Its messages are held for a day. The alerter's log has the error.
+      description: Its messages are retried for a day. The alerter's log has the error.
       runbook_url: http://alerter.invalid/runbook#forewarnnotifierfailing
       dashboard_url: http://grafana.invalid/d/forewarn-health?var-cluster={{ or (urlquery $labels.cluster) "" }}
   - alert: ForewarnStoreFailing
@@ -342,7 +381,12 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $value | humanizeDuration }} of job history from {{ $labels.exporter }} is lost'
+      summary: '{{ define "forewarn.duration" }}{{ if and (gt . 0.5) (lt . 1.5) }}1 second{{ else if lt . 120.0 }}{{ printf
+        "%.0f" . }} seconds{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes{{
+        else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours{{ else if lt . 864000.0
+        }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days{{ else }}{{ printf "%f / 86400" . | query
+        | first | value | printf "%.0f" }} days{{ end }}{{ end }}The job history from {{ $labels.exporter }} has a gap of
+        {{ template "forewarn.duration" $value }}'
       description: The gap could not be filled from `sacct`. Check that the exporter's account can run it.
       runbook_url: http://alerter.invalid/runbook#forewarnhistorylost
       dashboard_url: http://grafana.invalid/d/forewarn-health?var-cluster={{ or (urlquery $labels.cluster) "" }}
@@ -371,7 +415,7 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: GPU {{ $labels.gpu }} on {{ $labels.node }} is held back by heat or its power supply
+      summary: GPU {{ $labels.gpu }} on {{ $labels.node }} is throttled by heat or its power supply
       description: Jobs on it run slowly. `nvidia-smi -q -d PERFORMANCE` says why.
       runbook_url: http://alerter.invalid/runbook#gputhrottled
       dashboard_url: http://grafana.invalid/d/forewarn-gpus?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
@@ -385,7 +429,7 @@ groups:
       severity: warning
     annotations:
       summary: GPU {{ $labels.gpu }} on {{ $labels.node }} does not answer
-      description: Jobs that are given it fail. Drain the node, and look for Xid errors in `journalctl -k`.
+      description: Jobs that get this GPU will fail. Drain the node, and look for Xid errors in `journalctl -k`.
       runbook_url: http://alerter.invalid/runbook#gpulost
       dashboard_url: http://grafana.invalid/d/forewarn-gpus?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
         }}&var-node={{ urlquery . }}{{ end }}
@@ -436,7 +480,7 @@ groups:
       severity: info
     annotations:
       summary: Job {{ $labels.job_id }} uses none of its GPUs
-      description: Its owner may not know. `scontrol show job {{ $labels.job_id }}` says who that is.
+      description: Its owner may not know. `scontrol show job {{ $labels.job_id }}` shows the owner.
       runbook_url: http://alerter.invalid/runbook#jobgpusidle
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
         end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
@@ -479,7 +523,8 @@ groups:
       severity: info
     annotations:
       summary: Job {{ $labels.job_id }} has stopped working
-      description: It may be hung, or waiting for input. `scontrol show job {{ $labels.job_id }}` says whose it is.
+      description: It uses no CPU, I/O or GPU, so it may be hung or waiting for input. `scontrol show job {{ $labels.job_id
+        }}` shows its owner.
       runbook_url: http://alerter.invalid/runbook#jobstalled
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
         end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
@@ -492,7 +537,7 @@ groups:
       severity: info
     annotations:
       summary: Job {{ $labels.job_id }} has {{ $value }} processes on {{ $labels.node }}
-      description: It may take the node down. If that is not meant, run `scancel {{ $labels.job_id }}`.
+      description: It may take the node down. If that is not intended, run `scancel {{ $labels.job_id }}`.
       runbook_url: http://alerter.invalid/runbook#jobforkstorm
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
         end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
@@ -560,7 +605,7 @@ groups:
       severity: warning
     annotations:
       summary: Nearly every job fails on {{ $labels.node }}
-      description: It frees up fast, so it empties the queue. Drain it, then read `sacct -aXN {{ $labels.node }}`.
+      description: The node keeps taking new jobs and failing them. Drain it, then read `sacct -aXN {{ $labels.node }}`.
       runbook_url: http://alerter.invalid/runbook#nodeeatingjobs
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
         end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
@@ -598,7 +643,7 @@ groups:
       severity: warning
     annotations:
       summary: Jobs fail more often on {{ $labels.node }} than elsewhere
-      description: See whether the failures are several users' with `sacct -aXN {{ $labels.node }} -o JobID,User,State`.
+      description: See whether several users are affected with `sacct -aXN {{ $labels.node }} -o JobID,User,State`.
       runbook_url: http://alerter.invalid/runbook#nodefailuresrising
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
         end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
@@ -630,8 +675,11 @@ groups:
       severity: info
     annotations:
       summary: '{{ $jobs := "jobs" }}Likely to fail: {{ $jobs }}{{ with $labels.user }}, of {{ . }}{{ end }}'
-      description: '{{ $score := $value }}{{ $reasons := "not known to Prometheus" }}{{ $outlook := "" }}The risk is {{ $score
-        | humanizePercentage }}{{ with $reasons }}: {{ . }}{{ end }}. {{- with $outlook }} It is {{ . }}.{{ end }}'
+      description: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999)
+        (lt . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
+        }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}{{ $score := $value }}{{ $reasons := "not
+        known to Prometheus" }}{{ $outlook := "" }}The risk is {{ template "forewarn.percent" $score }}{{ with $reasons }}:
+        {{ . }}{{ end }}. {{- with $outlook }} It is {{ . }}.{{ end }}'
       runbook_url: http://alerter.invalid/runbook#joblikelytofail
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
         end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
@@ -644,9 +692,11 @@ groups:
       severity: info
     annotations:
       summary: '{{ $jobs := "jobs" }}Likely to run out of time: {{ $jobs }}{{ with $labels.user }}, of {{ . }}{{ end }}'
-      description: '{{ $score := $value }}{{ $reasons := "not known to Prometheus" }}The chance is {{ $score | humanizePercentage
-        }}{{ with $reasons }}: {{ . }}{{ end }}. An administrator can raise a running job''s limit with `scontrol update JobId=JOB
-        TimeLimit=+MINUTES`.'
+      description: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999)
+        (lt . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
+        }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}{{ $score := $value }}{{ $reasons := "not
+        known to Prometheus" }}The chance is {{ template "forewarn.percent" $score }}{{ with $reasons }}: {{ . }}{{ end }}.
+        An administrator can raise a running job''s limit with `scontrol update JobId=JOB TimeLimit=+MINUTES`.'
       runbook_url: http://alerter.invalid/runbook#joblikelytohittimelimit
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
         end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
@@ -660,7 +710,7 @@ groups:
     annotations:
       summary: Job {{ $labels.job_id }} is named like {{ $labels.application }}, but does not behave like it
       description: '{{ $reasons := "not known to Prometheus" }}It is unlike the {{ $labels.application }} jobs that the model
-        has learnt {{- with $reasons }}: {{ . }}{{ end }}. It may have a new kind of input, be stuck, or be another program.'
+        was trained on {{- with $reasons }}: {{ . }}{{ end }}. It may have a new kind of input, be stuck, or be another program.'
       runbook_url: http://alerter.invalid/runbook#jobunlikeitsname
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
         end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
@@ -672,8 +722,8 @@ groups:
       severity: info
     annotations:
       summary: '{{ $labels.node }} is not behaving as usual'
-      description: '{{ $score := $value }}{{ $reasons := "not known to Prometheus" }}It scores {{ $score | printf "%.1f" }}
-        where 1 is rare{{ with $reasons }}: {{ . }}{{ end }}.'
+      description: '{{ $score := $value }}{{ $reasons := "not known to Prometheus" }}Its anomaly score is {{ $score | printf
+        "%.1f" }}, and a score over 1 is rare{{ with $reasons }}: {{ . }}{{ end }}.'
       runbook_url: http://alerter.invalid/runbook#nodebehavingstrangely
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
         end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
@@ -687,8 +737,8 @@ groups:
       summary: '{{ if $labels.job_id }}Job {{ $labels.job_id }} {{- else if $labels.pid }}Process {{ $labels.pid }} on {{
         $labels.node }}, in no job, {{- else }}A job or process{{ end }} {{- with $labels.user }} of {{ . }}{{ end }}{{ with
         $labels.uid }} of uid {{ . }}{{ end }} may be mining cryptocurrency'
-      description: '{{ $reasons := "not known to Prometheus" }}{{ with $reasons }}Seen: {{ . }}. {{ end }}This is no proof:
-        look at the process before you act.'
+      description: '{{ $reasons := "not known to Prometheus" }}{{ with $reasons }}Evidence: {{ . }}. {{ end }}This is not
+        proof, so look at the process before you act.'
       runbook_url: http://alerter.invalid/runbook#cryptominingsuspected
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
         end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
@@ -861,7 +911,7 @@ groups:
       severity: critical
     annotations:
       summary: '{{ $value }} nodes have been lost'
-      description: Look for what they share, such as power, cooling, a switch or a health check. Run `sinfo -R`.
+      description: Look for a common cause, such as power, cooling, a switch or a health check. Run `sinfo -R`.
       runbook_url: http://alerter.invalid/runbook#manynodeslost
       dashboard_url: http://grafana.invalid/d/forewarn-overview?var-cluster={{ or (urlquery $labels.cluster) "" }}
 - name: node health
@@ -881,7 +931,7 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: The load on {{ $labels.node }} is {{ $value | printf "%.0f" }} times its CPUs
+      summary: The load on {{ $labels.node }} is {{ $value | printf "%.0f" }} times its number of CPUs
       description: Look for a job with too many threads, or processes stuck in I/O, with `top -H`.
       runbook_url: http://alerter.invalid/runbook#nodeloadrunaway
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
@@ -907,8 +957,12 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Node {{ $labels.node }} has {{ $value | humanizePercentage }} of its memory left
-      description: Something other than jobs holds it, or the node is stalling. Check `top -o %MEM` and /dev/shm.
+      summary: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999) (lt
+        . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
+        }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}Node {{ $labels.node }} has {{ template "forewarn.percent"
+        $value }} of its memory left'
+      description: Something other than jobs is using the memory, or the shortage is stalling the node. Check `top -o %MEM`
+        and /dev/shm.
       runbook_url: http://alerter.invalid/runbook#nodememorylow
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
         end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
@@ -922,7 +976,7 @@ groups:
       severity: warning
     annotations:
       summary: Node {{ $labels.node }} reads {{ $value | printf "%.0f" }} pages a second from swap
-      description: Work there is crawling. Find what has outgrown its memory with `top -o %MEM`.
+      description: Jobs there run very slowly. Find what is using the memory with `top -o %MEM`.
       runbook_url: http://alerter.invalid/runbook#nodeswapping
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
         end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
@@ -938,7 +992,10 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: CPUs on {{ $labels.node }} spend {{ $value | humanizePercentage }} of their time waiting for I/O
+      summary: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999) (lt
+        . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
+        }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}CPUs on {{ $labels.node }} spend {{ template
+        "forewarn.percent" $value }} of their time waiting for I/O'
       description: Find the slow device with `iostat -x 5` and `nfsiostat 5`.
       runbook_url: http://alerter.invalid/runbook#nodeiowaithigh
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
@@ -1081,7 +1138,12 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: The clock on {{ $labels.node }} is off by {{ $value | humanizeDuration }}
+      summary: '{{ define "forewarn.duration" }}{{ if and (gt . 0.5) (lt . 1.5) }}1 second{{ else if lt . 120.0 }}{{ printf
+        "%.0f" . }} seconds{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes{{
+        else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours{{ else if lt . 864000.0
+        }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days{{ else }}{{ printf "%f / 86400" . | query
+        | first | value | printf "%.0f" }} days{{ end }}{{ end }}The clock on {{ $labels.node }} is off by {{ template "forewarn.duration"
+        $value }}'
       description: MUNGE refuses a node whose clock is minutes off. Check `chronyc tracking` there and on the exporter's host.
       runbook_url: http://alerter.invalid/runbook#nodeclockoff
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
@@ -1112,7 +1174,7 @@ groups:
       severity: warning
     annotations:
       summary: Slurm takes {{ $value | printf "%.0f" }} s to list its nodes and jobs
-      description: Users' commands are as slow. Look for a flood of requests in `sdiag`.
+      description: Users' commands are just as slow. Look for a flood of requests in `sdiag`.
       runbook_url: http://alerter.invalid/runbook#slurmcontrollerslow
       dashboard_url: http://grafana.invalid/d/forewarn-queue?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.partition
         }}&var-partition={{ urlquery . }}{{ end }}
@@ -1215,7 +1277,8 @@ groups:
       severity: info
     annotations:
       summary: Waits in {{ $labels.partition }} have grown to {{ $value | printf "%.1f" }} hours
-      description: Look for lost nodes or one user's flood with `sinfo -R` and `squeue -p {{ $labels.partition }} -t pd`.
+      description: Look for lost nodes, or a flood of jobs from one user, with `sinfo -R` and `squeue -p {{ $labels.partition
+        }} -t pd`.
       runbook_url: http://alerter.invalid/runbook#slurmwaitsgrowing
       dashboard_url: http://grafana.invalid/d/forewarn-queue?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.partition
         }}&var-partition={{ urlquery . }}{{ end }}
@@ -1235,7 +1298,10 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.mountpoint }} on {{ $labels.node }} is {{ $value | humanizePercentage }} full'
+      summary: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999) (lt
+        . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
+        }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}{{ $labels.mountpoint }} on {{ $labels.node
+        }} is {{ template "forewarn.percent" $value }} full'
       description: Find what fills it with `du -xhd1 {{ $labels.mountpoint }}`.
       runbook_url: http://alerter.invalid/runbook#filesystemalmostfull
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
@@ -1253,7 +1319,10 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.mountpoint }} on {{ $labels.node }} has used {{ $value | humanizePercentage }} of its inodes'
+      summary: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999) (lt
+        . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
+        }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}{{ $labels.mountpoint }} on {{ $labels.node
+        }} has used {{ template "forewarn.percent" $value }} of its inodes'
       description: Find the many small files with `du --inodes -xd1 {{ $labels.mountpoint }}`.
       runbook_url: http://alerter.invalid/runbook#filesysteminodesalmostfull
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
@@ -1302,7 +1371,7 @@ groups:
       severity: warning
     annotations:
       summary: '{{ $labels.mountpoint }} on {{ $labels.node }} does not answer'
-      description: Jobs there hang when they touch it. Drain the node, and read `journalctl -k`.
+      description: Jobs on this node hang when they use it. Drain the node, and read `journalctl -k`.
       runbook_url: http://alerter.invalid/runbook#filesystemhung
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
         }}&var-node={{ urlquery . }}{{ end }}
@@ -1321,8 +1390,11 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.source }} is {{ $value | humanizePercentage }} full'
-      description: Purge it, or find its largest users by their quotas.
+      summary: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999) (lt
+        . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
+        }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}{{ $labels.source }} is {{ template "forewarn.percent"
+        $value }} full'
+      description: Purge it, or use the quota report to find its largest users.
       runbook_url: http://alerter.invalid/runbook#sharedfilesystemalmostfull
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
         }}&var-node={{ urlquery . }}{{ end }}
@@ -1361,8 +1433,11 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.source }} has used {{ $value | humanizePercentage }} of its inodes'
-      description: Find who has the most files by their quotas.
+      summary: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999) (lt
+        . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
+        }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}{{ $labels.source }} has used {{ template
+        "forewarn.percent" $value }} of its inodes'
+      description: Use the quota report to see who has the most files.
       runbook_url: http://alerter.invalid/runbook#sharedfilesysteminodesalmostfull
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
         }}&var-node={{ urlquery . }}{{ end }}
@@ -1435,7 +1510,7 @@ groups:
       severity: critical
     annotations:
       summary: '{{ $labels.source }} does not answer on {{ $value }} nodes'
-      description: Every job that touches it hangs. Check its servers and their network.
+      description: Every job that uses it hangs. Check its servers and their network.
       runbook_url: http://alerter.invalid/runbook#sharedfilesystemhung
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
         }}&var-node={{ urlquery . }}{{ end }}
@@ -1457,7 +1532,7 @@ groups:
       severity: warning
     annotations:
       summary: '{{ $labels.source }} has begun to give errors on {{ $value }} of its nodes'
-      description: Its handles may be stale. Check the server's exports, then mount it again.
+      description: Its file handles may be stale. Check the server's exports, then mount it again.
       runbook_url: http://alerter.invalid/runbook#sharedfilesystemunreadable
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
         }}&var-node={{ urlquery . }}{{ end }}

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from forewarn_alerting.rules.templates.formats import show
 from forewarn_alerting.rules.templates.functions import FUNCTIONS, TAKE_CONTEXT, TAKE_REGEX
+from forewarn_alerting.rules.templates.predefined import PREDEFINED
 from forewarn_alerting.rules.templates.run import Run
 from forewarn_alerting.rules.templates.values import TAKE_ARGUMENTS, WrongTypeError, kind_of, member
 from forewarn_common.config.regexes import compile_regex
@@ -178,6 +179,8 @@ class Parser:
 
     def _call(self, name: str, tokens: list[str]) -> Part:
         argument = _compile_pipeline(tokens or ['""'], self._slots)
+        if name in PREDEFINED:
+            return lambda run: run.write(run.call(name, PREDEFINED[name].function, [argument(run)]))
         self._called.append(name)
 
         def execute(run: Run) -> None:
