@@ -12,9 +12,8 @@ from forewarn_alerting.delivery.terminal import Terminal
 from forewarn_common.config.settings import Config
 from forewarn_common.text import spreadsheet_cell
 from forewarn_exporter.collectors.strays import CPUS
-from forewarn_exporter.exposition import assemble
-from forewarn_exporter.rendering import Renderer
-from forewarn_exporter.samples import Samples
+from forewarn_exporter.metrics import Samples
+from forewarn_exporter.rendering import Renderer, assemble
 from tests.support.alerting import Bench, rule_file
 from tests.support.collectors import Host, slurm
 from tests.support.exposition import Scrape

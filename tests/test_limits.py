@@ -24,9 +24,8 @@ from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.net.http import HttpClient
 from forewarn_common.transport import Request
-from forewarn_exporter.metrics import Metric
+from forewarn_exporter.metrics import Metric, Samples
 from forewarn_exporter.rendering import Renderer
-from forewarn_exporter.samples import Samples
 from forewarn_exporter.transports.framing import Exchange
 from tests.support.alerting import rule_file
 from tests.support.processes import REPOSITORY

@@ -51,18 +51,16 @@ from forewarn_common.slurm import values as slurm_values
 from forewarn_common.slurm.hostlist import expand_hostlist
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.transport import Command, CommandResult, Reply, Request, TransportError
-from forewarn_exporter.exposition import assemble
+from forewarn_exporter.collectors.entity_base import parse_entities
 from forewarn_exporter.mining.inspection import Inspection
 from forewarn_exporter.mining.signs import Program, signs_of
 from forewarn_exporter.node import nvidia_smi
 from forewarn_exporter.node.cgroups import JobCgroup
 from forewarn_exporter.node.mounts import parse_mounts
-from forewarn_exporter.node.process_tree import find_job_processes
-from forewarn_exporter.node.processes import parse_stat
-from forewarn_exporter.rendering import Renderer
+from forewarn_exporter.node.processes import find_job_processes, parse_stat
+from forewarn_exporter.rendering import Renderer, assemble
 from forewarn_exporter.slurm.accounting import SacctQuery
 from forewarn_exporter.slurm.config import parse_config, thread_limit
-from forewarn_exporter.slurm.entities import parse_entities
 from forewarn_exporter.slurm.nodes import parse_nodes
 from forewarn_exporter.slurm.queue import FIELDS, QueueReader
 from forewarn_exporter.slurm.sdiag import parse_sdiag

@@ -16,21 +16,6 @@ def percent(share: float) -> str:
     return f"{round(share, 2):.0%}"
 
 
-def duration(seconds: float) -> str:
-    """Format a duration in one unit, as in "90 minutes" or "4.7 days"."""
-    if 0.5 < seconds < 1.5:
-        return "1 second"
-    if seconds < 120:
-        return f"{seconds:.0f} seconds"
-    if seconds < 2 * 3600:
-        return f"{seconds / 60:.0f} minutes"
-    if seconds < 2 * 86400:
-        return f"{seconds / 3600:.2g} hours"
-    if seconds < 10 * 86400:
-        return f"{seconds / 86400:.2g} days"
-    return f"{seconds / 86400:.0f} days"
-
-
 def size(amount: float) -> str:
     """Format a number of bytes, as in "1.5 GiB"."""
     power = sum(amount >= 1024**n for n in range(1, len(_BYTE_UNITS)))

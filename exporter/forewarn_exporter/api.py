@@ -2,9 +2,8 @@
 
 from forewarn_common.transport import Command, Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import counter, gauge
+from forewarn_exporter.metrics import Samples, counter, gauge
 from forewarn_exporter.replies import CollectorError, NotApplicableError, file_in, output_of
-from forewarn_exporter.samples import Samples
 
 __all__ = [
     "Collector",

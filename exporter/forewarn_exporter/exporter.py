@@ -15,10 +15,9 @@ from forewarn_common.net.callers import Audience, open_to
 from forewarn_common.net.serving import health_routes
 from forewarn_common.service import wait_at_most
 from forewarn_common.slurm import events
-from forewarn_exporter.exposition import assemble
 from forewarn_exporter.feed.feed import Feed
 from forewarn_exporter.poller import Poller, check_exporter_config
-from forewarn_exporter.rendering import Chunks
+from forewarn_exporter.rendering import Chunks, assemble
 from forewarn_exporter.report import describe_targets
 from forewarn_exporter.shards.routes import ShardRoutes
 from forewarn_exporter.targets import Hosts
@@ -52,7 +51,7 @@ class Exporter:
         return [metrics, feed, *self._shards.routes(), *health_routes(self._ready.is_set)]
 
     async def exposition(self) -> bytes:
-        """Give what /metrics serves. In the first seconds, wait for the first polls rather than give nothing."""
+        """Return what /metrics serves. In the first seconds, wait for the first polls rather than give nothing."""
         await self._ready.wait()
         return self._body
 
@@ -86,7 +85,7 @@ class Exporter:
 
 
 def _encode(results: list[Chunks]) -> tuple[bytes, bytes, float]:
-    """Give the body, the same compressed, and the CPU time that took."""
+    """Return the body, the same compressed, and the CPU time that took."""
     started = time.thread_time()
     body = assemble(results)
     return body, gzip.compress(body, compresslevel=1), time.thread_time() - started

@@ -1,8 +1,10 @@
-"""Declaring metrics."""
+"""Declaring metrics, and gathering their samples during a poll."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
+
+from forewarn_common.text import shorten
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,3 +43,35 @@ class Histogram:
         self.sum += value
         for bound in self.at_most:
             self.at_most[bound] += value <= bound
+
+
+Series = dict[tuple[str, ...], float | Histogram]
+"""Values by label values."""
+
+
+class Samples:
+    """What one collector found in one poll."""
+
+    def __init__(self) -> None:
+        self.series: dict[tuple[Metric, str | None], Series] = {}
+        self.bad_lines: list[str] = []
+        self.hidden: dict[str, str] = {}
+        self.over_job_cap = 0
+        self.fault = ""
+        """The error of a collector that failed but still has some samples."""
+
+    def add(self, metric: Metric, value: float | Histogram | None, *labels: str, node: str | None = None) -> None:
+        """Add a sample, with its labels' values in the metric's order. A value of None adds nothing.
+
+        `node` names another node than the one being read. A series added twice keeps its last value.
+        """
+        if value is not None:
+            self.series.setdefault((metric, node), {})[labels] = value
+
+    def bad_line(self, *lines: str) -> None:
+        """Record lines that could not be parsed and were skipped."""
+        self.bad_lines += map(shorten, lines)
+
+    def cannot_see(self, data: str, explanation: str) -> None:
+        """Record data that exists, but that forewarn's account may not read."""
+        self.hidden[data] = explanation

@@ -17,10 +17,9 @@ from forewarn_common.service import keep_running
 from forewarn_common.transport import Transport
 from forewarn_exporter.collectors import chosen_collectors
 from forewarn_exporter.feed.ledger import Ledger
-from forewarn_exporter.metrics import counter, gauge
+from forewarn_exporter.metrics import Samples, counter, gauge
 from forewarn_exporter.rendering import Chunks, Renderer
 from forewarn_exporter.report import describe_change
-from forewarn_exporter.samples import Samples
 from forewarn_exporter.shards.peers import Peers, check_shard_files, needs_inventory
 from forewarn_exporter.slurm.cluster import Cluster
 from forewarn_exporter.target import Target
@@ -32,19 +31,21 @@ log = logging.getLogger(__name__)
 
 INFO = gauge("forewarn_exporter_info", "Present while the exporter runs.", "version")
 CONFIG_UP = gauge(reloads.METRIC, reloads.HELP)
-DROPPED = counter("forewarn_dropped_series_total", "Series left out, counted at each poll.", "reason")
-SHARD = gauge("forewarn_shard_info", "Which shard this is, if there are shards.", "shard")
-INVENTORY_UP = gauge("forewarn_inventory_up", "On a shard after the first: 1 if shard 0 last gave it a good inventory.")
-INVENTORY_TIME = gauge("forewarn_inventory_timestamp_seconds", "When shard 0 read the inventory in use from Slurm.")
-UNPOLLED = gauge(
-    "forewarn_unpolled_targets", "Nodes, or sides of Slurm, that await their first poll. Else absent.", "scope"
+DROPPED = counter(
+    "forewarn_dropped_series_total", "Series dropped by a limit or the drop list, counted at each poll.", "reason"
 )
+SHARD = gauge("forewarn_shard_info", "The number of this shard. Absent without shards.", "shard")
+INVENTORY_UP = gauge("forewarn_inventory_up", "1 if this shard got the nodes and jobs from shard 0. Absent on shard 0.")
+INVENTORY_TIME = gauge(
+    "forewarn_inventory_timestamp_seconds", "Unix time at which shard 0 read the nodes and jobs that this shard uses."
+)
+UNPOLLED = gauge("forewarn_unpolled_targets", "Targets that have not been polled yet. Absent if none.", "scope")
 
 MAX_BACKOFF_INTERVALS = 4
 # Nodes are polled in small groups. Waking once for many replies costs far less CPU than waking for each.
 NODES_PER_SLOT = 100
 # A reload that changes only these keeps every connection.
-_LIGHT_SETTINGS = ("listen", "web_config", "allow_anonymous_jobs", "interval", "nodes", "shards")
+_KEEP_CONNECTIONS = ("listen", "web_config", "allow_anonymous_jobs", "interval", "nodes", "shards")
 
 
 def check_exporter_config(config: Config) -> None:
@@ -74,7 +75,8 @@ class Poller:
 
     def reconfigure(self, config: Config) -> None:
         before, self.config = self.config, config
-        if _heavy_settings(before, self.renderer.pseudonymize) != _heavy_settings(config, load_pseudonymizer(config)):
+        in_use = _connection_settings(before, self.renderer.pseudonymize)
+        if in_use != _connection_settings(config, load_pseudonymizer(config)):
             self._retired.append(self._factory)
             self._set_up()
             old, self.targets = self.targets, {plan: self._factory.build(plan) for plan in self._factory.plans(config)}
@@ -183,12 +185,12 @@ class Poller:
                     for line in describe_change(target, before, poll):
                         log.warning("%s", line)
                 failures = failures + 1 if poll.error else 0
-                await self._rest(target, self._next_poll(target, started, failures, is_first=is_first))
+                await self._wait(target, self._next_poll(target, started, failures, is_first=is_first))
                 is_first = False
         finally:
             await target.transport.close()
 
-    async def _rest(self, target: Target, until: float) -> None:
+    async def _wait(self, target: Target, until: float) -> None:
         if target.scope != "slurm_slow":
             await asyncio.sleep(until - time.monotonic())
             return
@@ -209,6 +211,6 @@ class Poller:
         return slot * max(round((started + (intervals - jitter) * settings.interval) / slot), started // slot + 1)
 
 
-def _heavy_settings(config: Config, pseudonymize: Pseudonymizer | None) -> object:
+def _connection_settings(config: Config, pseudonymize: Pseudonymizer | None) -> object:
     key_in_use = pseudonymize and pseudonymize("any user")
-    return config.cluster, key_in_use, [setting for setting in config.exporter if setting[0] not in _LIGHT_SETTINGS]
+    return config.cluster, key_in_use, [setting for setting in config.exporter if setting[0] not in _KEEP_CONNECTIONS]

@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from itertools import chain, islice
 from typing import NamedTuple
@@ -12,8 +12,7 @@ from forewarn_common.config.settings import Config
 from forewarn_common.exposition import escape_label, format_value
 from forewarn_common.privacy import NAMELESS, Mentions, load_pseudonymizer
 from forewarn_common.text import shorten
-from forewarn_exporter.metrics import Histogram, Metric
-from forewarn_exporter.samples import Samples, Series
+from forewarn_exporter.metrics import Histogram, Metric, Samples, Series
 
 MAX_LABEL_LENGTH = 256
 
@@ -55,7 +54,7 @@ class Renderer:
         self._layouts: dict[tuple[Metric, bool], _Layout] = {}
 
     def render(self, samples: Samples, node: str | None, chunks: Chunks, room: float = math.inf) -> float:
-        """Add the samples' lines to `chunks`, and give how much of `room` for series is left."""
+        """Add the samples' lines to `chunks`, and return how much of `room` for series is left."""
         if samples.over_job_cap:
             self._dropped["job_cap"] += samples.over_job_cap
         if self.mentions:
@@ -122,7 +121,10 @@ def _may_mention(metric: Metric, label: str) -> bool:
 
 
 def _without_mentions(mentions: Mentions, metric: Metric, layout: _Layout, series: Series) -> Series:
-    """With no stand-ins, several users' series can become one. The first stands for all, but any one's flag shows."""
+    """Remove users' names from labels.
+
+    Several users' series can become one. The first value is kept, unless it is 0 and another is 1.
+    """
     hidden: Series = {}
     # Rules join on the mount point, so it may have only one type and one source.
     details = ("fstype", "source") if "mountpoint" in metric.labels else ()
@@ -163,3 +165,14 @@ def _histogram_lines(metric: str, series: str, value: float | Histogram) -> str:
         "".join(lines)
         + f"{metric}_sum{labels} {format_value(value.sum)}\n{metric}_count{labels} {value.at_most[math.inf]}\n"
     )
+
+
+def assemble(polls: Iterable[Chunks]) -> bytes:
+    """Join the samples of all polls into the body that /metrics serves."""
+    # Two targets can report the same node's jobs, if they are one host. Keying by node keeps one copy.
+    families: dict[Metric, dict[str, str]] = defaultdict(dict)
+    for chunks in polls:
+        for (metric, node), lines in chunks.items():
+            families[metric][node] = lines
+    ordered = sorted(families, key=lambda metric: metric.name)
+    return b"".join((metric.header + "".join(families[metric].values())).encode() for metric in ordered)

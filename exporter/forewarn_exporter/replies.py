@@ -57,7 +57,7 @@ def output_of(reply: Reply, command: Command) -> str:
 
 
 def files_under(reply: Reply, folder: str) -> dict[str, str]:
-    """Give the files that were found below a folder, by the rest of their paths, without the last newline."""
+    """Return the files that were found below a folder, by the rest of their paths, without the last newline."""
     found = {path[len(folder) + 1 :]: text.strip() for path, text in reply.files.items() if path.startswith(folder)}
     if not found:
         raise NotApplicableError(f"there is nothing in {folder}")

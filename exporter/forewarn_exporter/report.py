@@ -1,4 +1,4 @@
-"""Saying in words what the polls found, skipped and failed at."""
+"""Log lines that say what the polls collected, skipped and failed at."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ class _Line(NamedTuple):
 
 
 def describe_targets(targets: Iterable[Target]) -> Iterator[str]:
-    """Describe every target. Nodes that fared alike share their lines."""
+    """Describe every target. Nodes with the same result share their lines."""
     targets = list(targets)
     slurm = _describe_all(target.last for target in targets if target.node is None)
     yield from (f"Slurm: {line.text}" for line in slurm)
@@ -33,7 +33,7 @@ def describe_targets(targets: Iterable[Target]) -> Iterator[str]:
 
 
 def describe_change(target: Target, before: Poll | None, poll: Poll) -> Iterator[str]:
-    """Say what is new. A node that joins or comes back, as thousands may at once, gets no full description."""
+    """Describe what changed. Only faults are listed for a node that joins or returns, as thousands may at once."""
     if before is not None and _statuses(before) == _statuses(poll):
         return
     said = _describe_all([before])

@@ -1,4 +1,4 @@
-"""One thing to poll, a node or a side of Slurm: a transport, its collectors, and what they last found."""
+"""A target is a node, or one of Slurm's scopes: a transport, its collectors, and their last result."""
 
 import asyncio
 import logging
@@ -11,7 +11,7 @@ from forewarn_common.transport import Reply, Request, Transport, TransportError
 from forewarn_exporter.collectors import BUILT_IN, UNREAD_LINES
 from forewarn_exporter.collectors.base import Collector, Cooldown
 from forewarn_exporter.collectors.slurm_reservations import add_maintenance
-from forewarn_exporter.metrics import gauge
+from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.rendering import Chunks, Renderer
 from forewarn_exporter.replies import (
     CollectorError,
@@ -20,19 +20,20 @@ from forewarn_exporter.replies import (
     NotApplicableError,
     PrivateDataError,
 )
-from forewarn_exporter.samples import Samples
 
 log = logging.getLogger(__name__)
 
 NODE_UP = gauge("hpc_node_up", "1 if the node answered the last poll.")
 SLURM_UP = gauge("hpc_slurm_up", "1 if Slurm's nodes and queue could be read at the last poll.")
 COLLECTOR_UP = gauge("forewarn_collector_up", "1 if the collector worked. Absent if skipped.", "collector")
-BAD_LINES = gauge("forewarn_collector_bad_lines", "Lines passed over as unreadable, if any.", "collector")
-HIDDEN = gauge("forewarn_hidden_data_info", "Something that the account is not allowed to read.", "data")
+BAD_LINES = gauge("forewarn_collector_bad_lines", "Lines that could not be parsed. Absent if none.", "collector")
+HIDDEN = gauge("forewarn_hidden_data_info", "1 for each kind of data that forewarn's account may not read.", "data")
 POLL_DURATION = gauge("forewarn_poll_duration_seconds", "How long the last poll took.", "scope")
 
 
 class Outcome(NamedTuple):
+    """How one collector fared in one poll."""
+
     status: Literal["ok", "skipped", "failed"]
     reason: str = ""
 
@@ -61,7 +62,7 @@ class Target:
         self._budget = budget
         self._devices_apart = False
         self._unread_lines = UNREAD_LINES if all(type(collector) in BUILT_IN for collector in collectors) else None
-        self._resting: dict[Collector, tuple[Cooldown, Outcome]] = {}
+        self._paused: dict[Collector, tuple[Cooldown, Outcome]] = {}
 
     async def poll(self) -> Poll:
         started, poll, health = time.monotonic(), Poll(), Samples()
@@ -75,7 +76,7 @@ class Target:
             poll.error, poll.outcomes = str(error), {}
         else:
             self._devices_apart = not reply.late.isdisjoint(request.device_files)
-            await self._digest(reply, requests, poll, health)
+            await self._process(reply, requests, poll, health)
         for name, outcome in poll.outcomes.items():
             health.add(COLLECTOR_UP, None if outcome.status == "skipped" else int(outcome.status == "ok"), name)
         for data in poll.hidden:
@@ -86,7 +87,7 @@ class Target:
         self.last = poll
         return poll
 
-    async def _digest(self, reply: Reply, requests: dict[Collector, Request], poll: Poll, health: Samples) -> None:
+    async def _process(self, reply: Reply, requests: dict[Collector, Request], poll: Poll, health: Samples) -> None:
         self._collect_all(reply, requests, poll, health)
 
     def _add_up(self, poll: Poll, health: Samples) -> None:
@@ -104,8 +105,8 @@ class Target:
     def _requests(self, poll: Poll) -> dict[Collector, Request]:
         requests = {}
         for collector in self._collectors:
-            if (resting := self._resting.get(collector)) and not resting[0].is_over:
-                poll.outcomes[collector.name] = resting[1]
+            if (paused := self._paused.get(collector)) and not paused[0].is_over:
+                poll.outcomes[collector.name] = paused[1]
                 continue
             try:
                 requests[collector] = collector.request()
@@ -129,10 +130,10 @@ class Target:
             except Exception as error:  # So does output that a parser did not expect.
                 outcome = poll.outcomes[collector.name] = self._explain(error)
                 if outcome.status == "skipped" and self.node and collector.rests_if_skipped:
-                    self._resting[collector] = Cooldown(collector.context.settings.slow_interval).start(), outcome
+                    self._paused[collector] = Cooldown(collector.context.settings.slow_interval).start(), outcome
                 continue
             poll.hidden |= samples.hidden
-            remark = f"passed over unreadable lines, such as {samples.bad_lines[0]!r}" if samples.bad_lines else ""
+            remark = f"ignored unreadable lines, such as {samples.bad_lines[0]!r}" if samples.bad_lines else ""
             poll.outcomes[collector.name] = Outcome("failed", samples.fault) if samples.fault else Outcome("ok", remark)
             health.add(BAD_LINES, len(samples.bad_lines) or None, collector.name)
 
@@ -146,7 +147,7 @@ class SlurmTarget(Target):
         self._required = required and self.scope == "slurm"
         self._essential = [c.name for c in collectors if c.is_essential] or [c.name for c in collectors]
 
-    async def _digest(self, reply: Reply, requests: dict[Collector, Request], poll: Poll, health: Samples) -> None:
+    async def _process(self, reply: Reply, requests: dict[Collector, Request], poll: Poll, health: Samples) -> None:
         # A large queue takes long enough to parse that scrapes and health checks would wait.
         await asyncio.to_thread(self._collect_all, reply, requests, poll, health)
 

@@ -2,6 +2,8 @@
 
 import socket
 from collections.abc import Callable
+from functools import lru_cache
+from hashlib import blake2b
 from typing import NamedTuple, get_args
 
 from forewarn_common.config.addresses import Address
@@ -11,7 +13,6 @@ from forewarn_exporter.collectors import BUILT_IN, chosen_collectors
 from forewarn_exporter.collectors.base import Context, Scope
 from forewarn_exporter.collectors.plugins import guarded
 from forewarn_exporter.rendering import Renderer
-from forewarn_exporter.shards.assignment import shard_of
 from forewarn_exporter.slurm.cluster import Cluster
 from forewarn_exporter.target import SlurmTarget, Target
 from forewarn_exporter.transports.local import LocalTransport
@@ -20,16 +21,18 @@ from forewarn_exporter.transports.ssh import SshLink, SshTransport
 from forewarn_exporter.transports.ssh_connector import SshConnector
 
 Hosts = Callable[[str | None], Transport]
-"""Stands in for this machine and for SSH. It gives the transport to a node, or for None, to Slurm."""
+"""Replaces the real transports in the demo and drills. It returns one for a node, or for Slurm if given None."""
 
 
 class Plan(NamedTuple):
+    """A target that should exist, and how to reach it."""
+
     scope: Scope
     node: str | None
     address: Address | None
     """None for this machine."""
     fallback: str = ""
-    """Where Slurm reaches the node, for when its name leads nowhere."""
+    """Where Slurm reaches the node, used if its name does not resolve."""
 
 
 class TargetFactory:
@@ -92,3 +95,12 @@ class TargetFactory:
         if self._hosts:
             return self._hosts(node)
         return SshTransport(link, self._shell) if link else LocalTransport(self._shell)
+
+
+@lru_cache(maxsize=1 << 17)
+def shard_of(node: str, shards: int) -> int:
+    """Pick the shard that polls a node, by rendezvous hashing: adding a shard moves nodes only to that shard.
+
+    Shards of different releases run side by side during an upgrade, so this must never change.
+    """
+    return max(range(shards), key=lambda shard: blake2b(f"{shard}/{node}".encode(), digest_size=8).digest(), default=0)

@@ -515,7 +515,7 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, node: n1, severity: warning}
             exp_annotations:
-              summary: The clock on n1 is off by 90 seconds
+              summary: The clock on n1 is off by 1.5 minutes
               description: >-
                 MUNGE refuses a node whose clock is minutes off. Check `chronyc tracking` there and on the exporter's
                 host.

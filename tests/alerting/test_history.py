@@ -11,7 +11,7 @@ from forewarn_alerting.store.history import HistoryTables, stored_jobs
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.transport import CommandResult, Reply
-from forewarn_exporter.feed import backfill, event_log
+from forewarn_exporter.feed import event_log
 from forewarn_exporter.feed.feed import Feed
 from forewarn_exporter.poller import Poller
 from forewarn_exporter.slurm.nodes import parse_nodes
@@ -55,7 +55,7 @@ class Site:
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
-    monkeypatch.setattr(backfill, "REST", 0)
+    monkeypatch.setattr("forewarn_exporter.feed.feed.REST", 0)
     with open_database(tmp_path) as database:
         yield Site(database)
 

@@ -95,8 +95,8 @@ def test_a_live_alerter_serves_predictions_and_its_rules_see_its_own_metrics(sit
 ROUNDED = {
     "percent": {0: "0%", 0.0004: "under 0.1%", 0.0462: "4.6%", 0.05: "5%", 0.8284: "83%", 0.9501: "95%"}
     | {0.996: "99.6%", 0.9996: "over 99.9%", 1: "100%"},
-    "duration": {1: "1 second", 90: "90 seconds", 1210: "20 minutes", 24_000: "6.7 hours", 86_400: "24 hours"}
-    | {405_453: "4.7 days", 10_000_000: "116 days"},
+    "duration": {1: "1 second", 90: "1.5 minutes", 1210: "20 minutes", 24_000: "6.7 hours", 86_390: "1 day"}
+    | {4.6: "5 seconds", 3600: "1 hour", 405_453: "4.7 days", 10_000_000: "116 days"},
 }
 
 

@@ -13,8 +13,8 @@ import yaml
 
 from forewarn_alerting.rules.files import builtin_rule_files
 from forewarn_common.config.settings import load_config
-from forewarn_exporter.exposition import assemble
 from forewarn_exporter.poller import Poller
+from forewarn_exporter.rendering import assemble
 from tests.support.exposition import Scrape
 from tests.support.monitoring import promtool
 from tests.support.processes import REPOSITORY, fetch_json, free_port, program, running, wait_for

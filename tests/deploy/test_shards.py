@@ -10,7 +10,7 @@ from urllib.parse import quote
 import bcrypt
 import pytest
 
-from forewarn_exporter.shards.assignment import shard_of
+from forewarn_exporter.targets import shard_of
 from tests.support.exposition import Scrape
 from tests.support.processes import fetch, fetch_json, forewarn, free_port, program, running, wait_for
 from tests.support.slurm import slurm_lab
@@ -120,7 +120,7 @@ def test_three_shards_share_the_nodes_and_outlast_each_other(shards, tmp_path, w
         before = shards.scrape(other).value("hpc_node_cpu_seconds_total", **polled)
         wait_for(lambda: shards.scrape(other).value("hpc_node_cpu_seconds_total", **polled) > before, "another poll")
         assert shards.scrape(other).by("hpc_node_up", "node") == dict.fromkeys(shares[other], 1)
-        assert "going on with the last inventory, of 3 nodes" in shards.processes[other].output
+        assert "still using the last inventory, of 3 nodes" in shards.processes[other].output
         checked = forewarn("check", "--connect", "--config", shards.config(other))
         assert checked.returncode == 1
         assert "there is no inventory yet" in checked.stdout

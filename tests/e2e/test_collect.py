@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from forewarn_common.config.settings import load_config
-from forewarn_exporter.feed.backfill import Backfill
+from forewarn_exporter.feed.feed import Backfill
 from forewarn_exporter.poller import Poller
 from tests.support.exposition import Scrape
 from tests.support.processes import FOREWARN, wait_for

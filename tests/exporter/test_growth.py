@@ -11,9 +11,9 @@ import pytest
 from forewarn_common import service
 from forewarn_common.config.settings import load_config
 from forewarn_common.transport import CommandResult, Reply, TransportError
-from forewarn_exporter.exposition import assemble
 from forewarn_exporter.feed import event_log
 from forewarn_exporter.poller import Poller
+from forewarn_exporter.rendering import assemble
 from forewarn_exporter.targets import TargetFactory
 from tests.exporter.sacct import sacct_rows
 from tests.support.collectors import node_record, process, slurm

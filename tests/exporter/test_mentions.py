@@ -10,10 +10,8 @@ from forewarn_common.problems import InputError
 from forewarn_common.slurm.events import Event, NodeState
 from forewarn_common.slurm.jobs import Job
 from forewarn_exporter.collectors.filesystems import AVAILABLE, HUNG, SHARED, SIZE
-from forewarn_exporter.exposition import assemble
-from forewarn_exporter.metrics import counter, gauge
-from forewarn_exporter.rendering import Renderer
-from forewarn_exporter.samples import Samples
+from forewarn_exporter.metrics import Samples, counter, gauge
+from forewarn_exporter.rendering import Renderer, assemble
 from tests.support.exposition import Scrape
 
 JOB = gauge("hpc_job_info", "A job.", "job_id", "user", "account")

@@ -9,8 +9,8 @@ from forewarn_common.config.settings import load_config
 from forewarn_exporter import collectors
 from forewarn_exporter.api import Collector, Command, Request, file_in, gauge
 from forewarn_exporter.collectors.load import LoadCollector
-from forewarn_exporter.exposition import assemble
 from forewarn_exporter.poller import Poller
+from forewarn_exporter.rendering import assemble
 from tests.support.exposition import Scrape
 
 PATH = "/run/a b+c=d@e/value"
@@ -62,19 +62,19 @@ async def test_a_path_may_hold_any_character(poll):
         ({"__init__": lambda self, context: 1 / 0}, "ZeroDivisionError"),
         ({"request": lambda self: None}, "gives NoneType, and not a Request"),
         ({"request": lambda self: sys.exit(3)}, "it called sys.exit(3)"),
-        (asks(files=PATH), "where a tuple of texts belongs"),
-        (asks(files=("/a\0b",)), "where a tuple of texts belongs"),
+        (asks(files=PATH), "where a tuple of strings is expected"),
+        (asks(files=("/a\0b",)), "where a tuple of strings is expected"),
         (asks(files=("proc/x",)), "not an absolute path"),
         (asks(device_files=("/a\nb",)), "not an absolute path"),
         (asks(commands=(Command(["id"]),)), "write a command as"),
         (asks(commands=(Command(()),)), "write a command as"),
-        (asks(commands=(Command(("sleep", 1)),)), "where a tuple of texts belongs"),
+        (asks(commands=(Command(("sleep", 1)),)), "where a tuple of strings is expected"),
         (asks(commands=(Command(("id",), timeout="5s"),)), "not a number of seconds"),
         (adds(gauge("site-value", "")), "cannot be a metric's name"),
         (adds(gauge("site", "", "node"), 1, "n1"), "cannot have the label 'node'"),
         (adds(gauge("site", "", "a.b"), 1, "x"), "cannot have the label 'a.b'"),
         (adds(gauge("site", "", "a"), 1), "has the labels ('a',), but is given ()"),
-        (adds(gauge("site", "", "a"), 1, "\udcff"), "where a tuple of texts belongs"),
+        (adds(gauge("site", "", "a"), 1, "\udcff"), "where a tuple of strings is expected"),
         (adds(VALUE, "7"), "and not a number"),
     ],
 )

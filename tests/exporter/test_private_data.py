@@ -4,8 +4,8 @@ import pytest
 
 from forewarn_common.config.settings import load_config
 from forewarn_common.transport import CommandResult, Reply
-from forewarn_exporter.exposition import assemble
 from forewarn_exporter.poller import Poller
+from forewarn_exporter.rendering import assemble
 from forewarn_exporter.report import describe_targets
 from tests.support.collectors import slurm
 from tests.support.exposition import Scrape

@@ -13,12 +13,12 @@ from forewarn_common.config.settings import load_config
 from forewarn_common.net.serving import serve
 from forewarn_common.problems import InputError
 from forewarn_exporter.collectors.mining import IN_JOB
-from forewarn_exporter.exposition import assemble
 from forewarn_exporter.feed.feed import Feed
+from forewarn_exporter.metrics import Samples
 from forewarn_exporter.poller import Poller, check_exporter_config
-from forewarn_exporter.samples import Samples
-from forewarn_exporter.shards.assignment import shard_of
+from forewarn_exporter.rendering import assemble
 from forewarn_exporter.shards.routes import ShardRoutes
+from forewarn_exporter.targets import shard_of
 from tests.support.exposition import Scrape
 from tests.support.processes import free_port
 
@@ -145,7 +145,7 @@ async def test_the_inventory_outlasts_shard_0_and_its_restart(pair):
     restarted = await pair.first(has_polled=False)
     value, line = await after_asking()
     assert value == 0
-    assert line.startswith("Shard 0: it has not read Slurm's nodes yet; going on with the last inventory, of 3 nodes")
+    assert line.startswith("Shard 0: it has not read Slurm's nodes yet; still using the last inventory, of 3 nodes")
     await restarted.poll_once()
     assert (await after_asking())[0] == 1
 

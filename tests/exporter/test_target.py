@@ -11,12 +11,10 @@ from forewarn_common.config.settings import Config, load_config
 from forewarn_common.problems import InputError
 from forewarn_common.transport import CommandResult, Reply, TransportError
 from forewarn_exporter import targets
-from forewarn_exporter.exposition import assemble
-from forewarn_exporter.metrics import gauge
+from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.poller import Poller, check_exporter_config
-from forewarn_exporter.rendering import Renderer
+from forewarn_exporter.rendering import Renderer, assemble
 from forewarn_exporter.report import describe_targets
-from forewarn_exporter.samples import Samples
 from tests.support.collectors import slurm
 from tests.support.exposition import Scrape
 

@@ -6,10 +6,9 @@ from forewarn_common.config.settings import Config, ExporterConfig
 from forewarn_common.transport import CommandResult, Reply
 from forewarn_exporter.collectors import BUILT_IN
 from forewarn_exporter.collectors.base import Context
-from forewarn_exporter.exposition import assemble
 from forewarn_exporter.feed.ledger import Ledger
-from forewarn_exporter.rendering import Renderer
-from forewarn_exporter.samples import Samples
+from forewarn_exporter.metrics import Samples
+from forewarn_exporter.rendering import Renderer, assemble
 from forewarn_exporter.slurm.cluster import Cluster
 from tests.support.exposition import Scrape
 

@@ -22,9 +22,9 @@ from forewarn_common.problems import Problems
 from forewarn_common.text import counted, printable
 from forewarn_exporter.collectors import BUILT_IN, chosen_collectors
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.exposition import assemble
 from forewarn_exporter.metrics import Metric
 from forewarn_exporter.poller import Poller, check_exporter_config
+from forewarn_exporter.rendering import assemble
 from forewarn_exporter.report import has_failure
 from forewarn_exporter.target import Target
 

@@ -6,8 +6,8 @@ from argparse import ArgumentParser, Namespace
 from forewarn import options
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.text import printable
-from forewarn_exporter.exposition import assemble
 from forewarn_exporter.poller import Poller, check_exporter_config
+from forewarn_exporter.rendering import assemble
 from forewarn_exporter.report import describe_targets
 
 

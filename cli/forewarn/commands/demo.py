@@ -22,8 +22,8 @@ from forewarn_common.config.addresses import Address
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.net.serving import serve
 from forewarn_exporter.exporter import Exporter
-from forewarn_exporter.exposition import assemble
 from forewarn_exporter.poller import Poller
+from forewarn_exporter.rendering import assemble
 from forewarn_insights.demo.cluster import Cluster
 from forewarn_insights.demo.faults import Faults
 from forewarn_insights.demo.folder import fresh_folder, write_config

@@ -1,4 +1,4 @@
-"""The collectors, one to a file, and choosing among them and those that other packages add."""
+"""The list of built-in collectors, and choosing among them and those that other packages add."""
 
 import logging
 import re

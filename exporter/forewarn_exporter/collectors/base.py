@@ -1,4 +1,4 @@
-"""What a collector is. It names what to read and turns the reply into samples; it does no I/O."""
+"""The interface of collectors. A collector names what to read and turns the reply into samples, with no I/O."""
 
 import math
 import time
@@ -8,12 +8,12 @@ from typing import ClassVar, Literal, Self
 
 from forewarn_common.config.settings import ExporterConfig
 from forewarn_common.transport import Reply, Request
+from forewarn_exporter.metrics import Samples
 from forewarn_exporter.node.processes import Process
-from forewarn_exporter.samples import Samples
 from forewarn_exporter.slurm.cluster import Cluster
 
 Scope = Literal["node", "slurm", "slurm_slow", "accounting"]
-"""Where and how often a collector runs. Each of Slurm's three has a shell of its own, and delays no other."""
+"""Where and how often a collector runs. Each of Slurm's three scopes has its own shell, so none delays another."""
 
 
 @dataclass
@@ -27,7 +27,7 @@ class JobsOnNode:
     nodes: dict[int, str] = field(default_factory=dict)
     """The node that each job's series name. One host may run several slurmd."""
     unnamed: set[int] = field(default_factory=set)
-    """Processes of jobs whose ids are not known yet. They are no strays."""
+    """Processes of jobs whose ids are not known yet. They are not strays."""
     strays: set[int] = field(default_factory=set)
     """Busy processes outside any job, from the strays collector."""
     on_gpus: set[int] = field(default_factory=set)
@@ -45,11 +45,11 @@ class Context:
     cluster: Cluster
     jobs: JobsOnNode | None = None
     suspected_jobs: set[int] = field(default_factory=set)
-    """Those with evidence of mining. They keep their series past any cap, as the alerter must see how they behave."""
+    """Jobs with evidence of mining. They are exempt from the caps, since the alerter needs their series."""
 
 
 class Collector(ABC):
-    """One instance serves one host, so it may remember things from poll to poll."""
+    """The base of all collectors. One instance serves one host, so it may keep state between polls."""
 
     name: ClassVar[str]
     scope: ClassVar[Scope] = "node"
@@ -57,7 +57,7 @@ class Collector(ABC):
     is_essential: ClassVar[bool] = False
     """Whether `hpc_slurm_up` depends on it."""
     rests_if_skipped: ClassVar[bool] = True
-    """Whether, on a node that has nothing for it, it waits for the slow interval before it looks again."""
+    """Whether it waits for the slow interval before it tries again on a node where it was skipped."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -70,7 +70,7 @@ class Collector(ABC):
 
 
 class Cooldown:
-    """Spaces out something that is too costly for every poll."""
+    """A timer for work that is too costly to do at every poll."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds, self._last = seconds, -math.inf

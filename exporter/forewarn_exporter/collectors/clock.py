@@ -4,14 +4,13 @@ import re
 
 from forewarn_common.transport import Command, Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context, Cooldown
-from forewarn_exporter.metrics import gauge
+from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.replies import file_in, output_of
-from forewarn_exporter.samples import Samples
 
-BOOT = gauge("hpc_node_boot_timestamp_seconds", "When the node booted.")
+BOOT = gauge("hpc_node_boot_timestamp_seconds", "Unix time at which the node booted.")
 OFFSET = gauge(
     "hpc_node_clock_offset_seconds",
-    "How far the node's clock is at least ahead. 0 if the poll's delay could explain it.",
+    "How far the node's clock is ahead of the exporter's. 0 if the poll's delay could explain it.",
 )
 
 _DATE = Command(("date", "+%s.%N"))

@@ -4,13 +4,16 @@ import re
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import counter
+from forewarn_exporter.metrics import Samples, counter
 from forewarn_exporter.replies import file_in
-from forewarn_exporter.samples import Samples
 
-BYTES = counter("hpc_node_disk_bytes_total", "Bytes read or written.", "device", "direction")
-OPERATIONS = counter("hpc_node_disk_operations_total", "Reads or writes completed.", "device", "direction")
-BUSY = counter("hpc_node_disk_busy_seconds_total", "Time with I/O under way. Its rate is the utilisation.", "device")
+BYTES = counter("hpc_node_disk_bytes_total", "Bytes read from or written to the disk.", "device", "direction")
+OPERATIONS = counter(
+    "hpc_node_disk_operations_total", "Reads or writes that the disk has completed.", "device", "direction"
+)
+BUSY = counter(
+    "hpc_node_disk_busy_seconds_total", "Time the disk spent doing I/O. Its rate is the utilisation.", "device"
+)
 
 _SECTOR_BYTES = 512
 _WHOLE_DISK = re.compile(

@@ -2,11 +2,10 @@
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import counter
+from forewarn_exporter.metrics import Samples, counter
 from forewarn_exporter.replies import files_under
-from forewarn_exporter.samples import Samples
 
-ERRORS = counter("hpc_node_ecc_errors_total", "ECC errors, summed over all memory controllers.", "kind")
+ERRORS = counter("hpc_node_ecc_errors_total", "Memory ECC errors, summed over all memory controllers.", "kind")
 
 _FOLDER = "/sys/devices/system/edac/mc"
 _KINDS = {"ce_count": "corrected", "ue_count": "uncorrected"}

@@ -1,13 +1,15 @@
-"""What the collectors of partitions, reservations and licences share."""
+"""The base of the collectors that read `scontrol show`: partitions, reservations and licences."""
 
+import re
 from abc import abstractmethod
 from typing import ClassVar
 
 from forewarn_common.transport import Command, Reply, Request
 from forewarn_exporter.collectors.base import Collector
+from forewarn_exporter.metrics import Samples
 from forewarn_exporter.replies import output_of
-from forewarn_exporter.samples import Samples
-from forewarn_exporter.slurm.entities import parse_entities
+
+_FIELD = re.compile(r"(?<!\S)(\w+)=(\S*)")
 
 
 class EntityCollector(Collector):
@@ -30,3 +32,12 @@ class EntityCollector(Collector):
                 self.add_entity(name, fields, samples)
             except (KeyError, ValueError):
                 samples.bad_line(f"{self.name_key}={name}")
+
+
+def parse_entities(output: str, name_key: str) -> dict[str, dict[str, str]]:
+    """Return each record's fields, by its name. A name may hold spaces, and so may a later field that is not read."""
+    entities = {}
+    for record in f"\n{output}".split(f"\n{name_key}=")[1:]:
+        name = re.split(r"\n| \w+=", record, maxsplit=1)[0]
+        entities[name] = dict(reversed(_FIELD.findall(record, len(name))))
+    return entities

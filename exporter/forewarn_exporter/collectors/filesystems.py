@@ -2,26 +2,25 @@
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context
-from forewarn_exporter.metrics import gauge
+from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.node.mounts import IGNORED, parse_mounts
 from forewarn_exporter.replies import CollectorError, file_in
-from forewarn_exporter.samples import Samples
 
 _LABELS = ("mountpoint", "fstype")
 SIZE = gauge("hpc_filesystem_size_bytes", "Size of the file system.", *_LABELS)
-AVAILABLE = gauge("hpc_filesystem_available_bytes", "Space that an ordinary user can still fill.", *_LABELS)
-INODES = gauge("hpc_filesystem_inodes", "Inodes, where the file system has a fixed number.", *_LABELS)
+AVAILABLE = gauge("hpc_filesystem_available_bytes", "Space available to unprivileged users.", *_LABELS)
+INODES = gauge("hpc_filesystem_inodes", "Total inodes. Absent if the number is not fixed.", *_LABELS)
 INODES_FREE = gauge("hpc_filesystem_inodes_free", "Inodes that are not in use.", *_LABELS)
 READONLY = gauge("hpc_filesystem_readonly", "1 if the file system is mounted read-only.", *_LABELS)
 REMOUNTED = gauge(
     "hpc_filesystem_remounted_readonly",
-    "1 if it is read-only, but was writable at an earlier poll. Else absent.",
+    "1 if the file system was writable at an earlier poll and is now read-only. Otherwise absent.",
     *_LABELS,
 )
 HUNG = gauge("hpc_filesystem_hung", "1 if the file system does not answer.", *_LABELS)
 UNREADABLE = gauge(
     "hpc_filesystem_unreadable",
-    "1 if it answers with an error: a stale handle, or no permission. Else absent.",
+    "1 if the file system returns an error, such as a stale handle. Otherwise absent.",
     *_LABELS,
 )
 SHARED = gauge(

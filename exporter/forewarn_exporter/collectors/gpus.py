@@ -4,32 +4,36 @@ from collections import Counter
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context, JobsOnNode
-from forewarn_exporter.metrics import counter, gauge
+from forewarn_exporter.metrics import Samples, counter, gauge
 from forewarn_exporter.node import nvidia_smi as smi
 from forewarn_exporter.node.nvidia_smi import Gpu
 from forewarn_exporter.replies import CollectorError, NotApplicableError, output_of
-from forewarn_exporter.samples import Samples
 
 UP = gauge(
     "hpc_gpu_up",
-    "1 if the GPU answers. 0 if it has fallen off the bus, or its driver has failed. Absent if a lost one hides it.",
+    "1 if the GPU answers, 0 if it or its driver has failed. Absent if nvidia-smi gave up at another lost GPU.",
     "gpu",
 )
 INFO = gauge(
-    "hpc_gpu_info", "Which GPU this is. The index is nvidia-smi's, not Slurm's.", "gpu", "index", "uuid", "model"
+    "hpc_gpu_info",
+    "The GPU's UUID, model and index in nvidia-smi, which may not be Slurm's.",
+    "gpu",
+    "index",
+    "uuid",
+    "model",
 )
-UTILISATION = gauge("hpc_gpu_utilization_ratio", "Share of time in which a kernel ran. Absent with MIG.", "gpu")
-MEMORY = gauge("hpc_gpu_memory_bytes", "The GPU's memory.", "gpu")
-MEMORY_USED = gauge("hpc_gpu_memory_used_bytes", "Memory in use.", "gpu")
-TEMPERATURE = gauge("hpc_gpu_temperature_celsius", "The core's temperature.", "gpu")
-POWER = gauge("hpc_gpu_power_watts", "Power drawn.", "gpu")
-POWER_LIMIT = gauge("hpc_gpu_power_limit_watts", "The power cap.", "gpu")
-THROTTLED = gauge("hpc_gpu_throttled", "1 if the clocks are held down for this reason.", "gpu", "reason")
-ECC_ERRORS = counter("hpc_gpu_ecc_errors_total", "ECC errors since the driver was loaded.", "gpu", "kind")
+UTILISATION = gauge("hpc_gpu_utilization_ratio", "Share of time that the GPU was busy. Absent with MIG.", "gpu")
+MEMORY = gauge("hpc_gpu_memory_bytes", "Total memory of the GPU.", "gpu")
+MEMORY_USED = gauge("hpc_gpu_memory_used_bytes", "GPU memory in use.", "gpu")
+TEMPERATURE = gauge("hpc_gpu_temperature_celsius", "Core temperature of the GPU.", "gpu")
+POWER = gauge("hpc_gpu_power_watts", "Power that the GPU draws.", "gpu")
+POWER_LIMIT = gauge("hpc_gpu_power_limit_watts", "Power cap of the GPU.", "gpu")
+THROTTLED = gauge("hpc_gpu_throttled", "1 if the GPU is throttled for this reason.", "gpu", "reason")
+ECC_ERRORS = counter("hpc_gpu_ecc_errors_total", "GPU ECC errors since the driver was loaded.", "gpu", "kind")
 MIG_ENABLED = gauge("hpc_gpu_mig_enabled", "1 if the GPU is split by MIG.", "gpu")
-MIG_DEVICES = gauge("hpc_gpu_mig_devices", "MIG devices of each profile.", "gpu", "profile")
-JOB = gauge("hpc_gpu_job_info", "A job that holds the GPU.", "gpu", "job_id")
-STRAY = gauge("hpc_gpu_stray_process_info", "A process outside any job that uses the GPU.", "gpu", "pid")
+MIG_DEVICES = gauge("hpc_gpu_mig_devices", "Number of MIG devices with this profile.", "gpu", "profile")
+JOB = gauge("hpc_gpu_job_info", "Names a job that holds the GPU.", "gpu", "job_id")
+STRAY = gauge("hpc_gpu_stray_process_info", "Names a process outside any job that uses the GPU.", "gpu", "pid")
 
 MAX_STRAYS = 16
 
@@ -57,7 +61,7 @@ class GpusCollector(Collector):
         result = reply.commands[query]
         self._fields = smi.without_refused(asked, result.stdout + result.stderr)
         if refused := set(asked) - set(self._fields):  # This says nothing of the GPUs' health.
-            raise CollectorError(f"the driver does not know the field {min(refused)}; the next poll does without it")
+            raise CollectorError(f"the driver does not know the field {min(refused)}; the next poll leaves it out")
         gpus, bad = smi.parse_gpus(result.stdout, asked)
         lost = smi.parse_lost(result.stdout + result.stderr)
         reported = {*lost, *(gpu.pci for gpu in gpus)}
@@ -65,7 +69,7 @@ class GpusCollector(Collector):
         try:
             output_of(reply, query)
         except CollectorError as error:
-            self._excuse_if_no_gpu_is_expected(error, has_hung=result.status is None)
+            self._skip_if_no_gpu_is_expected(error, has_hung=result.status is None)
             samples.fault = str(error)
         else:
             samples.bad_lines += bad
@@ -91,8 +95,8 @@ class GpusCollector(Collector):
             samples.add(STRAY, 1, pci, str(pid))
         jobs.on_gpus = {pid for _, pid in users if pid in jobs.by_pid} | {pid for _, pid in strays}
 
-    def _excuse_if_no_gpu_is_expected(self, error: CollectorError, *, has_hung: bool) -> None:
-        """Sites put nvidia-smi in one image for all nodes, with a GPU or not."""
+    def _skip_if_no_gpu_is_expected(self, error: CollectorError, *, has_hung: bool) -> None:
+        """Skip a node that should have no GPU. Sites often install nvidia-smi on all nodes."""
         node = self.context.cluster.nodes_by_name.get(self.context.node)
         is_installed = not isinstance(error, NotApplicableError)
         if not (has_hung or self._known or (is_installed and node and node.has_gpus)):
@@ -100,7 +104,7 @@ class GpusCollector(Collector):
             raise NotApplicableError("nvidia-smi finds no GPU" if is_installed else str(error))
 
     def _find_holders(self, users: list[tuple[str, int]], jobs: JobsOnNode) -> set[tuple[str, int]]:
-        """A job holds the GPUs on which it has been seen to run, and those that no other job can have."""
+        """Match GPUs to jobs: those on which a job was seen to run, and those that no other job can have."""
         self._holders = {(pci, job_id) for pci, job_id in self._holders if job_id in jobs.cpu_seconds}
         self._holders |= {(pci, jobs.by_pid[pid]) for pci, pid in users if pid in jobs.by_pid}
         unclaimed = self._known - {pci for pci, _ in self._holders}

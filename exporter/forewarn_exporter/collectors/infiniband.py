@@ -2,14 +2,15 @@
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import counter, gauge
+from forewarn_exporter.metrics import Samples, counter, gauge
 from forewarn_exporter.replies import files_under
-from forewarn_exporter.samples import Samples
 
 _LABELS = ("device", "port")
-ACTIVE = gauge("hpc_node_infiniband_active", "1 if the port's link is active.", *_LABELS)
-BYTES = counter("hpc_node_infiniband_bytes_total", "Bytes received or transmitted.", *_LABELS, "direction")
-ERRORS = counter("hpc_node_infiniband_errors_total", "Errors, by the kernel's name for each.", *_LABELS, "kind")
+ACTIVE = gauge("hpc_node_infiniband_active", "1 if the InfiniBand port's link is active.", *_LABELS)
+BYTES = counter(
+    "hpc_node_infiniband_bytes_total", "Bytes that the port received or transmitted.", *_LABELS, "direction"
+)
+ERRORS = counter("hpc_node_infiniband_errors_total", "Port errors, by the kernel's counter name.", *_LABELS, "kind")
 
 _FOLDER = "/sys/class/infiniband"
 _DIRECTIONS = {"port_rcv_data": "receive", "port_xmit_data": "transmit"}

@@ -8,29 +8,30 @@ from typing import NamedTuple
 
 from forewarn_common.transport import Processes, Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context, JobsOnNode
-from forewarn_exporter.metrics import counter, gauge
-from forewarn_exporter.node import cgroups, process_tree
+from forewarn_exporter.metrics import Samples, counter, gauge
+from forewarn_exporter.node import cgroups, processes
 from forewarn_exporter.node.cgroups import JobCgroup
 from forewarn_exporter.node.mounts import parse_mounts
 from forewarn_exporter.node.processes import FamilyTotal, Process, io_of, memory_of, process_in, uid_of
 from forewarn_exporter.replies import NotApplicableError
-from forewarn_exporter.samples import Samples
 
 CPU = counter("hpc_job_cpu_seconds_total", "CPU time that the job has used on this node.", "job_id")
-MEMORY = gauge("hpc_job_memory_bytes", "The job's memory on this node, without page cache.", "job_id")
+MEMORY = gauge("hpc_job_memory_bytes", "Memory that the job uses on this node, without page cache.", "job_id")
 LIMIT = gauge(
-    "hpc_job_memory_limit_bytes", "Its cgroup's limit, or with no cgroups, its share of what it asked for.", "job_id"
+    "hpc_job_memory_limit_bytes",
+    "The job's memory limit on this node. Without cgroups, its request divided by its nodes.",
+    "job_id",
 )
-OOM_KILLS = counter("hpc_job_oom_kills_total", "Its processes that were killed for want of memory.", "job_id")
-PROCESSES = gauge("hpc_job_processes", "Its processes.", "job_id")
-THREADS = gauge("hpc_job_threads", "Its threads.", "job_id")
-OPEN_FILES = gauge("hpc_job_open_files", "Its open file descriptors.", "job_id")
+OOM_KILLS = counter("hpc_job_oom_kills_total", "Processes of the job that the OOM killer has killed.", "job_id")
+PROCESSES = gauge("hpc_job_processes", "Number of the job's processes on this node.", "job_id")
+THREADS = gauge("hpc_job_threads", "Number of the job's threads on this node.", "job_id")
+OPEN_FILES = gauge("hpc_job_open_files", "File descriptors that the job has open on this node.", "job_id")
 IO = counter(
-    "hpc_job_io_bytes_total", "Bytes that it read or wrote, through caches and pipes too.", "job_id", "direction"
+    "hpc_job_io_bytes_total", "Bytes that the job read or wrote, including page cache and pipes.", "job_id", "direction"
 )
 STORED = counter(
     "hpc_job_stored_bytes_total",
-    "Bytes that it wrote to local or network storage, if that can be told.",
+    "Bytes that the job wrote to local or network storage. Absent if the two cannot be told apart.",
     "job_id",
     "storage",
 )
@@ -40,7 +41,7 @@ MAX_JOBS_PER_NODE = 1024
 _FILES = ("/proc/1/comm", "/proc/mounts", *cgroups.SIGNS_OF_SLURM, *cgroups.JOB_FILES)
 _DEVICES = "/proc/devices"
 _IN_CGROUPS = Processes(cgroups.PROCESS_LISTS, ("stat", "io"))
-_ANYWHERE = Processes(cgroups.PROCESS_LISTS, ("stat", "io", "status"), process_tree.DAEMON)
+_ANYWHERE = Processes(cgroups.PROCESS_LISTS, ("stat", "io", "status"), processes.DAEMON)
 
 
 class _Found(NamedTuple):
@@ -48,6 +49,10 @@ class _Found(NamedTuple):
     node: str
     cgroup: JobCgroup
     pids: list[int]
+
+    @property
+    def key(self) -> tuple[int, str]:
+        return self.job_id, self.node
 
 
 @dataclass
@@ -81,7 +86,8 @@ class JobsCollector(Collector):
     def collect(self, reply: Reply, samples: Samples) -> None:
         self.context.jobs = on_node = JobsOnNode()
         if "processes" in reply.late:
-            self.context.jobs, samples.fault = None, "the files of a job's process did not answer in time"
+            self.context.jobs = None
+            samples.fault = "the files of a job's process did not answer in time"
         if self._own_uid is None:
             self._own_uid = uid_of(reply.files, "self")
         jobs = sorted(self._find(reply.files, on_node.unnamed), key=lambda job: job.job_id)
@@ -95,7 +101,7 @@ class JobsCollector(Collector):
         if not (self._has_cgroups or self._has_had_jobs or samples.hidden or samples.fault):
             raise NotApplicableError("no Slurm job has been seen here")
         cap = min(MAX_JOBS_PER_NODE, self.context.settings.max_jobs)
-        self._totals = {job[:2]: self._totals.get(job[:2]) or _Totals() for job in jobs}
+        self._totals = {job.key: self._totals.get(job.key) or _Totals() for job in jobs}
         for index, job in enumerate(jobs):
             on_node.by_pid |= dict.fromkeys(job.pids, job.job_id)
             own = samples if index < cap or job.job_id in self.context.suspected_jobs else Samples()
@@ -114,19 +120,20 @@ class JobsCollector(Collector):
     def _find(self, files: Mapping[str, str], unnamed: set[int]) -> list[_Found]:
         in_cgroups, own = cgroups.find_cgroups(files), self.context.node
         self._has_cgroups = in_cgroups is not None
-        found, earlier, self._ids_by_name = [], self._ids_by_name, {}
+        found = []
+        earlier, self._ids_by_name = self._ids_by_name, {}
         for (name, slurmd), cgroup in (in_cgroups or {}).items():
             # Some builds put slurmd's node name in the path, and one host may run several slurmd.
             node = slurmd if slurmd and slurmd != re.split("[.:]", own)[0] else own
             # squeue may not show the job, but the title of its slurmstepd has the id.
             job_id = self._job_id(name) or earlier.get(name)
-            if job_id := job_id or process_tree.job_id_in_titles(files, cgroup.daemon_pids()):
+            if job_id := job_id or processes.job_id_in_titles(files, cgroup.daemon_pids()):
                 self._ids_by_name[name] = job_id
                 found.append(_Found(job_id, node, cgroup, cgroup.pids()))
             else:
                 unnamed.update(cgroup.pids())
         if in_cgroups is None:
-            for name, pids in process_tree.find_job_processes(files, self._own_uid or 0).items():
+            for name, pids in processes.find_job_processes(files, self._own_uid or 0).items():
                 if (job_id := self._job_id(name)) and not self._runs_elsewhere(job_id):
                     found.append(_Found(job_id, own, JobCgroup(), pids))
         return found
@@ -135,15 +142,15 @@ class JobsCollector(Collector):
         return int(name) if name.isdigit() else self.context.cluster.queue_reader.job_ids_by_sluid.get(name)
 
     def _runs_elsewhere(self, job_id: int) -> bool:
-        """Tell whether the job is that of another slurmd on the same host."""
+        """Check whether the job is that of another slurmd on the same host."""
         cluster, node = self.context.cluster, self.context.node
         job = cluster.running.get(job_id)
         return job is not None and node in cluster.nodes_by_name and node not in cluster.nodes_of(job)
 
     def _measure(self, job: _Found, everyone: list[Process], reply: Reply, samples: Samples) -> float | None:
-        """Add the job's samples, and give its CPU time."""
-        files, cgroup, totals, label = reply.files, job.cgroup, self._totals[job[:2]], str(job.job_id)
-        workers = [p for p in everyone if p.name != process_tree.DAEMON or p.parent != 1]
+        """Add the job's samples, and return its CPU time."""
+        files, cgroup, totals, label = reply.files, job.cgroup, self._totals[job.key], str(job.job_id)
+        workers = [p for p in everyone if p.name != processes.DAEMON or p.parent != 1]
         cpu_seconds, memory, limit = cgroup.cpu_seconds(), cgroup.memory_bytes(), cgroup.limit_bytes()
         if cpu_seconds is None and everyone:
             used = {p.pid: (p.parent, p.cpu_seconds + p.children_cpu_seconds) for p in everyone}
@@ -166,7 +173,7 @@ class JobsCollector(Collector):
     def _measure_processes(
         self, job: _Found, workers: list[Process], files: Mapping[str, str], samples: Samples
     ) -> None:
-        totals, label, node = self._totals[job[:2]], str(job.job_id), job.node
+        totals, label, node = self._totals[job.key], str(job.job_id), job.node
         samples.add(THREADS, sum([process.threads for process in workers]), label, node=node)
         counts = [(process, io) for process in workers if (io := io_of(files, process.pid))]
         if not counts:

@@ -2,9 +2,8 @@
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import gauge
+from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.replies import file_in
-from forewarn_exporter.samples import Samples
 
 LOAD1 = gauge("hpc_node_load1", "Load average over 1 minute.")
 LOAD5 = gauge("hpc_node_load5", "Load average over 5 minutes.")

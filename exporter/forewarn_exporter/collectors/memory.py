@@ -4,19 +4,18 @@ import re
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import counter, gauge
+from forewarn_exporter.metrics import Samples, counter, gauge
 from forewarn_exporter.replies import CollectorError, file_in
-from forewarn_exporter.samples import Samples
 
-SIZE = gauge("hpc_node_memory_bytes", "Memory that the kernel can use.")
+SIZE = gauge("hpc_node_memory_bytes", "Total memory that the kernel can use.")
 AVAILABLE = gauge(
-    "hpc_node_memory_available_bytes", "Memory that programs can take without swapping, from ZFS's cache too."
+    "hpc_node_memory_available_bytes", "Memory available without swapping, including what ZFS's cache would release."
 )
 HUGE_PAGES = gauge("hpc_node_memory_huge_pages_bytes", "Memory set aside as huge pages, in use or not. Absent if none.")
-SWAP = gauge("hpc_node_swap_bytes", "Swap space.")
+SWAP = gauge("hpc_node_swap_bytes", "Total swap space.")
 SWAP_FREE = gauge("hpc_node_swap_free_bytes", "Swap space that is not in use.")
-SWAPPED = counter("hpc_node_swapped_pages_total", "Pages moved in from or out to swap.", "direction")
-OOM_KILLS = counter("hpc_node_oom_kills_total", "Processes killed for want of memory, at a job's limit too.")
+SWAPPED = counter("hpc_node_swapped_pages_total", "Pages swapped in or out.", "direction")
+OOM_KILLS = counter("hpc_node_oom_kills_total", "Processes killed by the OOM killer, including at a job's limit.")
 
 _METRICS = {"MemTotal": SIZE, "MemAvailable": AVAILABLE, "SwapTotal": SWAP, "SwapFree": SWAP_FREE}
 _LINE = re.compile(rf"\n({'|'.join(_METRICS)}|Hugetlb|HugePages_Total|Hugepagesize): +(\d+)")
@@ -51,6 +50,6 @@ class MemoryCollector(Collector):
 
 
 def _spare_arc_bytes(stats: str) -> int:
-    """ZFS shrinks its cache to `c_min` on demand, but the kernel counts all of it as used."""
+    """Return how much of its cache ZFS would release. The kernel counts all of it as used."""
     arc = dict(_ARC_LINE.findall(stats))
     return max(int(arc.get("size", 0)) - int(arc.get("c_min", 0)), 0)

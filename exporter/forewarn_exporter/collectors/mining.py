@@ -7,18 +7,23 @@ from typing import NamedTuple
 from forewarn_common.mining_evidence import Evidence
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context, JobsOnNode
-from forewarn_exporter.metrics import gauge
+from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.mining.connections import Sockets
 from forewarn_exporter.mining.inspection import Findings, Inspection
 from forewarn_exporter.mining.ownership import Connections, Owner
 from forewarn_exporter.mining.signs import signs_of
 from forewarn_exporter.node.processes import Process
 from forewarn_exporter.replies import CollectorError, NotApplicableError, file_in
-from forewarn_exporter.samples import Samples
 
-IN_JOB = gauge("hpc_job_mining_evidence", "1 for each kind that was found in the job.", "job_id", "user", "evidence")
+IN_JOB = gauge(
+    "hpc_job_mining_evidence", "1 for each kind of evidence of crypto-mining in the job.", "job_id", "user", "evidence"
+)
 IN_STRAY = gauge(
-    "hpc_stray_process_mining_evidence", "The same for a process outside any job.", "pid", "uid", "evidence"
+    "hpc_stray_process_mining_evidence",
+    "1 for each kind of evidence of crypto-mining in a process outside any job.",
+    "pid",
+    "uid",
+    "evidence",
 )
 
 MIN_CPUS = 0.02
@@ -32,7 +37,7 @@ _UPTIME = Request(files=("/proc/uptime",))
 
 
 class _Key(NamedTuple):
-    """One of the two is 0."""
+    """A job, or a process outside any job. The other field is 0."""
 
     job_id: int
     pid: int = 0
@@ -71,14 +76,15 @@ class MiningCollector(Collector):
         return Request(files=_UPTIME.files, commands=(look.command,)) if look else _UPTIME
 
     def collect(self, reply: Reply, samples: Samples) -> None:
-        inspection, search, self._next, self._search = self._next, self._search, None, None
+        inspection, search = self._next, self._search
+        self._next = self._search = None
         now = float(file_in(reply, "/proc/uptime").split()[0])
         if search and not inspection:
             with suppress(CollectorError):  # The server's owner stays unknown, like that of one on any other host.
                 self._report(search.read(reply).sockets, now)
         if (jobs := self.context.jobs) is None:
             self._polled_at = now
-            raise NotApplicableError("the jobs' own processes are not known")
+            raise NotApplicableError("the jobs' processes are not known")
         if now < self._polled_at:  # The node has rebooted.
             self._busy, self._inspected_at, self._reported_at = {}, 0.0, 0.0
         self._note_work(jobs, now)
@@ -111,7 +117,7 @@ class MiningCollector(Collector):
         self._polled_at, self._cpu_seconds = now, jobs.cpu_seconds
 
     def _is_due(self, now: float) -> bool:
-        """Tell whether the next poll should inspect. What has just begun gets three looks in a row."""
+        """Check whether the next poll should inspect processes. A new job is inspected three times in a row."""
         settings = self.context.settings
         is_new = any(now - first < 2.5 * settings.interval for first, _ in self._busy.values())
         is_stale = now - self._inspected_at + 1.5 * settings.interval > settings.slow_interval
@@ -177,7 +183,7 @@ class MiningCollector(Collector):
 
 
 def _busiest(processes: Sequence[Process], on_gpus: set[int], now: float) -> list[int]:
-    """Rank the processes at work. One of each name comes first, so that a crowd of ranks hides no other."""
+    """Rank the busy processes. One of each name comes first, so that many MPI ranks cannot hide another program."""
 
     def cpus(process: Process) -> float:
         used = process.cpu_seconds + process.children_cpu_seconds

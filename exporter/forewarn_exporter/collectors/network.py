@@ -4,15 +4,14 @@ import re
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context
-from forewarn_exporter.metrics import counter
+from forewarn_exporter.metrics import Samples, counter
 from forewarn_exporter.node.counters import RisingCounter
 from forewarn_exporter.replies import file_in
-from forewarn_exporter.samples import Samples
 
 _LABELS = ("device", "direction")
-BYTES = counter("hpc_node_network_bytes_total", "Bytes received or transmitted.", *_LABELS)
-ERRORS = counter("hpc_node_network_errors_total", "Packets with errors.", *_LABELS)
-DROPS = counter("hpc_node_network_drops_total", "Packets dropped.", *_LABELS)
+BYTES = counter("hpc_node_network_bytes_total", "Bytes that the interface received or transmitted.", *_LABELS)
+ERRORS = counter("hpc_node_network_errors_total", "Packet errors on the interface.", *_LABELS)
+DROPS = counter("hpc_node_network_drops_total", "Packets that the interface dropped.", *_LABELS)
 
 # Containers' interfaces come and go, each with a new name.
 _VIRTUAL = re.compile(r"lo$|veth|docker|br-|cali|cni|flannel|lxc|tap|virbr|vnet")

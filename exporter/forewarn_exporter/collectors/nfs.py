@@ -4,18 +4,19 @@ import re
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context
-from forewarn_exporter.metrics import counter
+from forewarn_exporter.metrics import Samples, counter
 from forewarn_exporter.node.counters import RisingCounter
 from forewarn_exporter.node.mounts import parse_mounts, unescape
 from forewarn_exporter.replies import NotApplicableError, file_in
-from forewarn_exporter.samples import Samples
 
-OPERATIONS = counter("hpc_node_nfs_operations_total", "Requests of all kinds.", "mountpoint")
-RETRANSMITS = counter("hpc_node_nfs_retransmits_total", "Requests that had to be sent again.", "mountpoint")
+OPERATIONS = counter("hpc_node_nfs_operations_total", "NFS requests of all kinds.", "mountpoint")
+RETRANSMITS = counter("hpc_node_nfs_retransmits_total", "NFS requests that had to be sent again.", "mountpoint")
 ROUND_TRIP = counter(
-    "hpc_node_nfs_round_trip_seconds_total", "Time spent waiting for replies. Divide by the operations.", "mountpoint"
+    "hpc_node_nfs_round_trip_seconds_total",
+    "Time spent waiting for NFS replies. Divide by the operations for the mean latency.",
+    "mountpoint",
 )
-BYTES = counter("hpc_node_nfs_bytes_total", "Bytes read from or written to the server.", "mountpoint", "direction")
+BYTES = counter("hpc_node_nfs_bytes_total", "Bytes read from or written to the NFS server.", "mountpoint", "direction")
 
 _PATH = "/proc/self/mountstats"
 _MOUNT = re.compile(r"^device \S+ mounted on (\S+) with fstype nfs4? .*\n((?:(?:\t.*)?\n)*)", re.MULTILINE)

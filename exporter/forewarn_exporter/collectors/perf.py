@@ -1,15 +1,14 @@
-"""Instructions per cycle of each job, from `perf stat`. Off by default. Jobs take turns, a few at each poll."""
+"""Instructions per cycle of each job, from `perf stat`. Off by default. A few jobs are measured at each poll."""
 
 import re
 from collections import Counter, defaultdict
 
 from forewarn_common.transport import Command, Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context
-from forewarn_exporter.metrics import gauge
+from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.replies import NotApplicableError, output_of
-from forewarn_exporter.samples import Samples
 
-IPC = gauge("hpc_job_instructions_per_cycle", "Instructions per CPU cycle, at the job's last turn.", "job_id")
+IPC = gauge("hpc_job_instructions_per_cycle", "The job's instructions per CPU cycle, when last measured.", "job_id")
 
 JOBS_PER_POLL = 4
 MAX_PIDS = 64
@@ -35,7 +34,7 @@ class PerfCollector(Collector):
     def collect(self, reply: Reply, samples: Samples) -> None:
         asked, self._next = self._next, {}
         if self.context.jobs is None:
-            raise NotApplicableError("the jobs' own processes are not known")
+            raise NotApplicableError("the jobs' processes are not known")
         for job_id, command in asked.items():
             self._ratios.pop(job_id, None)  # To the back of the line.
             self._ratios[job_id] = self._ratio(reply, command, samples)

@@ -1,4 +1,4 @@
-"""Holding a collector from another package to the rules, so that its mistakes cost only itself."""
+"""Checking the requests and samples of another package's collector, so that its mistakes affect only itself."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,9 +8,8 @@ from functools import cached_property
 
 from forewarn_common.transport import Command, Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Metric
+from forewarn_exporter.metrics import Metric, Samples
 from forewarn_exporter.replies import CollectorError
-from forewarn_exporter.samples import Samples
 
 _METRIC_NAME = re.compile(r"[a-zA-Z_:][\w:]*", re.ASCII)
 _LABEL_NAME = re.compile(r"(?!__)[a-zA-Z_]\w*", re.ASCII)
@@ -67,12 +66,12 @@ def _checked_request(request: object) -> Request:
 def _texts(values: Iterable[object]) -> list[str]:
     texts = [value for value in values if isinstance(value, str) and _SENDABLE.fullmatch(value)]
     if isinstance(values, str) or len(texts) != len(list(values)):
-        raise CollectorError(f"it gives {values!r} where a tuple of texts belongs")
+        raise CollectorError(f"it gives {values!r} where a tuple of strings is expected")
     return texts
 
 
 def _check_metric(metric: Metric, *, has_node: bool) -> None:
-    """One line that Prometheus cannot read loses it the whole scrape."""
+    """Refuse invalid names, since one line that Prometheus cannot parse fails the whole scrape."""
     if not _METRIC_NAME.fullmatch(metric.name):
         raise CollectorError(f"{metric.name!r} cannot be a metric's name")
     _texts((metric.help,))

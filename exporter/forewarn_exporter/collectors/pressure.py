@@ -4,12 +4,14 @@ import re
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import counter
+from forewarn_exporter.metrics import Samples, counter
 from forewarn_exporter.replies import file_in
-from forewarn_exporter.samples import Samples
 
 STALLED = counter(
-    "hpc_node_pressure_seconds_total", "Time in which some or all tasks waited for a resource.", "resource", "tasks"
+    "hpc_node_pressure_seconds_total",
+    "Time in which some or all tasks were stalled on the resource (PSI).",
+    "resource",
+    "tasks",
 )
 
 _RESOURCES = ("cpu", "memory", "io")

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context
-from forewarn_exporter.metrics import counter
+from forewarn_exporter.metrics import Samples, counter
 from forewarn_exporter.replies import file_in, files_under
-from forewarn_exporter.samples import Samples
 
-ENERGY = counter("hpc_node_energy_joules_total", "Energy used. Its rate is the power in watts.", "zone")
+ENERGY = counter(
+    "hpc_node_energy_joules_total", "Energy used by the RAPL zone. Its rate is the power in watts.", "zone"
+)
 
 _FOLDER = "/sys/class/powercap"
 _PATHS = tuple(f"{_FOLDER}/intel-rapl:*/{name}" for name in ("name", "energy_uj", "max_energy_range_uj"))
@@ -24,7 +25,7 @@ class _Zone(NamedTuple):
     microwatts: float | None = None
 
     def advance(self, uptime: float, reading: int, limit: int) -> "_Zone | None":
-        """Give None if there is no telling how often the reading has wrapped."""
+        """Add a reading. Return None if it cannot be known how often the counter has wrapped."""
         gap, used = uptime - self.uptime, reading - self.reading
         if gap < 0:  # A reboot.
             return _Zone(uptime, reading, reading)

@@ -4,16 +4,19 @@ from collections import defaultdict
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import gauge
+from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.replies import files_under
-from forewarn_exporter.samples import Samples
 
-TEMPERATURE = gauge("hpc_node_temperature_celsius", "The hottest sensor on chips of this kind.", "chip")
+TEMPERATURE = gauge("hpc_node_temperature_celsius", "Temperature of the hottest sensor on chips of this kind.", "chip")
 NEAREST = gauge(
-    "hpc_node_temperature_nearest_limit_celsius", "The sensor that is nearest its own critical temperature.", "chip"
+    "hpc_node_temperature_nearest_limit_celsius",
+    "Temperature of the sensor that is closest to its own critical temperature.",
+    "chip",
 )
-CRITICAL = gauge("hpc_node_temperature_critical_celsius", "That sensor's critical temperature.", "chip")
-POWER = gauge("hpc_node_power_watts", "Power, summed over chips of this kind.", "chip")
+CRITICAL = gauge(
+    "hpc_node_temperature_critical_celsius", "Critical temperature of the sensor that is closest to its limit.", "chip"
+)
+POWER = gauge("hpc_node_power_watts", "Power drawn, summed over chips of this kind.", "chip")
 
 _FOLDER = "/sys/class/hwmon"
 _PATHS = (

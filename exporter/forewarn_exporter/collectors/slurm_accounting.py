@@ -1,16 +1,17 @@
-"""The jobs that have ended, from `sacct`, for the event feed. Without it, `squeue` still tells of most."""
+"""The jobs that have ended, from `sacct`, for the event feed. Without it, most are still seen in `squeue`."""
 
 import time
 from contextlib import suppress
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context
-from forewarn_exporter.metrics import gauge
+from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.replies import CollectorError
-from forewarn_exporter.samples import Samples
 from forewarn_exporter.slurm.accounting import MAX_LOOKUPS, EndedJobsQuery, LookupQuery, Span
 
-READ_UNTIL = gauge("hpc_slurm_accounting_timestamp_seconds", "The time up to which ended jobs have been read.")
+READ_UNTIL = gauge(
+    "hpc_slurm_accounting_timestamp_seconds", "Unix time up to which ended jobs have been read from sacct."
+)
 
 # A record reaches the database some time after its job has ended.
 OVERLAP = 120

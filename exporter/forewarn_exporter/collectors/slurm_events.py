@@ -6,24 +6,27 @@ from copy import deepcopy
 from forewarn_common.slurm.jobs import FAILURES
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import counter, gauge, histogram
-from forewarn_exporter.samples import Samples
-from forewarn_exporter.slurm.siblings import failed_alone
+from forewarn_exporter.metrics import Samples, counter, gauge, histogram
+from forewarn_exporter.slurm.demand import failed_alone
 
-FINISHED = counter("hpc_slurm_jobs_finished_total", "Job attempts that ended.", "partition", "state")
+FINISHED = counter("hpc_slurm_jobs_finished_total", "Job attempts that ended, by final state.", "partition", "state")
 WAITS = histogram("hpc_slurm_job_wait_seconds", "How long jobs waited, from being eligible to starting.", "partition")
 NODE_FINISHED = counter("hpc_slurm_node_jobs_finished_total", "Job attempts that ended on the node.", "node")
 NODE_FAILED = counter(
-    "hpc_slurm_node_jobs_failed_total", "Those that ended as FAILED, TIMEOUT, OUT_OF_MEMORY or NODE_FAIL.", "node"
+    "hpc_slurm_node_jobs_failed_total",
+    "Job attempts on the node that ended as FAILED, TIMEOUT, OUT_OF_MEMORY or NODE_FAIL.",
+    "node",
 )
 FAILED_ALONE = gauge(
     "hpc_slurm_node_tasks_failed_alone",
-    "Failed tasks that Slurm still lists, of arrays that work on other nodes and not on this one. Absent if none.",
+    "Array tasks in squeue that failed on this node, while their array succeeds only on others. Absent if none.",
     "node",
 )
-USER_FINISHED = counter("hpc_slurm_user_jobs_finished_total", "A user's job attempts that ran and ended.", "user")
+USER_FINISHED = counter("hpc_slurm_user_jobs_finished_total", "The user's job attempts that ran and ended.", "user")
 USER_FAILED = counter(
-    "hpc_slurm_user_jobs_failed_total", "Those that ended as FAILED, TIMEOUT or OUT_OF_MEMORY.", "user"
+    "hpc_slurm_user_jobs_failed_total",
+    "The user's job attempts that ended as FAILED, TIMEOUT or OUT_OF_MEMORY.",
+    "user",
 )
 
 # A user's first jobs can end before any scrape has seen their counters, so those stay at 0 for this many polls.

@@ -5,15 +5,18 @@ import re
 from forewarn_common.slurm.values import parse_number
 from forewarn_common.transport import Command, Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import gauge
+from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.replies import NotApplicableError, output_of
-from forewarn_exporter.samples import Samples
 
 _LABELS = ("account", "user", "partition")
 FACTOR = gauge("hpc_slurm_fair_share_factor", "The fair-share factor, from 0 to 1.", *_LABELS)
-LEVEL = gauge("hpc_slurm_fair_share_level", "Shares over usage among siblings. Infinite with no usage.", *_LABELS)
-SHARES = gauge("hpc_slurm_fair_share_shares_ratio", "Normalised shares.", *_LABELS)
-USAGE = gauge("hpc_slurm_fair_share_usage_ratio", "Effective usage.", *_LABELS)
+LEVEL = gauge(
+    "hpc_slurm_fair_share_level",
+    "LevelFS from sshare: shares divided by usage, among siblings. Infinite with no usage.",
+    *_LABELS,
+)
+SHARES = gauge("hpc_slurm_fair_share_shares_ratio", "The association's normalised shares (NormShares).", *_LABELS)
+USAGE = gauge("hpc_slurm_fair_share_usage_ratio", "The association's effective usage (EffectvUsage).", *_LABELS)
 
 _COMMAND = Command(("sshare", "-a", "-l", "-P", "-m"))
 _COLUMNS = {"FairShare": FACTOR, "LevelFS": LEVEL, "NormShares": SHARES, "EffectvUsage": USAGE}

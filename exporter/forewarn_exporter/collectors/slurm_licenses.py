@@ -2,12 +2,11 @@
 
 from forewarn_common.transport import Command
 from forewarn_exporter.collectors.entity_base import EntityCollector
-from forewarn_exporter.metrics import gauge
-from forewarn_exporter.samples import Samples
+from forewarn_exporter.metrics import Samples, gauge
 
 TOTAL = gauge("hpc_slurm_licenses", "Licences that Slurm manages.", "license")
-USED = gauge("hpc_slurm_licenses_used", "Licences that jobs hold.", "license")
-FREE = gauge("hpc_slurm_licenses_free", "Licences that a job could get.", "license")
+USED = gauge("hpc_slurm_licenses_used", "Licences in use by jobs.", "license")
+FREE = gauge("hpc_slurm_licenses_free", "Licences available to new jobs.", "license")
 
 
 class SlurmLicensesCollector(EntityCollector):

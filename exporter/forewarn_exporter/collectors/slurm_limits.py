@@ -1,14 +1,14 @@
-"""How much the controller can take, from `scontrol show config`."""
+"""The limit on slurmctld's threads, from `scontrol show config`."""
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context
-from forewarn_exporter.metrics import gauge
+from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.replies import CollectorError, output_of
-from forewarn_exporter.samples import Samples
 from forewarn_exporter.slurm.config import SHOW_CONFIG, controller_host, parse_config, thread_limit
 
 THREADS = gauge(
-    "hpc_slurm_controller_threads_limit", "The most requests that it serves at once, by its version and settings."
+    "hpc_slurm_controller_threads_limit",
+    "The most requests that slurmctld serves at once, worked out from its version and settings.",
 )
 
 _HOST_NAME, _STAT = "/proc/sys/kernel/hostname", "/proc/stat"

@@ -2,29 +2,28 @@
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import gauge
-from forewarn_exporter.samples import Samples
+from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.slurm.nodes import SCONTROL, SlurmNode
 
-STATE = gauge("hpc_slurm_node_state", "The node's base state.", "node", "state")
-FLAG = gauge("hpc_slurm_node_flag", "A state flag that the node has.", "node", "flag")
-REASON = gauge("hpc_slurm_node_reason_info", "Why the node is down or drained.", "node", "reason")
-REASON_TIME = gauge("hpc_slurm_node_reason_timestamp_seconds", "When the node's reason was set.", "node")
-PARTITION = gauge("hpc_slurm_node_partition_info", "A partition that the node is in.", "node", "partition")
-CPUS = gauge("hpc_slurm_node_cpus", "CPUs that jobs may use.", "node")
-CPUS_ALLOCATED = gauge("hpc_slurm_node_cpus_allocated", "CPUs given to jobs.", "node")
+STATE = gauge("hpc_slurm_node_state", "1 for the node's current base state in Slurm.", "node", "state")
+FLAG = gauge("hpc_slurm_node_flag", "1 for each state flag that the node has, such as drain.", "node", "flag")
+REASON = gauge("hpc_slurm_node_reason_info", "Slurm's reason for the node being down or drained.", "node", "reason")
+REASON_TIME = gauge("hpc_slurm_node_reason_timestamp_seconds", "Unix time at which the node's reason was set.", "node")
+PARTITION = gauge("hpc_slurm_node_partition_info", "1 for each partition that the node is in.", "node", "partition")
+CPUS = gauge("hpc_slurm_node_cpus", "CPUs of the node that jobs may use.", "node")
+CPUS_ALLOCATED = gauge("hpc_slurm_node_cpus_allocated", "CPUs of the node allocated to jobs.", "node")
 CPUS_FREE = gauge(
-    "hpc_slurm_node_cpus_free", "CPUs that any job could get: none if out of service or reserved.", "node"
+    "hpc_slurm_node_cpus_free", "CPUs available to new jobs. 0 if the node is out of service or reserved.", "node"
 )
 LOAD = gauge("hpc_slurm_node_load", "The load average that slurmd last reported.", "node")
-MEMORY = gauge("hpc_slurm_node_memory_bytes", "Memory that Slurm is configured with.", "node")
-MEMORY_ALLOCATED = gauge("hpc_slurm_node_memory_allocated_bytes", "Memory given to jobs.", "node")
+MEMORY = gauge("hpc_slurm_node_memory_bytes", "The node's RealMemory in Slurm.", "node")
+MEMORY_ALLOCATED = gauge("hpc_slurm_node_memory_allocated_bytes", "Memory of the node allocated to jobs.", "node")
 MEMORY_FREE = gauge("hpc_slurm_node_memory_free_bytes", "The free memory that slurmd last reported.", "node")
-GPUS = gauge("hpc_slurm_node_gpus", "GPUs or MIG devices that Slurm is configured with.", "node", "model")
-GPUS_ALLOCATED = gauge("hpc_slurm_node_gpus_allocated", "GPUs given to jobs.", "node", "model")
-GPUS_FREE = gauge("hpc_slurm_node_gpus_free", "GPUs that a job could get whole.", "node")
-SHARDS = gauge("hpc_slurm_node_gpu_shards", "Shards that the GPUs are divided into.", "node")
-SHARDS_ALLOCATED = gauge("hpc_slurm_node_gpu_shards_allocated", "Shards given to jobs.", "node")
+GPUS = gauge("hpc_slurm_node_gpus", "GPUs or MIG devices configured on the node.", "node", "model")
+GPUS_ALLOCATED = gauge("hpc_slurm_node_gpus_allocated", "GPUs of the node allocated to jobs.", "node", "model")
+GPUS_FREE = gauge("hpc_slurm_node_gpus_free", "Whole GPUs of the node available to new jobs.", "node")
+SHARDS = gauge("hpc_slurm_node_gpu_shards", "GPU shards configured on the node.", "node")
+SHARDS_ALLOCATED = gauge("hpc_slurm_node_gpu_shards_allocated", "GPU shards of the node allocated to jobs.", "node")
 
 
 class SlurmNodesCollector(Collector):

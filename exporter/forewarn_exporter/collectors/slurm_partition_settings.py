@@ -1,13 +1,14 @@
-"""Whether each partition takes jobs, and for how long, from `scontrol`."""
+"""Each partition's state and time limit, from `scontrol`."""
 
 from forewarn_common.slurm.values import parse_duration
 from forewarn_common.transport import Command
 from forewarn_exporter.collectors.entity_base import EntityCollector
-from forewarn_exporter.metrics import gauge
-from forewarn_exporter.samples import Samples
+from forewarn_exporter.metrics import Samples, gauge
 
-STATE = gauge("hpc_slurm_partition_state", "The partition is up, down, drain or inactive.", "partition", "state")
-MAX_TIME = gauge("hpc_slurm_partition_max_time_seconds", "The longest that a job may ask for, if limited.", "partition")
+STATE = gauge(
+    "hpc_slurm_partition_state", "1 for the partition's state: up, down, drain or inactive.", "partition", "state"
+)
+MAX_TIME = gauge("hpc_slurm_partition_max_time_seconds", "The partition's MaxTime. Absent if unlimited.", "partition")
 
 
 class SlurmPartitionSettingsCollector(EntityCollector):

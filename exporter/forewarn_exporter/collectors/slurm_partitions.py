@@ -4,18 +4,17 @@ from collections import Counter, defaultdict
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Metric, gauge
-from forewarn_exporter.samples import Samples
+from forewarn_exporter.metrics import Metric, Samples, gauge
 from forewarn_exporter.slurm.nodes import SCONTROL
 
-NODES = gauge("hpc_slurm_partition_nodes", "Nodes in each base state.", "partition", "state")
-CPUS = gauge("hpc_slurm_partition_cpus", "CPUs of its nodes.", "partition")
-CPUS_ALLOCATED = gauge("hpc_slurm_partition_cpus_allocated", "CPUs that its own jobs hold.", "partition")
-CPUS_FREE = gauge("hpc_slurm_partition_cpus_free", "CPUs that a job could get.", "partition")
-CPUS_PENDING = gauge("hpc_slurm_partition_cpus_pending", "CPUs that pending jobs ask for.", "partition")
-GPUS = gauge("hpc_slurm_partition_gpus", "GPUs of its nodes.", "partition")
-GPUS_ALLOCATED = gauge("hpc_slurm_partition_gpus_allocated", "GPUs that its own jobs hold.", "partition")
-GPUS_FREE = gauge("hpc_slurm_partition_gpus_free", "GPUs that a job could get whole.", "partition")
+NODES = gauge("hpc_slurm_partition_nodes", "Nodes of the partition in each base state.", "partition", "state")
+CPUS = gauge("hpc_slurm_partition_cpus", "CPUs on the partition's nodes.", "partition")
+CPUS_ALLOCATED = gauge("hpc_slurm_partition_cpus_allocated", "CPUs allocated to the partition's jobs.", "partition")
+CPUS_FREE = gauge("hpc_slurm_partition_cpus_free", "CPUs available to new jobs in the partition.", "partition")
+CPUS_PENDING = gauge("hpc_slurm_partition_cpus_pending", "CPUs requested by the partition's pending jobs.", "partition")
+GPUS = gauge("hpc_slurm_partition_gpus", "GPUs on the partition's nodes.", "partition")
+GPUS_ALLOCATED = gauge("hpc_slurm_partition_gpus_allocated", "GPUs allocated to the partition's jobs.", "partition")
+GPUS_FREE = gauge("hpc_slurm_partition_gpus_free", "Whole GPUs available to new jobs in the partition.", "partition")
 
 _TOTALS = (CPUS, CPUS_ALLOCATED, CPUS_FREE, CPUS_PENDING, GPUS, GPUS_ALLOCATED, GPUS_FREE)
 _HOLDING = ("running", "configuring", "completing")

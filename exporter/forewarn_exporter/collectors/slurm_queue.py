@@ -6,23 +6,22 @@ from forewarn_common.slurm.jobs import ENDINGS, Job
 from forewarn_common.slurm.values import parse_partitions
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Metric, gauge
-from forewarn_exporter.samples import Samples
+from forewarn_exporter.metrics import Metric, Samples, gauge
 
-JOBS = gauge("hpc_slurm_jobs", "Jobs that have not ended.", "partition", "state")
-PENDING = gauge("hpc_slurm_pending_jobs", "Pending jobs, by why they wait.", "partition", "reason")
+JOBS = gauge("hpc_slurm_jobs", "Jobs that have not ended, by state.", "partition", "state")
+PENDING = gauge("hpc_slurm_pending_jobs", "Pending jobs, by Slurm's reason.", "partition", "reason")
 OLDEST = gauge(
     "hpc_slurm_oldest_pending_seconds",
-    "The longest that a pending job has been eligible to start. 0 if none is.",
+    "Longest time that any pending job has been eligible to start. 0 if none is.",
     "partition",
 )
-QOS_JOBS = gauge("hpc_slurm_qos_jobs", "Jobs of a QoS.", "qos", "state")
-ACCOUNT_JOBS = gauge("hpc_slurm_account_jobs", "Jobs of an account.", "account", "state")
-ACCOUNT_CPUS = gauge("hpc_slurm_account_cpus", "CPUs that an account's jobs hold or ask for.", "account", "state")
-ACCOUNT_GPUS = gauge("hpc_slurm_account_gpus", "GPUs that an account's jobs hold or ask for.", "account", "state")
-USER_JOBS = gauge("hpc_slurm_user_jobs", "Jobs of a user.", "user", "state")
-USER_CPUS = gauge("hpc_slurm_user_cpus", "CPUs that a user's jobs hold or ask for.", "user", "state")
-USER_GPUS = gauge("hpc_slurm_user_gpus", "GPUs that a user's jobs hold or ask for.", "user", "state")
+QOS_JOBS = gauge("hpc_slurm_qos_jobs", "Jobs of the QoS that have not ended.", "qos", "state")
+ACCOUNT_JOBS = gauge("hpc_slurm_account_jobs", "The account's jobs that have not ended.", "account", "state")
+ACCOUNT_CPUS = gauge("hpc_slurm_account_cpus", "CPUs that the account's jobs hold or request.", "account", "state")
+ACCOUNT_GPUS = gauge("hpc_slurm_account_gpus", "GPUs that the account's jobs hold or request.", "account", "state")
+USER_JOBS = gauge("hpc_slurm_user_jobs", "The user's jobs that have not ended.", "user", "state")
+USER_CPUS = gauge("hpc_slurm_user_cpus", "CPUs that the user's jobs hold or request.", "user", "state")
+USER_GPUS = gauge("hpc_slurm_user_gpus", "GPUs that the user's jobs hold or request.", "user", "state")
 
 # A job that was eligible and is then held keeps its eligible time.
 _NOT_WAITING_FOR_SLURM = ("JobHeld", "Dependency", "BeginTime")

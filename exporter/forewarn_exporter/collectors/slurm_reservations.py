@@ -1,35 +1,36 @@
-"""Reservations, from `scontrol`, and what is remembered of a maintenance while Slurm is away."""
+"""Reservations, from `scontrol`. Maintenance windows are remembered while Slurm is down."""
 
 from forewarn_common.slurm.values import parse_time
 from forewarn_common.transport import Command, Reply
 from forewarn_exporter.collectors.entity_base import EntityCollector
-from forewarn_exporter.metrics import gauge
-from forewarn_exporter.samples import Samples
+from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.slurm.cluster import Cluster
 from forewarn_exporter.slurm.maintenance import Window, nodes_covered, nodes_released, parse_window
 
-ACTIVE = gauge("hpc_slurm_reservation_active", "1 if the reservation is in force.", "reservation")
-MAINTENANCE = gauge("hpc_slurm_reservation_maintenance", "1 if it has the flag MAINT.", "reservation")
-START = gauge("hpc_slurm_reservation_start_timestamp_seconds", "When it starts.", "reservation")
-END = gauge("hpc_slurm_reservation_end_timestamp_seconds", "When it ends.", "reservation")
-NODES = gauge("hpc_slurm_reservation_nodes", "Its nodes.", "reservation")
+ACTIVE = gauge("hpc_slurm_reservation_active", "1 if the reservation is active.", "reservation")
+MAINTENANCE = gauge("hpc_slurm_reservation_maintenance", "1 if the reservation has the flag MAINT.", "reservation")
+START = gauge(
+    "hpc_slurm_reservation_start_timestamp_seconds", "Unix time at which the reservation starts.", "reservation"
+)
+END = gauge("hpc_slurm_reservation_end_timestamp_seconds", "Unix time at which the reservation ends.", "reservation")
+NODES = gauge("hpc_slurm_reservation_nodes", "Number of nodes in the reservation.", "reservation")
 UNDER_MAINTENANCE = gauge(
     "hpc_slurm_node_maintenance_info",
-    "The node's MAINT reservation is active or starts within an hour. Remembered while Slurm is away.",
+    "1 if the node's MAINT reservation is active or starts within an hour. Kept while Slurm is down.",
     "node",
 )
 LAST_KNOWN = gauge(
     "hpc_slurm_node_last_known_info",
-    "Only while Slurm is away: what it last said of the node. The reason lasts a day, or until its reservation ends.",
+    "The node's last state, only while Slurm is down. The reason is dropped after a day or when its reservation ends.",
     "node",
     "state",
     "flags",
     "reason",
 )
-LISTED = gauge("hpc_slurm_listed_nodes", "How many nodes Slurm last listed, without those in the state `future`.")
+LISTED = gauge("hpc_slurm_listed_nodes", "Number of nodes that Slurm last listed, except those in state future.")
 
 # A reason has no end of its own, and must not excuse a dead controller for ever.
-MEMORY = 86400
+MAX_REASON_AGE = 86400
 
 
 class SlurmReservationsCollector(EntityCollector):
@@ -53,13 +54,13 @@ class SlurmReservationsCollector(EntityCollector):
 
 
 def add_maintenance(cluster: Cluster, samples: Samples, now: float, *, is_slurm_down: bool) -> None:
-    """Called at every poll of Slurm's nodes, answered or not: a maintenance is when slurmctld gets stopped."""
+    """Add the maintenance samples. This runs even if Slurm did not answer, as is common during maintenance."""
     nodes, windows = cluster.nodes.latest, cluster.maintenance_windows
     covered = nodes_covered(windows, now)
     if is_slurm_down:
         released = nodes_released(windows, cluster.nodes_read_at, now)
         for node in nodes:
-            still_holds = now - cluster.nodes_read_at < MEMORY and node.name not in released
+            still_holds = now - cluster.nodes_read_at < MAX_REASON_AGE and node.name not in released
             samples.add(LAST_KNOWN, 1, node.name, node.state, ",".join(node.flags), node.reason if still_holds else "")
             # The reservation itself may be hidden from the account, or too new to have been read.
             if still_holds and "maintenance" in node.flags:

@@ -2,16 +2,17 @@
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import gauge
-from forewarn_exporter.samples import Samples
+from forewarn_exporter.metrics import Samples, gauge
 
-INFO = gauge("hpc_job_info", "A running job, and whose it is.", "job_id", "user", "account", "partition")
-CPUS = gauge("hpc_slurm_job_cpus", "Its CPUs.", "job_id")
-MEMORY = gauge("hpc_slurm_job_memory_bytes", "Its memory.", "job_id")
-GPUS = gauge("hpc_slurm_job_gpus", "Its GPUs, if it has any.", "job_id")
-NODES = gauge("hpc_slurm_job_nodes", "Its nodes.", "job_id")
-START = gauge("hpc_slurm_job_start_timestamp_seconds", "When it started.", "job_id")
-TIME_LIMIT = gauge("hpc_slurm_job_time_limit_seconds", "Its time limit, if it has one.", "job_id")
+INFO = gauge(
+    "hpc_job_info", "Names the user, account and partition of a running job.", "job_id", "user", "account", "partition"
+)
+CPUS = gauge("hpc_slurm_job_cpus", "CPUs allocated to the job.", "job_id")
+MEMORY = gauge("hpc_slurm_job_memory_bytes", "Memory allocated to the job, over all its nodes.", "job_id")
+GPUS = gauge("hpc_slurm_job_gpus", "GPUs allocated to the job. Absent if none.", "job_id")
+NODES = gauge("hpc_slurm_job_nodes", "Number of nodes allocated to the job.", "job_id")
+START = gauge("hpc_slurm_job_start_timestamp_seconds", "Unix time at which the job started.", "job_id")
+TIME_LIMIT = gauge("hpc_slurm_job_time_limit_seconds", "The job's time limit. Absent if unlimited.", "job_id")
 
 _NUMBERS = (CPUS, MEMORY, GPUS, NODES, START, TIME_LIMIT)
 

@@ -1,29 +1,30 @@
-"""The controller's own statistics, from `sdiag`. Slurm resets the counters, but for RPCs, at midnight UTC."""
+"""slurmctld's statistics, from `sdiag`. Slurm resets all counters except those of RPCs at midnight UTC."""
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import counter, gauge
-from forewarn_exporter.samples import Samples
+from forewarn_exporter.metrics import Samples, counter, gauge
 from forewarn_exporter.slurm.sdiag import SDIAG
 
-THREADS = gauge("hpc_slurm_controller_threads", "Threads that are serving requests.")
-AGENT_QUEUE = gauge("hpc_slurm_agent_queue_messages", "Messages waiting to go to nodes.")
-DBD_QUEUE = gauge("hpc_slurm_dbd_queue_messages", "Messages waiting to go to slurmdbd.")
-RESET = gauge("hpc_slurm_statistics_reset_timestamp_seconds", "When the counters were last reset.")
-JOBS = counter("hpc_slurm_controller_jobs_total", "Jobs that the controller has handled.", "event")
+THREADS = gauge("hpc_slurm_controller_threads", "Threads of slurmctld that are serving requests.")
+AGENT_QUEUE = gauge("hpc_slurm_agent_queue_messages", "Messages that slurmctld has queued for nodes.")
+DBD_QUEUE = gauge("hpc_slurm_dbd_queue_messages", "Messages that slurmctld has queued for slurmdbd.")
+RESET = gauge("hpc_slurm_statistics_reset_timestamp_seconds", "Unix time at which sdiag's counters were last reset.")
+JOBS = counter("hpc_slurm_controller_jobs_total", "Jobs submitted, started, completed, canceled or failed.", "event")
 BACKFILLED = counter("hpc_slurm_backfilled_jobs_total", "Jobs started by backfill since slurmctld started.")
 CYCLES = counter("hpc_slurm_scheduler_cycles_total", "Cycles of the main or backfill scheduler.", "scheduler")
-LAST_CYCLE = gauge("hpc_slurm_scheduler_last_cycle_seconds", "How long its last cycle took.", "scheduler")
-MEAN_CYCLE = gauge("hpc_slurm_scheduler_mean_cycle_seconds", "How long its cycles take, if one has run.", "scheduler")
-MAX_CYCLE = gauge("hpc_slurm_scheduler_max_cycle_seconds", "Its longest cycle.", "scheduler")
-QUEUE = gauge("hpc_slurm_scheduler_queue_jobs", "Jobs in its queue at its last cycle.", "scheduler")
-EXITS = counter("hpc_slurm_scheduler_exits_total", "Why its cycles ended. Since 23.11.", "scheduler", "reason")
-BACKFILL_TIME = gauge("hpc_slurm_backfill_timestamp_seconds", "When backfill last ran.")
-BACKFILL_DEPTH = gauge("hpc_slurm_backfill_depth_jobs", "Jobs that backfill looked at in its last cycle.")
-RPCS = counter("hpc_slurm_rpcs_total", "Requests of a type.", "type")
-RPC_TIME = counter("hpc_slurm_rpc_seconds_total", "Time spent on requests of a type.", "type")
-USER_RPCS = counter("hpc_slurm_user_rpcs_total", "Requests from a user.", "user")
-USER_RPC_TIME = counter("hpc_slurm_user_rpc_seconds_total", "Time spent on a user's requests.", "user")
+LAST_CYCLE = gauge("hpc_slurm_scheduler_last_cycle_seconds", "Length of the scheduler's last cycle.", "scheduler")
+MEAN_CYCLE = gauge("hpc_slurm_scheduler_mean_cycle_seconds", "Mean length of the scheduler's cycles.", "scheduler")
+MAX_CYCLE = gauge("hpc_slurm_scheduler_max_cycle_seconds", "Length of the scheduler's longest cycle.", "scheduler")
+QUEUE = gauge("hpc_slurm_scheduler_queue_jobs", "Jobs in the scheduler's queue at its last cycle.", "scheduler")
+EXITS = counter(
+    "hpc_slurm_scheduler_exits_total", "Scheduler cycles, by why they ended. Needs Slurm 23.11.", "scheduler", "reason"
+)
+BACKFILL_TIME = gauge("hpc_slurm_backfill_timestamp_seconds", "Unix time at which backfill last ran.")
+BACKFILL_DEPTH = gauge("hpc_slurm_backfill_depth_jobs", "Jobs that backfill considered in its last cycle.")
+RPCS = counter("hpc_slurm_rpcs_total", "RPCs to slurmctld, by message type.", "type")
+RPC_TIME = counter("hpc_slurm_rpc_seconds_total", "Time that slurmctld spent on RPCs, by message type.", "type")
+USER_RPCS = counter("hpc_slurm_user_rpcs_total", "RPCs to slurmctld, by user.", "user")
+USER_RPC_TIME = counter("hpc_slurm_user_rpc_seconds_total", "Time that slurmctld spent on RPCs, by user.", "user")
 
 _SINGLE = {
     ("", "Server thread count"): THREADS,

@@ -2,8 +2,8 @@
 
 from forewarn_common.transport import Command, Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context
+from forewarn_exporter.metrics import Samples
 from forewarn_exporter.replies import output_of
-from forewarn_exporter.samples import Samples
 from forewarn_exporter.slurm.config import SHOW_CONFIG, SHOW_DATABASE_CONFIG, database_hides_jobs, parse_config
 
 _WHO = Command(("id", "-un"))
@@ -36,10 +36,10 @@ class SlurmVisibilityCollector(Collector):
             or ("jobs" in private and any(group.user != user for group in cluster.demand))
             or ("nodes" in private and bool(cluster.nodes.latest))
         )
-        for kind in [] if self._is_operator else filter(_CONSEQUENCES.__contains__, private):
-            samples.cannot_see(
-                f"slurm_{kind}", f"{_CONSEQUENCES[kind]} (PrivateData={kind}), unless it is a Slurm operator"
-            )
+        for kind in private:
+            if kind in _CONSEQUENCES and not self._is_operator:
+                hidden = f"{_CONSEQUENCES[kind]} (PrivateData={kind}), unless it is a Slurm operator"
+                samples.cannot_see(f"slurm_{kind}", hidden)
         database = reply.commands[SHOW_DATABASE_CONFIG]
         if database.status == 0 and database_hides_jobs(parse_config(database.stdout)):
             hidden = "what other users' jobs used (PrivateData=jobs in slurmdbd.conf), unless it is a Slurm operator"

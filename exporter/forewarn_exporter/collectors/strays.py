@@ -1,14 +1,13 @@
-"""Busy processes that belong to no job. They are looked for only while jobs do not explain the node's CPU time."""
+"""Busy processes that belong to no job. They are searched for only while jobs do not explain the node's CPU time."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from forewarn_common.transport import Command, Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context, Cooldown, JobsOnNode
-from forewarn_exporter.metrics import gauge
+from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.node.processes import TICKS_PER_SECOND, Process, parse_stat, process_in, uid_of
 from forewarn_exporter.replies import NotApplicableError, file_in, output_of
-from forewarn_exporter.samples import Samples
 
 CPUS = gauge("hpc_stray_process_cpus", "CPUs kept busy by a process outside any job.", "pid", "uid", "name")
 
@@ -45,10 +44,11 @@ class StraysCollector(Collector):
         return Request(files=("/proc/stat", "/proc/uptime"), device_files=tuple(files), commands=commands)
 
     def collect(self, reply: Reply, samples: Samples) -> None:
-        jobs, before, self._before = self.context.jobs, self._before, None
+        jobs = self.context.jobs
+        before, self._before = self._before, None
         if jobs is None:
             self._wants_search, self._watched = False, {}
-            raise NotApplicableError("the jobs' own processes are not known")
+            raise NotApplicableError("the jobs' processes are not known")
         user, nice = file_in(reply, "/proc/stat").split(maxsplit=3)[1:3]
         uptime = float(file_in(reply, "/proc/uptime").split()[0])
         now = self._before = _Moment(uptime, (int(user) + int(nice)) / TICKS_PER_SECOND, jobs.cpu_seconds)
@@ -66,7 +66,7 @@ class StraysCollector(Collector):
             self._choose(output_of(reply, _SEARCH), jobs, uptime)
 
     def _follow(self, reply: Reply, jobs: JobsOnNode, elapsed: float, samples: Samples) -> float:
-        """Measure the watched processes, let go of those that are not busy strays, and give their total."""
+        """Measure the watched processes, let go of those that are not busy strays, and return their total."""
         watched, self._watched, total = self._watched, {}, 0.0
         for pid, before in watched.items():
             process, uid = process_in(reply.files, pid), uid_of(reply.files, pid)

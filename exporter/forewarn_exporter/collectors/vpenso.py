@@ -4,8 +4,7 @@ from collections import Counter
 
 from forewarn_common.transport import Reply, Request
 from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import gauge
-from forewarn_exporter.samples import Samples
+from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.slurm.demand import Demand
 from forewarn_exporter.slurm.nodes import SCONTROL, SlurmNode
 from forewarn_exporter.slurm.sdiag import SDIAG
@@ -40,11 +39,11 @@ METRICS = {
         ("node_cpu", _CPU_STATES, "The node's CPUs in this state.", ("node", "status")),
         ("node_mem", ("alloc", "total"), "The node's memory, in MiB.", ("node", "status")),
         ("partition_cpus", ("allocated", *_CPU_STATES[1:]), "CPUs of the partition's nodes.", ("partition",)),
-        ("partition_jobs", ("pending",), "Pending jobs.", ("partition",)),
+        ("partition_jobs", ("pending",), "Pending jobs in the partition.", ("partition",)),
         ("queue", _JOB_STATES, "Jobs in this state, of those that slurmctld remembers.", ()),
         ("account", (*_OWNER_TOTALS, "fairshare"), "The account's jobs, CPUs or fair share.", ("account",)),
         ("user", _OWNER_TOTALS, "The user's jobs or CPUs.", ("user",)),
-        ("scheduler", tuple(_SCHEDULER), "From sdiag. Cycles are in microseconds.", ()),
+        ("scheduler", tuple(_SCHEDULER), "A statistic from sdiag. Cycle times are in microseconds.", ()),
     )
     for name in names
 }
@@ -82,7 +81,7 @@ class VpensoCollector(Collector):
 
 
 def _sinfo_state(node: SlurmNode) -> str:
-    """Give the one word that sinfo makes of a base state and its flags, without a suffix."""
+    """Return the one word that sinfo makes of a base state and its flags, without a suffix."""
     is_busy = node.state in ("allocated", "mixed") or "completing" in node.flags
     for word, applies in (
         ("maint", "maintenance" in node.flags and not is_busy and node.state != "down" and "drain" not in node.flags),

@@ -22,7 +22,7 @@ class Page(NamedTuple):
 
 
 class EventLog:
-    """An event's cursor is the time at which it was noticed, nudged so that it always rises."""
+    """A bounded log. An event's cursor is the time at which it was noticed, adjusted so that it always rises."""
 
     def __init__(self) -> None:
         self._horizon = self._last = time.time()
@@ -43,7 +43,7 @@ class EventLog:
                 del self._cursors[:excess], self._events[:excess]
 
     def after(self, cursor: float, limit: int) -> Page:
-        """Give the events after a cursor. `horizon` is the earliest cursor for which none is missing."""
+        """Return the events after a cursor. `horizon` is the earliest cursor for which none is missing."""
         with self._lock:
             # A cursor that this log never gave is from an exporter whose clock was ahead.
             horizon = self._horizon
@@ -57,7 +57,7 @@ class EventLog:
 
 
 def _pack(event: Event) -> bytes:
-    """An event is read once or twice and kept for a day. As objects, it would take several times the memory."""
+    """Serialise an event. It is kept for a day, and would take several times the memory as objects."""
     kind, when, job, node, accounted = event
     return marshal.dumps((kind, when, job and tuple(job), node and tuple(node), accounted))
 

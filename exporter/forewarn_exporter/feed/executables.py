@@ -10,9 +10,9 @@ _CLOCK_SLACK = 300
 
 
 class Executables:
-    """Ids wrap around, and sacct gives every job that has had one. So a name goes with the times when it was seen.
+    """Program names by job id, with when they were seen, since ids wrap around and sacct returns every job with one.
 
-    There is no lock: the event loop writes, and replaces one entry whole.
+    There is no lock: only the event loop writes, and it replaces whole entries.
     """
 
     def __init__(self) -> None:

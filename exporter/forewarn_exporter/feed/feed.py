@@ -1,19 +1,27 @@
-"""Answering requests for the event feed."""
+"""Answering requests for the event feed, from memory or, for older events, from sacct."""
 
+import asyncio
 import math
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from aiohttp import web
 
 from forewarn_common.slurm.events import Event
-from forewarn_exporter.feed.backfill import Backfill
+from forewarn_common.slurm.jobs import Job
+from forewarn_common.transport import Request, Transport, TransportError
 from forewarn_exporter.poller import Poller
 from forewarn_exporter.replies import CollectorError, NotApplicableError
+from forewarn_exporter.slurm.accounting import MAX_LOOKUPS, EndedJobsQuery, LookupQuery, SacctQuery, Span
+from forewarn_exporter.slurm.cluster import Cluster
 
 DEFAULT_PAGE = 1000
 MAX_PAGE = 10_000
 _LATEST_TIME = 2**32
+
+# However many clients ask, slurmdbd gets one query at a time, and this long to rest after each span.
+REST = 1.0
 
 
 class Feed:
@@ -26,7 +34,7 @@ class Feed:
         return web.json_response(body, status=status)
 
     async def answer(self, query: Mapping[str, str]) -> tuple[int, dict[str, Any]]:
-        """Give the HTTP status and the JSON for a request with these parameters."""
+        """Return the HTTP status and the JSON for a request with these parameters."""
         try:
             since, until = _number(query, "since", 0, _LATEST_TIME), _number(query, "until", 0, _LATEST_TIME)
             limit = int(_number(query, "limit", 1, MAX_PAGE) or DEFAULT_PAGE)
@@ -57,13 +65,55 @@ class Feed:
         return {"cluster": cluster, "events": [event.to_json() for event in events], "next": following, "more": more}
 
 
-def _number(query: Mapping[str, str], name: str, least: int, most: int) -> float | None:
+def _number(query: Mapping[str, str], name: str, low: int, high: int) -> float | None:
     if name not in query:
         return None
     try:
         number = float(query[name])
     except ValueError:
         number = math.nan
-    if not least <= number <= most:
-        raise ValueError(f"`{name}` must be a number from {least} to {most}")
+    if not low <= number <= high:
+        raise ValueError(f"`{name}` must be a number from {low} to {high}")
     return number
+
+
+class Backfill:
+    """Fetches from sacct the jobs that ended before the events in memory begin."""
+
+    def __init__(self, open_transport: Callable[[], Transport | None], cluster: Cluster) -> None:
+        self._cluster, self._span = cluster, Span()
+        self._open_transport = open_transport
+        self._turn = asyncio.Lock()
+        self._rested_at = 0.0
+
+    async def fetch(self, since: float, until: float) -> tuple[list[Event], float]:
+        """Return the end events of the first part of the span, and where that part stops. Raises CollectorError."""
+        async with self._turn:
+            if (transport := self._open_transport()) is None:
+                raise NotApplicableError("this exporter does not read Slurm's accounting")
+            await asyncio.sleep(self._rested_at - time.monotonic())
+            query, jobs = EndedJobsQuery(since, until + 1, self._span.seconds), None
+            is_current = self._cluster.is_accounting_current(time.time())
+            try:
+                jobs = await _ended_jobs(transport, query)
+            except TransportError as error:
+                raise CollectorError(str(error)) from None
+            finally:
+                self._rested_at = time.monotonic() + REST
+                self._span.adapt(answered=jobs is not None)
+        # While the database may be behind, the same span must be asked for again.
+        return [Event("end", job.end or 0, job, accounted=True) for job in jobs], query.end if is_current else since
+
+
+async def _ended_jobs(transport: Transport, query: EndedJobsQuery) -> list[Job]:
+    whole, partial = query.split(await _ask(transport, query))
+    attempts = {(job.job_id, job.submit): job for job in partial}
+    for first in range(0, len(partial), MAX_LOOKUPS):
+        found = await _ask(transport, LookupQuery(job.job_id for job in partial[first : first + MAX_LOOKUPS]))
+        attempts |= {(job.job_id, job.submit): job for job in found if (job.job_id, job.submit) in attempts}
+    return [*whole, *attempts.values()]
+
+
+async def _ask(transport: Transport, query: SacctQuery) -> list[Job]:
+    jobs, _ = await asyncio.to_thread(query.read, await transport.fetch(Request(commands=(query.command,))))
+    return jobs

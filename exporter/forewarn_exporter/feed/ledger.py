@@ -1,4 +1,4 @@
-"""Turning Slurm's snapshots into events, each once, and keeping the tallies that go with them."""
+"""Turning snapshots of the queue and sacct's records into events, each only once, and counting jobs that end."""
 
 import threading
 import time
@@ -18,9 +18,9 @@ from forewarn_exporter.slurm.nodes import SlurmNode
 
 WAIT_BOUNDS = (10, 60, 600, 3600, 4 * 3600, 12 * 3600, 86400, 3 * 86400, 7 * 86400)
 # An attempt that has ended is remembered this long, as sacct or squeue may report it again.
-MEMORY = 3600
+RETENTION = 3600
 
-# The state of an attempt that left the queue untold. Its end is by this host's clock, and not by Slurm's.
+# The state of an attempt that left the queue with no final state. Its end is by this host's clock, and not by Slurm's.
 _VANISHED = "UNKNOWN"
 _AMENDABLE = attrgetter("array_tasks", "name", "account", "partition", "qos", "time_limit", "nodes", "suspended")
 
@@ -34,7 +34,7 @@ class _Stage(IntEnum):
 
 
 class Ledger:
-    """Slurm's collectors write to it from several threads. Hold `lock` to read the tallies."""
+    """Tracks each job attempt. Slurm's collectors write from several threads, so hold `lock` to read the counters."""
 
     def __init__(self) -> None:
         self.log = EventLog()
@@ -66,7 +66,7 @@ class Ledger:
         return self.accounted_until if self.accounted_until > self.started_at else self.queue_read_at
 
     def see_time(self, now: float) -> None:
-        """Take back what a clock that was ahead has passed over. Slurm's own times tell if it is now behind instead."""
+        """Move the cursors back if this host's clock was ahead, but not to before the latest time that Slurm gave."""
         with self.lock:
             latest = max(now, self._latest_by_slurm) + 1
             self.accounted_until = min(self.accounted_until, latest)
@@ -92,7 +92,7 @@ class Ledger:
             self._forget(now)
 
     def see_accounting(self, jobs: Iterable[Job], until: float, partial: Iterable[Job] = ()) -> None:
-        """The ends of the `partial` jobs are told at once. Their whole records have yet to be looked up."""
+        """Take sacct's records. The `partial` jobs get their end events now, and their full records later."""
         with self.lock:
             events = [event for job in jobs for event in self._advance(job, _Stage.ACCOUNTED)]
             for job in partial:
@@ -103,10 +103,10 @@ class Ledger:
             self.accounted_until = max(until, self.accounted_until)
             self._forget(until)
 
-    def take_unaccounted(self, ended_before: float, most: int) -> list[int]:
-        """Give, once, the jobs that sacct's spans gave in part, or missed: one cancelled while suspended, say."""
+    def take_unaccounted(self, ended_before: float, limit: int) -> list[int]:
+        """Return, once, the jobs whose records sacct gave in part or missed, such as one cancelled while suspended."""
         with self.lock:
-            keys = [key for key, end in self._unaccounted.items() if end < ended_before][:most]
+            keys = [key for key, end in self._unaccounted.items() if end < ended_before][:limit]
             for key in keys:
                 del self._unaccounted[key]
         return [job_id for job_id, _ in keys]
@@ -119,9 +119,9 @@ class Ledger:
 
     def see_executables(self, job_id: int, names: Iterable[str], now: float) -> None:
         self._executables.see(job_id, names, now)
-        if abs(now - self._executables_swept_at) > MEMORY / 10:  # Here, as there may be no queue to read.
+        if abs(now - self._executables_swept_at) > RETENTION / 10:  # Here, as there may be no queue to read.
             self._executables_swept_at = now
-            self.forget_executables(now - MEMORY)
+            self.forget_executables(now - RETENTION)
 
     def executables(self) -> dict[int, list[str]]:
         return self._executables.by_job()
@@ -130,7 +130,7 @@ class Ledger:
         self._executables.forget(seen_before)
 
     def _guess_end(self, job: Job, state: str, end: int) -> list[Event]:
-        """The queue no longer has this attempt. Where sacct works, it will soon say how that really ended."""
+        """End an attempt that has left the queue, unless sacct works and will soon say how it really ended."""
         if job.end:
             return []
         if self.accounting_works_since:
@@ -191,8 +191,8 @@ class Ledger:
 
     def _forget(self, now: float) -> None:
         # A clock that is ahead of Slurm's would make every new job look like an old one.
-        cutoff = min(now, self._latest_by_slurm) - MEMORY
-        if cutoff - self._counts_from < MEMORY / 10:
+        cutoff = min(now, self._latest_by_slurm) - RETENTION
+        if cutoff - self._counts_from < RETENTION / 10:
             return
         # What ended before the cutoff may be reported again, but is then not counted again.
         self._counts_from = int(cutoff)

@@ -18,7 +18,7 @@ CONFIG, SCRAPE_CONFIG = "forewarn.yml", "prometheus-scrape.yml"
 
 
 async def set_up(folder: Path, root: Path = Path("/")) -> AsyncIterator[str]:
-    """Give lines for the user as the work goes on. `root` is where /etc is looked for."""
+    """Yield lines for the user as the work goes on. `root` is where /etc is looked for."""
     folder, command = _made(folder), own_command()
     found = await survey(folder, root)
     for line in _describe(found):

@@ -30,7 +30,7 @@ def find_prometheus(root: Path) -> str | None:
 
 
 def find_alertmanagers(root: Path) -> list[str]:
-    """Give those that Prometheus sends to, or else this machine's."""
+    """Return those that Prometheus sends to, or else this machine's."""
     configs = ("etc/prometheus/alertmanager.yml", "etc/alertmanager/alertmanager.yml")
     local = _installed(root, ("prometheus-alertmanager", "alertmanager"), configs, 9093)
     prometheus, named = _prometheus(root), []

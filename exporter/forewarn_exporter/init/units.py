@@ -12,7 +12,7 @@ _EXEC_START = re.compile(r"^ExecStart=/usr/bin/env forewarn (\w+) .*", re.MULTIL
 
 
 def own_command() -> list[str]:
-    """Give words that start this installation, whatever PATH is."""
+    """Return words that start this installation, whatever PATH is."""
     script = Path(sys.argv[0]).absolute()
     return [str(script)] if script.name == "forewarn" else [sys.executable, "-P", "-m", "forewarn"]
 

@@ -1,1 +1,1 @@
-"""Working out the evidence of crypto-mining on a node. What it reads of a process goes no further."""
+"""Finding evidence of crypto-mining on a node. The command lines that it reads are never exported."""

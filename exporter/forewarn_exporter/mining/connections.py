@@ -1,17 +1,19 @@
-"""Connections to mining pools' usual ports, in /proc/net/tcp and tcp6, which any account can read."""
+"""Connections to the usual ports of mining pools, from /proc/net/tcp and tcp6, and who owns the servers."""
 
-from collections.abc import Iterable
-from ipaddress import ip_address
+from collections.abc import Iterable, Mapping, Set
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import NamedTuple
 
 from forewarn_common.config.settings import MiningConfig
-from forewarn_exporter.mining.servers import Address, Endpoint
 
 POOL_PORTS = frozenset({3333, 3334, 4444, 10128, 13333, 14433, 14444, 20128})
 # Also ZeroMQ's, Netdata's and every tutorial's. They count only towards another network, or another user's server here.
 COMMON_PORTS = frozenset({5555, 6666, 7777, 9999, 19999})
 
 _ESTABLISHED, _LISTENING = "01", "0A"
+
+Address = IPv4Address | IPv6Address
+Endpoint = tuple[Address, int]
 
 
 class Connection(NamedTuple):
@@ -47,7 +49,7 @@ def ports_of(settings: MiningConfig) -> frozenset[int]:
 
 
 def wanted_lines(settings: MiningConfig) -> str:
-    """Give the POSIX extended regex for the lines that `read_sockets` needs."""
+    """Return the POSIX extended regex for the lines that `read_sockets` needs."""
     ports = "|".join(f"{port:04X}" for port in sorted(ports_of(settings))) or "none"
     return f":({ports})( [0-9A-F:]+)? {_ESTABLISHED} |:0000 {_LISTENING} "
 
@@ -86,5 +88,31 @@ def _endpoint(text: str) -> Endpoint:
 
 
 def _network(address: Address) -> bytes:
-    """Give the /16 or /48, which is what one institution tends to have."""
+    """Return the /16 or /48, which is what one institution tends to have."""
     return address.packed[: 2 if address.version == 4 else 6]
+
+
+class Servers:
+    """The owners of servers on pool ports, across all nodes. A client's own node cannot know them."""
+
+    def __init__(self) -> None:
+        self.searches = 0
+        """Goes up when an account connects to a new server. Then every node looks for that, once."""
+        self._uids: dict[str, Mapping[Endpoint, int]] = {}
+        self._sought: dict[str, Set[tuple[Endpoint, int]]] = {}
+
+    def report(self, node: str, uids: Mapping[Endpoint, int], peers: Set[tuple[Endpoint, int]]) -> None:
+        """Record a node's servers and the servers that it is connected to, each with the uid on this node."""
+        new = peers - self._sought.get(node, set())
+        # Even if the server is known: another user's may have taken its place.
+        self.searches += any(all(peer not in sought for sought in self._sought.values()) for peer in new)
+        if uids or peers:
+            self._uids[node], self._sought[node] = uids, peers
+        elif self.has_heard_of(node):
+            del self._uids[node], self._sought[node]
+
+    def has_heard_of(self, node: str) -> bool:
+        return node in self._uids
+
+    def uid_of(self, server: Endpoint) -> int | None:
+        return next((uids[server] for uids in self._uids.values() if server in uids), None)

@@ -1,4 +1,4 @@
-"""One close look at some of a node's processes and at its connections: what to run, and reading the answer."""
+"""Inspecting some of a node's processes and its connections: the command to run, and parsing its output."""
 
 import re
 from collections import defaultdict

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from forewarn_common.mining_evidence import Evidence
-from forewarn_exporter.mining.connections import Connection
-from forewarn_exporter.mining.servers import Servers
+from forewarn_exporter.mining.connections import Connection, Servers
 from forewarn_exporter.node.processes import Process
 
 MAX_CONNECTIONS = 1024
@@ -83,9 +82,9 @@ class Connections:
 
 
 def _likely_owners(uid: int, opened: _Opened, owners: Sequence[Owner]) -> list[Owner]:
-    """Without privileges, all that is known of a socket is its user, and roughly when it appeared.
+    """Guess a socket's owners from its user and roughly when it appeared, which is all that is known without root.
 
-    A job that began then is likelier than one that only started a process then, and that than any other.
+    A job that began then is likelier than one that only started a process then, which is likelier than any other.
     """
     starts = {
         owner: times

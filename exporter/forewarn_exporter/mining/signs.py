@@ -1,4 +1,4 @@
-"""What a process's name, arguments and executable give away."""
+"""The evidence of mining in a process's name, arguments and executable."""
 
 import re
 from fnmatch import fnmatchcase
@@ -25,7 +25,7 @@ _ADDRESS = (
 _POOL = re.compile(rf"(?:(?<![^\s=,\"'])|(?<= -o)){_ADDRESS}", re.IGNORECASE)
 _POOL_OPTION = re.compile(rf" (?:-[oP] ?|--?(?:url|pool|server|stratum)\d?[ =])(?i:{_ADDRESS})")
 _BASE58 = "[1-9A-HJ-NP-Za-km-z]"
-# Monero, Ethereum and its kin, Bitcoin and Kaspa. A checksum or a sequence has neither their prefix nor mixed case.
+# Monero, Ethereum-style, Bitcoin and Kaspa. A checksum or a sequence has neither their prefix nor mixed case.
 _WALLET = re.compile(
     r"(?<![^\s=:\"'])(?:"
     rf"(?={_BASE58}*[a-z])(?={_BASE58}*[A-Z])[48]{_BASE58}{{94}}(?:{_BASE58}{{11}})?"
@@ -53,12 +53,12 @@ class Program(NamedTuple):
     """Empty if the account may not see it."""
 
     def names(self) -> set[str]:
-        """Give all that it goes by, a script that it runs included."""
+        """Return all of its names, including that of a script that it runs."""
         paths = [*self.arguments[: 2 if _INTERPRETER.fullmatch(_base(self.arguments[0])) else 1], self.executable]
         return {self.name, *map(_base, paths)} - {""}
 
     def is_a_search(self) -> bool:
-        """Tell whether it only looks for its arguments, or runs a program that does."""
+        """Check whether it only looks for its arguments, or runs a program that does."""
         names = self.names()
         return all(map(_SEARCHER.fullmatch, names)) or (
             not _WRAPPERS.isdisjoint(names)

@@ -55,7 +55,7 @@ class JobCgroup:
         return [int(pid) for text in lists for pid in text.split()]
 
     def daemon_pids(self) -> list[str]:
-        """Give the slurmstepd of each step."""
+        """Return the slurmstepd of each step."""
         return [pid for path, text in self.files.items() if path.endswith(_DAEMON_LIST) for pid in text.split()]
 
     def cpu_seconds(self) -> float | None:
@@ -74,12 +74,12 @@ class JobCgroup:
         return None if limit == "max" or int(limit) >= _V1_UNLIMITED else int(limit)
 
     def oom_kills(self) -> dict[str, int]:
-        """Give each count by the path of its file."""
+        """Return each count by the path of its file."""
         counts = ((path, text) for path, text in self.files.items() if path.endswith(("oom_control", ".events")))
         return {path: int(match[1]) for path, text in counts if (match := _OOM_KILLS.search(text))}
 
     def local_written_bytes(self, stacked_majors: Collection[str] = USUAL_STACKED_MAJORS) -> int | None:
-        """Give what has reached local disks, where the io controller is on and the job has touched one."""
+        """Return what has reached local disks, where the io controller is on and the job has touched one."""
         writes = _DISK_WRITES.findall(self.files.get("io.stat", ""))
         plain = [int(size) for major, size in writes if major not in stacked_majors]
         return sum(plain or [int(size) for _, size in writes]) if writes else None
@@ -94,7 +94,7 @@ def parse_stacked_majors(devices: str) -> frozenset[str]:
 
 
 def find_cgroups(files: Mapping[str, str]) -> dict[tuple[str, str], JobCgroup] | None:
-    """Give the jobs by id or SLUID, and by slurmd's name if the path has it. None if Slurm has no cgroups."""
+    """Return the jobs by id or SLUID, and by slurmd's name if the path has it. None if Slurm has no cgroups."""
     jobs: dict[tuple[str, str], JobCgroup] = {}
     has_slurm = False
     for path, text in files.items():

@@ -5,7 +5,7 @@ _SMALL_SLIP = 60
 
 
 class RisingCounter:
-    """It falls only with a reading that has halved, as after a reboot."""
+    """A counter that falls only when its reading has halved, as after a reboot."""
 
     __slots__ = ("_carried", "_highest")
 

@@ -52,14 +52,14 @@ def parse_mounts(text: str) -> tuple[Mount, ...]:
             source, _, fstype, options = line.split(" ")[:4]
             is_readonly = not {"ro", "emergency_ro"}.isdisjoint(options.split(","))
             is_shared = bool(_SHARED_TYPES.fullmatch(fstype))
-            name = unescape(_telling_source(source, point, fstype, options))
+            name = unescape(_unique_source(source, point, fstype, options))
             mount = Mount(point, unescape(point), name, fstype, is_readonly, is_shared)
             # A disk that is bind-mounted in several places is still one disk to fill.
             mounts.setdefault(source if source.startswith("/dev/") else f"at {point}", mount)
     return tuple(mounts.values())
 
 
-def _telling_source(source: str, point: str, fstype: str, options: str) -> str:
+def _unique_source(source: str, point: str, fstype: str, options: str) -> str:
     """Alerts on a shared file system go by its source, so no two may have the same."""
     if _NAMELESS_TYPES.fullmatch(fstype):
         return f"{source}:{point}"

@@ -60,14 +60,14 @@ def query_gpus(fields: tuple[str, ...]) -> Command:
 
 
 def without_refused(fields: tuple[str, ...], output: str) -> tuple[str, ...]:
-    """A driver refuses a whole query for one field that it does not know. Give the fields to ask it for next."""
+    """A driver refuses a whole query for one field that it does not know. Return the fields to ask it for next."""
     refused = set(_UNKNOWN_FIELD.findall(output)) - {"pci.bus_id"}
     renamed = (_RENAMED_THROTTLE if field == _THROTTLE and field in refused else field for field in fields)
     return tuple(field for field in renamed if field not in refused)
 
 
 def parse_gpus(output: str, fields: tuple[str, ...] = FIELDS) -> tuple[list[Gpu], list[str]]:
-    """Give the GPUs that answered, and the lines that are neither such a GPU nor a lost one."""
+    """Return the GPUs that answered, and the lines that are neither such a GPU nor a lost one."""
     gpus, bad = [], []
     for line in filter(str.strip, output.splitlines()):
         cells = line.split(", ", len(fields) - 1)

@@ -1,7 +1,11 @@
-"""Reading a process's files in /proc. Its name is a user's text, and may hold anything."""
+"""Reading processes from /proc, and finding jobs by their slurmstepd where Slurm makes no cgroups.
+
+A process's name is chosen by a user, and may hold any character.
+"""
 
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 TICKS_PER_SECOND = 100  # USER_HZ, the same on every architecture that Slurm runs on.
@@ -11,6 +15,12 @@ _STAT = re.compile(r"(\d+) \((.*)\) (.*)", re.DOTALL)
 _IO = re.compile(r"rchar: (\d+)\nwchar: (\d+)\n(?:.*\n)*write_bytes: (\d+)\ncancelled_write_bytes: (\d+)")
 _UID = re.compile(r"\nUid:\t(\d+)")
 _HELD = re.compile(r"\nRss(?:Anon|Shmem):\s+(\d+)")
+
+DAEMON = "slurmstepd"
+
+_STAT_PATH = re.compile(r"/proc/\d+/stat")
+_TITLE_PATH = re.compile(r"/proc/(\d+)/cmdline")
+_TITLE = re.compile(r"slurmstepd: \[(\d+|s[0-9A-Z]{13})\.")
 
 
 class Process(NamedTuple):
@@ -86,3 +96,26 @@ class FamilyTotal:
         self._last = current
         self._highest = max(self._highest, self._carried + sum([count for _, count in current.values()]))
         return self._highest
+
+
+def find_job_processes(files: Mapping[str, str], own_uid: int) -> dict[str, list[int]]:
+    """Return each job's process ids, its daemons' too, by job id or SLUID."""
+    children = defaultdict(list)
+    for path, text in files.items():
+        if _STAT_PATH.fullmatch(path) and (process := parse_stat(text)):
+            children[process.parent].append(process.pid)
+    jobs: dict[str, list[int]] = defaultdict(list)
+    for path, text in files.items():
+        daemon, title = _TITLE_PATH.fullmatch(path), _TITLE.match(text)
+        # Any user can give a process this name and title, but not make it root's, or ours.
+        if daemon and title and uid_of(files, daemon[1]) in (0, own_uid):
+            family = [int(daemon[1])]
+            for pid in family:
+                family += children.pop(pid, ())
+            jobs[title[1]] += family
+    return jobs
+
+
+def job_id_in_titles(files: Mapping[str, str], daemon_pids: Iterable[str]) -> int | None:
+    titles = (_TITLE.match(files.get(f"/proc/{pid}/cmdline", "")) for pid in daemon_pids)
+    return next((int(title[1]) for title in titles if title and title[1].isdigit()), None)

@@ -1,4 +1,4 @@
-"""What shard 0 tells the others of Slurm's nodes and running jobs: as much as node collectors need, and no more."""
+"""The inventory: Slurm's nodes and running jobs, as shard 0 sends them to the other shards."""
 
 from dataclasses import dataclass
 
@@ -71,7 +71,7 @@ def take_inventory(cluster: Cluster, config: Config, pseudonymize: Pseudonymizer
 
 
 def adopt_inventory(inventory: Inventory, cluster: Cluster, config: Config) -> None:
-    """Know what shard 0 knows. Where it knows nothing yet, what it said before stands."""
+    """Copy shard 0's inventory into the cluster. Parts that shard 0 has not read yet keep their old values."""
     if inventory.nodes is not None:
         cluster.nodes_by_name = {node.name: node for node in inventory.nodes}
     if inventory.jobs is None:

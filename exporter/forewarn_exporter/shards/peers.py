@@ -76,14 +76,14 @@ class Peers:
         if not self.inventory_error:
             return f"Shard 0: gives an inventory of {known}"
         return f"Shard 0: {self.inventory_error}; " + (
-            f"going on with the last inventory, of {known}" if self.inventory_read_at else "there is no inventory yet"
+            f"still using the last inventory, of {known}" if self.inventory_read_at else "there is no inventory yet"
         )
 
     async def close(self) -> None:
         await self._http.close()
 
     async def _adopt(self, body: bytes, config: Config) -> str:
-        """Give what is wrong with the inventory, if anything."""
+        """Return what is wrong with the inventory, if anything."""
         try:
             inventory = await asyncio.to_thread(INVENTORY.validate_json, body)
         except ValueError:
@@ -104,7 +104,9 @@ class Peers:
         except (HttpError, ValueError) as error:
             if shard not in self._silent:
                 cause = error if isinstance(error, HttpError) else "the reply is not forewarn's"
-                log.warning("Shard at %s: the feed lacks the executables on its nodes: %s", shard, cause)
+                log.warning(
+                    "Shard at %s: cannot fetch the names of the programs that run on its nodes: %s", shard, cause
+                )
             self._silent.add(shard)
             return
         if shard in self._silent:

@@ -71,7 +71,7 @@ class SacctQuery:
         return self.parse(output)
 
     def parse(self, output: str) -> tuple[list[Job], list[str]]:
-        """Give the jobs that have ended, and the rows that could not be read."""
+        """Return the jobs that have ended, and the rows that could not be read."""
         rows = split_rows(output, self._delimiter, len(FIELDS))
         jobs, bad = read_rows(dict(zip(FIELDS, row.split(SEPARATOR), strict=False)) for row in rows)
         # For a few seconds, a short job has only a stand-in record: no partition, and the name "allocation".
@@ -84,7 +84,7 @@ class EndedJobsQuery(SacctQuery):
         super().__init__("-S", f"uts{self.start}", "-E", f"uts{self.end}", "-s", _ENDED)
 
     def split(self, jobs: list[Job]) -> tuple[list[Job], list[Job]]:
-        """Give the jobs whose records are whole, and without their usage, those that a `LookupQuery` must ask for.
+        """Return the jobs whose records are whole, and without their usage, those that a `LookupQuery` must ask for.
 
         sacct leaves out the steps that ended before the span, and adds up a job's `TotalCPU` from the rest.
         """

@@ -1,20 +1,61 @@
-"""What Slurm last said, shared by its collectors, the node collectors and the event feed."""
+"""The latest state of Slurm, shared by its collectors, the node collectors and the event feed."""
 
+import logging
 import time
+import weakref
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 from forewarn_common.slurm.hostlist import expand_hostlist
 from forewarn_common.slurm.jobs import Job
+from forewarn_common.transport import Command, Reply
 from forewarn_exporter.feed.ledger import Ledger
-from forewarn_exporter.mining.servers import Servers
+from forewarn_exporter.mining.connections import Servers
+from forewarn_exporter.replies import CollectorError, output_of
 from forewarn_exporter.slurm.demand import Demand, summarise
 from forewarn_exporter.slurm.maintenance import Window
 from forewarn_exporter.slurm.nodes import SCONTROL, ListedNode, SlurmNode, parse_nodes
 from forewarn_exporter.slurm.queue import QueueReader
 from forewarn_exporter.slurm.sdiag import SDIAG, Diagnostics, parse_sdiag
-from forewarn_exporter.slurm.shared_output import SharedOutput
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 SETTLING, LONG_SETTLING = 10, 60
 MAX_BACKLOG = 50
+
+
+class SharedOutput(Generic[T]):
+    """The output of a command that several collectors need. It is parsed once for each poll."""
+
+    def __init__(self, command: Callable[[], Command], parse: Callable[[str], tuple[T, list[str]]], empty: T) -> None:
+        self.command = command
+        self.latest = empty
+        self.bad_lines: list[str] = []
+        self._parse, self._empty = parse, empty
+        self._reply: Callable[[], Reply | None] = lambda: None
+        self._error = self._warning = ""
+
+    def read(self, reply: Reply) -> T:
+        if self._reply() is not reply:
+            command = self.command()
+            value, self.bad_lines = self._parse(output_of(reply, command))
+            self._reply, self._error = weakref.ref(reply), ""
+            if self.bad_lines and value == self._empty:
+                self._error = f"{command.argv[0]} printed nothing that could be read: {self.bad_lines[0][:60]!r}"
+            else:
+                self.latest = value
+            self._log_warning(reply.commands[command].stderr)
+        if self._error:
+            raise CollectorError(self._error)
+        return self.latest
+
+    def _log_warning(self, stderr: str) -> None:
+        warning = " ".join(line for line in stderr.splitlines() if not line.endswith(": Sluid"))
+        if warning and warning != self._warning:
+            log.warning("Slurm: %s", warning[:300])
+        self._warning = warning
 
 
 class Cluster:
@@ -36,7 +77,7 @@ class Cluster:
         self._expanded: dict[str, frozenset[str]] = {}
 
     def nodes_of(self, job: Job) -> frozenset[str]:
-        """Every node of a running job asks at every poll, so its list is spelled out only once."""
+        """Expand a job's hostlist. It is cached, since each of the job's nodes asks at every poll."""
         if job.nodes not in self._expanded:
             if len(self._expanded) > 2 * len(self.running):  # Most are those of jobs that have ended.
                 self._expanded.clear()
@@ -47,7 +88,7 @@ class Cluster:
         return sorted({name for names in {node.partitions for node in self.nodes.latest} for name in names})
 
     def is_accounting_current(self, now: float) -> bool:
-        """Tell whether the database has caught up with slurmctld, as it has not just after an outage."""
+        """Check whether the accounting database has caught up with slurmctld. It lags after an outage."""
         if self.ledger.accounting_works_since is None:
             return False
         working_for = now - self.ledger.accounting_works_since

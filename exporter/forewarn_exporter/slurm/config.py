@@ -27,7 +27,7 @@ def parse_config(output: str) -> dict[str, str]:
 
 
 def database_hides_jobs(config: Mapping[str, str]) -> bool:
-    """Take the output of `SHOW_DATABASE_CONFIG`."""
+    """Check whether slurmdbd hides other users' jobs, given the output of `SHOW_DATABASE_CONFIG`."""
     is_owner = config.get("User") in ("root", config.get("SlurmUser", "").partition("(")[0])
     is_operator = config.get("AdminLevel") in ("Operator", "Administrator")
     return "jobs" in config.get("PrivateData", "").split(",") and not (is_owner or is_operator)
@@ -38,7 +38,7 @@ def controller_host(config: Mapping[str, str]) -> str:
 
 
 def thread_limit(config: Mapping[str, str], controller_cpus: int | None) -> int | None:
-    """Give the most requests that slurmctld serves at once. No command of Slurm's prints it."""
+    """Return the most requests that slurmctld serves at once. No command of Slurm's prints it."""
     if not (match := _VERSION.match(config.get("SLURM_VERSION", ""))):
         return None
     version = int(match[1]), int(match[2])

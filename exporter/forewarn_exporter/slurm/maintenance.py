@@ -17,7 +17,7 @@ class Window(NamedTuple):
 
 
 def parse_window(fields: dict[str, str]) -> Window | None:
-    """Read a record of `scontrol show reservations`. Give None if it is no maintenance of nodes."""
+    """Read a record of `scontrol show reservations`. Return None if it is no maintenance of nodes."""
     flags = fields["Flags"].split(",")
     # A floating reservation is always about to start, and never does.
     if "MAINT" not in flags or "TIME_FLOAT" in flags or fields.get("Nodes", "") in ("", "(null)"):

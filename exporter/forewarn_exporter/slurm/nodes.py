@@ -88,7 +88,7 @@ class SlurmNode(NamedTuple):
 
 @dataclass(frozen=True)
 class ListedNode:
-    """As much of a node as a shard knows that does not poll Slurm."""
+    """What the other shards know of a node, from shard 0's inventory."""
 
     name: str
     is_switched_off: bool
@@ -97,7 +97,7 @@ class ListedNode:
 
 
 def parse_nodes(output: str) -> tuple[list[SlurmNode], list[str]]:
-    """Give the nodes, and the records that could not be read."""
+    """Return the nodes, and the records that could not be read."""
     first, *records = f"\n{output}".split("\nNodeName=")
     nodes, bad = [], [] if first.strip() in ("", "No nodes in the system") else [first.strip()]
     for record in records:

@@ -39,7 +39,7 @@ _NOT_STARTED = frozenset(
 
 
 class QueueReader:
-    """Most rows are the same from poll to poll, and are parsed only once."""
+    """Builds the squeue command and parses its output. Rows that have not changed are not parsed again."""
 
     def __init__(self) -> None:
         self.job_ids_by_sluid: dict[str, int] = {}
@@ -47,7 +47,7 @@ class QueueReader:
         self._renew_delimiter()
 
     def parse(self, output: str) -> tuple[list[Job], list[str]]:
-        """Read the output of `command`. Give the jobs, and the rows that could not be read."""
+        """Read the output of `command`. Return the jobs, and the rows that could not be read."""
         known, parsed, bad = self._parsed, {}, []
         for row in split_rows(output, self._delimiter, len(FIELDS)):
             try:
@@ -110,7 +110,7 @@ def parse_job(fields: list[str]) -> Job:
 
 
 def _exit(status: str) -> tuple[int | None, int | None]:
-    """Give the exit code and the signal. squeue prints `3:0` as sacct does, but before 23.02 a wait status."""
+    """Return the exit code and the signal. squeue prints `3:0` as sacct does, but before 23.02 a wait status."""
     code, _, signal = status.partition(":")
     if code.isdigit() and signal.isdigit():
         return int(code), int(signal)

@@ -34,7 +34,7 @@ class Diagnostics(NamedTuple):
 
 
 def parse_sdiag(output: str) -> tuple[Diagnostics, list[str]]:
-    """Give the statistics, and the lines that could not be read."""
+    """Return the statistics, and the lines that could not be read."""
     found, bad, section = Diagnostics({}, {}, {}), [], ""
     for line in output.splitlines():
         if heading := next((name for start, name in _SECTIONS.items() if line.startswith(start)), None):

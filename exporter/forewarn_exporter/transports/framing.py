@@ -51,9 +51,9 @@ class Exchange:
         return f"begin {self._mark}; {_calls(self._request, self._timeout)}\n".encode()
 
     def receive(self, data: bytes) -> bool:
-        """Take the next bytes, and tell whether the reply is complete. Empty data means the shell has gone."""
+        """Take the next bytes, and return whether the reply is complete. Empty data means the shell has gone."""
         if not data:
-            raise EOFError(self._last_words())
+            raise EOFError(self._why_it_ended())
         searched = max(len(self._received) - len(self._last_line), 0)
         self._received += data
         if len(self._received) > MAX_REPLY_BYTES:
@@ -88,7 +88,7 @@ class Exchange:
         return Reply(files, commands, mounts, frozenset(late), sent_at, received_at)
 
     def _parts(self) -> Iterator[tuple[str, str]]:
-        """Give each part's text and status. What a login script printed is before the first mark, and dropped."""
+        """Yield each part's text and status. What a login script printed is before the first mark, and dropped."""
         received, marker = memoryview(self._received), f"\n{self._mark} ".encode()
         start = self._received.find(b"\n", self._received.find(marker) + 1) + 1
         while (end := self._received.find(marker, start)) >= 0:
@@ -99,7 +99,7 @@ class Exchange:
             )
             start = following
 
-    def _last_words(self) -> str:
+    def _why_it_ended(self) -> str:
         if self._mark.encode() in self._received:
             return "the reply was cut short"
         lines = self._received[-1000:].decode(errors="replace").strip().splitlines()
@@ -126,7 +126,7 @@ def _calls(request: Request, timeout: float) -> str:
 
 
 def _device_groups(request: Request) -> dict[str, tuple[str, ...]]:
-    """Give the device files by the name of the probe that reads them. A kind of device is a folder in /sys/class."""
+    """Return the device files by the name of the probe that reads them. A kind of device is a folder in /sys/class."""
     if not request.devices_apart:
         return {"devices": request.device_files} if request.device_files else {}
     groups: dict[str, tuple[str, ...]] = defaultdict(tuple)

@@ -1,4 +1,4 @@
-"""What the local and SSH transports share: one lasting shell, and one exchange with it for each poll."""
+"""What the local and SSH transports share: one persistent shell, and one exchange with it for each poll."""
 
 import asyncio
 import shlex

@@ -1,4 +1,4 @@
-"""Reading a host over one lasting SSH connection."""
+"""Reading a host over one persistent SSH connection."""
 
 import asyncio
 from collections.abc import Callable

@@ -1,11 +1,14 @@
 """Opening SSH connections: checked host keys, shared jump hosts, and few handshakes at a time."""
 
 import asyncio
+import logging
+import os
 import resource
 import socket
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +18,6 @@ from forewarn_common.config.addresses import Address, parse_ssh_host
 from forewarn_common.config.settings import Config, SshConfig
 from forewarn_common.problems import InputError, describe_error
 from forewarn_common.transport import TransportError
-from forewarn_exporter.transports.known_hosts import load_known_hosts
 
 # sshd starts to drop connections when 10 are waiting to authenticate.
 MAX_HANDSHAKES = 8
@@ -28,6 +30,8 @@ _USER_KNOWN_HOSTS = ["~/.ssh/known_hosts"]
 _SYSTEM_KNOWN_HOSTS = ["/etc/ssh/ssh_known_hosts"]
 
 Route = tuple[Address, ...]
+
+log = logging.getLogger(__name__)
 
 
 def check_ssh_files(config: Config) -> None:
@@ -161,3 +165,21 @@ class SshConnector:
             return arguments, () if settings.jump == address else (settings.jump,)
         hops = str(ssh_config.get("ProxyJump") or "").split(",")
         return arguments, tuple(parse_ssh_host(hop) for hop in hops if hop)
+
+
+def load_known_hosts(paths: Iterable[Path]) -> asyncssh.SSHKnownHosts:
+    """Load the trusted host keys. The files are parsed again only when one changes."""
+    readable = [path for path in map(Path.expanduser, paths) if path.is_file() and os.access(path, os.R_OK)]
+    return _parse_known_hosts(tuple((path, path.stat().st_mtime_ns, path.stat().st_size) for path in readable))
+
+
+@lru_cache(maxsize=8)
+def _parse_known_hosts(versions: tuple[tuple[Path, int, int], ...]) -> asyncssh.SSHKnownHosts:
+    known_hosts = asyncssh.SSHKnownHosts()
+    for path, _, _ in versions:
+        for number, line in enumerate(path.read_text("utf-8-sig", errors="replace").splitlines(), start=1):
+            try:
+                known_hosts.load(line)
+            except ValueError:
+                log.warning("%s:%d: not a known_hosts entry; ignored", path, number)
+    return known_hosts

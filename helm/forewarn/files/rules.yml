@@ -17,14 +17,15 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ define "forewarn.duration" }}{{ if and (gt . 0.5) (lt . 1.5) }}1 second{{ else if lt . 120.0 }}{{ printf
-        "%.0f" . }} seconds{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes{{
-        else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours{{ else if lt . 864000.0
-        }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days{{ else }}{{ printf "%f / 86400" . | query
-        | first | value | printf "%.0f" }} days{{ end }}{{ end }}{{ $matchers := "rule=\"FilesystemFillingUp\"" }}{{ range
-        $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta := printf "max(forewarn_forecast_time_left_seconds{%s})
-        or vector(0)" $matchers | query | first | value }}{{ $labels.mountpoint }} on {{ $labels.node }} {{ if $eta }}will
-        be full in about {{ template "forewarn.duration" $eta }}{{ else }}is full{{ end }}'
+      summary: '{{ define "forewarn.duration" }}{{ $unit := "second" }}{{ $size := 1 }}{{ if gt . 59.7 }}{{ $unit = "minute"
+        }}{{ $size = 60 }}{{ end }}{{ if gt . 3582.0 }}{{ $unit = "hour" }}{{ $size = 3600 }}{{ end }}{{ if gt . 85968.0 }}{{
+        $unit = "day" }}{{ $size = 86400 }}{{ end }}{{ $amount := printf "%f / %d" . $size | query | first | value }}{{ $number
+        := printf "%.0f" $amount }}{{ if and (gt $size 1) (lt $amount 10.0) }}{{ $number = printf "%.1f" $amount | reReplaceAll
+        "[.]0$" "" }}{{ end }}{{ $number }} {{ $unit }}{{ if ne $number "1" }}s{{ end }}{{ end }}{{ $matchers := "rule=\"FilesystemFillingUp\""
+        }}{{ range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta :=
+        printf "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers | query | first | value }}{{ $labels.mountpoint
+        }} on {{ $labels.node }} {{ if $eta }}will be full in about {{ template "forewarn.duration" $eta }}{{ else }}is full{{
+        end }}'
       description: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999)
         (lt . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
         }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}It is {{ template "forewarn.percent" $value
@@ -47,13 +48,13 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ define "forewarn.duration" }}{{ if and (gt . 0.5) (lt . 1.5) }}1 second{{ else if lt . 120.0 }}{{ printf
-        "%.0f" . }} seconds{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes{{
-        else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours{{ else if lt . 864000.0
-        }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days{{ else }}{{ printf "%f / 86400" . | query
-        | first | value | printf "%.0f" }} days{{ end }}{{ end }}{{ $matchers := "rule=\"FilesystemInodesFillingUp\"" }}{{
-        range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta := printf
-        "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers | query | first | value }}{{ $labels.mountpoint
+      summary: '{{ define "forewarn.duration" }}{{ $unit := "second" }}{{ $size := 1 }}{{ if gt . 59.7 }}{{ $unit = "minute"
+        }}{{ $size = 60 }}{{ end }}{{ if gt . 3582.0 }}{{ $unit = "hour" }}{{ $size = 3600 }}{{ end }}{{ if gt . 85968.0 }}{{
+        $unit = "day" }}{{ $size = 86400 }}{{ end }}{{ $amount := printf "%f / %d" . $size | query | first | value }}{{ $number
+        := printf "%.0f" $amount }}{{ if and (gt $size 1) (lt $amount 10.0) }}{{ $number = printf "%.1f" $amount | reReplaceAll
+        "[.]0$" "" }}{{ end }}{{ $number }} {{ $unit }}{{ if ne $number "1" }}s{{ end }}{{ end }}{{ $matchers := "rule=\"FilesystemInodesFillingUp\""
+        }}{{ range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta :=
+        printf "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers | query | first | value }}{{ $labels.mountpoint
         }} on {{ $labels.node }} {{ if $eta }}will run out of inodes in about {{ template "forewarn.duration" $eta }}{{ else
         }}is out of inodes{{ end }}'
       description: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999)
@@ -78,13 +79,13 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ define "forewarn.duration" }}{{ if and (gt . 0.5) (lt . 1.5) }}1 second{{ else if lt . 120.0 }}{{ printf
-        "%.0f" . }} seconds{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes{{
-        else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours{{ else if lt . 864000.0
-        }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days{{ else }}{{ printf "%f / 86400" . | query
-        | first | value | printf "%.0f" }} days{{ end }}{{ end }}{{ $matchers := "rule=\"SharedFilesystemFillingUp\"" }}{{
-        range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta := printf
-        "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers | query | first | value }}{{ $labels.source
+      summary: '{{ define "forewarn.duration" }}{{ $unit := "second" }}{{ $size := 1 }}{{ if gt . 59.7 }}{{ $unit = "minute"
+        }}{{ $size = 60 }}{{ end }}{{ if gt . 3582.0 }}{{ $unit = "hour" }}{{ $size = 3600 }}{{ end }}{{ if gt . 85968.0 }}{{
+        $unit = "day" }}{{ $size = 86400 }}{{ end }}{{ $amount := printf "%f / %d" . $size | query | first | value }}{{ $number
+        := printf "%.0f" $amount }}{{ if and (gt $size 1) (lt $amount 10.0) }}{{ $number = printf "%.1f" $amount | reReplaceAll
+        "[.]0$" "" }}{{ end }}{{ $number }} {{ $unit }}{{ if ne $number "1" }}s{{ end }}{{ end }}{{ $matchers := "rule=\"SharedFilesystemFillingUp\""
+        }}{{ range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta :=
+        printf "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers | query | first | value }}{{ $labels.source
         }} {{ if $eta }}will be full in about {{ template "forewarn.duration" $eta }}{{ else }}is full{{ end }}'
       description: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999)
         (lt . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
@@ -108,11 +109,11 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ define "forewarn.duration" }}{{ if and (gt . 0.5) (lt . 1.5) }}1 second{{ else if lt . 120.0 }}{{ printf
-        "%.0f" . }} seconds{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes{{
-        else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours{{ else if lt . 864000.0
-        }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days{{ else }}{{ printf "%f / 86400" . | query
-        | first | value | printf "%.0f" }} days{{ end }}{{ end }}{{ $matchers := "rule=\"SharedFilesystemInodesFillingUp\""
+      summary: '{{ define "forewarn.duration" }}{{ $unit := "second" }}{{ $size := 1 }}{{ if gt . 59.7 }}{{ $unit = "minute"
+        }}{{ $size = 60 }}{{ end }}{{ if gt . 3582.0 }}{{ $unit = "hour" }}{{ $size = 3600 }}{{ end }}{{ if gt . 85968.0 }}{{
+        $unit = "day" }}{{ $size = 86400 }}{{ end }}{{ $amount := printf "%f / %d" . $size | query | first | value }}{{ $number
+        := printf "%.0f" $amount }}{{ if and (gt $size 1) (lt $amount 10.0) }}{{ $number = printf "%.1f" $amount | reReplaceAll
+        "[.]0$" "" }}{{ end }}{{ $number }} {{ $unit }}{{ if ne $number "1" }}s{{ end }}{{ end }}{{ $matchers := "rule=\"SharedFilesystemInodesFillingUp\""
         }}{{ range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta :=
         printf "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers | query | first | value }}{{ $labels.source
         }} {{ if $eta }}will run out of inodes in about {{ template "forewarn.duration" $eta }}{{ else }}is out of inodes{{
@@ -138,14 +139,15 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ define "forewarn.duration" }}{{ if and (gt . 0.5) (lt . 1.5) }}1 second{{ else if lt . 120.0 }}{{ printf
-        "%.0f" . }} seconds{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes{{
-        else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours{{ else if lt . 864000.0
-        }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days{{ else }}{{ printf "%f / 86400" . | query
-        | first | value | printf "%.0f" }} days{{ end }}{{ end }}{{ $matchers := "rule=\"GpuHeatingUp\"" }}{{ range $name,
-        $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta := printf "max(forewarn_forecast_time_left_seconds{%s})
-        or vector(0)" $matchers | query | first | value }}GPU {{ $labels.gpu }} on {{ $labels.node }} {{ if $eta }}will overheat
-        in about {{ template "forewarn.duration" $eta }}{{ else }}is overheating{{ end }}'
+      summary: '{{ define "forewarn.duration" }}{{ $unit := "second" }}{{ $size := 1 }}{{ if gt . 59.7 }}{{ $unit = "minute"
+        }}{{ $size = 60 }}{{ end }}{{ if gt . 3582.0 }}{{ $unit = "hour" }}{{ $size = 3600 }}{{ end }}{{ if gt . 85968.0 }}{{
+        $unit = "day" }}{{ $size = 86400 }}{{ end }}{{ $amount := printf "%f / %d" . $size | query | first | value }}{{ $number
+        := printf "%.0f" $amount }}{{ if and (gt $size 1) (lt $amount 10.0) }}{{ $number = printf "%.1f" $amount | reReplaceAll
+        "[.]0$" "" }}{{ end }}{{ $number }} {{ $unit }}{{ if ne $number "1" }}s{{ end }}{{ end }}{{ $matchers := "rule=\"GpuHeatingUp\""
+        }}{{ range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta :=
+        printf "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers | query | first | value }}GPU {{ $labels.gpu
+        }} on {{ $labels.node }} {{ if $eta }}will overheat in about {{ template "forewarn.duration" $eta }}{{ else }}is overheating{{
+        end }}'
       description: It is at {{ $value | printf "%.0f" }} °C. Check the node's fans or coolant, and its neighbours.
       runbook_url: http://alerter.invalid/runbook#gpuheatingup
       dashboard_url: http://grafana.invalid/d/forewarn-gpus?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
@@ -164,13 +166,13 @@ groups:
     labels:
       severity: info
     annotations:
-      summary: '{{ define "forewarn.duration" }}{{ if and (gt . 0.5) (lt . 1.5) }}1 second{{ else if lt . 120.0 }}{{ printf
-        "%.0f" . }} seconds{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes{{
-        else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours{{ else if lt . 864000.0
-        }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days{{ else }}{{ printf "%f / 86400" . | query
-        | first | value | printf "%.0f" }} days{{ end }}{{ end }}{{ $matchers := "rule=\"JobHeadingForMemoryLimit\"" }}{{
-        range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta := printf
-        "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers | query | first | value }}Job {{ $labels.job_id
+      summary: '{{ define "forewarn.duration" }}{{ $unit := "second" }}{{ $size := 1 }}{{ if gt . 59.7 }}{{ $unit = "minute"
+        }}{{ $size = 60 }}{{ end }}{{ if gt . 3582.0 }}{{ $unit = "hour" }}{{ $size = 3600 }}{{ end }}{{ if gt . 85968.0 }}{{
+        $unit = "day" }}{{ $size = 86400 }}{{ end }}{{ $amount := printf "%f / %d" . $size | query | first | value }}{{ $number
+        := printf "%.0f" $amount }}{{ if and (gt $size 1) (lt $amount 10.0) }}{{ $number = printf "%.1f" $amount | reReplaceAll
+        "[.]0$" "" }}{{ end }}{{ $number }} {{ $unit }}{{ if ne $number "1" }}s{{ end }}{{ end }}{{ $matchers := "rule=\"JobHeadingForMemoryLimit\""
+        }}{{ range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta :=
+        printf "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers | query | first | value }}Job {{ $labels.job_id
         }} {{ if $eta }}will reach its memory limit in about {{ template "forewarn.duration" $eta }}{{ else }}has reached
         its memory limit{{ end }}'
       description: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999)
@@ -381,12 +383,12 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ define "forewarn.duration" }}{{ if and (gt . 0.5) (lt . 1.5) }}1 second{{ else if lt . 120.0 }}{{ printf
-        "%.0f" . }} seconds{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes{{
-        else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours{{ else if lt . 864000.0
-        }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days{{ else }}{{ printf "%f / 86400" . | query
-        | first | value | printf "%.0f" }} days{{ end }}{{ end }}The job history from {{ $labels.exporter }} has a gap of
-        {{ template "forewarn.duration" $value }}'
+      summary: '{{ define "forewarn.duration" }}{{ $unit := "second" }}{{ $size := 1 }}{{ if gt . 59.7 }}{{ $unit = "minute"
+        }}{{ $size = 60 }}{{ end }}{{ if gt . 3582.0 }}{{ $unit = "hour" }}{{ $size = 3600 }}{{ end }}{{ if gt . 85968.0 }}{{
+        $unit = "day" }}{{ $size = 86400 }}{{ end }}{{ $amount := printf "%f / %d" . $size | query | first | value }}{{ $number
+        := printf "%.0f" $amount }}{{ if and (gt $size 1) (lt $amount 10.0) }}{{ $number = printf "%.1f" $amount | reReplaceAll
+        "[.]0$" "" }}{{ end }}{{ $number }} {{ $unit }}{{ if ne $number "1" }}s{{ end }}{{ end }}The job history from {{ $labels.exporter
+        }} has a gap of {{ template "forewarn.duration" $value }}'
       description: The gap could not be filled from `sacct`. Check that the exporter's account can run it.
       runbook_url: http://alerter.invalid/runbook#forewarnhistorylost
       dashboard_url: http://grafana.invalid/d/forewarn-health?var-cluster={{ or (urlquery $labels.cluster) "" }}
@@ -1138,12 +1140,12 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ define "forewarn.duration" }}{{ if and (gt . 0.5) (lt . 1.5) }}1 second{{ else if lt . 120.0 }}{{ printf
-        "%.0f" . }} seconds{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes{{
-        else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours{{ else if lt . 864000.0
-        }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days{{ else }}{{ printf "%f / 86400" . | query
-        | first | value | printf "%.0f" }} days{{ end }}{{ end }}The clock on {{ $labels.node }} is off by {{ template "forewarn.duration"
-        $value }}'
+      summary: '{{ define "forewarn.duration" }}{{ $unit := "second" }}{{ $size := 1 }}{{ if gt . 59.7 }}{{ $unit = "minute"
+        }}{{ $size = 60 }}{{ end }}{{ if gt . 3582.0 }}{{ $unit = "hour" }}{{ $size = 3600 }}{{ end }}{{ if gt . 85968.0 }}{{
+        $unit = "day" }}{{ $size = 86400 }}{{ end }}{{ $amount := printf "%f / %d" . $size | query | first | value }}{{ $number
+        := printf "%.0f" $amount }}{{ if and (gt $size 1) (lt $amount 10.0) }}{{ $number = printf "%.1f" $amount | reReplaceAll
+        "[.]0$" "" }}{{ end }}{{ $number }} {{ $unit }}{{ if ne $number "1" }}s{{ end }}{{ end }}The clock on {{ $labels.node
+        }} is off by {{ template "forewarn.duration" $value }}'
       description: MUNGE refuses a node whose clock is minutes off. Check `chronyc tracking` there and on the exporter's host.
       runbook_url: http://alerter.invalid/runbook#nodeclockoff
       dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{

@@ -7,7 +7,8 @@ template with the same output in exported rules.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from forewarn_common import wording
+from forewarn_common.durations import format_rounded
+from forewarn_common.wording import percent
 
 
 class Predefined(NamedTuple):
@@ -17,21 +18,23 @@ class Predefined(NamedTuple):
 
 PREDEFINED = {
     "forewarn.percent": Predefined(
-        wording.percent,
+        percent,
         "{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%"
         "{{ else if and (gt . 0.999) (lt . 1.0) }}over 99.9%"
         '{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage }}'
         '{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}',
     ),
     "forewarn.duration": Predefined(
-        wording.duration,
-        "{{ if and (gt . 0.5) (lt . 1.5) }}1 second"
-        '{{ else if lt . 120.0 }}{{ printf "%.0f" . }} seconds'
+        format_rounded,
+        '{{ $unit := "second" }}{{ $size := 1 }}'
+        '{{ if gt . 59.7 }}{{ $unit = "minute" }}{{ $size = 60 }}{{ end }}'
+        '{{ if gt . 3582.0 }}{{ $unit = "hour" }}{{ $size = 3600 }}{{ end }}'
+        '{{ if gt . 85968.0 }}{{ $unit = "day" }}{{ $size = 86400 }}{{ end }}'
         # Prometheus' templates can do arithmetic only by way of a query.
-        '{{ else if lt . 7200.0 }}{{ printf "%f / 60" . | query | first | value | printf "%.0f" }} minutes'
-        '{{ else if lt . 172800.0 }}{{ printf "%f / 3600" . | query | first | value | printf "%.2g" }} hours'
-        '{{ else if lt . 864000.0 }}{{ printf "%f / 86400" . | query | first | value | printf "%.2g" }} days'
-        '{{ else }}{{ printf "%f / 86400" . | query | first | value | printf "%.0f" }} days{{ end }}',
+        '{{ $amount := printf "%f / %d" . $size | query | first | value }}{{ $number := printf "%.0f" $amount }}'
+        "{{ if and (gt $size 1) (lt $amount 10.0) }}"
+        '{{ $number = printf "%.1f" $amount | reReplaceAll "[.]0$" "" }}{{ end }}'
+        '{{ $number }} {{ $unit }}{{ if ne $number "1" }}s{{ end }}',
     ),
 }
 
