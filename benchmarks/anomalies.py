@@ -1,9 +1,7 @@
 """The figures of docs/models.md for node anomalies: on six real servers, and on 5,000 synthetic nodes."""
 
-import sqlite3
 import time
 import warnings
-from contextlib import closing
 
 import numpy as np
 from sklearn.metrics import average_precision_score
@@ -12,7 +10,6 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import report, scratch_folder
 from forewarn_alerting.models.node_anomaly import live
-from forewarn_alerting.models.node_anomaly.history import Sample
 from forewarn_alerting.models.node_anomaly.model import AnomalyModel
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
 from forewarn_alerting.models.node_anomaly.signals import SIGNALS
@@ -20,8 +17,8 @@ from forewarn_alerting.models.node_anomaly.tracker import score_histories
 from forewarn_alerting.models.node_anomaly.train.command import from_store
 from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
 from forewarn_alerting.models.node_anomaly.train.threshold import MERGED_SAMPLES, alerts_at
-from forewarn_alerting.store.database import FILE_NAME, open_database
-from forewarn_alerting.store.node_samples import NodeSampleTable
+from forewarn_alerting.store.node_samples import Sample
+from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.config.settings import MONTH, NodeAnomalyConfig
 from tests.support.processes import SHARED_DATA
 
@@ -120,10 +117,9 @@ def cpu_seconds(work):
 def large_cluster(nodes=5000):
     samples = list(synthetic_samples(nodes, 9 * DAY))
     with scratch_folder() as folder:
-        with open_database(folder) as database:
-            NodeSampleTable(database).add(samples[: 7 * DAY])
-        with closing(sqlite3.connect(folder / FILE_NAME)) as database:
-            (stored,) = database.execute("SELECT sum(length(samples)) FROM node_samples").fetchone()
+        with open_store(folder) as store:
+            store.node_samples.add(samples[: 7 * DAY])
+            (stored,) = store.database.connection.execute("SELECT sum(length(samples)) FROM node_samples").fetchone()
         trained, training = cpu_seconds(lambda: learn(from_store(folder / FILE_NAME, 0), BUDGET))
     print(f"{nodes:,} synthetic nodes", *trained.report, sep="\n")
     model = live.load(trained.raw)

@@ -7,9 +7,10 @@ from tests.support.processes import SHARED_DATA
 
 FOREWARN = (sys.executable, "-m", "forewarn")
 ONLY_READING = """
-import sqlite3, sys
-from forewarn_alerting.store.history import stored_jobs
-jobs = list(stored_jobs(sqlite3.connect(sys.argv[1])))
+import pathlib, sys
+from forewarn_alerting.store.store import read_store
+with read_store(pathlib.Path(sys.argv[1])) as store:
+    jobs = list(store.jobs.with_executables())
 """
 EXPORTS = ("ocel", "log.json"), ("ocel", "log.sqlite"), ("community", "community.json")
 

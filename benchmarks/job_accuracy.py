@@ -20,7 +20,7 @@ from forewarn_alerting.models.job_risk.train.evaluation import evaluate
 from forewarn_alerting.models.job_risk.train.evaluation_report import tables
 from forewarn_alerting.models.job_risk.train.examples import examples_of
 from forewarn_alerting.models.job_risk.train.kinds import train
-from forewarn_alerting.store.database import read_database
+from forewarn_alerting.store.store import read_store
 from forewarn_common.config.settings import Config
 from tests.support.processes import SHARED_DATA
 
@@ -32,8 +32,8 @@ TARGETS = {"graham": {"submit": 0.834, "start": 0.953}, "mira": {"submit": 0.930
 def load(name):
     with scratch_folder() as folder, contextlib.redirect_stdout(io.StringIO()):
         import_files([SHARED_DATA / f"jobs/{name}.sacct.gz"], folder / "jobs.db", CONFIG, None, None)
-        with read_database(folder / "jobs.db") as database:
-            past = whole_past(database, SETTINGS.failure_states)
+        with read_store(folder / "jobs.db") as store:
+            past = whole_past(store, SETTINGS.failure_states)
     cut = past.table.submit[len(past.table) * 7 // 10]
     return past, cut, np.flatnonzero(past.table.submit >= cut)
 

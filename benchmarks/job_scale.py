@@ -7,7 +7,7 @@ from benchmarks.measuring import cost_of, report, scratch_folder
 from forewarn_alerting.models.job_risk.cycle import score_round
 from forewarn_alerting.models.job_risk.model_folder import ModelFolder
 from forewarn_alerting.models.job_risk.track_record import track_records
-from forewarn_alerting.store.database import FILE_NAME, open_database
+from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.config.settings import JobRiskConfig
 from tests.support.histories import DAY, START, as_of, record, synthetic_jobs
 from tests.support.processes import FOREWARN
@@ -30,19 +30,19 @@ def round_seconds(small_folder, large_folder):
     day = list(synthetic_jobs(5 * JOBS_A_DAY, users=USERS, jobs_a_day=2 * JOBS_A_DAY, seed=1, start=START + 3 * DAY))
     now, settings, models = day[-1].submit, JobRiskConfig(), ModelFolder(small_folder).current()
 
-    def live_round(database):
-        outlooks = score_round(database, models, settings, now).outlooks
-        track_records(database, settings.failure_states, 0.8)
+    def live_round(opened):
+        outlooks = score_round(opened, models, settings, now).outlooks
+        track_records(opened, settings.failure_states, 0.8)
         return outlooks["job-failure"]
 
-    def seconds(database):
+    def seconds(opened):
         started = time.process_time()
-        live_round(database)
+        live_round(opened)
         return time.process_time() - started
 
-    with open_database(small_folder) as small, open_database(large_folder) as large:
-        for database in (small, large):
-            record(database, (job._replace(job_id=job.job_id + 10**7) for job in as_of(day, now)))
+    with open_store(small_folder) as small, open_store(large_folder) as large:
+        for opened in (small, large):
+            record(opened, (job._replace(job_id=job.job_id + 10**7) for job in as_of(day, now)))
         pairs = [(seconds(small), seconds(large)) for _ in range(ROUNDS)]
         report("Jobs: scored in a live round", sum(len(each.scores) for each in live_round(large)))
     return [statistics.median(times) for times in zip(*pairs, strict=True)]

@@ -14,8 +14,7 @@ from forewarn_alerting.series.embedded.scrape_text import SampleParser
 from forewarn_alerting.series.embedded.source import JOB, retentions_for
 from forewarn_alerting.series.embedded.storage import THINNING, Storage
 from forewarn_alerting.server.wiring import load_groups, queries_of
-from forewarn_alerting.store.database import open_database
-from forewarn_alerting.store.store import Store
+from forewarn_alerting.store.store import open_store
 from forewarn_common.config.settings import Config
 from tests.support.exposition import Scrape
 from tests.support.monitoring import http_server
@@ -47,8 +46,8 @@ def store_the_past(folder, cluster, instance):
     now = time.time()
     for _, frame in storage.frames():
         frame.time, frame.stands_until = frame.time + now, frame.stands_until + now
-    with open_database(folder) as database:
-        Store(database).save({}, storage)
+    with open_store(folder) as store:
+        store.save({}, storage)
     return polls
 
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import yaml
 
-from forewarn_alerting.store.database import FILE_NAME, FORMAT_VERSION, write_database
+from forewarn_alerting.store.schema import FORMAT_VERSION
+from forewarn_alerting.store.store import FILE_NAME, write_store
 from tests.support.alerting import rule_file
 from tests.support.breakage import (
     OwnClock,
@@ -265,8 +266,8 @@ class Soak:
     def kill_in_training(self):
         now = int(time.time())
         times = {"submit": now - 3, "start": now - 2, "end": now - 1}
-        with write_database(self.store) as database:
-            record(database, [job._replace(**times) for job in synthetic_jobs(600)], "synthetic")
+        with write_store(self.store) as opened:
+            record(opened, [job._replace(**times) for job in synthetic_jobs(600)], "synthetic")
         children = wait_for(lambda: trainers(self.alerter.popen.pid), "a training")
         with self.kill():
             wait_for(lambda: all(map(has_ended, children)), "the training to end")

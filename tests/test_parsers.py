@@ -27,7 +27,6 @@ from forewarn_alerting.hint.request import read_request
 from forewarn_alerting.jobs.importing import attempts, lines, records
 from forewarn_alerting.jobs.importing.times import epoch_seconds
 from forewarn_alerting.jobs.sampling.samples import Samples
-from forewarn_alerting.models.node_anomaly.history import Sample
 from forewarn_alerting.models.node_anomaly.signals import SIGNALS
 from forewarn_alerting.offline.rule_tests import notation
 from forewarn_alerting.offline.rule_tests.suite import load_suites
@@ -40,8 +39,9 @@ from forewarn_alerting.series.files.dates import parse_date
 from forewarn_alerting.series.files.errors import LineError
 from forewarn_alerting.series.source import QueryError
 from forewarn_alerting.server.wiring import load_groups
+from forewarn_alerting.store.database import Database
 from forewarn_alerting.store.frames import FrameTable
-from forewarn_alerting.store.node_samples import NodeSampleTable
+from forewarn_alerting.store.node_samples import NodeSampleTable, Sample
 from forewarn_common.config import addresses
 from forewarn_common.config.settings import Config, MiningConfig, load_config
 from forewarn_common.config.web_config import load_web_config
@@ -204,20 +204,20 @@ def poll(text):
 
 
 def stored_frames(text):
-    with closing(sqlite3.connect(":memory:")) as database:
-        database.execute("CREATE TABLE frames (metric, origin, time, stands_until, series, samples)")
-        database.execute("INSERT INTO frames VALUES ('m', 'e', 0, 0, ?, ?)", (as_blob(text), bytes(8)))
-        FrameTable(database).load(Storage())
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.execute("CREATE TABLE frames (metric, origin, time, stands_until, series, samples)")
+        connection.execute("INSERT INTO frames VALUES ('m', 'e', 0, 0, ?, ?)", (as_blob(text), bytes(8)))
+        FrameTable(Database(connection)).load(Storage())
 
 
 def node_samples(text=None):
     """Store a sample, put the text in its blob's place, and read it. Give the blob as it was."""
-    with closing(sqlite3.connect(":memory:")) as database:
-        database.execute("CREATE TABLE node_samples (cluster, time, samples)")
-        table = NodeSampleTable(database)
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.execute("CREATE TABLE node_samples (cluster, time, samples)")
+        table = NodeSampleTable(Database(connection))
         table.add([Sample(0.0, [("lab", "n1")], np.ones((1, len(SIGNALS))))])
-        (blob,) = database.execute("SELECT samples FROM node_samples").fetchone()
-        database.execute("UPDATE node_samples SET samples = ?", (blob if text is None else as_blob(text),))
+        (blob,) = connection.execute("SELECT samples FROM node_samples").fetchone()
+        connection.execute("UPDATE node_samples SET samples = ?", (blob if text is None else as_blob(text),))
         assert list(table.since(0)) or text is not None
         return as_text(blob)
 

@@ -18,16 +18,14 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from forewarn_alerting.delivery.ledger import Entry, Ledger, Pause
 from forewarn_alerting.jobs.sampling.summaries import SERIES, Summaries
 from forewarn_alerting.models.kinds import KINDS
-from forewarn_alerting.models.node_anomaly.history import Sample
 from forewarn_alerting.models.node_anomaly.signals import SIGNALS
-from forewarn_alerting.store.database import FILE_NAME, open_database
 from forewarn_alerting.store.history import Position
-from forewarn_alerting.store.job_risks import GivenRisk, save_risks
-from forewarn_alerting.store.node_samples import NodeSampleTable
-from forewarn_alerting.store.store import Store
+from forewarn_alerting.store.jobs import GivenRisk
+from forewarn_alerting.store.ledgers import Entry, Ledger, Pause
+from forewarn_alerting.store.node_samples import Sample
+from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_alerting.store.usage import Progress
 from forewarn_common.slurm.events import Event, NodeState
 from forewarn_common.slurm.steps import Step, with_steps
@@ -80,9 +78,8 @@ def add_history(store):
     events = [Event("update", now, job, accounted=True) for job in jobs]
     events.append(Event("node_state", now - DAY, node=NodeState("n13", "down", ("drain",), "Lüfter")))
     store.history.add_live(EXPORTER, CLUSTER, events, Position(now, now - 60), (now - 900, now - 600))
-    save_risks(store.database, [GivenRisk(CLUSTER, job.job_id, job.submit, 0.25, 0.5) for job in jobs[-5:]])
-    with store.database:
-        store.database.execute("INSERT INTO imported_clusters VALUES ('linux', ?)", (CLUSTER,))
+    store.risks.save([GivenRisk(CLUSTER, job.job_id, job.submit, 0.25, 0.5) for job in jobs[-5:]])
+    store.history.add_imported_clusters({"linux": CLUSTER})
     return jobs
 
 
@@ -109,19 +106,20 @@ async def add_alerts(store, scratch):
 
 
 def make_store(folder, scratch):
-    with open_database(scratch / "data") as database:
-        store = Store(database)
+    with open_store(scratch / "data") as store:
         jobs = add_history(store)
         for job in (jobs[0], next(job for job in jobs if job.state == "RUNNING")):
             add_usage(store, job)
         asyncio.run(add_alerts(store, scratch))
         values = np.arange(2.0 * len(SIGNALS)).reshape(2, -1)
         values[0, 0] = math.nan
-        NodeSampleTable(database).add([Sample(NOW, [(CLUSTER, "n1"), (CLUSTER, "n2")], values)])
-        for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
-            if not database.execute(f"SELECT 1 FROM {table}").fetchone():
+        store.node_samples.add([Sample(NOW, [(CLUSTER, "n1"), (CLUSTER, "n2")], values)])
+        for (table,) in store.database.connection.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'table'"
+        ).fetchall():
+            if not store.database.connection.execute(f"SELECT 1 FROM {table}").fetchone():
                 raise sqlite3.DataError(f"{table} is empty: give it rows here")
-        database.execute("VACUUM INTO ?", (str(folder / FILE_NAME),))
+        store.database.connection.execute("VACUUM INTO ?", (str(folder / FILE_NAME),))
 
 
 def make_models(folder, scratch):
@@ -150,8 +148,8 @@ def pack(made, target):
 
 def record_readings(target, scratch):
     folder = unpack(target, scratch / "copy")
-    with open_database(folder) as database:
-        expected = {"store": contents(database)} | {kind: scores(kind, folder, database) for kind in KINDS}
+    with open_store(folder) as store:
+        expected = {"store": contents(store)} | {kind: scores(kind, folder, store) for kind in KINDS}
     (target / "expected.json.gz").write_bytes(gzip.compress(json.dumps(expected, indent=1).encode(), mtime=0))
 
 

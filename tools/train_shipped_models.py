@@ -15,7 +15,7 @@ from forewarn_alerting.models.job_risk.history import whole_past
 from forewarn_alerting.models.job_risk.train.examples import examples_of
 from forewarn_alerting.models.job_risk.train.kinds import TRAINERS, train
 from forewarn_alerting.models.kinds import shipped_path
-from forewarn_alerting.store.database import FILE_NAME, read_database
+from forewarn_alerting.store.store import FILE_NAME, read_store
 from forewarn_common.config.settings import Config
 
 
@@ -25,8 +25,8 @@ def main(files: list[Path]) -> None:
         store = Path(folder, FILE_NAME)
         for path in files:
             import_files([path], store, config, None, path.name)
-        with read_database(store) as database:
-            past = whole_past(database, config.alerter.job_risk.failure_states)
+        with read_store(store) as opened:
+            past = whole_past(opened, config.alerter.job_risk.failure_states)
     examples = examples_of(past, float("inf"), config.alerter.job_risk.similarity)
     for kind in TRAINERS:
         # Trained until 0: it has seen none of any site's jobs.

@@ -17,9 +17,8 @@ import yaml
 
 from benchmarks.measuring import scratch_folder
 from forewarn_alerting.jobs.sampling.samples import Samples
-from forewarn_alerting.store.database import FILE_NAME, read_database
-from forewarn_alerting.store.job_slices import all_jobs
-from forewarn_alerting.store.usage import UsageTables
+from forewarn_alerting.store.store import FILE_NAME, read_store
+from tests.support.breakage import query
 from tests.support.processes import FOREWARN, fetch, free_port, running, wait_for
 from tests.support.slurm import slurm_lab
 
@@ -67,15 +66,16 @@ def record():
     rng, kinds = random.Random(0), {}
     with scratch_folder() as folder:
         (folder / "none.yml").write_text("groups: [{name: none, rules: [{alert: Never, expr: hpc_slurm_up < 0}]}]")
-        with watched_lab(folder, rules=["none.yml"]) as (lab, _), read_database(folder / FILE_NAME) as database:
+        with watched_lab(folder, rules=["none.yml"]) as (lab, _):
             for seed, kind in enumerate(rng.choices(list(KINDS), list(KINDS.values()), k=JOBS)):
                 kinds[submit(lab, kind, seed, rng.choice(["alice", "bob", "carol"]))] = kind
                 time.sleep(SECONDS_APART - time.time() % SECONDS_APART)
             unsettled = "SELECT 1 FROM jobs WHERE end IS NULL OR state = 'COMPLETING' UNION SELECT 1 FROM job_summaries"
-            wait_for(lambda: not database.execute(unsettled).fetchall(), "the jobs to end", 600)
-            jobs = [[*(getattr(job, name) for name in FIELDS), kinds[job.job_id]] for _, job in all_jobs(database)]
+            wait_for(lambda: not query(folder / FILE_NAME, unsettled), "the jobs to end", 600)
+        with read_store(folder / FILE_NAME) as store:
+            jobs = [[*(getattr(job, name) for name in FIELDS), kinds[job.job_id]] for _, job in store.jobs.by_submit()]
             _write(JOBS_FILE, [[*FIELDS, "kind"], *jobs])
-            _write(SERIES_FILE, _series_rows(sorted(UsageTables(database).finished())))
+            _write(SERIES_FILE, _series_rows(sorted(store.usage.finished())))
 
 
 def _series_rows(finished):

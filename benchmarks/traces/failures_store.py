@@ -10,8 +10,8 @@ from benchmarks.traces.failures import FIELDS, JOBS_FILE, SERIES_FILE
 from forewarn_alerting.jobs.sampling.from_file import read_jobs
 from forewarn_alerting.jobs.sampling.summaries import SERIES, Summaries
 from forewarn_alerting.models.job_series.from_file import samples_of
-from forewarn_alerting.store.database import FILE_NAME, open_database
-from forewarn_alerting.store.usage import Progress, UsageTables
+from forewarn_alerting.store.store import FILE_NAME, open_store
+from forewarn_alerting.store.usage import Progress
 from forewarn_common.slurm.jobs import Job
 from tests.support.histories import as_of, record
 
@@ -33,10 +33,10 @@ def _job(row):
 
 def fill_store(folder: Path, jobs, now=np.inf):
     """Write the store as it was at `now`, and give its path."""
-    with open_database(folder) as database:
-        database.execute("PRAGMA synchronous = OFF")
-        record(database, as_of([job for job, _, _ in jobs], now))
-        tables, summaries = UsageTables(database), Summaries()
+    with open_store(folder) as store:
+        store.database.connection.execute("PRAGMA synchronous = OFF")
+        record(store, as_of([job for job, _, _ in jobs], now))
+        tables, summaries = store.usage, Summaries()
         for job, _, samples in jobs:
             attempt, so_far = ("", job.job_id, job.submit), samples.part(samples.times <= now)
             for time, values in zip(so_far.times.astype(int).tolist(), so_far.values.T[:, :, None], strict=True):

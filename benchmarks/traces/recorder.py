@@ -18,7 +18,7 @@ from forewarn_alerting.jobs.sampling.queries import WINDOW_INTERVALS, Query
 from forewarn_alerting.jobs.sampling.reading import Reader
 from forewarn_alerting.jobs.sampling.summaries import SERIES
 from forewarn_alerting.series.embedded.source import EmbeddedSource, Need
-from forewarn_alerting.store.usage import Running
+from forewarn_alerting.store.jobs import Running
 from tests.support.processes import FOREWARN, fetch, free_port, running, wait_for
 from tests.support.slurm import as_user, slurm_lab
 

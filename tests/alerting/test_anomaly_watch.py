@@ -12,7 +12,6 @@ import pytest
 from forewarn_alerting.jobs.sampling.summaries import Summaries
 from forewarn_alerting.models import health
 from forewarn_alerting.models.kinds import site_model_path
-from forewarn_alerting.models.node_anomaly.history import Sample
 from forewarn_alerting.models.node_anomaly.signals import SIGNALS
 from forewarn_alerting.models.node_anomaly.train import command
 from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
@@ -20,9 +19,8 @@ from forewarn_alerting.models.node_anomaly.watch import AnomalyWatch
 from forewarn_alerting.series.embedded.source import EmbeddedSource, Need
 from forewarn_alerting.series.source import QueryError
 from forewarn_alerting.store import node_samples
-from forewarn_alerting.store.database import FILE_NAME, open_database, read_database
-from forewarn_alerting.store.node_samples import NodeSampleTable
-from forewarn_alerting.store.store import Store
+from forewarn_alerting.store.node_samples import Sample
+from forewarn_alerting.store.store import FILE_NAME, open_store, read_store
 from forewarn_alerting.training.order import Order
 from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
@@ -74,8 +72,8 @@ class Node:
 
 
 class Cluster:
-    def __init__(self, config, database):
-        self.config, self.store, self.now = config, Store(database), 1_700_000_000.0
+    def __init__(self, config, opened):
+        self.config, self.store, self.now = config, opened, 1_700_000_000.0
         self.n1, self.n2 = self.nodes = [Node("n1"), Node("n2")]
         self.source, self.rename = EmbeddedSource(), lambda line: line
         self.restart()
@@ -116,8 +114,8 @@ class Cluster:
 @pytest.fixture
 def cluster(write, tmp_path):
     config = load_config(write("c.yml", {"alerter": {"data_dir": "data", "node_anomaly": {"learn_for": "30m"}}}))
-    with open_database(tmp_path / "data") as database:
-        yield Cluster(config, database)
+    with open_store(tmp_path / "data") as opened:
+        yield Cluster(config, opened)
 
 
 async def test_it_says_that_it_is_learning_and_then_trains_itself(cluster, caplog):
@@ -197,14 +195,12 @@ async def test_a_node_out_of_service_is_not_sampled_and_raises_nothing(cluster, 
     assert list(await cluster.run(3)) == ["n1", "n2"]
     cluster.n1.flag, since = flag, cluster.now + 1
     assert list(await cluster.run(5)) == ["n2"]
-    assert {node for sample in NodeSampleTable(cluster.store.database).since(since) for node in sample.nodes} == {
-        ("a", "n2")
-    }
+    assert {node for sample in cluster.store.node_samples.since(since) for node in sample.nodes} == {("a", "n2")}
 
 
 async def test_scoring_goes_on_while_the_store_cannot_be_written(cluster, caplog):
     await cluster.train()
-    cluster.store.database.execute("PRAGMA query_only = ON")
+    cluster.store.database.connection.execute("PRAGMA query_only = ON")
     cluster.n1.leak = 20
     assert list(await cluster.run(3)) == ["n1"]
     assert caplog.text.count("cannot keep samples") == 1
@@ -212,7 +208,7 @@ async def test_scoring_goes_on_while_the_store_cannot_be_written(cluster, caplog
 
 async def test_a_model_of_other_metrics_is_not_used(cluster, caplog):
     await cluster.run(20)
-    past = Past.of_samples(list(NodeSampleTable(cluster.store.database).since(0)))
+    past = Past.of_samples(list(cluster.store.node_samples.since(0)))
     cluster.put_in_force(learn(Past(past.histories, [f"m{n}" for n in range(len(SIGNALS))], INTERVAL), 1).raw)
     await cluster.watch.learn()
     with pytest.raises(QueryError, match="model's file cannot be used"):  # Which holds its alerts.
@@ -225,16 +221,16 @@ async def test_a_model_of_other_metrics_is_not_used(cluster, caplog):
 
 
 def test_the_store_is_bounded_and_passes_over_what_it_cannot_read(cluster, monkeypatch):
-    monkeypatch.setattr(node_samples, "MOST_NODE_TIMES", 10)
-    database, nodes = cluster.store.database, [("a", "n1"), ("b", "n\n1")]
-    table, values = NodeSampleTable(database), np.arange(2.0 * len(SIGNALS)).reshape(2, -1)
+    monkeypatch.setattr(node_samples, "MAX_NODE_TIMES", 10)
+    opened, nodes = cluster.store, [("a", "n1"), ("b", "n\n1")]
+    table, values = opened.node_samples, np.arange(2.0 * len(SIGNALS)).reshape(2, -1)
     table.add(Sample(time, nodes, values) for time in range(8))
     table.prune(8, len(nodes))
     assert table.times() == [3, 4, 5, 6, 7]
-    table.prune(node_samples.OLDEST + 5, len(nodes))
-    database.execute("UPDATE node_samples SET samples = x'01ff' WHERE time = 5")
-    (blob,) = database.execute("SELECT samples FROM node_samples WHERE time = 6").fetchone()
-    database.execute("UPDATE node_samples SET samples = ? WHERE time = 6", (b"\x02" + blob[1:],))
+    table.prune(node_samples.MAX_AGE + 5, len(nodes))
+    opened.database.connection.execute("UPDATE node_samples SET samples = x'01ff' WHERE time = 5")
+    (blob,) = opened.database.connection.execute("SELECT samples FROM node_samples WHERE time = 6").fetchone()
+    opened.database.connection.execute("UPDATE node_samples SET samples = ? WHERE time = 6", (b"\x02" + blob[1:],))
     assert [(s.time, s.nodes, s.values.tolist()) for s in table.since(0)] == [
         (7, [node], [row]) for node, row in zip(nodes, values.tolist(), strict=True)
     ]
@@ -270,7 +266,7 @@ async def test_prometheus_past_serves_both_train_and_a_new_alerter(site, tmp_pat
         alert = wait_for(lambda: site.alerts().get("Odd"), "the alert")
     assert (alert["labels"]["cluster"], alert["labels"]["node"]) == ("a", "n1")
     assert alert["annotations"]["why"].startswith("memory outside jobs reached 15.")
-    with read_database(order.store) as database:
-        histories = Past.of_samples(list(NodeSampleTable(database).since(0))).histories
+    with read_store(order.store) as opened:
+        histories = Past.of_samples(list(opened.node_samples.since(0))).histories
     for name in ("n2", "n3"):
         assert np.nanmax(histories["a", name].values[:, :2], axis=0) == pytest.approx([0.032, 0.005], abs=0.003)

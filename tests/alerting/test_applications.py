@@ -24,8 +24,7 @@ from forewarn_alerting.models.application.train.retrain import retrain
 from forewarn_alerting.models.application.watch import ApplicationWatch
 from forewarn_alerting.models.kinds import site_model_path
 from forewarn_alerting.series.source import QueryError
-from forewarn_alerting.store.database import FILE_NAME, open_database
-from forewarn_alerting.store.store import Store
+from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_alerting.store.usage import USAGE, Progress
 from forewarn_alerting.training.order import Order
 from forewarn_common.config.applications import Patterns
@@ -197,15 +196,15 @@ def test_bad_patterns(write, line, message):
 
 @pytest.fixture
 def store(tmp_path):
-    with open_database(tmp_path) as database:
-        yield Store(database)
+    with open_store(tmp_path) as store:
+        yield store
 
 
 def sample(store, jobs, cluster="", count=12, **fields):
     """Store jobs, each a name and a profile, and give their summaries."""
     summaries = Summaries()
     for job_id, (name, profile) in enumerate(jobs, 1):
-        record(store.database, [Job(job_id, START, "RUNNING", name=name, start=START + job_id, **fields)], cluster)
+        record(store, [Job(job_id, START, "RUNNING", name=name, start=START + job_id, **fields)], cluster)
         for second, values in enumerate(samples_of(job_id, profile)[:count]):
             reading = dict.fromkeys((*SERIES, "network_share"), np.nan) | dict(zip(COLUMNS, values, strict=True))
             summaries.add([(cluster, job_id, START)], START + second, {k: np.array([v]) for k, v in reading.items()})
@@ -233,7 +232,7 @@ async def test_training_on_the_store(store, tmp_path, write, no_shap):
     report = (await command.train(Order(config, tmp_path / FILE_NAME))).report
     assert "12 jobs of 2 applications, with 3 metrics" in report[0]
     assert "solver: 7" in report
-    counts = from_store(store.database, Patterns({})).views[:, :2, 0, COUNT]
+    counts = from_store(store, Patterns({})).views[:, :2, 0, COUNT]
     assert counts.T.tolist() == [[12, 12, 12, 12], [12, 9, 6, 3]]
     assert retrain(tmp_path, json.dumps({"applications": config.alerter.applications}))[0].startswith("no new ")
     assert not site_model_path(tmp_path, "application").exists()

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from forewarn_alerting.server import clock as module
-from forewarn_alerting.server.clock import DOUBT, Clock
+from forewarn_alerting.server.clock import GRACE_PERIOD, Clock
 
 
 class Machine:
@@ -13,7 +13,7 @@ class Machine:
 
     def __init__(self, monkeypatch):
         self.steady, self.offset, self.samples = 0, 1_000_000, []
-        monkeypatch.setattr(module, "_steady", lambda: self.steady)
+        monkeypatch.setattr(module, "_monotonic", lambda: self.steady)
         monkeypatch.setattr(time, "time", lambda: self.steady + self.offset)
         self.clock = Clock()
 
@@ -47,28 +47,28 @@ def machine(monkeypatch):
 def test_samples_keep_their_ages(machine, steps, ages, lead):
     for step in steps:
         machine.sample(step)
-    assert (machine.ages(), machine.clock.doubtful_lead()) == (ages, lead)
-    assert machine.clock.is_unsettled == (sum(steps) != 0)
+    assert (machine.ages(), machine.clock.lead) == (ages, lead)
+    assert (machine.clock.is_unsettled, machine.clock.may_prune()) == (sum(steps) != 0, sum(steps) == 0)
 
 
-def test_alerts_are_held_for_as_long_as_the_step_and_the_doubt_lasts_an_hour(machine):
+def test_alerts_are_held_for_as_long_as_the_step_and_nothing_is_pruned_for_an_hour(machine):
     seen = []
-    for step, after in ((500, 10), (0, 490), (0, 20), (0, DOUBT)):
+    for step, after in ((500, 10), (0, 490), (0, 20), (0, GRACE_PERIOD)):
         machine.sample(step, after)
-        seen.append((machine.clock.is_unsettled, machine.clock.doubtful_lead()))
-    assert seen == [(True, 500), (True, 500), (False, 500), (False, 0)]
+        seen.append((machine.clock.is_unsettled, machine.clock.may_prune(), machine.clock.lead))
+    assert seen == [(True, False, 500), (True, False, 500), (False, False, 500), (False, True, 0)]
 
 
 def test_a_step_counts_for_pruning_before_it_is_read(machine):
     machine.offset += 500
-    assert machine.clock.doubtful_lead() == 500
+    assert not machine.clock.may_prune()
 
 
 @pytest.mark.parametrize(("stop", "lead"), [(3600, 0), (900_000, 900_000)])
-def test_a_start_long_after_the_last_record_is_doubted(machine, stop, lead):
+def test_a_start_long_after_the_last_record_prunes_nothing_and_holds_nothing(machine, stop, lead):
     machine.clock.resume(0, time.time() - stop)
     machine.sample()
-    assert (machine.clock.doubtful_lead(), machine.clock.is_unsettled) == (lead, False)
+    assert (machine.clock.lead, machine.clock.may_prune(), machine.clock.is_unsettled) == (lead, not lead, False)
     machine.sample(6)
     machine.sample()
     assert not machine.clock.is_unsettled

@@ -6,8 +6,7 @@ import time
 import pytest
 
 from forewarn_alerting.jobs.feed.recorder import Recorder
-from forewarn_alerting.store.database import open_database
-from forewarn_alerting.store.history import HistoryTables, stored_jobs
+from forewarn_alerting.store.store import open_store
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.transport import CommandResult, Reply
@@ -23,8 +22,8 @@ ENDED = RUNNING._replace(state="FAILED", end=NOW + 5)
 
 
 class Site:
-    def __init__(self, database):
-        self.database, self.history, self.recorder = database, HistoryTables(database), Recorder()
+    def __init__(self, opened):
+        self.store, self.history, self.recorder = opened, opened.history, Recorder()
         self.sacct, self.queries = CommandResult(0), []
         self.restart_exporter()
 
@@ -44,9 +43,9 @@ class Site:
         return Reply(commands=dict.fromkeys(request.commands, self.sacct))
 
     async def jobs(self):
-        while await self.recorder.catch_up(self.name, self.history):
+        while await self.recorder.catch_up(self.name, self.store):
             pass
-        return [job for _, job in stored_jobs(self.database)]
+        return [job for _, job in self.store.jobs.with_executables()]
 
     @property
     def status(self):
@@ -56,8 +55,8 @@ class Site:
 @pytest.fixture
 def site(tmp_path, monkeypatch):
     monkeypatch.setattr("forewarn_exporter.feed.feed.REST", 0)
-    with open_database(tmp_path) as database:
-        yield Site(database)
+    with open_store(tmp_path) as opened:
+        yield Site(opened)
 
 
 async def test_many_pages_are_stored_whole_and_once(site):
@@ -85,7 +84,9 @@ async def test_a_surer_record_is_never_replaced_and_programs_are_kept(site):
 
 async def test_a_long_gap_is_filled_an_hour_at_a_time_once_sacct_is_back(site):
     await site.jobs()
-    site.database.execute("UPDATE feeds SET cursor = cursor - 9000, complete_until = complete_until - 9000")
+    site.store.database.connection.execute(
+        "UPDATE feeds SET cursor = cursor - 9000, complete_until = complete_until - 9000"
+    )
     site.restart_exporter()
     site.sacct = CommandResult(1, "", "Problem talking to the database")
     site.ledger.see_queue([RUNNING], NOW)
@@ -128,7 +129,7 @@ async def test_a_node_is_stored_when_it_changes_and_not_when_the_exporter_restar
         site.restart_exporter()
         site.ledger.see_nodes(parse_nodes(node_record(state=state))[0], NOW + second)
         await site.jobs()
-    assert site.database.execute("SELECT cluster, time, flags FROM node_states").fetchall() == [
+    assert site.store.database.connection.execute("SELECT cluster, time, flags FROM node_states").fetchall() == [
         ("lab", NOW, ""),
         ("lab", NOW + 2, "drain"),
     ]

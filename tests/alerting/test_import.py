@@ -16,8 +16,8 @@ from forewarn_alerting.jobs.importing.lines import MAX_LINE_LENGTH, Line
 from forewarn_alerting.jobs.importing.records import read_rows
 from forewarn_alerting.jobs.importing.zones import FEWEST_TWINS
 from forewarn_alerting.store import history
-from forewarn_alerting.store.database import open_database, read_database, write_database
-from forewarn_alerting.store.history import HistoryTables, Position, stored_jobs
+from forewarn_alerting.store.history import Position
+from forewarn_alerting.store.store import open_store, read_store, write_store
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.privacy import load_pseudonymizer
 from forewarn_common.problems import InputError
@@ -68,16 +68,16 @@ class Importer:
         return [job for _, job in self.stored()] if self.path.exists() else []
 
     def stored(self):
-        with read_database(self.path) as database:
-            return list(stored_jobs(database))
+        with read_store(self.path) as store:
+            return list(store.jobs.with_executables())
 
     def live(self, job, cluster="", accounted=True):
         events = [
             Event("end", T, job, accounted=accounted),
             Event("node_state", T, node=NodeState("n1", "idle", (), "")),
         ]
-        with open_database(self.folder) as database:
-            HistoryTables(database).add_live("e", cluster, events, Position(0, 0), None)
+        with open_store(self.folder) as store:
+            store.history.add_live("e", cluster, events, Position(0, 0), None)
 
 
 @pytest.fixture
@@ -229,11 +229,11 @@ def test_exact_times_of_that_night_correct_the_guessed_ones(load, without):
 
 def test_exact_times_of_that_night_correct_those_that_the_first_release_guessed(load):
     exact = load(that_night(str))
-    with write_database(load.path) as database, database:
+    with write_store(load.path) as store, store.database.connection:
         for name in ("submit", "start", "end"):
             earlier = f"{name} = {name} - 3600 WHERE {name} - {TURN} BETWEEN 0 AND 3599"
-            database.execute(f"UPDATE OR REPLACE jobs SET {earlier}")
-        database.execute("UPDATE jobs SET elapsed = NULL")
+            store.database.connection.execute(f"UPDATE OR REPLACE jobs SET {earlier}")
+        store.database.connection.execute("UPDATE jobs SET elapsed = NULL")
     assert load(that_night(str)) == exact
 
 
@@ -417,15 +417,15 @@ def test_it_tells_of_jobs_that_would_be_pruned(load):
 def test_pruning_goes_in_shares_and_takes_what_belongs_to_a_job(tmp_path):
     jobs = [(f"c{n % 3}", PLAIN._replace(job_id=n)) for n in range(history.PRUNED_AT_ONCE + 1)]
     jobs += [("c0", Job(1, 5, "PENDING")), ("c1", PLAIN._replace(job_id=0, end=T + 99))]
-    with open_database(tmp_path) as database:
-        tables = HistoryTables(database)
+    with open_store(tmp_path) as store:
+        tables = store.history
         tables.add_imported(jobs)
         rest = {"job_usage": "0, 0, 0, 0, 0, 0", "job_signatures": "''", "job_risks": "0, 0"}
         for table, values in rest.items():
-            database.execute(f"INSERT INTO {table} SELECT cluster, job_id, submit, {values} FROM jobs")
+            store.database.connection.execute(f"INSERT INTO {table} SELECT cluster, job_id, submit, {values} FROM jobs")
         assert [tables.prune(T + 50), tables.prune(T + 50)] == [True, False]
         for table in ("jobs", *rest):
-            assert database.execute(f"SELECT cluster, job_id FROM {table}").fetchall() == [("c1", 0)]
+            assert store.database.connection.execute(f"SELECT cluster, job_id FROM {table}").fetchall() == [("c1", 0)]
 
 
 @pytest.mark.parametrize(
@@ -442,10 +442,10 @@ def test_pruning_goes_in_shares_and_takes_what_belongs_to_a_job(tmp_path):
 )
 def test_retention_spares_a_job_that_may_not_be_over(tmp_path, fields, is_kept):
     job, later = Job(7, T, "RUNNING")._replace(**fields), Job(8, T + 8 * DAY, "PENDING")
-    with open_database(tmp_path) as database:
-        HistoryTables(database).add_imported([("", job), ("", later)])
-        HistoryTables(database).prune(T + DAY)
-        assert [each for _, each in stored_jobs(database)] == [job] * is_kept + [later]
+    with open_store(tmp_path) as store:
+        store.history.add_imported([("", job), ("", later)])
+        store.history.prune(T + DAY)
+        assert [each for _, each in store.jobs.with_executables()] == [job] * is_kept + [later]
 
 
 def test_from_a_pipe_into_a_new_private_file(tmp_path):
@@ -456,15 +456,15 @@ def test_from_a_pipe_into_a_new_private_file(tmp_path):
 
 
 def test_while_an_alerter_has_the_store(load):
-    with open_database(load.folder) as database:
+    with open_store(load.folder) as store:
         load(sacct({}))
-        assert list(stored_jobs(database)) == [("", PLAIN)]
+        assert list(store.jobs.with_executables()) == [("", PLAIN)]
 
 
 def test_another_programs_database_is_left_alone(load):
     load.folder.mkdir()
-    with closing(sqlite3.connect(load.path)) as database:
-        database.execute("CREATE TABLE other (a)")
+    with closing(sqlite3.connect(load.path)) as connection:
+        connection.execute("CREATE TABLE other (a)")
     with pytest.raises(InputError, match="another program's database"):
         load(CLEAN)
 

@@ -17,9 +17,8 @@ from forewarn_alerting.series.embedded.source import EmbeddedSource
 from forewarn_alerting.series.prometheus import PrometheusSource
 from forewarn_alerting.server.wiring import job_queries_of
 from forewarn_alerting.store import usage as usage_module
-from forewarn_alerting.store.database import open_database
 from forewarn_alerting.store.history import Position
-from forewarn_alerting.store.store import Store
+from forewarn_alerting.store.store import open_store
 from forewarn_alerting.store.usage import USAGE
 from forewarn_common.config.settings import Config
 from forewarn_common.slurm.events import Event
@@ -36,8 +35,8 @@ WIDE = JOB._replace(node_count=2, nodes="n[1-2]")
 class Rig:
     """Scrapes and samples once a minute."""
 
-    def __init__(self, database):
-        self.database, self.store, self.sampler, self.minute = database, Store(database), Sampler(), 0
+    def __init__(self, store):
+        self.connection, self.store, self.sampler, self.minute = store.database.connection, store, Sampler(), 0
         self.source, self._text = EmbeddedSource(), ""
         self.source.configure({"exporter": self._fetch}, job_queries_of(Config()))
 
@@ -56,7 +55,7 @@ class Rig:
             self.minute += 1
             self._text = text(self.minute)
             await self.source.scrape(self.now)
-            await self.sampler.sample(self.store.usage, source or self.source, Config(), self.now)
+            await self.sampler.sample(self.store, source or self.source, Config(), self.now)
 
     async def end(self, job, cluster=""):
         self.tell(job._replace(state="COMPLETED", end=self.now), cluster=cluster)
@@ -64,19 +63,21 @@ class Rig:
         return self.signature(job)
 
     def signature(self, job):
-        row = self.database.execute("SELECT signature FROM job_signatures WHERE submit = ?", (job.submit,)).fetchone()
+        row = self.connection.execute("SELECT signature FROM job_signatures WHERE submit = ?", (job.submit,)).fetchone()
         return row and json.loads(row[0])
 
     def usage(self, job=JOB):
         """Give the rows by minute."""
-        rows = self.database.execute(f"SELECT time, {', '.join(USAGE)} FROM job_usage WHERE submit = ?", (job.submit,))
+        rows = self.connection.execute(
+            f"SELECT time, {', '.join(USAGE)} FROM job_usage WHERE submit = ?", (job.submit,)
+        )
         return {(time - START) // 60: tuple(values) for time, *values in rows}
 
 
 @pytest.fixture
 def rig(tmp_path):
-    with open_database(tmp_path) as database:
-        yield Rig(database)
+    with open_store(tmp_path) as store:
+        yield Rig(store)
 
 
 def plain(minute, cpus=4, memory=100, start=START, **labels):
@@ -258,10 +259,10 @@ async def test_a_store_that_cannot_be_written_catches_up(rig, caplog):
     caplog.set_level(logging.WARNING)
     rig.tell(JOB)
     await rig.run(1, plain)
-    rig.database.execute("PRAGMA query_only = ON")
+    rig.connection.execute("PRAGMA query_only = ON")
     await rig.run(3, plain)
     assert (len(caplog.messages), bool(rig.sampler.store_error)) == (1, True)
-    rig.database.execute("PRAGMA query_only = OFF")
+    rig.connection.execute("PRAGMA query_only = OFF")
     await rig.run(2, plain)
     assert (list(rig.usage()), rig.sampler.store_error) == ([1, 5, 6], "")
     assert (await rig.end(JOB))["memory_bytes"]["count"] == 6
@@ -288,11 +289,11 @@ async def test_a_finished_job_s_samples_give_back_what_was_seen_of_it_at_every_a
 
 
 async def test_the_oldest_samples_go_first_but_not_a_running_job_s(rig, monkeypatch):
-    monkeypatch.setattr(usage_module, "MOST_SAMPLED_JOBS", 3)
+    monkeypatch.setattr(usage_module, "MAX_SAMPLED_JOBS", 3)
     rig.tell(JOB)
     await rig.run(KEPT_SAMPLES, plain)
     for job_id in range(10, 15):
         rig.tell(short := JOB._replace(job_id=job_id))
         await rig.run(1, lambda minute, job_id=job_id: plain(minute).replace('"7"', f'"{job_id}"'))
         await rig.end(short)
-    assert rig.database.execute("SELECT job_id FROM job_samples ORDER BY 1").fetchall() == [(7,), (13,), (14,)]
+    assert rig.connection.execute("SELECT job_id FROM job_samples ORDER BY 1").fetchall() == [(7,), (13,), (14,)]

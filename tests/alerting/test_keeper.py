@@ -5,83 +5,141 @@ import os
 
 import pytest
 
-from forewarn_alerting.store import damage, database
+from forewarn_alerting.rules.state import Alert, Breach
+from forewarn_alerting.series.embedded.storage import Storage
 from forewarn_alerting.store import keeper as keeper_module
-from forewarn_alerting.store.history import HistoryTables, Position
+from forewarn_alerting.store import repair, schema
+from forewarn_alerting.store.database import StoreError
+from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.keeper import Keeper
-from forewarn_alerting.store.salvage import salvage
+from forewarn_alerting.store.store import FILE_NAME, read_store, write_store
 from forewarn_common.problems import BadValueError
-from tests.support.breakage import PAGE, overwrite_page, small_disk
-from tests.support.histories import store_of, synthetic_jobs
+from tests.support.breakage import PAGE, damage_table, overwrite_page, query, small_disk
+from tests.support.histories import record, store_of, synthetic_jobs
+
+
+def count_jobs(folder):
+    return query(folder / FILE_NAME, "SELECT count(*) FROM jobs")[0][0]
+
+
+def damaged_store(folder, jobs):
+    damage_table(path := store_of(folder, synthetic_jobs(jobs)), "ledgers")
+    return path
 
 
 def test_a_faulty_migration_leaves_a_sound_store_in_place(tmp_path, monkeypatch):
     path = store_of(tmp_path, synthetic_jobs(5))
-    monkeypatch.setattr(database, "_MIGRATIONS", (*database._MIGRATIONS, "DROP TABLE missing;"))
-    with pytest.raises(BadValueError, match="no such table"), Keeper(tmp_path, float).opened():
+    monkeypatch.setattr(schema, "_MIGRATIONS", (*schema._MIGRATIONS, "DROP TABLE missing;"))
+    with pytest.raises(BadValueError, match="no such table"), Keeper(tmp_path).opened():
         pass
-    assert damage.kept_aside(path) == []
-    with database.read_database(path) as kept:
-        assert kept.execute("SELECT count(*) FROM jobs").fetchone() == (5,)
+    assert (repair.damaged_files(path), count_jobs(tmp_path)) == ([], 5)
 
 
-@pytest.mark.parametrize("start", [16, 60])
-def test_a_garbled_header_is_damage_and_no_newer_format(tmp_path, start):
+@pytest.mark.parametrize(("start", "end"), [(16, 64), (44, 48), (60, 64)])
+async def test_a_garbled_header_is_damage_and_no_newer_format(tmp_path, start, end):
     path = store_of(tmp_path, [])
     with path.open("r+b") as file:
         file.seek(start)
-        file.write(b"U" * (64 - start))
-    with Keeper(tmp_path, float).opened() as store:
-        assert store.database.execute("PRAGMA user_version").fetchone() == (database.FORMAT_VERSION,)
-    assert len(damage.kept_aside(path)) == 1
+        file.write(b"U" * (end - start))
+    with (keeper := Keeper(tmp_path)).opened():
+        await keeper.maintain(0)
+        assert query(path, "PRAGMA user_version") == [(schema.FORMAT_VERSION,)]
+    assert (keeper.damaged_files(), keeper.error) == (1, "")
 
 
-async def test_a_late_or_repeated_copy_remembers_from_when_to_back_fill(tmp_path):
-    with database.open_database(tmp_path / "old") as old:
-        HistoryTables(old).add_live("exporter", "", [], Position(900, 800), (100, 200))
-    with database.open_database(tmp_path / "new") as new:
-        HistoryTables(new).add_live("exporter", "", [], Position(2000, 2000), None)
-        for _ in range(2):
-            await salvage(tmp_path / "old" / database.FILE_NAME, new)
-        assert HistoryTables(new).position("exporter") == Position(0, 800)
-        assert HistoryTables(new).gap_seconds("exporter") == (100, 0)
+def test_the_wal_of_an_emptied_file_is_kept(tmp_path):
+    (tmp_path / FILE_NAME).touch()
+    (tmp_path / f"{FILE_NAME}-wal").write_text("the last writes")
+    with Keeper(tmp_path).opened():
+        assert [wal.read_text() for wal in tmp_path.glob("*.damaged-*-wal")] == ["the last writes"]
 
 
-async def test_a_copy_that_is_cut_off_is_done_at_the_next_start(tmp_path):
-    def jobs():
-        return store.database.execute("SELECT count(*) FROM jobs").fetchone()[0]
+async def test_a_rebuilt_store_reads_each_feed_again_and_remembers_from_when_to_back_fill(tmp_path):
+    with (keeper := Keeper(tmp_path)).opened() as store:
+        store.history.add_live("exporter", "", [], Position(900, 800), (100, 200))
+        store.damage = "a bad page"
+        await keeper.maintain(0)
+        assert store.history.position("exporter") == Position(0, 800)
+        assert store.history.gap_seconds("exporter") == (100, 0)
 
-    aside = damage.set_aside(store_of(tmp_path, synthetic_jobs(1000)))
-    with (keeper := Keeper(tmp_path, float)).opened() as store:
-        copying = asyncio.create_task(keeper.copy(*keeper.to_copy(), store))
+
+async def test_what_is_in_memory_is_saved_whole_to_a_rebuilt_store(tmp_path):
+    labels, storage = (("alertname", "Hot"),), Storage()
+    alerts = {"rule": {labels: Alert(Breach(labels, 1, {}), 5, 5, fired_at=5, held_at=5)}}
+    storage.append("hpc_a", "exporter", 5, {labels: 1.0})
+    with (keeper := Keeper(tmp_path)).opened() as store:
+        store.save(alerts, storage)
+        store.damage = "a bad page"
+        await keeper.maintain(0)
+        with read_store(store.path) as after_a_crash:
+            assert after_a_crash.restore_alerts() == alerts
+        store.save(alerts, storage)
+        assert (store.error, query(store.path, "SELECT count(*) FROM frames")) == ("", [(1,)])
+
+
+async def test_nobody_sees_half_a_copy_and_one_that_is_cut_off_is_done_at_the_next_start(tmp_path):
+    damaged_store(tmp_path, 1000)
+    with (keeper := Keeper(tmp_path)).opened() as store:
+        store.restore_alerts()
+        copying = asyncio.create_task(keeper.maintain(0))
         await asyncio.sleep(0)
+        with pytest.raises(StoreError):
+            store.jobs.clusters()
+        with pytest.raises(StoreError), store.snapshot():
+            pass
         copying.cancel()
         await asyncio.wait([copying])
-        assert 0 < jobs() < 1000
-    with (keeper := Keeper(tmp_path, float)).opened() as store:
-        assert keeper.to_copy() == [aside]
-        await keeper.copy(aside, store)
-        assert (jobs(), keeper.to_copy(), aside.exists()) == (1000, [], True)
+        assert (count_jobs(tmp_path), keeper.damaged_files()) == (1000, 0)
+    with (keeper := Keeper(tmp_path)).opened() as store:
+        store.restore_alerts()
+        await keeper.maintain(0)
+        assert (count_jobs(tmp_path), keeper.damaged_files(), repair.find_damage(store.path)) == (1000, 1, "")
 
 
-async def test_a_copy_waits_for_room(tmp_path):
+async def test_a_crash_just_before_the_copy_takes_its_place_loses_nothing(tmp_path):
+    path = damaged_store(tmp_path, 10)
+    await repair.copy_readable_rows(path)
+    repair.set_aside(path)
+    with Keeper(tmp_path).opened():
+        assert count_jobs(tmp_path) == 10
+
+
+async def test_jobs_that_are_imported_during_a_copy_are_not_lost(tmp_path, monkeypatch):
+    monkeypatch.setattr(keeper_module, "RETRY_AFTER", 0)
+    damaged_store(tmp_path, 100)
+    with (keeper := Keeper(tmp_path)).opened() as store:
+        store.restore_alerts()
+        copying = asyncio.create_task(keeper.maintain(0))
+        await asyncio.sleep(0)
+        with write_store(store.path) as importing:
+            record(importing, synthetic_jobs(1), "other")
+        await copying
+        await keeper.maintain(0)
+        assert (count_jobs(tmp_path), keeper.damaged_files()) == (101, 1)
+
+
+async def test_a_copy_waits_for_room_and_jobs_are_recorded_meanwhile(tmp_path):
     with small_disk(tmp_path / "disk", "8m") as disk:
-        aside = damage.set_aside(store_of(disk.folder, synthetic_jobs(3000)))
-        with (keeper := Keeper(disk.folder, float)).opened() as store:
-            disk.fill()
-            assert keeper.to_copy() == []
+        damaged_store(disk.folder, 5000)
+        with (keeper := Keeper(disk.folder)).opened() as store:
+            store.restore_alerts()
+            disk.fill(leaving=600 << 10)
+            await keeper.maintain(0)
+            assert ("no room" in keeper.error, keeper.damaged_files()) == (True, 0)
+            record(store, synthetic_jobs(1), "other")
             disk.free()
-            await keeper.wait_for_reopening(store, list, 0)
-            assert keeper.to_copy() == [aside]
+            await keeper.maintain(0)
+            assert (keeper.error, keeper.damaged_files(), count_jobs(disk.folder)) == ("", 1, 5001)
 
 
 async def test_damage_that_is_gone_at_the_second_look_is_none(tmp_path, monkeypatch):
     verdicts = ["a failed read", "", "a bad page", "a bad page"]
-    monkeypatch.setattr(damage, "find_damage", lambda _: verdicts.pop(0))
+    monkeypatch.setattr(repair, "find_damage", lambda _: verdicts.pop(0))
     monkeypatch.setattr(keeper_module, "CHECK_EVERY", 0)
-    with (keeper := Keeper(tmp_path, float)).opened() as store:
-        await keeper.wait_for_reopening(store, list, 0)
-        assert (store.damage, verdicts) == ("a bad page", [])
+    with (keeper := Keeper(tmp_path)).opened():
+        for damaged_files in (0, 1):
+            await keeper.maintain(0)
+            assert keeper.damaged_files() == damaged_files
 
 
 def garbled(name, byte):
@@ -111,9 +169,8 @@ def two_bad_pages(path):
 )
 async def test_damage_costs_only_the_jobs_that_it_touches(tmp_path, spoil, fewest):
     spoil(path := store_of(tmp_path, [job._replace(name=f"job {n:05}") for n, job in enumerate(synthetic_jobs(3000))]))
-    with (keeper := Keeper(tmp_path, float)).opened() as store:
-        store.damage = damage.find_damage(path)
-    with keeper.reopened() as store:
-        await keeper.copy(*keeper.to_copy(), store)
-        assert fewest <= store.database.execute("SELECT count(*) FROM jobs").fetchone()[0] <= 3000
-        assert keeper.uncopied() == []
+    with (keeper := Keeper(tmp_path)).opened() as store:
+        store.damage = store.damage or repair.find_damage(path)
+        await keeper.maintain(0)
+        assert fewest <= count_jobs(tmp_path) <= 3000
+        assert (keeper.damaged_files(), repair.find_damage(path)) == (1, "")

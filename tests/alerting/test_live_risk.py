@@ -22,9 +22,7 @@ from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.job_model import JobScore
 from forewarn_alerting.series.embedded.source import EmbeddedSource
 from forewarn_alerting.server.wiring import load_groups
-from forewarn_alerting.store import job_slices
-from forewarn_alerting.store.database import FILE_NAME, open_database
-from forewarn_alerting.store.job_risks import save_risks
+from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.config.settings import JobRiskConfig, load_config
 from forewarn_common.slurm.jobs import FAILURES, Job
 from tests.support.exposition import Scrape
@@ -42,20 +40,21 @@ RULE = {
 @pytest.fixture
 def busy_users(monkeypatch):
     """So many jobs that every bound on looking back comes into play."""
-    for module in (features, job_slices):
+    for module in (features, history):
         monkeypatch.setattr(module, "CLUSTER_JOBS", 400)
     return list(synthetic_jobs(8000, users=3, jobs_a_day=230))
 
 
 def test_live_scores_equal_evaluate_s(busy_users, tmp_path):
     first, models = busy_users[-150].submit, ModelFolder(tmp_path).current()
-    with open_database(tmp_path) as database:
-        record(database, as_of(busy_users, first))
+    with open_store(tmp_path) as store:
+        record(store, as_of(busy_users, first))
         for now in range(first, max(job.end for job in busy_users) + 1800, 1800):
-            record(database, as_of(busy_users[-400:], now))
-            save_risks(database, score_round(database, models, SETTINGS, now).given)
+            record(store, as_of(busy_users[-400:], now))
+            store.risks.save(score_round(store, models, SETTINGS, now).given)
         live = {
-            job_id: risks for job_id, *risks in database.execute("SELECT job_id, at_submit, at_start FROM job_risks")
+            job_id: risks
+            for job_id, *risks in store.database.connection.execute("SELECT job_id, at_submit, at_start FROM job_risks")
         }
     for index, at in enumerate(("submit", "start")):
         evaluation = evaluate_store(tmp_path / FILE_NAME, SETTINGS, at, first, "builtin", 0.8)
@@ -67,18 +66,20 @@ def test_live_scores_equal_evaluate_s(busy_users, tmp_path):
 def test_a_slice_of_the_store_gives_the_features_of_the_whole(busy_users, tmp_path):
     now = busy_users[-30].submit
     jobs = list(as_of(busy_users, now))
-    with open_database(tmp_path) as database, database:
-        record(database, jobs)
+    with open_store(tmp_path) as store, store.database.connection:
+        record(store, jobs)
         usage = [
             ("", j.job_id, j.submit, j.start + age, j.job_id % 7 / age) for j in jobs if j.start for age in (9, 99)
         ]
-        database.executemany(
+        store.database.connection.executemany(
             f"INSERT INTO job_usage VALUES (?, ?, ?, ?, ?{', 0.1' * 4})", [u for u in usage if u[3] < now]
         )
-        database.execute("INSERT INTO node_states VALUES ('', ?, ?, 'down', '', '')", (jobs[-20].nodes, now - DAY / 2))
-        part = job_slices.Slice(database, "", now - 3600)
+        store.database.connection.execute(
+            "INSERT INTO node_states VALUES ('', ?, ?, 'down', '', '')", (jobs[-20].nodes, now - DAY / 2)
+        )
+        part = history.Slice(store, "", now - 3600)
         recent = part.recent()
-        pasts = history.past_around(part, recent, {"u0", "u1", "u2"}, FAILURES), history.whole_past(database, FAILURES)
+        pasts = history.past_around(part, recent, {"u0", "u1", "u2"}, FAILURES), history.whole_past(store, FAILURES)
     assert len(pasts[0].table) < len(pasts[1].table) * 0.7
     matrices = []
     for past in pasts:
@@ -176,9 +177,9 @@ def test_a_model_that_does_not_win_is_not_swapped_in(tmp_path):
 
 def test_failures_dated_ahead_are_not_current(tmp_path):
     now = int(time.time())
-    with open_database(tmp_path) as database:
-        record(database, tasks("bob", "FAILED", 100, now + 9 * 3600)[:-1])
-        result = score_round(database, ModelFolder(tmp_path).current(), SETTINGS, now)
+    with open_store(tmp_path) as store:
+        record(store, tasks("bob", "FAILED", 100, now + 9 * 3600)[:-1])
+        result = score_round(store, ModelFolder(tmp_path).current(), SETTINGS, now)
     assert (result.given, result.outlooks["job-failure"]) == ([], [])
 
 
@@ -186,9 +187,9 @@ def test_failures_dated_ahead_are_not_current(tmp_path):
 def test_a_hint_finds_the_cluster_whichever_side_names_it(tmp_path, stored, asked, similar):
     now = int(time.time())
     *ended, waiting = tasks("bob", "FAILED", 100, now)
-    with open_database(tmp_path) as database:
-        record(database, ended, stored)
-        assert estimate_for(database, ModelFolder(tmp_path).current(), SETTINGS, asked, waiting, now).similar == similar
+    with open_store(tmp_path) as store:
+        record(store, ended, stored)
+        assert estimate_for(store, ModelFolder(tmp_path).current(), SETTINGS, asked, waiting, now).similar == similar
 
 
 @pytest.mark.parametrize(
@@ -215,18 +216,18 @@ def test_a_hint_warns_of_a_time_limit_that_is_newly_too_short(tmp_path, minutes,
         for at, run in zip(starts, minutes, strict=True)
     ]
     other = job._replace(job_id=1, name="other", state="COMPLETED", submit=now - 9000, start=now - 9000, end=now - 1)
-    with open_database(tmp_path) as database:
-        record(database, [*earlier, other])
-        assert estimate_for(database, ModelFolder(tmp_path).current(), SETTINGS, "", job, now).warning == warning
+    with open_store(tmp_path) as store:
+        record(store, [*earlier, other])
+        assert estimate_for(store, ModelFolder(tmp_path).current(), SETTINGS, "", job, now).warning == warning
 
 
 def test_where_names_are_not_kept_a_hint_takes_nobodys_jobs_for_the_askers(tmp_path):
     now = int(time.time())
     *failed, waiting = tasks("", "FAILED", 100, now)
     long = failed[0]._replace(job_id=1, state="COMPLETED", start=now - 1400, end=now - 1)
-    with open_database(tmp_path) as database:
-        record(database, [*failed, long])
-        estimate = estimate_for(database, ModelFolder(tmp_path).current(), SETTINGS, "", waiting, now)
+    with open_store(tmp_path) as store:
+        record(store, [*failed, long])
+        estimate = estimate_for(store, ModelFolder(tmp_path).current(), SETTINGS, "", waiting, now)
     assert estimate.warning == ""
     assert [reason for reason in estimate.reasons if "user" in reason or "name" in reason] == []
 
@@ -235,9 +236,9 @@ def test_where_names_are_not_kept_a_hint_takes_nobodys_jobs_for_the_askers(tmp_p
 def test_a_slip_or_two_is_no_alert(tmp_path, failures, is_held):
     now = int(time.time())
     *ended, waiting = tasks("bob", "OUT_OF_MEMORY", 100, now)
-    with open_database(tmp_path) as database:
-        record(database, [*ended[:failures], waiting])
-        (outlook,) = score_round(database, ModelFolder(tmp_path).current(), SETTINGS, now).outlooks["job-failure"]
+    with open_store(tmp_path) as store:
+        record(store, [*ended[:failures], waiting])
+        (outlook,) = score_round(store, ModelFolder(tmp_path).current(), SETTINGS, now).outlooks["job-failure"]
     assert outlook.estimate.risk > 0.5
     assert outlook.scores == [0.5 if is_held else pytest.approx(outlook.estimate.risk)]
 
@@ -256,9 +257,9 @@ def died(count, run, gap, **fields):
 
 
 def outlooks_of(folder, jobs, now=NOW):
-    with open_database(folder) as database:
-        record(database, jobs)
-        return score_round(database, ModelFolder(folder).current(), SETTINGS, now).outlooks
+    with open_store(folder) as store:
+        record(store, jobs)
+        return score_round(store, ModelFolder(folder).current(), SETTINGS, now).outlooks
 
 
 @pytest.mark.parametrize(
@@ -291,9 +292,9 @@ def test_a_job_is_given_the_run_time_that_all_its_like_had(tmp_path, earlier, ag
 )
 def test_the_range_stays_wide_where_like_jobs_prove_little(tmp_path, earlier, age):
     job = DYING._replace(job_id=99, submit=NOW - age, start=NOW - age, state="RUNNING")
-    with open_database(tmp_path) as database:
-        record(database, [*earlier, job])
-        past = history.whole_past(database, FAILURES)
+    with open_store(tmp_path) as store:
+        record(store, [*earlier, job])
+        past = history.whole_past(store, FAILURES)
     view = features.View(past, past.table.at(np.flatnonzero(past.table.job_id == 99), np.full(1, float(NOW))), 0.7)
     ((low, _, high),) = run_times(ModelFolder(tmp_path).current().runtime, view).seconds
     assert age <= low <= max(age, 2155)
@@ -353,15 +354,18 @@ async def test_a_round_that_stalls_costs_only_the_rules_that_read_it(scoring, mo
 
 async def test_risks_that_cannot_be_stored_are_reported_and_given_again(scoring, tmp_path, caplog):
     own, _ = scoring
-    with open_database(tmp_path) as database:
-        record(database, [DYING])
-        database.execute("PRAGMA query_only = ON")
-        await own.score(database, NOW)
+    with open_store(tmp_path) as store:
+        record(store, [DYING])
+        store.database.connection.execute("PRAGMA query_only = ON")
+        await own.score(store, NOW)
         assert "readonly" in own.store_error
         assert ("Cannot store the jobs' risks" in caplog.text, own.risks().unknown_because) == (True, "")
-        database.execute("PRAGMA query_only = OFF")
-        await own.score(database, NOW)
-        assert (own.store_error, database.execute("SELECT count(*) FROM job_risks").fetchone()) == ("", (1,))
+        store.database.connection.execute("PRAGMA query_only = OFF")
+        await own.score(store, NOW)
+        assert (own.store_error, store.database.connection.execute("SELECT count(*) FROM job_risks").fetchone()) == (
+            "",
+            (1,),
+        )
 
 
 async def test_the_other_models_are_trained_whatever_happens_to_the_deep_ones(tmp_path):
@@ -384,9 +388,9 @@ def test_with_no_names_one_users_failures_are_not_held_against_another(tmp_path)
         Job(200, now - 60, "PENDING", account="physics", name="other", time_limit=600.0, requested_cpus=1),
         Job(201, now - 60, "PENDING", account="biology", name="sweep", time_limit=600.0, requested_cpus=1),
     ]
-    with open_database(tmp_path) as database:
-        record(database, [*doomed, *others])
-        (outlook,) = score_round(database, ModelFolder(tmp_path).current(), SETTINGS, now).outlooks["job-failure"]
+    with open_store(tmp_path) as store:
+        record(store, [*doomed, *others])
+        (outlook,) = score_round(store, ModelFolder(tmp_path).current(), SETTINGS, now).outlooks["job-failure"]
     risks = dict(zip(outlook.job_ids, outlook.scores, strict=True))
     assert max(risks[200], risks[201]) <= 0.5 < 0.8 < risks[100]
     assert outlook.estimate.reasons

@@ -10,8 +10,7 @@ from forewarn_alerting.delivery.channels import load_channels
 from forewarn_alerting.delivery.notification import Notification
 from forewarn_alerting.delivery.notifier import Notifier
 from forewarn_alerting.series.labels import to_labels
-from forewarn_alerting.store.database import open_database
-from forewarn_alerting.store.ledgers import LedgerTable
+from forewarn_alerting.store.store import open_store
 from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from tests.support.exposition import Scrape
@@ -84,8 +83,8 @@ async def test_a_failing_url_is_tried_again_alone_and_keeps_its_secret(notifier_
 
 @pytest.mark.parametrize("status", [200, 500])
 async def test_a_restart_does_not_make_a_failing_url_look_well(write, tmp_path, status):
-    with http_inbox() as hook, open_database(tmp_path / "data") as database:
-        hook.status, table, errors = status, LedgerTable(database), []
+    with http_inbox() as hook, open_store(tmp_path / "data") as store:
+        hook.status, table, errors = status, store.ledgers, []
         notify = {"urls": [f"json://{hook.address}"], "group_wait": "0s"}
         config = load_config(write("c.yml", {"alerter": {"notify": notify}}))
         for _ in range(2):

@@ -25,7 +25,7 @@ from forewarn_alerting.models.job_series.train.command import retrain_series, tr
 from forewarn_alerting.models.job_series.train.runs import Run, runs_in_file, runs_in_store, split
 from forewarn_alerting.models.job_series.train.validation import Later
 from forewarn_alerting.models.kinds import site_model_path
-from forewarn_alerting.store.database import FILE_NAME, read_database
+from forewarn_alerting.store.store import FILE_NAME, read_store
 from forewarn_alerting.training.order import Order
 from forewarn_common.config.settings import Config, JobRiskConfig
 from forewarn_common.problems import BadValueError, InputError
@@ -79,8 +79,8 @@ def test_it_beats_the_baselines_on_later_lab_jobs_and_joins_the_risk(trained, mo
 
 
 def test_it_learns_only_from_jobs_that_ended_before_the_later_ones_started(trained):
-    with read_database(trained[0] / FILE_NAME) as database:
-        earlier, later = split(runs_in_store(database, FAILURES - {"TIMEOUT"}))
+    with read_store(trained[0] / FILE_NAME) as store:
+        earlier, later = split(runs_in_store(store, FAILURES - {"TIMEOUT"}))
     assert max(run.end for run in earlier) < min(run.samples.times[0] for run in later)
     assert all(run.samples.times[-1] - run.samples.times[0] < 115 for run in earlier if run.failed)
 
@@ -96,8 +96,8 @@ def near_their_ends(jobs, now):
 
 
 def outlooks(folder, now, series):
-    with read_database(folder / FILE_NAME) as database:
-        result = score_round(database, ModelFolder(folder).current(), SETTINGS, now, series)
+    with read_store(folder / FILE_NAME) as store:
+        result = score_round(store, ModelFolder(folder).current(), SETTINGS, now, series)
     return {each.user: each for each in result.outlooks["job-failure"]}
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from forewarn_alerting.series.embedded.storage import Storage
-from forewarn_alerting.store.database import FILE_NAME, FORMAT_VERSION, open_database
-from forewarn_alerting.store.store import Store
+from forewarn_alerting.store.schema import FORMAT_VERSION
+from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.problems import BadValueError
 from tests.support.alerting import Bench, rule_file
 
@@ -21,9 +21,10 @@ def scrape(index):
 
 
 def restore(folder):
-    with open_database(folder) as database:
+    with open_store(folder) as store:
         storage = Storage()
-        return Store(database).restore(storage), dict(storage.frames())
+        store.frames.load(storage)
+        return store.restore_alerts(), dict(storage.frames())
 
 
 def as_restored(alerts):
@@ -39,8 +40,7 @@ def as_restored(alerts):
 
 async def test_alerts_and_samples_come_back_whole(write, tmp_path):
     bench = Bench(write("r.yml", RULES))
-    with open_database(tmp_path / "data") as database:
-        store = Store(database)
+    with open_store(tmp_path / "data") as store:
         for index in range(150):
             await bench.tick(scrape(index))
             store.save(bench.engine.alerts, bench.source.storage)
@@ -55,8 +55,8 @@ async def test_a_stop_longer_than_a_rates_range_does_not_resolve_its_alert(write
     for index in range(3):
         await bench.tick(f"hpc_a {index}")
     (before,) = (alert for part in bench.engine.alerts.values() for alert in part.values())
-    with open_database(tmp_path / "data") as database:
-        Store(database).save(bench.engine.alerts, bench.source.storage)
+    with open_store(tmp_path / "data") as store:
+        store.save(bench.engine.alerts, bench.source.storage)
     bench.now += 180
     bench.engine.alerts, _ = restore(tmp_path / "data")
     for index in (10, 11):
@@ -67,28 +67,27 @@ async def test_a_stop_longer_than_a_rates_range_does_not_resolve_its_alert(write
 
 async def test_a_full_disk_is_survived_and_caught_up_with(write, tmp_path):
     bench = Bench(write("r.yml", RULES))
-    with open_database(tmp_path) as database:
-        store = Store(database)
-        database.execute("PRAGMA max_page_count = 1")
+    with open_store(tmp_path) as store:
+        store.database.connection.execute("PRAGMA max_page_count = 1")
         for index in range(30):
             await bench.tick(scrape(index))
             store.save(bench.engine.alerts, bench.source.storage)
         assert "full" in store.error
-        database.execute("PRAGMA max_page_count = 100000")
+        store.database.connection.execute("PRAGMA max_page_count = 100000")
         store.save(bench.engine.alerts, bench.source.storage)
         assert not store.error
     assert restore(tmp_path) == (as_restored(bench.engine.alerts), dict(bench.source.storage.frames()))
 
 
 def test_a_second_process_is_refused(tmp_path):
-    with open_database(tmp_path), pytest.raises(BadValueError, match="another forewarn is using"):
+    with open_store(tmp_path), pytest.raises(BadValueError, match="another forewarn is using"):
         restore(tmp_path)
 
 
 def test_a_newer_format_is_refused_untouched(tmp_path):
-    database = sqlite3.connect(tmp_path / FILE_NAME)
-    database.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
-    database.close()
+    connection = sqlite3.connect(tmp_path / FILE_NAME)
+    connection.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    connection.close()
     before = (tmp_path / FILE_NAME).read_bytes()
     with pytest.raises(BadValueError, match=f"has format {FORMAT_VERSION + 1}"):
         restore(tmp_path)

@@ -7,8 +7,7 @@ import time
 import pytest
 
 from forewarn_alerting.series.embedded.storage import Storage
-from forewarn_alerting.store.database import open_database
-from forewarn_alerting.store.store import Store
+from forewarn_alerting.store.store import open_store
 from tests.support.alerting import rule_file
 from tests.support.monitoring import prometheus
 from tests.support.processes import forewarn, free_port
@@ -178,8 +177,8 @@ def test_a_metric_that_the_store_has_forgotten_was_not_absent(write, tmp_path):
     for age in range(3600, 0, -60):
         for metric in ("long", "short")[: 1 + (age <= 300)]:
             storage.append(metric, "exporter", now - age, {(("__name__", metric),): 1.0})
-    with open_database(tmp_path / "data") as database:
-        Store(database).save({}, storage)
+    with open_store(tmp_path / "data") as store:
+        store.save({}, storage)
     rules = write("r.yml", rule_file({"alert": "Gone", "expr": "absent(short)"}, {"alert": "There", "expr": "long"}))
     config = write("c.yml", {"alerter": {"data_dir": "data"}})
     done = forewarn("backtest", rules, "--config", config, "--since", "1h", "--output", "jsonl")

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from forewarn.main import main
-from forewarn_alerting.store.database import open_database
-from forewarn_alerting.store.history import HistoryTables, Position
+from forewarn_alerting.store.history import Position
+from forewarn_alerting.store.store import open_store
 from forewarn_common.slurm.events import Event
 from forewarn_common.slurm.jobs import Job
 from tests.support.alerting import rule_file
@@ -96,8 +96,8 @@ def test_a_port_in_use_is_explained(write):
 
 def test_jobs_lists_the_store_and_keeps_names_as_text(tmp_path, write):
     job = Job(7, 1_750_000_000, "FAILED", "ana", name="\x1b[2J\nx", end=1_750_000_060)
-    with open_database(tmp_path) as database:
-        HistoryTables(database).add_live("e", "lab", [Event("end", 0, job)], Position(0, 0), None)
+    with open_store(tmp_path) as store:
+        store.history.add_live("e", "lab", [Event("end", 0, job)], Position(0, 0), None)
         table = forewarn("jobs", "--db", tmp_path / "forewarn.db").stdout.splitlines()
         row = json.loads(forewarn("jobs", "--db", tmp_path / "forewarn.db", "--output", "jsonl").stdout)
     assert [table[1].split()[column] for column in (0, 1, 2, 4, -1)] == ["lab", "7", "ana", "FAILED", "\\x1b[2J\\nx"]

@@ -8,7 +8,7 @@ import random
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from forewarn_alerting.store.database import write_database
+from forewarn_alerting.store.store import write_store
 from tests.support.histories import record, store_of, synthetic_jobs
 from tests.support.processes import SHARED_DATA, forewarn, lacking
 
@@ -101,8 +101,8 @@ def test_jobs_of_several_clusters_are_told_apart(tmp_path):
     store, options = store_of(tmp_path, JOBS[:100]), ("--model", "builtin", "--test-from", JOBS[70].submit)
     alone, _ = evaluate(store, *options)
     assert (tmp_path / "p.csv").read_text().startswith("job_id,score\n")
-    with write_database(store) as database:
-        record(database, [job._replace(state="FAILED") for job in JOBS[:80]], "b,2")
+    with write_store(store) as opened:
+        record(opened, [job._replace(state="FAILED") for job in JOBS[:80]], "b,2")
     _, done = evaluate(store, *options)
     with (tmp_path / "p.csv").open() as file:
         rows = list(csv.DictReader(file))

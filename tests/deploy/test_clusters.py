@@ -19,7 +19,7 @@ from forewarn_alerting.rules.health import QUERIES
 from forewarn_alerting.series.labels import to_labels
 from forewarn_alerting.series.prometheus import PrometheusSource
 from forewarn_alerting.server.wiring import job_queries_of
-from forewarn_alerting.store.database import FILE_NAME, read_database
+from forewarn_alerting.store.store import FILE_NAME, read_store
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.config.settings import Config
 from forewarn_common.net.http import HttpClient
@@ -179,8 +179,8 @@ def test_one_alerter_keeps_two_clusters_jobs_and_risks_apart(site, tmp_path, wri
     """Two exporters read the same real Slurm, so every name and id is in both. Only `a` has a past, and job series."""
 
     def stored(query):
-        with read_database(tmp_path / "data" / FILE_NAME) as database:
-            return set(database.execute(query))
+        with read_store(tmp_path / "data" / FILE_NAME) as store:
+            return set(store.database.connection.execute(query))
 
     def risks():
         scrape = Scrape(fetch(f"{site.alerter_url}/metrics"))

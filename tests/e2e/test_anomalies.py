@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from forewarn_alerting.store.database import FILE_NAME, read_database
-from forewarn_alerting.store.node_samples import NodeSampleTable
+from forewarn_alerting.store.store import FILE_NAME, read_store
 from tests.support.exposition import Scrape
 from tests.support.processes import fetch, lacking, running, wait_for
 
@@ -46,8 +45,8 @@ def test_jobs_raise_nothing_and_a_leak_is_named(lab, lab_ssh, site, tmp_path):
         return Scrape(fetch(f"{site.alerter_url}/metrics"))
 
     def memory_outside_jobs(since=0):
-        with read_database(tmp_path / "data" / FILE_NAME) as database:
-            samples = [sample for sample in NodeSampleTable(database).since(since) if sample.nodes]
+        with read_store(tmp_path / "data" / FILE_NAME) as store:
+            samples = [sample for sample in store.node_samples.since(since) if sample.nodes]
         return [(time, float(values[0, 0])) for time, _, values in samples if not np.isnan(values[0, 0])]
 
     def watch_until(condition, what):

@@ -4,7 +4,7 @@ import re
 
 import yaml
 
-from forewarn_alerting.store.database import FILE_NAME, read_database
+from forewarn_alerting.store.store import FILE_NAME, read_store
 from tests.support.processes import REPOSITORY, fetch, wait_for
 
 SHIPPED_RULE = next(
@@ -23,8 +23,8 @@ def hold(megabytes):
 
 def test_from_patterns_to_an_alert_that_outlasts_a_restart(lab, site, tmp_path):
     def sampled():
-        with read_database(tmp_path / "data" / FILE_NAME) as database:
-            return database.execute("SELECT count(*) FROM job_summaries").fetchone()[0]
+        with read_store(tmp_path / "data" / FILE_NAME) as store:
+            return store.database.connection.execute("SELECT count(*) FROM job_summaries").fetchone()[0]
 
     def applications():
         text = fetch(f"{site.alerter_url}/metrics").decode()

@@ -6,8 +6,7 @@ import subprocess
 import sys
 
 from forewarn_alerting.jobs.importing.columns import SACCT
-from forewarn_alerting.store.database import read_database
-from forewarn_alerting.store.job_slices import clusters
+from forewarn_alerting.store.store import read_store
 from forewarn_common.slurm.values import parse_bytes, parse_duration
 from forewarn_insights.efficiency.explanation import explain_stored
 from forewarn_insights.efficiency.lookup import parse_job
@@ -25,8 +24,8 @@ ENDINGS = {
 
 
 def all_explained(db, job):
-    with read_database(db) as database:
-        return explain_stored(database, *clusters(database), parse_job(job))
+    with read_store(db) as store:
+        return explain_stored(store, *store.jobs.clusters(), parse_job(job))
 
 
 def explained(db, job):

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from forewarn_alerting.store.database import FILE_NAME, read_database
+from forewarn_alerting.store.store import FILE_NAME, read_store
 from tests.support.monitoring import prometheus
 from tests.support.processes import wait_for
 
@@ -15,8 +15,8 @@ HUNGRY = "/usr/bin/python3 -c \"import time; held = b'x' * (300 << 20); time.sle
 @pytest.mark.parametrize("source", ["embedded", "prometheus"])
 def test_a_busy_a_sleeping_and_a_hungry_job(lab, lab_ssh, site, tmp_path, source):
     def stored(query):
-        with read_database(tmp_path / "data" / FILE_NAME) as database:
-            return {str(job_id): values for job_id, *values in database.execute(query)}
+        with read_store(tmp_path / "data" / FILE_NAME) as store:
+            return {str(job_id): values for job_id, *values in store.database.connection.execute(query)}
 
     site.exporter |= {"slurm": "ssh://lab", "nodes": "slurm", "ssh": lab_ssh, "interval": "1s"}
     site.alerter |= {"interval": "1s", "data_dir": "data"}

@@ -10,8 +10,9 @@ from contextlib import closing
 import pytest
 
 from forewarn_alerting.models.kinds import shipped_path
-from forewarn_alerting.store.database import FILE_NAME, FORMAT_VERSION, write_database
-from forewarn_alerting.store.history import HistoryTables, Position
+from forewarn_alerting.store.history import Position
+from forewarn_alerting.store.schema import FORMAT_VERSION
+from forewarn_alerting.store.store import FILE_NAME, write_store
 from forewarn_common.slurm.jobs import Job
 from tests.support.breakage import (
     PAGE,
@@ -96,8 +97,8 @@ def test_kill_9_during_writes_and_a_second_process(watched, write):
     store_of(watched.folder, jobs := past_jobs(100))
     alerter, since = watched.start(), watched.since()
     wal = watched.folder / f"{FILE_NAME}-wal"
-    with write_database(watched.store) as database:  # As `forewarn import` does.
-        record(database, jobs[:1], "imported")
+    with write_store(watched.store) as opened:  # As `forewarn import` does.
+        record(opened, jobs[:1], "imported")
     written = wal.stat().st_mtime_ns
     while wal.stat().st_mtime_ns == written:
         assert alerter.popen.poll() is None
@@ -143,11 +144,11 @@ def test_a_disk_that_is_full_at_the_first_start_while_running_and_at_a_restart(w
         watched.keep_data_in(disk.folder / "data")
         disk.fill()
         alerter, since = watched.start(), watched.since()
-        assert "is full. Alerts go on" in alerter.output
+        assert " is full" in alerter.output
         recovers()
 
-        with write_database(watched.store) as database:
-            record(database, past_jobs(100))
+        with write_store(watched.store) as opened:
+            record(opened, past_jobs(100))
         disk.fill()
         watched.wait_for_metric("forewarn_store_up", 0)
         watched.text = lambda: "hpc_b 1\n"
@@ -159,7 +160,7 @@ def test_a_disk_that_is_full_at_the_first_start_while_running_and_at_a_restart(w
         assert alerter.stop(signal.SIGTERM) == 0
         disk.fill()
         alerter = watched.start()
-        assert "is full. Alerts go on" in alerter.output
+        assert " is full" in alerter.output
         recovers()
         assert (watched.since("Later"), watched.count("jobs")) == (later, 100)
         assert watched.metric("forewarn_store_damaged_files") == 0
@@ -172,19 +173,21 @@ def test_a_file_that_is_no_database_is_kept_with_its_wal_and_a_damaged_table_cos
     assert alerter.stop(signal.SIGTERM) == 0
     damage_table(watched.store, "frames")
     alerter = watched.start()
-    assert "is damaged: database disk image is malformed. It is kept as forewarn.db.damaged-" in alerter.output
-    wait_for(lambda: "with those that could be copied" in alerter.output, "the copy")
-    assert (watched.since(), watched.count("jobs"), watched.metric("forewarn_store_damaged_files")) == (since, 100, 1)
+    watched.wait_for_metric("forewarn_store_damaged_files", 1)
+    assert "is damaged: database disk image is malformed" in alerter.output
+    assert "The damaged file is kept as forewarn.db.damaged-" in alerter.output
+    assert (watched.since(), watched.count("jobs")) == (since, 100)
 
     alerter.stop()
     (first,) = watched.folder.glob("*.damaged-*.db")
     watched.store.write_bytes(garbage := b"garbage!" * PAGE)
     (watched.folder / f"{FILE_NAME}-wal").write_bytes(wal := b"more of it" * PAGE)
     alerter = watched.start()
+    watched.wait_for_metric("forewarn_store_damaged_files", 2)
     assert "is damaged: file is not a database" in alerter.output
     (second,) = set(watched.folder.glob("*.damaged-*.db")) - {first}
     assert (second.read_bytes(), second.with_suffix(".db-wal").read_bytes()) == (garbage, wal)
-    assert (watched.metric("forewarn_store_damaged_files"), watched.metric("forewarn_store_up")) == (2, 1)
+    watched.wait_for_metric("forewarn_store_up", 1)
     assert (watched.site.alerts()["Steady"]["state"], watched.count("alerts")) == ("firing", 1)
     watched.assert_nothing_resolved()
     first.unlink()
@@ -209,15 +212,15 @@ def test_a_bad_model_and_then_damage_that_shows_only_while_running(watched):
         watched.wait_for_metric("forewarn_model_file_up", is_usable, model="job-failure")
     assert "Using the last good job-failure model" in alerter.output
     # A second job of the user's keeps the alert true when the first is lost.
-    with write_database(watched.store) as database:
-        record(database, [running_job("elsewhere")._replace(job_id=900_001)])
+    with write_store(watched.store) as opened:
+        record(opened, [running_job("elsewhere")._replace(job_id=900_001)])
     watched.assert_nothing_resolved()
 
     overwrite_page(watched.store, page)
     watched.wait_for_metric("forewarn_store_damaged_files", 1)
     watched.wait_for_metric("forewarn_rule_up", 1, rule="Doomed")
-    wait_for(lambda: "with those that could be copied" in alerter.output, "the copy")
-    assert f"has {watched.count('jobs')} jobs, with those" in alerter.output
+    wait_for(lambda: "Store: rebuilt with" in alerter.output, "the copy")
+    assert f"rebuilt with {watched.count('jobs')} jobs" in alerter.output
     assert 350 < watched.count("jobs") < 402
     assert len(list(watched.folder.glob("*.damaged-*.db-wal"))) == 1
     assert query(watched.store, "PRAGMA integrity_check") == [("ok",)]
@@ -249,11 +252,11 @@ def test_damage_in_a_folder_that_has_become_read_only(watched, tmp_path):
         alerter, since = watched.start(), watched.since()
         with watched.store.open("r+b") as file, disk.read_only():
             os.pwrite(file.fileno(), b"\xa5" * PAGE, (page - 1) * PAGE)
-            wait_for(lambda: "Read-only file system. Alerts go on" in alerter.output, "the fault")
+            wait_for(lambda: "until this is over: read-only file system" in alerter.output, "the fault")
             watched.text = lambda: "hpc_b 1\n"
             watched.hook.wait_for("firing", "Later")
             assert watched.metric("forewarn_store_up") == 0
-        wait_for(lambda: "with those that could be copied" in alerter.output, "the copy")
+        wait_for(lambda: "Store: rebuilt with" in alerter.output, "the copy")
         watched.wait_for_metric("forewarn_store_up", 1)
         assert (watched.since(), watched.count("jobs") > 350) == (since, True)
         assert not watched.hook.seen("resolved", "Steady")
@@ -265,8 +268,10 @@ def test_job_alerts_are_held_while_there_is_no_room_to_copy_a_damaged_store(watc
     with small_disk(tmp_path / "disk", "16m") as disk:
         watched.keep_data_in(disk.folder / "data")
         store_of(watched.folder, [*past_jobs(400), running_job("doomed")])
-        with write_database(watched.store) as database, database:
-            database.execute("INSERT INTO node_samples VALUES ('', ?, zeroblob(5000000))", (time.time(),))
+        with write_store(watched.store) as opened, opened.database.connection:
+            opened.database.connection.execute(
+                "INSERT INTO node_samples VALUES ('', ?, zeroblob(5000000))", (time.time(),)
+            )
         alerter = watched.start()
         watched.hook.wait_for("firing", "Doomed")
         assert alerter.stop(signal.SIGTERM) == 0
@@ -284,8 +289,8 @@ def test_job_alerts_are_held_while_there_is_no_room_to_copy_a_damaged_store(watc
 @pytest.mark.parametrize("is_cut_short", [False, True])
 def test_a_newer_format_is_refused_and_never_moved(site, tmp_path, is_cut_short):
     path, site.alerter["data_dir"] = store_of(tmp_path / "data", []), str(tmp_path / "data")
-    with closing(sqlite3.connect(path)) as database:
-        database.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
     path.write_bytes(before := path.read_bytes()[: PAGE if is_cut_short else None])
     done = forewarn("alerter", "--config", site.save(), timeout=60)
     assert done.returncode == 2
@@ -322,8 +327,8 @@ def test_the_clock_is_stepped_and_put_right(watched, tmp_path, step):
 @pytest.mark.parametrize("offset", [400 * DAY, -7200])
 def test_a_clock_that_is_wrong_from_the_start_goes_by_those_of_prometheus_and_alertmanager(watched, tmp_path, offset):
     store_of(watched.folder, past_jobs(100))
-    with write_database(watched.store) as database:
-        HistoryTables(database).add_live("earlier", "", [], Position(time.time(), time.time()), None)
+    with write_store(watched.store) as opened:
+        opened.history.add_live("earlier", "", [], Position(time.time(), time.time()), None)
     clock, watched.text = OwnClock(tmp_path), lambda: "hpc_b 1\n"
     clock.set(offset)
     watched.site.rules += [{"alert": "Young", "expr": "hpc_b"}]

@@ -6,9 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from forewarn_alerting.store.database import open_database
-from forewarn_alerting.store.history import HistoryTables, Position
-from forewarn_alerting.store.usage import UsageTables
+from forewarn_alerting.store.history import Position
+from forewarn_alerting.store.store import open_store
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.privacy import load_pseudonymizer
 from forewarn_common.problems import InputError
@@ -67,11 +66,11 @@ def planted(number, shift=0, **changes):
 
 def planted_store(folder, jobs):
     store = store_of(folder, jobs, CLUSTER)
-    with open_database(folder) as database:
+    with open_store(folder) as opened:
         down = Event("node_state", THEN, node=NodeState("zqnodes0", "down", (), "zqexcuse"))
-        HistoryTables(database).add_live("http://zqexporter", CLUSTER, [down], Position(THEN, THEN), None)
+        opened.history.add_live("http://zqexporter", CLUSTER, [down], Position(THEN, THEN), None)
         signature = {"cpu_efficiency": {"mean": 0.5371, "max": 0.9, "count": 9}, "/scratch/zqseries": {"mean": THEN}}
-        UsageTables(database).finish([], [((CLUSTER, *job[:2]), signature) for job in jobs])
+        opened.usage.finish([], [((CLUSTER, *job[:2]), signature) for job in jobs])
     return store
 
 

@@ -7,8 +7,7 @@ from itertools import pairwise
 import pytest
 
 from forewarn.commands.demo import rehearse
-from forewarn_alerting.store.database import FILE_NAME, write_database
-from forewarn_alerting.store.store import Store
+from forewarn_alerting.store.store import FILE_NAME, write_store
 from forewarn_common.config.addresses import Address
 from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
@@ -39,8 +38,8 @@ def test_a_day_later_each_alert_is_there_only_with_its_fault(tmp_path, faults, l
     now = int(time.time())
     cluster = Cluster(now - int(1.1 * DAY), faults)
     config = load_config(write_config(tmp_path, dict.fromkeys(("exporter", "alerter"), Address("127.0.0.1", 0))))
-    with write_database(tmp_path / FILE_NAME) as database:
-        alerts = asyncio.run(rehearse(cluster, config, Store(database), lambda: now))
+    with write_store(tmp_path / FILE_NAME) as store:
+        alerts = asyncio.run(rehearse(cluster, config, store, lambda: now))
     firing = {
         dict(labels)["alertname"] for part in alerts.values() for labels, each in part.items() if each.state == "firing"
     }

@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forewarn_alerting.store.database import write_database
+from forewarn_alerting.store.store import write_store
+from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from forewarn_common.slurm.values import parse_bytes, parse_duration
 from forewarn_insights.efficiency.advice import Ceiling
 from forewarn_insights.efficiency.commands import explain
 from forewarn_insights.efficiency.explanation import explain_attempts
-from forewarn_insights.efficiency.records import Record
 from forewarn_insights.efficiency.scores import score_job
 from tests.support.explained_jobs import GIB, START, stored, used_job
 
@@ -39,7 +39,7 @@ CEILINGS = st.builds(Ceiling, st.integers(0, 1 << 40), st.integers(0, 10**6))
 def explained(*jobs, ceiling=None):
     if len(jobs) > 1:
         jobs = [job._replace(job_id=n + 1, array_job_id=1, array_tasks=str(n)) for n, job in enumerate(jobs)]
-    return explain_attempts([Record("", job) for job in jobs], ceiling or Ceiling())
+    return explain_attempts([JobRecord("", job) for job in jobs], ceiling or Ceiling())
 
 
 def options(explanation):
@@ -52,7 +52,7 @@ def test_a_job_that_ran_out_of_memory_is_told_to_ask_for_more(job, in_a_step, ot
     advised = options(explained(job, *others, ceiling=ceiling))
     assert advised.keys() <= {"mem", "time"}
     assert not job.memory_bytes or parse_bytes(advised["mem"]) * (job.node_count or 1) > job.memory_bytes
-    assert score_job(Record("", job)).memory.value == 0
+    assert score_job(JobRecord("", job)).memory.value == 0
 
 
 @given(JOBS, st.lists(JOBS, max_size=4), CEILINGS)
@@ -126,10 +126,14 @@ def run(tmp_path, capsys):
 
 def test_series_give_the_io_and_gpu_scores(tmp_path, run):
     signature = {"gpu_utilization": {"mean": 0.01}, "network_bytes_per_second": {"mean": 50 << 20}}
-    with write_database(stored(tmp_path / "s.db", [used_job(gpus=1), used_job(2)])) as database, database:
-        database.execute("INSERT INTO job_signatures VALUES ('', 1, ?, ?)", (START, json.dumps(signature)))
+    with write_store(stored(tmp_path / "s.db", [used_job(gpus=1), used_job(2)])) as store, store.database.connection:
+        store.database.connection.execute(
+            "INSERT INTO job_signatures VALUES ('', 1, ?, ?)", (START, json.dumps(signature))
+        )
         for time, wait in ((1, 0.0), (2, 0.2)):
-            database.execute("INSERT INTO job_usage VALUES ('', 1, ?, ?, 1, 0.1, ?, 0, 1)", (START, time, wait))
+            store.database.connection.execute(
+                "INSERT INTO job_usage VALUES ('', 1, ?, ?, 1, 0.1, ?, 0, 1)", (START, time, wait)
+            )
     assert [score["value"] for score in run("1")["scores"].values()] == [25, 18, 17, 35, 1]
     assert "hardly used a GPU" in run("1")["notes"][-1]
     assert [score["level"] for score in run("2")["scores"].values()][3:] == ["not measured"] * 2

@@ -12,8 +12,7 @@ from sklearn.metrics import mutual_info_score
 from benchmarks.traces.failures_store import recorded_jobs
 from forewarn_alerting.jobs.sampling.signature import statistics_of, to_signature
 from forewarn_alerting.jobs.sampling.summaries import SERIES
-from forewarn_alerting.store.database import open_database, read_database
-from forewarn_alerting.store.usage import UsageTables
+from forewarn_alerting.store.store import open_store, read_store
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
 from forewarn_common.slurm.jobs import FAILURES, Job
@@ -29,8 +28,8 @@ from tests.support.processes import forewarn
 
 
 def analysis_of(folder, jobs, since=0, failures=FAILURES):
-    with read_database(store_of(folder, jobs)) as database:
-        return analyse(database, since, failures)
+    with read_store(store_of(folder, jobs)) as opened:
+        return analyse(opened, since, failures)
 
 
 def job(number, state="COMPLETED", at=None, **fields):
@@ -101,8 +100,8 @@ def test_no_headline_names_what_the_ranking_puts_within_chance(tmp_path):
     jobs += [job(9000 + n, "FAILED" if n < 5 else "COMPLETED", at=3600 * 23) for n in range(12)]
     analysis = analysis_of(tmp_path, jobs)
     (hour,) = (each for each in analysis.before.found if each.name == "Hour of submission")
-    with read_database(store_of(tmp_path, [])) as database:
-        assert by_hour(read_table(database, 0, FAILURES), "submit_hour").standing_out
+    with read_store(store_of(tmp_path, [])) as opened:
+        assert by_hour(read_table(opened, 0, FAILURES), "submit_hour").standing_out
     assert not hour.information.beats_chance
     assert "hour" not in claims(analysis).lower()
     assert "▲ high" not in render(analysis).partition('id="submit_hour"')[2]
@@ -119,8 +118,8 @@ def test_groups_are_ranked_by_the_bound_and_a_job_counts_on_each_node(tmp_path):
 
 def test_clusters_stay_apart(tmp_path):
     store_of(tmp_path, [job(1, "FAILED", nodes="n1")], "east")
-    with read_database(store_of(tmp_path, [job(1, nodes="n1")], "west")) as database:
-        analysis = analyse(database, 0, FAILURES)
+    with read_store(store_of(tmp_path, [job(1, nodes="n1")], "west")) as opened:
+        analysis = analyse(opened, 0, FAILURES)
     assert counts(analysis.groups["node"]) == [("n1 (east)", 1, 1), ("n1 (west)", 0, 1)]
     assert analysis.paths.total() == 2
 
@@ -164,10 +163,10 @@ def test_memory_stands_out_in_the_series_of_lab_jobs_that_ran_out_of_it(tmp_path
     recorded = recorded_jobs()
     store = store_of(tmp_path, [job for job, _, _ in recorded])
     signatures = [(("", *job[:2]), to_signature(SERIES, statistics_of(samples.values))) for job, _, samples in recorded]
-    with open_database(tmp_path) as database:
-        UsageTables(database).finish([], signatures)
-    with read_database(store) as database:
-        analysis = analyse(database, 0, ["OUT_OF_MEMORY"])
+    with open_store(tmp_path) as opened:
+        opened.usage.finish([], signatures)
+    with read_store(store) as opened:
+        analysis = analyse(opened, 0, ["OUT_OF_MEMORY"])
     best = analysis.series.found[0]
     assert (best.name[:6], best.information.beats_chance) == ("memory", True)
     assert f"“{best.name}” tells most" in render(analysis)

@@ -9,8 +9,8 @@ import pm4py
 import pytest
 from pm4py.objects.ocel.validation import ocel20_rel_validation
 
-from forewarn_alerting.store.database import open_database
-from forewarn_alerting.store.history import HistoryTables, Position
+from forewarn_alerting.store.history import Position
+from forewarn_alerting.store.store import open_store
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
 from forewarn_common.slurm.events import Event, NodeState
@@ -33,9 +33,9 @@ READERS = {"log.json": pm4py.read_ocel2_json, "log.sqlite": pm4py.read_ocel2_sql
 
 @pytest.fixture
 def store(tmp_path):
-    with open_database(tmp_path) as database:
+    with open_store(tmp_path) as opened:
         drained = Event("node_state", START + 30.5, node=NodeState("n2", "down", ("drain",), "fan"))
-        HistoryTables(database).add_live("synthetic", "lab", [drained], Position(0, 0), None)
+        opened.history.add_live("synthetic", "lab", [drained], Position(0, 0), None)
     store_of(tmp_path, [Job(7, START + 100, "PENDING", "ann")], "other")
     return store_of(tmp_path, JOBS, "lab")
 
@@ -87,8 +87,8 @@ def test_sqlite_has_the_standards_keys_and_keeps_them(store):
     path = exported(store, "log.sqlite")
     satisfied, unsatisfied = ocel20_rel_validation.apply(str(path))
     assert (len(satisfied) >= 24, unsatisfied) == (True, [])
-    with closing(sqlite3.connect(path)) as database:
-        assert database.execute("PRAGMA foreign_key_check").fetchall() == []
+    with closing(sqlite3.connect(path)) as connection:
+        assert connection.execute("PRAGMA foreign_key_check").fetchall() == []
 
 
 @pytest.mark.parametrize(("since", "events"), [(0, 11), (START + 75, 3), (START + 1000, 0)])

@@ -9,8 +9,8 @@ import time
 
 import pytest
 
-from forewarn_alerting.store.database import write_database
-from forewarn_alerting.store.history import HistoryTables, Position
+from forewarn_alerting.store.history import Position
+from forewarn_alerting.store.store import write_store
 from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from forewarn_insights.efficiency.commands import Whom, report
@@ -87,8 +87,8 @@ def test_a_running_job_counts_for_as_long_as_it_is_known_to_have_run(tmp_path, c
     running = used_job(1, "RUNNING", start=start, end=None, elapsed=elapsed and elapsed * 3600)
     db = stored(tmp_path / "s.db", [running, used_job(2, start=start, end=start + 3600)])
     if followed:
-        with write_database(db) as database:
-            HistoryTables(database).add_live("e", "", [], Position(0, start + followed * 3600), None)
+        with write_store(db) as store:
+            store.history.add_live("e", "", [], Position(0, start + followed * 3600), None)
     report(Whom(), db, load_config(None), 0, "jsonl")
     total = json.loads(capsys.readouterr().out.splitlines()[-1])
     assert total["core_hours_running"] == pytest.approx(4 * hours, abs=0.1)

@@ -10,7 +10,8 @@ from forewarn_alerting.jobs.importing.attempts import read_attempts
 from forewarn_alerting.jobs.importing.command import import_files
 from forewarn_alerting.jobs.importing.lines import Line
 from forewarn_alerting.jobs.importing.records import read_rows
-from forewarn_alerting.store.database import read_database, write_database
+from forewarn_alerting.store.store import read_store, write_store
+from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.config.settings import Config
 from forewarn_common.slurm.steps import NO_TOTALS
 from forewarn_common.slurm.values import parse_bytes
@@ -18,7 +19,6 @@ from forewarn_insights.efficiency.advice import Ceiling, advise
 from forewarn_insights.efficiency.commands import explain
 from forewarn_insights.efficiency.explanation import explain_stored
 from forewarn_insights.efficiency.lookup import parse_job
-from forewarn_insights.efficiency.records import Record
 from tests.support.explained_jobs import GIB, START, stored, used_job
 from tests.support.zones import paris_time
 
@@ -152,7 +152,7 @@ def test_advised_memory_holds_all_that_ran_at_any_moment(sruns, script):
         [size * tasks for size, tasks, first, length in sruns if first <= at < first + length] for at in range(18)
     ]
     assert read.total_rss_bytes == (script + max(map(sum, running))) << 20
-    advised = [item.line.partition("=")[2] for item in advise([Record("", read)], Ceiling()) if "--mem" in item.line]
+    advised = [item.line.partition("=")[2] for item in advise([JobRecord("", read)], Ceiling()) if "--mem" in item.line]
     assert [parse_bytes(amount) > read.total_rss_bytes for amount in advised] == [True] * (max(map(len, running)) < 2)
 
 
@@ -175,17 +175,19 @@ def test_a_step_that_cannot_be_read_may_be_the_largest(store, last):
 @pytest.mark.parametrize(("sampled_from", "expected"), [(None, None), (60, "5G"), (3000, None)])
 def test_a_job_with_no_steps_is_advised_on_memory_only_from_samples_of_its_whole_run(store, sampled_from, expected):
     old = used_job(7, busy=1, **NO_TOTALS)
-    with write_database(stored(store.path, [old])) as database, database:
+    with write_store(stored(store.path, [old])) as opened, opened.database.connection:
         for after in (sampled_from, 3590) if sampled_from else ():
-            database.execute("INSERT INTO job_usage VALUES ('', 7, ?, ?, 1, 0.5, 0, 0, 0)", (START, START + after))
+            opened.database.connection.execute(
+                "INSERT INTO job_usage VALUES ('', 7, ?, ?, 1, 0.5, 0, 0, 0)", (START, START + after)
+            )
     assert options(store.explain()).get("mem") == expected
 
 
 def as_released(store):
     """Leave only what forewarn 0.1.0 stored."""
     later = [*NO_TOTALS.keys() - {"step_rss_bytes"}, "elapsed", "clocks_back_at"]
-    with write_database(store.path) as database, database:
-        database.execute(f"UPDATE jobs SET {', '.join(f'{name} = NULL' for name in later)}")
+    with write_store(store.path) as opened, opened.database.connection:
+        opened.database.connection.execute(f"UPDATE jobs SET {', '.join(f'{name} = NULL' for name in later)}")
     return store
 
 
@@ -234,7 +236,7 @@ def test_cpus(store, rows, expected):
 
 
 def test_cpus_are_not_cut_unless_the_time_that_this_may_take_can_be_had(store):
-    slow = Record("", used_job(seconds=30_000))
+    slow = JobRecord("", used_job(seconds=30_000))
     assert [item.line for item in advise([slow], Ceiling(time_limit=36_000))] == ["#SBATCH --mem=1280M"]
     assert advise([slow], Ceiling(time_limit=DAY))[-1].line == "#SBATCH --time=16:40:00"
     store.add(job(PROGRAM, busy=1, State="PREEMPTED"), job(PROGRAM, busy=1, at=START + HOUR))
@@ -333,8 +335,8 @@ def test_an_id_that_has_wrapped_around_is_only_its_newest_job(store, make, user)
 
 def test_a_user_finds_only_their_own_job_of_an_id(store):
     store.add(job(State="FAILED", User="bo"), job(at=START + 90 * DAY))
-    with read_database(store.path) as database:
-        found = {user: explain_stored(database, "", parse_job("7"), user) for user in ("ana", "bo", "cy")}
+    with read_store(store.path) as opened:
+        found = {user: explain_stored(opened, "", parse_job("7"), user) for user in ("ana", "bo", "cy")}
     assert [[each.state for each in found[user]] for user in found] == [["COMPLETED"], ["FAILED"], []]
 
 
@@ -344,6 +346,6 @@ def test_a_user_finds_only_their_own_job_of_an_id(store):
 )
 def test_a_job_that_used_its_gpu_at_all_is_not_told_to_do_without(store, series, may_do_without):
     signature = json.dumps({"gpu_utilization": {"mean": 0.01, "max": 0.01}} | series)
-    with write_database(stored(store.path, [used_job(7, gpus=2)])) as database, database:
-        database.execute("INSERT INTO job_signatures VALUES ('', 7, ?, ?)", (START, signature))
+    with write_store(stored(store.path, [used_job(7, gpus=2)])) as opened, opened.database.connection:
+        opened.database.connection.execute("INSERT INTO job_signatures VALUES ('', 7, ?, ?)", (START, signature))
     assert ("ask for" in store.explain()["notes"][-1]) == may_do_without

@@ -16,8 +16,7 @@ from aiohttp import web
 
 from forewarn_alerting.series.embedded.source import retentions_for
 from forewarn_alerting.server.wiring import load_groups, queries_of, runnable
-from forewarn_alerting.store.database import FILE_NAME, open_database
-from forewarn_alerting.store.usage import UsageTables
+from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.config.settings import Config
 from forewarn_common.slurm.jobs import Job
 from forewarn_insights.efficiency.commands import explain
@@ -176,8 +175,8 @@ async def test_the_network_zooms_in_on_its_worst_region_though_more_jobs_fail_el
     writes = [{"mean": 1e8 if job.job_id <= 30 else 1e4} for job in jobs]
     signatures = [{"network_bytes_per_second": each, "local_bytes_per_second": each} for each in writes]
     store_of(tmp_path, jobs)
-    with open_database(tmp_path) as database:
-        UsageTables(database).finish([], [(("", *job[:2]), each) for job, each in zip(jobs, signatures, strict=True)])
+    with open_store(tmp_path) as store:
+        store.usage.finish([], [(("", *job[:2]), each) for job, each in zip(jobs, signatures, strict=True)])
     drawing = json.loads(re.search("data-network='(.*?)'", await (await start()).get("network"))[1])
     assert drawing["focus"] == [1, 1, 0]
 

@@ -11,8 +11,7 @@ import pytest
 
 from forewarn_alerting.models.job_risk.estimate import Estimate
 from forewarn_alerting.models.job_risk.outlook import Risks, UserOutlook
-from forewarn_alerting.store.database import FILE_NAME, open_database
-from forewarn_alerting.store.usage import UsageTables
+from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.privacy import load_pseudonymizer
 from forewarn_insights.web import cache, pages, panels
 from tests.support.explained_jobs import used_job
@@ -84,9 +83,9 @@ def fill(served, cluster):
         estimate = Estimate(0.9, "FAILED", (), 0, 0, (1, 2, 3), 0)
         outlooks.append(UserOutlook(cluster, user, [0.9], [1], last, estimate, [last]))
     means = {name: {"mean": 1e6} for name in ("network_bytes_per_second", "local_bytes_per_second")}
-    with open_database(served.folder) as database:
-        record(database, jobs, cluster)
-        UsageTables(database).finish([], [((cluster, *job[:2]), means) for job in jobs if job.end])
+    with open_store(served.folder) as store:
+        record(store, jobs, cluster)
+        store.usage.finish([], [((cluster, *job[:2]), means) for job in jobs if job.end])
     served.risks = Risks({"job-failure": outlooks, "runtime": outlooks}, "")
 
 

@@ -18,11 +18,6 @@ from forewarn_alerting.models.job_risk.history import whole_past
 from forewarn_alerting.models.job_risk.model import load_model
 from forewarn_alerting.models.job_risk.table import Moments
 from forewarn_alerting.series.embedded.storage import Storage
-from forewarn_alerting.store.history import stored_jobs
-from forewarn_alerting.store.job_risks import given_risks
-from forewarn_alerting.store.job_slices import all_usage, outages
-from forewarn_alerting.store.node_samples import NodeSampleTable
-from forewarn_alerting.store.store import Store
 
 FIXTURES = Path(__file__).with_name("fixtures")
 EXPORTER = "http://127.0.0.1:10190"
@@ -38,39 +33,40 @@ def unpack(fixtures, folder):
     return folder
 
 
-def contents(database):
+def contents(store):
     """Read every table, through the product's own reader where the table has one."""
-    store, storage, summaries = Store(database), Storage(), Summaries()
-    alerts, jobs = store.restore(storage), list(stored_jobs(database))
+    storage, summaries = Storage(), Summaries()
+    store.frames.load(storage)
+    alerts, jobs = store.restore_alerts(), list(store.jobs.with_executables())
     for attempt, _, record in store.usage.summaries():
         summaries.restore(attempt, record)
-    signatures = database.execute("SELECT job_id, signature FROM job_signatures ORDER BY 1")
+    signatures = store.database.connection.execute("SELECT job_id, signature FROM job_signatures ORDER BY 1")
     return plain(
         {
             "alerts": alerts,
             "ledgers": store.ledgers.saved,
             "frames": dict(storage.frames()),
             "jobs": jobs,
-            "job_usage": all_usage(database),
+            "job_usage": store.usage.all_rows(),
             "job_summaries": summaries.signatures(summaries.attempts()),
             "job_signatures": {job: json.loads(text) for job, text in signatures},
             "job_samples": [Samples.from_bytes(raw) for *_, raw in store.usage.finished()],
-            "node_samples": NodeSampleTable(database).since(0),
-            "job_risks": [given_risks(database, cluster, job.job_id, job.submit) for cluster, job in jobs],
-            "imported_clusters": database.execute("SELECT name, stored_as FROM imported_clusters").fetchall(),
-            "node_states": outages(database),
+            "node_samples": store.node_samples.since(0),
+            "job_risks": [store.risks.given((cluster, *job.key)) for cluster, job in jobs],
+            "imported_clusters": list(store.history.imported_clusters().items()),
+            "node_states": store.history.outages(),
             "feeds": store.history.position(EXPORTER),
             "gaps": store.history.gap_seconds(EXPORTER),
         }
     )
 
 
-def scores(kind, fixtures, database):
+def scores(kind, fixtures, store):
     model = fixtures / f"{kind}.onnx"
     if kind in SCORERS:
         series = fixtures / ("nodes.csv" if kind == "node-anomaly" else "jobs.csv")
         return plain(import_module(f"forewarn_alerting.models.{SCORERS[kind]}.scoring").score_file(model, series))
-    loaded, past = load_model(model, kind), whole_past(database, ("FAILED", "OUT_OF_MEMORY", "TIMEOUT"))
+    loaded, past = load_model(model, kind), whole_past(store, ("FAILED", "OUT_OF_MEMORY", "TIMEOUT"))
     rows, table = past.ends.rows[-30:], past.table
     at_submit = Moments(rows, table.submit[rows], np.zeros(len(rows), bool))
     moments = Moments.joined(at_submit, table.at(rows, table.start[rows]), table.at(rows, table.end[rows] - 1))

@@ -9,8 +9,9 @@ import pytest
 
 from forewarn_alerting.models import metadata
 from forewarn_alerting.models.kinds import KINDS
-from forewarn_alerting.store.database import FILE_NAME, FORMAT_VERSION, open_database
-from forewarn_alerting.store.salvage import salvage
+from forewarn_alerting.store import repair
+from forewarn_alerting.store.schema import FORMAT_VERSION
+from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.problems import InputError
 from tests.release.readings import FIXTURES, contents, scores, unpack
 from tests.support.processes import forewarn
@@ -40,9 +41,9 @@ def assert_holds(found, recorded, where):
 
 
 def test_a_store_opens_whole(folder):
-    with open_database(folder) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (FORMAT_VERSION,)
-        assert_holds(contents(database), expected(folder, "store"), "store")
+    with open_store(folder) as store:
+        assert store.database.connection.execute("PRAGMA user_version").fetchone() == (FORMAT_VERSION,)
+        assert_holds(contents(store), expected(folder, "store"), "store")
 
 
 def test_a_command_reads_a_store_that_no_alerter_has_migrated(folder):
@@ -54,30 +55,35 @@ def test_a_command_reads_a_store_that_no_alerter_has_migrated(folder):
 @pytest.mark.parametrize("command", [["explain", "1"], ["report"]])
 def test_a_store_is_explained_alike_before_and_after_it_is_migrated(folder, command):
     before = forewarn(*command, "--db", folder / FILE_NAME)
-    with open_database(folder):
+    with open_store(folder):
         assert (before.returncode, before.stdout) == (0, forewarn(*command, "--db", folder / FILE_NAME).stdout)
 
 
-async def test_the_jobs_of_a_damaged_store_of_any_format_are_copied(folder, tmp_path):
-    with open_database(tmp_path / "new") as new:
-        await salvage(folder / FILE_NAME, new)
+async def test_the_jobs_of_a_damaged_store_of_any_format_are_copied(folder):
+    await repair.copy_readable_rows(folder / FILE_NAME)
+    repair.prepare(repair.set_aside(folder / FILE_NAME).with_name(FILE_NAME))
+    with open_store(folder) as new:
         assert_holds(contents(new)["jobs"], expected(folder, "store")["jobs"], "jobs")
 
 
 def test_the_tables_change_only_with_the_format_and_each_format_has_fixtures(tmp_path):
-    def schema(database):
-        return {" ".join(sql.split()) for (sql,) in database.execute("SELECT sql FROM sqlite_master") if sql}
+    def schema(store):
+        return {
+            " ".join(sql.split())
+            for (sql,) in store.database.connection.execute("SELECT sql FROM sqlite_master")
+            if sql
+        }
 
     latest = unpack(FIXTURES / f"format-{FORMAT_VERSION}", tmp_path / "old")
     assert (latest / FILE_NAME).exists(), "make this format's fixtures with tools/make_fixtures.py"
-    with open_database(latest) as old, open_database(tmp_path / "new") as new:
+    with open_store(latest) as old, open_store(tmp_path / "new") as new:
         assert schema(new) == schema(old), "append a migration, and leave the earlier ones as they are"
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_model_scores_as_it_did(kind, folder):
-    with open_database(folder) as database:
-        assert_holds(scores(kind, folder, database), expected(folder, kind), kind)
+    with open_store(folder) as store:
+        assert_holds(scores(kind, folder, store), expected(folder, kind), kind)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -86,8 +92,8 @@ def test_a_newer_model_is_refused(kind, folder):
     (version,) = (entry for entry in model.metadata_props if entry.key == metadata.FORMAT_KEY)
     version.value = str(newer)
     onnx.save(model, folder / f"{kind}.onnx")
-    with open_database(folder) as database, pytest.raises(InputError) as refusal:
-        scores(kind, folder, database)
+    with open_store(folder) as store, pytest.raises(InputError) as refusal:
+        scores(kind, folder, store)
     assert f"{kind}.onnx: the model has format {newer}" in str(refusal.value)
     assert "upgrade forewarn" in str(refusal.value)
 
@@ -95,8 +101,8 @@ def test_a_newer_model_is_refused(kind, folder):
 @pytest.mark.parametrize("command", ["jobs", "import"])
 def test_commands_refuse_a_newer_store_untouched(command, folder, write):
     store = folder / FILE_NAME
-    with closing(sqlite3.connect(store)) as database:
-        database.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    with closing(sqlite3.connect(store)) as connection:
+        connection.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
     before = store.read_bytes()
     jobs = write("jobs.txt", "JobID|User|Submit|Start|End|State\n1|ana|1700000000|1700000001|1700000002|FAILED\n")
     done = forewarn(command, *([jobs] if command == "import" else []), "--db", store)

@@ -1,7 +1,6 @@
 """Synthetic jobs whose use of what they asked for is known."""
 
-from forewarn_alerting.store.database import write_database
-from forewarn_alerting.store.history import HistoryTables
+from forewarn_alerting.store.store import write_store
 from forewarn_common.slurm.jobs import Job
 
 GIB = 1 << 30
@@ -19,6 +18,6 @@ def used_job(job_id=1, state="COMPLETED", *, day=0, seconds=3600, busy=0.25, **f
 
 
 def stored(path, jobs, cluster=""):
-    with write_database(path) as database:
-        HistoryTables(database).add_imported([(cluster, job) for job in jobs])
+    with write_store(path) as store:
+        store.history.add_imported([(cluster, job) for job in jobs])
     return path

@@ -2,8 +2,8 @@
 
 import random
 
-from forewarn_alerting.store.database import FILE_NAME, open_database
-from forewarn_alerting.store.history import HistoryTables, Position
+from forewarn_alerting.store.history import Position
+from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.slurm.events import Event
 from forewarn_common.slurm.jobs import Job
 
@@ -66,12 +66,12 @@ def as_of(jobs, now):
             yield job._replace(state="PENDING", start=None, end=None, nodes="")
 
 
-def record(database, jobs, cluster=""):
+def record(store, jobs, cluster=""):
     events = [Event("update", 0, job, accounted=True) for job in jobs]
-    HistoryTables(database).add_live("synthetic", cluster, events, Position(0, 0), None)
+    store.history.add_live("synthetic", cluster, events, Position(0, 0), None)
 
 
 def store_of(folder, jobs, cluster=""):
-    with open_database(folder) as database:
-        record(database, jobs, cluster)
+    with open_store(folder) as store:
+        record(store, jobs, cluster)
     return folder / FILE_NAME

@@ -5,8 +5,7 @@ import random
 import re
 import time
 
-from forewarn_alerting.store.database import open_database
-from forewarn_alerting.store.usage import UsageTables
+from forewarn_alerting.store.store import open_store
 from forewarn_common.exposition import escape_label
 from forewarn_common.slurm.jobs import Job
 from tests.support.histories import record
@@ -62,6 +61,6 @@ def fill_store(folder, cluster, name="sim", series=("network_bytes_per_second", 
         signatures.append(((cluster, number, start), signature))
     jobs.append(jobs[-1]._replace(job_id=RUNNING_ID, state="RUNNING", submit=now - 30, start=now - 30, end=None))
     jobs[0] = jobs[0]._replace(array_job_id=700, array_tasks="3")
-    with open_database(folder) as database:
-        record(database, jobs, cluster)
-        UsageTables(database).finish([], signatures)
+    with open_store(folder) as store:
+        record(store, jobs, cluster)
+        store.usage.finish([], signatures)

@@ -8,7 +8,7 @@ import aiohttp
 from forewarn_alerting.models.job_risk.outlook import Risks
 from forewarn_alerting.server.view import Evaluation, View
 from forewarn_alerting.server.wiring import queries_of, runnable
-from forewarn_alerting.store.database import FILE_NAME, open_database
+from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.config.settings import load_config
 from forewarn_common.net.serving import serve
 from forewarn_insights.web.pages import WebPages
@@ -46,7 +46,7 @@ class Served:
 @asynccontextmanager
 async def serving(folder, write, rules, settings):
     """It listens on loopback, and lets callers in as if it listened where `settings` say."""
-    with open_database(folder):
+    with open_store(folder):
         pass
     served = Served(folder, load_config(write("c.yml", settings)), write("r.yml", rule_file(*rules)))
     local = load_config(write("local.yml", {"alerter": {"listen": "127.0.0.1:0"}}))

@@ -12,9 +12,9 @@ from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
 
 from forewarn_alerting.delivery.notification import Notification, rfc3339
 from forewarn_alerting.series.labels import Labels
-from forewarn_alerting.server.clock import SMALLEST_DIFFERENCE, ServerClock
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.net.http import HttpClient, HttpError
+from forewarn_common.net.server_clock import MIN_DIFFERENCE, ServerClock
 from forewarn_common.service import wait_at_most
 
 log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ class Alertmanager:
                     break
             else:
                 self._sent |= {n.labels: _Sent(n.starts_at, n.ends_at, now) for n in batch}
-                if abs(self._their_clock.lead_over(self._clock()) - lead) > 2 * SMALLEST_DIFFERENCE:
+                if abs(self._their_clock.lead_over(self._clock()) - lead) > 2 * MIN_DIFFERENCE:
                     self._sent.clear()
                     return False
         if due and bool(error) != bool(self.error):
@@ -100,7 +100,7 @@ class Alertmanager:
     async def _note_time(self, request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
         response = await send(request)
         with suppress(ValueError, OverflowError):
-            self._their_clock.hear(parsedate_to_datetime(response.headers.get("Date", "")).timestamp(), self._clock())
+            self._their_clock.update(parsedate_to_datetime(response.headers.get("Date", "")).timestamp(), self._clock())
         return response
 
     def _payload(self, notification: Notification, now: float, their_now: float) -> dict[str, object]:

@@ -1,17 +1,32 @@
 """Handing each evaluation's alerts to every Alertmanager and notify URL, or to the terminal if there is none."""
 
 import asyncio
+from collections.abc import Iterable
+from typing import Protocol
 
 from forewarn_alerting.delivery.alertmanager import Alertmanager
 from forewarn_alerting.delivery.channels import Channel
 from forewarn_alerting.delivery.notification import Notification
 from forewarn_alerting.delivery.notifier import Notifier
 from forewarn_alerting.delivery.terminal import Terminal
-from forewarn_alerting.server.pair.partner import Partner
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.config.settings import Config
 from forewarn_common.net.http import HttpClient
 from forewarn_common.service import keep_running
+
+
+class Partner(Protocol):
+    """What delivery needs to know of the other alerter of a pair."""
+
+    news: asyncio.Event
+    """Set when the other's list of firing alerts changes."""
+
+    @property
+    def is_up(self) -> bool: ...
+
+    def evaluated(self, notifications: Iterable[Notification]) -> None: ...
+
+    def may_send(self, notification: Notification) -> bool: ...
 
 
 class Dispatcher:

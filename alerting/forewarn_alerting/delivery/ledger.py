@@ -2,45 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from forewarn_alerting.delivery.notification import Notification
 from forewarn_alerting.series.labels import Labels, only
+from forewarn_alerting.store.ledgers import Entry, Ledger, Pause
 from forewarn_common.config.settings import NotifyConfig
 
 FIRST_RETRY_DELAY = 10.0
 MAX_RETRY_DELAY = 900.0
 GIVE_UP_AFTER = 86400.0
-
-
-@dataclass(frozen=True)
-class Entry:
-    starts_at: float
-    changed_at: float
-    """When its news arose."""
-    annotations: Mapping[str, str]
-    firing: bool = True
-    told: bool = False
-    """Whether the last that the receiver heard of it is that it fires."""
-
-    @property
-    def is_news(self) -> bool:
-        return not (self.firing and self.told)
-
-
-@dataclass(frozen=True)
-class Pause:
-    """A group's last attempt. Its cooldown follows a success, and a growing delay follows a failure."""
-
-    since: float
-    failures: int = 0
-
-
-@dataclass(frozen=True)
-class Ledger:
-    entries: Mapping[Labels, Entry] = field(default_factory=dict)
-    pauses: Mapping[Labels, Pause] = field(default_factory=dict)
-    """By group."""
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,9 @@
 import re
 from typing import Literal, NamedTuple
 
-from forewarn_alerting.delivery.ledger import Digest, Entry
+from forewarn_alerting.delivery.ledger import Digest
 from forewarn_alerting.series.labels import Labels, without
+from forewarn_alerting.store.ledgers import Entry
 from forewarn_common.text import printable, shorten
 
 MAX_LISTED = 5

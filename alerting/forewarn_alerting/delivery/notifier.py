@@ -9,10 +9,10 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from forewarn_alerting.delivery.channels import Channel, load_channels
-from forewarn_alerting.delivery.ledger import Digest, Ledger, after_failure, after_success, next_due, observe
+from forewarn_alerting.delivery.ledger import Digest, after_failure, after_success, next_due, observe
 from forewarn_alerting.delivery.message import compose
 from forewarn_alerting.delivery.notification import Notification
-from forewarn_alerting.store.ledgers import LedgerTable
+from forewarn_alerting.store.ledgers import Ledger, LedgerTable
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
 from forewarn_common.service import keep_running, wait_at_most
@@ -49,7 +49,7 @@ class Notifier:
 
     def configure(self, config: Config, channels: list[Channel]) -> None:
         old, self.receivers, self._config = self.receivers, {}, config
-        saved = self._table.saved if self._table else {}
+        saved = self._table.saved if self._table and self._table.saved else {}
         for channel in channels:
             receiver = old.get(channel.key) or _resumed(channel, saved.get(channel.key, Ledger()))
             receiver.channel = channel

@@ -21,7 +21,6 @@ class Watch(ABC):
     def __init__(self, config: Config, store: Store, summaries: Summaries) -> None:
         self.config, self.summaries = config, summaries
         self.store = store
-        """The alerter puts another here when the store is opened anew."""
 
     def configure(self, config: Config) -> None:
         """Called at the start and at each reload, before `expressions` and `history` are read."""

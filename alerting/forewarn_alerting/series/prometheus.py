@@ -13,9 +13,9 @@ from yarl import URL
 
 from forewarn_alerting.series.labels import Labels, to_labels
 from forewarn_alerting.series.source import Partial, QueryError, Vector
-from forewarn_alerting.server.clock import ServerClock
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.net.http import MAX_CONNECTIONS_PER_HOST, HttpClient, HttpError
+from forewarn_common.net.server_clock import ServerClock
 from forewarn_common.text import shorten
 
 QUERY_TIMEOUT = 30.0
@@ -44,7 +44,7 @@ class PrometheusSource:
             async with asyncio.timeout(CLOCK_TIMEOUT):
                 (theirs,) = _vector((await self._query("query", query="time()"))["data"]).values()
             if math.isfinite(theirs):
-                self._clock.hear(theirs, now + time.monotonic() - asked_at)
+                self._clock.update(theirs, now + time.monotonic() - asked_at)
         self._lead = self._clock.lead_over(now + time.monotonic() - asked_at)
         return self._lead
 

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 
 from aiohttp import web
 
@@ -38,7 +37,6 @@ from forewarn_alerting.server.pair.routes import pair_routes
 from forewarn_alerting.server.predictions import render_predictions
 from forewarn_alerting.server.runbook import runbook_routes
 from forewarn_alerting.server.view import Evaluation, Pages, View
-from forewarn_alerting.store.database import FILE_NAME, locked
 from forewarn_alerting.store.keeper import Keeper
 from forewarn_alerting.store.store import Store
 from forewarn_common.config.settings import Config
@@ -65,7 +63,6 @@ class Alerter:
         self._config = config
         self._own_exporter = own_exporter
         self._pages = pages
-        self._store_path = config.alerter.data_dir / FILE_NAME
         self._evaluation: Evaluation | None = None
         self._http = HttpClient()
         self._embedded = EmbeddedSource()
@@ -82,9 +79,10 @@ class Alerter:
         self._links: dict[str, str] = {}
         self._predictions = b""
         self._clock = Clock()
-        self._keeper = Keeper(config.alerter.data_dir, self._clock.doubtful_lead)
-        self._store: Store | None = None
-        self._damaged_stores, self._is_copying = 0, False
+        self._keeper = Keeper(config.alerter.data_dir)
+        self._store = self._keeper.store
+        self._store.may_prune = self._clock.may_prune
+        self._damaged_stores = 0
         self._next: tuple[Config, list[Group], list[Channel]] | None = None
         self._reloaded = asyncio.Event()
         self._ready = False
@@ -118,7 +116,7 @@ class Alerter:
 
     async def run(self) -> None:
         try:
-            with locked(self._config.alerter.data_dir):
+            with self._keeper.opened():
                 await self._work()
         except BadValueError as error:
             raise InputError(self._config.problem(("alerter", "data_dir"), error.cause, error.fix)) from None
@@ -127,20 +125,24 @@ class Alerter:
             await self._http.close()
 
     async def _work(self) -> None:
-        """Alerts and samples are in memory, so evaluation and delivery outlast a store that has to be opened anew."""
-        with ExitStack() as opened:
-            store = opened.enter_context(self._keeper.opened())
-            self._restore_alerts(store)
-            async with asyncio.TaskGroup() as group:
-                group.create_task(self._dispatcher.run())
-                await self._restore_the_rest(store)
-                group.create_task(self._keep_evaluating())
-                group.create_task(self._partner.run())
-                group.create_task(self._fetcher.run(lambda: self._config))
-                while True:
-                    await self._work_on(store)
-                    opened.close()
-                    self._use(store := opened.enter_context(self._keeper.reopened()))
+        store = self._store
+        self._restore_alerts(store)
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._dispatcher.run())
+            await self._restore_the_rest(store)
+            for work in (
+                # The keeper goes first, so that nothing is written to a store that was found damaged at the start.
+                self._keeper.run(lambda: self._config.alerter.interval),
+                self._keep_evaluating(),
+                self._partner.run(),
+                self._fetcher.run(lambda: self._config),
+                self._recorder.run(store),
+                self._sampler.run(store),
+                self._scorer.run(store),
+                keep_retraining(self._retraining, store, lambda: self._config, lambda: self._scorer.is_wanted),
+                *(watch.run() for watch in self._watches.values()),
+            ):
+                group.create_task(work)
 
     def _restore_alerts(self, store: Store) -> None:
         """Alertmanager ends an alert that it has not heard of for four minutes, so these wait for nothing else."""
@@ -161,40 +163,7 @@ class Alerter:
         self._clock.resume(max(times, default=0), store.history.recorded_until())
         summaries = self._sampler.summaries
         self._watches = {kind: make(self._config, store, summaries) for kind, make in watches.WATCHES.items()}
-        self._use(store)
         self._take_up_next()
-
-    def _use(self, store: Store) -> None:
-        self._store = store
-        self._dispatcher.notifier.restore(store.ledgers)
-        for watch in self._watches.values():
-            watch.store = store
-
-    async def _work_on(self, store: Store) -> None:
-        """Do all that needs the history. Return when the store is to be opened anew."""
-        if store.damage:
-            return
-        await self._copy_history(store)
-        work = [
-            self._recorder.run(store.history),
-            self._sampler.run(store.usage),
-            self._scorer.run(store.database, self._keeper.uncopied),
-            keep_retraining(self._retraining, store.database, lambda: self._config, lambda: self._scorer.is_wanted),
-            *(watch.run() for watch in self._watches.values()),
-        ]
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(each) for each in work]
-            await self._keeper.wait_for_reopening(store, self._errors, self._config.alerter.interval)
-            # A cancellation that meets a timeout can be swallowed.
-            while running := [task for task in tasks if task.cancel()]:
-                await asyncio.wait(running, timeout=1)
-
-    async def _copy_history(self, store: Store) -> None:
-        for damaged in self._keeper.to_copy():
-            self._is_copying = True
-            self._scorer.lack_history()
-            await self._keeper.copy(damaged, store)
-        self._is_copying = False
 
     async def _keep_evaluating(self) -> None:
         while True:
@@ -248,12 +217,12 @@ class Alerter:
 
     async def _evaluate(self) -> None:
         now, engine = self._now(), self._engine
-        engine.holds_firing = self._clock.is_unsettled or self._is_copying
+        engine.holds_firing = self._clock.is_unsettled
         self._damaged_stores = self._keeper.damaged_files()
         failed_before = dict(engine.failures())
         if isinstance(engine.source, PrometheusSource):
             engine.lead = await engine.source.compare_clocks(now)
-        await self._embedded.scrape(now, self._clock.doubtful_lead())
+        await self._embedded.scrape(now, self._clock.lead)
         await engine.evaluate(now)
         engine.alerts |= {key: self._partner.caught_up(part, now) for key, part in engine.alerts.items()}
         self._predictions = render_predictions(engine.groups)
@@ -264,8 +233,7 @@ class Alerter:
         # Publishing saves what is to be told, and sends nothing before the next await. So a crash can neither
         # leave a saved alert untold, nor forget one that was sent, which would then start a second time.
         self._dispatcher.publish(to_notifications(alerts, self._links, cluster))
-        if self._store:
-            self._store.save(alerts, self._embedded.storage)
+        self._store.save(alerts, self._embedded.storage)
         self._sampler.evaluated(engine.source, self._config, now)
         self._evaluation = Evaluation.of(engine, alerts, now)
 
@@ -280,18 +248,13 @@ class Alerter:
         return now
 
     def _store_errors(self) -> list[str]:
-        errors = [self._store.error, self._store.ledgers.error, self._sampler.store_error] if self._store else []
-        return [error for error in (*errors, self._scorer.store_error, self._keeper.trouble) if error]
-
-    def _errors(self) -> list[str]:
-        """Give the latest error of everything that reads the store."""
-        feeds = [status.error for status in self._recorder.statuses.values()]
-        return [*self._store_errors(), *feeds, *(error for _, error in self._engine.failures())]
+        saves = self._store.error, self._store.ledgers.error, self._sampler.store_error, self._scorer.store_error
+        return [error for error in (*saves, self._keeper.error) if error]
 
     def _view(self) -> View:
         feed_errors = {name: status.error for name, status in self._recorder.statuses.items() if status.error}
         source, risks = self._engine.source, self._scorer.risks()
-        return View(self._config, self._store_path, source, self._evaluation, risks, feed_errors)
+        return View(self._config, self._store.path, source, self._evaluation, risks, feed_errors)
 
     def _alerts(self) -> Iterator[Alert]:
         for part in (*self._engine.alerts.values(), self._own_alerts):

@@ -1,1 +1,1 @@
-"""What the alerter keeps across restarts, in one SQLite file."""
+"""The SQLite file that the alerter keeps across restarts. No code outside this package speaks SQL to it."""

@@ -1,46 +1,52 @@
 """Alert state on disk, so that a restart neither resolves an alert nor starts it again."""
 
 import json
-import sqlite3
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
 from forewarn_alerting.rules.state import Alert, Alerts, Breach
 from forewarn_alerting.series.labels import Labels, to_labels
+from forewarn_alerting.store.database import Database
 
 _TIMES = ("active_at", "seen_at", "fired_at", "clear_at", "resolved_at", "held_at", "blind_for")
 
 
 class AlertTable:
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._saved: dict[tuple[str, Labels], Alert] = {}
+        self.saved: dict[tuple[str, Labels], Alert] | None = None
+        """What the table holds. If that is not known, the next save replaces it all."""
 
     def load(self) -> dict[str, Alerts]:
         alerts: dict[str, Alerts] = defaultdict(dict)
-        for rule, labels_text, state in self._database.execute("SELECT rule, labels, state FROM alerts"):
+        saved = {}
+        for rule, labels_text, state in self._database.rows("SELECT rule, labels, state FROM alerts"):
             labels = to_labels(json.loads(labels_text))
-            alert = self._saved[rule, labels] = _decode(labels, state)
+            alert = saved[rule, labels] = _decode(labels, state)
             if alert.state == "resolved":
                 alerts[rule][labels] = alert
             else:
                 # The stop was time without data: it does not count towards `for`, and it leaves a rate one sample.
                 alerts[rule][labels] = replace(alert, held_at=alert.held_at or alert.seen_at)
+        self.saved = saved
         return dict(alerts)
 
     def save(self, alerts: Mapping[str, Alerts]) -> None:
+        saved = self.saved or {}
         current = {(rule, labels): alert for rule, part in alerts.items() for labels, alert in part.items()}
-        gone = [(rule, json.dumps(dict(labels))) for rule, labels in self._saved.keys() - current.keys()]
+        gone = [(rule, json.dumps(dict(labels))) for rule, labels in saved.keys() - current.keys()]
         changed = [
             (rule, json.dumps(dict(labels)), _encode(alert))
             for (rule, labels), alert in current.items()
-            if self._saved.get((rule, labels)) != alert
+            if saved.get((rule, labels)) != alert
         ]
-        with self._database:
-            self._database.executemany("DELETE FROM alerts WHERE rule = ? AND labels = ?", gone)
-            self._database.executemany("REPLACE INTO alerts VALUES (?, ?, ?)", changed)
-        self._saved = current
+        with self._database.transaction() as connection:
+            if self.saved is None:
+                connection.execute("DELETE FROM alerts")
+            connection.executemany("DELETE FROM alerts WHERE rule = ? AND labels = ?", gone)
+            connection.executemany("REPLACE INTO alerts VALUES (?, ?, ?)", changed)
+        self.saved = current
 
 
 def _encode(alert: Alert) -> str:

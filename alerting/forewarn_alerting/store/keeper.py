@@ -1,4 +1,4 @@
-"""Giving the alerter a store to work with, even if the file is damaged or the disk is full or fails."""
+"""Keeping the alerter's store usable: opening it on a full disk, and rebuilding it when it is damaged."""
 
 import asyncio
 import errno
@@ -8,184 +8,179 @@ import shutil
 import sqlite3
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from forewarn_alerting.series.embedded.storage import Storage
-from forewarn_alerting.store import damage
-from forewarn_alerting.store.database import FILE_NAME, GARBLED_SCHEMA, check_header, migrate, refusing
-from forewarn_alerting.store.salvage import salvage
-from forewarn_alerting.store.store import Store
+from forewarn_alerting.store import repair
+from forewarn_alerting.store.database import StoreError, is_corruption
+from forewarn_alerting.store.schema import check_columns, check_header, migrate
+from forewarn_alerting.store.store import FILE_NAME, Store, explaining_open_errors, locked
+from forewarn_common.logs import log_error_change
 from forewarn_common.problems import BadValueError, describe_error
 from forewarn_common.text import counted
 
 log = logging.getLogger(__name__)
 
-ROOM = 512 << 10
-"""Bytes that are enough for a new store."""
-CHECK_EVERY, RECHECK_AFTER = 86400.0, 600.0
+NEW_STORE_BYTES = 512 << 10
+CHECK_EVERY = 86400.0
+RETRY_AFTER = 600.0
+"""Seconds before a check or a copy is repeated. Each reads the whole file."""
 LOCK_WAIT = 1.0
-"""For another program's write to end. Everything else waits meanwhile, and what is not saved is tried again."""
+"""Seconds to wait for another program's write. The event loop waits too, and a failed save is tried again."""
 
 
 class Keeper:
-    """Use it while holding the folder's lock."""
+    """Owns the connection of the alerter's one Store. Other code keeps that Store, and sees only StoreErrors."""
 
-    def __init__(self, folder: Path, doubtful_lead: Callable[[], float]) -> None:
-        self.trouble = ""
-        """Why the store is a makeshift, which is to be opened again."""
-        self._path, self._doubtful_lead = folder / FILE_NAME, doubtful_lead
-        self._copy_failed_at, self._unmoved_damage = -math.inf, ""
+    def __init__(self, folder: Path) -> None:
+        self.store = Store(folder / FILE_NAME)
+        self.error = ""
+        """Why the store cannot be opened or rebuilt."""
+        self._folder, self._path = folder, self.store.path
+        self._must_reopen = False
+        self._logged_damage = ""
+        self._next_check = time.monotonic() + CHECK_EVERY
+        self._checked_at = self._copy_failed_at = -math.inf
 
     def damaged_files(self) -> int:
-        return len(damage.kept_aside(self._path))
+        return len(repair.damaged_files(self._path))
 
     @contextmanager
     def opened(self) -> Iterator[Store]:
-        """Raises BadValueError. A store that is left with `damage` is set aside."""
-        with refusing(self._path.parent):
-            database = self._connect()
-        with closing(database):
-            yield (store := Store(database, self._doubtful_lead))
-            if store.damage:
-                self._unmoved_damage = store.damage
-                with suppress(OSError, BadValueError):  # The next opening tries again, and tells why it cannot.
-                    self._set_aside(store.damage)
-
-    @contextmanager
-    def reopened(self) -> Iterator[Store]:
-        """Never raises: an alerter that has begun goes on from memory, whatever becomes of its folder."""
-        before = self.trouble
-        with ExitStack() as stack:
+        """Lock the folder and open the store. Raises BadValueError, but not for damage or a full disk."""
+        with locked(self._folder):
             try:
-                store = stack.enter_context(self.opened())
-                store.restore(Storage())  # It must know what it holds, to save the difference.
-            except BadValueError as error:
-                stack.close()
-                self.trouble, store = error.cause, Store(stack.enter_context(closing(self._empty())))
-                if self.trouble != before:
-                    log.warning("Store: %s. Alerts go on, and are saved once that is over", self.trouble)
-            if before and not self.trouble:
-                log.warning("Store: it can be written again")
-            yield store
+                with explaining_open_errors(self._folder):
+                    self._open_at_start()
+                yield self.store
+            finally:
+                self._close()
 
-    def uncopied(self) -> list[Path]:
-        """Give the damaged stores whose history the new one still lacks."""
-        with suppress(OSError):
-            return [each for each in damage.kept_aside(self._path) if damage.uncopied_mark(each).exists()]
-        return []
+    async def run(self, interval: Callable[[], float]) -> None:
+        while True:
+            await self.maintain(interval())
+            await asyncio.sleep(interval())
 
-    def to_copy(self) -> list[Path]:
-        """Give those of them that are to be copied now. A copy must not be what fills the disk."""
-        if not self.trouble and time.monotonic() - self._copy_failed_at > RECHECK_AFTER:
-            with suppress(OSError):
-                room = shutil.disk_usage(self._path.parent).free + self._path.stat().st_size
-                return [each for each in self.uncopied() if each.stat().st_size < room]
-        return []
-
-    async def copy(self, damaged: Path, store: Store) -> None:
+    async def maintain(self, interval: float) -> None:
+        """Reopen, check or rebuild the store, as far as that is due. Never raises: alerts go on from memory."""
         try:
-            jobs = await salvage(damaged, store.database)
-            damage.uncopied_mark(damaged).unlink(missing_ok=True)
-        except (OSError, sqlite3.Error) as error:
-            self._copy_failed_at = time.monotonic()
-            log.warning("Store: cannot yet copy the history from %s: %s", damaged.name, describe_error(error))
+            if self._must_reopen:
+                _probe(self._folder)
+                self._open()
+            if not self.store.damage and self._is_check_due():
+                self.store.damage = await self._check(interval)
+            if self.store.damage:
+                await self._rebuild()
+        except (OSError, sqlite3.Error, StoreError, BadValueError) as error:
+            self._set_error(describe_error(error))
         else:
-            log.warning("Store: has %s, with those that could be copied from %s", counted(jobs, "job"), damaged.name)
+            self._set_error("")
 
-    async def wait_for_reopening(self, store: Store, errors: Callable[[], Iterable[str]], interval: float) -> None:
-        """Return once the store is known to be damaged, or there is cause to try again what has failed.
+    def _open_at_start(self) -> None:
+        try:
+            self._open()
+        except (OSError, sqlite3.Error, StoreError):
+            if not _is_full(self._folder):
+                raise
+            with suppress(OSError, sqlite3.Error, StoreError):
+                self._open("EXCLUSIVE")  # This mode needs no -shm file, so what is stored can still be read.
+            self._must_reopen = True
+            self._set_error(f"the disk of {self._folder} is full")
 
-        `errors` are the latest of those who use the store.
-        """
-        checked_at, suspected_at = time.monotonic(), -math.inf
-        while not store.damage:
-            await asyncio.sleep(interval)
-            if self.to_copy() or (self.trouble and not _write_error(self._path.parent)):
-                return
-            now = time.monotonic()
-            # An error can quote another server, so only the file itself is believed.
-            is_suspect = now - suspected_at > RECHECK_AFTER and any(map(damage.sounds_like_damage, errors()))
-            if not self.trouble and (is_suspect or now - checked_at > CHECK_EVERY):
-                checked_at = suspected_at = now
-                store.damage = await self._lasting_damage(interval)
+    def _open(self, locking_mode: str = "NORMAL") -> None:
+        """Connect. A damaged file stays connected, so that whatever is readable in it can be restored."""
+        self._close()
+        repair.prepare(self._path)
+        connection = sqlite3.connect(self._path, timeout=LOCK_WAIT, check_same_thread=False)
+        self.store.database.connection = connection
+        try:
+            self.store.damage = _set_up(connection, self._path, locking_mode) or self.store.damage
+        except BaseException:
+            self._close()
+            raise
+        self._must_reopen = False
 
-    async def _lasting_damage(self, interval: float) -> str:
-        """SQLite reports some failed reads as damage, so the file gets a second chance."""
-        if not await asyncio.to_thread(damage.find_damage, self._path):
+    def _close(self) -> None:
+        if connection := self.store.database.connection:
+            self.store.database.connection = None
+            connection.close()
+
+    def _is_check_due(self) -> bool:
+        now = time.monotonic()
+        return now >= self._next_check or (self.store.database.needs_check and now - self._checked_at > RETRY_AFTER)
+
+    async def _check(self, interval: float) -> str:
+        """Read the whole file for damage. SQLite reports some failed reads as damage, so it must be found twice."""
+        self._checked_at = time.monotonic()
+        self._next_check = self._checked_at + CHECK_EVERY
+        self.store.database.needs_check = False
+        if not await asyncio.to_thread(repair.find_damage, self._path):
             return ""
         await asyncio.sleep(interval)
-        return await asyncio.to_thread(damage.find_damage, self._path)
+        return await asyncio.to_thread(repair.find_damage, self._path)
 
-    def _connect(self) -> sqlite3.Connection:
+    async def _rebuild(self) -> None:
+        store = self.store
+        if store.damage != self._logged_damage:
+            log.error(
+                "Store: %s is damaged: %s. Its readable rows will be copied to a new file", self._path, store.damage
+            )
+            self._logged_damage = store.damage
+        if time.monotonic() - self._copy_failed_at < RETRY_AFTER:
+            raise StoreError(self.error)
+        _probe(self._folder)
+        if shutil.disk_usage(self._folder).free < self._path.stat().st_size:  # A copy must not be what fills the disk.
+            raise StoreError(f"the disk of {self._folder} has no room for a copy of the damaged store")
+        # Nothing may be written meanwhile. But on closing, SQLite would merge the -wal into the damaged file.
+        connection, store.database.connection = store.database.connection, None
         try:
-            database, self.trouble = self._sound_file(), ""
-        except (OSError, sqlite3.Error):
-            if _write_error(self._path.parent) not in (errno.ENOSPC, errno.EDQUOT):
-                raise
-        else:
-            return database
-        self.trouble = f"the disk of {self._path.parent} is full"
-        log.warning("Store: %s. Alerts go on, and are saved once there is room", self.trouble)
-        with suppress(OSError, sqlite3.Error):
-            if not self._unmoved_damage:
-                return self._file("EXCLUSIVE")  # This mode needs no -shm file, so what is stored can still be read.
-        return self._empty()
-
-    def _empty(self) -> sqlite3.Connection:
-        empty = sqlite3.connect(":memory:", check_same_thread=False)
-        migrate(empty, self._path)
-        empty.execute("PRAGMA query_only = ON")
-        return empty
-
-    def _sound_file(self) -> sqlite3.Connection:
-        self._path.touch(mode=0o600)
-        if self._unmoved_damage:
-            self._set_aside(self._unmoved_damage)
-        wal = Path(f"{self._path}-wal")
-        if not self._path.stat().st_size and wal.exists() and wal.stat().st_size:
-            self._set_aside("it is empty")  # SQLite would delete the -wal.
-        try:
-            return self._file("NORMAL")
-        except sqlite3.Error:
-            if self._path.exists():
-                raise
-        return self._file("NORMAL")
-
-    def _file(self, locking: str) -> sqlite3.Connection:
-        self._path.touch(mode=0o600)
-        database = sqlite3.connect(self._path, timeout=LOCK_WAIT, check_same_thread=False)
-        try:
-            database.execute(f"PRAGMA locking_mode = {locking}")
-            migrate(database, self._path)
-            with closing(self._empty()) as empty:
-                if not _columns(empty) <= _columns(database):  # SQLite's own check passes a name that has changed.
-                    raise sqlite3.DatabaseError(GARBLED_SCHEMA)
-        except Exception as error:
-            with closing(database):
-                if isinstance(error, sqlite3.Error) and damage.is_damage(error):
-                    self._set_aside(str(error))
+            jobs = await repair.copy_readable_rows(self._path)
+            kept_as = repair.set_aside(self._path)
+        except Exception:
+            self._copy_failed_at = time.monotonic()
             raise
-        return database
+        finally:
+            store.database.connection = connection
+        log.warning("Store: rebuilt with %s. The damaged file is kept as %s", counted(jobs, "job"), kept_as.name)
+        store.damage = self._logged_damage = ""
+        store.database.needs_check = False
+        for table in (store.alerts, store.frames, store.ledgers):
+            table.saved = None
+        self._must_reopen = True
+        self._open()
 
-    def _set_aside(self, cause: str) -> None:
-        check_header(self._path)
-        aside, self._unmoved_damage = damage.set_aside(self._path), ""
-        log.error("Store: %s is damaged: %s. It is kept as %s", self._path, cause, aside.name)
-        log.warning("Store: its history is copied into a new one as soon as the disk has room for both")
+    def _set_error(self, error: str) -> None:
+        failed = "Store: alerts go on, but may not be saved until this is over"
+        log_error_change(log, self.error, error, failed=failed, recovered="Store: it can be written again")
+        self.error = error
 
 
-def _columns(database: sqlite3.Connection) -> set[tuple[str, str]]:
-    query = "SELECT hex(t.name), hex(c.name) FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
-    return set(database.execute(query))
-
-
-def _write_error(folder: Path) -> int | None:
-    """Only writing shows a quota."""
+def _set_up(connection: sqlite3.Connection, path: Path, locking_mode: str) -> str:
+    """Migrate the file, and return the damage that this meets, if any."""
     try:
-        with tempfile.TemporaryFile(dir=folder) as probe:
-            probe.write(bytes(ROOM))
+        connection.execute(f"PRAGMA locking_mode = {locking_mode}")
+        migrate(connection, path)
+        check_columns(connection, path)
+    except (sqlite3.Error, StoreError) as error:
+        is_damage = error.may_be_damage if isinstance(error, StoreError) else is_corruption(error)
+        if not is_damage:
+            raise
+        connection.rollback()
+        check_header(path)
+        return str(error)
+    return ""
+
+
+def _probe(folder: Path) -> None:
+    """Raise OSError if a new store could not be written. Only writing shows a quota."""
+    with tempfile.TemporaryFile(dir=folder) as probe:
+        probe.write(bytes(NEW_STORE_BYTES))
+
+
+def _is_full(folder: Path) -> bool:
+    try:
+        _probe(folder)
     except OSError as error:
-        return error.errno
-    return None
+        return error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return False

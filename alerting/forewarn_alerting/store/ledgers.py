@@ -1,41 +1,77 @@
-"""What each notify URL has heard, on disk, so that a restart neither repeats nor loses a message."""
+"""What each notify URL has been sent, so that a restart neither repeats nor loses a message."""
 
 import json
 import logging
-import sqlite3
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from forewarn_alerting.delivery.ledger import Entry, Ledger, Pause
-from forewarn_alerting.series.labels import to_labels
+from forewarn_alerting.series.labels import Labels, to_labels
+from forewarn_alerting.store.database import Database, StoreError
+from forewarn_common.logs import log_error_change
 
 log = logging.getLogger(__name__)
 
 
-class LedgerTable:
-    """`receiver` is a hash of the URL, which itself holds secrets."""
+@dataclass(frozen=True)
+class Entry:
+    """One alert, as one receiver knows it. The names of the fields are a stored format."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self.saved: Mapping[str, Ledger] = {}
-        self.error = ""
+    starts_at: float
+    changed_at: float
+    """When it last fired or resolved without the receiver knowing."""
+    annotations: Mapping[str, str]
+    firing: bool = True
+    told: bool = False
+    """Whether the receiver's last message said that it is firing."""
+
+    @property
+    def is_news(self) -> bool:
+        return not (self.firing and self.told)
+
+
+@dataclass(frozen=True)
+class Pause:
+    """A group's last attempt. Its cooldown follows a success, and a growing delay follows a failure."""
+
+    since: float
+    failures: int = 0
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """The state of one receiver."""
+
+    entries: Mapping[Labels, Entry] = field(default_factory=dict)
+    pauses: Mapping[Labels, Pause] = field(default_factory=dict)
+    """By group."""
+
+
+class LedgerTable:
+    """The column `receiver` is a hash of the URL, which itself holds secrets."""
+
+    def __init__(self, database: Database) -> None:
         self._database = database
+        self.saved: Mapping[str, Ledger] | None = None
+        """What the table holds, if that is known."""
+        self.error = ""
 
     def load(self) -> None:
-        self.saved = {key: _decode(text) for key, text in self._database.execute("SELECT receiver, state FROM ledgers")}
+        self.saved = {key: _decode(text) for key, text in self._database.rows("SELECT receiver, state FROM ledgers")}
 
     def save(self, ledgers: Mapping[str, Ledger]) -> None:
-        """A full disk must not stop the message that says so. What could not be saved is tried again."""
-        gone = [(key,) for key in self.saved.keys() - ledgers.keys()]
-        changed = [(key, _encode(ledger)) for key, ledger in ledgers.items() if self.saved.get(key) != ledger]
+        """Never raises: a full disk must not stop the message that says so."""
+        before, self.error = self.error, ""
         try:
-            with self._database:
-                self._database.executemany("DELETE FROM ledgers WHERE receiver = ?", gone)
-                self._database.executemany("REPLACE INTO ledgers VALUES (?, ?)", changed)
-        except sqlite3.Error as error:
-            if not self.error:
-                log.warning("Store: cannot save which messages were sent: %s", error)
+            if ledgers != self.saved:
+                rows = [(key, _encode(ledger)) for key, ledger in ledgers.items()]
+                with self._database.transaction() as connection:
+                    connection.execute("DELETE FROM ledgers")
+                    connection.executemany("INSERT INTO ledgers VALUES (?, ?)", rows)
+                self.saved = ledgers
+        except StoreError as error:
             self.error = str(error)
-        else:
-            self.saved, self.error = ledgers, ""
+        failed, recovered = "Store: cannot save which messages were sent", "Store: saving sent messages again"
+        log_error_change(log, before, self.error, failed=failed, recovered=recovered)
 
 
 def _encode(ledger: Ledger) -> str:

@@ -1,56 +1,67 @@
 """The nodes' signals, which the anomaly model learns from: a row for each cluster and time."""
 
 import json
-import sqlite3
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from forewarn_alerting.models.node_anomaly.history import Node, Sample
-from forewarn_alerting.models.node_anomaly.signals import SIGNALS
+from forewarn_alerting.store.database import Database
 
 # A blob is this byte and then, compressed, a line of JSON with the nodes' names and half floats, signal by signal.
-# It must change with SIGNALS.
+# It must change with the model's SIGNALS.
 _VERSION = b"\x01"
+SIGNAL_COUNT = 9
 
-MOST_TIMES = 30 * 288
-MOST_NODE_TIMES = 5000 * 7 * 288
-OLDEST = 60 * 86400.0
+MAX_TIMES = 30 * 288
+MAX_NODE_TIMES = 5000 * 7 * 288
+MAX_AGE = 60 * 86400.0
+
+
+class Sample(NamedTuple):
+    """The signals of all nodes at one time."""
+
+    time: float
+    nodes: Sequence[tuple[str, str]]
+    """Each one's cluster, which may be empty, and name."""
+    values: NDArray[np.floating[Any]]
+    """A row for each node and a column for each signal. NaN is unknown."""
 
 
 def capacity(nodes: int) -> int:
-    """Give how many times are kept: a month's, but only a week's of 5,000 nodes."""
-    return min(MOST_TIMES, MOST_NODE_TIMES // max(nodes, 1))
+    """Return how many times are kept: a month's, but only a week's of 5,000 nodes."""
+    return min(MAX_TIMES, MAX_NODE_TIMES // max(nodes, 1))
 
 
 class NodeSampleTable:
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
 
     def add(self, samples: Iterable[Sample]) -> None:
-        with self._database:
-            self._database.executemany("REPLACE INTO node_samples VALUES (?, ?, ?)", _encoded(samples))
+        with self._database.transaction() as connection:
+            connection.executemany("REPLACE INTO node_samples VALUES (?, ?, ?)", _encoded(samples))
 
     def prune(self, now: float, nodes: int) -> None:
         # With DISTINCT, SQLite 3.26 would count the duplicates towards the offset.
         last_dropped = "SELECT time FROM node_samples GROUP BY time ORDER BY time DESC LIMIT 1 OFFSET ?"
-        with self._database:
-            self._database.execute(
-                f"DELETE FROM node_samples WHERE time < ? OR time <= ({last_dropped})", (now - OLDEST, capacity(nodes))
+        with self._database.transaction() as connection:
+            connection.execute(
+                f"DELETE FROM node_samples WHERE time < ? OR time <= ({last_dropped})", (now - MAX_AGE, capacity(nodes))
             )
 
     def times(self) -> list[float]:
-        return [time for (time,) in self._database.execute("SELECT DISTINCT time FROM node_samples ORDER BY time")]
+        return [time for (time,) in self._database.rows("SELECT DISTINCT time FROM node_samples ORDER BY time")]
 
     def since(self, start: float) -> Iterator[Sample]:
-        """Give them oldest first, a cluster at a time. One that is damaged, or of another version, is passed over."""
-        keys = self._database.execute("SELECT rowid, cluster, time FROM node_samples WHERE time >= ?", (start,))
+        """Yield the samples, oldest first and a cluster at a time. Skip any that is damaged or of another version."""
+        keys = self._database.rows("SELECT rowid, cluster, time FROM node_samples WHERE time >= ?", (start,))
         # Sorted here, as SQLite would sort the blobs too.
         for rowid, cluster, time in sorted(keys, key=lambda key: key[2]):
-            for (blob,) in self._database.execute("SELECT samples FROM node_samples WHERE rowid = ?", (rowid,)):
+            for (blob,) in self._database.rows("SELECT samples FROM node_samples WHERE rowid = ?", (rowid,)):
                 if sample := _decoded(cluster, time, blob):
                     yield sample
 
@@ -69,7 +80,7 @@ def _decoded(cluster: str, time: float, blob: bytes) -> Sample | None:
     try:
         names, _, numbers = zlib.decompress(blob[1:]).partition(b"\n")
         nodes = _nodes(cluster, names)
-        values = np.frombuffer(numbers, "<f2").reshape(len(SIGNALS), len(nodes)).T
+        values = np.frombuffer(numbers, "<f2").reshape(SIGNAL_COUNT, len(nodes)).T
     except (zlib.error, TypeError, ValueError):
         return None
     return Sample(time, nodes, values) if blob[:1] == _VERSION else None
@@ -77,7 +88,7 @@ def _decoded(cluster: str, time: float, blob: bytes) -> Sample | None:
 
 # Samples in a row mostly have the same nodes, and nearly always share most of them.
 @lru_cache(maxsize=4)
-def _nodes(cluster: str, names: bytes) -> list[Node]:
+def _nodes(cluster: str, names: bytes) -> list[tuple[str, str]]:
     return [_shared((cluster, name)) for name in json.loads(names)]
 
 

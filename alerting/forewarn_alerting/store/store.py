@@ -1,72 +1,201 @@
-"""The store as the alerter uses it: restore at start, save after each evaluation."""
+"""The store as the rest of forewarn uses it, and the ways to open one."""
 
+import fcntl
 import logging
+import os
 import sqlite3
 import struct
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from forewarn_alerting.rules.state import Alerts
-from forewarn_alerting.series.embedded.storage import Storage
 from forewarn_alerting.store.alerts import AlertTable
-from forewarn_alerting.store.damage import is_garbled
-from forewarn_alerting.store.database import FILE_NAME
+from forewarn_alerting.store.database import Database, StoreError, connect_read_only
 from forewarn_alerting.store.frames import FrameTable
 from forewarn_alerting.store.history import HistoryTables
+from forewarn_alerting.store.jobs import JobTable, RiskTable
 from forewarn_alerting.store.ledgers import LedgerTable
+from forewarn_alerting.store.schema import FORMAT_VERSION, migrate, read_version, show_as_migrated
 from forewarn_alerting.store.usage import UsageTables
-from forewarn_common.problems import BadValueError
+from forewarn_common.config.settings import Config
+from forewarn_common.logs import log_error_change
+from forewarn_common.problems import BadValueError, InputError, Problem, describe_error
+
+if TYPE_CHECKING:  # These load numpy, which commands that only list jobs do without.
+    from forewarn_alerting.series.embedded.storage import Storage
+    from forewarn_alerting.store.node_samples import NodeSampleTable
 
 log = logging.getLogger(__name__)
 
+FILE_NAME = "forewarn.db"
+BUSY_TIMEOUT = 60.0
+
 
 class Store:
-    def __init__(self, database: sqlite3.Connection, doubtful_lead: Callable[[], float] = float) -> None:
-        """`doubtful_lead` gives the seconds by which the clock may be ahead, for those who prune."""
-        self.database, self.error = database, ""
-        self.damage, self.doubtful_lead = "", doubtful_lead
-        self.history = HistoryTables(database, doubtful_lead)
-        self.ledgers = LedgerTable(database)
-        self.usage = UsageTables(database)
-        self._alerts, self._frames = AlertTable(database), FrameTable(database)
+    """All tables of one file. Their methods raise StoreError, as they always do while there is no connection."""
 
-    def restore(self, storage: Storage) -> dict[str, Alerts]:
-        """A damaged table costs only itself, and sets `damage`."""
-        with self._noting_damage():
-            self._frames.load(storage)
-        return self.restore_alerts()
+    def __init__(self, path: Path, connection: sqlite3.Connection | None = None) -> None:
+        self.path = path
+        self.database = Database(connection)
+        self.alerts = AlertTable(self.database)
+        self.frames = FrameTable(self.database)
+        self.history = HistoryTables(self.database)
+        self.jobs = JobTable(self.database)
+        self.ledgers = LedgerTable(self.database)
+        self.risks = RiskTable(self.database)
+        self.usage = UsageTables(self.database)
+        self.error = ""
+        """Why the last `save` failed."""
+        self.damage = ""
+        """What is wrong with the file, from when that is known until the keeper has rebuilt it."""
+        self.may_prune: Callable[[], bool] = lambda: True
+        """Whether the clock can be trusted to say what is old."""
 
-    def restore_alerts(self) -> dict[str, Alerts]:
-        with self._noting_damage():
-            self.ledgers.load()
-        with self._noting_damage():
-            return self._alerts.load()
-        return {}
+    @cached_property
+    def node_samples(self) -> "NodeSampleTable":
+        from forewarn_alerting.store.node_samples import NodeSampleTable
 
-    def restoring_samples(self, storage: Storage) -> Iterator[None]:
-        """Yields often, as on a large cluster this takes minutes."""
-        with self._noting_damage():
-            yield from self._frames.loading(storage)
-
-    def save(self, alerts: Mapping[str, Alerts], storage: Storage) -> None:
-        """A full disk must not stop the alert that says so. What could not be saved is tried again."""
-        before, self.error = self.error, ""
-        try:
-            self._alerts.save(alerts)
-            self._frames.save(storage)
-        except sqlite3.Error as error:
-            self.error = str(error)
-        if self.error != before:
-            log.warning("Store: %s", f"cannot save: {self.error}" if self.error else "saving again")
+        return NodeSampleTable(self.database)
 
     @contextmanager
-    def _noting_damage(self) -> Iterator[None]:
+    def snapshot(self) -> Iterator["Store"]:
+        """Open a read-only view of this moment, with its own connection, for use in another thread."""
+        if self.damage:
+            raise StoreError("the store is damaged, and has yet to be rebuilt")
+        try:
+            with _snapshot_of(self.path) as snapshot:
+                yield snapshot
+        except StoreError as error:
+            self.database.needs_check |= error.may_be_damage
+            raise
+
+    def restore_alerts(self) -> dict[str, Alerts]:
+        """Load the alerts and the ledgers. A damaged table costs only itself, and sets `damage`."""
+        with self._restoring():
+            self.ledgers.load()
+        with self._restoring():
+            return self.alerts.load()
+        return {}
+
+    def restoring_samples(self, storage: "Storage") -> Iterator[None]:
+        """Load the embedded source's samples. It yields often, since on a large cluster this takes minutes."""
+        with self._restoring():
+            yield from self.frames.loading(storage)
+
+    def save(self, alerts: Mapping[str, Alerts], storage: "Storage") -> None:
+        """Save an evaluation. It never raises: a full disk must not stop the alert that says so."""
+        before, self.error = self.error, ""
+        try:
+            self.alerts.save(alerts)
+            self.frames.save(storage)
+        except StoreError as error:
+            self.error = str(error)
+        log_error_change(log, before, self.error, failed="Store: cannot save", recovered="Store: saving again")
+
+    @contextmanager
+    def _restoring(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
-            if not is_garbled(error):
+        except StoreError as error:
+            if error.may_be_damage:
+                self.damage = self.damage or str(error)
+            elif self.database.connection:
                 raise BadValueError(f"cannot read {FILE_NAME}: {error}", "check the disk") from None
-            self.damage = str(error)
         except (struct.error, zlib.error, AttributeError, KeyError, TypeError, ValueError) as error:
-            self.damage = str(error)
+            self.damage = self.damage or str(error)
+
+
+def store_path(given: Path | None, config: Config) -> Path:
+    return given or config.alerter.data_dir / FILE_NAME
+
+
+@contextmanager
+def read_store(path: Path, fix: str = "") -> Iterator[Store]:
+    """Open a read-only snapshot of a store, even while an alerter writes to it. Raises InputError."""
+    try:
+        # Closing the file drops every lock that this process has on it. Another would then delete the alerter's -wal.
+        if not (path.is_file() and os.access(path, os.R_OK)):
+            path.open("rb").close()  # SQLite's own message would not say why.
+        with _snapshot_of(path) as store:
+            yield store
+    except (OSError, StoreError) as error:
+        fix = fix or f"name the alerter's {FILE_NAME} with --db, or its config with --config"
+        raise InputError(Problem(str(path), None, f"cannot be read as a store: {describe_error(error)}", fix)) from None
+    except BadValueError as error:
+        raise InputError(Problem(str(path), None, error.cause, error.fix)) from None
+
+
+@contextmanager
+def _snapshot_of(path: Path) -> Iterator[Store]:
+    try:
+        with closing(connect_read_only(path)) as connection:
+            if read_version(connection, path) < FORMAT_VERSION:
+                show_as_migrated(connection)
+            connection.execute("BEGIN")
+            yield Store(path, connection)
+    except sqlite3.Error as error:
+        raise StoreError(str(error)) from None
+
+
+@contextmanager
+def write_store(path: Path) -> Iterator[Store]:
+    """Open or create a store to add to it, even while an alerter has it. Raises InputError."""
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
+        with closing(sqlite3.connect(path.absolute(), timeout=BUSY_TIMEOUT)) as connection:
+            if not read_version(connection, path) and connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+                raise BadValueError("is another program's database", "name a store, or a new file, with --db")
+            migrate(connection, path)
+            connection.execute("PRAGMA synchronous = NORMAL")  # A power cut can cost the last writes, but not the file.
+            yield Store(path, connection)
+    except (OSError, sqlite3.Error, StoreError) as error:
+        fix = "name a store, or a new file, with --db; this account must be able to write it, and the disk have room"
+        cause = f"cannot be written as a store: {describe_error(error)}; nothing was added"
+        raise InputError(Problem(str(path), None, cause, fix)) from None
+    except BadValueError as error:
+        raise InputError(Problem(str(path), None, error.cause, error.fix)) from None
+
+
+@contextmanager
+def open_store(folder: Path) -> Iterator[Store]:
+    """Lock a data folder and open its store, with none of the keeper's repairs. Raises BadValueError."""
+    path = folder / FILE_NAME
+    with locked(folder), ExitStack() as stack:
+        with explaining_open_errors(folder):
+            path.touch(mode=0o600)
+            connection = stack.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
+            migrate(connection, path)
+        yield Store(path, connection)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other alerters out of the data folder, or raise BadValueError."""
+    with ExitStack() as stack:
+        with explaining_open_errors(folder):
+            # Alerts and series name users and their jobs.
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = stack.enter_context((folder / "lock").open("a"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+
+
+@contextmanager
+def explaining_open_errors(folder: Path) -> Iterator[None]:
+    """Turn a failure to open the store into a BadValueError."""
+    try:
+        yield
+    except BlockingIOError:
+        cause = f"another forewarn is using {folder}"
+        raise BadValueError(cause, "stop it, or give this one its own `alerter.data_dir`") from None
+    except OSError as error:
+        cause = f"cannot write to {folder}: {error.strerror}"
+        raise BadValueError(cause, "set `alerter.data_dir` to a folder that this account may write") from None
+    except (sqlite3.Error, StoreError) as error:
+        fix = "check the disk, and that this account may write the file"
+        raise BadValueError(f"cannot open {folder / FILE_NAME}: {error}", fix) from None

@@ -1,30 +1,31 @@
-"""How each job had used its nodes, at a few times in its run and at its end."""
+"""How each job used its nodes: a few rows during its run, its samples, and a signature at its end."""
 
 import json
-import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from forewarn_alerting.store.database import Database
+from forewarn_alerting.store.jobs import IS_ATTEMPT, JOB_FIELDS, LAST_SEEN, Attempt, cluster_and_user
+from forewarn_common.slurm.jobs import Job
 
 USAGE = ("cpu_efficiency", "memory_efficiency", "io_wait", "swapping", "network_share")
+MAX_SAMPLED_JOBS = 50_000
 
 UsageRecord = tuple[str, int, int, float, *tuple[float | None, ...]]
 """Cluster, job id, submit time, the time of the record, and a value for each of USAGE."""
+Signature = Mapping[str, Mapping[str, float]]
+"""The statistics of an ended job's series, by series and then by statistic."""
 
-Attempt = tuple[str, int, int]
-"""Cluster, job id and submit time."""
-
-MOST_SAMPLED_JOBS = 50_000
-
-_KEY = "cluster = ? AND job_id = ? AND submit = ?"
-# If the end of an attempt was missed, a later one of the same job shows that it is over.
-_RUNNING = """
-    SELECT cluster, job_id, submit, start, cpus, max(coalesce(node_count, 1), 1), nodes, coalesce((
-        SELECT end FROM jobs WHERE cluster = job.cluster AND job_id = job.job_id AND submit < job.submit
-        ORDER BY submit DESC LIMIT 1
-    ), 0)
-    FROM jobs AS job
-    WHERE end IS NULL AND start IS NOT NULL AND NOT EXISTS (
-        SELECT 1 FROM jobs WHERE cluster = job.cluster AND job_id = job.job_id AND submit > job.submit
+_SELECT_USAGE = f"SELECT cluster, job_id, submit, time, {', '.join(USAGE)} FROM job_usage"
+_SELECT_RECORDS = f"""
+    SELECT jobs.cluster, signature, used.time - (
+        SELECT min(time) FROM job_usage WHERE cluster = used.cluster AND job_id = used.job_id AND submit = used.submit
+    ), {", ".join(USAGE)}, {", ".join(f"jobs.{name}" for name in JOB_FIELDS)}
+    FROM jobs LEFT JOIN job_signatures USING (cluster, job_id, submit)
+    LEFT JOIN job_usage AS used ON (used.cluster, used.job_id, used.submit) = (jobs.cluster, jobs.job_id, jobs.submit)
+    AND used.time = (
+        SELECT max(time) FROM job_usage WHERE cluster = jobs.cluster AND job_id = jobs.job_id AND submit = jobs.submit
     )
 """
 # Unlike REPLACE, an update writes only the pages that change.
@@ -40,90 +41,171 @@ _DROP_OLDEST_SAMPLES = """
         ) ORDER BY rowid LIMIT max(0, (SELECT count(*) FROM job_samples) - ?)
     )
 """
-_FINISHED = """
-    SELECT cluster, job_id, submit, end, state, samples
-    FROM job_samples CROSS JOIN jobs USING (cluster, job_id, submit)
-    WHERE end IS NOT NULL ORDER BY job_samples.rowid DESC
-"""
-
-
-class Running(NamedTuple):
-    cluster: str
-    job_id: int
-    submit: int
-    start: int
-    cpus: int | None
-    node_count: int
-    nodes: str
-    requeued_at: int
-    """When the job's last attempt before this one ended, or 0."""
-
-    @property
-    def attempt(self) -> Attempt:
-        return self[:3]
 
 
 class Progress(NamedTuple):
+    """What one sampling adds for a running attempt."""
+
     attempt: Attempt
     usage: Sequence[float]
     """A value for each of USAGE. SQLite stores NaN as NULL."""
     replaces_after: int
+    """The attempt's rows after this time are deleted."""
     kept_at: int
     """The time of the attempt's last row that stays, which may be this one."""
     summary: bytes
 
 
+class JobRecord(NamedTuple):
+    """A job attempt with what the store has of its series."""
+
+    cluster: str
+    job: Job
+    usage: Mapping[str, float] = MappingProxyType({})
+    """Those of USAGE that are known, from the attempt's latest row."""
+    signature: Signature = MappingProxyType({})
+    sampled_seconds: int = 0
+    """From its first sample to its last."""
+
+    def statistic(self, series: str, name: str = "mean") -> float | None:
+        return self.signature.get(series, {}).get(name)
+
+
+class SignedJob(NamedTuple):
+    """An attempt that has a signature."""
+
+    attempt: Attempt
+    start: int
+    names: list[str]
+    """The job's name, and then its executables."""
+    signature: Signature
+
+
 class UsageTables:
     """`job_summaries` holds what is known of the running jobs, until each gets its row in `job_signatures`."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
 
-    def running(self) -> list[Running]:
-        return list(map(Running._make, self._database.execute(_RUNNING)))
-
-    def summaries(self) -> Iterator[tuple[Attempt, int, bytes]]:
-        for row in self._database.execute("SELECT cluster, job_id, submit, kept_at, summary FROM job_summaries"):
-            yield row[:3], row[3], row[4]
-
-    def summary(self, attempt: Attempt) -> bytes:
-        return self._blob(f"SELECT summary FROM job_summaries WHERE {_KEY}", attempt)
-
-    def samples(self, attempt: Attempt) -> bytes:
-        return self._blob(f"SELECT samples FROM job_samples WHERE {_KEY}", attempt)
-
-    def finished(self) -> Iterator[tuple[Attempt, int, str, bytes]]:
-        """Give the end, state and samples of each finished attempt that has any, the newest first."""
-        for row in self._database.execute(_FINISHED):
-            yield row[:3], *row[3:]
+    def advance(self, time: int, jobs: Iterable[Progress]) -> None:
+        with self._database.transaction() as connection:
+            for attempt, usage, replaces_after, kept_at, summary in jobs:
+                connection.execute(f"DELETE FROM job_usage WHERE {IS_ATTEMPT} AND time > ?", (*attempt, replaces_after))
+                connection.execute("INSERT INTO job_usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*attempt, time, *usage))
+                connection.execute(_UPSERT_SUMMARY, (*attempt, kept_at, summary))
 
     def keep_samples(self, samples: Iterable[tuple[Attempt, bytes]]) -> None:
-        with self._database:
+        replace = f"REPLACE INTO job_samples SELECT cluster, job_id, submit, ? FROM jobs WHERE {IS_ATTEMPT}"
+        with self._database.transaction() as connection:
             for attempt, raw in samples:
-                self._database.execute(
-                    f"REPLACE INTO job_samples SELECT cluster, job_id, submit, ? FROM jobs WHERE {_KEY}",
-                    (raw, *attempt),
-                )
-
-    def advance(self, time: int, jobs: Iterable[Progress]) -> None:
-        with self._database:
-            execute = self._database.execute
-            for attempt, usage, replaces_after, kept_at, summary in jobs:
-                execute(f"DELETE FROM job_usage WHERE {_KEY} AND time > ?", (*attempt, replaces_after))
-                execute("INSERT INTO job_usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*attempt, time, *usage))
-                execute(_UPSERT_SUMMARY, (*attempt, kept_at, summary))
+                connection.execute(replace, (raw, *attempt))
 
     def finish(self, ended: Iterable[Attempt], signatures: Iterable[tuple[Attempt, Mapping[str, object]]]) -> None:
-        """An attempt that has been pruned meanwhile gets no signature."""
-        with self._database:
-            self._database.executemany(
-                f"REPLACE INTO job_signatures SELECT cluster, job_id, submit, ? FROM jobs WHERE {_KEY}",
+        """Replace the summaries of ended attempts with signatures. One that has been pruned meanwhile gets none."""
+        with self._database.transaction() as connection:
+            connection.executemany(
+                f"REPLACE INTO job_signatures SELECT cluster, job_id, submit, ? FROM jobs WHERE {IS_ATTEMPT}",
                 ((json.dumps(signature, separators=(",", ":")), *attempt) for attempt, signature in signatures),
             )
-            self._database.executemany(f"DELETE FROM job_summaries WHERE {_KEY}", ended)
-            self._database.execute(_DROP_OLDEST_SAMPLES, (MOST_SAMPLED_JOBS,))
+            connection.executemany(f"DELETE FROM job_summaries WHERE {IS_ATTEMPT}", ended)
+            connection.execute(_DROP_OLDEST_SAMPLES, (MAX_SAMPLED_JOBS,))
 
-    def _blob(self, query: str, attempt: Attempt) -> bytes:
-        """Give nothing if there is no row."""
-        row = self._database.execute(query, attempt).fetchone()
+    def summaries(self) -> Iterator[tuple[Attempt, int, bytes]]:
+        """Yield each running attempt with its `kept_at` and its summary."""
+        query = "SELECT cluster, job_id, submit, kept_at, summary FROM job_summaries"
+        for cluster, job_id, submit, kept_at, summary in self._database.rows(query):
+            yield (cluster, job_id, submit), kept_at, summary
+
+    def summary(self, attempt: Attempt) -> bytes:
+        row = self._database.row(f"SELECT summary FROM job_summaries WHERE {IS_ATTEMPT}", attempt)
         return bytes(row[0]) if row else b""
+
+    def samples(self, attempt: Attempt) -> bytes:
+        row = self._database.row(f"SELECT samples FROM job_samples WHERE {IS_ATTEMPT}", attempt)
+        return bytes(row[0]) if row else b""
+
+    def finished(self) -> Iterator[tuple[Attempt, int, str, bytes]]:
+        """Yield the end, state and samples of each ended attempt that has samples, the newest first."""
+        query = """
+            SELECT cluster, job_id, submit, end, state, samples
+            FROM job_samples CROSS JOIN jobs USING (cluster, job_id, submit)
+            WHERE end IS NOT NULL ORDER BY job_samples.rowid DESC
+        """
+        for cluster, job_id, submit, end, state, samples in self._database.rows(query):
+            yield (cluster, job_id, submit), end, state, samples
+
+    def all_rows(self) -> Iterator[UsageRecord]:
+        return self._database.rows(_SELECT_USAGE)
+
+    def last_rows(self, cluster: str, attempts: Iterable[tuple[int, int, float]]) -> Iterator[UsageRecord]:
+        """Yield the last row of each attempt, which is given as a job id, a submit time and an end."""
+        if self._database.row("SELECT 1 FROM job_usage LIMIT 1"):
+            query = f"{_SELECT_USAGE} WHERE {IS_ATTEMPT} AND time <= ? ORDER BY time DESC LIMIT 1"
+            for attempt in attempts:
+                if row := self._database.row(query, (cluster, *attempt)):
+                    yield row
+
+    def has_signatures(self, count: int) -> bool:
+        return self._database.row("SELECT 1 FROM job_signatures LIMIT 1 OFFSET ?", (count - 1,)) is not None
+
+    def signature(self, attempt: Attempt) -> Signature:
+        row = self._database.row(f"SELECT signature FROM job_signatures WHERE {IS_ATTEMPT}", attempt)
+        return json.loads(row[0]) if row else {}
+
+    def last_signed_jobs(self, count: int) -> Iterator[SignedJob]:
+        """Yield the newest first."""
+        query = """
+            SELECT cluster, job_id, submit, coalesce(start, submit), name, executables, signature
+            FROM job_signatures CROSS JOIN jobs USING (cluster, job_id, submit)
+            ORDER BY job_signatures.rowid DESC LIMIT ?
+        """
+        for cluster, job_id, submit, start, name, executables, signature in self._database.rows(query, (count,)):
+            yield SignedJob((cluster, job_id, submit), start, [name, *json.loads(executables)], json.loads(signature))
+
+    def last_signatures(self, since: float, count: int) -> Iterator[tuple[str, Signature]]:
+        """Yield the state and signature of the attempts with any event since then, the newest first."""
+        query = f"""
+            SELECT state, signature FROM jobs JOIN job_signatures USING (cluster, job_id, submit)
+            WHERE {LAST_SEEN} >= ? ORDER BY job_signatures.rowid DESC LIMIT ?
+        """
+        for state, signature in self._database.rows(query, (since, count)):
+            yield state, json.loads(signature)
+
+    def last_means(self, cluster: str, series: Iterable[str], count: int, user: str | None = None) -> list[Any]:
+        """Of the last jobs to end, return the id, submit time, state, user and series' means of those with series."""
+        whose, values = cluster_and_user(cluster, user)
+        means = ", ".join(f"json_extract(signature, '$.{name}.mean')" for name in series)
+        query = f"""
+            SELECT job_id, submit, state, user, {means}
+            FROM (SELECT * FROM jobs WHERE {whose} AND end IS NOT NULL ORDER BY end DESC LIMIT ?)
+            CROSS JOIN job_signatures USING (cluster, job_id, submit) ORDER BY end DESC
+        """
+        return list(self._database.rows(query, (*values, count)))
+
+    def records_of_job(self, cluster: str, job_id: int, user: str | None = None) -> Iterator[JobRecord]:
+        """Yield the attempts of an id, and those of the array or heterogeneous job that goes by it."""
+        whose, values = ("1", []) if user is None else ("jobs.user = ?", [user])
+        for column in ("job_id", "array_job_id", "het_job_id"):
+            yield from self._records(f"jobs.cluster = ? AND jobs.{column} = ? AND {whose}", [cluster, job_id, *values])
+
+    def records_ended_since(self, since: float) -> Iterator[JobRecord]:
+        return self._records("jobs.end >= ?", [since])
+
+    def records_running_or_ended_since(
+        self, since: float, accounts: Collection[str] | None = None, users: Collection[str] | None = None
+    ) -> Iterator[JobRecord]:
+        """With `accounts` or `users`, yield only their jobs. An account's name may be in any case."""
+        where = "(jobs.end >= ? OR jobs.end IS NULL AND jobs.start IS NOT NULL AND jobs.state != 'PENDING')"
+        if accounts is not None:
+            where += f" AND jobs.account COLLATE NOCASE IN ({', '.join('?' * len(accounts))})"
+        if users is not None:  # A group can have more members than a query can have values.
+            self._database.connected().create_function("is_wanted", 1, users.__contains__)
+            where += " AND is_wanted(jobs.user)"
+        return self._records(where, [since, *(accounts or ())])
+
+    def _records(self, where: str, values: Sequence[object]) -> Iterator[JobRecord]:
+        query = f"{_SELECT_RECORDS} WHERE {where} ORDER BY jobs.submit, jobs.job_id"
+        for cluster, signature, seconds, *rest in self._database.rows(query, values):
+            used, fields = rest[: len(USAGE)], rest[len(USAGE) :]
+            usage = {name: value for name, value in zip(USAGE, used, strict=True) if value is not None}
+            yield JobRecord(cluster, Job(*fields), usage, json.loads(signature) if signature else {}, seconds or 0)

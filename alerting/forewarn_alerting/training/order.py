@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from forewarn_alerting.store.database import store_path
+from forewarn_alerting.store.store import store_path
 from forewarn_common.config.settings import Config
 
 

@@ -16,8 +16,7 @@ from yarl import URL
 from forewarn import options
 from forewarn.commands.run import serve_both
 from forewarn_alerting.rules.state import Alerts
-from forewarn_alerting.store.database import FILE_NAME, write_database
-from forewarn_alerting.store.store import Store
+from forewarn_alerting.store.store import FILE_NAME, Store, write_store
 from forewarn_common.config.addresses import Address
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.net.serving import serve
@@ -45,8 +44,7 @@ async def run(arguments: Namespace) -> int:
     with fresh_folder(given) as folder:
         path = write_config(folder, listen)
         config, cluster = load_config(path), Cluster(int(time.time()), Faults())
-        with write_database(folder / FILE_NAME) as database:
-            store = Store(database)
+        with write_store(folder / FILE_NAME) as store:
             log.info("Making four weeks of synthetic jobs in %s", folder)
             write_history(cluster, store, cluster.start)
             log.info("Running the collectors and rules through the last ten days")

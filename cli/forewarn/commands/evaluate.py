@@ -9,7 +9,7 @@ from forewarn_alerting.models.job_risk.train import evaluation_report as report
 from forewarn_alerting.models.job_risk.train.commands import evaluate_store
 from forewarn_alerting.rules.job_model import risk_threshold
 from forewarn_alerting.server.wiring import load_groups
-from forewarn_alerting.store.database import store_path
+from forewarn_alerting.store.store import store_path
 from forewarn_common.config.settings import load_config
 from forewarn_common.files import check_writable, write_output
 

@@ -10,7 +10,7 @@ from forewarn_alerting.offline.plain_rules import to_prometheus
 from forewarn_alerting.series.expressions import parse_expression
 from forewarn_alerting.server.links import with_links
 from forewarn_alerting.server.wiring import load_groups
-from forewarn_alerting.store.database import store_path
+from forewarn_alerting.store.store import store_path
 from forewarn_common.config.settings import load_config
 from forewarn_common.files import check_writable
 from forewarn_common.problems import InputError, Problem

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from forewarn import options
 from forewarn.output import print_written
-from forewarn_alerting.store.database import store_path
+from forewarn_alerting.store.store import store_path
 from forewarn_common.config.settings import load_config
 from forewarn_common.files import check_writable
 from forewarn_insights.factors.command import write_factors

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from forewarn import options
 from forewarn_alerting.jobs.importing.command import import_files
-from forewarn_alerting.store.database import store_path
+from forewarn_alerting.store.store import store_path
 from forewarn_common.config.settings import load_config
 
 

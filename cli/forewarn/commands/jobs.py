@@ -7,8 +7,7 @@ from collections.abc import Iterable
 
 from forewarn import options
 from forewarn.output import while_read
-from forewarn_alerting.store.database import read_database, store_path
-from forewarn_alerting.store.history import stored_jobs
+from forewarn_alerting.store.store import read_store, store_path
 from forewarn_common.config.settings import load_config
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import printable, shorten
@@ -24,8 +23,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    with read_database(store_path(arguments.db, load_config(arguments.config))) as database:
-        _print_jobs(while_read(stored_jobs(database)), arguments.output)
+    with read_store(store_path(arguments.db, load_config(arguments.config))) as store:
+        _print_jobs(while_read(store.jobs.with_executables()), arguments.output)
     return 0
 
 

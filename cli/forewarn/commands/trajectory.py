@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from forewarn import options
-from forewarn_alerting.store.database import store_path
+from forewarn_alerting.store.store import store_path
 from forewarn_common.config.settings import load_config
 from forewarn_insights.efficiency.commands import trajectory
 

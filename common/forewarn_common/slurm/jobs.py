@@ -69,6 +69,11 @@ class Job(NamedTuple):
     executables: tuple[str, ...] = ()
 
     @property
+    def key(self) -> tuple[int, int]:
+        """What identifies the attempt within its cluster."""
+        return self.job_id, self.submit
+
+    @property
     def run_time(self) -> int | None:
         """Give the seconds that an attempt ran for, once it has ended."""
         if self.start is None or self.end is None:

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from forewarn_alerting.store.database import FILE_NAME
+from forewarn_alerting.store.store import FILE_NAME
 from forewarn_insights.demo.cluster import Cluster
 from forewarn_insights.demo.faults import LEAKING_USER
 from forewarn_insights.demo.users import USERS

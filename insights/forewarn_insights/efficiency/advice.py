@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from forewarn_alerting.models.job_risk.table import count_tasks
+from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.durations import format_rounded
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.slurm.repeated_hour import HOUR, is_repeated_hour
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.facts import MIB
-from forewarn_insights.efficiency.records import Record, latest_attempts
+from forewarn_insights.efficiency.records import latest_attempts
 from forewarn_insights.efficiency.scores import SMALL_MEMORY, SMALL_TIME
 from forewarn_insights.efficiency.wording import size
 
@@ -36,7 +37,7 @@ class Ceiling(NamedTuple):
     time_limit: float = 0
 
 
-def advise(attempts: Sequence[Record], ceiling: Ceiling, components: Sequence[Record] = ()) -> list[Advice]:
+def advise(attempts: Sequence[JobRecord], ceiling: Ceiling, components: Sequence[JobRecord] = ()) -> list[Advice]:
     """Take every attempt of one job, or of one array's tasks. Of a heterogeneous job, also take all `components`."""
     together = components or attempts
     latest = latest_attempts(together)
@@ -66,7 +67,7 @@ def _shows_its_needs(latest: Sequence[Job], attempts: Sequence[Job]) -> bool:
     return are_most and all(job.state == "COMPLETED" and not job.failed_steps for job in worked)
 
 
-def _shows_its_pace(record: Record) -> bool:
+def _shows_its_pace(record: JobRecord) -> bool:
     """A job that took more CPUs than it had will be slower wherever it is held to them."""
     job = record.job
     if job.elapsed is None and is_repeated_hour((job.end or 0) + HOUR):
@@ -108,7 +109,7 @@ def _doubled(had: float, ceiling: float) -> tuple[float, str]:
     return 2 * had, why + (" Its partition has not lately granted as much." if 0 < ceiling < 2 * had else "")
 
 
-def _fewer_cpus(ran: Sequence[Record], ceiling: Ceiling) -> int | None:
+def _fewer_cpus(ran: Sequence[JobRecord], ceiling: Ceiling) -> int | None:
     busiest, jobs = 0.0, [record.job for record in ran]
     for record in ran:
         job, share = record.job, facts.cpu_share(record)
@@ -129,7 +130,7 @@ def _is_one_program(job: Job) -> bool:
     return job.most_tasks == 1 and not facts.ran_side_by_side(job) and (job.node_count or 1) == 1 and not job.gpus
 
 
-def _cpu_lines(ran: Sequence[Record], cpus: int | None) -> list[Advice]:
+def _cpu_lines(ran: Sequence[JobRecord], cpus: int | None) -> list[Advice]:
     if cpus is None:
         return []
     srun = " Lower any -c of srun to match." if any(record.job.most_steps for record in ran) else ""
@@ -139,7 +140,7 @@ def _cpu_lines(ran: Sequence[Record], cpus: int | None) -> list[Advice]:
     ]
 
 
-def _fitted_memory(ran: Sequence[Record], *, keeps_cpus: bool = True) -> list[Advice]:
+def _fitted_memory(ran: Sequence[JobRecord], *, keeps_cpus: bool = True) -> list[Advice]:
     jobs = [record.job for record in ran]
     if any(map(facts.ran_side_by_side, jobs)):
         return []  # Each has a share of the job's memory, by options that the record lacks.
@@ -161,14 +162,14 @@ def _fitted_memory(ran: Sequence[Record], *, keeps_cpus: bool = True) -> list[Ad
     return [Advice(_memory_line(option, enough), why)]
 
 
-def _relies_on_unasked_cpus(record: Record) -> bool:
+def _relies_on_unasked_cpus(record: JobRecord) -> bool:
     """More than a core's second thread. With MaxMemPerCPU they come with its memory, and would go with it."""
     job, asked = record.job, facts.cpus_asked_for(record.job)
     busy = min(facts.cpu_share(record).value or 1, 1) * (job.cpus or 0)
     return busy > 2 * asked
 
 
-def _peak(record: Record) -> float:
+def _peak(record: JobRecord) -> float:
     """Give the most that a job on one node can have used, or 0 if that is not known."""
     job = record.job
     sampled = record.usage.get("memory_efficiency", 0) * (job.memory_bytes or 0)
@@ -177,7 +178,7 @@ def _peak(record: Record) -> float:
     return max(sampled, job.total_rss_bytes or 0, job.step_rss_bytes or 0, job.max_rss_bytes or 0)
 
 
-def _peak_per_cpu(record: Record) -> float:
+def _peak_per_cpu(record: JobRecord) -> float:
     """It must be enough even if the job is next given only the CPUs that it asks for."""
     job = record.job
     if not job.rss_bytes_per_cpu or not job.cpus:
@@ -190,7 +191,7 @@ def _memory_margin(job: Job) -> float:
     return _SHORT_RUN_MEMORY_MARGIN if (job.run_time or 0) < facts.SHORT_RUN else _MEMORY_MARGIN
 
 
-def _same_memory(ran: Sequence[Record]) -> list[Advice]:
+def _same_memory(ran: Sequence[JobRecord]) -> list[Advice]:
     why = "As much as before, in place of any --mem-per-cpu, which would give less on fewer CPUs."
     return [Advice(_memory_line("mem", max(record.job.memory_bytes or 0 for record in ran)), why)]
 

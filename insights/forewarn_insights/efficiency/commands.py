@@ -2,15 +2,13 @@
 
 import grp
 import pwd
-import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from forewarn_alerting.store.database import read_database, store_path
-from forewarn_alerting.store.history import HistoryTables
-from forewarn_alerting.store.job_slices import clusters
+from forewarn_alerting.store.store import Store, read_store, store_path
+from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.config.settings import Config
 from forewarn_common.privacy import load_pseudonymizer
 from forewarn_common.problems import InputError, Problem
@@ -19,7 +17,6 @@ from forewarn_common.text import printable, shorten
 from forewarn_insights.efficiency.explanation import Explanation, explain_found, explain_stored
 from forewarn_insights.efficiency.lookup import Wanted, from_sacct, parse_job
 from forewarn_insights.efficiency.printing import print_explanations, print_report, print_trajectory
-from forewarn_insights.efficiency.records import Record, read_records
 from forewarn_insights.efficiency.summary import Summary, Terms, summarise
 
 
@@ -36,9 +33,9 @@ def explain(job: str, db: Path | None, config: Config, cluster: str | None, outp
     missing = Problem(str(path), None, f"has no job {wanted}", "check the id; `forewarn jobs` lists them")
     is_readable, explanations = False, []
     try:
-        with read_database(path) as database:
+        with read_store(path) as store:
             is_readable = True
-            explanations = _explain_in_one_cluster(database, wanted, cluster)
+            explanations = _explain_in_one_cluster(store, wanted, cluster)
     except InputError as error:
         if db or is_readable:
             raise
@@ -54,11 +51,11 @@ def explain(job: str, db: Path | None, config: Config, cluster: str | None, outp
     print_explanations(explanations, output)
 
 
-def _explain_in_one_cluster(database: sqlite3.Connection, wanted: Wanted, cluster: str | None) -> list[Explanation]:
-    names = list(clusters(database))
+def _explain_in_one_cluster(store: Store, wanted: Wanted, cluster: str | None) -> list[Explanation]:
+    names = store.jobs.clusters()
     if cluster is not None and names != [""]:  # An alerter with no `cluster` set has no name to compare.
         names = [cluster]
-    found = {name: explanations for name in names if (explanations := explain_stored(database, name, wanted))}
+    found = {name: explanations for name in names if (explanations := explain_stored(store, name, wanted))}
     if len(found) > 1:
         cause = f"is a job of several clusters: {', '.join(map(repr, found))}"
         raise InputError(Problem(str(wanted), None, cause, "name one with --cluster"))
@@ -89,19 +86,14 @@ def report(whom: Whom, db: Path, config: Config, start: float, output: str) -> N
 def _summary(
     db: Path, config: Config, start: float, subject: str, account: str | None, names: dict[str, str] | None
 ) -> Summary:
-    where = "(jobs.end >= ? OR jobs.end IS NULL AND jobs.start IS NOT NULL AND jobs.state != 'PENDING')"
-    values: list[object] = [start]
-    with read_database(db) as database:
-        if account is not None:
-            # An account that is named after its user is stored under the user's stand-in.
-            where += " AND jobs.account COLLATE NOCASE IN (?, ?)"
-            values += printable(account), (load_pseudonymizer(config) or str)(printable(account)) or None
-        if names is not None:
-            database.create_function("is_named", 1, names.__contains__)
-            where += " AND is_named(jobs.user)"
-        records = _named(read_records(database, where, values), names or {})
-        (last_end,) = database.execute("SELECT max(end) FROM jobs").fetchone()
-        known_until = HistoryTables(database).recorded_until(), last_end or 0
+    accounts = None
+    if account is not None:
+        # An account that is named after its user is stored under the user's stand-in.
+        stand_in = (load_pseudonymizer(config) or str)(printable(account))
+        accounts = [printable(account), stand_in] if stand_in else [printable(account)]
+    with read_store(db) as store:
+        records = _named(store.usage.records_running_or_ended_since(start, accounts, names), names or {})
+        known_until = store.history.recorded_until(), store.jobs.last_end()
         summary = summarise(records, Terms(config.alerter.job_risk.failure_states, start, *known_until))
     if not summary.users:
         fix = "check the name and --since; `forewarn jobs` lists the jobs"
@@ -109,7 +101,7 @@ def _summary(
     return summary
 
 
-def _named(records: Iterable[Record], names: dict[str, str]) -> Iterator[Record]:
+def _named(records: Iterable[JobRecord], names: dict[str, str]) -> Iterator[JobRecord]:
     for record in with_progress(records, "Scoring jobs"):
         name = names.get(record.job.user, record.job.user)
         yield record if name == record.job.user else record._replace(job=record.job._replace(user=name))
@@ -132,8 +124,8 @@ def _members(group: str, db: Path) -> list[str]:
         raise InputError(Problem(group, None, "is no Unix group here", fix)) from None
     # A group's entry leaves out those whose primary group it is, and a directory seldom lists all its users.
     accounts = pwd.getpwall()
-    with read_database(db) as database:
-        for (user,) in database.execute("SELECT DISTINCT user FROM jobs"):
+    with read_store(db) as store:
+        for user in store.jobs.users():
             with suppress(KeyError, ValueError):
                 accounts.append(pwd.getpwnam(user))
     return [*entry.gr_mem, *(account.pw_name for account in accounts if account.pw_gid == entry.gr_gid)]

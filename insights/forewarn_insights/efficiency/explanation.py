@@ -1,28 +1,24 @@
 """All that is said of one job or array, as plain data. Its texts hold users' own, and are not escaped."""
 
-import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from forewarn_alerting.store.store import Store
+from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import counted, shorten
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.advice import Advice, Ceiling, advise
 from forewarn_insights.efficiency.endings import how_tasks_ended, its_components, outcome, why_it_ended
 from forewarn_insights.efficiency.lookup import Found, Wanted, from_store
-from forewarn_insights.efficiency.records import Record, label_of, latest_attempts
+from forewarn_insights.efficiency.records import label_of, latest_attempts
 from forewarn_insights.efficiency.remarks import remarks
 from forewarn_insights.efficiency.scores import GOOD, SMALL_MEMORY, TITLES, Score, level_of, score_job
 from forewarn_insights.efficiency.wording import listed, percent, size
 
 _IDLE = 0.02
-_CEILING = """
-    SELECT count(*), max(memory_bytes / coalesce(node_count, 1)), max(time_limit) FROM (
-        SELECT * FROM jobs WHERE cluster = ? AND end IS NOT NULL ORDER BY end DESC LIMIT 50000
-    ) WHERE partition = ? AND start IS NOT NULL
-"""
 _FEWEST_FOR_A_CEILING = 100
 
 
@@ -55,27 +51,25 @@ class Explanation:
     """Advice that is no `#SBATCH` line."""
 
 
-def explain_stored(
-    database: sqlite3.Connection, cluster: str, wanted: Wanted, user: str | None = None
-) -> list[Explanation]:
+def explain_stored(store: Store, cluster: str, wanted: Wanted, user: str | None = None) -> list[Explanation]:
     """Give nothing if there is no such job. With `user`, no other's job is found."""
-    return explain_found(from_store(database, wanted, cluster, user), lambda record: ceiling_for(database, record))
+    return explain_found(from_store(store, wanted, cluster, user), lambda record: ceiling_for(store, record))
 
 
-def explain_found(found: Found, ceiling: Callable[[Record], Ceiling] = lambda _: Ceiling()) -> list[Explanation]:
+def explain_found(found: Found, ceiling: Callable[[JobRecord], Ceiling] = lambda _: Ceiling()) -> list[Explanation]:
     """Give one explanation of a job, task or array, and one for each component of a heterogeneous job."""
-    parts: dict[int | None, list[Record]] = {}
+    parts: dict[int | None, list[JobRecord]] = {}
     for record in found.named:
         parts.setdefault(record.job.het_job_offset, []).append(record)
     return [explain_attempts(part, ceiling(part[-1]), found.whole) for part in parts.values()]
 
 
-def ceiling_for(database: sqlite3.Connection, record: Record) -> Ceiling:
-    count, memory, time_limit = database.execute(_CEILING, (record.cluster, record.job.partition)).fetchone()
-    return Ceiling(memory or 0, time_limit or 0) if count >= _FEWEST_FOR_A_CEILING else Ceiling()
+def ceiling_for(store: Store, record: JobRecord) -> Ceiling:
+    count, memory, time_limit = store.jobs.largest_requests(record.cluster, record.job.partition)
+    return Ceiling(memory, time_limit) if count >= _FEWEST_FOR_A_CEILING else Ceiling()
 
 
-def explain_attempts(attempts: Sequence[Record], ceiling: Ceiling, whole: Sequence[Record] = ()) -> Explanation:
+def explain_attempts(attempts: Sequence[JobRecord], ceiling: Ceiling, whole: Sequence[JobRecord] = ()) -> Explanation:
     """Take the attempts of one job, or of tasks of one array. `whole` has all that share their script."""
     newest = max(attempts, key=lambda record: record.job.submit)
     job, latest = newest.job, latest_attempts(attempts)
@@ -84,11 +78,11 @@ def explain_attempts(attempts: Sequence[Record], ceiling: Ceiling, whole: Sequen
         label, ending, scores = str(job.array_job_id), how_tasks_ended(jobs), _of_array(latest)
     else:
         label, ending, scores = label_of(job), [why_it_ended(job)], _of_one(newest)
-    last = {task[:2] for task in jobs}
-    if earlier := Counter(outcome(r.job) for r in attempts if r.job[:2] not in last):
+    last = {task.key for task in jobs}
+    if earlier := Counter(outcome(r.job) for r in attempts if r.job.key not in last):
         outcomes = listed([f"{count:,} {name}" for name, count in earlier.most_common()])
         ending.append(f"It had {counted(earlier.total(), 'earlier attempt')}: {outcomes}.")
-    others = [record.job for record in latest_attempts(whole) if record.job[:2] not in last]
+    others = [record.job for record in latest_attempts(whole) if record.job.key not in last]
     if job.het_job_id is None:
         advice = advise(whole or attempts, ceiling)
         scope = "These lines are for its whole array, whose tasks share one script." if others else ""
@@ -102,12 +96,12 @@ def explain_attempts(attempts: Sequence[Record], ceiling: Ceiling, whole: Sequen
     return Explanation(newest.cluster, label, job, jobs, state, ending, scores, advice, notes)
 
 
-def _of_one(record: Record) -> list[ExplainedScore]:
+def _of_one(record: JobRecord) -> list[ExplainedScore]:
     scores = score_job(record)
     return list(map(_explained, TITLES, scores, remarks(record, scores)))
 
 
-def _of_array(tasks: Sequence[Record]) -> list[ExplainedScore]:
+def _of_array(tasks: Sequence[JobRecord]) -> list[ExplainedScore]:
     task = next((record for record in tasks if record.job.start), tasks[0])
     explained = []
     for of_example, scores in zip(_of_one(task), zip(*map(score_job, tasks), strict=True), strict=True):
@@ -138,7 +132,7 @@ def _explained(name: str, score: Score, sentence: str) -> ExplainedScore:
     )
 
 
-def _notes(records: Sequence[Record], scores: dict[str, ExplainedScore], advice: Sequence[Advice]) -> Iterator[str]:
+def _notes(records: Sequence[JobRecord], scores: dict[str, ExplainedScore], advice: Sequence[Advice]) -> Iterator[str]:
     jobs = [record.job for record in records]
     weak = {name for name, score in scores.items() if score.value is not None and score.value < GOOD}
     lines = " ".join(item.line for item in advice)
@@ -173,7 +167,7 @@ def _on_idle_cpus(jobs: Sequence[Job], busy: float) -> Iterator[str]:
         yield "Its CPUs were often idle. Look for what it waits for, or for work that is not spread over them all."
 
 
-def _used_a_gpu(record: Record) -> bool:
+def _used_a_gpu(record: JobRecord) -> bool:
     """A job that needs one for only a moment, or only for its memory, still fails without it."""
     busiest = max(record.statistic("gpu_utilization", name) or 0 for name in ("mean", "max"))
     return busiest >= _IDLE or (record.statistic("gpu_memory_bytes", "max") or 0) > SMALL_MEMORY

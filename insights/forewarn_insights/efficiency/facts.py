@@ -4,10 +4,10 @@ import math
 from signal import SIGKILL
 from typing import Literal, NamedTuple
 
+from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.slurm.repeated_hour import readings
 from forewarn_common.slurm.steps import WAITING_SCRIPT
-from forewarn_insights.efficiency.records import Record
 
 MIB = 1 << 20
 BRIEF = 60
@@ -80,7 +80,7 @@ def peak_of_all_tasks(job: Job) -> int | None:
     return job.step_rss_bytes or (job.max_rss_bytes if job.cpus == 1 else None)
 
 
-def with_bounds(record: Record) -> Record:
+def with_bounds(record: JobRecord) -> JobRecord:
     """Fill in the totals of a job of which the store has only the largest step, as it has from forewarn 0.1.0."""
     job = record.job
     task, step, cpus = job.max_rss_bytes or 0, job.step_rss_bytes, job.cpus
@@ -99,7 +99,7 @@ def with_bounds(record: Record) -> Record:
     return record._replace(job=job._replace(total_rss_bytes=total, rss_bytes_per_cpu=math.ceil(total / cpus)))
 
 
-def sampled_peak(record: Record) -> float:
+def sampled_peak(record: JobRecord) -> float:
     """Give the most memory that its series show, or 0 if they miss much of its run."""
     job = record.job
     span = (job.end or 0) - (job.start or 0)
@@ -107,7 +107,7 @@ def sampled_peak(record: Record) -> float:
     return record.usage.get("memory_efficiency", 0) * (job.memory_bytes or 0) * is_covered
 
 
-def cpu_share(record: Record) -> Share:
+def cpu_share(record: JobRecord) -> Share:
     job = record.job
     # A node that dies takes its steps' CPU time with it.
     if job.cpu_seconds and job.cpus and job.state != "NODE_FAIL" and (seconds := elapsed(job)):
@@ -115,7 +115,7 @@ def cpu_share(record: Record) -> Share:
     return _sampled(record, "cpu_efficiency")
 
 
-def memory_share(record: Record) -> Share:
+def memory_share(record: JobRecord) -> Share:
     job, sampled = record.job, _sampled(record, "memory_efficiency")
     if not job.max_rss_bytes or not job.memory_bytes:
         return sampled
@@ -130,10 +130,10 @@ def time_share(job: Job) -> Share:
     return Share(seconds / job.time_limit, "sacct") if seconds is not None and job.time_limit else Share()
 
 
-def gpu_share(record: Record) -> Share:
+def gpu_share(record: JobRecord) -> Share:
     busy = record.statistic("gpu_utilization")
     return Share() if busy is None else Share(busy, "series")
 
 
-def _sampled(record: Record, name: str) -> Share:
+def _sampled(record: JobRecord, name: str) -> Share:
     return Share(record.usage[name], "series") if name in record.usage else Share()

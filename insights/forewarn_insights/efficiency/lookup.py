@@ -4,19 +4,19 @@ import math
 import os
 import re
 import secrets
-import sqlite3
 import subprocess
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from forewarn_alerting.jobs.importing.attempts import read_attempts
 from forewarn_alerting.jobs.importing.columns import SACCT
 from forewarn_alerting.jobs.importing.lines import Line
+from forewarn_alerting.store.store import Store
+from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.problems import InputError, Problem, describe_error
 from forewarn_common.progress import warn
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import shorten
-from forewarn_insights.efficiency.records import Record, read_records
 
 _FIELDS = SACCT.rpartition(" ")[2].split(",")
 _SACCT_SECONDS = 60
@@ -33,9 +33,9 @@ class Wanted(NamedTuple):
 
 
 class Found(NamedTuple):
-    named: list[Record]
+    named: list[JobRecord]
     """The attempts that were asked for. It is empty if there is no such job."""
-    whole: list[Record]
+    whole: list[JobRecord]
     """Those, with the attempts of the other tasks or components that share their script."""
 
 
@@ -47,23 +47,16 @@ def parse_job(text: str) -> Wanted:
     return Wanted(int(match[1]) + int(match[3] or 0), int(match[2]) if match[2] else None)
 
 
-def from_store(database: sqlite3.Connection, wanted: Wanted, cluster: str, user: str | None = None) -> Found:
+def from_store(store: Store, wanted: Wanted, cluster: str, user: str | None = None) -> Found:
     """With `user`, no other's record is read."""
-    whose, values = ("", ()) if user is None else (" AND jobs.user = ?", (user,))
-
-    def read(job_id: int) -> Iterator[Record]:
-        for column in ("job_id", "array_job_id", "het_job_id"):
-            where = f"jobs.cluster = ? AND jobs.{column} = ?{whose}"
-            yield from read_records(database, where, (cluster, job_id, *values))
-
-    return _find(wanted, read)
+    return _find(wanted, lambda job_id: store.usage.records_of_job(cluster, job_id, user))
 
 
 def from_sacct(wanted: Wanted, cluster: str | None) -> Found:
     return _find(wanted, lambda job_id: _ask_sacct(str(job_id), cluster))
 
 
-def _find(wanted: Wanted, read: Callable[[int], Iterable[Record]]) -> Found:
+def _find(wanted: Wanted, read: Callable[[int], Iterable[JobRecord]]) -> Found:
     """`read` gives the attempts of an id, and of the array or heterogeneous job that goes by it."""
     records = list(read(wanted.job_id))
     if not (named := _named(records, wanted)):
@@ -71,13 +64,13 @@ def _find(wanted: Wanted, read: Callable[[int], Iterable[Record]]) -> Found:
     newest = max((record.job for record in named), key=lambda job: job.submit)
     if (leader := newest.array_job_id or newest.het_job_id or wanted.job_id) != wanted.job_id:
         records += read(leader)
-    whole = _submitted_with(newest, {record.job[:2]: record for record in records}.values())
+    whole = _submitted_with(newest, {record.job.key: record for record in records}.values())
     return Found(_named(whole, wanted), whole)
 
 
-def _submitted_with(job: Job, records: Iterable[Record]) -> list[Record]:
+def _submitted_with(job: Job, records: Iterable[JobRecord]) -> list[JobRecord]:
     """Slurm's ids wrap around, so a record may be of another job, even another of the same user's."""
-    kin: list[Record] = []
+    kin: list[JobRecord] = []
     reach = -math.inf
     for record in sorted(records, key=lambda record: (record.job.submit, record.job.job_id)):
         other = record.job
@@ -96,7 +89,7 @@ def _kind(job: Job) -> tuple[str, int]:
     return job.user, job.array_job_id or job.het_job_id or job.job_id
 
 
-def _ask_sacct(job: str, cluster: str | None) -> list[Record]:
+def _ask_sacct(job: str, cluster: str | None) -> list[JobRecord]:
     delimiter = f"|{secrets.token_hex(4)}|"  # No job's name can hold it.
     argv = ["sacct", "-D", "-n", "-p", "--noconvert", f"--delimiter={delimiter}", "-j", job, "-o", ",".join(_FIELDS)]
     argv += [f"--clusters={cluster}"] if cluster else []
@@ -117,10 +110,10 @@ def _ask_sacct(job: str, cluster: str | None) -> list[Record]:
         for at in range(0, len(cells) - width, width)
     )
     attempts = read_attempts(rows, lambda line, error: warn(Problem("sacct", line.number, error.cause, fix)))
-    return [Record(*attempt) for attempt in attempts]
+    return [JobRecord(*attempt) for attempt in attempts]
 
 
-def _named(records: Iterable[Record], wanted: Wanted) -> list[Record]:
+def _named(records: Iterable[JobRecord], wanted: Wanted) -> list[JobRecord]:
     if wanted.task is None:
         return [r for r in records if wanted.job_id in (r.job.job_id, r.job.array_job_id, r.job.het_job_id)]
     tasks = [record for record in records if record.job.array_job_id == wanted.job_id]

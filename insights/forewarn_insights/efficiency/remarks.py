@@ -1,10 +1,10 @@
 """A sentence on each score: what was measured, or why nothing was."""
 
+from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.durations import format_rounded
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import counted
 from forewarn_insights.efficiency import facts
-from forewarn_insights.efficiency.records import Record
 from forewarn_insights.efficiency.scores import SMALL_MEMORY, Score, Scores, network_writes, own_io_wait
 from forewarn_insights.efficiency.wording import listed, percent, size
 
@@ -15,7 +15,7 @@ _MEMORY_BASES = {
 }
 
 
-def remarks(record: Record, scores: Scores) -> list[str]:
+def remarks(record: JobRecord, scores: Scores) -> list[str]:
     """Give a sentence for each score, in their order."""
     job = record.job
     if job.start is None:
@@ -87,7 +87,7 @@ def _if_small(score: Score) -> str:
     return " So small a request costs little." if score.value == 100 and (score.efficiency or 0) < 0.5 else ""
 
 
-def _io(record: Record) -> str:
+def _io(record: JobRecord) -> str:
     wait, writes = own_io_wait(record), network_writes(record)
     parts = [] if wait is None else [f"kept its nodes waiting for I/O {percent(wait)} of the time"]
     if writes is not None:

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.slurm.jobs import Job
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.facts import MIB, Basis, Share
-from forewarn_insights.efficiency.records import Record
 
 TITLES = {"cpu": "CPU use", "memory": "Memory sizing", "time": "Time estimate", "io": "I/O habits", "gpu": "GPU use"}
 NOT_MEASURED = "not measured"
@@ -50,7 +50,7 @@ def level_of(value: float | None) -> str:
     return NOT_MEASURED if value is None else next(name for name, least in LEVELS.items() if value >= least)
 
 
-def score_job(record: Record) -> Scores:
+def score_job(record: JobRecord) -> Scores:
     job = record.job
     if job.start is None:
         return Scores(*[Score()] * len(TITLES))
@@ -64,14 +64,14 @@ def score_job(record: Record) -> Scores:
     )
 
 
-def own_io_wait(record: Record) -> float | None:
+def own_io_wait(record: JobRecord) -> float | None:
     """I/O wait is that of whole nodes, so a job that hardly reads or writes is not blamed for it."""
     rates = [record.statistic(f"{way}_bytes_per_second") for way in ("read", "written")]
     is_quiet = all(rate is not None and rate < _LITTLE_IO for rate in rates)
     return 0.0 if is_quiet else record.usage.get("io_wait")
 
 
-def network_writes(record: Record) -> float | None:
+def network_writes(record: JobRecord) -> float | None:
     """Give the mean bytes a second that each node wrote to network file systems."""
     rate = record.statistic("network_bytes_per_second")
     return None if rate is None else rate / (record.job.node_count or 1)
@@ -103,7 +103,7 @@ def _time(job: Job, share: Share, judged: bool) -> Score:
     return _score(share, judged, _FULL_TIME)
 
 
-def _io(record: Record) -> Score:
+def _io(record: JobRecord) -> Score:
     wait, writes = own_io_wait(record), network_writes(record)
     if wait is None and writes is None:
         return Score()

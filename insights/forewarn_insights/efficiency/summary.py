@@ -9,10 +9,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 from forewarn_alerting.models.job_risk.table import count_tasks
+from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.slurm.jobs import FAILURES, Job
 from forewarn_common.text import counted
 from forewarn_insights.efficiency.facts import elapsed
-from forewarn_insights.efficiency.records import Record
 from forewarn_insights.efficiency.scores import GOOD, NOT_MEASURED, TITLES, Score, score_job
 from forewarn_insights.efficiency.trends import Trajectory, Trend
 from forewarn_insights.efficiency.wording import listed, percent
@@ -162,7 +162,7 @@ def hours_text(hours: float) -> str:
     return f"{hours:,.0f}" if hours >= 100 else f"{round(hours, 3):.3g}"
 
 
-def summarise(records: Iterable[Record], terms: Terms) -> Summary:
+def summarise(records: Iterable[JobRecord], terms: Terms) -> Summary:
     """Take attempts that have ended or are running, in the order of submission."""
     rows: dict[str, Row] = defaultdict(Row)
     trajectories: dict[str, Trajectory] = defaultdict(Trajectory)

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
+from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.slurm.jobs import ENDINGS, Job
-from forewarn_insights.efficiency.records import Record
 
 _STATES = ENDINGS | {"REQUEUED", "RESIZING"}
 _SHARES = ("cpu_efficiency", "memory_share", "io_wait", "gpu_utilization")
@@ -42,7 +42,7 @@ def state_of(job: Job) -> str:
     return job.state if job.state in _STATES else "OTHER"
 
 
-def series_of(record: Record) -> dict[str, float | None]:
+def series_of(record: JobRecord) -> dict[str, float | None]:
     means = {name: mean for name in (*_SHARES, *_RATES) if (mean := record.statistic(name)) is not None}
     return {name: round(mean, 1) if name in _SHARES else rounded_up(mean) for name, mean in means.items()}
 

@@ -1,6 +1,5 @@
 """`forewarn export ocel` and `forewarn export community`."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,6 +40,6 @@ def _replacing(out: Path) -> Iterator[Path]:
     try:
         with replacing(out.resolve()) as partial:
             yield partial
-    except (OSError, sqlite3.Error) as error:
+    except OSError as error:
         fix = "name a file in a folder that you may write, on a disk with room"
         raise InputError(Problem(str(out), None, f"cannot be written: {describe_error(error)}", fix)) from None

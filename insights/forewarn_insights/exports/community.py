@@ -3,21 +3,20 @@
 import hmac
 import json
 import secrets
-import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, groupby
 from pathlib import Path
 
-from forewarn_alerting.store.snapshot import read_snapshot
+from forewarn_alerting.store.store import Store, read_store
+from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.config.settings import Config
 from forewarn_common.files import read_bytes
 from forewarn_common.problems import InputError
 from forewarn_common.progress import with_progress
 from forewarn_insights.attempts import seconds_between
 from forewarn_insights.efficiency.facts import memory_share
-from forewarn_insights.efficiency.records import Record, read_records
 from forewarn_insights.efficiency.scores import Scores, score_job
 from forewarn_insights.exports import coarsening
 from forewarn_insights.exports.coarsening import Pattern, Request
@@ -75,19 +74,19 @@ class _DataSet:
         self._tenths: defaultdict[tuple[str, int], _Group] = defaultdict(_Group)
         self.kept = 0
 
-    def text(self, store: Path) -> Iterator[str]:
-        with read_snapshot(store) as database:
-            for record in self._records(database, "Counting groups"):
+    def text(self, path: Path) -> Iterator[str]:
+        with read_store(path) as store:
+            for record in self._records(store, "Counting groups"):
                 self._count(record)
             yield json.dumps(self._summaries(), indent=1).removesuffix("\n}") + ',\n "fingerprints": ['
-            for number, line in enumerate(self._fingerprints(database)):
+            for number, line in enumerate(self._fingerprints(store)):
                 yield f"{',' if number else ''}\n  {line}"
             yield "\n ]\n}\n"
 
-    def _records(self, database: sqlite3.Connection, what: str) -> Iterable[Record]:
-        return with_progress(read_records(database, "jobs.end >= ?", (self._since,)), what)
+    def _records(self, store: Store, what: str) -> Iterable[JobRecord]:
+        return with_progress(store.usage.records_ended_since(self._since), what)
 
-    def _count(self, record: Record) -> None:
+    def _count(self, record: JobRecord) -> None:
         job = record.job
         self.requests[coarsening.request_of(job)].add(job.user)
         if job.state in self._failures:
@@ -117,10 +116,10 @@ class _DataSet:
             },
         }
 
-    def _fingerprints(self, database: sqlite3.Connection) -> Iterator[str]:
+    def _fingerprints(self, store: Store) -> Iterator[str]:
         records = (
             record
-            for record in self._records(database, "Writing fingerprints")
+            for record in self._records(store, "Writing fingerprints")
             if record.job.user and self.requests[coarsening.request_of(record.job)].is_large
         )
         if (first := next(records, None)) is None:
@@ -132,7 +131,7 @@ class _DataSet:
             # Sorted, or their order would tell the time of day.
             yield from (f'{line[:-1]}, "jobs": {jobs}}}' for line, jobs in sorted(alike.items()))
 
-    def _fingerprint(self, record: Record) -> dict[str, object]:
+    def _fingerprint(self, record: JobRecord) -> dict[str, object]:
         job = record.job
         return {
             "user": self._hash("user", job.user),
@@ -150,6 +149,6 @@ class _DataSet:
         return hmac.digest(self._key, "\0".join(parts).encode(), "sha256").hex()[:16]
 
 
-def _scores(record: Record) -> dict[str, int]:
+def _scores(record: JobRecord) -> dict[str, int]:
     scores = score_job(record)._asdict()
     return {name: coarsening.tens(score.value) for name, score in scores.items() if score.value is not None}

@@ -1,7 +1,6 @@
 """The store as events and the objects that they concern."""
 
 import heapq
-import sqlite3
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from operator import attrgetter
@@ -9,11 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from forewarn_alerting.store.snapshot import read_snapshot
+from forewarn_alerting.store.jobs import JobEvent
+from forewarn_alerting.store.store import Store, read_store
 from forewarn_common.progress import with_progress
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.slurm.values import parse_partitions
-from forewarn_insights.attempts import attempts, nodes_in, with_predecessors
+from forewarn_insights.attempts import nodes_in, with_predecessors
 
 # But for `cluster` and those of a node's state, an attribute is the field of Job with that name.
 EVENT_TYPES: dict[str, dict[str, str]] = {
@@ -36,8 +36,11 @@ OBJECT_TYPES = {"job": {"cluster": "string"} | _OF_JOB} | {
 
 # Slurm's times are whole seconds, and readers order events by time alone. So a step in the same second as one of the
 # steps before it is put this much later.
-_STEPS = {"end": (("submit", "start"), 0.002), "submit": ((), 0), "start": (("submit",), 0.001)}
-_NODE_STATES = "SELECT cluster, node, time, state, flags, reason FROM node_states WHERE time >= ? ORDER BY time, node"
+_STEPS: dict[JobEvent, tuple[tuple[str, ...], float]] = {
+    "end": (("submit", "start"), 0.002),
+    "submit": ((), 0),
+    "start": (("submit",), 0.001),
+}
 
 Link = tuple[str, str]
 """An object's id, and a qualifier."""
@@ -53,16 +56,16 @@ class Entry(NamedTuple):
     links: list[Link]
 
 
-def read_log(store: Path, since: float) -> Iterator[Entry]:
+def read_log(path: Path, since: float) -> Iterator[Entry]:
     """Give the events in the order of time, then the objects. Only the objects that jobs share are held in memory."""
-    with read_snapshot(store) as database:
+    with read_store(path) as store:
         shared = _SharedObjects()
-        streams = [_job_events(database, since, kind, shared) for kind in _STEPS]
-        events = heapq.merge(*streams, _node_events(database, since, shared), key=attrgetter("time"))
+        streams = [_job_events(store, since, kind, shared) for kind in _STEPS]
+        events = heapq.merge(*streams, _node_events(store, since, shared), key=attrgetter("time"))
         for number, event in enumerate(with_progress(events, "Writing events"), start=1):
             yield event._replace(id=f"e{number}")
         yield from shared.entries.values()
-        for cluster, job, earlier in with_progress(with_predecessors(database, since), "Writing jobs"):
+        for cluster, job, earlier in with_progress(with_predecessors(store, since), "Writing jobs"):
             attributes = _known({"cluster": cluster} | {name: getattr(job, name) for name in _OF_JOB})
             links = [(_job_id(cluster, earlier), "continues")] if earlier else []
             yield Entry(_job_id(cluster, job), "job", None, attributes, links)
@@ -79,11 +82,9 @@ class _SharedObjects:
         return self.entries[key].id, kind
 
 
-def _job_events(database: sqlite3.Connection, since: float, kind: str, shared: _SharedObjects) -> Iterator[Entry]:
+def _job_events(store: Store, since: float, kind: JobEvent, shared: _SharedObjects) -> Iterator[Entry]:
     earlier, delay = _STEPS[kind]
-    # SQLite 3.26 turns an empty IN () into 0, which it then takes for a column's number.
-    delayed_last = f"{kind} IN ({', '.join(earlier)}), " if earlier else ""
-    for cluster, job in attempts(database, since, f"{kind}, {delayed_last}job_id, submit, cluster"):
+    for cluster, job in store.jobs.by_event(kind, since):
         if (time := getattr(job, kind)) is None:
             continue
         if any(time == getattr(job, step) for step in earlier):
@@ -97,8 +98,8 @@ def _job_events(database: sqlite3.Connection, since: float, kind: str, shared: _
         yield Entry("", kind, time, _known({name: getattr(job, name) for name in EVENT_TYPES[kind]}), links)
 
 
-def _node_events(database: sqlite3.Connection, since: float, shared: _SharedObjects) -> Iterator[Entry]:
-    for cluster, node, time, state, flags, reason in database.execute(_NODE_STATES, (since,)):
+def _node_events(store: Store, since: float, shared: _SharedObjects) -> Iterator[Entry]:
+    for cluster, node, time, state, flags, reason in store.history.node_states(since):
         attributes = _known({"state": state, "flags": flags, "reason": reason})
         yield Entry("", "node state change", time, attributes, [shared.link("node", cluster, node)])
 

@@ -55,6 +55,14 @@ def write_json(entries: Iterable[Entry], path: Path) -> None:
 
 
 def write_sqlite(entries: Iterable[Entry], path: Path) -> None:
+    """Raises OSError if the file cannot be written, as `write_json` does."""
+    try:
+        _write_tables(entries, path)
+    except sqlite3.Error as error:
+        raise OSError(str(error)) from None
+
+
+def _write_tables(entries: Iterable[Entry], path: Path) -> None:
     with closing(sqlite3.connect(path)) as database:
         database.executescript(_TABLES)
         for kind, types in _KINDS.items():

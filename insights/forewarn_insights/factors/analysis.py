@@ -1,12 +1,12 @@
 """All that the page shows, boiled down so that its size does not grow with the jobs."""
 
-import sqlite3
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
+from forewarn_alerting.store.store import Store
 from forewarn_common.progress import progress_bar
 from forewarn_insights.factors import rates
 from forewarn_insights.factors.associations import (
@@ -41,9 +41,9 @@ class Analysis:
     paths: Counter[tuple[Leg, ...]]
 
 
-def analyse(database: sqlite3.Connection, since: float, failures: Collection[str]) -> Analysis:
-    table, paths = read_table(database, since, failures), count_paths(database, since)
-    series = ranked(series_summaries(database, since, failures))
+def analyse(store: Store, since: float, failures: Collection[str]) -> Analysis:
+    table, paths = read_table(store, since, failures), count_paths(store, since)
+    series = ranked(series_summaries(store, since, failures))
     with progress_bar(f"Comparing {len(table):,} jobs"):
         submits, before = table.numbers["submit"], ranked(known_at_start(table))
         return Analysis(

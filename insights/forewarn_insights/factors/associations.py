@@ -1,8 +1,6 @@
 """How each job field, and each summary of a series, goes with failure."""
 
-import json
 import math
-import sqlite3
 from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -11,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from forewarn_alerting.store.store import Store
 from forewarn_common.progress import with_progress
-from forewarn_insights.attempts import LAST_SEEN
 from forewarn_insights.factors.statistics import (
     Estimate,
     Floats,
@@ -40,10 +38,6 @@ GROUPINGS = {
 # `count` is only the run time again, and `p50` is `median`.
 _STATISTICS = ("mean", "max", "median", "std", "skewness", "kurtosis", "p5", "p25", "p75", "p95")
 _SHARES = ("cpu_efficiency", "memory_share", "io_wait", "gpu_utilization")
-_SIGNATURES = f"""
-    SELECT state, signature FROM jobs JOIN job_signatures USING (cluster, job_id, submit)
-    WHERE {LAST_SEEN} >= ? ORDER BY job_signatures.rowid DESC LIMIT {MOST_SIGNATURES}
-"""
 
 
 class Factor(NamedTuple):
@@ -153,11 +147,11 @@ def known_at_end(table: Table) -> Iterator[Factor]:
         yield Factor(name, unit, values, table.failed)
 
 
-def series_summaries(database: sqlite3.Connection, since: float, failures: Collection[str]) -> Iterator[Factor]:
+def series_summaries(store: Store, since: float, failures: Collection[str]) -> Iterator[Factor]:
     rows: defaultdict[str, array[float]] = defaultdict(lambda: array("f"))
-    for state, signature in with_progress(database.execute(_SIGNATURES, (since,)), "Reading series"):
+    for state, signature in with_progress(store.usage.last_signatures(since, MOST_SIGNATURES), "Reading series"):
         if state == "COMPLETED" or state in failures:
-            for series, summary in json.loads(signature).items():
+            for series, summary in signature.items():
                 rows[series].extend([state in failures, *(summary.get(name, math.nan) for name in _STATISTICS)])
     for series, values in rows.items():
         failed, *columns = np.array(values, np.float64).reshape(-1, 1 + len(_STATISTICS)).T

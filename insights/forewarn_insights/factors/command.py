@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from forewarn_alerting.store.snapshot import read_snapshot
+from forewarn_alerting.store.store import read_store
 from forewarn_common.config.settings import Config
 from forewarn_common.files import write_output
 from forewarn_common.problems import InputError, Problem
@@ -16,12 +16,12 @@ from forewarn_insights.factors.associations import best_of_each_series
 from forewarn_insights.factors.rates import SPANS
 
 
-def write_factors(store: Path, config: Config, since: float, out: Path) -> None:
-    with read_snapshot(store) as database:
-        analysis = analyse(database, since, config.alerter.job_risk.failure_states)
+def write_factors(path: Path, config: Config, since: float, out: Path) -> None:
+    with read_store(path) as store:
+        analysis = analyse(store, since, config.alerter.job_risk.failure_states)
     if not analysis.paths:
         fix = "give a longer --since" if since else "load some with `forewarn import`, or let the alerter run"
-        raise InputError(Problem(str(store), None, "has no job that recent" if since else "has no job", fix))
+        raise InputError(Problem(str(path), None, "has no job that recent" if since else "has no job", fix))
     write_output(out, render(analysis).encode())
 
 

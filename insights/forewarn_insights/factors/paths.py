@@ -1,11 +1,11 @@
 """The ways that jobs take through Slurm's states, over all their attempts."""
 
-import sqlite3
 from collections import Counter
 from itertools import groupby
 from typing import NamedTuple
 
 from forewarn_alerting.models.job_risk.table import count_tasks
+from forewarn_alerting.store.store import Store
 from forewarn_common.progress import with_progress
 from forewarn_common.slurm.jobs import Job
 from forewarn_insights.attempts import with_predecessors
@@ -17,11 +17,11 @@ class Leg(NamedTuple):
     """Several attempts in a row went this way."""
 
 
-def count_paths(database: sqlite3.Connection, since: float) -> Counter[tuple[Leg, ...]]:
+def count_paths(store: Store, since: float) -> Counter[tuple[Leg, ...]]:
     paths: Counter[tuple[tuple[str, ...], ...]] = Counter()
     path: list[tuple[str, ...]] = []
     tasks = 0
-    for _, job, earlier in with_progress(with_predecessors(database, since), "Following jobs"):
+    for _, job, earlier in with_progress(with_predecessors(store, since), "Following jobs"):
         if earlier is None:
             paths[tuple(path)] += tasks
             path = []

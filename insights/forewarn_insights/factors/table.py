@@ -1,7 +1,6 @@
 """The failed and the completed jobs as columns."""
 
 import math
-import sqlite3
 import time
 from array import array
 from collections import Counter
@@ -11,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forewarn_alerting.store.job_slices import clusters
+from forewarn_alerting.store.store import Store
 from forewarn_common.progress import with_progress
 from forewarn_common.slurm.jobs import Job
-from forewarn_insights.attempts import attempts, seconds_between
+from forewarn_insights.attempts import seconds_between
 from forewarn_insights.factors.statistics import Codes, Floats, Mask
 
 DAY = 86400
@@ -85,12 +84,12 @@ class Table:
         return np.where(is_known, self.failed[ended[place]], np.nan)
 
 
-def read_table(database: sqlite3.Connection, since: float, failures: Collection[str]) -> Table:
+def read_table(store: Store, since: float, failures: Collection[str]) -> Table:
     numbers, codes, states = array("d"), array("q"), Counter[str]()
     names: list[dict[tuple[str, str], int]] = [{} for _ in _KEYS]
-    uses = _Uses(database)
+    uses = _Uses(store)
     # What counts as a first use depends on the older jobs too.
-    for cluster, job in with_progress(attempts(database, 0, "submit, job_id"), "Reading jobs"):
+    for cluster, job in with_progress(store.jobs.by_submit(), "Reading jobs"):
         user_use = uses.count(cluster, job, "") if job.user else None
         name_use = uses.count(cluster, job, job.name) if job.user and job.name else None
         if (job.end or job.start or job.submit) < since:
@@ -134,13 +133,11 @@ def _numbers(job: Job, failed: bool, user_use: float | None, name_use: float | N
 class _Uses:
     """At first everyone looks new. Whoever appears in the first tenth of a cluster's history is taken not to be."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, store: Store) -> None:
         self._counts: dict[tuple[str, str, str], float] = {}
         self._warm_until = {}
-        for cluster in clusters(database):
-            # A few jobs wait for months, so the history begins with its first end, not its first submission.
-            query = "SELECT coalesce(min(end), min(submit)), max(submit) FROM jobs WHERE cluster = ?"
-            first, last = database.execute(query, (cluster,)).fetchone()
+        for cluster in store.jobs.clusters():
+            first, last = store.jobs.time_span(cluster)
             self._warm_until[cluster] = first + min((last - first) / 10, _LONGEST_WARM_UP)
 
     def count(self, cluster: str, job: Job, name: str) -> float:

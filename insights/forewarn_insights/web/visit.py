@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from forewarn_alerting.series.source import QueryError, Vector
 from forewarn_alerting.server.view import View
-from forewarn_alerting.store.database import read_database
+from forewarn_alerting.store.store import read_store
 from forewarn_common.net.callers import Caller
 from forewarn_common.problems import BadValueError
 from forewarn_insights.web.history import History
@@ -47,8 +47,8 @@ class Visit:
     @contextmanager
     def history(self) -> Iterator[History]:
         """Raises InputError. Use it within `work`."""
-        with read_database(self.view.store) as database:
-            yield History(database, self.caller)
+        with read_store(self.view.store) as store:
+            yield History(store, self.caller)
 
     async def work(self, function: Callable[[], T]) -> T:
         """Use the pages' own threads, so that readers hold up neither the event loop nor scrapes and scoring."""

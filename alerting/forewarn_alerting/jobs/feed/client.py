@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
@@ -44,9 +45,11 @@ async def ask_over_http(http: HttpClient, feed: Endpoint, query: Mapping[str, st
     try:
         return 200, json.loads(await http.request("GET", feed.at(feed.url.with_query(query)), TIMEOUT))
     except HttpError as error:
-        if error.status not in (NO_ACCOUNTING, 503) or not error.body.startswith(b'{"error": "'):
-            raise FeedError(str(error)) from None
-        return error.status, json.loads(error.body)
+        # A proxy can answer with these statuses too, but only the exporter's reply is JSON with an `error`.
+        if error.status in (NO_ACCOUNTING, 503):
+            with suppress(LookupError, RecursionError, TypeError, ValueError):
+                return error.status, {"error": json.loads(error.body)["error"]}
+        raise FeedError(str(error)) from None
 
 
 async def read_page(ask: AskFeed, **parameters: float) -> Page:

@@ -2,14 +2,16 @@
 
 import asyncio
 import logging
-import sqlite3
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from forewarn_alerting.delivery.notification import rfc3339
 from forewarn_alerting.jobs.feed.client import NO_ACCOUNTING, AskFeed, FeedError, read_page
+from forewarn_alerting.store.database import StoreError
 from forewarn_alerting.store.history import HistoryTables, Position
+from forewarn_alerting.store.store import Store
 from forewarn_common.config.settings import Config
 from forewarn_common.service import keep_running
 
@@ -33,42 +35,46 @@ class Recorder:
         self._feeds: Mapping[str, AskFeed] = {}
         self._config = Config()
         self._reconfigured = asyncio.Event()
-        self._pruned_at = 0.0
+        self._pruned_at = -math.inf
 
     def configure(self, feeds: Mapping[str, AskFeed], config: Config) -> None:
-        self._feeds, self._config, self._pruned_at = feeds, config, 0.0
+        self._feeds, self._config, self._pruned_at = feeds, config, -math.inf
         self.statuses = {name: self.statuses.get(name) or FeedStatus() for name in feeds}
         self._reconfigured.set()
 
-    async def run(self, history: HistoryTables) -> None:
-        await keep_running(lambda: self._feeds, lambda name: self._follow(name, history), self._reconfigured)
+    async def run(self, store: Store) -> None:
+        await keep_running(lambda: self._feeds, lambda name: self._follow(name, store), self._reconfigured)
 
-    async def catch_up(self, name: str, history: HistoryTables) -> bool:
+    async def catch_up(self, name: str, store: Store) -> bool:
         """Store a page of what is new, or else one piece of a gap. Tell whether there is more to do at once."""
         status, ask, error, more = self.statuses[name], self._feeds[name], "", False
+        history = store.history
         try:
             more = await self._read_live(name, ask, history) or await self._fill_gap(name, ask, history)
-            if abs(time.time() - self._pruned_at) > PRUNE_EVERY:
+            if time.monotonic() - self._pruned_at > PRUNE_EVERY and store.may_prune():
                 # An import can bring a million old jobs, and alerts must not wait while they all go.
                 if history.prune(time.time() - self._config.alerter.retention):
                     more = True
                 else:
-                    self._pruned_at = time.time()
-        except (FeedError, sqlite3.Error, OverflowError) as failure:
+                    self._pruned_at = time.monotonic()
+        except (FeedError, StoreError, OverflowError) as failure:
             error = str(failure)
         if bool(error) != bool(status.error):
             log.warning("Job history from %s: %s", name, f"not being recorded in full: {error}" if error else "resumed")
         status.error = error
         return more
 
-    async def _follow(self, name: str, history: HistoryTables) -> None:
+    async def _follow(self, name: str, store: Store) -> None:
         while name in self._feeds:
-            more = await self.catch_up(name, history)
+            more = await self.catch_up(name, store)
             await asyncio.sleep(0 if more else self._config.alerter.interval)
 
     async def _read_live(self, name: str, ask: AskFeed, history: HistoryTables) -> bool:
-        old = history.position(name) or history.abandoned_position(self._feeds)
+        stored = history.position(name)
+        old = stored or history.abandoned_position(self._feeds)
         page = await read_page(ask, since=old.cursor if old else 0)
+        if history.position(name) != stored:  # The store was rebuilt meanwhile, and wants the whole feed again.
+            return True
         gap = None
         if old and page.horizon > old.cursor:
             earliest = max(old.complete_until - GAP_MARGIN, time.time() - self._config.alerter.retention)

@@ -1,18 +1,17 @@
 """Choosing the cluster names under which imported jobs join those that the alerter records."""
 
-import sqlite3
 from collections.abc import Collection
 
+from forewarn_alerting.store.store import Store
 from forewarn_common.text import printable
 
 
-def live_clusters(database: sqlite3.Connection, expected: str | None) -> set[str]:
+def live_clusters(store: Store, expected: str | None) -> set[str]:
     """Give the names in the alerter's feeds, or else the one that it is expected to use."""
-    seen = {name for (name,) in database.execute("SELECT DISTINCT cluster FROM node_states")}  # Only feeds fill it.
-    return seen or (set() if expected is None else {expected})
+    return store.history.live_clusters() or (set() if expected is None else {expected})
 
 
-def choose_names(database: sqlite3.Connection, cells: Collection[str], live: set[str], default: str) -> dict[str, str]:
+def choose_names(store: Store, cells: Collection[str], live: set[str], default: str) -> dict[str, str]:
     """Map each Cluster cell to a name in the store, and remember that, so that a later import does the same.
 
     Slurm's name for a cluster need not be the site's `cluster`, which is often unset. So the files' only cluster is
@@ -20,11 +19,10 @@ def choose_names(database: sqlite3.Connection, cells: Collection[str], live: set
     """
     only = next(iter(live)) if len(live) == 1 else None
     names = set(cells) - {""}
-    with database:
-        chosen = dict(database.execute("SELECT name, stored_as FROM imported_clusters"))
-        for name in names - chosen.keys():
-            chosen[name] = only if only is not None and len(names) == 1 and only not in chosen.values() else name
-            database.execute("INSERT OR IGNORE INTO imported_clusters VALUES (?, ?)", (name, chosen[name]))
+    chosen = store.history.imported_clusters()
+    for name in names - chosen.keys():
+        chosen[name] = only if only is not None and len(names) == 1 and only not in chosen.values() else name
+    store.history.add_imported_clusters(chosen)
     return {cell: chosen[cell] if cell else default or only or "" for cell in cells}
 
 

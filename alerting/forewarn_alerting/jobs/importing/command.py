@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import sqlite3
 import tempfile
 import time
 from collections import Counter
@@ -18,8 +17,8 @@ from forewarn_alerting.jobs.importing.records import read_rows
 from forewarn_alerting.jobs.importing.report import FileReport
 from forewarn_alerting.jobs.importing.zones import zone_shift
 from forewarn_alerting.series.files.errors import LineError
-from forewarn_alerting.store.database import FILE_NAME, write_database
-from forewarn_alerting.store.history import HistoryTables
+from forewarn_alerting.store.database import StoreError
+from forewarn_alerting.store.store import FILE_NAME, write_store
 from forewarn_common.config.settings import Config
 from forewarn_common.durations import format_duration
 from forewarn_common.privacy import Mentions, Pseudonymizer, load_pseudonymizer
@@ -112,21 +111,19 @@ def _store(
     """Give the lines of the summary."""
     is_own = path.resolve() == (config.alerter.data_dir / FILE_NAME).resolve()
     now, total, counts = time.time(), cells.total(), Counter[str]()
-    with write_database(path) as database, progress_bar("Storing jobs", total) as bar:
-        live, history = live_clusters(database, config.cluster if is_own else None), HistoryTables(database)
+    with write_store(path) as store, progress_bar("Storing jobs", total) as bar:
+        live = live_clusters(store, config.cluster if is_own else None)
         has_alerter = is_own or bool(live) or path.name == FILE_NAME
-        names = (
-            choose_names(database, cells, live, config.cluster) if cluster is None else dict.fromkeys(cells, cluster)
-        )
-        if shift := zone_shift(database, _batches(spool), names):
+        names = choose_names(store, cells, live, config.cluster) if cluster is None else dict.fromkeys(cells, cluster)
+        if shift := zone_shift(store, _batches(spool), names):
             apart = f"{format_duration(abs(shift))} {'earlier' if shift > 0 else 'later'}"
             cause = f"has these jobs already, but {apart}, as if in another time zone; nothing was imported"
             raise InputError(Problem(str(path), None, cause, f"{_SET_ZONE}; if the store is wrong, start a new one"))
         for batch in _batches(spool):
             began = time.monotonic()
             try:
-                new, changed = history.add_imported([(names[cell], hide(job)) for cell, job in batch])
-            except sqlite3.Error as error:
+                new, changed = store.history.add_imported([(names[cell], hide(job)) for cell, job in batch])
+            except StoreError as error:
                 raise InputError(_stopped(path, error, counts, total)) from None
             if has_alerter:  # SQLite has no queue for writers, so leave the alerter time to take its turn.
                 time.sleep(min(time.monotonic() - began, 0.2))
@@ -159,7 +156,7 @@ def _tally(counts: Counter[str]) -> str:
     return f"{counts['new']:,} new, {counts['changed']:,} updated, {same:,} already there"
 
 
-def _stopped(path: Path, error: sqlite3.Error, counts: Counter[str], total: int) -> Problem:
+def _stopped(path: Path, error: StoreError, counts: Counter[str], total: int) -> Problem:
     """Each batch is stored whole or not at all. One transaction for them all would lock the alerter out."""
     kept = f"none of the {counted(total, 'job')} was imported"
     if done := counts["done"]:

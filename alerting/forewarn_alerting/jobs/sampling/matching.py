@@ -8,7 +8,7 @@ import numpy as np
 
 from forewarn_alerting.jobs.sampling.reading import Reading
 from forewarn_alerting.jobs.sampling.signature import Floats
-from forewarn_alerting.store.usage import Attempt, Running
+from forewarn_alerting.store.jobs import Attempt, Running
 from forewarn_common.problems import BadValueError
 from forewarn_common.slurm.hostlist import expand_hostlist
 

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import sqlite3
 from collections.abc import Iterable, Iterator
 
 from forewarn_alerting.jobs.sampling.matching import match
@@ -12,7 +11,10 @@ from forewarn_alerting.jobs.sampling.reading import Reader
 from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.jobs.sampling.summaries import Summaries
 from forewarn_alerting.series.source import QueryError, Source
-from forewarn_alerting.store.usage import Attempt, Progress, Running, UsageTables
+from forewarn_alerting.store.database import StoreError
+from forewarn_alerting.store.jobs import Attempt, Running
+from forewarn_alerting.store.store import Store
+from forewarn_alerting.store.usage import Progress
 from forewarn_common.config.settings import Config
 
 log = logging.getLogger(__name__)
@@ -39,21 +41,21 @@ class Sampler:
             self._evaluations.get_nowait()
         self._evaluations.put_nowait((source, config, now))
 
-    async def run(self, tables: UsageTables) -> None:
+    async def run(self, store: Store) -> None:
         while True:
-            await self.sample(tables, *await self._evaluations.get())
+            await self.sample(store, *await self._evaluations.get())
 
-    async def sample(self, tables: UsageTables, source: Source, config: Config, now: float) -> None:
+    async def sample(self, store: Store, source: Source, config: Config, now: float) -> None:
         """Take a sample if one is due. Never raises."""
         # Rows are told apart by whole seconds. Evaluations start a little early or late.
         if int(now) == self._sampled_at // 1 or 0 < now - self._sampled_at < self._pause - config.alerter.interval / 2:
             return
         self._sampled_at, self.store_error, error = now, "", ""
         try:
-            await self._sample(tables, source, window_of(config), now)
+            await self._sample(store, source, window_of(config), now)
         except QueryError as failure:
             error = str(failure)
-        except sqlite3.Error as failure:
+        except StoreError as failure:
             error = self.store_error = str(failure)
         except Exception as failure:  # Alerts must go on, whatever the series or the store hold.
             log.debug("Sampling jobs failed", exc_info=True)
@@ -62,9 +64,9 @@ class Sampler:
             log.warning("Jobs' series: %s", f"not being recorded: {error}" if error else "resumed")
         self._error = error
 
-    async def _sample(self, tables: UsageTables, source: Source, window: int, now: float) -> None:
-        self._restore(tables)
-        running = tables.running()
+    async def _sample(self, store: Store, source: Source, window: int, now: float) -> None:
+        self._restore(store)
+        running = store.jobs.running()
         self._pause = SECONDS_PER_JOB * sum(job.node_count for job in running)
         jobs: list[Running] = []
         try:
@@ -74,25 +76,25 @@ class Sampler:
                 jobs, values = match(reading, ready, self.summaries.first_sampled())
                 self.summaries.add([job.attempt for job in jobs], int(now), values)
         finally:
-            self._finish(tables, {job.attempt for job in running})  # This needs no source.
-        self._save(tables, jobs, int(now))
+            self._finish(store, {job.attempt for job in running})  # This needs no source.
+        self._save(store, jobs, int(now))
 
-    def _restore(self, tables: UsageTables) -> None:
+    def _restore(self, store: Store) -> None:
         if not self._is_restored:
-            for attempt, kept_at, summary in tables.summaries():
+            for attempt, kept_at, summary in store.usage.summaries():
                 self._kept_at[attempt] = kept_at
                 self.summaries.restore(attempt, summary)
             self._is_restored = True
 
-    def _finish(self, tables: UsageTables, running: set[Attempt]) -> None:
+    def _finish(self, store: Store, running: set[Attempt]) -> None:
         signed = [attempt for attempt in self.summaries.attempts() if attempt not in running]
         if ended := {*signed, *self._kept_at} - running:
-            tables.keep_samples(self._all_samples(tables, signed))
-            tables.finish(ended, zip(signed, self.summaries.signatures(signed), strict=True))
+            store.usage.keep_samples(self._all_samples(store, signed))
+            store.usage.finish(ended, zip(signed, self.summaries.signatures(signed), strict=True))
             self.summaries.drop(ended)
             self._kept_at = {attempt: time for attempt, time in self._kept_at.items() if attempt in running}
 
-    def _save(self, tables: UsageTables, jobs: list[Running], time: int) -> None:
+    def _save(self, store: Store, jobs: list[Running], time: int) -> None:
         before = self._kept_at
         jobs = [job for job in jobs if time > before.get(job.attempt, 0)]  # Not so if the clock was set back.
         attempts = [job.attempt for job in jobs]
@@ -106,16 +108,16 @@ class Sampler:
             for attempt, usage in zip(attempts, self.summaries.usage(attempts).tolist(), strict=True):
                 yield Progress(attempt, usage, before.get(attempt, 0), after[attempt], self.summaries.to_bytes(attempt))
 
-        tables.advance(time, progress())
+        store.usage.advance(time, progress())
         self._kept_at = after
         if filled := self.summaries.filled_at(attempts, time):
-            tables.keep_samples(self._all_samples(tables, filled))
+            store.usage.keep_samples(self._all_samples(store, filled))
 
-    def _all_samples(self, tables: UsageTables, attempts: Iterable[Attempt]) -> Iterator[tuple[Attempt, bytes]]:
+    def _all_samples(self, store: Store, attempts: Iterable[Attempt]) -> Iterator[tuple[Attempt, bytes]]:
         """The store keeps what thinning drops. From the last samples alone, their spacing would tell a model that
         learns from a job's first minutes how long it went on."""
         for attempt in attempts:
-            held, earlier = self.summaries.held(attempt), Samples.from_bytes(tables.samples(attempt))
+            held, earlier = self.summaries.held(attempt), Samples.from_bytes(store.usage.samples(attempt))
             yield attempt, (held.after(earlier) if earlier else held).to_bytes()
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from forewarn_alerting.jobs.sampling.samples import KEPT_SAMPLES, Samples
 from forewarn_alerting.jobs.sampling.signature import Floats, Signature, statistics_of, to_signature
-from forewarn_alerting.store.usage import Attempt
+from forewarn_alerting.store.jobs import Attempt
 
 SERIES = (
     "cpus_busy",

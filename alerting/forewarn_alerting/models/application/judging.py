@@ -10,15 +10,12 @@ from forewarn_alerting.jobs.sampling.summaries import SERIES, Summaries
 from forewarn_alerting.models.application.features import COUNT, FEWEST_SAMPLES
 from forewarn_alerting.rules.watched import Verdict
 from forewarn_alerting.series.labels import to_labels
-from forewarn_alerting.store.usage import Attempt
+from forewarn_alerting.store.jobs import Attempt
 from forewarn_common.config.applications import UNKNOWN, Patterns
 from forewarn_common.config.settings import Config
 
 if TYPE_CHECKING:
     from forewarn_alerting.models.application.model import ApplicationModel
-
-# A job whose end was never heard of counts only until an hour after its limit, or after 30 days.
-LATEST_END = "start + coalesce(time_limit, 30 * 86400) + 3600"
 
 _BATCH = 250
 

@@ -1,38 +1,19 @@
 """Jobs' likeness to their names over a source's past, for a backtest. The store says which ran, and their names."""
 
 import math
-import sqlite3
 from collections import deque
-from typing import NamedTuple
 
 from forewarn_alerting.jobs.sampling.matching import match
 from forewarn_alerting.jobs.sampling.queries import Query, window_of
 from forewarn_alerting.jobs.sampling.reading import Reader
 from forewarn_alerting.jobs.sampling.sampler import SECONDS_PER_JOB
 from forewarn_alerting.jobs.sampling.summaries import Summaries
-from forewarn_alerting.models.application.judging import LATEST_END, judge
+from forewarn_alerting.models.application.judging import judge
 from forewarn_alerting.models.application.model import ApplicationModel
 from forewarn_alerting.rules.watched import Verdict
 from forewarn_alerting.series.source import Source
-from forewarn_alerting.store.usage import Running
+from forewarn_alerting.store.jobs import PastJob
 from forewarn_common.config.settings import Config
-
-_RAN = f"""
-    SELECT cluster, job_id, submit, start, cpus, max(coalesce(node_count, 1), 1), nodes, coalesce((
-        SELECT max(end) FROM jobs WHERE cluster = job.cluster AND job_id = job.job_id AND submit < job.submit
-    ), 0), coalesce(end, {LATEST_END}) AS until, name
-    FROM jobs AS job WHERE until > ? AND start <= ? ORDER BY start
-"""
-
-
-class PastJob(NamedTuple):
-    running: Running
-    end: int
-    name: str
-
-
-def jobs_between(database: sqlite3.Connection, start: float, end: float) -> list[PastJob]:
-    return [PastJob(Running._make(row[:-2]), *row[-2:]) for row in database.execute(_RAN, (start, end))]
 
 
 class PastApplications:

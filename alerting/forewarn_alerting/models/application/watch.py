@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import sqlite3
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 from forewarn_alerting.jobs.sampling.sampler import SECONDS_PER_JOB
 from forewarn_alerting.jobs.sampling.summaries import SERIES, Summaries
-from forewarn_alerting.models.application.judging import LATEST_END, judge
+from forewarn_alerting.models.application.judging import judge
 from forewarn_alerting.models.gauges import gauges_in
 from forewarn_alerting.models.in_force import InForce
 from forewarn_alerting.models.kinds import site_model_path
@@ -18,8 +17,9 @@ from forewarn_alerting.models.schedule import Schedule
 from forewarn_alerting.models.watch import Watch
 from forewarn_alerting.rules.watched import Verdict
 from forewarn_alerting.series.source import Source
+from forewarn_alerting.store.database import StoreError
+from forewarn_alerting.store.jobs import Attempt
 from forewarn_alerting.store.store import Store
-from forewarn_alerting.store.usage import Attempt
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import BadValueError
 
@@ -35,9 +35,6 @@ GAUGES = {
 
 FEWEST_JOBS = 20
 FIRST_TRAINING_INTERVAL, TRAINING_INTERVAL = 3600, 86400
-_RUNNING = (
-    f"SELECT cluster, job_id, submit, name FROM jobs WHERE end IS NULL AND start IS NOT NULL AND {LATEST_END} > ?"
-)
 
 
 class ApplicationWatch(Watch):
@@ -60,10 +57,10 @@ class ApplicationWatch(Watch):
     async def run(self) -> None:
         while True:
             settings = self.config.alerter
-            with suppress(sqlite3.Error, OSError):
+            with suppress(StoreError, OSError):
                 has_model = site_model_path(settings.data_dir, "application").exists()
                 interval = TRAINING_INTERVAL if has_model else FIRST_TRAINING_INTERVAL
-                if self.schedule and self.schedule.is_due(interval) and self._has_enough():
+                if self.schedule and self.schedule.is_due(interval) and self.store.usage.has_signatures(FEWEST_JOBS):
                     await self.schedule.train(settings.model_dump_json(include={"applications"}))
             await asyncio.sleep(settings.interval)
 
@@ -78,12 +75,8 @@ class ApplicationWatch(Watch):
                 self._judged_at, self._pause = now, SECONDS_PER_JOB * len(labels)
             return self._verdicts
 
-    def _has_enough(self) -> bool:
-        query = "SELECT 1 FROM job_signatures LIMIT 1 OFFSET ?"
-        return self.store.database.execute(query, (FEWEST_JOBS - 1,)).fetchone() is not None
-
     async def _judge(self, model: "ApplicationModel", now: float) -> tuple[list[Verdict], dict[Attempt, str]]:
-        names = {row[:3]: row[3] for row in self.store.database.execute(_RUNNING, (now,))}
+        names = self.store.jobs.running_names(now)
         return await judge(model, self.config, names, self._summaries())
 
     def _summaries(self) -> Summaries:

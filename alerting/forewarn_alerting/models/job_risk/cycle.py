@@ -1,6 +1,5 @@
 """One round of live scoring: new jobs at their submission and start, and every waiting or running job as of now."""
 
-import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from forewarn_alerting.models.job_risk.estimating import Models, Seen, estimates, risks, run_times
 from forewarn_alerting.models.job_risk.features import View, views
-from forewarn_alerting.models.job_risk.history import past_around
+from forewarn_alerting.models.job_risk.history import Slice, past_around
 from forewarn_alerting.models.job_risk.lookback import DAY, HOUR
 from forewarn_alerting.models.job_risk.outlook import Outlooks, UserOutlook
 from forewarn_alerting.models.job_risk.past import Past
@@ -18,9 +17,8 @@ from forewarn_alerting.models.job_risk.table import Floats, Indices, Moments, co
 from forewarn_alerting.models.job_series.live import LiveSeries
 from forewarn_alerting.models.job_series.model import SeriesModel, joined
 from forewarn_alerting.rules.job_model import USUAL_THRESHOLD
-from forewarn_alerting.store.job_risks import GivenRisk, given_risks
-from forewarn_alerting.store.job_slices import Slice, clusters
-from forewarn_alerting.store.usage import Attempt, UsageTables
+from forewarn_alerting.store.jobs import Attempt, GivenRisk
+from forewarn_alerting.store.store import Store
 from forewarn_common.config.settings import JobRiskConfig
 from forewarn_common.slurm.jobs import Job
 
@@ -42,7 +40,7 @@ class Round:
 
 
 def score_round(
-    database: sqlite3.Connection,
+    store: Store,
     models: Models,
     settings: JobRiskConfig,
     now: float,
@@ -50,9 +48,9 @@ def score_round(
     threshold: float = USUAL_THRESHOLD,
 ) -> Round:
     """`threshold` is the risk above which a rule alerts."""
-    result, live = Round(), LiveSeries(UsageTables(database), series, now)
-    for cluster in list(clusters(database)):
-        part = Slice(database, cluster, now - LATEST - HOUR)
+    result, live = Round(), LiveSeries(store.usage, series, now)
+    for cluster in store.jobs.clusters():
+        part = Slice(store, cluster, now - LATEST - HOUR)
         jobs = part.recent()
         (submitted, started), current = _not_yet_scored(part, jobs, now), _current(jobs, settings, now)
         if users := {jobs[row].user for row in (*submitted, *started, *current)}:
@@ -67,7 +65,7 @@ def _not_yet_scored(part: Slice, jobs: Sequence[Job], now: float) -> tuple[list[
     submitted, started = [], []
     for row, job in enumerate(jobs):
         if now - LATEST <= (job.start or job.submit) <= now + CLOCK_SKEW:
-            at_submit, at_start = given_risks(part.database, part.cluster, job.job_id, job.submit)
+            at_submit, at_start = part.store.risks.given((part.cluster, *job.key))
             submitted += [row] * (at_submit is None and job.submit >= now - LATEST)
             started += [row] * (at_start is None and job.start is not None)
     return submitted, started

@@ -1,6 +1,5 @@
 """The estimate for a job that has not been submitted yet."""
 
-import sqlite3
 import statistics
 
 import numpy as np
@@ -8,10 +7,10 @@ import numpy as np
 from forewarn_alerting.models.job_risk.estimate import Estimate
 from forewarn_alerting.models.job_risk.estimating import Models, estimates
 from forewarn_alerting.models.job_risk.features import FEW, View
-from forewarn_alerting.models.job_risk.history import past_around
+from forewarn_alerting.models.job_risk.history import Slice, past_around
 from forewarn_alerting.models.job_risk.lookback import HOUR
 from forewarn_alerting.models.job_risk.reasons import impersonal
-from forewarn_alerting.store.job_slices import Slice, clusters
+from forewarn_alerting.store.store import Store
 from forewarn_common.config.settings import JobRiskConfig
 from forewarn_common.durations import format_rounded
 from forewarn_common.slurm.jobs import Job
@@ -21,16 +20,14 @@ _OF_THE_USER = ("account", "partition")
 _OF_THE_SCRIPT = ("time_limit", "requested_cpus", "requested_memory_bytes", "requested_nodes")
 
 
-def estimate_for(
-    database: sqlite3.Connection, models: Models, settings: JobRiskConfig, cluster: str, job: Job, now: float
-) -> Estimate:
+def estimate_for(store: Store, models: Models, settings: JobRiskConfig, cluster: str, job: Job, now: float) -> Estimate:
     if not job.user:
         # Where names are not kept, everybody's jobs have the empty one. None of them is known to be this user's.
-        estimate = estimate_for(database, models, settings, cluster, job._replace(user=_STRANGER), now)
+        estimate = estimate_for(store, models, settings, cluster, job._replace(user=_STRANGER), now)
         return estimate._replace(reasons=impersonal(estimate.reasons))
-    cluster = _stored_name(database, cluster)
+    cluster = _stored_name(store, cluster)
     # A second on, so that a job that has just ended counts.
-    job, part = job._replace(job_id=0, submit=int(now) + 1), Slice(database, cluster, now - HOUR)
+    job, part = job._replace(job_id=0, submit=int(now) + 1), Slice(store, cluster, now - HOUR)
     latest = part.last_of(job.user)
     jobs = [_with_defaults(job, latest), *part.recent(job.user)]
     past = past_around(part, jobs, [job.user], settings.failure_states)
@@ -38,11 +35,12 @@ def estimate_for(
     return estimates(models, view, settings.failure_states)[0]._replace(warning=_short_limit(job, latest))
 
 
-def _stored_name(database: sqlite3.Connection, cluster: str) -> str:
+def _stored_name(store: Store, cluster: str) -> str:
     """A script names a cluster as Slurm does, and the config often not at all."""
-    imported = database.execute("SELECT stored_as FROM imported_clusters WHERE name = ?", (cluster,)).fetchone()
-    stored = list(clusters(database))
-    return str(imported[0]) if imported else stored[0] if len(stored) == 1 and "" in (cluster, *stored) else cluster
+    imported, stored = store.history.imported_clusters(), store.jobs.clusters()
+    if cluster in imported:
+        return imported[cluster]
+    return stored[0] if len(stored) == 1 and "" in (cluster, *stored) else cluster
 
 
 def _with_defaults(job: Job, latest: list[Job]) -> Job:

@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
 
 from forewarn_alerting.models.schedule import Schedule
+from forewarn_alerting.store.database import StoreError
+from forewarn_alerting.store.store import Store
 from forewarn_common.config.settings import Config, JobRiskConfig
 
 log = logging.getLogger(__name__)
@@ -15,12 +16,12 @@ FEWEST_JOBS = 500
 
 
 async def keep_retraining(
-    schedule: Schedule, database: sqlite3.Connection, config: Callable[[], Config], is_wanted: Callable[[], bool]
+    schedule: Schedule, store: Store, config: Callable[[], Config], is_wanted: Callable[[], bool]
 ) -> None:
     while True:
         settings = config().alerter.job_risk
         may_train = is_wanted() and not config().alerter.models_from
-        if may_train and schedule.is_due(settings.retrain_interval) and _has_enough(database):
+        if may_train and schedule.is_due(settings.retrain_interval) and _has_enough(store):
             await retrain(schedule, settings)
         await asyncio.sleep(config().alerter.interval)
 
@@ -34,8 +35,7 @@ async def retrain(schedule: Schedule, settings: JobRiskConfig) -> None:
         schedule.error = error
 
 
-def _has_enough(database: sqlite3.Connection) -> bool:
-    with suppress(sqlite3.Error):
-        query = "SELECT 1 FROM jobs WHERE end IS NOT NULL LIMIT 1 OFFSET ?"
-        return database.execute(query, (FEWEST_JOBS - 1,)).fetchone() is not None
+def _has_enough(store: Store) -> bool:
+    with suppress(StoreError):
+        return store.jobs.has_ended_jobs(FEWEST_JOBS)
     return False

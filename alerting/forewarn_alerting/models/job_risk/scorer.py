@@ -3,9 +3,8 @@
 import asyncio
 import logging
 import math
-import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -16,10 +15,9 @@ from forewarn_alerting.models.kinds import JobKind
 from forewarn_alerting.rules.job_model import job_scores, risk_threshold
 from forewarn_alerting.rules.rule import Group
 from forewarn_alerting.series.source import QueryError
-from forewarn_alerting.store.database import FILE_NAME
-from forewarn_alerting.store.job_risks import GivenRisk, save_risks
-from forewarn_alerting.store.job_slices import clusters
-from forewarn_alerting.store.snapshot import read_snapshot
+from forewarn_alerting.store.database import StoreError
+from forewarn_alerting.store.jobs import GivenRisk
+from forewarn_alerting.store.store import FILE_NAME, Store, read_store
 from forewarn_common.config.settings import Config
 from forewarn_common.durations import format_duration
 from forewarn_common.privacy import load_pseudonymizer
@@ -82,29 +80,22 @@ class Scorer:
             return f"a round of scoring has taken over {format_duration(STALLED_AFTER)}"
         return self._error if self._has_run.is_set() else "the first scores are still being worked out"
 
-    def lack_history(self) -> None:
-        """Have the rules fail until the next round, so that their alerts are held."""
-        self._error = "the history has yet to be copied from a damaged store"
-        self._has_run.set()
-
-    async def run(self, database: sqlite3.Connection, lacks_history: Callable[[], object]) -> None:
+    async def run(self, store: Store) -> None:
         while True:
             self._reconfigured.clear()
             cost = 0.0
-            if lacks_history():
-                self.lack_history()
-            elif self.is_wanted:
-                cost = await self.score(database, time.time())
+            if self.is_wanted:
+                cost = await self.score(store, time.time())
             rest = min(cost / CPU_SHARE, LONGEST_REST) if cost > CHEAP_ROUND else 0
             await wait_at_most(max(self._config.alerter.interval, rest), self._reconfigured)
 
-    async def score(self, database: sqlite3.Connection, now: float) -> float:
+    async def score(self, store: Store, now: float) -> float:
         """Run one round. Give the CPU seconds that it took."""
         cost, self._round_began = 0.0, time.monotonic()
         try:
-            given, cost = await asyncio.to_thread(self._round, now)
+            given, cost = await asyncio.to_thread(self._round, store, now)
             self._error = ""
-            self._save(database, given)
+            self._save(store, given)
         except Exception as error:  # A model can fail in any way, and must cost only its own rules.
             log.debug("Scoring failed", exc_info=True)
             self._error = " ".join(str(error).split()) or type(error).__name__
@@ -112,11 +103,11 @@ class Scorer:
         self._has_run.set()
         return cost
 
-    def _save(self, database: sqlite3.Connection, given: list[GivenRisk]) -> None:
+    def _save(self, store: Store, given: list[GivenRisk]) -> None:
         """The scores serve all the same, and the next round gives these risks again."""
         try:
-            save_risks(database, given)
-        except sqlite3.Error as error:
+            store.risks.save(given)
+        except StoreError as error:
             if not self.store_error:
                 log.warning("Cannot store the jobs' risks: %s", error)
             self.store_error = str(error)
@@ -143,17 +134,17 @@ class Scorer:
 
         return ModelFolder(self._data_dir)
 
-    def _round(self, now: float) -> tuple[list[GivenRisk], float]:
-        with read_snapshot(self._data_dir / FILE_NAME) as database:
-            if not list(clusters(database)):
+    def _round(self, store: Store, now: float) -> tuple[list[GivenRisk], float]:
+        with store.snapshot() as snapshot:
+            if not snapshot.jobs.clusters():
                 self._outlooks = {}
                 return [], 0
             from forewarn_alerting.models.job_risk.cycle import score_round
 
             models, settings = self._folder.current(), self._config.alerter.job_risk
             series, started = self._folder.series.current(), time.thread_time()
-            result = score_round(database, models, settings, now, series, self._threshold)
-            self.records = track_records(database, settings.failure_states, self._threshold)
+            result = score_round(snapshot, models, settings, now, series, self._threshold)
+            self.records = track_records(snapshot, settings.failure_states, self._threshold)
         self._outlooks = result.outlooks
         self.trained_until = {model.card.kind: model.card.trained_until for model in (*models, series) if model}
         return result.given, time.thread_time() - started
@@ -163,6 +154,6 @@ class Scorer:
 
         if pseudonymize := load_pseudonymizer(self._config):
             job = job._replace(user=pseudonymize(job.user))
-        with read_snapshot(self._data_dir / FILE_NAME) as database:
+        with read_store(self._data_dir / FILE_NAME) as store:
             settings = self._config.alerter.job_risk
-            return estimate_for(database, self._folder.current(), settings, cluster, job, time.time())
+            return estimate_for(store, self._folder.current(), settings, cluster, job, time.time())

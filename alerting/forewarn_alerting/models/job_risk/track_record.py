@@ -1,13 +1,11 @@
 """How the risks that were given live have turned out."""
 
-import sqlite3
 from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
 from forewarn_alerting.models.job_risk.table import verdicts
-from forewarn_alerting.store.job_risks import latest_verdicts
-from forewarn_alerting.store.job_slices import clusters
+from forewarn_alerting.store.store import Store
 
 LATEST_JOBS = 10_000
 
@@ -19,10 +17,10 @@ class TrackRecord(NamedTuple):
     recall: float | None
 
 
-def track_records(database: sqlite3.Connection, failures: Collection[str], threshold: float) -> list[TrackRecord]:
+def track_records(store: Store, failures: Collection[str], threshold: float) -> list[TrackRecord]:
     has_failed, counts = verdicts(failures), {"submit": Counter[tuple[bool, bool]](), "start": Counter()}
-    for cluster in list(clusters(database)):
-        for state, *risks in latest_verdicts(database, cluster, LATEST_JOBS):
+    for cluster in store.jobs.clusters():
+        for state, *risks in store.risks.of_last_ended(cluster, LATEST_JOBS):
             for count, risk in zip(counts.values(), risks, strict=True):
                 if risk is not None and state in has_failed:
                     count[risk > threshold, has_failed[state]] += 1

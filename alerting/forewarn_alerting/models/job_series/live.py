@@ -10,7 +10,8 @@ from forewarn_alerting.jobs.sampling.summaries import samples_in
 from forewarn_alerting.models.job_series.model import SeriesModel, batches
 from forewarn_alerting.models.job_series.prefixes import steps_of
 from forewarn_alerting.models.job_series.signs import Sign, signs_of
-from forewarn_alerting.store.usage import Attempt, UsageTables
+from forewarn_alerting.store.jobs import Attempt
+from forewarn_alerting.store.usage import UsageTables
 
 LONGEST_SILENCE = 900
 """Past the time at which a job's next sample is due. After that, its samples no longer tell how it is doing."""

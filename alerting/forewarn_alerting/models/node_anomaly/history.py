@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from forewarn_alerting.store.node_samples import Sample
+
 KIND = "node-anomaly"
 
 Node = tuple[str, str]
@@ -15,12 +17,6 @@ Values = NDArray[np.floating[Any]]
 
 FEWEST_SAMPLES = 16
 """That a node needs, to be learnt from."""
-
-
-class Sample(NamedTuple):
-    time: float
-    nodes: Sequence[Node]
-    values: Values
 
 
 class History(NamedTuple):

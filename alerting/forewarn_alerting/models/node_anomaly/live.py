@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from forewarn_alerting.models.node_anomaly.history import Sample, Values
+from forewarn_alerting.models.node_anomaly.history import Values
 from forewarn_alerting.models.node_anomaly.model import SPANS, AnomalyModel
 from forewarn_alerting.models.node_anomaly.signals import SIGNALS
 from forewarn_alerting.models.node_anomaly.tracker import Tracker, scores_of
 from forewarn_alerting.rules.watched import Verdict
 from forewarn_alerting.series.labels import to_labels
+from forewarn_alerting.store.node_samples import Sample
 from forewarn_common.problems import BadValueError
 
 REPLAYED_SAMPLES = 2 * max(SPANS)

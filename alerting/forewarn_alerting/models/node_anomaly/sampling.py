@@ -5,11 +5,10 @@ import math
 from collections import defaultdict
 from collections.abc import AsyncIterator
 
-from forewarn_alerting.models.node_anomaly.history import Sample
 from forewarn_alerting.models.node_anomaly.signals import Query, sample_of
 from forewarn_alerting.rules.watched import Verdict
 from forewarn_alerting.series.source import Source, Vector
-from forewarn_alerting.store.node_samples import capacity
+from forewarn_alerting.store.node_samples import Sample, capacity
 
 USUAL_STEP = 300.0
 SAMPLES_IN_A_DAY = 288

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forewarn_alerting.models.node_anomaly.history import Node, Sample, Values
+from forewarn_alerting.models.node_anomaly.history import Node, Values
 from forewarn_alerting.rules import maintenance
 from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.series.source import Vector
+from forewarn_alerting.store.node_samples import Sample
 
 OUT_OF_SERVICE = {
     "hpc_slurm_node_flag": ("flag", "maintenance|drain|fail|power.*|reboot.*"),

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import sqlite3
 from functools import cached_property
 from itertools import takewhile
 from typing import TYPE_CHECKING
@@ -15,15 +14,15 @@ from forewarn_alerting.jobs.sampling.summaries import Summaries
 from forewarn_alerting.models import health
 from forewarn_alerting.models.gauges import gauges_in
 from forewarn_alerting.models.kinds import site_model_path
-from forewarn_alerting.models.node_anomaly.history import FEWEST_SAMPLES, KIND, Sample
+from forewarn_alerting.models.node_anomaly.history import FEWEST_SAMPLES, KIND
 from forewarn_alerting.models.node_anomaly.sampling import in_service, sample_now, samples_before, step_for
 from forewarn_alerting.models.node_anomaly.signals import Query
 from forewarn_alerting.models.schedule import Schedule
 from forewarn_alerting.models.watch import Watch
 from forewarn_alerting.rules.watched import Verdict
 from forewarn_alerting.series.source import Source
-from forewarn_alerting.store.database import FILE_NAME, read_database
-from forewarn_alerting.store.node_samples import NodeSampleTable, capacity
+from forewarn_alerting.store.database import StoreError
+from forewarn_alerting.store.node_samples import NodeSampleTable, Sample, capacity
 from forewarn_alerting.store.store import Store
 from forewarn_common.config.settings import MONTH, Config
 from forewarn_common.durations import format_rounded
@@ -121,7 +120,7 @@ class AnomalyWatch(Watch):
 
     @property
     def _table(self) -> NodeSampleTable:
-        return NodeSampleTable(self.store.database)
+        return self.store.node_samples
 
     @property
     def _step(self) -> float:
@@ -131,9 +130,10 @@ class AnomalyWatch(Watch):
         """A full disk does not stop the scoring."""
         try:
             self._table.add(samples)
-            self._table.prune(self._now - self.store.doubtful_lead(), self._node_count)
+            if self.store.may_prune():
+                self._table.prune(self._now, self._node_count)
             self._say("store", logging.WARNING, "")
-        except sqlite3.Error as error:
+        except StoreError as error:
             self._say("store", logging.WARNING, f"cannot keep samples: {error}")
 
     def _measure_progress(self) -> None:
@@ -174,8 +174,8 @@ class AnomalyWatch(Watch):
             return self._live
         from forewarn_alerting.models.node_anomaly.live import REPLAYED_SAMPLES, Live
 
-        with read_database(self._data_dir / FILE_NAME) as database:
-            table = NodeSampleTable(database)
+        with self.store.snapshot() as snapshot:
+            table = snapshot.node_samples
             # A clock that was once ahead has left samples in the future.
             times = [time for time in table.times() if time < self._now + SET_BACK][-REPLAYED_SAMPLES:]
             earlier = takewhile(lambda sample: sample.time <= times[-1], table.since(times[0])) if times else ()

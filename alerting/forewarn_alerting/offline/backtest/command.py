@@ -20,8 +20,7 @@ from forewarn_alerting.series.labels import NAME, Labels
 from forewarn_alerting.series.past_source import open_prometheus
 from forewarn_alerting.series.source import Source
 from forewarn_alerting.server import wiring
-from forewarn_alerting.store.database import FILE_NAME, read_database
-from forewarn_alerting.store.frames import FrameTable
+from forewarn_alerting.store.store import FILE_NAME, read_store
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError, Problem, suggest
 from forewarn_common.text import counted
@@ -103,8 +102,8 @@ async def from_source(
 async def _from_store(config: Config, replay: Replay, times: list[float], recorded: set[str]) -> None:
     source, path = KeptPast(), config.alerter.data_dir / FILE_NAME
     fix = "give the alerter's config with --config, set `alerter.prometheus` in it, or use --series"
-    with read_database(path, fix) as database:
-        FrameTable(database).load(source.storage)
+    with read_store(path, fix) as store:
+        store.frames.load(source.storage)
     source.note_what_is_kept({ALERTS, ALERT_STARTS, *recorded})
     spans = [(frame.time, frame.stands_until) for _, frame in source.storage.frames()]
     first, last = min((start for start, _ in spans), default=math.inf), max((end for _, end in spans), default=0)

@@ -1,11 +1,9 @@
 """Giving the rules on built-in models something to score the past with, or a reason why they cannot be replayed."""
 
-import sqlite3
 from collections.abc import Callable
-from contextlib import closing
 
 from forewarn_alerting.jobs.sampling.summaries import Summaries
-from forewarn_alerting.models.application.past import PastApplications, jobs_between
+from forewarn_alerting.models.application.past import PastApplications
 from forewarn_alerting.models.application.watch import load as load_applications
 from forewarn_alerting.models.kinds import WatchedKind, site_model_path
 from forewarn_alerting.models.mining.watch import MiningWatch
@@ -14,8 +12,7 @@ from forewarn_alerting.models.node_anomaly.past import PastAnomalies
 from forewarn_alerting.models.trained import ModelT, read_model
 from forewarn_alerting.rules.watched import Judge, Verdict, WatchedScore
 from forewarn_alerting.series.source import Source
-from forewarn_alerting.store.database import FILE_NAME, read_database
-from forewarn_alerting.store.store import Store
+from forewarn_alerting.store.store import FILE_NAME, Store, read_store
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError, Problem
 
@@ -67,13 +64,13 @@ class PastModels:
     def _judge(self, kind: WatchedKind) -> Judge:
         config = self._config
         if kind == "mining":
-            with closing(sqlite3.connect(":memory:")) as unused:
-                return MiningWatch(config, Store(unused), Summaries())
+            unopened = Store(config.alerter.data_dir / FILE_NAME)
+            return MiningWatch(config, unopened, Summaries())
         if kind == "node-anomaly":
             return PastAnomalies(config, self._site_model(kind, load_anomalies))
         model = self._site_model(kind, load_applications)
-        with read_database(config.alerter.data_dir / FILE_NAME, "it has the jobs' names") as database:
-            return PastApplications(config, model, jobs_between(database, *self._span))
+        with read_store(config.alerter.data_dir / FILE_NAME, "it has the jobs' names") as store:
+            return PastApplications(config, model, store.jobs.ran_between(*self._span))
 
     def _site_model(self, kind: WatchedKind, load: Callable[[bytes], ModelT]) -> ModelT:
         path = site_model_path(self._config.alerter.data_dir, kind)

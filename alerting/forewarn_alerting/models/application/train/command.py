@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 from forewarn_alerting.models.application.train.comparison import UnteachableError, compare_and_train
 from forewarn_alerting.models.application.train.examples import Examples, from_file, from_store
 from forewarn_alerting.models.application.train.explaining import summarise
-from forewarn_alerting.store.database import read_database
+from forewarn_alerting.store.store import read_store
 from forewarn_alerting.training.export import telling_export_errors
 from forewarn_alerting.training.order import Order, Trained
 from forewarn_common.config.applications import Patterns
@@ -41,8 +41,8 @@ def _stored(order: Order) -> Examples:
     if not (applications := order.config.alerter.applications):
         fix = "name a config that sets `alerter.applications` with --config, or a labelled file with --series"
         raise InputError(Problem(str(order.store), None, "no patterns say which job is which application", fix))
-    with read_database(order.store) as database:
-        examples = from_store(database, Patterns(applications))
+    with read_store(order.store) as snapshot:
+        examples = from_store(snapshot, Patterns(applications))
     if not len(examples.ids):
         fix = "let the alerter sample jobs while they run; imported jobs have no series"
         raise InputError(Problem(str(order.store), None, "has no finished job with enough samples", fix))

@@ -1,7 +1,5 @@
 """The jobs to learn from, out of a series file or the store."""
 
-import json
-import sqlite3
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +13,8 @@ from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.jobs.sampling.signature import STATISTICS, Floats, statistics_of
 from forewarn_alerting.jobs.sampling.summaries import SERIES
 from forewarn_alerting.models.application.features import COUNT, FEWEST_SAMPLES
-from forewarn_alerting.store.usage import UsageTables
+from forewarn_alerting.store.jobs import Attempt
+from forewarn_alerting.store.store import Store
 from forewarn_alerting.training.holding_out import LATER_SHARE, in_start_order
 from forewarn_common.config.applications import UNKNOWN, Patterns
 
@@ -24,11 +23,6 @@ SHARES = (1.0, 0.75, 0.5, 0.25)
 NEWEST_JOBS = 200_000
 MOST_PER_CLASS = 500
 MOST_UNLABELLED = 5000
-
-_SIGNED = """
-    SELECT cluster, job_id, submit, coalesce(start, submit), name, executables, signature
-    FROM job_signatures CROSS JOIN jobs USING (cluster, job_id, submit) ORDER BY job_signatures.rowid DESC LIMIT ?
-"""
 
 
 @dataclass(frozen=True)
@@ -70,16 +64,16 @@ def from_file(path: Path) -> Examples:
     return Examples(np.array(jobs.ids), np.array(labels), jobs.starts, jobs.metrics, views).part(_thinned(labels))
 
 
-def from_store(database: sqlite3.Connection, patterns: Patterns) -> Examples:
+def from_store(store: Store, patterns: Patterns) -> Examples:
     found = [
-        (attempt, start, patterns.label_of([name, *json.loads(executables)]))
-        for *attempt, start, name, executables, signature in database.execute(_SIGNED, (NEWEST_JOBS,))
-        if any(series["count"] >= FEWEST_SAMPLES for series in json.loads(signature).values())
+        (job.attempt, job.start, patterns.label_of(job.names))
+        for job in store.usage.last_signed_jobs(NEWEST_JOBS)
+        if any(series["count"] >= FEWEST_SAMPLES for series in job.signature.values())
     ][::-1]
     found = [found[row] for row in _thinned([label for *_, label in found])]
     views = np.empty((len(SHARES), len(found), len(SERIES), len(STATISTICS)))
     for row, (attempt, *_) in enumerate(found):
-        views[:, row] = _stored_views(database, *attempt)
+        views[:, row] = _stored_views(store, attempt)
     return Examples(
         np.array([attempt[1] for attempt, *_ in found], str),
         np.array([label for *_, label in found], str),
@@ -89,13 +83,12 @@ def from_store(database: sqlite3.Connection, patterns: Patterns) -> Examples:
     )
 
 
-def _stored_views(database: sqlite3.Connection, cluster: str, job_id: int, submit: int) -> Floats:
+def _stored_views(store: Store, attempt: Attempt) -> Floats:
     """The signature stands in for the first parts of a job whose samples are no longer kept."""
-    query = "SELECT coalesce(max(signature), '{}') FROM job_signatures WHERE cluster = ? AND job_id = ? AND submit = ?"
-    signature = json.loads(database.execute(query, (cluster, job_id, submit)).fetchone()[0])
+    signature = store.usage.signature(attempt)
     whole = [[signature.get(name, {}).get(statistic, np.nan) for statistic in STATISTICS] for name in SERIES]
     views = np.array([whole] * len(SHARES), float)
-    if samples := Samples.from_bytes(UsageTables(database).samples((cluster, job_id, submit))):
+    if samples := Samples.from_bytes(store.usage.samples(attempt)):
         ages, values = samples.times - samples.times[0], samples.of(SERIES).values
         views[1:] = statistics_of(
             np.array([np.where(ages <= share * ages[-1], values, np.nan) for share in SHARES[1:]])

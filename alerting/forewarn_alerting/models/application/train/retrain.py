@@ -10,7 +10,7 @@ from forewarn_alerting.models.application.model import KIND
 from forewarn_alerting.models.application.train.comparison import UnteachableError, compare_and_train
 from forewarn_alerting.models.application.train.examples import from_store
 from forewarn_alerting.models.kinds import site_model_path
-from forewarn_alerting.store.database import FILE_NAME, read_database
+from forewarn_alerting.store.store import FILE_NAME, read_store
 from forewarn_alerting.training.child import run_as_child
 from forewarn_common.config.applications import Patterns
 from forewarn_common.files import write_output
@@ -21,8 +21,8 @@ FEWEST_PER_CLASS = 10
 
 
 def retrain(data_dir: Path, settings: str) -> list[str]:
-    with read_database(data_dir / FILE_NAME) as database:
-        jobs = from_store(database, Patterns(json.loads(settings)["applications"])).labelled()
+    with read_store(data_dir / FILE_NAME) as store:
+        jobs = from_store(store, Patterns(json.loads(settings)["applications"])).labelled()
     sizes = Counter(jobs.labels)
     ready = jobs.part([row for row, label in enumerate(jobs.labels) if sizes[label] >= FEWEST_PER_CLASS])
     try:

@@ -13,7 +13,7 @@ from forewarn_alerting.models.job_risk.train.evaluation import Evaluation, evalu
 from forewarn_alerting.models.job_risk.train.examples import TooFewJobsError, examples_of
 from forewarn_alerting.models.job_risk.train.kinds import require_torch, train
 from forewarn_alerting.models.kinds import JobKind, shipped_path
-from forewarn_alerting.store.database import read_database
+from forewarn_alerting.store.store import read_store
 from forewarn_alerting.training.export import telling_export_errors
 from forewarn_alerting.training.order import Trained
 from forewarn_common.config.settings import BUILTIN, JobRiskConfig
@@ -61,8 +61,8 @@ def evaluate_store(
 
 
 def _past(store: Path, settings: JobRiskConfig) -> Past:
-    with read_database(store) as database:
-        past = whole_past(database, settings.failure_states)
+    with read_store(store) as snapshot:
+        past = whole_past(snapshot, settings.failure_states)
     if not len(past.table):
         raise InputError(Problem(str(store), None, "has no jobs", "load some with `forewarn import`"))
     log.info("Read %s jobs", f"{len(past.table):,}")

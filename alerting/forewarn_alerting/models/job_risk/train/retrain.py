@@ -15,7 +15,7 @@ from forewarn_alerting.models.job_risk.train.runtime import log_run_time
 from forewarn_alerting.models.job_series.train.command import retrain_series
 from forewarn_alerting.models.kinds import JobKind, site_model_path
 from forewarn_alerting.models.trained import FEATURES, Arrays
-from forewarn_alerting.store.database import FILE_NAME, read_database
+from forewarn_alerting.store.store import FILE_NAME, read_store
 from forewarn_alerting.training.child import run_as_child
 from forewarn_common.config.settings import JobRiskConfig
 from forewarn_common.files import write_whole
@@ -35,8 +35,8 @@ def retrain(data_dir: Path, settings: JobRiskConfig) -> list[str]:
 def _retrain_on_history(data_dir: Path, settings: JobRiskConfig) -> list[str]:
     paths = {kind: site_model_path(data_dir, kind) for kind in TRAINERS}
     holders = {model.card.kind: model for model in ModelFolder(data_dir).current()}
-    with read_database(data_dir / FILE_NAME) as database:
-        past = whole_past(database, settings.failure_states)
+    with read_store(data_dir / FILE_NAME) as store:
+        past = whole_past(store, settings.failure_states)
     try:
         examples = examples_of(past, np.inf, settings.similarity, deep=settings.deep or holders["job-failure"].is_deep)
     except TooFewJobsError as error:

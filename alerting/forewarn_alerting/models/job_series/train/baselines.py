@@ -1,6 +1,5 @@
 """What the model is held against: a forest on the signature of the same prefix, and the job-failure model."""
 
-import sqlite3
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +13,7 @@ from forewarn_alerting.models.job_risk.history import whole_past
 from forewarn_alerting.models.job_risk.model import JobModel
 from forewarn_alerting.models.job_series.train.lessons import Lessons
 from forewarn_alerting.models.job_series.train.runs import Run
-from forewarn_alerting.store.job_slices import all_jobs
+from forewarn_alerting.store.store import Store
 from forewarn_common.config.settings import JobRiskConfig
 
 _LARGEST = 1e30
@@ -38,12 +37,10 @@ def _signatures(samples: Samples, cuts: Numbers) -> Floats:
     return np.asarray(np.column_stack([statistics, ages]).clip(-_LARGEST, _LARGEST), np.float32)
 
 
-def failure_risks(
-    database: sqlite3.Connection, model: JobModel, settings: JobRiskConfig, runs: Sequence[Run]
-) -> Floats:
-    """Give the job-failure model's risk at each cut. `database` must be a snapshot, as it is read twice."""
-    wanted, past = {run.attempt for run in runs}, whole_past(database, settings.failure_states)
-    attempts = ((cluster, job.job_id, job.submit) for cluster, job in all_jobs(database))
+def failure_risks(store: Store, model: JobModel, settings: JobRiskConfig, runs: Sequence[Run]) -> Floats:
+    """Give the job-failure model's risk at each cut. `store` must be a snapshot, as it is read twice."""
+    wanted, past = {run.attempt for run in runs}, whole_past(store, settings.failure_states)
+    attempts = ((cluster, job.job_id, job.submit) for cluster, job in store.jobs.by_submit())
     row_of = {attempt: row for row, attempt in enumerate(attempts) if attempt in wanted}
     rows = np.repeat([row_of[run.attempt] for run in runs if run.attempt], [len(run.cuts) for run in runs])
     moments = past.table.at(rows, np.concatenate([run.samples.times[run.cuts] for run in runs]))

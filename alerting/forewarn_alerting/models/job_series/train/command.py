@@ -14,8 +14,7 @@ from forewarn_alerting.models.job_series.model import KIND
 from forewarn_alerting.models.job_series.train.baselines import failure_risks
 from forewarn_alerting.models.job_series.train.runs import kinds_of, runs_in_file, runs_in_store
 from forewarn_alerting.models.kinds import site_model_path
-from forewarn_alerting.store.database import FILE_NAME
-from forewarn_alerting.store.snapshot import read_snapshot
+from forewarn_alerting.store.store import FILE_NAME, read_store
 from forewarn_alerting.training.export import telling_export_errors
 from forewarn_alerting.training.order import Order, Trained
 from forewarn_common.config.settings import JobRiskConfig
@@ -65,9 +64,9 @@ def retrain_series(data_dir: Path, settings: JobRiskConfig) -> str:
 def fit_on_store(store: Path, failure: JobModel, settings: JobRiskConfig) -> "Fitted":
     from forewarn_alerting.models.job_series.train.fitting import fit
 
-    with read_snapshot(store) as database:
+    with read_store(store) as snapshot:
         return fit(
-            runs_in_store(database, settings.failure_states), partial(failure_risks, database, failure, settings)
+            runs_in_store(snapshot, settings.failure_states), partial(failure_risks, snapshot, failure, settings)
         )
 
 

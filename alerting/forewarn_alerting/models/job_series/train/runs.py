@@ -1,7 +1,6 @@
 """The finished jobs to learn from, out of a store or a series file."""
 
 import re
-import sqlite3
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,8 @@ from forewarn_alerting.jobs.sampling.samples import Numbers, Samples, stride_at
 from forewarn_alerting.models.job_risk.table import verdicts
 from forewarn_alerting.models.job_risk.train.examples import FEWEST_OF_A_KIND, TooFewJobsError
 from forewarn_alerting.models.job_series.from_file import samples_of
-from forewarn_alerting.store.usage import Attempt, UsageTables
+from forewarn_alerting.store.jobs import Attempt
+from forewarn_alerting.store.store import Store
 from forewarn_alerting.training.holding_out import LATER_SHARE, in_start_order
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.slurm.jobs import ENDINGS
@@ -42,9 +42,9 @@ class Run(NamedTuple):
         return np.flatnonzero(self.samples.numbers % stride_at(self.samples.numbers) == 0)
 
 
-def runs_in_store(database: sqlite3.Connection, failures: Collection[str]) -> list[Run]:
+def runs_in_store(store: Store, failures: Collection[str]) -> list[Run]:
     has_failed, runs = verdicts(failures), []
-    for attempt, end, state, raw in UsageTables(database).finished():
+    for attempt, end, state, raw in store.usage.finished():
         # A job's series can outlive it by a poll or two.
         if state in has_failed and (kept := Samples.from_bytes(raw)) and kept.is_whole() and kept.times[0] < end:
             runs.append(Run(kept.part(kept.times < end), has_failed[state], end, attempt))

@@ -8,8 +8,7 @@ from forewarn_alerting.models.node_anomaly.node_file import NodeFile
 from forewarn_alerting.models.node_anomaly.sampling import samples_before, step_for
 from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
 from forewarn_alerting.series.past_source import SETTING, open_prometheus
-from forewarn_alerting.store.database import read_database
-from forewarn_alerting.store.node_samples import NodeSampleTable
+from forewarn_alerting.store.store import read_store
 from forewarn_alerting.training.export import telling_export_errors
 from forewarn_alerting.training.order import Order, Trained
 from forewarn_common.config.settings import MONTH, Config
@@ -38,8 +37,8 @@ def learn_from(origin: str, past: Past, budget: float) -> Trained:
 
 
 def from_store(path: Path, start: float) -> Past:
-    with read_database(path) as database:
-        samples = list(NodeSampleTable(database).since(start))
+    with read_store(path) as store:
+        samples = list(store.node_samples.since(start))
     if not samples:
         fix = "run the alerter with a rule on `node-anomaly`, set `alerter.prometheus`, or use --series"
         raise InputError(Problem(str(path), None, "has no samples of nodes" + " from that time" * bool(start), fix))

@@ -5,7 +5,7 @@ from pathlib import Path
 from forewarn_alerting.models.kinds import site_model_path
 from forewarn_alerting.models.node_anomaly.history import KIND
 from forewarn_alerting.models.node_anomaly.train.command import from_store, learn_from
-from forewarn_alerting.store.database import FILE_NAME
+from forewarn_alerting.store.store import FILE_NAME
 from forewarn_alerting.training.child import run_as_child
 from forewarn_common.files import write_output
 

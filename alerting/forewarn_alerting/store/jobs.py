@@ -1,0 +1,218 @@
+"""Reading job attempts, and the risks that they were given. `history.py` writes the attempts."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+from itertools import starmap
+from typing import Literal, NamedTuple
+
+from forewarn_alerting.store.database import Database
+from forewarn_common.slurm.jobs import Job
+
+Attempt = tuple[str, int, int]
+"""The key of a job attempt: cluster, job id and submit time."""
+JobEvent = Literal["submit", "start", "end"]
+
+JOB_FIELDS = tuple(name for name in Job._fields if name != "executables")
+"""The fields that most queries read. `executables` is Job's last field, and would have to be decoded."""
+JOB_COLUMNS = ", ".join(JOB_FIELDS)
+IS_ATTEMPT = "cluster = ? AND job_id = ? AND submit = ?"
+LAST_SEEN = "coalesce(end, start, submit)"
+# If the end of an attempt was missed, a later one of the same job shows that it is over. Ids also wrap around.
+_IS_LATEST = """NOT EXISTS (
+    SELECT 1 FROM jobs WHERE cluster = job.cluster AND job_id = job.job_id AND submit > job.submit
+)"""
+# A job whose end was missed counts as running until an hour after its limit, or after 30 days.
+_LATEST_END = "start + coalesce(time_limit, 30 * 86400) + 3600"
+_RUNNING_COLUMNS = "cluster, job_id, submit, start, cpus, max(coalesce(node_count, 1), 1), nodes"
+_EARLIER_ATTEMPTS = "jobs WHERE cluster = job.cluster AND job_id = job.job_id AND submit < job.submit"
+# An event in the same second as an earlier event of its job comes after the others of that second.
+_EVENT_ORDERS = {"submit": "submit", "start": "start, start IN (submit)", "end": "end, end IN (submit, start)"}
+
+
+class Running(NamedTuple):
+    """What the sampler needs to know of a running attempt."""
+
+    cluster: str
+    job_id: int
+    submit: int
+    start: int
+    cpus: int | None
+    node_count: int
+    nodes: str
+    requeued_at: int
+    """When the job's last attempt before this one ended, or 0."""
+
+    @property
+    def attempt(self) -> Attempt:
+        return self.cluster, self.job_id, self.submit
+
+
+class PastJob(NamedTuple):
+    running: Running
+    end: int
+    name: str
+
+
+class JobTable:
+    """Methods that span clusters yield each job with its cluster. With `user`, no other user's job is found."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def clusters(self) -> list[str]:
+        names = []
+        (name,) = self._database.row("SELECT min(cluster) FROM jobs")
+        while name is not None:  # Step through the index, since DISTINCT would read all of it.
+            names.append(name)
+            (name,) = self._database.row("SELECT min(cluster) FROM jobs WHERE cluster > ?", (name,))
+        return names
+
+    def users(self) -> list[str]:
+        return [user for (user,) in self._database.rows("SELECT DISTINCT user FROM jobs")]
+
+    def has_ended_jobs(self, count: int) -> bool:
+        query = "SELECT 1 FROM jobs WHERE end IS NOT NULL LIMIT 1 OFFSET ?"
+        return self._database.row(query, (count - 1,)) is not None
+
+    def last_end(self) -> int:
+        return self._database.row("SELECT max(end) FROM jobs")[0] or 0
+
+    def time_span(self, cluster: str) -> tuple[int, int]:
+        """Return a cluster's first end and last submission. A few jobs wait for months, so those do not begin it."""
+        query = "SELECT coalesce(min(end), min(submit)), max(submit) FROM jobs WHERE cluster = ?"
+        first, last = self._database.row(query, (cluster,))
+        return first, last
+
+    def largest_requests(self, cluster: str, partition: str) -> tuple[int, int, float]:
+        """Return how many recent jobs ran in a partition, their most memory per node, and their longest time limit."""
+        query = """
+            SELECT count(*), max(memory_bytes / coalesce(node_count, 1)), max(time_limit) FROM (
+                SELECT * FROM jobs WHERE cluster = ? AND end IS NOT NULL ORDER BY end DESC LIMIT 50000
+            ) WHERE partition = ? AND start IS NOT NULL
+        """
+        count, memory, time_limit = self._database.row(query, (cluster, partition))
+        return count, memory or 0, time_limit or 0
+
+    def with_executables(self) -> Iterator[tuple[str, Job]]:
+        """Yield every attempt in full, in the order of submission."""
+        query = f"SELECT cluster, {JOB_COLUMNS}, executables FROM jobs ORDER BY submit, job_id"
+        for cluster, *fields, executables in self._database.rows(query):
+            yield cluster, Job._make((*fields, tuple(json.loads(executables))))
+
+    def by_submit(self) -> Iterator[tuple[str, Job]]:
+        return self._of_all_clusters("ORDER BY submit, job_id, cluster")
+
+    def by_job(self, since: float) -> Iterator[tuple[str, Job]]:
+        """Yield the attempts with any event since then, those of one job together."""
+        return self._of_all_clusters(f"WHERE {LAST_SEEN} >= ? ORDER BY cluster, job_id, submit", since)
+
+    def by_event(self, event: JobEvent, since: float) -> Iterator[tuple[str, Job]]:
+        """Yield the attempts with any event since then, in the order of this one."""
+        order = f"{_EVENT_ORDERS[event]}, job_id, submit, cluster"
+        return self._of_all_clusters(f"WHERE {LAST_SEEN} >= ? ORDER BY {order}", since)
+
+    def attempt(self, attempt: Attempt, user: str | None = None) -> Job | None:
+        cluster, job_id, submit = attempt
+        return next(self._of_cluster(cluster, user, "job_id = ? AND submit = ?", job_id, submit), None)
+
+    def last_attempts(self, cluster: str, job_id: int, count: int, user: str | None = None) -> list[Job]:
+        return list(self._of_cluster(cluster, user, "job_id = ? ORDER BY submit DESC LIMIT ?", job_id, count))
+
+    def latest_not_ended_by(self, cluster: str, time: float, user: str | None = None) -> list[Job]:
+        """Return the jobs that had not ended by then, leaving out any whose id has a later attempt."""
+        return list(self._of_cluster(cluster, user, f"(end IS NULL OR end >= ?) AND {_IS_LATEST}", time))
+
+    def not_ended_by(self, cluster: str, time: float, waiting_user: str | None = None) -> list[Job]:
+        """Return the attempts that had not ended by then. Of those that never started, only `waiting_user`'s."""
+        whose, values = ("1", []) if waiting_user is None else ("(start IS NOT NULL OR user = ?)", [waiting_user])
+        # As two queries, each can use the index.
+        return [
+            *self._of_cluster(cluster, None, f"end IS NULL AND {whose}", *values),
+            *self._of_cluster(cluster, None, f"end >= ? AND {whose}", time, *values),
+        ]
+
+    def last_ended(self, cluster: str, count: int, user: str | None = None) -> list[Job]:
+        return list(self._of_cluster(cluster, user, "end IS NOT NULL ORDER BY end DESC LIMIT ?", count))
+
+    def last_run(
+        self, cluster: str, count: int, user: str | None = None, since: float = -math.inf, before: float = math.inf
+    ) -> Iterator[Job]:
+        """Yield the last jobs that ran and that ended within a span, the newest first."""
+        ran = "end >= ? AND end < ? AND start IS NOT NULL ORDER BY end DESC, job_id DESC, submit DESC LIMIT ?"
+        return self._of_cluster(cluster, user, ran, since, before, count)
+
+    def running(self) -> list[Running]:
+        query = f"""
+            SELECT {_RUNNING_COLUMNS}, coalesce((SELECT end FROM {_EARLIER_ATTEMPTS} ORDER BY submit DESC LIMIT 1), 0)
+            FROM jobs AS job WHERE end IS NULL AND start IS NOT NULL AND {_IS_LATEST}
+        """
+        return list(map(Running._make, self._database.rows(query)))
+
+    def running_names(self, now: float) -> dict[Attempt, str]:
+        query = f"""
+            SELECT cluster, job_id, submit, name FROM jobs WHERE end IS NULL AND start IS NOT NULL AND {_LATEST_END} > ?
+        """
+        return {(cluster, job_id, submit): name for cluster, job_id, submit, name in self._database.rows(query, (now,))}
+
+    def ran_between(self, start: float, end: float) -> list[PastJob]:
+        """Return the attempts that were running at any time in a span, in the order of their starts."""
+        query = f"""
+            SELECT {_RUNNING_COLUMNS}, coalesce((SELECT max(end) FROM {_EARLIER_ATTEMPTS}), 0),
+                coalesce(end, {_LATEST_END}) AS until, name
+            FROM jobs AS job WHERE until > ? AND start <= ? ORDER BY start
+        """
+        rows = self._database.rows(query, (start, end))
+        return [PastJob(Running._make(running), until, name) for *running, until, name in rows]
+
+    def _of_all_clusters(self, clauses: str, *values: object) -> Iterator[tuple[str, Job]]:
+        for cluster, *fields in self._database.rows(f"SELECT cluster, {JOB_COLUMNS} FROM jobs {clauses}", values):
+            yield cluster, Job(*fields)
+
+    def _of_cluster(self, cluster: str, user: str | None, clauses: str, *values: object) -> Iterator[Job]:
+        whose, names = cluster_and_user(cluster, user)
+        query = f"SELECT {JOB_COLUMNS} FROM jobs AS job WHERE {whose} AND {clauses}"
+        return starmap(Job, self._database.rows(query, (*names, *values)))
+
+
+def cluster_and_user(cluster: str, user: str | None) -> tuple[str, list[str]]:
+    """Return a condition for a cluster's jobs, or for one user's there, and its values."""
+    return ("cluster = ?", [cluster]) if user is None else ("cluster = ? AND user = ?", [cluster, user])
+
+
+class GivenRisk(NamedTuple):
+    cluster: str
+    job_id: int
+    submit: int
+    at_submit: float | None
+    at_start: float | None
+
+
+class RiskTable:
+    """The risk that each job was given when it was submitted and when it started, to compare with how it ended."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def given(self, attempt: Attempt) -> tuple[float | None, ...]:
+        """Return the risks at submission and at the start."""
+        query = f"SELECT at_submit, at_start FROM job_risks WHERE {IS_ATTEMPT}"
+        return self._database.row(query, attempt) or (None, None)
+
+    def save(self, risks: Iterable[GivenRisk]) -> None:
+        """A risk that has been given is never changed."""
+        upsert = """
+            INSERT INTO job_risks VALUES (?, ?, ?, ?, ?) ON CONFLICT (cluster, job_id, submit) DO UPDATE
+            SET at_submit = coalesce(at_submit, excluded.at_submit), at_start = coalesce(at_start, excluded.at_start)
+        """
+        with self._database.transaction() as connection:
+            connection.executemany(upsert, risks)
+
+    def of_last_ended(self, cluster: str, count: int) -> list[tuple[str, float, float]]:
+        """Of the last `count` jobs to end, return the state and both risks of those that were given any."""
+        query = """
+            SELECT state, at_submit, at_start
+            FROM (SELECT * FROM jobs WHERE cluster = ? AND end IS NOT NULL ORDER BY end DESC LIMIT ?)
+            CROSS JOIN job_risks USING (cluster, job_id, submit)
+        """
+        return list(self._database.rows(query, (cluster, count)))

@@ -1,0 +1,220 @@
+"""The store's tables, and the migrations from each earlier format."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from forewarn_alerting.store.database import StoreError, may_be_damage
+from forewarn_common.problems import BadValueError
+from forewarn_common.slurm.jobs import Job
+
+# Script N turns format N into format N + 1. The format's number is SQLite's user_version.
+_MIGRATIONS = (
+    """
+    CREATE TABLE alerts (
+        rule TEXT NOT NULL,
+        labels TEXT NOT NULL,
+        state TEXT NOT NULL,
+        PRIMARY KEY (rule, labels)
+    );
+    CREATE TABLE ledgers (
+        receiver TEXT PRIMARY KEY,
+        state TEXT NOT NULL
+    );
+    CREATE TABLE frames (
+        metric TEXT NOT NULL,
+        origin TEXT NOT NULL,
+        time REAL NOT NULL,
+        stands_until REAL NOT NULL,
+        series BLOB NOT NULL,
+        samples BLOB NOT NULL,
+        PRIMARY KEY (metric, origin, time)
+    );
+    CREATE TABLE jobs (
+        cluster TEXT NOT NULL,
+        job_id INTEGER NOT NULL,
+        submit INTEGER NOT NULL,
+        state TEXT NOT NULL,
+        user TEXT NOT NULL,
+        account TEXT NOT NULL,
+        partition TEXT NOT NULL,
+        qos TEXT NOT NULL,
+        name TEXT NOT NULL,
+        array_job_id INTEGER,
+        array_tasks TEXT NOT NULL,
+        reason TEXT NOT NULL,
+        eligible INTEGER,
+        start INTEGER,
+        end INTEGER,
+        time_limit REAL,
+        cpus INTEGER,
+        memory_bytes INTEGER,
+        node_count INTEGER,
+        gpus INTEGER NOT NULL,
+        nodes TEXT NOT NULL,
+        exit_code INTEGER,
+        signal INTEGER,
+        cpu_seconds REAL,
+        max_rss_bytes INTEGER,
+        requested_cpus INTEGER,
+        requested_memory_bytes INTEGER,
+        requested_nodes INTEGER,
+        step_rss_bytes INTEGER,
+        executables TEXT NOT NULL,
+        certainty INTEGER NOT NULL,
+        PRIMARY KEY (cluster, job_id, submit)
+    );
+    CREATE INDEX jobs_by_end ON jobs (cluster, end, job_id, submit);
+    CREATE INDEX jobs_by_user ON jobs (cluster, user, end, job_id, submit);
+    CREATE INDEX jobs_by_task ON jobs (cluster, array_job_id, array_tasks, submit) WHERE array_job_id IS NOT NULL;
+    CREATE INDEX jobs_running ON jobs (cluster, job_id) WHERE end IS NULL AND start IS NOT NULL;
+    CREATE TABLE job_usage (
+        cluster TEXT NOT NULL,
+        job_id INTEGER NOT NULL,
+        submit INTEGER NOT NULL,
+        time INTEGER NOT NULL,
+        cpu_efficiency REAL,
+        memory_efficiency REAL,
+        io_wait REAL,
+        swapping REAL,
+        network_share REAL,
+        PRIMARY KEY (cluster, job_id, submit, time)
+    ) WITHOUT ROWID;
+    CREATE TABLE job_summaries (
+        cluster TEXT NOT NULL,
+        job_id INTEGER NOT NULL,
+        submit INTEGER NOT NULL,
+        kept_at INTEGER NOT NULL,
+        summary BLOB NOT NULL,
+        PRIMARY KEY (cluster, job_id, submit)
+    );
+    CREATE TABLE job_signatures (
+        cluster TEXT NOT NULL,
+        job_id INTEGER NOT NULL,
+        submit INTEGER NOT NULL,
+        signature TEXT NOT NULL,
+        PRIMARY KEY (cluster, job_id, submit)
+    );
+    CREATE TABLE job_samples (
+        cluster TEXT NOT NULL,
+        job_id INTEGER NOT NULL,
+        submit INTEGER NOT NULL,
+        samples BLOB NOT NULL,
+        PRIMARY KEY (cluster, job_id, submit)
+    );
+    CREATE TABLE node_samples (
+        cluster TEXT NOT NULL,
+        time REAL NOT NULL,
+        samples BLOB NOT NULL,
+        PRIMARY KEY (cluster, time)
+    );
+    CREATE TABLE job_risks (
+        cluster TEXT NOT NULL,
+        job_id INTEGER NOT NULL,
+        submit INTEGER NOT NULL,
+        at_submit REAL,
+        at_start REAL,
+        PRIMARY KEY (cluster, job_id, submit)
+    ) WITHOUT ROWID;
+    CREATE TRIGGER job_is_gone AFTER DELETE ON jobs BEGIN
+        DELETE FROM job_usage WHERE cluster = old.cluster AND job_id = old.job_id AND submit = old.submit;
+        DELETE FROM job_signatures WHERE cluster = old.cluster AND job_id = old.job_id AND submit = old.submit;
+        DELETE FROM job_samples WHERE cluster = old.cluster AND job_id = old.job_id AND submit = old.submit;
+        DELETE FROM job_risks WHERE cluster = old.cluster AND job_id = old.job_id AND submit = old.submit;
+    END;
+    CREATE TABLE imported_clusters (
+        name TEXT PRIMARY KEY,
+        stored_as TEXT NOT NULL
+    );
+    CREATE TABLE node_states (
+        cluster TEXT NOT NULL,
+        node TEXT NOT NULL,
+        time REAL NOT NULL,
+        state TEXT NOT NULL,
+        flags TEXT NOT NULL,
+        reason TEXT NOT NULL,
+        PRIMARY KEY (cluster, node, time)
+    );
+    CREATE TABLE feeds (
+        exporter TEXT PRIMARY KEY,
+        cursor REAL NOT NULL,
+        complete_until REAL NOT NULL
+    );
+    CREATE TABLE gaps (
+        exporter TEXT NOT NULL,
+        start REAL NOT NULL,
+        end REAL NOT NULL,
+        lost_because TEXT
+    );
+    """,
+    """
+    ALTER TABLE jobs ADD COLUMN total_rss_bytes INTEGER;
+    ALTER TABLE jobs ADD COLUMN rss_bytes_per_cpu INTEGER;
+    ALTER TABLE jobs ADD COLUMN most_steps INTEGER;
+    ALTER TABLE jobs ADD COLUMN most_tasks INTEGER;
+    ALTER TABLE jobs ADD COLUMN failed_steps INTEGER;
+    ALTER TABLE jobs ADD COLUMN elapsed INTEGER;
+    ALTER TABLE jobs ADD COLUMN suspended INTEGER;
+    ALTER TABLE jobs ADD COLUMN het_job_id INTEGER;
+    ALTER TABLE jobs ADD COLUMN het_job_offset INTEGER;
+    ALTER TABLE jobs ADD COLUMN clocks_back_at INTEGER;
+    CREATE INDEX jobs_by_component ON jobs (cluster, het_job_id) WHERE het_job_id IS NOT NULL;
+    CREATE INDEX jobs_in_doubt ON jobs (clocks_back_at) WHERE clocks_back_at IS NOT NULL;
+    """,
+)
+FORMAT_VERSION = len(_MIGRATIONS)
+_PLAUSIBLE_FORMATS = range(1_000_000)
+_GARBLED = "its list of tables is malformed"
+
+
+def migrate(connection: sqlite3.Connection, path: Path) -> None:
+    """Create the tables, or bring them up to the current format."""
+    version = read_version(connection, path)
+    connection.execute("PRAGMA journal_mode = WAL")
+    for number, script in enumerate(_MIGRATIONS[version:], start=version + 1):
+        connection.executescript(f"BEGIN; {script} PRAGMA user_version = {number}; COMMIT;")
+
+
+def show_as_migrated(connection: sqlite3.Connection) -> None:
+    """Let a reader, which must not change the file, see the columns of later formats as NULL."""
+    if stored := [name for _, name, *_ in connection.execute("PRAGMA table_info(jobs)")]:
+        columns = (name if name in stored else f"NULL AS {name}" for name in ("cluster", *Job._fields, "certainty"))
+        connection.execute(f"CREATE TEMP VIEW jobs AS SELECT {', '.join(columns)} FROM main.jobs")
+
+
+def read_version(connection: sqlite3.Connection, path: Path) -> int:
+    """Return the file's format. Raises BadValueError if it is newer, and StoreError if the schema is unreadable."""
+    try:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version not in _PLAUSIBLE_FORMATS:
+            raise StoreError("its header is malformed", may_be_damage=True)
+        _refuse_newer(version, path)
+        connection.execute("SELECT 1 FROM sqlite_master").fetchone()
+    except UnicodeDecodeError:  # From SQLite's own message, which quotes the garbled name.
+        raise StoreError(_GARBLED, may_be_damage=True) from None
+    except sqlite3.Error as error:
+        raise StoreError(str(error), may_be_damage=may_be_damage(error)) from None
+    return int(version)
+
+
+def check_columns(connection: sqlite3.Connection, path: Path) -> None:
+    """Raise StoreError if a table or column is missing. SQLite's own check passes a name that has been garbled."""
+    query = "SELECT hex(t.name), hex(c.name) FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'"
+    with closing(sqlite3.connect(":memory:")) as empty:
+        migrate(empty, path)
+        if not set(empty.execute(query)) <= set(connection.execute(query)):
+            raise StoreError(_GARBLED, may_be_damage=True)
+
+
+def check_header(path: Path) -> None:
+    """Refuse a newer format that SQLite cannot read. To this version it may only look damaged."""
+    with path.open("rb") as file:
+        header = file.read(64)
+    if header.startswith(b"SQLite format 3\0"):
+        _refuse_newer(int.from_bytes(header[60:], signed=True), path)
+
+
+def _refuse_newer(version: int, path: Path) -> None:
+    if version > FORMAT_VERSION and version in _PLAUSIBLE_FORMATS:
+        cause = f"{path} has format {version}, and this forewarn reads up to {FORMAT_VERSION}"
+        raise BadValueError(cause, "upgrade forewarn, or set another `alerter.data_dir`")
