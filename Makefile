@@ -1,9 +1,10 @@
 PYTHON ?= python3
 FUZZ_SECONDS ?= 600
 BIN := .venv/bin
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: run demo drills install install-deep test lint format generated fuzz benchmarks clean
+.PHONY: run demo drills install install-deep test test-fast lint format generated fuzz benchmarks clean
 
 run: install
 	@exec $(BIN)/forewarn run $(if $(CONFIG),--config "$(CONFIG)")
@@ -20,8 +21,10 @@ install-deep: .venv/installed
 	$(INSTALL) '.[deep]'
 
 test: lint
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not alone'
-	$(BIN)/pytest -m alone
+	$(PYTEST)
+
+test-fast: .venv/installed-dev
+	$(PYTEST) --quiet -m 'not slow'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

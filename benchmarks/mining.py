@@ -67,7 +67,9 @@ def time_to_alert():
                 wait_for(lambda address=address: fetch(f"http://{address}/-/ready"), address)
             began, innocents = time.monotonic(), jobs.innocents()
             wanted = {name: (began, {"job_id": job_id}) for name, job_id in jobs.miners().items()}
-            jobs.stray(folder / "stray.log")
+            # It needs a fifth of a CPU to be noticed, so it goes first.
+            first = ["sh", "-c", 'echo -15 >/proc/self/autogroup; exec nice -n -15 "$@"', "sh"]
+            jobs.stray(folder / "stray.log", first)
             wanted["outside any job"], took = (began, {"uid": "61003"}), {}
             while (now := time.monotonic()) < began + LATE + TARGET:
                 if now > began + LATE and "among its user's innocent jobs" not in wanted:

@@ -123,7 +123,7 @@ class Soak:
         self._known_hosts = ssh.known_hosts
         servers = {"sshd": ssh.process, "Prometheus": self._prometheus(), "Alertmanager": manager}
         self.daemons = {name: self._slurm_daemon(name) for name in ("slurmctld", "slurmdbd")} | {
-            name: Daemon(self._start, process.popen.args, process.popen.pid) for name, process in servers.items()
+            name: Daemon(self._start, process.argv, process.popen.pid) for name, process in servers.items()
         }
         self._config = self._write_config(ssh.settings, retention)
         self.lab.run("scontrol", "update", "node=n2", "state=drain", "reason=soak")

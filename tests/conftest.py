@@ -6,17 +6,27 @@ from hypothesis import settings
 
 from tests.support.site import Site
 
+pytest_plugins = ["tests.support.markers"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def away_from_home(tmp_path_factory):
+    """Keep tests, and the fixtures that they share, away from the user's settings, caches, SSH agent and alerts."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("shared-home")))
+        for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "SSH_AUTH_SOCK"):
+            patch.delenv(name, raising=False)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def own_home(tmp_path_factory, monkeypatch):
-    """Keep every test away from the user's SSH settings, agent and stored alerts."""
+    """Give each test an empty home."""
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(home))
-    for name in ("XDG_STATE_HOME", "SSH_AUTH_SOCK"):
-        monkeypatch.delenv(name, raising=False)
     return home
 
 

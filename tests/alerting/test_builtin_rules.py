@@ -5,12 +5,13 @@ import re
 import pytest
 import yaml
 
+from forewarn.main import main
 from forewarn_alerting.offline.plain_rules import to_prometheus
 from forewarn_alerting.rules import maintenance
 from forewarn_alerting.server.wiring import load_groups
 from forewarn_common.config.settings import Config
 from tests.support.monitoring import promtool
-from tests.support.processes import REPOSITORY, forewarn
+from tests.support.processes import REPOSITORY
 
 PACK = REPOSITORY / "rules"
 FILES = {
@@ -53,8 +54,7 @@ def cases_of(file):
 
 @pytest.mark.parametrize("file", FILES)
 def test_forewarn_passes_the_rule_tests(file):
-    done = forewarn("test", PACK / "tests" / file)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert main(["test", str(PACK / "tests" / file)]) == 0
 
 
 @pytest.mark.parametrize("file", sorted(FILES.keys() - {"forecasts.yml", "models.yml"}))

@@ -24,7 +24,7 @@ def rule(*lines):
         (rule("expr: up{node=n1}"), 5, "expected string", '{node="n1"'),
         (rule("expr: rate(up)"), 5, "is not valid PromQL", "rate(name[5m])"),
         (rule("expr: up[5m]"), 5, "not a range or a string", "avg_over_time"),
-        (rule("expr: " + "up + " * 600 + "1"), 5, "more than 1000 parts", "split it"),
+        (rule("expr: " + "up + " * 1200 + "1"), 5, "more than 2000 parts", "split it"),
         (rule("expr: topk(3, up)"), 5, "`topk` is outside the embedded source's", "set `alerter.prometheus`"),
         (rule("expr: histogram_quantile(0.9, up)"), 5, "`histogram_quantile` is outside", "docs/sources.md"),
         (rule("expr: rate(up[5m:1m])"), 5, "a subquery is outside", "docs/sources.md"),

@@ -14,7 +14,17 @@ import pytest
 
 from forewarn_exporter.node.mounts import parse_mounts
 from tests.support.exposition import Scrape
-from tests.support.processes import FOREWARN, REPOSITORY, fetch, forewarn, need_root, program, running
+from tests.support.processes import (
+    FOREWARN,
+    PATIENCE,
+    REPOSITORY,
+    end_with_parent,
+    fetch,
+    forewarn,
+    need_root,
+    program,
+    running,
+)
 from tests.support.units import filtered, settings
 
 UNITS = {"run": "forewarn", "exporter": "forewarn-exporter", "alerter": "forewarn-alerter"}
@@ -29,7 +39,7 @@ class Manager:
 
     def __init__(self, channel, address, **variables):
         channel.bind(address.replace("@", "\0"))
-        channel.settimeout(60)
+        channel.settimeout(PATIENCE)
         self.channel, self.environment = channel, os.environ | {"NOTIFY_SOCKET": address} | variables
 
     def next(self):
@@ -47,7 +57,7 @@ class Manager:
             while True:
                 messages.append(self.next())
         except BlockingIOError:
-            self.channel.settimeout(60)
+            self.channel.settimeout(PATIENCE)
         return messages
 
 
@@ -110,7 +120,7 @@ def test_a_life_is_reported(site, channel, tmp_path_factory, write):
 
     process.send(signal.SIGTERM)
     assert manager.next_state()["STOPPING"] == "1"
-    assert process.popen.wait(30) == 0
+    assert process.popen.wait(PATIENCE) == 0
 
 
 def test_a_prometheus_that_never_answers_holds_up_neither_start_nor_pings(site, manager, tmp_path):
@@ -144,15 +154,19 @@ asyncio.run(run_services([Blocking()], load_config(pathlib.Path(sys.argv[1])), N
 
 def test_ready_comes_before_long_work_and_pings_stop_while_the_loop_is_blocked(site, manager):
     argv, pipe = [sys.executable, "-c", BLOCKING_SERVICE, site.save()], subprocess.PIPE
-    with subprocess.Popen(argv, stdin=pipe, stdout=pipe, env=manager.environment) as process:
+    with subprocess.Popen(
+        argv, stdin=pipe, stdout=pipe, env=manager.environment, preexec_fn=end_with_parent
+    ) as process:
         try:
             process.stdout.readline()
-            assert manager.waiting() == [{"READY": "1", "STATUS": "Running"}, {"WATCHDOG": "1"}]
+            ready, *pings = manager.waiting()
+            assert ready == {"READY": "1", "STATUS": "Running"}
+            assert {tuple(ping.items()) for ping in pings} == {(("WATCHDOG", "1"),)}
             manager.channel.settimeout(0.6)
             with pytest.raises(TimeoutError):
                 manager.next()
             process.stdin.close()
-            manager.channel.settimeout(60)
+            manager.channel.settimeout(PATIENCE)
             assert manager.next() == {"WATCHDOG": "1"}
         finally:
             process.kill()

@@ -5,11 +5,13 @@ import pytest
 from drills.drill import all_drills, load_drill
 from drills.runner import run, simulator
 from tests.support.alertmanager import real_alertmanager
+from tests.support.processes import end_with_parent
 
 
 @pytest.fixture(scope="module")
 def pool():
     with simulator() as pool:
+        pool.submit(end_with_parent).result()
         yield pool
 
 
@@ -19,7 +21,6 @@ def real(tmp_path_factory):
         yield alertmanager
 
 
-@pytest.mark.timeout(900)  # One of them lasts a day.
 @pytest.mark.parametrize("name", all_drills())
 def test_drill(pool, real, name):
     outcome = pool.submit(run, load_drill(all_drills()[name])).result()

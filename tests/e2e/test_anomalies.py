@@ -1,65 +1,75 @@
-"""The alerter learns a real node unaided. Jobs come and go in silence, and a leak outside them is named."""
+"""The alerter learns a node unaided. Real jobs come and go in silence, and a leak outside them is named.
+
+The node's /proc/meminfo is a file that the test writes, so the host's own memory plays no part.
+"""
 
 import re
-import sys
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from forewarn_alerting.store.store import FILE_NAME, read_store
 from tests.support.exposition import Scrape
-from tests.support.processes import fetch, lacking, running, wait_for
+from tests.support.processes import fetch, wait_for
+from tests.support.slurm import slurm_lab
 
-ALERT, ALICE = "NodeBehavingStrangely", 61001
-# The node is the host that runs the tests, whose CPUs, disks and network other work may use as it likes.
-OF_THE_HOST = ["hpc_node_cpu*", "hpc_node_load*", "hpc_node_disk_*", "hpc_node_network_*", "hpc_node_*_celsius"]
-HOLD = "import time; held = b'x' * {}; print('held', flush=True); time.sleep(600)"
-LEAK = "import time\nheld = []\nfor _ in range(20): held.append(b'x' * {}); time.sleep(0.1)\ntime.sleep(600)"
-
-
-def bytes_in(text, key):
-    return 1024 * sum(map(int, re.findall(rf"{key}:\s+(\d+) kB", text)))
-
-
-def memory_of_others():
-    """Give what all processes but alice's hold. It is read apart from anything that the exporter reads."""
-    total = 0
-    for path in Path("/proc").glob("[0-9]*/status"):
-        with suppress(OSError):
-            status = path.read_text(errors="replace")
-            total += 0 if f"Uid:\t{ALICE}" in status else bytes_in(status, "RssAnon")
-    return total
+ALERT = "NodeBehavingStrangely"
+# The rest of the node is the host that runs the tests, which other work may use as it likes.
+OF_THE_HOST = [
+    "hpc_node_cpu*",
+    "hpc_node_load*",
+    "hpc_node_disk_*",
+    "hpc_node_network_*",
+    "hpc_node_*_celsius",
+    "hpc_node_power_watts",
+]
+NODE_MIB, SYSTEM_MIB, JOB_MIB, LEAK_MIB = 2000, 2, 200, 400
+HOLD = f"import time; held = b'x' * ({JOB_MIB} << 20); time.sleep(3600)"
 
 
-@pytest.mark.alone
+def set_used_memory(lab, mib):
+    """The file is written in place and keeps its length, since it is mounted and may be read at any moment."""
+    available = NODE_MIB - SYSTEM_MIB - mib
+    with (lab.folder / "meminfo").open("r+") as file:
+        file.write(f"MemTotal: {NODE_MIB << 10:12} kB\nMemAvailable: {available << 10:12} kB\n")
+
+
+@pytest.fixture(scope="module")
+def running_lab():
+    with slurm_lab() as lab:
+        (lab.folder / "meminfo").touch()
+        set_used_memory(lab, 0)
+        lab.run("mount", "--bind", lab.folder / "meminfo", "/proc/meminfo")
+        yield lab
+
+
 def test_jobs_raise_nothing_and_a_leak_is_named(lab, lab_ssh, site, tmp_path):
-    meminfo, others, alerts = Path("/proc/meminfo").read_text(), [], []
-    size = bytes_in(meminfo, "MemTotal")
-    job_share, leak_share = 0.1, 0.2
-    if size > 64 << 30 or bytes_in(meminfo, "MemAvailable") < 2 * leak_share * size:
-        lacking("needs a host of up to 64 GiB with much of it free, for a leak that shows")
-
     def scores():
         return Scrape(fetch(f"{site.alerter_url}/metrics"))
 
     def memory_outside_jobs(since=0):
         with read_store(tmp_path / "data" / FILE_NAME) as store:
             samples = [sample for sample in store.node_samples.since(since) if sample.nodes]
-        return [(time, float(values[0, 0])) for time, _, values in samples if not np.isnan(values[0, 0])]
+        return [float(values[0, 0]) for _, _, values in samples if not np.isnan(values[0, 0])]
 
-    def watch_until(condition, what):
+    def quietly_until(condition, what):
         def watch():
-            others.append(memory_of_others())
-            alerts.extend(filter(None, [site.alerts().get(ALERT)]))
+            assert ALERT not in site.alerts()
             return condition()
 
-        wait_for(watch, what, 120)
+        wait_for(watch, what)
 
-    def watch_samples(count):
+    def use_memory_quietly(mib):
+        set_used_memory(lab, mib)
+        available = (NODE_MIB - SYSTEM_MIB - mib) << 20
+        quietly_until(lambda: site.scrape().value("hpc_node_memory_available_bytes") == available, "a poll")
         since = scores().value("forewarn_evaluation_timestamp_seconds") + 1
-        watch_until(lambda: len(memory_outside_jobs(since)) >= count, "the node to settle and be sampled")
+        quietly_until(lambda: len(memory_outside_jobs(since)) >= 5, "the node to settle and be sampled")
+
+    def has_named_the_leak():
+        description = site.alerts().get(ALERT, {}).get("annotations", {}).get("description", "")
+        found = re.search(r"memory outside jobs reached ([\d.]+)%, and is usually ([\d.]+)%", description)
+        return found and float(found[1]) - float(found[2]) > 100 * LEAK_MIB / NODE_MIB / 2
 
     site.exporter |= {"slurm": "ssh://lab", "nodes": ["n1"], "ssh": lab_ssh, "interval": "400ms", "drop": OF_THE_HOST}
     # Time runs 750 times as fast as by default, and a few seconds of held-out samples set the threshold.
@@ -67,30 +77,19 @@ def test_jobs_raise_nothing_and_a_leak_is_named(lab, lab_ssh, site, tmp_path):
     site.alerter |= {"rules": ["builtin"], "interval": "400ms", "data_dir": "data", "node_anomaly": settings}
     site.start("exporter", lab.inside)
     alerter = site.start("alerter")
-    assert scores().value("forewarn_node_anomaly_learned_ratio") < 1
-    watch_until(lambda: scores().value("forewarn_model_score", rule=ALERT, node="n1") is not None, "a model")
-    assert "Node anomalies: learning" in alerter.output
-    # The child that trained has gone by now.
-    learnt_at = len(others) - 1
+    wait_for(lambda: "Node anomalies: learning" in alerter.output, "the learning to begin")
+    quietly_until(lambda: scores().value("forewarn_model_score", rule=ALERT, node="n1") is not None, "a model")
 
-    hold = HOLD.format(int(job_share * size))
-    job = lab.submit(f'/usr/bin/python3 -c "{hold}"', "--mem=7500", "-w", "n1")
-    output = lab.folder / f"work/slurm-{job}.out"
-    watch_until(lambda: "held" in output.read_text(), "the job to take its memory")
-    watch_samples(5)
+    # The node counts the job's memory only while the job is seen to hold it, so none of it is ever outside jobs.
+    job = lab.submit(f'/usr/bin/python3 -c "{HOLD}"', "--mem=400", "-w", "n1")
+    quietly_until(lambda: (site.scrape().value("hpc_job_memory_bytes", job_id=job) or 0) > JOB_MIB << 20, "the job")
+    use_memory_quietly(JOB_MIB)
+    use_memory_quietly(0)
     lab.run("scancel", job)
     lab.wait_for_state(lab.submit("true", "-w", "n1"), "COMPLETED")
-    watch_samples(5)
-    # Other work on the host may really have moved its memory. Beyond that, the jobs must have moved nothing.
-    assert np.ptp([share for _, share in memory_outside_jobs()]) < np.ptp(others) / size + job_share / 3
-    assert alerts == [] or (max(others[learnt_at:]) - min(others)) / size > 0.01
+    use_memory_quietly(0)
+    assert max(memory_outside_jobs()) < 2 * SYSTEM_MIB / NODE_MIB
 
-    with running([sys.executable, "-c", LEAK.format(int(leak_share * size / 20))], tmp_path / "leak.log"):
-
-        def has_named_the_leak():
-            description = site.alerts().get(ALERT, {}).get("annotations", {}).get("description", "")
-            found = re.search(r": memory outside jobs reached ([\d.]+)%, and is usually ([\d.]+)%", description)
-            return found and float(found[1]) - float(found[2]) > 100 * leak_share / 2
-
-        wait_for(has_named_the_leak, "the leak to be named")
+    set_used_memory(lab, LEAK_MIB)
+    wait_for(has_named_the_leak, "the leak to be named")
     assert site.alerts()[ALERT]["labels"] == {"alertname": ALERT, "node": "n1", "severity": "info"}

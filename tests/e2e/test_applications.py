@@ -26,6 +26,9 @@ def test_from_patterns_to_an_alert_that_outlasts_a_restart(lab, site, tmp_path):
         with read_store(tmp_path / "data" / FILE_NAME) as store:
             return store.database.connection.execute("SELECT count(*) FROM job_summaries").fetchone()[0]
 
+    def holding():
+        return sum(sample.value > 40 << 20 for sample in site.scrape().select("hpc_job_memory_bytes"))
+
     def applications():
         text = fetch(f"{site.alerter_url}/metrics").decode()
         found = re.findall(r'^forewarn_job_application_info\{application="(\w+)",.*job_id="(\d+)"\} 1', text, re.M)
@@ -35,10 +38,11 @@ def test_from_patterns_to_an_alert_that_outlasts_a_restart(lab, site, tmp_path):
     site.alerter |= {"interval": "1s", "data_dir": "data", "applications": {"solver": "solve*", "waiter": "wait*"}}
     site.rules = [SHIPPED_RULE | {"for": "0s", "keep_firing_for": "0s"}]
     site.start("exporter", lab.inside)
-    alerter = site.start("alerter")
     for number in range(10):
         lab.submit(hold(40 + 5 * number), "-J", f"solve-{number}")
         lab.submit(WAIT, "-J", f"wait-{number}")
+    wait_for(lambda: holding() == 10, "the solvers to take their memory")
+    alerter = site.start("alerter")
     wait_for(lambda: sampled() == 20, "a sample of each job")
     site.wait_for_evaluations(9)
     lab.reset()
@@ -46,8 +50,9 @@ def test_from_patterns_to_an_alert_that_outlasts_a_restart(lab, site, tmp_path):
         lab.submit(script, "-J", name) for script, name in ((hold(62), "solve-x"), (hold(57), "a"), (WAIT, "solve-y"))
     )
     expected = {honest: "solver", unnamed: "solver", impostor: "waiter"}
-    wait_for(lambda: applications() == expected, "the model, and what it makes of the jobs", 180)
+    wait_for(lambda: applications() == expected, "the model, and what it makes of the jobs")
 
+    site.wait_for_evaluations(1)
     alert = wait_for(lambda: site.alerts().get("JobUnlikeItsName"), "the alert")
     assert (alert["labels"]["job_id"], alert["labels"]["application"]) == (impostor, "solver")
     assert re.search("memory_(bytes|share) averages .*; it behaves like waiter", alert["annotations"]["description"])

@@ -9,7 +9,7 @@ from forewarn_common.config.settings import load_config
 from forewarn_exporter.feed.feed import Backfill
 from forewarn_exporter.poller import Poller
 from tests.support.exposition import Scrape
-from tests.support.processes import FOREWARN, wait_for
+from tests.support.processes import FOREWARN, lacking, wait_for
 from tests.support.slurm import as_user
 
 MIB = 1 << 20
@@ -17,10 +17,12 @@ MIB = 1 << 20
 
 @pytest.mark.parametrize("transport", ["local", "ssh"])
 def test_the_metrics_agree_with_what_was_submitted(lab, lab_ssh, write, transport):
+    if lab.run("stat", "-f", "-c", "%T", ".").strip() == "tmpfs":
+        lacking("needs $TMPDIR on a disk, where a file takes page cache")
     over_ssh = {"slurm": "ssh://lab", "nodes": ["n[1-2]", "g1"], "ssh": lab_ssh}
     config = write("c.yml", {"exporter": over_ssh if transport == "ssh" else {}})
     cache_then_hold = (
-        "head -c 150M /dev/zero >/var/tmp/$$.cache; exec 3</var/tmp/$$.cache; rm /var/tmp/$$.cache;"
+        "head -c 150M /dev/zero >cache; exec 3<cache; rm cache;"
         "exec /usr/bin/python3 -c \"import time; held = b'x' * (100 << 20); time.sleep(600)\""
     )
     job = lab.submit(cache_then_hold, "--mem=400", "--gres=gpu:1", "-c2", "-J", 'a|b\n"c"', user="bob")

@@ -60,8 +60,8 @@ def test_real_jobs_are_explained_alike_from_each_source(lab, site, own_home, tmp
     wait_for(lambda: parse_duration(lab.run("sacct", "-nXj", paused, "-o", "Suspended").strip()) >= 3, "a pause")
     lab.run("sh", "-c", f"scontrol resume {paused} && touch resumed")
     held = lab.submit("true", "--hold", "--array=3-9:2")
-    wait_for(lambda: lab.run("squeue", "-h", "-o", "%F").split() == [held], "the jobs to end", 120)
-    wait_for(lambda: sum(job["cpu_seconds"] is not None for job in site.jobs()) == 14, "the accounting", 120)
+    wait_for(lambda: lab.run("squeue", "-h", "-o", "%F").split() == [held], "the jobs to end")
+    wait_for(lambda: sum(job["cpu_seconds"] is not None for job in site.jobs()) == 14, "the accounting")
     (live,), imported = own_home.rglob("forewarn.db"), tmp_path / "imported.db"
     assert forewarn("import", "-", "--db", imported, input=lab.run("sh", "-c", SACCT)).returncode == 0
 

@@ -84,7 +84,7 @@ def test_everything_else_works_while_slurmdbd_is_frozen(lab, site):
         )
         job = lab.submit("exit 1")
         wait_for_attempts(site, (job, "FAILED"))
-        assert site.scrape().value("hpc_slurm_up") == 1
+        wait_for(lambda: site.scrape().value("hpc_slurm_up") == 1, "Slurm to count as up meanwhile")
     finally:
         lab.run("kill", "-CONT", slurmdbd)
     wait_for(

@@ -18,7 +18,7 @@ def printed(running_lab):
     lab.submit("exit 3", "-J", NAME, "--mem=20M", "-c", "2", user="bob")
     lab.submit("srun true", "--array=0-2", "--mem=20M")
     lab.submit("true", "--mem=20M", "-w", "n1", ":", "--mem=20M", "-w", "n2")
-    wait_for(lambda: not lab.run("squeue", "-h", "-o", "%i"), "an empty queue", 120)
+    wait_for(lambda: not lab.run("squeue", "-h", "-o", "%i"), "an empty queue")
     ended = ["COMPLETED"] * 5 + ["FAILED"]
     wait_for(lambda: sorted(lab.run("sacct", "-anXP", "-o", "State").split()) == ended, "the jobs to be accounted")
     return lambda command: lab.run("sh", "-c", command)

@@ -11,7 +11,7 @@ def test_a_user_whose_jobs_keep_failing_is_one_alert(lab, site, tmp_path):
         site.start("run", lab.inside)
         for user, script in (("alice", "sleep 1"), ("bob", "sleep 1; exit 1")):
             lab.submit(script, "--array=1-12%2", "--time=10", "--mem=50M", "-J", "sweep", user=user)
-        wait_for(lambda: sum(bool(job["end"]) for job in site.jobs()) == 24, "both arrays to end", 180)
+        wait_for(lambda: sum(bool(job["end"]) for job in site.jobs()) == 24, "both arrays to end")
         for user in ("alice", "bob"):
             lab.submit("sleep 600", "--array=1-200%1", "--time=10", "--mem=50M", "-J", "sweep", user=user)
 

@@ -1,6 +1,8 @@
 """Real jobs get the summaries that one would expect, from either source, though the alerter is killed."""
 
 import json
+import re
+import shlex
 from contextlib import ExitStack
 
 import pytest
@@ -10,6 +12,15 @@ from tests.support.monitoring import prometheus
 from tests.support.processes import wait_for
 
 HUNGRY = "/usr/bin/python3 -c \"import time; held = b'x' * (300 << 20); time.sleep(600)\""
+# It prints the share of a CPU that it got, every two seconds.
+BUSY = """
+import time
+while True:
+    started, used = time.monotonic(), time.process_time()
+    while time.monotonic() < started + 2:
+        pass
+    print((time.process_time() - used) / (time.monotonic() - started), flush=True)
+"""
 
 
 @pytest.mark.parametrize("source", ["embedded", "prometheus"])
@@ -24,10 +35,13 @@ def test_a_busy_a_sleeping_and_a_hungry_job(lab, lab_ssh, site, tmp_path, source
         if source == "prometheus":
             site.alerter["prometheus"] = stack.enter_context(prometheus(tmp_path, site.exporter["listen"]))
         site.start("exporter", lab.inside)
-        alerter = site.start("alerter")
-        busy = lab.submit("timeout 100 sh -c 'while :; do :; done'", "--mem=400", "-w", "g1")
+        busy = lab.submit(f"/usr/bin/python3 -c {shlex.quote(BUSY)}", "--mem=400", "-w", "g1")
         sleeping = lab.submit("sleep 600", "--mem=400", "-w", "n1")
         hungry = lab.submit(HUNGRY, "--mem=400", "-w", "n2")
+        wait_for(lambda: (site.scrape().value("hpc_job_memory_bytes", job_id=hungry) or 0) > 300 << 20, "its memory")
+        shares = lab.folder / f"work/slurm-{busy}.out"
+        wait_for(shares.read_text, "the busy job to be at work")
+        alerter = site.start("alerter")
         watched = "SELECT job_id FROM job_usage GROUP BY 1 HAVING max(time) - min(time) >= 12"
         wait_for(lambda: stored(watched).keys() >= {busy, sleeping, hungry}, "samples of each job")
         alerter.stop()
@@ -37,8 +51,8 @@ def test_a_busy_a_sleeping_and_a_hungry_job(lab, lab_ssh, site, tmp_path, source
 
     usage = stored("SELECT job_id, cpu_efficiency, memory_efficiency, io_wait, swapping FROM job_usage ORDER BY time")
     cpu, memory, io_wait, swapping = ({job: row[column] for job, row in usage.items()} for column in range(4))
-    # The busy job competes with whatever else this machine runs.
-    assert 0.15 < cpu[busy] < 1.2
+    got = [float(share) for share in re.findall(r"(?m)^\d\.\d+$", shares.read_text())]
+    assert 0.6 * min(got) < cpu[busy] < 1.3 * max(got)
     assert cpu[sleeping] < 0.02
     assert max(memory[busy], memory[sleeping]) < 0.1
     assert memory[hungry] == pytest.approx(0.77, abs=0.05)

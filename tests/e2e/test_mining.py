@@ -1,16 +1,42 @@
 """Stand-ins for miners alert through a real Alertmanager, and innocent jobs do not, with no privileges on the node."""
 
-from tests.support.monitoring import alertmanager, webhook
-from tests.support.processes import wait_for
-from tests.support.stand_ins import WALLET
+import re
+import time
+
+import pytest
+
+from tests.support.monitoring import alertmanager, http_server, webhook
+from tests.support.processes import fetch, wait_for
+from tests.support.slurm import ANY_CPU_IS_BUSY
+from tests.support.stand_ins import MAX_SECONDS, WALLET
 from tests.support.stand_ins_in_lab import ALERT, PAGED, scene
 
 
-def test_stand_ins_alert_and_innocent_jobs_do_not(lab, lab_ssh, site, tmp_path):
+@pytest.fixture
+def steady_loads(site):
+    """Give the URL of a copy of the exporter's metrics in which every job and stray has a steady third of a CPU.
+
+    How steady a real load is depends on what else the machine runs. Here the innocent jobs look as steady as the
+    stand-ins, so the evidence alone must tell them apart. tests/alerting/test_mining.py has recorded real loads.
+    """
+
+    def respond(path, _):
+        if path != "/metrics":
+            return 404, b""
+        seconds, text = time.monotonic() / 3, fetch(f"{site.exporter_url}/metrics").decode()
+        text = re.sub(r"(?m)^(hpc_job_cpu_seconds_total{.*}) .*", rf"\1 {seconds}", text)
+        return 200, re.sub(r"(?m)^(hpc_stray_process_cpus{.*}) .*", r"\1 0.33", text).encode()
+
+    with http_server(respond) as url:
+        yield url
+
+
+def test_stand_ins_alert_and_innocent_jobs_do_not(lab, lab_ssh, site, steady_loads, tmp_path):
     site.exporter |= {"slurm": "ssh://lab", "nodes": "n1", "ssh": lab_ssh, "interval": "1s", "slow_interval": "4s"}
-    with scene(lab, 200) as jobs, webhook() as hook, alertmanager(tmp_path, hook) as url:
+    with scene(lab, MAX_SECONDS) as jobs, webhook() as hook, alertmanager(tmp_path, hook) as url:
         site.alerter |= {"interval": "1s", "data_dir": "data", "rules": "builtin", "alertmanagers": url}
-        site.start("exporter", lab.inside)
+        site.alerter["exporters"] = [steady_loads]
+        site.start("exporter", [*lab.inside, *ANY_CPU_IS_BUSY])
         site.start("alerter")
         innocents = jobs.innocents()
         for job_id in innocents.values():

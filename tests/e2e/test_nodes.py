@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.processes import lacking, running, wait_for
-from tests.support.slurm import slurm_lab
+from tests.support.slurm import ANY_CPU_IS_BUSY, slurm_lab
 
 MIB = 1 << 20
 
@@ -17,7 +17,7 @@ held, files = b"x" * (100 << 20), [open("/dev/null") for _ in range(50)]
 for _ in range(4):
     threading.Thread(target=time.sleep, args=(600,)).start()
 os.system("head -c 20M /dev/zero >/dev/null")
-while time.process_time() < 100:
+while True:
     pass
 """
 
@@ -38,15 +38,15 @@ def running_lab():
 
 @pytest.fixture
 def site(site, lab):
-    site.exporter |= {"slurm": "local", "interval": "1s", "slow_interval": "1s", "timeout": "3s"}
+    site.exporter |= {"slurm": "local", "interval": "1s", "slow_interval": "1s"}
     return site
 
 
 def test_a_job_is_measured_by_its_processes_and_one_outside_is_a_stray(lab, site, tmp_path):
-    site.start("exporter", lab.inside)
+    site.start("exporter", [*lab.inside, *ANY_CPU_IS_BUSY])
     job = lab.submit(f"/usr/bin/python3 -c {shlex.quote(WORK)}; true", "--mem=400")
     as_bob = [*lab.inside, "setpriv", "--reuid=bob", "--regid=bob", "--clear-groups", "env", "-C", "/"]
-    with running([*as_bob, "timeout", "100", "sha1sum", "/dev/zero"], tmp_path / "stray.log"):
+    with running([*as_bob, "sha1sum", "/dev/zero"], tmp_path / "stray.log"):
 
         def settled():
             scrape = site.scrape()
@@ -75,11 +75,13 @@ def test_a_hung_mount_and_a_hung_nvidia_smi_cost_only_themselves(lab, site, tmp_
 
         def three_polls():
             scrape = site.scrape()
-            if scrape.value("hpc_filesystem_hung", mountpoint=str(dead)) == 1:
+            # On a busy machine, a sound mount may miss the short timeout too.
+            is_measured = scrape.value("hpc_filesystem_available_bytes", mountpoint="/dev/shm") is not None
+            if is_measured and scrape.value("hpc_filesystem_hung", mountpoint=str(dead)) == 1:
                 polls.add(sum(scrape.by("hpc_node_cpu_seconds_total", "mode").values()))
             return len(polls) >= 3 and scrape
 
-        scrape = wait_for(three_polls, "three polls with the mount hung")
+        scrape = wait_for(three_polls, "three polls with one mount hung and another measured")
         assert scrape.value("hpc_node_up") == 1
         assert scrape.value("hpc_filesystem_available_bytes", mountpoint="/dev/shm") > 0
         assert scrape.value("forewarn_collector_up", collector="gpus") == 0

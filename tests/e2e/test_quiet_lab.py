@@ -15,7 +15,7 @@ def test_jobs_maintenance_and_a_planned_drain_raise_only_the_watchdog(lab, lab_s
     site.exporter |= {"slurm": "ssh://lab", "nodes": "slurm", "ssh": lab_ssh, "drop": OF_THE_HOST}
     site.exporter |= {"interval": "1s", "slow_interval": "1s"}
     site.alerter |= {"rules": ["builtin"], "interval": "1s"}
-    busy = lab.submit("timeout 100 sh -c 'while :; do :; done'", "-w", "n1")
+    busy = lab.submit("while :; do :; done", "-w", "n1")
     resting = lab.submit("sleep 600", "-w", "n1", user="bob")
     lab.submit("true", "--hold")
     lab.submit("true", f"--dependency=afterok:{resting}")

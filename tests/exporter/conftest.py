@@ -9,7 +9,7 @@ from forewarn_exporter.transports.local import LocalTransport
 from forewarn_exporter.transports.shell import ShellSettings
 from forewarn_exporter.transports.ssh import SshLink, SshTransport
 from forewarn_exporter.transports.ssh_connector import SshConnector
-from tests.support.processes import program
+from tests.support.processes import PATIENCE, program
 from tests.support.sshd import sshd
 
 
@@ -19,7 +19,7 @@ async def open_transport(tmp_path, monkeypatch):
     async with AsyncExitStack() as transports:
         servers = transports.enter_context(ExitStack())
 
-        def open_transport(kind, root="/", programs=tmp_path / "bin", timeout=20, **environment):
+        def open_transport(kind, root="/", programs=tmp_path / "bin", timeout=PATIENCE, **environment):
             environment["PATH"] = f"{programs}:{os.defpath}"
             if kind == "local":
                 for name, value in environment.items():

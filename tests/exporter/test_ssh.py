@@ -35,10 +35,10 @@ def poll(write):
 def test_a_dead_and_a_silent_node_cost_only_themselves(server, poll):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         dead, silent = f"127.0.0.1:{free_port()}", f"127.0.0.1:{listener.getsockname()[1]}"
-        up, log = poll([dead, silent, server.host], server.settings, timeout="3s")
+        up, log = poll([dead, silent, server.host], server.settings, timeout="10s")
     assert up == {dead: 0, silent: 0, server.host: 1}
     assert f"Node {dead}: unreachable: cannot connect over SSH: connection refused" in log
-    assert f"Node {silent}: unreachable: no answer to SSH within 3s" in log
+    assert f"Node {silent}: unreachable: no answer to SSH within 10s" in log
 
 
 @pytest.mark.parametrize("fault", ["changed", "empty file", "no file", "switched off in ssh_config"])

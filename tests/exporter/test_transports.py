@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import signal
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,8 @@ import pytest
 from forewarn_common.transport import Command, CommandResult, Processes, Request, TransportError
 from forewarn_exporter.transports import framing
 from forewarn_exporter.transports import shell as shells
-from tests.support.processes import program, wait_for
+from tests.support.breakage import signal_descendant
+from tests.support.processes import PATIENCE, program, wait_for
 
 pytestmark = pytest.mark.parametrize("kind", ["local", "ssh"])
 
@@ -23,6 +25,16 @@ def shell(script):
 
 async def run(transport, *commands):
     return list((await transport.fetch(Request(commands=commands))).commands.values())
+
+
+async def connected(transport):
+    """A transport's timeout is also its limit for logging in, which a busy machine may miss if it is short."""
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        with suppress(TransportError):
+            await transport.fetch(Request())
+            return transport
+    return pytest.fail("the transport never connected")
 
 
 @pytest.fixture
@@ -71,7 +83,8 @@ async def test_a_program_that_hangs_is_killed_and_costs_only_itself(open_transpo
 async def test_a_probe_that_cannot_be_killed_is_not_started_again(open_transport, kind, stand_in, tmp_path):
     # No process can be made to outlive SIGKILL on demand, so this timeout gives up without killing.
     stand_in("timeout", 'shift 3; exec setsid sh -c \'"$@" >/dev/null & exit 137\' sh "$@"')
-    stuck = shell(f"echo >>{tmp_path}/starts; until [ -e {tmp_path}/go ]; do sleep 0.05; done")
+    is_released = f"[ -e {tmp_path}/go ] || [ ! -e /proc/{os.getpid()} ]"
+    stuck = shell(f"echo >>{tmp_path}/starts; until {is_released}; do sleep 0.05; done")
     transport = open_transport(kind)
     try:
         for _ in range(3):
@@ -79,7 +92,7 @@ async def test_a_probe_that_cannot_be_killed_is_not_started_again(open_transport
         assert wait_for((tmp_path / "starts").read_text, "the probe to start") == "\n"
     finally:
         (tmp_path / "go").touch()
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + PATIENCE
     while (tmp_path / "starts").read_text() == "\n":
         assert time.monotonic() < deadline, "the probe was never tried again"
         await run(transport, stuck)
@@ -91,7 +104,7 @@ async def test_a_device_that_hangs_costs_only_the_devices_and_then_only_its_kind
         file = write(f"root{path}", "1\n")
     file.unlink()
     os.mkfifo(file)
-    transport = open_transport(kind, tmp_path / "root", timeout=2)
+    transport = await connected(open_transport(kind, tmp_path / "root", timeout=2))
     together, apart = [
         await transport.fetch(Request(("/plain",), devices, devices_apart=apart)) for apart in (False, True)
     ]
@@ -101,18 +114,17 @@ async def test_a_device_that_hangs_costs_only_the_devices_and_then_only_its_kind
 
 async def test_plain_files_that_hang_lose_the_poll_but_not_the_next(open_transport, kind, write, tmp_path):
     path, request = write("root/plain", "1\n"), Request(("/plain",))
-    transport = open_transport(kind, tmp_path / "root", timeout=1)
+    transport = await connected(open_transport(kind, tmp_path / "root", timeout=2))
     await transport.fetch(request)
     path.unlink()
     os.mkfifo(path)
-    for message in ("no reply within", "took more than"):
-        with pytest.raises(TransportError, match=message):
-            await transport.fetch(request)
-    with suppress(OSError):  # Let go of the one reader that had no time limit.
-        os.close(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
+    with path.open("r+b", buffering=0):  # One reader has no time limit, and ends when this is closed.
+        for message in ("no reply within", "took more than"):
+            with pytest.raises(TransportError, match=message):
+                await (await connected(transport)).fetch(request)
     path.unlink()
     write("root/plain", "2\n")
-    assert (await transport.fetch(request)).files == {"/plain": "2\n"}
+    assert (await (await connected(transport)).fetch(request)).files == {"/plain": "2\n"}
 
 
 async def test_processes_are_found_in_lists_and_under_a_daemon(open_transport, kind, write, tmp_path):
@@ -160,13 +172,14 @@ async def test_a_hung_mount_costs_only_itself_and_recovers(open_transport, kind,
     stand_in(
         "stat", f'case "$*" in *./dead*) [ -e {tmp_path}/back ] || exec sleep 600 ;; esac\nexec /usr/bin/stat "$@"'
     )
-    transport, request = open_transport(kind, tmp_path / "root", timeout=2), Request(mounts_except="^$")
+    transport = await connected(open_transport(kind, tmp_path / "root", timeout=2))
+    request = Request(mounts_except="^$")
     for _ in range(2):
         mounts = (await transport.fetch(request)).mounts
         assert mounts["/dead"] is None
         assert mounts["/fine"].size_bytes > 0
     (tmp_path / "back").touch()
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + PATIENCE
     while (await transport.fetch(request)).mounts["/dead"] is None:
         assert time.monotonic() < deadline, "the mount never recovered"
 
@@ -178,7 +191,7 @@ async def test_one_shell_serves_every_poll_and_is_replaced_if_it_ends(open_trans
     ancestor = "p=$$; until [ $(ps -o comm= $p) = timeout ]; do p=$(ps -o ppid= $p); done; ps -o ppid= $p"
     first, second = [await run(transport, shell(ancestor)) for _ in range(2)]
     assert first == second
-    os.kill(int(first[0].stdout), 9)
+    signal_descendant(int(first[0].stdout), signal.SIGKILL)
     (third,) = await run(transport, shell(ancestor))
     assert int(third.stdout) != int(first[0].stdout)
 

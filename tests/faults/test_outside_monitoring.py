@@ -83,7 +83,7 @@ def test_no_fault_of_prometheus_or_alertmanager_resolves_an_alert(site, tmp_path
             process.send(signal.SIGHUP)
             wait_for(lambda: "Meanwhile" in site.alerts(), "an alert during the outage")
             restarted = time.time()
-            start(manager.popen.args, "alertmanager", manager_url)
+            start(manager.argv, "alertmanager", manager_url)
         wait_for_delivery(1)
         hook.wait_for("firing", "Meanwhile")
         assert wait_for(lambda: at_alertmanager().get("Loaded"), "the older alert") == delivered

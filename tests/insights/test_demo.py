@@ -49,7 +49,7 @@ def demo(tmp_path_factory):
         # With nothing on PATH, a collector that ran a real command would fail.
         with running([FOREWARN, "demo", "--config", config], folder / "log", env=os.environ | {"PATH": ""}) as process:
             url = f"http://127.0.0.1:{port}"
-            wait_for(lambda: process.popen.poll() is not None or fetch(f"{url}/-/ready"), "the first evaluation", 120)
+            wait_for(lambda: process.popen.poll() is not None or fetch(f"{url}/-/ready"), "the first evaluation")
             yield SimpleNamespace(url=url, folder=folder, process=process, alertmanager=alertmanager)
             assert process.stop(signal.SIGINT) == 0
             assert "Traceback" not in process.output

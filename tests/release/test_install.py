@@ -18,8 +18,8 @@ from tests.support.exposition import Scrape
 from tests.support.processes import REPOSITORY, fetch, fetch_json, free_port, lacking, program, running, wait_for
 
 PACKAGES = ("forewarn", "forewarn_common", "forewarn_exporter", "forewarn_alerting", "forewarn_insights")
-# Taken before a test gets its own HOME, since pip's config and cache are in the real one.
-USERS_ENVIRONMENT = dict(os.environ)
+# Taken before a test gets its own HOME, since pip's config is in the real one. Its cache there is left alone.
+USERS_ENVIRONMENT = os.environ | {"PIP_NO_CACHE_DIR": "1"}
 
 
 def call(*argv, **options):

@@ -1,3 +1,5 @@
 import pytest
 
-pytest.register_assert_rewrite(*(f"{__name__}.{name}" for name in ("generated", "monitoring", "site", "slurm")))
+pytest.register_assert_rewrite(
+    *(f"{__name__}.{name}" for name in ("generated", "markers", "monitoring", "site", "slurm"))
+)

@@ -9,7 +9,7 @@ import yaml
 from drills.alertmanager import EXAMPLE, load_routing
 from forewarn_alerting.delivery.notification import rfc3339
 from tests.support.monitoring import http_server
-from tests.support.processes import fetch, fetch_json, free_port, program, running, wait_for
+from tests.support.processes import PATIENCE, fetch, fetch_json, free_port, program, running, wait_for
 
 
 def posted(labels, starts_at, ends_at):
@@ -54,7 +54,7 @@ class RealAlertmanager:
             same_cluster = [other for other in alerts if other.get("cluster") == labels.get("cluster")]
             simulated[key_of(labels)] = route.receiver, group, routing.is_inhibited(labels, same_cluster)
         self.hold(alerts)
-        deadline = time.monotonic() + 20
+        deadline = time.monotonic() + PATIENCE / 2
         wait_for(lambda: self.treatment() == simulated or time.monotonic() > deadline, "the inhibitions")
         assert self.treatment() == simulated
         return simulated

@@ -1,5 +1,6 @@
 """Ways to break what one alerter stands on: its disk, its store and its clock."""
 
+import ctypes
 import os
 import sqlite3
 import subprocess
@@ -12,6 +13,8 @@ import yaml
 from tests.support.processes import fetch, free_port, lacking, need_root, program, running, wait_for
 
 PAGE = 4096
+
+_CLONE_NEWNS = 0x20000
 
 _WITH_A_CLOCK = """
 import pathlib, runpy, sys, time
@@ -57,9 +60,17 @@ class SmallDisk:
             subprocess.run([program("umount"), "--lazy", self.folder], check=True)
 
 
+def _leave_the_hosts_mounts():
+    """Move this thread, for good, to a mount namespace that sees the host's mounts but never adds to them."""
+    if ctypes.CDLL(None).unshare(_CLONE_NEWNS) or subprocess.run([program("mount"), "--make-rslave", "/"]).returncode:
+        lacking("cannot make a mount namespace")
+
+
 @contextmanager
 def small_disk(folder, size):
+    """Only this thread, and what it starts from now on, sees the disk."""
     need_root()
+    _leave_the_hosts_mounts()
     folder.mkdir()
     if subprocess.run([program("mount"), "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder]).returncode:
         lacking("cannot mount a tmpfs")
@@ -94,6 +105,12 @@ def descendants(pid):
             for child in map(int, listing.read_text().split()):
                 found += [child, *descendants(child)]
     return found
+
+
+def signal_descendant(pid, number):
+    """Signal a process whose id was looked up, once it is known to be one that this process started."""
+    assert pid in descendants(os.getpid()), f"process {pid} is not ours"
+    os.kill(pid, number)
 
 
 def has_ended(pid):

@@ -16,6 +16,7 @@ from forewarn_alerting.series.labels import NAME, to_labels
 from forewarn_alerting.server.wiring import load_groups
 from forewarn_common.config.settings import Config
 from tests.support.alerting import rule_file
+from tests.support.markers import slow
 from tests.support.processes import SHARED_DATA, lacking
 
 DAY = 86400
@@ -70,6 +71,7 @@ def score(rule, series, horizon, lead):
 
 
 def file_systems():
+    slow("replays a year of real series")
     path = SHARED_DATA / "filesystems/usage.csv.gz"
     tracks = read_series(path) if path.exists() else lacking(f"no {path}")
     return {dict(labels)["series"]: track for labels, track in tracks.items()}

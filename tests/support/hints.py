@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from contextlib import AsyncExitStack, contextmanager
+from functools import partial
 
 from forewarn_alerting.models.job_risk.estimate import Estimate
 from forewarn_alerting.server.hint_route import hint_route
@@ -23,9 +24,15 @@ class HintServer:
         return self.answer
 
 
+def _on_loopback(create_server, protocol, _host, port, **options):
+    return create_server(protocol, "127.0.0.1", port, **options)
+
+
 @contextmanager
 def hint_server(config):
+    """It listens on loopback alone, and lets callers in as if it listened where `config` says."""
     server, loop, stack = HintServer(config), asyncio.new_event_loop(), AsyncExitStack()
+    loop.create_server = partial(_on_loopback, loop.create_server)
     serving = serve([hint_route(lambda: server.config, server.estimate)], config, "alerter", lambda: server.config)
     server.url = loop.run_until_complete(stack.enter_async_context(serving))
     thread = threading.Thread(target=loop.run_forever)

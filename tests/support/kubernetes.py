@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import yaml
 
-from tests.support.processes import REPOSITORY, free_port, program, running, wait_for
+from tests.support.processes import PATIENCE, REPOSITORY, free_port, program, running, wait_for
 
 CHART = REPOSITORY / "helm/forewarn"
 
@@ -158,7 +158,7 @@ def kubernetes_api(folder):
         "--service-account-issuer=test",
     ]
     with running(etcd, folder / "etcd.log"), running(server, folder / "apiserver.log"):
-        wait_for(lambda: api.kubectl("get", "--raw", "/readyz", check=False) == "ok", "the Kubernetes API", 120)
+        wait_for(lambda: api.kubectl("get", "--raw", "/readyz", check=False) == "ok", "the Kubernetes API")
         api.create(*_operator_definitions())
-        api.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        api.kubectl("wait", "--for=condition=Established", "crd", "--all", f"--timeout={PATIENCE}s")
         yield api

@@ -13,7 +13,7 @@ from forewarn_common.durations import parse_duration
 from tests.support.alertmanager import real_alertmanager
 from tests.support.exposition import Scrape
 from tests.support.monitoring import prometheus
-from tests.support.processes import FOREWARN, fetch, fetch_json, free_port, running, wait_for
+from tests.support.processes import FOREWARN, PATIENCE, fetch, fetch_json, free_port, running, wait_for
 from tests.support.sshd import sshd
 
 NODES = ("n1", "n2", "g1")
@@ -62,7 +62,7 @@ class WatchedLab:
         return self._ssh.enter_context(server).settings | {"user": "carol"}
 
     def _wait(self, condition, what):
-        return wait_for(condition, what, 90 + 20 * MINUTE / self.speed)
+        return wait_for(condition, what, PATIENCE + 20 * MINUTE / self.speed)
 
     def _wait_for_metric(self, name, value):
         expected = dict.fromkeys(NODES, value)
@@ -113,7 +113,7 @@ class WatchedLab:
         def evaluated_at():
             return Scrape(fetch(f"{self._alerter}/metrics")).value("forewarn_evaluation_timestamp_seconds")
 
-        wait_for(lambda: evaluated_at() > until, "later evaluations", until - time.time() + 2 * MINUTE)
+        wait_for(lambda: evaluated_at() > until, "later evaluations", until - time.time() + PATIENCE)
         groups = fetch_json(f"{self._alerter}/api/v1/rules")["data"]["groups"]
         assert {rule["health"] for group in groups for rule in group["rules"]} == {"ok"}
 

@@ -46,7 +46,7 @@ class Webhook:
         return [alert for alert in self.alerts if alert["status"] == status and wanted <= alert["labels"].items()]
 
     def wait_for(self, status, alertname, **labels):
-        return wait_for(lambda: self.seen(status, alertname, **labels), f"{alertname} {labels} {status}", 90)[0]
+        return wait_for(lambda: self.seen(status, alertname, **labels), f"{alertname} {labels} {status}")[0]
 
 
 @contextmanager

@@ -4,29 +4,23 @@ import os
 import signal
 import socket
 import socketserver
-import sys
+import subprocess
 import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.support.exposition import Scrape
-from tests.support.processes import fetch, wait_for
+from tests.support.processes import fetch, wait_for, with_constants
 
-_SHORT_LIMITS = """
-import sys
-from forewarn.main import main
-from forewarn_alerting.delivery import alertmanager
-from forewarn_alerting.series import prometheus
-from forewarn_common.net import http
-from forewarn_exporter.transports import framing
-
-prometheus.QUERY_TIMEOUT = alertmanager.TIMEOUT = 1.5
-alertmanager.RESEND_DELAY = 0.5
-http.MAX_REPLY_BYTES = framing.MAX_REPLY_BYTES = 4 << 20
-del sys.argv[0]
-sys.exit(main())
-"""
-WITH_SHORT_LIMITS = (sys.executable, "-c", _SHORT_LIMITS)
+WITH_SHORT_LIMITS = with_constants(
+    {
+        "forewarn_alerting.series.prometheus.QUERY_TIMEOUT": 1.5,
+        "forewarn_alerting.delivery.alertmanager.TIMEOUT": 1.5,
+        "forewarn_alerting.delivery.alertmanager.RESEND_DELAY": 0.5,
+        "forewarn_common.net.http.MAX_REPLY_BYTES": 4 << 20,
+        "forewarn_exporter.transports.framing.MAX_REPLY_BYTES": 4 << 20,
+    }
+)
 """A prefix for forewarn's command. It shortens the limits that no config key sets."""
 
 
@@ -46,17 +40,17 @@ def expecting_log(process, *texts):
 @contextmanager
 def frozen(process):
     """Freeze a process and its descendants, such as sshd's sessions."""
+    assert process.popen.poll() is None
     pids = [process.popen.pid]
-    try:
+    # It thaws them when its input closes, even if that is because pytest was killed.
+    thawing = ["sh", "-c", "kill -CONT $(cat) 2>/dev/null"]
+    with subprocess.Popen(thawing, stdin=subprocess.PIPE, bufsize=0, start_new_session=True) as thawer:
         for pid in pids:
             with suppress(OSError):
+                thawer.stdin.write(b"%d\n" % pid)
                 os.kill(pid, signal.SIGSTOP)
                 pids += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
         yield
-    finally:
-        for pid in pids:
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGCONT)
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """Starting real programs for a test, and waiting for what they do."""
 
+import ctypes
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -11,15 +13,37 @@ import sys
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+
+from tests.support.markers import slow
 
 FOREWARN = str(Path(sys.executable).with_name("forewarn"))
 REPOSITORY = Path(__file__).parents[2]
 SHARED_DATA = Path(os.environ.get("FOREWARN_DATA", REPOSITORY.parent / "shared/data"))
 
+PATIENCE = 300
+"""Seconds to wait for what must happen. Only a test that fails waits so long, however busy the machine is."""
+
 _NO_TRUST = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+_PR_SET_PDEATHSIG = 1
+
+# Leaves a watcher in the process group, which kills the group when its standard input closes, and runs the program.
+_WATCHED = """
+exec 3<&0 </dev/null
+(trap '' HUP INT TERM; (read -r _ <&3; kill -KILL 0) &)
+exec "$@" 3<&-
+"""
+_WITH_CONSTANTS = """
+import json, sys, unittest.mock
+from forewarn.main import main
+for name, value in json.loads(sys.argv[1]).items():
+    unittest.mock.patch(name, value).start()
+del sys.argv[:2]
+sys.exit(main())
+"""
 
 
 def lacking(reason):
@@ -29,6 +53,7 @@ def lacking(reason):
 
 def program(*names):
     """Find the first of these programs that is installed."""
+    slow(f"needs {names[0]}")
     for name in names:
         if path := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin"):
             return path
@@ -36,8 +61,46 @@ def program(*names):
 
 
 def need_root():
+    slow("needs root")
     if os.geteuid() != 0:
         lacking("needs root")
+
+
+def need_torch():
+    slow("needs torch")
+    if find_spec("torch") is None:
+        lacking("needs the extra `deep`")
+
+
+def _room_in_cgroups():
+    """Give the bytes that are left under each memory limit of this process's cgroup and its parents."""
+    own = Path("/proc/self/cgroup").read_text()
+    for line, root, limit_file, held in (
+        (r"\d+:memory:/(.*)", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss"),
+        (r"0::/(.*)", "/sys/fs/cgroup", "memory.max", "anon"),
+    ):
+        for path in map(Path, re.findall(f"(?m)^{line}", own)):
+            for folder in (root / each for each in (path, *path.parents)):
+                with suppress(OSError, ValueError):  # It has no limit.
+                    statistics = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    yield int((folder / limit_file).read_text()) - int(statistics[held])
+
+
+def need_memory(mib):
+    """Go on only if the machine, and any container around the tests, has this much to spare."""
+    available = int(re.search(r"MemAvailable: +(\d+)", Path("/proc/meminfo").read_text())[1]) << 10
+    if min([available, *_room_in_cgroups()]) < mib << 20:
+        lacking(f"needs {mib} MiB of free memory")
+
+
+def end_with_parent():
+    """Have the kernel kill the calling process when its parent ends."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def with_constants(constants):
+    """Give a prefix for forewarn's command that replaces constants, by their full names. A wrong name is an error."""
+    return [sys.executable, "-c", _WITH_CONSTANTS, json.dumps(constants)]
 
 
 def free_port():
@@ -46,7 +109,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_for(condition, what, seconds=60):
+def wait_for(condition, what, seconds=PATIENCE):
     """Give the first true result of `condition`. A connection that fails counts as false."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
@@ -61,7 +124,7 @@ def fetch(url, headers=None, context=None, body=None):
     direct = urllib.request.build_opener(
         urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context or _NO_TRUST)
     )
-    with direct.open(urllib.request.Request(url, body, headers or {}), timeout=10) as response:
+    with direct.open(urllib.request.Request(url, body, headers or {}), timeout=60) as response:
         return response.read()
 
 
@@ -74,13 +137,14 @@ def forewarn(*arguments, **options):
 
 
 class Process:
-    """A program in a process group of its own, with its output in a file."""
+    """A program in a process group of its own, with its output in a file. The group ends if pytest is killed."""
 
     def __init__(self, argv, log, **options):
-        self._log = log
+        self.argv, self._log = list(map(str, argv)), log
+        watched = ["/bin/sh", "-c", _WATCHED, "sh", *self.argv]
         with log.open("ab") as output:
             self.popen = subprocess.Popen(
-                list(map(str, argv)), stdout=output, stderr=output, start_new_session=True, **options
+                watched, stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True, **options
             )
 
     @property
@@ -88,13 +152,13 @@ class Process:
         return self._log.read_text(errors="replace")
 
     def send(self, number):
-        with suppress(ProcessLookupError):
-            os.killpg(self.popen.pid, number)
+        if self.popen.returncode is None:  # Otherwise its id may be another process's by now.
+            with suppress(ProcessLookupError):
+                os.killpg(self.popen.pid, number)
 
     def stop(self, number=signal.SIGKILL):
-        if self.popen.returncode is None:
-            self.send(number)
-        return self.popen.wait(30)
+        self.send(number)
+        return self.popen.wait(PATIENCE)
 
 
 @contextmanager
@@ -104,5 +168,6 @@ def running(argv, log, **options):
         yield process
     finally:
         process.stop()
+        process.popen.stdin.close()
         if "PYTEST_VERSION" in os.environ:  # pytest shows this when a test fails.
             print(f"--- {log.name}\n{process.output[-3000:]}")

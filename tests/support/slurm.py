@@ -9,12 +9,25 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.processes import REPOSITORY, lacking, need_root, program, wait_for
+from tests.support.processes import REPOSITORY, lacking, need_memory, need_root, program, wait_for, with_constants
 
 SLURM_LAB = REPOSITORY / "tests/lab/slurm-lab"
 WITH_CGROUPS = REPOSITORY / "tests/lab/with-cgroups"
 
+ANY_CPU_IS_BUSY = with_constants(
+    {"forewarn_exporter.collectors.strays.MIN_CPUS": 1e-6, "forewarn_exporter.collectors.mining.MIN_CPUS": 1e-6}
+)
+"""A prefix for forewarn's command, with which the exporter looks at a process however little CPU it gets."""
+
 _CLONE_NEWNET = 0x40000000
+
+# The lab ends when pytest closes the pipes, even by dying. If it dies during the start, echo raises SIGPIPE.
+_KEEPER = """
+trap : PIPE
+lab=$1 dir=$2; shift 2
+"$lab" up "$dir" "$@" >&2 && echo up && read -r _
+"$lab" down "$dir"
+"""
 
 
 class Lab:
@@ -37,7 +50,7 @@ class Lab:
         return self.run("squeue", "-h", "-t", "all", "-j", job_id, "-o", "%T").strip()
 
     def wait_for_state(self, job_id, state):
-        wait_for(lambda: self.state(job_id) == state, f"job {job_id} to be {state}", 120)
+        wait_for(lambda: self.state(job_id) == state, f"job {job_id} to be {state}")
 
     def reset(self):
         self.run("sh", "-c", "squeue -h -o %F | sort -u | xargs -r scancel")
@@ -51,14 +64,13 @@ class Lab:
 def slurm_lab(*options, cgroups=True):
     """Start the lab, and move this thread into its network, where servers started meanwhile then listen."""
     need_root()
+    need_memory(2048)
     for name in ("slurmctld", "slurmd", "slurmdbd", "munged", "mariadbd", "ip"):
         program(name)
     if cgroups and not Path("/sys/fs/cgroup/memory/memory.stat").exists():
         lacking("needs cgroup v1, which Slurm 22.05 uses in the lab")
     folder = Path(tempfile.mkdtemp(prefix="forewarn-lab-"))
-    # The lab ends when this process closes the pipe, even by dying.
-    script = 'lab=$1 dir=$2; shift 2; "$lab" up "$dir" "$@" >&2 && echo up && read -r _; "$lab" down "$dir"'
-    argv = [*([WITH_CGROUPS] if cgroups else []), "sh", "-c", script, "sh", SLURM_LAB, folder, *options]
+    argv = [*([WITH_CGROUPS] if cgroups else []), "sh", "-c", _KEEPER, "sh", SLURM_LAB, folder, *options]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as keeper:
         assert keeper.stdout.readline() == b"up\n", f"the lab did not start; see {folder}/log"
         with network_of((folder / "pid").read_text().strip()):

@@ -19,6 +19,9 @@ esac
 """
 """A ForceCommand whose replies are as the file `fault` says."""
 
+# As root, sshd needs this folder, which a host has only once its own sshd has run.
+_WITH_OWN_RUN = 'mount -t tmpfs -o mode=755 tmpfs /run && mkdir -m 755 /run/sshd && exec "$@"'
+
 
 @dataclass
 class Sshd:
@@ -40,6 +43,8 @@ class Sshd:
 
     def drop_connections(self):
         """End the sessions, which sshd puts outside its own process group."""
+        if self.process.popen.returncode is not None:
+            return
         pid = self.process.popen.pid
         with suppress(OSError):
             for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
@@ -57,8 +62,8 @@ def sshd(folder, *, port=None, environment=None, names=("127.0.0.1",), prefix=()
     """`prefix` is a command that runs sshd somewhere else, such as inside the lab."""
     port = port or free_port()
     folder.mkdir(exist_ok=True)
-    if os.geteuid() == 0:
-        Path("/run/sshd").mkdir(exist_ok=True)
+    if os.geteuid() == 0 and not Path("/run/sshd").is_dir():
+        prefix = [*prefix, program("unshare"), "--mount", "sh", "-c", _WITH_OWN_RUN, "sh"]
     (folder / "authorized_keys").write_text(make_key(folder / "id"))
     patterns = ",".join(name if port == 22 else f"[{name}]:{port}" for name in names)
     (folder / "known_hosts").write_text(f"{patterns} {make_key(folder / 'host')}")

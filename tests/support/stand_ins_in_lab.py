@@ -61,12 +61,11 @@ class Scene:
         """Start one among bob's innocent jobs."""
         return self._submit("analysis", command(self._seconds, program="./solver", port=3333, duty=0.3), "bob")
 
-    def stray(self, log):
-        """Start one of carol's outside any job. It needs a fifth of a CPU to be noticed, so it goes first."""
-        first = ["sh", "-c", 'echo -15 >/proc/self/autogroup; exec nice -n -15 "$@"', "sh"]
+    def stray(self, log, prefix=()):
+        """Start one of carol's outside any job."""
         as_carol = ["setpriv", "--reuid=carol", "--regid=carol", "--clear-groups"]
         script = command(self._seconds, program="./solver", port=14444, duty=0.4)
-        argv = [*first, *self._lab.inside, *as_carol, "env", "-C", self._lab.folder / "work", "sh", "-c", script]
+        argv = [*prefix, *self._lab.inside, *as_carol, "env", "-C", self._lab.folder / "work", "sh", "-c", script]
         self._stack.enter_context(running(argv, log))
 
     def _submit(self, name, script, user):
