@@ -7,8 +7,8 @@ import csv
 import io
 from collections import Counter
 
+from forewarn_alerting.delivery.dispatcher import Terminal
 from forewarn_alerting.delivery.notification import to_notifications
-from forewarn_alerting.delivery.terminal import Terminal
 from forewarn_common.config.settings import Config
 from forewarn_common.text import spreadsheet_cell
 from forewarn_exporter.collectors.strays import CPUS

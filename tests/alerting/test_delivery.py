@@ -9,8 +9,8 @@ from datetime import datetime
 import pytest
 
 from forewarn_alerting.delivery.alertmanager import Alertmanager
+from forewarn_alerting.delivery.dispatcher import Terminal
 from forewarn_alerting.delivery.notification import Notification, to_notifications
-from forewarn_alerting.delivery.terminal import Terminal
 from forewarn_alerting.rules.state import Alert, Breach
 from forewarn_common.config.endpoint import Endpoint
 from tests.support.exposition import Scrape

@@ -71,12 +71,12 @@ def test_no_fault_of_prometheus_or_alertmanager_resolves_an_alert(site, tmp_path
         wait_for_rule(1)
 
         wait_for_delivery(1)
-        with expecting_log(process, "cannot be told of alerts", f"{manager_url} is back"), frozen(manager):
+        with expecting_log(process, "Cannot send alerts", f"{manager_url} is back"), frozen(manager):
             wait_for_delivery(0)
             site.wait_for_evaluations(2)
         wait_for_delivery(1)
 
-        with expecting_log(process, "cannot be told of alerts", f"{manager_url} is back"):
+        with expecting_log(process, "Cannot send alerts", f"{manager_url} is back"):
             manager.stop()
             wait_for_delivery(0)
             write("often.yml", rule_file(ALWAYS, {"alert": "Meanwhile", "expr": "vector(1)"}, interval="200ms"))

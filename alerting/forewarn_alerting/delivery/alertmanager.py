@@ -1,4 +1,4 @@
-"""Keeping one Alertmanager told of every firing and lately resolved alert, through its API v2."""
+"""Sending the firing and recently resolved alerts to one Alertmanager, through its API v2."""
 
 import asyncio
 import logging
@@ -13,6 +13,7 @@ from aiohttp import ClientHandlerType, ClientRequest, ClientResponse
 from forewarn_alerting.delivery.notification import Notification, rfc3339
 from forewarn_alerting.series.labels import Labels
 from forewarn_common.config.endpoint import Endpoint
+from forewarn_common.logs import log_error_change
 from forewarn_common.net.http import HttpClient, HttpError
 from forewarn_common.net.server_clock import MIN_DIFFERENCE, ServerClock
 from forewarn_common.service import wait_at_most
@@ -23,8 +24,8 @@ RESEND_DELAY = 60.0
 BATCH_SIZE = 256
 TIMEOUT = 10.0
 MAX_RETRY_DELAY = 10.0
-LONGEST_LEAD = 86400.0
-"""Of our clock over Alertmanager's that counts. It never shortens a firing alert's life, not even the watchdog's."""
+MAX_CLOCK_LEAD = 86400.0
+"""If our clock is ahead of Alertmanager's, a firing alert's end is later by this much at most."""
 
 
 @dataclass(frozen=True)
@@ -61,20 +62,21 @@ class Alertmanager:
             await wait_at_most(MAX_RETRY_DELAY, self._published)
 
     async def send_due(self) -> bool:
-        """Give False if the reply showed that the times sent were wrong by Alertmanager's clock."""
-        now, error = self._clock(), ""
+        """Send what is new or due to be repeated. Return False if a reply shows that its times must be sent again."""
+        now = self._clock()
         lead = self._their_clock.lead_over(now)
         self._sent = {n.labels: self._sent[n.labels] for n in self._current if n.labels in self._sent}
         due = [notification for notification in self._current if self._is_due(notification, now)]
+        error = ""
         for first in range(0, len(due), BATCH_SIZE):
             batch = due[first : first + BATCH_SIZE]
             try:
                 body = [self._payload(notification, now, now + lead) for notification in batch]
                 target = self.endpoint / "api/v2/alerts"
-                await self._http.request("POST", target, TIMEOUT, json=body, middlewares=[self._note_time])
+                await self._http.request("POST", target, TIMEOUT, json=body, middlewares=[self._read_date_header])
             except HttpError as failure:
                 error = str(failure)
-                # A batch that is refused must not keep the others back, but silence would only repeat.
+                # A refused batch must not hold up the others. But with no answer at all, they would only time out too.
                 if failure.status is None:
                     break
             else:
@@ -82,12 +84,9 @@ class Alertmanager:
                 if abs(self._their_clock.lead_over(self._clock()) - lead) > 2 * MIN_DIFFERENCE:
                     self._sent.clear()
                     return False
-        if due and bool(error) != bool(self.error):
-            log.warning(
-                "Alertmanager %s",
-                f"cannot be told of alerts: {error}" if error else f"{self.endpoint} is back",
-            )
         if due:
+            failed, recovered = "Cannot send alerts to Alertmanager", f"Alertmanager {self.endpoint} is back"
+            log_error_change(log, self.error, error, failed=failed, recovered=recovered)
             self.error = error
         return True
 
@@ -97,18 +96,18 @@ class Alertmanager:
             return True
         return (sent.ends_at is None or self._repeat_resolved) and not 0 <= now - sent.at < RESEND_DELAY
 
-    async def _note_time(self, request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
+    async def _read_date_header(self, request: ClientRequest, send: ClientHandlerType) -> ClientResponse:
         response = await send(request)
         with suppress(ValueError, OverflowError):
             self._their_clock.update(parsedate_to_datetime(response.headers.get("Date", "")).timestamp(), self._clock())
         return response
 
     def _payload(self, notification: Notification, now: float, their_now: float) -> dict[str, object]:
-        """Alertmanager goes by its own clock, which a proxy before it may misreport. So both must be satisfied."""
+        """Choose times that are right by both clocks. Alertmanager uses its own, which a proxy may misreport."""
         starts_at = min(notification.starts_at, now, their_now)
         if notification.ends_at is None:
             # A firing alert's end lies ahead, so that it resolves by itself if forewarn dies.
-            ends_at = min(max(now, their_now), their_now + LONGEST_LEAD) + self._lifetime
+            ends_at = min(max(now, their_now), their_now + MAX_CLOCK_LEAD) + self._lifetime
         else:
             ends_at = min(notification.ends_at, now, their_now)
         return {

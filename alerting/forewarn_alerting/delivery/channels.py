@@ -35,7 +35,7 @@ class Channel:
         self._secrets = {*parts, *map(unquote, parts)}
 
     def send(self, message: Message) -> str:
-        """Block until the message is sent. Give what went wrong, or nothing."""
+        """Block until the message is sent. Return the error, or an empty string."""
         from apprise import Apprise
 
         try:
@@ -60,7 +60,7 @@ def load_channels(config: Config) -> list[Channel]:
         raise InputError(config.problem(_NOTIFY, "`notify` needs the package apprise, which is not installed", fix))
     channels: dict[str, Channel] = {}
     problems = Problems()
-    for position, (url, problem) in enumerate(_written_urls(config), start=1):
+    for position, (url, problem) in enumerate(_configured_urls(config), start=1):
         if service := _service_for(url):
             channels.setdefault(url, Channel(url, service, position))
         else:
@@ -69,23 +69,23 @@ def load_channels(config: Config) -> list[Channel]:
     return list(channels.values())
 
 
-def _written_urls(config: Config) -> Iterator[tuple[str, Problem]]:
-    """Give each URL, with what to say if it is wrong."""
+def _configured_urls(config: Config) -> Iterator[tuple[str, Problem]]:
+    """Yield each URL, with the problem to report if it is wrong."""
     settings, cause = config.alerter.notify, "apprise cannot use this URL"
     assert settings is not None
     for index, url in enumerate(settings.urls):
         yield url.strip(), config.problem((*_NOTIFY, "urls", index), cause, _URL_FIX)
     if path := settings.urls_file:
-        blame = partial(config.problem, (*_NOTIFY, "urls_file"))
+        file_problem = partial(config.problem, (*_NOTIFY, "urls_file"))
         try:
             lines = [line.strip() for line in read_text(path, MAX_FILE_BYTES).split("\n")]
         except InputError as error:
-            raise InputError(*(blame(f"urls_file: {path}: {p.cause}", p.fix) for p in error.problems)) from None
+            raise InputError(*(file_problem(f"urls_file: {path}: {p.cause}", p.fix) for p in error.problems)) from None
         urls = {number: line for number, line in enumerate(lines, start=1) if line and not line.startswith("#")}
         if not urls:
-            raise InputError(blame(f"urls_file: {path} holds no URL", "write one on each line"))
+            raise InputError(file_problem(f"urls_file: {path} holds no URL", "write one on each line"))
         for number, url in urls.items():
-            yield url, blame(f"urls_file: {path}:{number}: {cause}", _URL_FIX)
+            yield url, file_problem(f"urls_file: {path}:{number}: {cause}", _URL_FIX)
 
 
 def _service_for(url: str) -> "NotifyBase | None":

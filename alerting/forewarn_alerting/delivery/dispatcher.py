@@ -1,18 +1,21 @@
 """Handing each evaluation's alerts to every Alertmanager and notify URL, or to the terminal if there is none."""
 
 import asyncio
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Protocol
 
 from forewarn_alerting.delivery.alertmanager import Alertmanager
 from forewarn_alerting.delivery.channels import Channel
 from forewarn_alerting.delivery.notification import Notification
 from forewarn_alerting.delivery.notifier import Notifier
-from forewarn_alerting.delivery.terminal import Terminal
+from forewarn_alerting.series.labels import Labels, format_labels, without
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.config.settings import Config
 from forewarn_common.net.http import HttpClient
 from forewarn_common.service import keep_running
+from forewarn_common.text import printable
 
 
 class Partner(Protocol):
@@ -50,14 +53,14 @@ class Dispatcher:
         return [*map(str, self.peers), *(receiver.channel.name for receiver in self.notifier.receivers.values())]
 
     def resume(self, restored: list[Notification]) -> None:
-        """Until the first evaluation, keep the Alertmanagers told of what was firing. It is news to nobody else."""
+        """Until the first evaluation after a restart, repeat what was firing, or Alertmanager would end it."""
         self._notifications = [each for each in restored if each.ends_at is None]
-        self._tell_alertmanagers()
+        self._update_alertmanagers()
 
     def publish(self, notifications: list[Notification]) -> None:
         self._notifications = notifications
         self._partner.evaluated(notifications)
-        self._tell_alertmanagers()
+        self._update_alertmanagers()
         self.notifier.publish(notifications)
         if not self.destinations():
             self._terminal.publish(notifications)
@@ -72,10 +75,34 @@ class Dispatcher:
         while True:
             await self._partner.news.wait()
             self._partner.news.clear()
-            self._tell_alertmanagers()
+            self._update_alertmanagers()
 
-    def _tell_alertmanagers(self) -> None:
+    def _update_alertmanagers(self) -> None:
         agreed = list(filter(self._partner.may_send, self._notifications))
         for peer in self.peers.values():
             # A repeat could end an alert that the other alerter has just begun anew.
             peer.publish(agreed, self._interval, repeat_resolved=not self._partner.is_up)
+
+
+class Terminal:
+    """Prints each alert once when it fires and once when it resolves, for when alerts have nowhere else to go."""
+
+    def __init__(self) -> None:
+        self._shown: set[Labels] = set()
+
+    def publish(self, notifications: list[Notification]) -> None:
+        firing = {n.labels for n in notifications if n.ends_at is None}
+        for notification in notifications:
+            if (notification.labels in firing) != (notification.labels in self._shown):
+                with suppress(OSError):  # A closed pipe is no reason to stop watching.
+                    print(*map(printable, _lines(notification)), sep="\n    ", flush=True)
+        self._shown = firing
+
+
+def _lines(notification: Notification) -> list[str]:
+    ends_at, labels = notification.ends_at, notification.labels
+    when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(ends_at or notification.starts_at))
+    name = dict(labels)["alertname"] + format_labels(without(labels, ("alertname", "job", "instance")))
+    if ends_at is not None:
+        return [f"{when} RESOLVED {name}"]
+    return [f"{when} FIRING {name}", *filter(None, notification.annotations.values())]

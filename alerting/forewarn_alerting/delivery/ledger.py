@@ -1,4 +1,4 @@
-"""What one receiver has yet to hear, and when. There is no clock and no I/O here."""
+"""Deciding what to send to one notify URL, and when. These functions have no clock and do no I/O."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -20,11 +20,12 @@ class Digest:
 
     group: Labels
     news: Mapping[Labels, Entry]
+    """The alerts that have fired or resolved since the last message."""
     still_firing: int
 
 
 def observe(ledger: Ledger, notifications: Iterable[Notification], settings: NotifyConfig, now: float) -> Ledger:
-    """Take in an evaluation's alerts. One that resolves and fires again between two messages is no news."""
+    """Update a ledger with an evaluation. An alert that resolves and fires again between two messages is not sent."""
     firing = {n.labels: n for n in notifications if n.ends_at is None}
     entries = {}
     for labels, old in ledger.entries.items():
@@ -32,7 +33,7 @@ def observe(ledger: Ledger, notifications: Iterable[Notification], settings: Not
             entries[labels] = replace(old, firing=False, changed_at=old.changed_at if old.is_news else now)
     for labels, alert in firing.items():
         entry = ledger.entries.get(labels) or Entry(alert.starts_at, now, {})
-        # Scores change at every evaluation. Once told, they are no reason to write to the store.
+        # Scores change at every evaluation. Once an alert is sent, that is no reason to write to the store.
         annotations = entry.annotations if entry.told else alert.annotations
         entries[labels] = replace(entry, starts_at=alert.starts_at, annotations=annotations, firing=True)
     skipped = {"none", *(severity.lower() for severity in settings.skip_severities)}
@@ -43,7 +44,7 @@ def observe(ledger: Ledger, notifications: Iterable[Notification], settings: Not
 
 
 def next_due(ledger: Ledger, settings: NotifyConfig, now: float) -> Digest | None:
-    """Give the message to send now. One that keeps failing goes last, so that it cannot hold up the others."""
+    """Return the message to send now. One that keeps failing goes last, so that it cannot hold up the others."""
     news: dict[Labels, dict[Labels, Entry]] = defaultdict(dict)
     for labels, entry in ledger.entries.items():
         if entry.is_news:
@@ -57,34 +58,39 @@ def next_due(ledger: Ledger, settings: NotifyConfig, now: float) -> Digest | Non
     if not due:
         return None
     group = min(due, key=lambda group: ledger.pauses.get(group, Pause(now)).failures)
-    known = Counter(only(labels, settings.group_by) for labels, entry in ledger.entries.items() if not entry.is_news)
-    return Digest(group, news[group], known[group])
+    still_firing = Counter(
+        only(labels, settings.group_by) for labels, entry in ledger.entries.items() if not entry.is_news
+    )
+    return Digest(group, news[group], still_firing[group])
 
 
 def after_success(ledger: Ledger, digest: Digest, now: float) -> Ledger:
-    return Ledger(_settled(ledger.entries, digest.news, now), {**ledger.pauses, digest.group: Pause(now)})
+    return Ledger(_marked_as_sent(ledger.entries, digest.news, now), {**ledger.pauses, digest.group: Pause(now)})
 
 
 def after_failure(ledger: Ledger, digest: Digest, now: float) -> tuple[Ledger, int]:
-    """Also give the number of alerts that are given up on. One that still fires is observed as news again."""
+    """Record a failed send, and count the alerts that are dropped. One that still fires is queued again later."""
     stale = {labels: entry for labels, entry in digest.news.items() if now - entry.changed_at >= GIVE_UP_AFTER}
     pause = Pause(now, ledger.pauses.get(digest.group, Pause(now)).failures + 1)
-    untold = {labels for labels, entry in stale.items() if entry.firing}
-    entries = {labels: entry for labels, entry in _settled(ledger.entries, stale, now).items() if labels not in untold}
+    unsent = {labels for labels, entry in stale.items() if entry.firing}
+    entries = {
+        labels: entry for labels, entry in _marked_as_sent(ledger.entries, stale, now).items() if labels not in unsent
+    }
     return Ledger(entries, {**ledger.pauses, digest.group: pause}), len(stale)
 
 
-def _settled(entries: Mapping[Labels, Entry], sent: Mapping[Labels, Entry], now: float) -> dict[Labels, Entry]:
-    """Strike news off. An alert that changed while its message was on the way stays news."""
-    settled = dict(entries)
-    for labels, said in sent.items():
-        if (entry := settled.get(labels)) is None:
+def _marked_as_sent(entries: Mapping[Labels, Entry], sent: Mapping[Labels, Entry], now: float) -> dict[Labels, Entry]:
+    """Return the entries after a message. An alert that changed while it was on the way must be sent again."""
+    updated = dict(entries)
+    for labels, as_sent in sent.items():
+        entry = updated.get(labels)
+        if entry is None:
             continue
-        if said.firing or entry.firing or entry.starts_at != said.starts_at:
-            settled[labels] = replace(entry, told=said.firing, changed_at=now)
+        if as_sent.firing or entry.firing or entry.starts_at != as_sent.starts_at:
+            updated[labels] = replace(entry, told=as_sent.firing, changed_at=now)
         else:
-            del settled[labels]
-    return settled
+            del updated[labels]
+    return updated
 
 
 def _is_over(pause: Pause, settings: NotifyConfig, now: float) -> bool:

@@ -1,4 +1,4 @@
-"""Wording a group's news as one short message of plain text."""
+"""Writing the changes in one group of alerts as a short plain-text message."""
 
 import re
 from typing import Literal, NamedTuple
@@ -39,7 +39,7 @@ def compose(digest: Digest) -> Message:
     if digest.still_firing:
         counts.append(f"{digest.still_firing:,} still firing")
     subject = " ".join(value for _, value in sorted(digest.group, key=lambda pair: pair[0] != "cluster"))
-    title = f"[forewarn] {_inert(subject or 'Alerts', 100)}: {', '.join(counts)}"
+    title = f"[forewarn] {_sanitize(subject or 'Alerts', 100)}: {', '.join(counts)}"
     body = "\n\n".join(filter(None, paragraphs))
     if not firing and not digest.still_firing:
         return Message(title, body, "success")
@@ -55,18 +55,22 @@ def _line(labels: Labels, entry: Entry, group: Labels) -> str:
     # The scrape's labels are noise, unless nothing else tells two alerts apart.
     if any(name in ("node", "job_id") for name, _ in labels):
         own = without(own, ("job", "instance"))
-    pairs = _inert(", ".join(f"{name}={shorten(value, 60)}" for name, value in own), 200)
-    summary = _inert(entry.annotations.get("summary", ""), 200)
-    return f"{summary} ({pairs})" if summary and pairs else summary or pairs or _inert(dict(labels)["alertname"], 200)
+    pairs = _sanitize(", ".join(f"{name}={shorten(value, 60)}" for name, value in own), 200)
+    summary = _sanitize(entry.annotations.get("summary", ""), 200)
+    return (
+        f"{summary} ({pairs})" if summary and pairs else summary or pairs or _sanitize(dict(labels)["alertname"], 200)
+    )
 
 
 def _notes(entry: Entry, *, is_alone: bool) -> str:
-    """Give the annotations that say what to do. They are alike throughout a group, so one alert's will serve."""
-    notes = [_inert(f"{name}: {text}", 500) for name, text in entry.annotations.items() if text and name != "summary"]
+    """Return the annotations that say what to do. They are alike throughout a group, so one alert's will serve."""
+    notes = [
+        _sanitize(f"{name}: {text}", 500) for name, text in entry.annotations.items() if text and name != "summary"
+    ]
     return "\n".join(notes[:MAX_NOTES] if is_alone or not notes else ["Of the first:", *notes[:MAX_NOTES]])
 
 
-def _inert(text: str, limit: int) -> str:
+def _sanitize(text: str, limit: int) -> str:
     """Make a cluster user's text one line that no mail or chat program reads as a tag, link or mention.
 
     Escaping will not do: apprise hands plain text to Slack as it is, and a webhook may lead anywhere.

@@ -19,7 +19,7 @@ class Notification:
 
 
 def to_notifications(alerts: Mapping[str, Alerts], links: Mapping[str, str], cluster: str) -> list[Notification]:
-    """List the firing and lately resolved alerts. `links` go by rule key, and `cluster` fills a missing label."""
+    """List the firing and recently resolved alerts. `links` go by rule key, and `cluster` fills a missing label."""
     every = [
         Notification(
             sent_labels(labels, cluster),

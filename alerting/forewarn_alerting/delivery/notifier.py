@@ -14,6 +14,7 @@ from forewarn_alerting.delivery.message import compose
 from forewarn_alerting.delivery.notification import Notification
 from forewarn_alerting.store.ledgers import Ledger, LedgerTable
 from forewarn_common.config.settings import Config
+from forewarn_common.logs import log_error_change
 from forewarn_common.problems import InputError
 from forewarn_common.service import keep_running, wait_at_most
 from forewarn_common.text import counted
@@ -44,7 +45,7 @@ class Notifier:
         self._reconfigured = asyncio.Event()
 
     def restore(self, table: LedgerTable) -> None:
-        """Go on from what the table holds, and keep it current. Call this first."""
+        """Use the saved ledgers, and save to this table from now on. Call this before `configure`."""
         self._table = table
 
     def configure(self, config: Config, channels: list[Channel]) -> None:
@@ -80,7 +81,7 @@ class Notifier:
                     self._record(receiver, due, sending.result())
 
     async def _serve(self, receiver: Receiver) -> None:
-        await receiver.published.wait()  # What was held before a restart may have resolved since.
+        await receiver.published.wait()  # What was queued before a restart may have resolved since.
         while True:
             receiver.published.clear()
             await self.send_due(receiver)
@@ -88,16 +89,14 @@ class Notifier:
 
     def _record(self, receiver: Receiver, digest: Digest, error: str) -> None:
         name = receiver.channel.name
-        if bool(error) != bool(receiver.error):
-            log.warning("Notifier %s %s", name, f"cannot be sent to: {error}" if error else "is back")
+        failed, recovered = f"Notifier {name} cannot be sent to", f"Notifier {name} is back"
+        log_error_change(log, receiver.error, error, failed=failed, recovered=recovered)
         receiver.error = error
         if error:
             receiver.ledger, dropped = after_failure(receiver.ledger, digest, self._clock())
             if dropped:
-                lost = counted(dropped, "alert")
-                log.error(
-                    "Notifier %s: giving up on %s after a day of failures, but for those still firing", name, lost
-                )
+                alerts = counted(dropped, "alert")
+                log.error("Notifier %s has failed for a day. Dropping %s, unless still firing", name, alerts)
         else:
             receiver.ledger = after_success(receiver.ledger, digest, self._clock())
         self._save()
@@ -112,12 +111,12 @@ class Notifier:
             self.configure(self._config, load_channels(self._config))
         except InputError as error:
             self._file_error = error.problems[0].cause
-        if self._file_error not in ("", before):
-            log.warning("The notify URLs in force stay as they are: %s", self._file_error)
+        failed = "The notify URLs cannot be reloaded, so the current ones stay"
+        log_error_change(log, before, self._file_error, failed=failed, recovered="The notify URLs were reloaded")
 
 
 def _resumed(channel: Channel, ledger: Ledger) -> Receiver:
-    """A URL that was failing still is until its next attempt, which may be many minutes away."""
+    """A URL that failed before a restart counts as failing until its next attempt, which may be minutes away."""
     last = max(ledger.pauses.values(), key=lambda pause: pause.since, default=None)
     return Receiver(channel, ledger, "it failed before the restart" if last and last.failures else "")
 

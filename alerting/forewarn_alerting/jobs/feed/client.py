@@ -21,7 +21,7 @@ TIMEOUT = 60.0
 NO_ACCOUNTING = 501
 
 AskFeed = Callable[[Mapping[str, str]], Awaitable[tuple[int, Any]]]
-"""From a request's parameters to the HTTP status and the JSON."""
+"""Takes a request's parameters, and returns the HTTP status and the JSON."""
 
 _EVENT = TypeAdapter(Event)
 
@@ -57,15 +57,20 @@ async def read_page(ask: AskFeed, **parameters: float) -> Page:
         status, body = await ask({name: repr(value) for name, value in parameters.items()})
         if status != 200:
             raise FeedError(str(body["error"]), status)
-        progress = (float(body.get(name, 0)) for name in ("horizon", "complete_until"))
-        events = list(filter(None, map(_event, body["events"])))
-        return Page(str(body["cluster"]), events, float(body["next"]), bool(body["more"]), *progress)
+        return Page(
+            cluster=str(body["cluster"]),
+            events=list(filter(None, map(_event, body["events"]))),
+            next=float(body["next"]),
+            more=bool(body["more"]),
+            horizon=float(body.get("horizon", 0)),
+            complete_until=float(body.get("complete_until", 0)),
+        )
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
         raise FeedError("the reply is not forewarn's event feed") from None
 
 
 def _event(raw: dict[str, Any]) -> Event | None:
-    """Read an event. A newer exporter's extra fields are left out, and a bad event costs only itself."""
+    """Read an event. Fields from a newer exporter are ignored, and an unreadable event is skipped."""
     known = {key: raw[key] for key in Event._fields if key in raw}
     for key, fields in (("job", Job._fields), ("node", NodeState._fields)):
         if isinstance(known.get(key), dict):
@@ -73,5 +78,5 @@ def _event(raw: dict[str, Any]) -> Event | None:
     try:
         return _EVENT.validate_python(known)
     except ValueError:
-        log.warning("Passing over an event that cannot be read: %s", shorten(str(raw), 200))
+        log.warning("Skipping an event that cannot be read: %s", shorten(str(raw), 200))
         return None

@@ -1,4 +1,4 @@
-"""Keeping the stored history up with each exporter's feed, and filling the gaps that an outage leaves."""
+"""Recording each exporter's feed in the store, and back-filling the gaps that an outage leaves."""
 
 import asyncio
 import logging
@@ -13,6 +13,7 @@ from forewarn_alerting.store.database import StoreError
 from forewarn_alerting.store.history import HistoryTables, Position
 from forewarn_alerting.store.store import Store
 from forewarn_common.config.settings import Config
+from forewarn_common.logs import log_error_change
 from forewarn_common.service import keep_running
 
 log = logging.getLogger(__name__)
@@ -47,8 +48,8 @@ class Recorder:
 
     async def catch_up(self, name: str, store: Store) -> bool:
         """Store a page of what is new, or else one piece of a gap. Tell whether there is more to do at once."""
-        status, ask, error, more = self.statuses[name], self._feeds[name], "", False
-        history = store.history
+        status, ask, history = self.statuses[name], self._feeds[name], store.history
+        error, more = "", False
         try:
             more = await self._read_live(name, ask, history) or await self._fill_gap(name, ask, history)
             if time.monotonic() - self._pruned_at > PRUNE_EVERY and store.may_prune():
@@ -59,8 +60,8 @@ class Recorder:
                     self._pruned_at = time.monotonic()
         except (FeedError, StoreError, OverflowError) as failure:
             error = str(failure)
-        if bool(error) != bool(status.error):
-            log.warning("Job history from %s: %s", name, f"not being recorded in full: {error}" if error else "resumed")
+        failed, recovered = f"Jobs from {name} are not being recorded in full", f"Jobs from {name} are recorded again"
+        log_error_change(log, status.error, error, failed=failed, recovered=recovered)
         status.error = error
         return more
 
@@ -79,7 +80,7 @@ class Recorder:
         if old and page.horizon > old.cursor:
             earliest = max(old.complete_until - GAP_MARGIN, time.time() - self._config.alerter.retention)
             gap = (earliest, page.horizon) if earliest < page.horizon else None
-        # What the exporter calls complete is only that for a reader who has had every page.
+        # The exporter's `complete_until` holds only once its last page has been read.
         reached = page.horizon if gap or not old else old.complete_until
         position = Position(page.next, reached if page.more else page.complete_until)
         history.add_live(name, page.cluster or self._config.cluster, page.events, position, gap)

@@ -20,7 +20,7 @@ _NEVER_KINDS = {NAME, "cluster", "job_id", "label", "node", "instance", "job", "
 
 @dataclass(frozen=True)
 class FileJobs:
-    """In the order of their first samples."""
+    """The jobs of a file, in the order of their first samples."""
 
     ids: list[str]
     clusters: list[str]
@@ -32,12 +32,12 @@ class FileJobs:
     """Each job's series by metric. There are several where it ran on several nodes or GPUs."""
 
     def cluster_column(self) -> list[tuple[str, ...]]:
-        """Give the end of a table's header, then that of each job's rows. Clusters number their jobs alike."""
-        width = int(len(set(self.clusters)) > 1)
-        return [(cell,)[:width] for cell in ("cluster", *self.clusters)]
+        """Return a table's cluster cell for the header and for each job. With one cluster there is no such cell."""
+        has_several = len(set(self.clusters)) > 1
+        return [(cell,) if has_several else () for cell in ("cluster", *self.clusters)]
 
     def statistics(self, metrics: Sequence[str] | None = None, share: float = 1.0) -> Floats:
-        """Give an array of jobs by `metrics`, or the file's own, by STATISTICS, over the first `share` of each run.
+        """Return an array of jobs by `metrics`, or the file's own, by STATISTICS, over the first `share` of each run.
 
         A metric that a job lacks has a count of 0, and NaN for the rest.
         """
@@ -58,8 +58,8 @@ class FileJobs:
 
 
 def read_jobs(path: Path) -> FileJobs:
-    """Read a long or wide file, or raise InputError. Series with no `job_id` are passed over."""
-    series = [(named, track) for labels, track in read_series(path).items() if (named := dict(labels)).get("job_id")]
+    """Read a long or wide file, or raise InputError. Series with no `job_id` are skipped."""
+    series = [(dict(labels), track) for labels, track in read_series(path).items() if dict(labels).get("job_id")]
     if not series:
         raise InputError(Problem(str(path), None, "no series has a `job_id`", "add a column `job_id`"))
     kinds = _kinds(labels for labels, _ in series)
@@ -90,7 +90,7 @@ def read_jobs(path: Path) -> FileJobs:
 
 
 def _kinds(series: Iterable[Mapping[str, str]]) -> dict[str, list[str]]:
-    """Give by metric the labels that, like `direction`, split one job's series into a few kinds."""
+    """Return by metric the labels that, like `direction`, split one job's series into a few kinds."""
     values: dict[tuple[str, str], dict[tuple[str, str], set[str]]] = defaultdict(lambda: defaultdict(set))
     for labels in series:
         for name in labels.keys() - _NEVER_KINDS:

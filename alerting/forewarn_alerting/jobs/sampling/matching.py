@@ -1,4 +1,4 @@
-"""Tying a reading's jobs, which have only an id and perhaps a cluster, to the attempts in the store."""
+"""Matching a reading's jobs, which have only an id and perhaps a cluster, to the attempts in the store."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ from forewarn_common.slurm.hostlist import expand_hostlist
 def match(
     reading: Reading, running: Sequence[Running], first_sampled: Mapping[Attempt, int]
 ) -> tuple[list[Running], dict[str, Floats]]:
-    """Give the attempts that have series, and by series a value for each."""
+    """Return the attempts that have series, and for each series an array with those attempts' values."""
     rows_by_id: dict[str, dict[str, int]] = defaultdict(dict)
     for index, (cluster, job_id) in enumerate(reading.jobs):
         rows_by_id[job_id][cluster] = index
@@ -33,7 +33,7 @@ def match(
                 if not (cluster and job.cluster) and (not is_shared or starts[row] == job.start)
             ]
             row = fitting[0] if len(fitting) == 1 else None
-        # A start after the attempt's first sample is that of a requeue, which the feed has yet to tell of.
+        # A start after the attempt's first sample is that of a requeue, which the feed has not yet reported.
         # One before it may be this attempt's own: Slurm moves the start once a node has booted.
         if row is not None and not starts[row] > max(job.start, first_sampled.get(job.attempt, np.inf)):
             jobs.append(job)

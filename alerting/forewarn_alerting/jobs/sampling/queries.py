@@ -40,5 +40,5 @@ class Query(StrEnum):
 
 
 def window_of(config: Config) -> int:
-    """Give the seconds that rates are taken over: enough to even out polls and scrapes that are out of step."""
+    """Return the seconds that rates are taken over: enough to even out polls and scrapes that are out of step."""
     return math.ceil(WINDOW_INTERVALS * max(config.alerter.interval, config.exporter.interval))

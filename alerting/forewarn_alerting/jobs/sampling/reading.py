@@ -29,7 +29,7 @@ class Reading:
 
 
 class _Groups(NamedTuple):
-    """Combines values, of which `owners` gives each one's group."""
+    """Aggregates values by group. `owners` has each value's group."""
 
     owners: NDArray[np.intp]
     size: int
@@ -102,7 +102,7 @@ class Reader:
         return Reading(jobs, totals, levels, _at(await self._ask(Query.START, "job_id"), jobs), nodes, nodes_up)
 
     async def _of_nodes(self, nodes: list[Name]) -> tuple[Floats, Floats, Floats]:
-        """Give I/O wait, swapping and power. A node may be named many times."""
+        """Return I/O wait, swapping and power. A node may be named many times."""
         waiting, cpus = [_at(await self._ask(query, "node"), nodes) for query in (Query.NODE_IO_WAIT, Query.NODE_CPUS)]
         swapping = _by_node(await self._ask(Query.NODE_SWAPPING, "node", "direction"))
         rapl = _by_node(await self._ask(Query.NODE_RAPL, "node", "zone"))
@@ -115,7 +115,7 @@ class Reader:
         return _ratio(waiting, cpus), _at({node: sum(ways) for node, ways in swapping.items()}, nodes), power
 
     async def _of_gpus(self, jobs: list[Name]) -> tuple[Floats, Floats, Floats]:
-        """Give utilisation, memory and power."""
+        """Return utilisation, memory and power."""
         held = list(await self._ask(Query.GPU_HOLDERS, "job_id", "node", "gpu"))
         by_job, gpus = _Groups.of(held, jobs), [(cluster, node, gpu) for cluster, _, node, gpu in held]
         utilization, memory, power = [
@@ -132,7 +132,7 @@ class Reader:
         return [_at(found, [(*place, kind) for place in places]) for kind in kinds]
 
     async def _ask(self, query: Query, *names: str) -> dict[Name, float]:
-        """Other labels are dropped, so a series that two exporters or replicas have counts once."""
+        """Key the answer by cluster and `names` alone, so that a series from two exporters or replicas counts once."""
         found = {}
         for labels, value in (await self._source.instant(query.over(self._window), self._at)).items():
             get = dict(labels).get

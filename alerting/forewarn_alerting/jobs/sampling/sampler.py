@@ -1,4 +1,4 @@
-"""Sampling the running jobs after an evaluation, and keeping the store up with their summaries."""
+"""Sampling the running jobs after an evaluation, and saving their summaries."""
 
 import asyncio
 import logging
@@ -16,12 +16,14 @@ from forewarn_alerting.store.jobs import Attempt, Running
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import Progress
 from forewarn_common.config.settings import Config
+from forewarn_common.logs import log_error_change
 
 log = logging.getLogger(__name__)
 
 SECONDS_PER_JOB = 0.04
 """The time between samplings, for each running job on each of its nodes. This keeps their mean cost constant."""
 FIRST_DOUBLING = 60
+"""A row of usage is kept each time that a job's age doubles, from this many seconds on."""
 
 
 class Sampler:
@@ -30,13 +32,13 @@ class Sampler:
         self.store_error = ""
         self._error = ""
         self._kept_at: dict[Attempt, int] = {}
-        """The time of each stored attempt's last lasting row of usage."""
+        """For each stored attempt, the time of its last row of usage that will not be replaced."""
         self._is_restored = False
         self._sampled_at, self._pause = -math.inf, 0.0
         self._evaluations: asyncio.Queue[tuple[Source, Config, float]] = asyncio.Queue(1)
 
     def evaluated(self, source: Source, config: Config, now: float) -> None:
-        """Have `run` take its turn. It is a task of its own, so that a slow answer delays no rule."""
+        """Wake `run`. It is a separate task, so that a slow answer delays no rule."""
         if self._evaluations.full():
             self._evaluations.get_nowait()
         self._evaluations.put_nowait((source, config, now))
@@ -47,10 +49,12 @@ class Sampler:
 
     async def sample(self, store: Store, source: Source, config: Config, now: float) -> None:
         """Take a sample if one is due. Never raises."""
-        # Rows are told apart by whole seconds. Evaluations start a little early or late.
-        if int(now) == self._sampled_at // 1 or 0 < now - self._sampled_at < self._pause - config.alerter.interval / 2:
+        if int(now) == self._sampled_at // 1:  # Rows are keyed by whole seconds.
             return
-        self._sampled_at, self.store_error, error = now, "", ""
+        if 0 < now - self._sampled_at < self._pause - config.alerter.interval / 2:  # Evaluations are a little uneven.
+            return
+        self._sampled_at = now
+        self.store_error = error = ""
         try:
             await self._sample(store, source, window_of(config), now)
         except QueryError as failure:
@@ -60,8 +64,8 @@ class Sampler:
         except Exception as failure:  # Alerts must go on, whatever the series or the store hold.
             log.debug("Sampling jobs failed", exc_info=True)
             error = f"{type(failure).__name__}: {failure}"
-        if bool(error) != bool(self._error):
-            log.warning("Jobs' series: %s", f"not being recorded: {error}" if error else "resumed")
+        failed, recovered = "Jobs' series are not being recorded", "Jobs' series are recorded again"
+        log_error_change(log, self._error, error, failed=failed, recovered=recovered)
         self._error = error
 
     async def _sample(self, store: Store, source: Source, window: int, now: float) -> None:
@@ -87,10 +91,10 @@ class Sampler:
             self._is_restored = True
 
     def _finish(self, store: Store, running: set[Attempt]) -> None:
-        signed = [attempt for attempt in self.summaries.attempts() if attempt not in running]
-        if ended := {*signed, *self._kept_at} - running:
-            store.usage.keep_samples(self._all_samples(store, signed))
-            store.usage.finish(ended, zip(signed, self.summaries.signatures(signed), strict=True))
+        sampled = [attempt for attempt in self.summaries.attempts() if attempt not in running]
+        if ended := {*sampled, *self._kept_at} - running:
+            store.usage.keep_samples(self._all_samples(store, sampled))
+            store.usage.finish(ended, zip(sampled, self.summaries.signatures(sampled), strict=True))
             self.summaries.drop(ended)
             self._kept_at = {attempt: time for attempt, time in self._kept_at.items() if attempt in running}
 
@@ -114,8 +118,10 @@ class Sampler:
             store.usage.keep_samples(self._all_samples(store, filled))
 
     def _all_samples(self, store: Store, attempts: Iterable[Attempt]) -> Iterator[tuple[Attempt, bytes]]:
-        """The store keeps what thinning drops. From the last samples alone, their spacing would tell a model that
-        learns from a job's first minutes how long it went on."""
+        """Join the samples in memory with the stored ones that thinning has since dropped.
+
+        With only the thinned samples, their spacing would give away to a model how long the job went on.
+        """
         for attempt in attempts:
             held, earlier = self.summaries.held(attempt), Samples.from_bytes(store.usage.samples(attempt))
             yield attempt, (held.after(earlier) if earlier else held).to_bytes()

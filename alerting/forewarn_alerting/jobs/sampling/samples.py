@@ -18,7 +18,7 @@ _SIZES = struct.Struct("<HH")
 
 
 def stride_at(numbers: Numbers) -> Numbers:
-    """Give how many readings apart a running job's samples are, once it has had the reading of each number."""
+    """For each reading's number, return how many readings apart the kept samples are by then."""
     return np.asarray(1 << np.frexp(numbers // KEPT_SAMPLES)[1], np.int64)
 
 
@@ -34,7 +34,7 @@ class Samples(NamedTuple):
         return Samples(self.names, self.numbers[chosen], self.times[chosen], self.values[:, chosen])
 
     def of(self, names: tuple[str, ...]) -> "Samples":
-        """Give these series, whether or not the job has them."""
+        """Return these series, whether or not the job has them."""
         rows = [self.names.index(name) if name in self.names else -1 for name in names]
         return self._replace(names=names, values=np.vstack([self.values, np.full(len(self.times), np.nan)])[rows])
 
@@ -56,7 +56,7 @@ class Samples(NamedTuple):
         return bool(np.array_equal(self.numbers, np.append(0, self.numbers + stride_at(self.numbers))[:-1]))
 
     def to_bytes(self) -> bytes:
-        """A version, and then compressed: two sizes, the names, numbers, times and values of the series it has."""
+        """Encode as a version byte and then, compressed, two sizes and the names, numbers, times and values."""
         known = self.known()
         names = " ".join(known.names).encode()
         counts = np.diff([self.numbers, self.times], prepend=0).astype("<i8")
@@ -65,7 +65,7 @@ class Samples(NamedTuple):
 
     @classmethod
     def from_bytes(cls, raw: bytes) -> "Samples | None":
-        """Give None for what is damaged, or another version's."""
+        """Return None for what is damaged, or another version's."""
         if raw[:1] != _VERSION:
             return None
         try:

@@ -1,5 +1,6 @@
 """The statistics of a job's series, for running jobs and for training alike."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -17,7 +18,7 @@ _ROUNDING = 1e-6
 
 
 def statistics_of(samples: NDArray[np.floating[Any]]) -> Floats:
-    """Turn the last axis, of at least one sample with NaN for unknown, into one of STATISTICS.
+    """Compute STATISTICS over the last axis, which has at least one sample, and NaN for unknown.
 
     Moments are those of the population, and kurtosis is the excess. A constant series has a skewness and kurtosis of 0.
     With no known sample, all but the count are NaN.
@@ -46,13 +47,13 @@ def _percentile(ordered: Floats, count: NDArray[np.intp], percent: int) -> Float
 def to_signature(names: Sequence[str], statistics: Floats) -> Signature:
     """Name one job's statistics, which have a row for each series. What is unknown is left out."""
     return {
-        name: {key: _short(value) for key, value in zip(STATISTICS, row, strict=True) if value == value}
+        name: {key: _rounded(value) for key, value in zip(STATISTICS, row, strict=True) if not math.isnan(value)}
         for name, row in zip(names, statistics.tolist(), strict=True)
         if row[0]
     }
 
 
-def _short(value: float) -> float:
+def _rounded(value: float) -> float:
     """Drop the digits that no sample had, which would double the size of a stored signature."""
     rounded = float(f"{value:.7g}")
     return int(rounded) if rounded.is_integer() else rounded

@@ -32,7 +32,7 @@ SERIES = (
 # Statistics need several copies of the samples, so they are worked out for this many jobs at a time.
 _BATCH = 250
 
-# The store holds these bytes. A record of another size is taken for another version's, and passed over.
+# The store holds these bytes. A record of another size is taken for another version's, and skipped.
 _RECORD = np.dtype(
     [
         ("readings", "<i8"),
@@ -61,7 +61,7 @@ class Summaries:
         return list(self._rows)
 
     def statistics(self, attempts: Sequence[Attempt]) -> Floats:
-        """Give an array of attempts by SERIES by STATISTICS."""
+        """Return an array of attempts by SERIES by STATISTICS."""
         rows, parts = self._rows_of(attempts), []
         for first in range(0, max(len(rows), 1), _BATCH):
             records = self._records[rows[first : first + _BATCH]]
@@ -77,7 +77,7 @@ class Summaries:
         return _samples_of(self._records[self._rows[attempt]])
 
     def filled_at(self, attempts: Sequence[Attempt], time: int) -> list[Attempt]:
-        """Give those whose last place was taken at this time, and so will lose every other sample next."""
+        """Return the attempts whose record became full at this time. Every other sample is about to be dropped."""
         filled = self._records["times"][self._rows_of(attempts), -1] == time
         return [attempts[index] for index in np.flatnonzero(filled).tolist()]
 
@@ -85,7 +85,7 @@ class Summaries:
         return dict(zip(self._rows, self._records["times"][self._rows_of(self._rows), 0].tolist(), strict=True))
 
     def usage(self, attempts: Sequence[Attempt]) -> Floats:
-        """Give an array of attempts by USAGE."""
+        """Return an array of attempts by USAGE."""
         records, rows, column = self._records, self._rows_of(attempts), SERIES.index
         means = _mean(records["total"][rows], records["count"][rows])
         cpu, io_wait, swapping = (means[:, column(name)] for name in ("cpu_efficiency", "io_wait", "swapping"))
@@ -94,7 +94,7 @@ class Summaries:
 
     def add(self, attempts: Sequence[Attempt], time: int, values: Mapping[str, Floats]) -> None:
         """`values` has, for each of SERIES and for `network_share`, a value or NaN for each attempt."""
-        self._admit(attempts)
+        self._allocate(attempts)
         records, rows = self._records, self._rows_of(attempts)
         reading, share = np.column_stack([values[name] for name in SERIES]), values["network_share"]
         records["count"][rows] += ~np.isnan(reading)
@@ -104,7 +104,8 @@ class Summaries:
         self._halve(rows[records["readings"][rows] >= KEPT_SAMPLES << records["halvings"][rows]])
         place, between = np.divmod(records["readings"][rows], 1 << records["halvings"][rows])
         kept = rows[between == 0], place[between == 0]
-        records["times"][kept], records["samples"][kept] = time, reading[between == 0]
+        records["times"][kept] = time
+        records["samples"][kept] = reading[between == 0]
         records["readings"][rows] += 1
 
     def drop(self, attempts: Iterable[Attempt]) -> None:
@@ -116,15 +117,16 @@ class Summaries:
 
     def restore(self, attempt: Attempt, record: bytes) -> None:
         if len(record) == _RECORD.itemsize:
-            self._admit([attempt])
+            self._allocate([attempt])
             self._records[self._rows[attempt]] = np.frombuffer(record, _RECORD)[0]
 
     def _rows_of(self, attempts: Iterable[Attempt]) -> NDArray[np.intp]:
         return np.array([self._rows[attempt] for attempt in attempts], np.intp)
 
-    def _admit(self, attempts: Sequence[Attempt]) -> None:
+    def _allocate(self, attempts: Sequence[Attempt]) -> None:
         new, size = [attempt for attempt in attempts if attempt not in self._rows], len(self._records)
-        if (lacking := len(new) - len(self._free)) > 0:
+        lacking = len(new) - len(self._free)
+        if lacking > 0:
             # In place, as a copy would double the memory. No view of the records ever leaves this class.
             self._records.resize(size + lacking + 64, refcheck=False)
             self._free += range(size, len(self._records))
