@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import report, scratch_folder
 from forewarn_alerting.models.node_anomaly import live
+from forewarn_alerting.models.node_anomaly.features import SIGNALS
 from forewarn_alerting.models.node_anomaly.model import AnomalyModel
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
-from forewarn_alerting.models.node_anomaly.signals import SIGNALS
 from forewarn_alerting.models.node_anomaly.tracker import score_histories
 from forewarn_alerting.models.node_anomaly.train.command import from_store
 from forewarn_alerting.models.node_anomaly.train.learning import Past, learn

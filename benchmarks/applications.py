@@ -8,11 +8,11 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import report
 from benchmarks.traces.applications import KNOWN, TRACES
+from forewarn_alerting.inference import FEATURES
 from forewarn_alerting.models.application.features import MEAN, features_of
 from forewarn_alerting.models.application.model import ApplicationModel
 from forewarn_alerting.models.application.train.comparison import compare_and_train, macro_f1
 from forewarn_alerting.models.application.train.examples import SHARES, from_file
-from forewarn_alerting.models.trained import FEATURES
 
 TRAINED_ROUNDS = 12
 RULE_THRESHOLD = 0.7

@@ -19,7 +19,7 @@ from forewarn_alerting.models.job_risk.table import OUTCOMES
 from forewarn_alerting.models.job_risk.train.evaluation import evaluate
 from forewarn_alerting.models.job_risk.train.evaluation_report import tables
 from forewarn_alerting.models.job_risk.train.examples import examples_of
-from forewarn_alerting.models.job_risk.train.kinds import train
+from forewarn_alerting.models.job_risk.train.fitting import fit
 from forewarn_alerting.store.store import read_store
 from forewarn_common.config.settings import Config
 from tests.support.processes import SHARED_DATA
@@ -39,7 +39,7 @@ def load(name):
 
 
 def trained(kind, past, until, *, deep=False):
-    return JobModel(train(kind, examples_of(past, until, SETTINGS.similarity, deep=deep), until), kind)
+    return JobModel(fit(kind, examples_of(past, until, SETTINGS.similarity, deep=deep), until), kind)
 
 
 def aucs(title, model, past, rows, at):

@@ -10,11 +10,11 @@ import numpy as np
 from benchmarks.measuring import report, scratch_folder
 from benchmarks.traces.failures import KINDS, submit, watched_lab
 from benchmarks.traces.failures_store import fill_store, recorded_jobs
+from forewarn_alerting.models.files import site_model_path
 from forewarn_alerting.models.job_risk.model_folder import ModelFolder
+from forewarn_alerting.models.job_risk.outlook import USUAL_THRESHOLD
 from forewarn_alerting.models.job_series.model import KIND
 from forewarn_alerting.models.job_series.train.command import fit_on_store
-from forewarn_alerting.models.kinds import site_model_path
-from forewarn_alerting.rules.job_model import USUAL_THRESHOLD
 from forewarn_common.config.settings import JobRiskConfig
 from forewarn_common.files import write_whole
 from forewarn_common.text import aligned

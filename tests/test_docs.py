@@ -8,13 +8,9 @@ import sys
 import tomllib
 
 from forewarn.main import parse_arguments
-from forewarn_alerting.models.application import watch as applications
-from forewarn_alerting.models.job_risk import metrics as risk_metrics
-from forewarn_alerting.models.node_anomaly import watch as anomalies
 from forewarn_alerting.rules.templates.functions import FUNCTIONS
 from forewarn_alerting.server import predictions
 from forewarn_alerting.server.own_metrics import GAUGES
-from forewarn_alerting.server.pair import metrics as pair_metrics
 from forewarn_alerting.server.wiring import check_access
 from forewarn_common.config.endpoint import Authorization, BasicAuth, Endpoint, TlsConfig
 from forewarn_common.config.settings import (
@@ -80,10 +76,9 @@ def test_the_metrics_page_is_current():
         text += table(f"Collector `{kind.name}`", module.__doc__.strip(), declared_in(module), common)
     own = declared_in(target) + declared_in(poller)
     text += table("The exporter itself", "Those about one node also have the label `node`.", own)
-    declared = GAUGES | risk_metrics.GAUGES | applications.GAUGES | anomalies.GAUGES | pair_metrics.GAUGES
-    gauges = [Metric(name, "gauge", *details) for name, details in declared.items()]
+    gauges = [Metric(gauge.name, "gauge", gauge.help, gauge.labels) for gauge in GAUGES]
     text += table("The alerter itself", "These are on the alerter's own `/metrics`.", gauges)
-    gauges = [Metric(name, "gauge", help, ("rule",)) for name, help in predictions.HELP.items()]
+    gauges = [Metric(gauge.name, "gauge", gauge.help, ("rule",)) for gauge in predictions.GAUGES]
     text += table("Predictions", PREDICTIONS_INTRODUCTION, gauges)
     assert_current(REPOSITORY / "docs/metrics.md", text)
 

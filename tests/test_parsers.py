@@ -27,7 +27,7 @@ from forewarn_alerting.hint.request import read_request
 from forewarn_alerting.jobs.importing import attempts, lines, records
 from forewarn_alerting.jobs.importing.times import epoch_seconds
 from forewarn_alerting.jobs.sampling.samples import Samples
-from forewarn_alerting.models.node_anomaly.signals import SIGNALS
+from forewarn_alerting.models.node_anomaly.features import SIGNALS
 from forewarn_alerting.offline.rule_tests import notation
 from forewarn_alerting.offline.rule_tests.suite import load_suites
 from forewarn_alerting.rules.templates import Template, UnansweredQueryError

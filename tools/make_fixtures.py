@@ -19,8 +19,8 @@ import numpy as np
 import yaml
 
 from forewarn_alerting.jobs.sampling.summaries import SERIES, Summaries
-from forewarn_alerting.models.kinds import KINDS
-from forewarn_alerting.models.node_anomaly.signals import SIGNALS
+from forewarn_alerting.models.node_anomaly.features import SIGNALS
+from forewarn_alerting.models.registry import KINDS
 from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.jobs import GivenRisk
 from forewarn_alerting.store.ledgers import Entry, Ledger, Pause
@@ -29,7 +29,7 @@ from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_alerting.store.usage import Progress
 from forewarn_common.slurm.events import Event, NodeState
 from forewarn_common.slurm.steps import Step, with_steps
-from tests.release.readings import EXPORTER, NOW, SCORERS, contents, scores, unpack
+from tests.release.readings import EXPORTER, NOW, contents, scores, unpack
 from tests.support.alerting import Bench, rule_file
 from tests.support.histories import DAY, as_of, synthetic_jobs
 from tests.support.processes import forewarn
@@ -131,7 +131,7 @@ def make_models(folder, scratch):
     }
     for kind in KINDS:
         source = ("--db", scratch / "data" / FILE_NAME)
-        if kind in SCORERS:
+        if "series" in KINDS[kind].train_options:
             source = ("--series", scratch / "lesson.csv")
             source[1].write_text(lessons[kind])
         done = forewarn("train", kind, *source, "--out", folder / f"{kind}.onnx")

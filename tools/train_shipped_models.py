@@ -11,10 +11,10 @@ import time
 from pathlib import Path
 
 from forewarn_alerting.jobs.importing.command import import_files
+from forewarn_alerting.models.files import shipped_path
 from forewarn_alerting.models.job_risk.history import whole_past
 from forewarn_alerting.models.job_risk.train.examples import examples_of
-from forewarn_alerting.models.job_risk.train.kinds import TRAINERS, train
-from forewarn_alerting.models.kinds import shipped_path
+from forewarn_alerting.models.job_risk.train.fitting import TRAINERS, fit
 from forewarn_alerting.store.store import FILE_NAME, read_store
 from forewarn_common.config.settings import Config
 
@@ -30,7 +30,7 @@ def main(files: list[Path]) -> None:
     examples = examples_of(past, float("inf"), config.alerter.job_risk.similarity)
     for kind in TRAINERS:
         # Trained until 0: it has seen none of any site's jobs.
-        shipped_path(kind).write_bytes(train(kind, examples, 0))
+        shipped_path(kind).write_bytes(fit(kind, examples, 0))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.traces.failures import FIELDS, JOBS_FILE, SERIES_FILE
 from forewarn_alerting.jobs.sampling.from_file import read_jobs
 from forewarn_alerting.jobs.sampling.summaries import SERIES, Summaries
-from forewarn_alerting.models.job_series.from_file import samples_of
+from forewarn_alerting.models.job_series.features import samples_of
 from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_alerting.store.usage import Progress
 from forewarn_common.slurm.jobs import Job

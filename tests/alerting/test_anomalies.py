@@ -15,7 +15,7 @@ from forewarn_alerting.models.node_anomaly.train import command
 from forewarn_alerting.models.node_anomaly.train.fitting import MOST_GROUPS
 from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
 from forewarn_alerting.models.node_anomaly.train.threshold import alerts_at, threshold_for
-from forewarn_alerting.training.order import Order
+from forewarn_alerting.training.request import TrainRequest
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.problems import InputError
 from tests.support.processes import forewarn
@@ -52,7 +52,7 @@ def long(nodes):
 
 
 async def trained(path):
-    return await command.train(Order(Config(), path.with_name("none.db"), path))
+    return await command.train(TrainRequest("node-anomaly", Config(), path.with_name("none.db"), path))
 
 
 @pytest.fixture(scope="module")

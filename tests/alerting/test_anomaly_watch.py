@@ -9,22 +9,23 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from forewarn_alerting.jobs.sampling.summaries import Summaries
-from forewarn_alerting.models import health
-from forewarn_alerting.models.kinds import site_model_path
-from forewarn_alerting.models.node_anomaly.signals import SIGNALS
+from forewarn_alerting.models.files import site_model_path
+from forewarn_alerting.models.node_anomaly.features import SIGNALS
+from forewarn_alerting.models.node_anomaly.live import expressions
 from forewarn_alerting.models.node_anomaly.train import command
 from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
-from forewarn_alerting.models.node_anomaly.watch import AnomalyWatch
+from forewarn_alerting.models.retraining import Schedule
 from forewarn_alerting.series.embedded.source import EmbeddedSource, Need
+from forewarn_alerting.series.gauges import render
 from forewarn_alerting.series.source import QueryError
 from forewarn_alerting.store import node_samples
 from forewarn_alerting.store.node_samples import Sample
 from forewarn_alerting.store.store import FILE_NAME, open_store, read_store
-from forewarn_alerting.training.order import Order
+from forewarn_alerting.training.request import TrainRequest
 from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from tests.support.exposition import Scrape
+from tests.support.models import live_model
 from tests.support.monitoring import prometheus
 from tests.support.processes import fetch, free_port, wait_for
 
@@ -77,11 +78,10 @@ class Cluster:
         self.n1, self.n2 = self.nodes = [Node("n1"), Node("n2")]
         self.source, self.rename = EmbeddedSource(), lambda line: line
         self.restart()
-        self.source.configure({"exporter": self._fetch}, map(Need, self.watch.expressions))
+        self.source.configure({"exporter": self._fetch}, map(Need, expressions(config)))
 
     def restart(self):
-        self.watch = AnomalyWatch(self.config, self.store, Summaries())
-        self.watch.configure(self.config)
+        self.watch = live_model("node-anomaly", self.config, self.store)
 
     async def _fetch(self):
         return "".join(f"{self.rename(line)}\n" for node in self.nodes for line in node.lines()).encode()
@@ -92,14 +92,14 @@ class Cluster:
         for _ in range(evaluations):
             self.now += INTERVAL
             await self.source.scrape(self.now)
-            self.verdicts = {dict(v.labels)["node"]: v for v in await self.watch.verdicts(self.source, self.now)}
-            alerts |= {name: verdict.reasons for name, verdict in self.verdicts.items() if verdict.score > 1}
+            self.verdicts = {dict(v.labels)["node"]: v for v in await self.watch.scores(self.source, self.now)}
+            alerts |= {name: verdict.reasons for name, verdict in self.verdicts.items() if verdict.value > 1}
         return alerts
 
     async def train(self):
         await self.run(40)
         data_dir = self.config.alerter.data_dir
-        self.put_in_force((await command.train(Order(self.config, data_dir / FILE_NAME))).raw)
+        self.put_in_force((await command.train(TrainRequest("node-anomaly", self.config, data_dir / FILE_NAME))).raw)
         await self.watch.learn()
 
     def put_in_force(self, raw):
@@ -108,7 +108,7 @@ class Cluster:
         path.write_bytes(raw)
 
     def progress(self):
-        return Scrape(self.watch.exposition()).value(PROGRESS)
+        return Scrape(render(self.watch.metrics())).value(PROGRESS)
 
 
 @pytest.fixture
@@ -124,10 +124,15 @@ async def test_it_says_that_it_is_learning_and_then_trains_itself(cluster, caplo
     await cluster.watch.learn()
     assert (cluster.progress(), cluster.verdicts) == (0.5, {})
     assert "learning, with 50% of 30 minutes seen" in caplog.text
+    schedule = Schedule("node-anomaly", cluster.watch)
+    assert not schedule.is_due()
     await cluster.run(30)
     await cluster.watch.learn()
+    assert schedule.is_due()
+    await schedule.train()
+    await cluster.watch.learn()
     assert await cluster.run(1) == {}
-    assert (cluster.progress(), cluster.watch.schedule.error) == (1, "")
+    assert (cluster.progress(), schedule.error) == (1, "")
     assert cluster.verdicts["n1"].labels == (("cluster", "a"), ("node", "n1"))
 
 
@@ -217,7 +222,7 @@ async def test_a_model_of_other_metrics_is_not_used(cluster, caplog):
     assert "has not learnt the signals" in caplog.text
     site_model_path(cluster.config.alerter.data_dir, "node-anomaly").unlink()
     await cluster.watch.learn()
-    assert (await cluster.run(1), health.usable["node-anomaly"]) == ({}, True)
+    assert (await cluster.run(1), cluster.watch.file.is_usable) == ({}, True)
 
 
 def test_the_store_is_bounded_and_passes_over_what_it_cannot_read(cluster, monkeypatch):
@@ -238,10 +243,10 @@ def test_the_store_is_bounded_and_passes_over_what_it_cannot_read(cluster, monke
 
 async def test_training_says_where_there_is_no_history(cluster, write, tmp_path):
     with pytest.raises(InputError, match="has no samples of nodes"):
-        await command.train(Order(cluster.config, tmp_path / "data" / FILE_NAME))
+        await command.train(TrainRequest("node-anomaly", cluster.config, tmp_path / "data" / FILE_NAME))
     away = {"data_dir": "data", "prometheus": f"http://127.0.0.1:{free_port()}"}
     with pytest.raises(InputError, match=r"c\.yml:3: "):
-        await command.train(Order(load_config(write("c.yml", {"alerter": away}))))
+        await command.train(TrainRequest("node-anomaly", load_config(write("c.yml", {"alerter": away}))))
 
 
 async def test_prometheus_past_serves_both_train_and_a_new_alerter(site, tmp_path):
@@ -259,7 +264,7 @@ async def test_prometheus_past_serves_both_train_and_a_new_alerter(site, tmp_pat
         site.rules = [
             {"alert": "Odd", "model": {"name": "node-anomaly", "above": 1}, "annotations": {"why": "{{ $reasons }}"}}
         ]
-        order = Order(load_config(site.save()), since=600)
+        order = TrainRequest("node-anomaly", load_config(site.save()), since=600)
         assert "of 3 nodes" in (await command.train(order)).report[0]
         site.start("alerter")
         wait_for(lambda: Scrape(fetch(f"{site.alerter_url}/metrics")).value(PROGRESS) == 1, "a model", 120)

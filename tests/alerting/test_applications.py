@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import json
 import logging
 
 import numpy as np
@@ -16,22 +15,23 @@ from forewarn_alerting.models.application.features import COUNT, MEAN
 from forewarn_alerting.models.application.model import ApplicationModel
 from forewarn_alerting.models.application.scoring import score_file
 from forewarn_alerting.models.application.train import command
+from forewarn_alerting.models.application.train.command import retrain
 from forewarn_alerting.models.application.train.comparison import Outcome, compare_and_train, macro_f1
 from forewarn_alerting.models.application.train.examples import from_file, from_store
 from forewarn_alerting.models.application.train.explaining import summarise
 from forewarn_alerting.models.application.train.fitting import CANDIDATES, Lesson
-from forewarn_alerting.models.application.train.retrain import retrain
-from forewarn_alerting.models.application.watch import ApplicationWatch
-from forewarn_alerting.models.kinds import site_model_path
+from forewarn_alerting.models.files import site_model_path
+from forewarn_alerting.series.gauges import render
 from forewarn_alerting.series.source import QueryError
 from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_alerting.store.usage import USAGE, Progress
-from forewarn_alerting.training.order import Order
+from forewarn_alerting.training.request import TrainRequest
 from forewarn_common.config.applications import Patterns
 from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from forewarn_common.slurm.jobs import Job
 from tests.support.histories import START, record
+from tests.support.models import live_model
 from tests.support.processes import forewarn
 
 # CPUs, memory and bytes written a second.
@@ -65,7 +65,7 @@ def no_shap(monkeypatch):
 @pytest.fixture
 def train(write, no_shap):
     async def train(text):
-        trained = await command.train(Order(load_config(None), None, write("train.csv", text)))
+        trained = await command.train(TrainRequest("application", load_config(None), None, write("train.csv", text)))
         return write("model.onnx", trained.raw), "\n".join(trained.report)
 
     return train
@@ -221,57 +221,59 @@ def finish(store, jobs, **fields):
 async def test_training_on_the_store(store, tmp_path, write, no_shap):
     config = load_config(write("c.yml", {"alerter": {"applications": PATTERNS}}))
     with pytest.raises(InputError, match="has no finished job with enough samples"):
-        await command.train(Order(config, tmp_path / FILE_NAME))
+        await command.train(TrainRequest("application", config, tmp_path / FILE_NAME))
     with pytest.raises(InputError, match="no patterns say which job"):
-        await command.train(Order(load_config(None), tmp_path / FILE_NAME))
+        await command.train(TrainRequest("application", load_config(None), tmp_path / FILE_NAME))
     with pytest.raises(InputError, match="needs shap"):
-        await command.train(Order(config, tmp_path / FILE_NAME, plot=tmp_path / "a.png"))
+        await command.train(TrainRequest("application", config, tmp_path / FILE_NAME, plot=tmp_path / "a.png"))
     finish(store, [("job", PROFILES["solver"])] * 6, cluster="a", executables=("sh", "gmx"))
     finish(store, [("pack", PROFILES["packer"])] * 6 + [("job", PROFILES["solver"])], cluster="b")
     finish(store, [("pack", STRANGER)], cluster="c", count=4)
-    report = (await command.train(Order(config, tmp_path / FILE_NAME))).report
+    report = (await command.train(TrainRequest("application", config, tmp_path / FILE_NAME))).report
     assert "12 jobs of 2 applications, with 3 metrics" in report[0]
     assert "solver: 7" in report
     counts = from_store(store, Patterns({})).views[:, :2, 0, COUNT]
     assert counts.T.tolist() == [[12, 12, 12, 12], [12, 9, 6, 3]]
-    assert retrain(tmp_path, json.dumps({"applications": config.alerter.applications}))[0].startswith("no new ")
+    assert retrain(config.alerter.model_copy(update={"data_dir": tmp_path}))[0].startswith("no new ")
     assert not site_model_path(tmp_path, "application").exists()
 
 
 def watch_of(store, summaries, tmp_path, write, raw):
     write(site_model_path(tmp_path, "application"), raw)
-    return ApplicationWatch(load_config(write("c.yml", {"alerter": {"data_dir": str(tmp_path)}})), store, summaries)
+    return live_model(
+        "application", load_config(write("c.yml", {"alerter": {"data_dir": str(tmp_path)}})), store, summaries=summaries
+    )
 
 
 async def test_with_no_patterns_a_job_is_held_to_the_class_that_it_is_named(store, tmp_path, write, synthetic):
     jobs = [("solver", PROFILES["solver"]), ("Solver", PROFILES["packer"]), ("packer", STRANGER), ("a", STRANGER)]
     watch = watch_of(store, sample(store, jobs, "lab", time_limit=600.0), tmp_path, write, synthetic[1].raw)
-    honest, impostor, stranger = await watch.verdicts(None, START + 60)
-    assert honest.score < 0.5 < 0.7 < min(impostor.score, stranger.score)
+    honest, impostor, stranger = await watch.scores(None, START + 60)
+    assert honest.value < 0.5 < 0.7 < min(impostor.value, stranger.value)
     assert dict(impostor.labels) == {"cluster": "lab", "job_id": "2", "application": "solver"}
     assert impostor.reasons.endswith("; it behaves like packer")
     assert "written_bytes_per_second averages " in stranger.reasons
-    assert b'_info{application="unknown",cluster="lab",job_id="4"} 1' in watch.exposition()
-    assert await watch.verdicts(None, START + 2 * 3600) == []  # Their ends were never heard of.
-    assert watch.exposition() == b""
+    assert b'_info{application="unknown",cluster="lab",job_id="4"} 1' in render(watch.metrics())
+    assert await watch.scores(None, START + 2 * 3600) == []  # Their ends were never heard of.
+    assert render(watch.metrics()) == b""
 
 
 async def test_after_a_restart_the_stored_summaries_serve_until_the_sampler_has_them(store, tmp_path, write, synthetic):
     summaries = sample(store, [("solver", STRANGER)])
     (attempt,) = summaries.attempts()
     store.usage.advance(START, [Progress(attempt, [0] * len(USAGE), 0, START, summaries.to_bytes(attempt))])
-    (verdict,) = await watch_of(store, Summaries(), tmp_path, write, synthetic[1].raw).verdicts(None, START + 60)
-    assert verdict.score > 0.7
+    (verdict,) = await watch_of(store, Summaries(), tmp_path, write, synthetic[1].raw).scores(None, START + 60)
+    assert verdict.value > 0.7
 
 
 async def test_a_young_job_is_not_judged(store, tmp_path, write, synthetic):
     watch = watch_of(store, sample(store, [("solver", STRANGER)], count=4), tmp_path, write, synthetic[1].raw)
-    assert await watch.verdicts(None, START + 60) == []
+    assert await watch.scores(None, START + 60) == []
 
 
 async def test_a_model_of_other_metrics_does_not_serve(store, tmp_path, write, train, caplog):
     model, _ = await train(wide([*PROFILES.items()] * 2, ("a", "b")))
     watch = watch_of(store, sample(store, [("solver", STRANGER)]), tmp_path, write, model.read_bytes())
     with caplog.at_level(logging.WARNING), pytest.raises(QueryError, match="model's file cannot be used"):
-        await watch.verdicts(None, START + 60)
+        await watch.scores(None, START + 60)
     assert "running jobs have none of its metrics" in caplog.text

@@ -286,7 +286,7 @@ async def test_the_bundled_rule_goes_on_counting_dead_nodes_on_a_site_with_no_sl
 
 def test_the_members_of_a_total_keep_their_strings():
     operand = r"""hpc_node_load1{node=~"a\\.b\"\n", rack=`\d`, "host.name"='é'}"""
-    (total,) = inputs_of((f"count({operand} > 5) > 1",), (), is_model=False).totals
+    (total,) = inputs_of((f"count({operand} > 5) > 1",), (), aggregates=False).totals
     assert str(parse_expression(total.members)) == str(parse_expression(f"{operand} > 5"))
 
 
@@ -306,13 +306,13 @@ def test_the_members_of_a_total_keep_their_strings():
 )
 def test_the_inputs_of_any_rule_that_loads_can_be_told(expr):
     parse_expression(expr)
-    inputs = inputs_of((expr,), (("loop", "sum(loop)"),), is_model=False)
+    inputs = inputs_of((expr,), (("loop", "sum(loop)"),), aggregates=False)
     assert inputs.metrics <= {"hpc_node_load1", "hpc_slurm_up", "loop"}
 
 
 def test_every_bundled_total_can_name_its_members():
     rules = {rule.name: rule for group in load_groups(Config()) for rule in group.alerts}
-    totals = {name: inputs_of(rule.condition.expressions, (), is_model=False).totals for name, rule in rules.items()}
+    totals = {name: inputs_of(rule.condition.expressions, (), aggregates=False).totals for name, rule in rules.items()}
     for name in (name for name in rules if name.startswith(("SharedFilesystem", "ManyNodes", "Nfs"))):
         assert totals[name], name
         for total in totals[name]:

@@ -5,9 +5,10 @@ from unittest.mock import AsyncMock
 import numpy as np
 import pytest
 
+from forewarn_alerting.rules.forecast.condition import PROBABILITY, TIME_LEFT, VALUE
 from forewarn_alerting.rules.forecast.history import MAX_SAMPLES, History
 from forewarn_alerting.series.source import QueryError
-from forewarn_alerting.server.predictions import PROBABILITY, TIME_LEFT, VALUE, render_predictions
+from forewarn_alerting.server.predictions import render_predictions
 from forewarn_alerting.server.wiring import keep_forecasts
 from tests.support.alerting import Bench, rule_file
 from tests.support.exposition import Scrape
@@ -81,9 +82,9 @@ async def test_the_metrics_repeat_the_last_forecast_in_a_lull(bench, is_reloaded
         reload(running, bench(reaches=1, within="2h"))
     assert await running.states(scrapes(UNEVEN[LULL : LULL + 1])) == "F"
     during = Scrape(render_predictions(running.engine.groups))
-    assert during.value(VALUE) == UNEVEN[LULL]
-    for name in (PROBABILITY, TIME_LEFT):
-        assert during.value(name) == before.value(name) > 0
+    assert during.value(VALUE.name) == UNEVEN[LULL]
+    for gauge in (PROBABILITY, TIME_LEFT):
+        assert during.value(gauge.name) == before.value(gauge.name) > 0
 
 
 async def test_a_raised_limit_ends_an_alert_at_once(bench):
@@ -91,7 +92,7 @@ async def test_a_raised_limit_ends_an_alert_at_once(bench):
     assert (await running.states(ramp[:-1])).endswith("F")
     reload(running, bench(reaches=100, within="2h"))
     assert await running.states(ramp[-1:]) == "."
-    assert Scrape(render_predictions(running.engine.groups)).value(PROBABILITY) == 0
+    assert Scrape(render_predictions(running.engine.groups)).value(PROBABILITY.name) == 0
 
 
 async def test_a_lull_outlasts_a_failed_query(bench, monkeypatch):
@@ -103,7 +104,7 @@ async def test_a_lull_outlasts_a_failed_query(bench, monkeypatch):
         patch.setattr(running.source, "instant", AsyncMock(side_effect=QueryError("no answer")))
         await running.tick("used 0.68")
     assert await running.states(["used 0.68"]) == "F"
-    assert Scrape(render_predictions(running.engine.groups)).value(VALUE) == 0.68
+    assert Scrape(render_predictions(running.engine.groups)).value(VALUE.name) == 0.68
 
 
 async def test_an_alert_whose_label_changes_is_not_in_a_lull(write):

@@ -12,7 +12,7 @@ from forewarn_alerting.jobs.sampling.sampler import Sampler
 from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.jobs.sampling.signature import STATISTICS, statistics_of
 from forewarn_alerting.jobs.sampling.summaries import KEPT_SAMPLES, SERIES
-from forewarn_alerting.models.job_series.prefixes import steps_of
+from forewarn_alerting.models.job_series.features import steps_of
 from forewarn_alerting.series.embedded.source import EmbeddedSource
 from forewarn_alerting.series.prometheus import PrometheusSource
 from forewarn_alerting.server.wiring import job_queries_of

@@ -8,18 +8,13 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import yaml
 
-from forewarn_alerting.delivery.dispatcher import Dispatcher
 from forewarn_alerting.offline.plain_rules import to_prometheus
-from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.state import Alert, Breach
-from forewarn_alerting.rules.templates import External
-from forewarn_alerting.series.embedded.source import EmbeddedSource
+from forewarn_alerting.series.gauges import render
 from forewarn_alerting.series.labels import to_labels
 from forewarn_alerting.server import links, own_metrics
-from forewarn_alerting.server.pair.partner import Partner
 from forewarn_alerting.server.wiring import load_groups
-from forewarn_common.config.settings import Config, load_config
-from forewarn_common.net.http import HttpClient
+from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from tests.support.alerting import rule_file
 from tests.support.exposition import Scrape
@@ -153,12 +148,7 @@ async def test_firing_alerts_are_series_and_a_flood_of_one_hides_no_other(monkey
     alerts = [alert("Flood", 100 - n, node=f"n{n}", job="x", instance="y") for n in range(20)]
     alerts += [alert("Rare", 200, cluster="other", instance="y", source='a"\n\\'), alert("Pending", None)]
     alerts += [alert("Resolved", 1, 2)]
-    engine = Engine([], EmbeddedSource(), external=External({"cluster": "lab"}))
-    scrape = Scrape(
-        own_metrics.render_own_metrics(
-            engine, iter(alerts), Dispatcher(http := HttpClient(), Partner(Config(), http)), {}, ""
-        )
-    )
+    scrape = Scrape(render(own_metrics.alert_metrics(alerts, {"cluster": "lab"})))
     assert scrape.by("forewarn_firing_alerts", "cluster") == {"lab": 20, "other": 1}
     starts = "forewarn_alert_start_timestamp_seconds"
     assert scrape.by(starts, "node", alertname="Flood", detail="") == {"n19": 81, "n18": 82, "n17": 83, "n16": 84}

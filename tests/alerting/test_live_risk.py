@@ -8,25 +8,24 @@ import time
 import numpy as np
 import pytest
 
-from forewarn_alerting.models.job_risk import features, history, retrainer, scorer
+from forewarn_alerting.models.job_risk import features, history, live
 from forewarn_alerting.models.job_risk.cycle import score_round
 from forewarn_alerting.models.job_risk.estimating import run_times
 from forewarn_alerting.models.job_risk.hinting import estimate_for
 from forewarn_alerting.models.job_risk.model import load_model
 from forewarn_alerting.models.job_risk.model_folder import ModelFolder
 from forewarn_alerting.models.job_risk.table import to_table
-from forewarn_alerting.models.job_risk.train.commands import evaluate_store
-from forewarn_alerting.models.job_risk.train.retrain import retrain
-from forewarn_alerting.models.schedule import Schedule
+from forewarn_alerting.models.job_risk.train.command import evaluate_store, retrain
+from forewarn_alerting.models.retraining import Schedule
 from forewarn_alerting.rules.engine import Engine
-from forewarn_alerting.rules.job_model import JobScore
+from forewarn_alerting.rules.model import Model, ModelCondition
 from forewarn_alerting.series.embedded.source import EmbeddedSource
-from forewarn_alerting.server.wiring import load_groups
 from forewarn_alerting.store.store import FILE_NAME, open_store
-from forewarn_common.config.settings import JobRiskConfig, load_config
+from forewarn_common.config.settings import AlerterConfig, Config, JobRiskConfig, load_config
 from forewarn_common.slurm.jobs import FAILURES, Job
 from tests.support.exposition import Scrape
 from tests.support.histories import DAY, as_of, record, store_of, synthetic_jobs
+from tests.support.models import live_groups, live_model, live_models
 from tests.support.processes import fetch, fetch_json, forewarn, wait_for
 
 SETTINGS = JobRiskConfig()
@@ -167,10 +166,13 @@ def test_the_alerter_trains_in_a_child_and_swaps_in_a_winner(site, tmp_path):
 def test_a_model_that_does_not_win_is_not_swapped_in(tmp_path):
     store_of(tmp_path, synthetic_jobs(1500))
     (tmp_path / "models").mkdir()
-    assert "a new job-failure model is in force" in retrain(tmp_path, SETTINGS)[0]
+    assert "a new job-failure model is in force" in retrain(AlerterConfig.model_construct(data_dir=tmp_path))[0]
     path = tmp_path / "models/job-failure.onnx"
     before = path.stat().st_mtime_ns
-    assert "the job-failure model in force stays: on the newest" in retrain(tmp_path, SETTINGS)[0]
+    assert (
+        "the job-failure model in force stays: on the newest"
+        in retrain(AlerterConfig.model_construct(data_dir=tmp_path))[0]
+    )
     assert path.stat().st_mtime_ns == before
     assert load_model(path, "job-failure").card.jobs < 1300
 
@@ -320,8 +322,8 @@ def test_a_resumed_job_is_as_old_as_the_time_that_it_ran(tmp_path):
 async def test_jobs_that_have_ended_are_not_counted_as_likely_to_fail(tmp_path, waiting, told):
     batch = [job._replace(submit=NOW - 300, array_job_id=500) for job in died(140, 5, 2)]
     rest = [DYING._replace(job_id=500, submit=NOW - 300, array_job_id=500, array_tasks=f"1-{waiting}")] * bool(waiting)
-    condition, outlooks = JobScore("job-failure", 0.8), outlooks_of(tmp_path, [*batch, *rest])
-    condition.outlooks = lambda kind: asyncio.sleep(0, outlooks[kind])
+    (outlook,) = outlooks_of(tmp_path, [*batch, *rest])["job-failure"]
+    condition = ModelCondition(Model(lambda source, now: asyncio.sleep(0, [outlook.score()])), 0.8)
     (finding,) = await condition.find(None, NOW)
     assert finding.variables["jobs"].startswith(told)
 
@@ -331,21 +333,21 @@ def scoring(write, tmp_path):
     """A scorer, and an engine with a rule that reads it and one that always fires."""
     write("rules.yml", {"groups": [{"name": "g", "rules": [RULE, {"alert": "Plain", "expr": "vector(1)"}]}]})
     config = load_config(write("forewarn.yml", {"alerter": {"data_dir": str(tmp_path), "rules": "rules.yml"}}))
-    own, groups = scorer.Scorer(config), load_groups(config)
-    own.configure(config, groups)
-    return own, Engine(groups, EmbeddedSource())
+    with open_store(tmp_path) as store:
+        models = live_models(config, store)
+        yield live.job_scorer(models.context), Engine(live_groups(models), EmbeddedSource())
 
 
 async def test_a_round_that_stalls_costs_only_the_rules_that_read_it(scoring, monkeypatch):
     (own, engine), release = scoring, threading.Event()
-    monkeypatch.setattr(scorer, "FIRST_WAIT", 0)
+    monkeypatch.setattr(live, "FIRST_WAIT", 0)
     monkeypatch.setattr(own, "_round", lambda _: ([], release.wait(60)))
-    stalled = asyncio.create_task(own.score(None, NOW))
+    stalled = asyncio.create_task(own.run_round(NOW))
     try:
         await engine.evaluate(NOW)
         assert engine.failures() == [("Doomed", "cannot score jobs: the first scores are still being worked out")]
         assert [dict(labels)["alertname"] for part in engine.alerts.values() for labels in part] == ["Plain"]
-        monkeypatch.setattr(scorer, "STALLED_AFTER", 0)
+        monkeypatch.setattr(live, "STALLED_AFTER", 0)
         assert "a round of scoring has taken over" in own.risks().unknown_because
     finally:
         release.set()
@@ -354,18 +356,18 @@ async def test_a_round_that_stalls_costs_only_the_rules_that_read_it(scoring, mo
 
 async def test_risks_that_cannot_be_stored_are_reported_and_given_again(scoring, tmp_path, caplog):
     own, _ = scoring
-    with open_store(tmp_path) as store:
-        record(store, [DYING])
-        store.database.connection.execute("PRAGMA query_only = ON")
-        await own.score(store, NOW)
-        assert "readonly" in own.store_error
-        assert ("Cannot store the jobs' risks" in caplog.text, own.risks().unknown_because) == (True, "")
-        store.database.connection.execute("PRAGMA query_only = OFF")
-        await own.score(store, NOW)
-        assert (own.store_error, store.database.connection.execute("SELECT count(*) FROM job_risks").fetchone()) == (
-            "",
-            (1,),
-        )
+    store = own.context.store
+    record(store, [DYING])
+    store.database.connection.execute("PRAGMA query_only = ON")
+    await own.run_round(NOW)
+    assert "readonly" in own.store_error
+    assert ("Cannot store the jobs' risks" in caplog.text, own.risks().unknown_because) == (True, "")
+    store.database.connection.execute("PRAGMA query_only = OFF")
+    await own.run_round(NOW)
+    assert (own.store_error, store.database.connection.execute("SELECT count(*) FROM job_risks").fetchone()) == (
+        "",
+        (1,),
+    )
 
 
 async def test_the_other_models_are_trained_whatever_happens_to_the_deep_ones(tmp_path):
@@ -373,11 +375,12 @@ async def test_the_other_models_are_trained_whatever_happens_to_the_deep_ones(tm
 
     class Crashing(Schedule):
         async def _run_child(self, settings):
-            trained.append(json.loads(settings)["deep"])
+            trained.append(settings.job_risk.deep)
             return "it ended with status -9" if trained[-1] else ""
 
-    schedule = Crashing(tmp_path, "job-failure", "job_risk.train.retrain")
-    await retrainer.retrain(schedule, JobRiskConfig(deep=True))
+    config = Config(alerter=AlerterConfig.model_construct(data_dir=tmp_path, job_risk=JobRiskConfig(deep=True)))
+    schedule = Crashing("job-failure", live_model("job-failure", config))
+    await schedule.train()
     assert (trained, schedule.error) == ([True, False], "it ended with status -9")
 
 

@@ -2,24 +2,24 @@
 
 import csv
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from yarl import URL
 
-from forewarn_alerting.models.kinds import shipped_path
-from forewarn_alerting.models.mining.watch import MiningWatch
+from forewarn_alerting.models.files import shipped_path
 from forewarn_alerting.offline.plain_rules import to_prometheus
+from forewarn_alerting.rules.condition import Finding
 from forewarn_alerting.rules.engine import Engine
-from forewarn_alerting.rules.rule import Finding
 from forewarn_alerting.rules.templates import Context
 from forewarn_alerting.series.embedded.source import EmbeddedSource
 from forewarn_alerting.series.prometheus import PrometheusSource
-from forewarn_alerting.server.watches import attach
 from forewarn_alerting.server.wiring import load_groups, queries_of
 from forewarn_common.config.settings import AlerterConfig, Config, load_config
 from forewarn_common.mining_evidence import Evidence
 from forewarn_common.net.http import HttpClient
+from tests.support.models import live_groups, live_models
 from tests.support.monitoring import prometheus, promtool
 from tests.support.processes import REPOSITORY, forewarn
 
@@ -44,10 +44,10 @@ def job(evidence, cpus=STEADY, job_id=7, node="n1", gpu=None):
 
 def watching(tmp_path):
     config = Config(alerter=AlerterConfig.model_construct(data_dir=tmp_path))
-    watch = MiningWatch(config, None, None)
-    (group,) = (g for g in load_groups(config) if any(rule.name == "CryptoMiningSuspected" for rule in g.alerts))
-    attach(dict.fromkeys(("mining", "application", "node-anomaly"), watch), config, [group])
-    return watch, group
+    models = live_models(config)
+    (group,) = (g for g in live_groups(models) if any(rule.name == "CryptoMiningSuspected" for rule in g.alerts))
+    rules = tuple(rule for rule in group.alerts if rule.condition.model_name == "mining")
+    return models.context.live["mining"], replace(group, alerts=rules)
 
 
 async def evaluated(tmp_path, series, steps):
@@ -136,7 +136,7 @@ def test_overrides_and_exported_rules_keep_both_severities(write):
             dict(rule.breach(Finding((), score, {"score": score, "reasons": ""}), Context(0)).labels)["severity"]
             for rule in group.alerts
             for score in (0.67, 0.75, 0.83)
-            if rule.name == "CryptoMiningSuspected" and score > rule.condition.above
+            if rule.name == "CryptoMiningSuspected" and score > rule.condition.limit
         ]
         return found, group
 
@@ -191,9 +191,9 @@ async def test_prometheus_gives_the_same(tmp_path):
     lines = (f"{name} {v} {START + i * STEP}\n" for name in sorted(series) for i, v in enumerate(series[name]))
     http, (watch, _) = HttpClient(), watching(tmp_path)
     with prometheus(tmp_path, backfill="".join(lines)) as url:
-        verdicts = await watch.verdicts(PrometheusSource(URL(url), http), START + STEP * (STEPS - 1))
+        verdicts = await watch.scores(PrometheusSource(URL(url), http), START + STEP * (STEPS - 1))
     await http.close()
-    assert {dict(labels)["job_id"]: score for labels, score, _ in verdicts} == {"7": 0.75, "8": 0.5, "9": 0.75}
+    assert {dict(labels)["job_id"]: score for labels, score, *_ in verdicts} == {"7": 0.75, "8": 0.5, "9": 0.75}
 
 
 def scored(model, series):

@@ -1,6 +1,9 @@
 """Export, loading and model rules. All data here is synthetic."""
 
 import os
+import pickle
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -15,12 +18,13 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from forewarn_alerting.models import health
-from forewarn_alerting.models.onnx_model import OnnxModel
-from forewarn_alerting.models.schedule import Schedule
+from forewarn_alerting.inference import OnnxModel
+from forewarn_alerting.models.retraining import Schedule
 from forewarn_alerting.training.export import ExportError, export_model
+from forewarn_common.config.settings import AlerterConfig, Config, NodeAnomalyConfig, load_config
 from forewarn_common.problems import BadValueError
 from tests.support.alerting import Bench, rule_file
+from tests.support.models import live_model
 
 NAMES = ["load", "heat"]
 ROWS = np.random.default_rng(0).random((600, 2), dtype=np.float32)
@@ -136,9 +140,29 @@ async def test_a_rule_joins_its_inputs_on_the_labels_they_share(write):
 @pytest.mark.parametrize(
     ("is_usable", "interval", "is_due"), [(True, 86400, False), (False, 86400, True), (False, 0, False)]
 )
-def test_a_bad_model_is_trained_again_early(tmp_path, monkeypatch, is_usable, interval, is_due):
-    (stamp := tmp_path / "models/application.last-training").parent.mkdir()
+def test_a_bad_model_is_trained_again_early(tmp_path, is_usable, interval, is_due):
+    (stamp := tmp_path / "models/node-anomaly.last-training").parent.mkdir()
     stamp.touch()
     os.utime(stamp, (time.time() - 3600,) * 2)
-    monkeypatch.setitem(health.usable, "application", is_usable)
-    assert Schedule(tmp_path, "application", "application.train.retrain").is_due(interval) == is_due
+    settings = AlerterConfig.model_construct(
+        data_dir=tmp_path, node_anomaly=NodeAnomalyConfig(retrain_interval=f"{interval}s")
+    )
+    live = live_model("node-anomaly", Config(alerter=settings))
+    live.file.is_usable, live.can_retrain = is_usable, lambda: True
+    assert Schedule("node-anomaly", live).is_due() == is_due
+
+
+def test_the_registry_loads_no_library_for_training_or_scoring():
+    code = "import sys, forewarn_alerting.server.alerter; print(*{'onnx', 'onnxruntime', 'sklearn'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+def test_settings_with_secrets_reach_the_training_process(write):
+    alerter = {"prometheus": {"url": "http://prometheus.invalid", "basic_auth": {"username": "a", "password": "b"}}}
+    alerter |= {
+        "applications": {"solver": ["gmx*"]},
+        "overrides": {"NodeDown": {"for": "5m"}},
+        "grafana_url": "http://g.invalid",
+    }
+    settings = load_config(write("c.yml", {"alerter": alerter})).alerter
+    assert pickle.loads(pickle.dumps(settings)) == settings

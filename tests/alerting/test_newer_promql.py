@@ -2,7 +2,7 @@
 
 import pytest
 
-from forewarn_alerting.rules.forecast.condition import Prediction
+from forewarn_alerting.rules.condition import Prediction
 from forewarn_alerting.series.expressions import parse_expression
 from forewarn_alerting.series.labels import to_labels
 from forewarn_alerting.server.predictions import render_predictions

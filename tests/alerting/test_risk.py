@@ -7,6 +7,7 @@ import onnx
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from forewarn_alerting.models.files import shipped_path
 from forewarn_alerting.models.job_risk.estimating import Models, estimates, risks, run_times
 from forewarn_alerting.models.job_risk.features import View, feature_names, views
 from forewarn_alerting.models.job_risk.model import JobModel, load_model
@@ -14,8 +15,7 @@ from forewarn_alerting.models.job_risk.past import Past
 from forewarn_alerting.models.job_risk.relatives import INPUTS
 from forewarn_alerting.models.job_risk.table import Moments, to_table
 from forewarn_alerting.models.job_risk.train.examples import examples_of
-from forewarn_alerting.models.job_risk.train.kinds import train
-from forewarn_alerting.models.kinds import shipped_path
+from forewarn_alerting.models.job_risk.train.fitting import fit
 from forewarn_common.problems import BadValueError
 from forewarn_common.slurm.jobs import FAILURES, Job
 from tests.support.histories import BAD_NODE, START, synthetic_jobs
@@ -53,7 +53,7 @@ def later(past):
 @pytest.fixture(scope="module")
 def models(past):
     examples = examples_of(past, CUT, 0.7)
-    return Models(*(JobModel(train(kind, examples, CUT), kind) for kind in ("job-failure", "runtime")))
+    return Models(*(JobModel(fit(kind, examples, CUT), kind) for kind in ("job-failure", "runtime")))
 
 
 @pytest.fixture(scope="module")
@@ -178,7 +178,7 @@ def test_the_deep_members_learn_and_are_served_from_the_file(past, later):
         import torch  # noqa: F401
     except ImportError:
         lacking("needs the extra `deep`")
-    model = JobModel(train("job-failure", examples_of(past, CUT, 0.7, deep=True), CUT), "job-failure")
+    model = JobModel(fit("job-failure", examples_of(past, CUT, 0.7, deep=True), CUT), "job-failure")
     for rows in (later[:1], later):
         members = model.run(model.inputs(View(past, past.table.at_start(rows), 0.7)))["members"]
     scores = dict(zip(model.card.weights, members.T, strict=True))

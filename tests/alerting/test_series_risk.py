@@ -15,19 +15,19 @@ import pytest
 from benchmarks.traces.failures_store import fill_store, recorded_jobs
 from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.jobs.sampling.summaries import SERIES
+from forewarn_alerting.models.files import site_model_path
 from forewarn_alerting.models.job_risk.cycle import score_round
 from forewarn_alerting.models.job_risk.model_folder import ModelFolder
-from forewarn_alerting.models.job_risk.train.retrain import retrain
+from forewarn_alerting.models.job_risk.train.command import retrain
 from forewarn_alerting.models.job_series.model import KIND, Card, SeriesModel, chance
 from forewarn_alerting.models.job_series.scoring import score_file
 from forewarn_alerting.models.job_series.signs import signs_of
 from forewarn_alerting.models.job_series.train.command import retrain_series, train
 from forewarn_alerting.models.job_series.train.runs import Run, runs_in_file, runs_in_store, split
 from forewarn_alerting.models.job_series.train.validation import Later
-from forewarn_alerting.models.kinds import site_model_path
 from forewarn_alerting.store.store import FILE_NAME, read_store
-from forewarn_alerting.training.order import Order
-from forewarn_common.config.settings import Config, JobRiskConfig
+from forewarn_alerting.training.request import TrainRequest
+from forewarn_common.config.settings import AlerterConfig, Config, JobRiskConfig
 from forewarn_common.problems import BadValueError, InputError
 from forewarn_common.slurm.jobs import FAILURES
 from tests.support.processes import forewarn, lacking, wait_for
@@ -215,8 +215,11 @@ def test_retraining_puts_a_model_in_force_only_if_it_improves_the_risk(briefly, 
 
 def test_the_schedule_trains_it_only_with_deep(torch, jobs, tmp_path):
     fill_store(tmp_path, jobs[:5])
-    assert "job-series" not in str(retrain(tmp_path, SETTINGS))
-    assert "no new job-series model, since it takes" in retrain(tmp_path, JobRiskConfig(deep=True))[-1]
+    assert "job-series" not in str(retrain(AlerterConfig.model_construct(data_dir=tmp_path)))
+    assert (
+        "no new job-series model, since it takes"
+        in retrain(AlerterConfig.model_construct(data_dir=tmp_path, job_risk=JobRiskConfig(deep=True)))[-1]
+    )
 
 
 def synthetic_rows(count=60, *, telling=True):
@@ -236,7 +239,7 @@ def series_file(path, rows, header=("timestamp", "job_id", "label", "rss", "tick
 
 
 async def train_on(path):
-    return await train(Order(Config(), path.with_name(FILE_NAME), path))
+    return await train(TrainRequest("job-series", Config(), path.with_name(FILE_NAME), path))
 
 
 async def test_a_file_with_other_names_trains_and_each_score_owes_nothing_to_later_rows(briefly, tmp_path):

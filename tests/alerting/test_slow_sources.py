@@ -10,7 +10,7 @@ from aiohttp.test_utils import RawTestServer
 
 from forewarn_alerting.rules import self_check
 from forewarn_alerting.rules.engine import Engine
-from forewarn_alerting.rules.job_model import job_scores
+from forewarn_alerting.rules.model import Model
 from forewarn_alerting.rules.turns import Turns
 from forewarn_alerting.series import prometheus
 from forewarn_alerting.series.source import QueryError
@@ -131,15 +131,16 @@ async def test_a_reply_that_makes_no_sense_is_a_failed_query(engine_on, status, 
 
 
 async def test_a_model_that_stalls_costs_only_its_own_rule(write):
-    bench = Bench(write("r.yml", rule_file({"alert": "Risky", "model": {"name": "runtime", "above": 0.5}}, LOADED)))
     scored, rounds = asyncio.Event(), []
 
-    async def outlooks(kind):
-        rounds.append(kind)
+    async def scores(source, now):
+        rounds.append(now)
         await scored.wait()
         return []
 
-    job_scores(bench.engine.groups)[0].outlooks, bench.engine.turns = outlooks, Turns(0.01)
+    rules = write("r.yml", rule_file({"alert": "Risky", "model": {"name": "runtime", "above": 0.5}}, LOADED))
+    bench = Bench(rules, resolve_model=lambda name: Model(scores, name))
+    bench.engine.turns = Turns(0.01)
     assert await bench.states(["load 1", "", "load 1"]) == "F.F"
     assert (bench.engine.failures(), len(rounds)) == ([("Risky", "its last evaluation has still not ended")], 1)
     scored.set()

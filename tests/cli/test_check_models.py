@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from forewarn_alerting.models.kinds import shipped_path, site_model_path
-from forewarn_alerting.models.site_models import check_data_folder
+from forewarn_alerting.models.files import shipped_path, site_model_path
+from forewarn_alerting.offline.checks.models import check_data_folder
 from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from tests.support.processes import forewarn

@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from forewarn_alerting.models.mining.recent import Recent
-from forewarn_alerting.models.node_anomaly.signals import Query as NodeQuery
+from forewarn_alerting.models.node_anomaly.features import Query as NodeQuery
 from forewarn_alerting.offline.rule_tests.replay import Replay
 from forewarn_alerting.offline.rule_tests.schema import steps_in
 from forewarn_alerting.offline.rule_tests.suite import load_suites

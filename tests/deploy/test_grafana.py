@@ -9,7 +9,7 @@ import promql_parser
 import pytest
 import yaml
 
-from forewarn_alerting.server.pair.metrics import GAUGES as PAIR_GAUGES
+from forewarn_alerting.server.own_metrics import MODEL_FETCH_UP, PAIR_UP
 from forewarn_common.durations import parse_duration
 from tests.support.generated import assert_current
 from tests.support.grafana import DASHBOARDS, FOLDER, queries, variables
@@ -89,7 +89,7 @@ def test_every_window_holds_two_scrapes_that_are_two_minutes_apart():
 def test_the_health_dashboard_shows_a_broken_pair():
     """No rule tells of it."""
     text = to_json(HEALTH, [])
-    assert [name for name in PAIR_GAUGES if name not in text] == []
+    assert [gauge.name for gauge in (MODEL_FETCH_UP, PAIR_UP) if gauge.name not in text] == []
 
 
 def test_queries_name_only_metrics_and_rules_that_exist():

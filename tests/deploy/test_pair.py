@@ -19,8 +19,9 @@ from pydantic import ValidationError
 
 from forewarn_alerting.delivery.alertmanager import Alertmanager
 from forewarn_alerting.delivery.notification import Notification
-from forewarn_alerting.models.kinds import KINDS, shipped_path, site_model_path
-from forewarn_alerting.models.metadata import CARD_KEY
+from forewarn_alerting.inference import CARD_KEY
+from forewarn_alerting.models.files import shipped_path, site_model_path
+from forewarn_alerting.models.registry import KINDS
 from forewarn_alerting.server.pair.partner import FIRING, Partner
 from forewarn_alerting.server.pair.routes import pair_routes
 from forewarn_common.config.endpoint import Endpoint

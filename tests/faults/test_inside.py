@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from forewarn_alerting.models.kinds import shipped_path
+from forewarn_alerting.models.files import shipped_path
 from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.schema import FORMAT_VERSION
 from forewarn_alerting.store.store import FILE_NAME, write_store

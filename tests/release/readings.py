@@ -6,7 +6,6 @@ import json
 import math
 from array import array
 from collections.abc import Iterator, Mapping
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +16,12 @@ from forewarn_alerting.models.job_risk.features import views
 from forewarn_alerting.models.job_risk.history import whole_past
 from forewarn_alerting.models.job_risk.model import load_model
 from forewarn_alerting.models.job_risk.table import Moments
+from forewarn_alerting.models.registry import KINDS
 from forewarn_alerting.series.embedded.storage import Storage
 
 FIXTURES = Path(__file__).with_name("fixtures")
 EXPORTER = "http://127.0.0.1:10190"
 NOW = 1_700_000_600
-SCORERS = {"job-series": "job_series", "node-anomaly": "node_anomaly", "application": "application", "mining": "mining"}
 
 
 def unpack(fixtures, folder):
@@ -63,9 +62,9 @@ def contents(store):
 
 def scores(kind, fixtures, store):
     model = fixtures / f"{kind}.onnx"
-    if kind in SCORERS:
+    if score_file := KINDS[kind].score_file:
         series = fixtures / ("nodes.csv" if kind == "node-anomaly" else "jobs.csv")
-        return plain(import_module(f"forewarn_alerting.models.{SCORERS[kind]}.scoring").score_file(model, series))
+        return plain(score_file(model, series))
     loaded, past = load_model(model, kind), whole_past(store, ("FAILED", "OUT_OF_MEMORY", "TIMEOUT"))
     rows, table = past.ends.rows[-30:], past.table
     at_submit = Moments(rows, table.submit[rows], np.zeros(len(rows), bool))

@@ -7,14 +7,15 @@ from contextlib import closing
 import onnx
 import pytest
 
-from forewarn_alerting.models import metadata
-from forewarn_alerting.models.kinds import KINDS
+from forewarn_alerting import inference
 from forewarn_alerting.store import repair
 from forewarn_alerting.store.schema import FORMAT_VERSION
 from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.problems import InputError
 from tests.release.readings import FIXTURES, contents, scores, unpack
 from tests.support.processes import forewarn
+
+RELEASED_KINDS = sorted({path.name.removesuffix(".onnx.gz") for path in FIXTURES.glob("*/*.onnx.gz")})
 
 
 @pytest.fixture(params=sorted(path.name for path in FIXTURES.iterdir()))
@@ -80,16 +81,16 @@ def test_the_tables_change_only_with_the_format_and_each_format_has_fixtures(tmp
         assert schema(new) == schema(old), "append a migration, and leave the earlier ones as they are"
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", RELEASED_KINDS)
 def test_a_model_scores_as_it_did(kind, folder):
     with open_store(folder) as store:
         assert_holds(scores(kind, folder, store), expected(folder, kind), kind)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", RELEASED_KINDS)
 def test_a_newer_model_is_refused(kind, folder):
-    model, newer = onnx.load(folder / f"{kind}.onnx"), metadata.FORMAT_VERSION + 1
-    (version,) = (entry for entry in model.metadata_props if entry.key == metadata.FORMAT_KEY)
+    model, newer = onnx.load(folder / f"{kind}.onnx"), inference.FORMAT_VERSION + 1
+    (version,) = (entry for entry in model.metadata_props if entry.key == inference.FORMAT_KEY)
     version.value = str(newer)
     onnx.save(model, folder / f"{kind}.onnx")
     with open_store(folder) as store, pytest.raises(InputError) as refusal:

@@ -11,8 +11,8 @@ def rule_file(*rules, **group):
 
 
 class Bench:
-    def __init__(self, *files, interval=60.0):
-        groups = load_groups(Config(alerter=AlerterConfig.model_construct(interval=interval)), files)
+    def __init__(self, *files, interval=60.0, **loading):
+        groups = load_groups(Config(alerter=AlerterConfig.model_construct(interval=interval)), files, **loading)
         self.now, self.interval, self._text = 1_700_000_000.0, interval, ""
         self.source = EmbeddedSource()
         self.source.configure({"exporter": self._fetch}, queries_of(groups))

@@ -7,26 +7,15 @@ from collections.abc import Mapping, Sequence
 
 import yaml
 
-from forewarn_alerting.rules.forecast.condition import CLEAR_HORIZONS, CLEAR_SHARE, Forecast
-from forewarn_alerting.rules.job_model import JOB_VARIABLES
-from forewarn_alerting.rules.model import Scored
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
 from forewarn_alerting.rules.templates import Template
 from forewarn_alerting.rules.templates.predefined import definitions_for_prometheus
 from forewarn_alerting.series.expressions import may_have_label, parse_expression
+from forewarn_alerting.series.gauges import Gauge
 from forewarn_alerting.server import predictions
 from forewarn_common.durations import format_duration
-from forewarn_common.exposition import format_value
 
 _HEADER = "# Written by `forewarn export rules`. Forecast and model rules need Prometheus to scrape the alerter.\n"
-_METRICS = {
-    "eta": predictions.TIME_LEFT,
-    "probability": predictions.PROBABILITY,
-    "rate": predictions.RATE,
-    "acceleration": predictions.ACCELERATION,
-}
-_MODEL_VARIABLES = {"score": "$value", "reasons": '"not known to Prometheus"'}
-_MODEL_VARIABLES |= {name: json.dumps(text) for name, text in JOB_VARIABLES.items()}
 
 
 class _Dumper(yaml.SafeDumper):
@@ -73,33 +62,19 @@ def _rule(rule: AlertRule | RecordingRule, label: str) -> dict[str, object]:
 
 
 def _expression(rule: AlertRule, matcher: str) -> str:
-    def served(metric: str) -> str:
-        expr = f"max without ({', '.join(predictions.SCRAPE_LABELS)}) ({metric}{{{matcher}}})"
+    def served(gauge: Gauge) -> str:
+        expr = f"max without ({', '.join(predictions.SCRAPE_LABELS)}) ({gauge.name}{{{matcher}}})"
         if not (renamed := _renamed_labels(rule)):
             return expr
         for name in renamed:
             expr = f'label_replace({expr}, "{name}", "$1", "exported_{name}", "(.*)")'
         return f"max without ({', '.join(f'exported_{name}' for name in renamed)}) ({expr})"
 
-    condition = rule.condition
-    if isinstance(condition, Scored):
-        return f"{served(predictions.SCORE)} > {format_value(condition.above)}"
-    if not isinstance(condition, Forecast):
-        return condition.expressions[0]
-    probability, added = served(predictions.PROBABILITY), ", ".join(("alertname", "alertstate", *rule.labels))
+    added = ", ".join(("alertname", "alertstate", *rule.labels))
     # Two rules of one name differ in a label, such as `severity`.
     fixed = {"alertname": rule.name} | {name: it.text for name, it in rule.labels.items() if "{{" not in it.text}
     own_alerts = ", ".join(f"{name}={_quoted(text)}" for name, text in fixed.items())
-    return f"""\
-{served(predictions.VALUE)}
-and (
-  {probability} >= {format_value(condition.confidence)}
-  or (
-    {probability} >= {format_value(CLEAR_SHARE * condition.confidence)}
-    or {served(predictions.TIME_LEFT)} < {format_value(CLEAR_HORIZONS * condition.within)}
-  ) and ignoring ({added}) ALERTS{{{own_alerts}}}
-)
-"""
+    return rule.condition.to_promql(served, f"ignoring ({added}) ALERTS{{{own_alerts}}}")
 
 
 def _renamed_labels(rule: AlertRule) -> list[str]:
@@ -118,24 +93,21 @@ def _texts(rule: AlertRule, templates: Mapping[str, Template], matcher: str) -> 
 def _definitions(rule: AlertRule, text: str, matcher: str) -> str:
     """Define those of forewarn's own variables that a template uses."""
     used = set(re.findall(r"\$(\w+)", text))
-    if isinstance(rule.condition, Scored):
-        return "".join(f"{{{{ ${name} := {value} }}}}" for name, value in _MODEL_VARIABLES.items() if name in used)
-    if not isinstance(rule.condition, Forecast) or not used & _METRICS.keys():
-        return ""
-    renamed = "|".join(_renamed_labels(rule))
-    served_name = f'(reReplaceAll "^({renamed})$" "exported_$1" $name)' if renamed else "$name"
-    definitions = [
-        f"$matchers := {_quoted(matcher)}",
-        "range $name, $text := $labels",
-        f'$matchers = printf "%s,%s=%q" $matchers {served_name} $text',
-        "end",
-        *(
-            f'${name} := printf "max({metric}{{%s}}) or vector(0)" $matchers | query | first | value'
-            for name, metric in _METRICS.items()
-            if name in used
-        ),
-    ]
-    return "".join(f"{{{{ {action} }}}}" for action in definitions)
+    actions = [f"${name} := {value}" for name, value in rule.condition.fixed_variables.items() if name in used]
+    if served := {name: gauge for name, gauge in rule.condition.served_variables.items() if name in used}:
+        renamed = "|".join(_renamed_labels(rule))
+        served_name = f'(reReplaceAll "^({renamed})$" "exported_$1" $name)' if renamed else "$name"
+        actions += [
+            f"$matchers := {_quoted(matcher)}",
+            "range $name, $text := $labels",
+            f'$matchers = printf "%s,%s=%q" $matchers {served_name} $text',
+            "end",
+        ]
+        actions += [
+            f'${name} := printf "max({gauge.name}{{%s}}) or vector(0)" $matchers | query | first | value'
+            for name, gauge in served.items()
+        ]
+    return "".join(f"{{{{ {action} }}}}" for action in actions)
 
 
 def _quoted(text: str) -> str:

@@ -10,11 +10,9 @@ from dataclasses import dataclass, field, replace
 
 from forewarn_alerting.rules.health import Health
 from forewarn_alerting.rules.inputs import Inputs, inputs_of
-from forewarn_alerting.rules.model import Scored
 from forewarn_alerting.rules.own_alerts import WithOwnAlerts, alert_series
 from forewarn_alerting.rules.rendering import render_all
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
-from forewarn_alerting.rules.severities import one_for_each_subject
 from forewarn_alerting.rules.state import Absence, Alert, Alerts, Breach, step_all
 from forewarn_alerting.rules.templates import Context, External
 from forewarn_alerting.rules.turns import Observed, Turns
@@ -106,7 +104,7 @@ class Engine:
 
         if self.turns.is_overdue(rule.key):
             self.statuses[rule.key] = RuleStatus(rule.name, now, 0, "its last evaluation has still not ended")
-        return await self.turns.take(rule.key, find, source, may_stall=isinstance(rule.condition, Scored))
+        return await self.turns.take(rule.key, find, source, may_stall=rule.condition.may_stall)
 
     async def _settle(self, rule: AlertRule, group: Group, found: Found | None, health: Health, now: float) -> None:
         """Step a rule's alerts."""
@@ -128,9 +126,7 @@ class Engine:
             except QueryError as error:
                 self.statuses[rule.key] = replace(self.statuses[rule.key], error=str(error), is_partial=True)
         alerts = step_all(old, readings, now, hold=rule.hold, keep=rule.keep_firing_for, settle=inputs.window)
-        if isinstance(rule.condition, Scored):
-            alerts = one_for_each_subject(alerts, now)
-        self._keep(rule.key, alerts, now - group.query_offset)
+        self._keep(rule.key, rule.condition.deduplicate(alerts, now), now - group.query_offset)
 
     async def _is_over(self, alert: Alert, witnesses: Witnesses, health: Health, now: float) -> bool:
         """Tell whether it is evidence that a complete answer lacks the alert."""
@@ -143,8 +139,8 @@ class Engine:
     def _inputs_of(self, rule: AlertRule) -> Inputs:
         if rule.key not in self._inputs:
             recordings = tuple((each.name, each.expr) for group in self.groups for each in group.recordings)
-            is_model = isinstance(rule.condition, Scored)
-            self._inputs[rule.key] = inputs_of(rule.condition.expressions, recordings, is_model=is_model)
+            condition = rule.condition
+            self._inputs[rule.key] = inputs_of(condition.expressions, recordings, aggregates=condition.aggregates)
         return self._inputs[rule.key]
 
     def _keep(self, key: str, alerts: Alerts, at: float) -> None:

@@ -63,7 +63,7 @@ def is_built_in(metric: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def inputs_of(expressions: tuple[str, ...], recordings: Recordings, *, is_model: bool) -> Inputs:
+def inputs_of(expressions: tuple[str, ...], recordings: Recordings, *, aggregates: bool) -> Inputs:
     recorded: dict[str, list[str]] = {}
     for name, expr in recordings:
         if not is_built_in(name):
@@ -74,7 +74,7 @@ def inputs_of(expressions: tuple[str, ...], recordings: Recordings, *, is_model:
         return Inputs(metrics, (), "", (), window)
     first = Parts(expressions[0])
     totals = tuple(_totals(first.tree, first, recorded))
-    if is_model and not totals:  # A model may give one score for all of a job's nodes.
+    if aggregates and not totals:
         totals = (Total(expressions[0], _metrics(_read(first.tree, recorded)), Kind.PARTS),)
     without_slurm = "" if totals else _without_slurm(first.tree, first, recorded)
     return Inputs(metrics, totals, without_slurm, tuple(filter(None, map(first.text_of, _excuses(first.tree)))), window)

@@ -6,17 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from forewarn_alerting.rules import model
+from forewarn_alerting.inference import MAX_MODEL_BYTES, OnnxModel
+from forewarn_alerting.rules.condition import Condition, Threshold
 from forewarn_alerting.rules.files import is_bundled
 from forewarn_alerting.rules.forecast import condition as forecast
 from forewarn_alerting.rules.forecast.predict import WINDOW_IN_HORIZONS
-from forewarn_alerting.rules.job_model import JobScore
+from forewarn_alerting.rules.model import Model, ModelCondition, Resolver, file_model
 from forewarn_alerting.rules.overrides import Overrides
-from forewarn_alerting.rules.rule import AlertRule, Condition, Group, RecordingRule
+from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
 from forewarn_alerting.rules.schema import GroupSpec, ModelSpec, RuleFileSpec, RuleSpec
 from forewarn_alerting.rules.templates import Template
-from forewarn_alerting.rules.threshold import Threshold
-from forewarn_alerting.rules.watched import WatchedScore
 from forewarn_common.config.schema import validate
 from forewarn_common.config.yamlfile import Document, Location, read_yaml
 from forewarn_common.files import read_bytes
@@ -24,7 +23,11 @@ from forewarn_common.problems import BadValueError, InputError, Problems
 
 
 def load_rules(
-    paths: Iterable[Path], interval: float, check_expression: Callable[[str], object], overrides: Overrides
+    paths: Iterable[Path],
+    interval: float,
+    check_expression: Callable[[str], object],
+    resolve_model: Resolver,
+    overrides: Overrides,
 ) -> list[Group]:
     """Load the files. `check_expression` raises BadValueError for PromQL that the source cannot run."""
     groups: list[Group] = []
@@ -32,7 +35,7 @@ def load_rules(
     for path in {path.resolve(): path for path in paths}.values():
         with problems.gathering():
             document = read_yaml(path)
-            spec = validate(document, RuleFileSpec, check_expression=check_expression)
+            spec = validate(document, RuleFileSpec, check_expression=check_expression, resolve_model=resolve_model)
             builder = _Builder(document, interval, overrides, keys, problems)
             groups += [builder.group(group, ("groups", index)) for index, group in enumerate(spec.groups)]
     problems.raise_if_any()
@@ -113,7 +116,7 @@ class _Builder:
 
 def _condition(spec: RuleSpec, interval: float) -> Condition:
     if spec.model:
-        return _model_score(spec.model)
+        return ModelCondition(spec.model.built_in or _file_model(spec.model), spec.model.above)
     if (settings := spec.forecast) is None:
         return Threshold(spec.expr)
     limit = settings.reaches if settings.falls_to is None else settings.falls_to
@@ -130,19 +133,11 @@ def _condition(spec: RuleSpec, interval: float) -> Condition:
     )
 
 
-def _model_score(spec: ModelSpec) -> Condition:
-    match spec.name:
-        case "job-failure" | "runtime":
-            return JobScore(spec.name, spec.above)
-        case "application" | "mining" | "node-anomaly":
-            return WatchedScore(spec.name, spec.above)
+def _file_model(spec: ModelSpec) -> Model:
     assert spec.path
-    # Imported here so that a site with no model rule does not pay for onnxruntime.
-    from forewarn_alerting.models.onnx_model import MAX_MODEL_BYTES, OnnxModel
-
     try:
         raw = read_bytes(spec.path, MAX_MODEL_BYTES)
     except InputError as error:
         cause = f"{spec.path} {error.problems[0].cause}"
         raise BadValueError(cause, "name an ONNX file; a relative path starts at the rule file's folder") from None
-    return model.ModelScore(OnnxModel(raw, list(spec.inputs)), spec.inputs, spec.above)
+    return file_model(OnnxModel(raw, list(spec.inputs)), spec.inputs)

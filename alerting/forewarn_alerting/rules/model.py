@@ -1,60 +1,166 @@
-"""The model rule: an ONNX model scores each row of inputs, and a score above a bar is a finding."""
+"""The condition of a model rule: a model scores nodes or jobs, and each score above a limit is a finding."""
 
+import json
 import math
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from forewarn_alerting.rules.rule import Finding
+from forewarn_alerting.inference import OnnxModel
+from forewarn_alerting.rules.condition import Condition, Finding
+from forewarn_alerting.rules.state import Alert, Alerts
 from forewarn_alerting.rules.templates.formats import humanize
-from forewarn_alerting.series.labels import Labels, only, unnamed
+from forewarn_alerting.series.gauges import Gauge
+from forewarn_alerting.series.labels import NAME, Labels, only, unnamed, without
 from forewarn_alerting.series.source import QueryError, Source, Vector
+from forewarn_common.exposition import format_value
 
-if TYPE_CHECKING:
-    from forewarn_alerting.models.onnx_model import OnnxModel
-
+SCORE = Gauge("forewarn_model_score", "The score that a model gave at the last evaluation.")
 MODEL_VARIABLES = ("score", "reasons")
-
 MAX_ROWS = 1_000_000
+_CRITICAL = ("severity", "critical")
 
 Rows = list[tuple[Labels, tuple[float, ...]]]
 
 
-class Scored:
-    """A condition whose scores are served as metrics."""
+class Score(NamedTuple):
+    """What a model says of one node, job or user."""
 
-    history = 0.0
+    labels: Labels
+    value: float
+    reasons: str = ""
+    variables: Callable[[float], Mapping[str, str]] | None = None
+    """Words further template variables, given the rule's limit. It is called only for a score above that."""
 
-    def __init__(self, expressions: tuple[str, ...], above: float) -> None:
-        self.expressions, self.above = expressions, above
-        self.latest: Vector = {}
+
+Scorer = Callable[[Source, float], Awaitable[list[Score]]]
+"""Scores everything as of a time. Raises QueryError if it cannot tell, so that alerts are held."""
 
 
-class ModelScore(Scored):
-    def __init__(self, model: "OnnxModel", inputs: Mapping[str, str], above: float) -> None:
-        super().__init__(tuple(inputs[column] for column in model.columns), above)
+@dataclass(frozen=True)
+class Model:
+    """A model, as a rule sees it."""
+
+    scores: Scorer
+    name: str = ""
+    """Empty for an ONNX file that a rule names by its path."""
+    expressions: tuple[str, ...] = ()
+    """All that it asks of the source. Their metrics decide which `up` series can hold its alerts."""
+    history: float = 0.0
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Its own template variables, each with the text to use where only the score is known."""
+    is_probability: bool = False
+
+
+Resolver = Callable[[str], Model]
+"""Finds a built-in model by its name. Raises BadValueError if there is none."""
+
+
+class ModelCondition(Condition):
+    key = "model"
+    may_stall = True
+    needs_source = False  # Some models work from the store alone.
+    aggregates = True  # A model may give one score for all of a job's nodes.
+    gauges = (SCORE,)
+
+    def __init__(self, model: Model, above: float) -> None:
+        self.model_name, self.expressions, self.history = model.name, model.expressions, model.history
+        self.limit = above
+        self.fixed_variables = {"score": "$value", "reasons": '"not known to Prometheus"'}
+        self.fixed_variables |= {name: json.dumps(text) for name, text in model.variables.items()}
         self._model = model
+        self._scores: Vector = {}
 
     async def find(self, source: Source, now: float) -> list[Finding]:
-        self.latest = {}
+        self._scores = {}
+        scores = [score for score in await self._model.scores(source, now) if math.isfinite(score.value)]
+        self._scores = {score.labels: score.value for score in scores}
+        return [self._finding(score) for score in scores if score.value > self.limit]
+
+    def _finding(self, score: Score) -> Finding:
+        variables: dict[str, float | str] = {"score": score.value, "reasons": score.reasons, **self._model.variables}
+        if score.variables:
+            variables.update(score.variables(self.limit))
+        return Finding(score.labels, score.value, variables)
+
+    async def values(self, source: Source, now: float) -> Vector:
+        return self._scores
+
+    def samples(self) -> Iterator[tuple[Gauge, Labels, float]]:
+        return ((SCORE, labels, score) for labels, score in self._scores.items())
+
+    def to_promql(self, served: Callable[[Gauge], str], is_active: str) -> str:
+        return f"{served(SCORE)} > {format_value(self.limit)}"
+
+    def with_given_scores(self, query: str) -> Condition:
+        async def given(source: Source, now: float) -> list[Score]:
+            vector = await source.instant(query, now)
+            return [Score(without(labels, (NAME, "rule")), value) for labels, value in vector.items()]
+
+        # The model's inputs stay listed: they decide which `up` series can hold its alerts.
+        return ModelCondition(replace(self._model, scores=given, expressions=(query, *self.expressions)), self.limit)
+
+    def deduplicate(self, alerts: Alerts, now: float) -> Alerts:
+        """Let a critical alert replace a milder one on the same subject, and last for as long as either is found.
+
+        A score can decide the severity. That is a label, so Alertmanager would see one alert end and another start.
+        """
+        critical = {
+            _subject(labels): labels
+            for labels, alert in alerts.items()
+            if _CRITICAL in labels and alert.fired_at is not None and alert.resolved_at in (None, now)
+        }
+        result = dict(alerts)
+        for labels, alert in alerts.items():
+            graver = critical.get(_subject(labels), labels)
+            if graver == labels or alert.resolved_at is not None:
+                continue
+            if alert.seen_at == now:
+                result[graver] = replace(alerts[graver], seen_at=now, clear_at=None, resolved_at=None, held_at=None)
+            if alert.fired_at in (None, now):
+                del result[labels]
+            else:
+                result[labels] = _replaced(alert, now)
+        return result
+
+
+def _subject(labels: Labels) -> Labels:
+    return without(labels, ("severity",))
+
+
+def _replaced(alert: Alert, now: float) -> Alert:
+    """Whoever hears of its end must not take that for good news."""
+    texts = alert.breach.annotations
+    summary = f"Not over, but now critical: {texts.get('summary', 'see the new alert')}"
+    return replace(alert, resolved_at=now, breach=replace(alert.breach, annotations={**texts, "summary": summary}))
+
+
+def file_model(onnx: OnnxModel, inputs: Mapping[str, str]) -> Model:
+    """Return a site's own model, which scores rows with a column from each expression in `inputs`."""
+    expressions = tuple(inputs[column] for column in onnx.columns)
+
+    async def scores(source: Source, now: float) -> list[Score]:
         rows: Rows = [((), ())]
-        for expr in self.expressions:
+        for expr in expressions:
             rows = _join(rows, await source.instant(expr, now))
         if not rows:
             return []
-        scores = self._model.score(np.array([values for _, values in rows])).tolist()
-        self.latest = {labels: score for (labels, _), score in zip(rows, scores, strict=True) if math.isfinite(score)}
+        results = onnx.score(np.array([values for _, values in rows])).tolist()
         return [
-            Finding(labels, score, {"score": score, "reasons": self._reasons(values)})
-            for (labels, values), score in zip(rows, scores, strict=True)
-            if self.above < score < math.inf
+            Score(labels, result, variables=partial(_reasons, onnx.columns, values))
+            for (labels, values), result in zip(rows, results, strict=True)
         ]
 
-    def _reasons(self, values: tuple[float, ...]) -> str:
-        spelled = (f"{value:.4g}" if not 1000 <= abs(value) < np.inf else humanize(value) for value in values)
-        return ", ".join(f"{name} is {text}" for name, text in zip(self._model.columns, spelled, strict=True))
+    return Model(scores, expressions=expressions)
+
+
+def _reasons(columns: Sequence[str], values: Sequence[float], _limit: float) -> dict[str, str]:
+    spelled = (humanize(value) if 1000 <= abs(value) < math.inf else f"{value:.4g}" for value in values)
+    return {"reasons": ", ".join(f"{name} is {text}" for name, text in zip(columns, spelled, strict=True))}
 
 
 def _join(rows: Rows, vector: Vector) -> Rows:

@@ -3,7 +3,8 @@
 import asyncio
 import time
 
-from forewarn_alerting.rules.rule import AlertRule, Finding
+from forewarn_alerting.rules.condition import Finding
+from forewarn_alerting.rules.rule import AlertRule
 from forewarn_alerting.rules.state import Breach
 from forewarn_alerting.rules.templates import Context, UnansweredQueryError
 from forewarn_alerting.series.source import QueryError, Source, Vector

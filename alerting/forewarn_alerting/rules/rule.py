@@ -1,44 +1,14 @@
-"""What a loaded rule is. The three kinds differ only in their condition."""
+"""Loaded rules, and their groups."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol, runtime_checkable
 
+from forewarn_alerting.rules.condition import Condition, Finding
 from forewarn_alerting.rules.state import Absence, Alert, Breach
 from forewarn_alerting.rules.templates import Context, Template
-from forewarn_alerting.series.labels import NAME, Labels, to_labels
-from forewarn_alerting.series.source import Source
-
-
-@dataclass(frozen=True)
-class Finding:
-    """One series for which a condition holds."""
-
-    labels: Labels
-    value: float
-    variables: Mapping[str, float | str] = field(default_factory=dict)
-    """What templates get besides `$labels` and `$value`."""
-    can_start: bool = True
-    """False for a finding that keeps an alert going but is too weak to begin one."""
-
-
-class Condition(Protocol):
-    @property
-    def expressions(self) -> tuple[str, ...]: ...
-
-    @property
-    def history(self) -> float:
-        """How many seconds of the expressions' past the condition looks at."""
-
-    async def find(self, source: Source, now: float) -> list[Finding]: ...
-
-
-@runtime_checkable
-class Wavering(Protocol):
-    """A condition that can lose sight of what it found for a few evaluations."""
-
-    def needs_more_samples(self, breach: Breach, seconds_since: float) -> bool: ...
+from forewarn_alerting.series.labels import NAME, to_labels
 
 
 @dataclass(frozen=True)
@@ -71,7 +41,7 @@ class AlertRule:
 
     def absence(self, alert: Alert, now: float) -> Absence:
         """Say what it means that the condition had its data just now, and did not find this alert."""
-        if alert.state != "firing" or alert.clear_at is not None or not isinstance(self.condition, Wavering):
+        if alert.state != "firing" or alert.clear_at is not None:
             return Absence.CLEAR
         is_too_soon = self.condition.needs_more_samples(alert.breach, now - alert.seen_at)
         return Absence.LULL if is_too_soon else Absence.CLEAR
@@ -100,3 +70,16 @@ class Group:
     def rules(self) -> tuple[RecordingRule | AlertRule, ...]:
         rules: tuple[RecordingRule | AlertRule, ...] = (*self.recordings, *self.alerts)
         return tuple(sorted(rules, key=lambda rule: rule.position))
+
+
+def alert_rules(groups: Iterable[Group]) -> list[AlertRule]:
+    return [rule for group in groups for rule in group.alerts]
+
+
+def model_thresholds(groups: Iterable[Group]) -> dict[str, float]:
+    """Return, for each built-in model that a rule reads, the lowest score at which one alerts."""
+    thresholds: dict[str, float] = {}
+    for rule in alert_rules(groups):
+        if name := rule.condition.model_name:
+            thresholds[name] = min(rule.condition.limit, thresholds.get(name, math.inf))
+    return thresholds

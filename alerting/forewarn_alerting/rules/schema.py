@@ -1,16 +1,14 @@
 """The rule file format: Prometheus' own, with the keys `forecast` and `model`."""
 
 import re
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, FiniteFloat, ValidationInfo, model_validator
+from pydantic import AfterValidator, Field, FiniteFloat, PlainValidator, ValidationInfo, model_validator
 
-from forewarn_alerting.models.kinds import JobKind, WatchedKind
 from forewarn_alerting.rules.forecast.condition import DEFAULT_CONFIDENCE, FORECAST_VARIABLES
-from forewarn_alerting.rules.job_model import JOB_VARIABLES
-from forewarn_alerting.rules.model import MODEL_VARIABLES
+from forewarn_alerting.rules.model import MODEL_VARIABLES, Model
 from forewarn_alerting.series.labels import NAME
-from forewarn_common.config.schema import Duration, PositiveDuration, RelativePath, Section, Text, label_name
+from forewarn_common.config.schema import Duration, PositiveDuration, RelativePath, Section, Text, label_name, text_of
 from forewarn_common.problems import BadValueError
 from forewarn_common.text import shorten
 
@@ -40,6 +38,11 @@ def _expression(text: str, info: ValidationInfo) -> str:
     return text
 
 
+def _model(name: object, info: ValidationInfo) -> object:
+    assert info.context is not None
+    return info.context["resolve_model"](text_of(name))
+
+
 Expression = Annotated[str, AfterValidator(_expression)]
 Texts = dict[Annotated[str, AfterValidator(_label_name)], Text]
 
@@ -59,23 +62,23 @@ class ForecastSpec(Section):
 
 
 class ModelSpec(Section):
-    name: Literal[JobKind, WatchedKind] | None = None
+    built_in: Annotated[Model, PlainValidator(_model)] | None = Field(None, alias="name")
     path: RelativePath | None = None
     inputs: dict[str, Expression] = Field(default_factory=dict)
     above: FiniteFloat
 
     @property
     def scores_to_one(self) -> bool:
-        return self.name not in (None, "node-anomaly")
+        return self.built_in is not None and self.built_in.is_probability
 
     @model_validator(mode="after")
     def _one_model(self) -> Self:
-        if bool(self.name) == bool(self.path):
+        if bool(self.built_in) == bool(self.path):
             raise BadValueError("needs exactly one model", "set either `name`, or an ONNX file's `path` and `inputs`")
-        if self.name and self.inputs:
-            raise BadValueError(f"{self.name} finds its own inputs", "remove `inputs`")
-        if self.scores_to_one and not 0 <= self.above < 1:
-            raise BadValueError(f"{self.name} scores from 0 to 1", "write `above` like 0.8")
+        if self.built_in and self.inputs:
+            raise BadValueError(f"{self.built_in.name} finds its own inputs", "remove `inputs`")
+        if self.built_in and self.scores_to_one and not 0 <= self.above < 1:
+            raise BadValueError(f"{self.built_in.name} scores from 0 to 1", "write `above` like 0.8")
         if self.path and not self.inputs:
             raise BadValueError("`inputs` is empty", "write `name: expression` for each of the model's columns")
         return self
@@ -96,8 +99,8 @@ class RuleSpec(Section):
     def variables(self) -> tuple[str, ...]:
         """What its templates get besides Prometheus' own."""
         if self.model:
-            return (*MODEL_VARIABLES, *(JOB_VARIABLES if self.model.name in get_args(JobKind) else ()))
-        return FORECAST_VARIABLES if self.forecast else ()
+            return (*MODEL_VARIABLES, *(self.model.built_in.variables if self.model.built_in else ()))
+        return tuple(FORECAST_VARIABLES) if self.forecast else ()
 
     @model_validator(mode="before")
     @classmethod

@@ -1,7 +1,7 @@
 """The alert that rules are failing. No rule file could raise it: with the source gone, no query runs."""
 
 from forewarn_alerting.rules.engine import Engine
-from forewarn_alerting.rules.model import Scored
+from forewarn_alerting.rules.rule import alert_rules
 from forewarn_alerting.rules.state import Absence, Alerts, Breach, step_all
 from forewarn_alerting.series.labels import Labels, to_labels
 
@@ -15,8 +15,9 @@ def check_rules(engine: Engine, old: Alerts, cluster: str, interval: float, now:
     if failures := engine.failures():
         name, error = failures[0]
         # Some models work from the store alone, and go on while the alerter sees nothing of the cluster.
-        models = {rule.key for group in engine.groups for rule in group.alerts if isinstance(rule.condition, Scored)}
-        statuses = [status for key, status in engine.statuses.items() if key not in models] or engine.statuses.values()
+        unaffected = {rule.key for rule in alert_rules(engine.groups) if not rule.condition.needs_source}
+        querying = [status for key, status in engine.statuses.items() if key not in unaffected]
+        statuses = querying or engine.statuses.values()
         every = all(status.error and not status.is_partial for status in statuses)
         labels = to_labels({"alertname": NAME, "cluster": cluster, "severity": "critical" if every else "warning"})
         annotations = {

@@ -5,9 +5,8 @@ from contextlib import asynccontextmanager
 
 from forewarn_alerting.series.prometheus import PrometheusSource
 from forewarn_alerting.series.source import QueryError
-from forewarn_alerting.server.wiring import check_access
 from forewarn_common.config.settings import Config
-from forewarn_common.net.http import HttpClient
+from forewarn_common.net.http import HttpClient, check_credentials
 from forewarn_common.problems import InputError
 
 SETTING = ("alerter", "prometheus")
@@ -17,7 +16,7 @@ SETTING = ("alerter", "prometheus")
 async def open_prometheus(config: Config) -> AsyncIterator[PrometheusSource]:
     """A query that fails is raised as an InputError that points at the setting."""
     assert config.alerter.prometheus
-    check_access(config)
+    check_credentials(config, {SETTING: config.alerter.prometheus})
     http = HttpClient()
     try:
         yield PrometheusSource(config.alerter.prometheus, http)

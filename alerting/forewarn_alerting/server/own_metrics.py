@@ -1,17 +1,20 @@
 """What the alerter says of itself on /metrics."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain, islice, zip_longest
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import GaugeMetricFamily
 
 from forewarn_alerting.delivery.dispatcher import Dispatcher
 from forewarn_alerting.jobs.feed.recorder import FeedStatus
-from forewarn_alerting.models import health
-from forewarn_alerting.models.gauges import gauges_in
+from forewarn_alerting.models import live
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.state import Alert
+from forewarn_alerting.series.gauges import Gauge, render
+from forewarn_alerting.server.pair.model_files import ModelFetcher
+from forewarn_alerting.server.pair.partner import Partner
+from forewarn_alerting.server.parts import Parts
 from forewarn_common import reloads, version
 from forewarn_common.text import shorten
 
@@ -19,78 +22,100 @@ MAX_LISTED_ALERTS = 5000
 _KIND = ("cluster", "alertname", "severity")
 _PLACE = ("node", "job_id")
 
-# By name: the help text and the labels.
-GAUGES = {
-    "forewarn_alerter_info": ("Present while the alerter runs.", ("version",)),
-    "forewarn_alerts": ("Alerts that are pending or firing.", ("state",)),
-    "forewarn_firing_alerts": ("Firing alerts of one name. Absent if there is none.", _KIND),
-    "forewarn_alert_start_timestamp_seconds": (
-        f"When a firing alert began, for {MAX_LISTED_ALERTS:,} at most. `detail` has its other labels.",
-        (*_KIND, *_PLACE, "detail"),
-    ),
-    "forewarn_alertmanager_up": (
-        "0 if the last attempt to send alerts to this Alertmanager failed.",
-        ("alertmanager",),
-    ),
-    "forewarn_clock_step_seconds": ("The last step of the alerter's clock, negative if back. 0 if none.", ()),
-    reloads.METRIC: (reloads.HELP, ()),
-    "forewarn_evaluation_timestamp_seconds": ("When rules were last evaluated.", ()),
-    "forewarn_feed_gap_seconds": ("Time missing from the job history: open, or lost for good.", ("exporter", "state")),
-    "forewarn_feed_up": ("1 if the exporter's event feed could be read and stored.", ("exporter",)),
-    "forewarn_model_file_up": ("0 if this model's file in the data folder is damaged or does not fit.", ("model",)),
-    "forewarn_notifier_up": (
-        "0 if the last send to this notify URL, named by service and position, failed.",
-        ("notifier",),
-    ),
-    "forewarn_rule_up": ("1 if the rule's last evaluation worked.", ("rule",)),
-    "forewarn_store_damaged_files": ("Damaged stores that are kept aside in the data folder.", ()),
-    "forewarn_store_up": ("1 if the last save to the store worked.", ()),
-}
+INFO = Gauge("forewarn_alerter_info", "Present while the alerter runs.", ("version",))
+ALERTS = Gauge("forewarn_alerts", "Alerts that are pending or firing.", ("state",))
+FIRING = Gauge("forewarn_firing_alerts", "Firing alerts of one name. Absent if there is none.", _KIND)
+ALERT_START = Gauge(
+    "forewarn_alert_start_timestamp_seconds",
+    f"When a firing alert began, for {MAX_LISTED_ALERTS:,} at most. `detail` has its other labels.",
+    (*_KIND, *_PLACE, "detail"),
+)
+ALERTMANAGER_UP = Gauge(
+    "forewarn_alertmanager_up", "0 if the last attempt to send alerts to this Alertmanager failed.", ("alertmanager",)
+)
+CLOCK_STEP = Gauge("forewarn_clock_step_seconds", "The last step of the alerter's clock, negative if back. 0 if none.")
+RELOAD_OK = Gauge(reloads.METRIC, reloads.HELP)
+EVALUATED_AT = Gauge("forewarn_evaluation_timestamp_seconds", "When rules were last evaluated.")
+FEED_GAP = Gauge(
+    "forewarn_feed_gap_seconds", "Time missing from the job history: open, or lost for good.", ("exporter", "state")
+)
+FEED_UP = Gauge("forewarn_feed_up", "1 if the exporter's event feed could be read and stored.", ("exporter",))
+NOTIFIER_UP = Gauge(
+    "forewarn_notifier_up",
+    "0 if the last send to this notify URL, named by service and position, failed.",
+    ("notifier",),
+)
+RULE_UP = Gauge("forewarn_rule_up", "1 if the rule's last evaluation worked.", ("rule",))
+DAMAGED_STORES = Gauge("forewarn_store_damaged_files", "Damaged stores that are kept aside in the data folder.")
+STORE_UP = Gauge("forewarn_store_up", "1 if the last save to the store worked.")
+MODEL_FETCH_UP = Gauge(
+    "forewarn_model_fetch_up", "0 if the other alerter's model could not be fetched, or was refused.", ("model",)
+)
+PAIR_UP = Gauge("forewarn_pair_up", "1 if the other alerter of a pair was heard from within four intervals.")
+
+GAUGES = (*(value for value in list(globals().values()) if isinstance(value, Gauge)), *live.GAUGES)
+"""Those above and the models', for the docs and for `check`."""
+
+Families = Iterator[GaugeMetricFamily]
 
 
-def render_own_metrics(
-    engine: Engine,
-    alerts: Iterable[Alert],
-    dispatcher: Dispatcher,
-    feeds: Mapping[str, FeedStatus],
-    store_error: str,
-    damaged_stores: int = 0,
-    clock_step: float = 0.0,
-) -> bytes:
-    registry = CollectorRegistry()
-    gauges = gauges_in(registry, GAUGES)
+async def exposition(parts: Parts) -> bytes:
+    evaluator = parts.evaluator
+    families = chain(
+        process_metrics(parts),
+        rule_metrics(evaluator.engine),
+        alert_metrics(evaluator.alerts(), evaluator.engine.external.labels),
+        delivery_metrics(parts.dispatcher),
+        feed_metrics(parts.recorder.statuses),
+        pair_metrics(parts.partner, parts.fetcher),
+        parts.models.metrics(),
+    )
+    return render(families) + evaluator.predictions
+
+
+def process_metrics(parts: Parts) -> Families:
+    yield INFO.values({version(): 1})
+    yield RELOAD_OK.value(not reloads.LastReload.was_refused)
+    yield STORE_UP.value(not parts.store_errors())
+    yield DAMAGED_STORES.value(parts.damaged_stores)
+    yield CLOCK_STEP.value(parts.evaluator.clock.last_step)
+
+
+def rule_metrics(engine: Engine) -> Families:
     statuses, failing = engine.statuses.values(), dict(engine.failures())
-    alerts = list(alerts)
-    states = Counter[str](alert.state for alert in alerts)
-    gauges["forewarn_alerter_info"].labels(version()).set(1)
-    for state in ("pending", "firing"):
-        gauges["forewarn_alerts"].labels(state).set(states[state])
-    firing = _firing_by_kind(alerts, engine.external.labels)
-    for kind, starts in firing.items():
-        gauges["forewarn_firing_alerts"].labels(*kind).set(len(starts))
+    yield EVALUATED_AT.value(max((status.evaluated_at for status in statuses), default=0))
+    yield RULE_UP.values({status.name: status.name not in failing for status in statuses})
+
+
+def alert_metrics(alerts: Collection[Alert], external_labels: Mapping[str, str]) -> Families:
+    states = Counter(alert.state for alert in alerts)
+    yield ALERTS.values({"pending": states["pending"], "firing": states["firing"]})
+    firing = _firing_by_kind(alerts, external_labels)
+    yield FIRING.values({kind: len(starts) for kind, starts in firing.items()})
     # Kinds take turns, so that a flood of one hides no other.
     in_turns = filter(None, chain.from_iterable(zip_longest(*firing.values())))
-    for start, series in islice(in_turns, MAX_LISTED_ALERTS):
-        gauges["forewarn_alert_start_timestamp_seconds"].labels(*series).set(start)
-    # Two tenants can share a URL. The one that fails is set last.
-    for peer in sorted(dispatcher.peers.values(), key=lambda peer: peer.error):
-        gauges["forewarn_alertmanager_up"].labels(str(peer.endpoint)).set(not peer.error)
-    for receiver in dispatcher.notifier.receivers.values():
-        gauges["forewarn_notifier_up"].labels(receiver.channel.name).set(not receiver.error)
-    gauges["forewarn_evaluation_timestamp_seconds"].set(max((status.evaluated_at for status in statuses), default=0))
-    for exporter, feed in feeds.items():
-        gauges["forewarn_feed_up"].labels(exporter).set(not feed.error)
-        gauges["forewarn_feed_gap_seconds"].labels(exporter, "open").set(feed.open_seconds)
-        gauges["forewarn_feed_gap_seconds"].labels(exporter, "lost").set(feed.lost_seconds)
-    for status in statuses:
-        gauges["forewarn_rule_up"].labels(status.name).set(status.name not in failing)
-    gauges[reloads.METRIC].set(not reloads.LastReload.was_refused)
-    gauges["forewarn_store_up"].set(not store_error)
-    gauges["forewarn_store_damaged_files"].set(damaged_stores)
-    gauges["forewarn_clock_step_seconds"].set(clock_step)
-    for kind_of_model, is_usable in health.usable.copy().items():
-        gauges["forewarn_model_file_up"].labels(kind_of_model).set(is_usable)
-    return generate_latest(registry)
+    yield ALERT_START.values({series: start for start, series in islice(in_turns, MAX_LISTED_ALERTS)})
+
+
+def delivery_metrics(dispatcher: Dispatcher) -> Families:
+    # Two tenants can share a URL. The one that fails comes last, and so counts.
+    peers = sorted(dispatcher.peers.values(), key=lambda peer: peer.error)
+    yield ALERTMANAGER_UP.values({str(peer.endpoint): not peer.error for peer in peers})
+    receivers = dispatcher.notifier.receivers.values()
+    yield NOTIFIER_UP.values({receiver.channel.name: not receiver.error for receiver in receivers})
+
+
+def feed_metrics(feeds: Mapping[str, FeedStatus]) -> Families:
+    yield FEED_UP.values({exporter: not feed.error for exporter, feed in feeds.items()})
+    gaps = {(exporter, "open"): feed.open_seconds for exporter, feed in feeds.items()}
+    gaps |= {(exporter, "lost"): feed.lost_seconds for exporter, feed in feeds.items()}
+    yield FEED_GAP.values(gaps)
+
+
+def pair_metrics(partner: Partner, fetcher: ModelFetcher) -> Families:
+    if partner.is_expected:
+        yield MODEL_FETCH_UP.values({kind: not error for kind, error in fetcher.errors.items()})
+        yield PAIR_UP.value(partner.is_up)
 
 
 def _firing_by_kind(

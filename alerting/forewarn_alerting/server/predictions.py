@@ -1,32 +1,17 @@
 """What forecast and model rules last worked out, as metrics."""
 
-import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 from forewarn_alerting.rules.forecast.condition import Forecast
-from forewarn_alerting.rules.model import Scored
-from forewarn_alerting.rules.rule import AlertRule, Group
-from forewarn_alerting.series.labels import Labels, format_labels, unnamed
-from forewarn_common.exposition import format_value
+from forewarn_alerting.rules.model import ModelCondition
+from forewarn_alerting.rules.rule import AlertRule, Group, alert_rules
+from forewarn_alerting.series.gauges import Gauge, render
+from forewarn_alerting.series.labels import Labels, unnamed
 
-PROBABILITY = "forewarn_forecast_probability"
-TIME_LEFT = "forewarn_forecast_time_left_seconds"
-VALUE = "forewarn_forecast_value"
-RATE = "forewarn_forecast_rate"
-ACCELERATION = "forewarn_forecast_acceleration"
-SCORE = "forewarn_model_score"
-
-HELP = {
-    PROBABILITY: "The probability of reaching the limit in time.",
-    TIME_LEFT: "Time until the limit, 0 once there. Absent for a series that is not on its way.",
-    VALUE: "The series' value, while it is near enough to an alert to keep one going.",
-    RATE: "Its change per second, for as long.",
-    ACCELERATION: "The change of that rate per second, for as long.",
-    SCORE: "A model's score.",
-}
+GAUGES = (*Forecast.gauges, *ModelCondition.gauges)
 SCRAPE_LABELS = ("job", "instance", "rule")
 """Labels that say where these metrics came from. A series' own of such a name gets Prometheus' prefix `exported_`."""
 
@@ -34,44 +19,34 @@ SCRAPE_LABELS = ("job", "instance", "rule")
 def rule_labels(groups: Iterable[Group]) -> Iterator[tuple[str, AlertRule]]:
     """Give each forecast and model rule with its label `rule`: its name, numbered if an earlier one has that."""
     seen = Counter[str]()
-    for rule in (rule for group in groups for rule in group.alerts):
-        if isinstance(rule.condition, Forecast | Scored):
+    for rule in alert_rules(groups):
+        if rule.condition.gauges:
             seen[rule.name] += 1
             yield rule.name if seen[rule.name] == 1 else f"{rule.name} #{seen[rule.name]}", rule
 
 
 def render_predictions(groups: Iterable[Group]) -> bytes:
     # By series, since two that differ only in their metric's name must not be served twice.
-    samples: dict[str, dict[str, float]] = {name: {} for name in HELP}
+    values: dict[Gauge, dict[Labels, float]] = defaultdict(dict)
     for label, rule in rule_labels(groups):
-        condition = rule.condition
-        if isinstance(condition, Scored):
-            samples[SCORE] |= {_series(label, labels): score for labels, score in condition.latest.items()}
-        elif isinstance(condition, Forecast):
-            for labels, seen in (condition.latest | condition.near).items():
-                series = _series(label, labels)
-                samples[PROBABILITY][series] = round(seen.probability, 4)
-                if seen.time_left < math.inf:
-                    samples[TIME_LEFT][series] = seen.eta
-                if labels in condition.near:
-                    for name, value in ((VALUE, seen.value), (RATE, seen.rate), (ACCELERATION, seen.acceleration)):
-                        samples[name][series] = value
-    return "".join(
-        f"# HELP {name} {HELP[name]}\n# TYPE {name} gauge\n"
-        + "".join([f"{name}{series} {format_value(value)}\n" for series, value in values.items()])
-        for name, values in samples.items()
-        if values
-    ).encode()
+        served_labels = cache(partial(_series, label))
+        for gauge, labels, value in rule.condition.samples():
+            values[gauge][served_labels(labels)] = value
+    families = {gauge: gauge.values({}) for gauge in values}
+    for gauge, family in families.items():
+        for labels, value in values[gauge].items():
+            family.add_sample(gauge.name, dict(labels), value)
+    return render(families.values())
 
 
-def _series(rule: str, labels: Labels) -> str:
+def _series(rule: str, labels: Labels) -> Labels:
     own = {"rule": rule}
     for label, value in unnamed(labels):
         name = _served_name(label)
         while name in own:
             name = f"{name.rstrip('_')}_2"
         own[name] = value
-    return format_labels(tuple(own.items()))
+    return tuple(own.items())
 
 
 @lru_cache(maxsize=1024)

@@ -8,9 +8,10 @@ from typing import NamedTuple, Protocol
 from aiohttp import web
 
 from forewarn_alerting.models.job_risk.outlook import Risks
+from forewarn_alerting.rules.condition import Prediction
 from forewarn_alerting.rules.engine import Engine
-from forewarn_alerting.rules.forecast.condition import Forecast, Prediction
 from forewarn_alerting.rules.forecast.history import Floats
+from forewarn_alerting.rules.rule import AlertRule, alert_rules
 from forewarn_alerting.rules.state import Alert, Alerts
 from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.series.source import Source
@@ -29,6 +30,11 @@ class Forecasts(NamedTuple):
     past_of: Callable[[Labels], tuple[Floats, Floats]]
     """Gives a series' times and values. Only for the event loop, on which they change."""
 
+    @classmethod
+    def of(cls, rule: AlertRule, alerts: Alerts) -> "Forecasts":
+        condition = rule.condition
+        return cls(rule.name, condition.limit, condition.within, condition.near, alerts.values(), condition.past_of)
+
 
 class Evaluation(NamedTuple):
     """The last one that was finished. Later ones replace what it holds and never change it, so a thread may read it."""
@@ -44,13 +50,8 @@ class Evaluation(NamedTuple):
 
     @classmethod
     def of(cls, engine: Engine, alerts: Mapping[str, Alerts], now: float) -> "Evaluation":
-        forecasts = [
-            Forecasts(rule.name, seen.limit, seen.within, seen.near, alerts.get(rule.key, {}).values(), seen.past_of)
-            for group in engine.groups
-            for rule in group.alerts
-            if isinstance(seen := rule.condition, Forecast)
-        ]
-        rules = [rule for group in engine.groups for rule in group.alerts]
+        rules = alert_rules(engine.groups)
+        forecasts = [Forecasts.of(rule, alerts.get(rule.key, {})) for rule in rules if rule.condition.within]
         querying = {
             rule.name
             for rule in rules

@@ -11,16 +11,18 @@ from yarl import URL
 from forewarn_alerting.delivery.channels import Channel, load_channels
 from forewarn_alerting.jobs.feed.client import AskFeed, ask_over_http
 from forewarn_alerting.jobs.sampling.queries import Query, window_of
+from forewarn_alerting.models.registry import kind_for_rule, resolve_unscored
 from forewarn_alerting.rules import health
 from forewarn_alerting.rules.files import configured_rule_files
-from forewarn_alerting.rules.forecast.condition import Forecast
 from forewarn_alerting.rules.loading import load_rules
+from forewarn_alerting.rules.model import Model, Resolver
 from forewarn_alerting.rules.overrides import Overrides
-from forewarn_alerting.rules.rule import Group
+from forewarn_alerting.rules.rule import Group, alert_rules
 from forewarn_alerting.rules.templates import External
 from forewarn_alerting.series.embedded.promql import compile_query
 from forewarn_alerting.series.embedded.source import Fetch, Need
 from forewarn_alerting.series.expressions import parse_expression
+from forewarn_alerting.server.links import with_links
 from forewarn_common.config.addresses import Address
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.config.settings import Config
@@ -33,35 +35,65 @@ from forewarn_common.text import hide_tokens
 SCRAPE_TIMEOUT = 10.0
 
 
+class ExporterAccess(NamedTuple):
+    """How to read an exporter: over HTTP, or directly if it is in this process."""
+
+    exposition: Fetch
+    feed: AskFeed
+
+
+class Setup(NamedTuple):
+    """A config, with all that has been loaded and checked for it."""
+
+    config: Config
+    groups: list[Group]
+    channels: list[Channel]
+    exporters: dict[str, ExporterAccess]
+    links: dict[str, str]
+    """By rule key, where Prometheus graphs the rule's expression."""
+
+
+def load_setup(config: Config, resolve_model: Resolver, exporters: dict[str, ExporterAccess]) -> Setup:
+    """Raises InputError with everything that is wrong."""
+    problems = Problems()
+    with problems.gathering():
+        channels = check_access(config)
+    with problems.gathering():
+        groups = with_links(load_groups(config, resolve_model=resolve_model), config)
+    problems.raise_if_any()
+    return Setup(config, groups, channels, exporters, _graph_links(config, groups))
+
+
 def load_groups(
-    config: Config, files: Iterable[Path] | None = None, check: Callable[[str], object] | None = None
+    config: Config,
+    files: Iterable[Path] | None = None,
+    check: Callable[[str], object] | None = None,
+    resolve_model: Resolver = resolve_unscored,
 ) -> list[Group]:
     """Load rule files, by default the config's, with the site's overrides.
 
     `check` refuses expressions, by default those that the configured source cannot run.
     """
     check = check or (parse_expression if config.alerter.prometheus else compile_query)
+
+    def resolve_checked(name: str) -> Model:
+        for expr in kind_for_rule(name).expressions(config):
+            check(expr)
+        return resolve_model(name)
+
     overrides = Overrides(config, check)
-    groups = load_rules(
-        configured_rule_files(config) if files is None else files, config.alerter.interval, check, overrides
-    )
+    paths = configured_rule_files(config) if files is None else files
+    groups = load_rules(paths, config.alerter.interval, check, resolve_checked, overrides)
     if files is None:
         overrides.check_all_applied()
     return groups
 
 
 def keep_forecasts(old: Iterable[Group], new: Iterable[Group]) -> None:
-    """Hand what forecasts know of the past on to their reloaded selves."""
-    older = {rule.key: rule.condition for group in old for rule in group.alerts}
-    for rule in (rule for group in new for rule in group.alerts):
-        if isinstance(rule.condition, Forecast) and isinstance(before := older.get(rule.key), Forecast):
-            rule.condition.take_over(before)
-
-
-def forget_forecasts(groups: Iterable[Group]) -> None:
-    for rule in (rule for group in groups for rule in group.alerts):
-        if isinstance(rule.condition, Forecast):
-            rule.condition.forget()
+    """Hand what rules know of the past on to their reloaded selves."""
+    memories = {rule.key: rule.condition.memory() for rule in alert_rules(old)}
+    for rule in alert_rules(new):
+        rule.condition.take_over(memories.get(rule.key))
 
 
 def external_of(config: Config) -> External:
@@ -85,13 +117,6 @@ def check_access(config: Config) -> list[Channel]:
         channels = load_channels(config)
     problems.raise_if_any()
     return channels
-
-
-class ExporterAccess(NamedTuple):
-    """How to read an exporter: over HTTP, or directly if it is in this process."""
-
-    exposition: Fetch
-    feed: AskFeed
 
 
 def exporters_of(config: Config, http: HttpClient, own: ExporterAccess | None = None) -> dict[str, ExporterAccess]:
@@ -135,8 +160,7 @@ def runnable(queries: Iterable[str]) -> Iterator[Need]:
             yield Need(query)
 
 
-def graph_links(config: Config, groups: Iterable[Group]) -> dict[str, str]:
-    """Give, by rule key, where Prometheus graphs the rule's expression."""
+def _graph_links(config: Config, groups: Iterable[Group]) -> dict[str, str]:
     if config.alerter.prometheus is None:
         return {}
     page = config.alerter.prometheus.url.with_user(None) / "graph"

@@ -1,1 +1,1 @@
-"""Making model files. Only this package imports scikit-learn."""
+"""What the training of all models shares."""

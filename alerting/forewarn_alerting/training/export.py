@@ -13,8 +13,8 @@ from onnx import ModelProto
 from skl2onnx import to_onnx
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
-from forewarn_alerting.models import metadata
-from forewarn_alerting.models.onnx_model import OnnxModel
+from forewarn_alerting import inference
+from forewarn_alerting.inference import OnnxModel
 from forewarn_common.files import write_whole
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import shorten
@@ -51,7 +51,7 @@ def export_model(estimator: Any, features: Sequence[str], check_rows: ArrayLike,
         expected, meaning = _own_scores(estimator, rows)
         options = {"zipmap": False} if is_classifier(estimator) else None
         model = to_onnx(estimator, rows[:1], target_opset=OPSETS, options=options)
-        raw = serialised(model, features, {metadata.OUTPUT_KEY: meaning})
+        raw = serialised(model, features, {inference.OUTPUT_KEY: meaning})
         # Scored by the code that serves it, so that the check covers the choice of output too.
         actual = OnnxModel(raw, features).score(rows.astype(np.float64))
     except Exception as error:  # The converters raise whatever they meet.
@@ -62,7 +62,7 @@ def export_model(estimator: Any, features: Sequence[str], check_rows: ArrayLike,
 
 
 def serialised(model: ModelProto, features: Sequence[str], properties: Mapping[str, str]) -> bytes:
-    common = {metadata.FORMAT_KEY: str(metadata.FORMAT_VERSION), metadata.FEATURES_KEY: json.dumps(list(features))}
+    common = {inference.FORMAT_KEY: str(inference.FORMAT_VERSION), inference.FEATURES_KEY: json.dumps(list(features))}
     for key, value in {**common, **properties}.items():
         model.metadata_props.add(key=key, value=value)
     return bytes(model.SerializeToString())

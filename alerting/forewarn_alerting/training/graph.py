@@ -10,9 +10,8 @@ from onnx import TensorProto, helper, numpy_helper
 from skl2onnx import to_onnx
 from sklearn.base import is_classifier
 
-from forewarn_alerting.models import metadata
-from forewarn_alerting.models.job_risk.table import Matrix
-from forewarn_alerting.models.trained import FEATURES, BaseCard, TrainedModel
+from forewarn_alerting import inference
+from forewarn_alerting.inference import FEATURES, BaseCard, TrainedModel
 from forewarn_alerting.training.export import OPSETS, checked_difference, serialised
 
 # What onnxruntime has read since 1.15.
@@ -67,7 +66,7 @@ class Graph:
         return self.embed(model, value)[-1]
 
     def checked(
-        self, card: BaseCard, inputs: Mapping[str, Matrix], outputs: Mapping[str, tuple[str, NDArray[Any]]]
+        self, card: BaseCard, inputs: Mapping[str, NDArray[Any]], outputs: Mapping[str, tuple[str, NDArray[Any]]]
     ) -> bytes:
         """Give the file, if the serving code gets from it each output's expected values. Raises ExportError."""
 
@@ -83,7 +82,7 @@ class Graph:
         )
         opsets = [helper.make_opsetid(domain, version) for domain, version in OPSETS.items()]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="forewarn")
-        raw = serialised(model, self._features, {metadata.CARD_KEY: card.model_dump_json()})
+        raw = serialised(model, self._features, {inference.CARD_KEY: card.model_dump_json()})
         actual = TrainedModel(raw, card.kind, BaseCard).run(inputs)
         for name, (_, expected) in outputs.items():
             checked_difference(actual[name], expected)

@@ -4,10 +4,11 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from forewarn import options
-from forewarn.commands.train import job_risk_settings
+from forewarn_alerting.models.job_risk.kind import JOB_FAILURE
+from forewarn_alerting.models.job_risk.outlook import USUAL_THRESHOLD
 from forewarn_alerting.models.job_risk.train import evaluation_report as report
-from forewarn_alerting.models.job_risk.train.commands import evaluate_store
-from forewarn_alerting.rules.job_model import risk_threshold
+from forewarn_alerting.models.job_risk.train.command import evaluate_store, with_deep
+from forewarn_alerting.rules.rule import model_thresholds
 from forewarn_alerting.server.wiring import load_groups
 from forewarn_alerting.store.store import store_path
 from forewarn_common.config.settings import load_config
@@ -17,7 +18,7 @@ from forewarn_common.files import check_writable, write_output
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_config(parser)
     options.add_db(parser)
-    parser.add_argument("kind", choices=("job-failure",))
+    parser.add_argument("kind", choices=(JOB_FAILURE.name,))
     parser.add_argument("--at", choices=("submit", "start"), default="start", help="when each job is scored")
     parser.add_argument(
         "--test-from",
@@ -35,11 +36,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     config = load_config(arguments.config)
-    store, settings = store_path(arguments.db, config), job_risk_settings(arguments, config)
+    store, settings = store_path(arguments.db, config), with_deep(config.alerter.job_risk, arguments.deep)
     for path in filter(None, (arguments.predictions, arguments.plot)):
         for source in (store, Path(arguments.model or store)):
             check_writable(path, source)
-    threshold = risk_threshold(load_groups(config))
+    threshold = model_thresholds(load_groups(config)).get(JOB_FAILURE.name, USUAL_THRESHOLD)
     evaluation = evaluate_store(store, settings, arguments.at, arguments.test_from, arguments.model, threshold)
     if arguments.predictions:
         write_output(arguments.predictions, report.predictions(evaluation))

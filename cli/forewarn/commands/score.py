@@ -3,20 +3,13 @@
 import csv
 import sys
 from argparse import ArgumentParser, Namespace
-from importlib import import_module
 from pathlib import Path
 
 from forewarn import options
-from forewarn_alerting.models.trained import BaseCard, TrainedModel, read_model
+from forewarn_alerting.inference import BaseCard, TrainedModel, read_model
+from forewarn_alerting.models.registry import KINDS
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import printable, spreadsheet_cell
-
-_SCORERS = {
-    "job-series": "job_series",
-    "node-anomaly": "node_anomaly",
-    "application": "application",
-    "mining": "mining",
-}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,12 +19,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    kind = read_model(arguments.model, lambda raw: TrainedModel(raw, None, BaseCard)).card.kind
-    if kind not in _SCORERS:
-        cause, fix = f"a {printable(kind)} model does not score series", "judge it with `forewarn evaluate`"
+    name = read_model(arguments.model, lambda raw: TrainedModel(raw, None, BaseCard)).card.kind
+    score_file = KINDS[name].score_file if name in KINDS else None
+    if score_file is None:
+        cause, fix = f"a {printable(name)} model does not score series", "judge it with `forewarn evaluate`"
         raise InputError(Problem(str(arguments.model), None, cause, fix))
-    rows = import_module(f"forewarn_alerting.models.{_SCORERS[kind]}.scoring").score_file(
-        arguments.model, arguments.series
-    )
+    rows = score_file(arguments.model, arguments.series)
     csv.writer(sys.stdout, lineterminator="\n").writerows(map(spreadsheet_cell, row) for row in rows)
     return 0

@@ -2,11 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 
-from forewarn_alerting.jobs.sampling.summaries import Summaries
-from forewarn_alerting.models.mining.watch import MiningWatch
+from forewarn_alerting.models.interface import ModelContext
+from forewarn_alerting.models.live import LiveModels
+from forewarn_alerting.models.mining.kind import MINING
+from forewarn_alerting.models.registry import resolve_unscored
 from forewarn_alerting.rules.engine import Engine
+from forewarn_alerting.rules.model import Model
 from forewarn_alerting.rules.state import Alerts
-from forewarn_alerting.rules.watched import WatchedScore
 from forewarn_alerting.series.embedded.source import EmbeddedSource
 from forewarn_alerting.series.embedded.storage import LOOKBACK, THINNING
 from forewarn_alerting.server import wiring
@@ -30,11 +32,13 @@ class Rehearsal:
     async def run(self, store: Store, scrape: Callable[[], Awaitable[bytes]]) -> dict[str, Alerts]:
         """`scrape` gives the metrics as of `self.now`. The samples and the alerts are saved."""
         config, source = self._config, EmbeddedSource()
-        groups = with_links(wiring.load_groups(config), config)
-        for rule in (rule for group in groups for rule in group.alerts):
-            # Of the models that watch series, only this one is shipped.
-            if isinstance(rule.condition, WatchedScore) and rule.condition.kind == "mining":
-                rule.condition.attach(MiningWatch(config, store, Summaries()))
+        models = LiveModels(ModelContext(config, store))
+
+        def resolve(name: str) -> Model:
+            # The other models have either no file yet, or no use for a past.
+            return models.resolve(config, name) if name == MINING.name else resolve_unscored(name)
+
+        groups = with_links(wiring.load_groups(config, resolve_model=resolve), config)
         source.configure({self._instance: scrape}, [*wiring.queries_of(groups), *wiring.job_queries_of(config)])
         engine = Engine(groups, source, source.storage.append, external=wiring.external_of(config))
         due = self._until() - EVALUATED

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forewarn_alerting.rules.forecast.condition import Prediction
+from forewarn_alerting.rules.condition import Prediction
 from forewarn_alerting.rules.state import Alert
 from forewarn_alerting.series.labels import Labels, unnamed
 from forewarn_alerting.server.view import Forecasts

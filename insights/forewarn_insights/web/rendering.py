@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from forewarn_alerting.models.job_risk.estimate import chance_text
-from forewarn_alerting.rules.job_model import ENDINGS
+from forewarn_alerting.models.job_risk.outlook import ENDINGS
 from forewarn_alerting.server import runbook
 from forewarn_common.durations import format_rounded
 from forewarn_common.text import counted, printable, shorten

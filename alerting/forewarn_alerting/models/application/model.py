@@ -6,9 +6,10 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field
 
+from forewarn_alerting.inference import FEATURES, BaseCard, TrainedModel
 from forewarn_alerting.jobs.sampling.signature import STATISTICS, Floats
+from forewarn_alerting.jobs.sampling.summaries import SERIES
 from forewarn_alerting.models.application.features import COUNT, MEAN, feature_names, features_of
-from forewarn_alerting.models.trained import FEATURES, BaseCard, TrainedModel
 from forewarn_alerting.rules.templates.formats import humanize
 from forewarn_common.config.applications import UNKNOWN
 from forewarn_common.problems import BadValueError
@@ -85,6 +86,14 @@ class ApplicationModel(TrainedModel[Card]):
                 usual = " to ".join(dict.fromkeys(map(_short, (low, high))))
                 found.append((excess, f"{metric.name} averages {_short(mean)}, not {usual}"))
         return [text for _, text in sorted(found, reverse=True)[:MOST_REASONS]]
+
+
+def load(raw: bytes) -> ApplicationModel:
+    """Load a model that the alerter can run."""
+    model = ApplicationModel(raw)
+    if not set(model.metrics) & set(SERIES):
+        raise BadValueError("running jobs have none of its metrics", "name them as docs/models.md does")
+    return model
 
 
 def _short(value: float) -> str:

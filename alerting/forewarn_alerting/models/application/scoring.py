@@ -4,9 +4,9 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
+from forewarn_alerting.inference import read_model
 from forewarn_alerting.jobs.sampling.from_file import read_jobs
 from forewarn_alerting.models.application.model import ApplicationModel
-from forewarn_alerting.models.trained import read_model
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import shorten
 

@@ -11,12 +11,11 @@ from forewarn_alerting.models.job_risk.estimating import Models, Seen, estimates
 from forewarn_alerting.models.job_risk.features import View, views
 from forewarn_alerting.models.job_risk.history import Slice, past_around
 from forewarn_alerting.models.job_risk.lookback import DAY, HOUR
-from forewarn_alerting.models.job_risk.outlook import Outlooks, UserOutlook
+from forewarn_alerting.models.job_risk.outlook import USUAL_THRESHOLD, Outlooks, UserOutlook
 from forewarn_alerting.models.job_risk.past import Past
 from forewarn_alerting.models.job_risk.table import Floats, Indices, Moments, count_tasks, submitter
 from forewarn_alerting.models.job_series.live import LiveSeries
 from forewarn_alerting.models.job_series.model import SeriesModel, joined
-from forewarn_alerting.rules.job_model import USUAL_THRESHOLD
 from forewarn_alerting.store.jobs import Attempt, GivenRisk
 from forewarn_alerting.store.store import Store
 from forewarn_common.config.settings import JobRiskConfig

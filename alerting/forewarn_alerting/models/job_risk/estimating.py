@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from forewarn_alerting.inference import Arrays
 from forewarn_alerting.models.job_risk.estimate import Estimate
 from forewarn_alerting.models.job_risk.features import FEW, View
 from forewarn_alerting.models.job_risk.model import JobModel
@@ -14,7 +15,6 @@ from forewarn_alerting.models.job_risk.steady_kin import with_steady_kin
 from forewarn_alerting.models.job_risk.table import NONE, OUTCOMES, Floats
 from forewarn_alerting.models.job_series.model import joined
 from forewarn_alerting.models.job_series.signs import Sign
-from forewarn_alerting.models.trained import Arrays
 
 NEAR_LIMIT = 0.9
 TREES_WORTH = 6

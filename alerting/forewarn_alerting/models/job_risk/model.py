@@ -4,11 +4,11 @@ from pathlib import Path
 
 from pydantic import Field
 
+from forewarn_alerting.inference import FEATURES, Arrays, BaseCard, TrainedModel, read_model
 from forewarn_alerting.models.job_risk import relatives
 from forewarn_alerting.models.job_risk.features import View, feature_names, sample_view
+from forewarn_alerting.models.job_risk.outlook import JobKind
 from forewarn_alerting.models.job_risk.table import OUTCOMES
-from forewarn_alerting.models.kinds import JobKind
-from forewarn_alerting.models.trained import FEATURES, Arrays, BaseCard, TrainedModel, read_model
 from forewarn_common.problems import BadValueError
 from forewarn_common.text import shorten
 

@@ -1,10 +1,24 @@
-"""What live scoring hands to the rules."""
+"""What live scoring hands to the rules and the pages. All of a user's jobs are one score, so an array is one alert."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from forewarn_alerting.models.job_risk.estimate import Estimate
-from forewarn_alerting.models.kinds import JobKind
+from forewarn_alerting.rules.model import Score
+from forewarn_alerting.series.labels import to_labels
+from forewarn_common.durations import format_rounded
+
+JobKind = Literal["job-failure", "runtime"]
+
+USUAL_THRESHOLD = 0.8
+ENDINGS = {
+    "COMPLETED": "complete",
+    "FAILED": "exit with an error",
+    "TIMEOUT": "run into its time limit",
+    "OUT_OF_MEMORY": "run out of memory",
+    "NODE_FAIL": "lose its node",
+    "CANCELLED": "be cancelled",
+}
 
 
 class UserOutlook(NamedTuple):
@@ -20,6 +34,20 @@ class UserOutlook(NamedTuple):
     estimate: Estimate
     job_ids: Sequence[int] = ()
     """The job that each score is of."""
+
+    def score(self) -> Score:
+        labels = to_labels({"cluster": self.cluster, "user": self.user})
+        return Score(labels, max(self.scores), "; ".join(self.estimate.reasons), self._variables)
+
+    def _variables(self, limit: float) -> dict[str, str]:
+        count = sum(count for score, count in zip(self.scores, self.counts, strict=True) if score > limit)
+        low, _, high = map(format_rounded, self.estimate.run_time)
+        span = f"about {low}" if low == high else f"{low} to {high}"
+        few = {0: f"more jobs like {self.job_id}", 1: f"job {self.job_id}"}
+        return {
+            "jobs": few.get(count, f"{count:,} jobs, such as {self.job_id}"),
+            "outlook": f"likeliest to {ENDINGS[self.estimate.outcome]}, after a run of {span}",
+        }
 
 
 Outlooks = dict[JobKind, list[UserOutlook]]

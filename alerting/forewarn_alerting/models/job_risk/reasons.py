@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from forewarn_alerting.inference import FEATURES
 from forewarn_alerting.models.job_risk.features import FEW, View
 from forewarn_alerting.models.job_risk.lookback import DAY, Window
 from forewarn_alerting.models.job_risk.model import JobModel
 from forewarn_alerting.models.job_risk.table import OUTCOMES, Floats, Matrix
-from forewarn_alerting.models.trained import FEATURES
 from forewarn_common.durations import format_rounded
 from forewarn_common.text import counted
 

@@ -7,8 +7,8 @@ import numpy as np
 from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.jobs.sampling.signature import Floats
 from forewarn_alerting.jobs.sampling.summaries import samples_in
+from forewarn_alerting.models.job_series.features import steps_of
 from forewarn_alerting.models.job_series.model import SeriesModel, batches
-from forewarn_alerting.models.job_series.prefixes import steps_of
 from forewarn_alerting.models.job_series.signs import Sign, signs_of
 from forewarn_alerting.store.jobs import Attempt
 from forewarn_alerting.store.usage import UsageTables

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field, FiniteFloat
 
+from forewarn_alerting.inference import FEATURES, BaseCard, TrainedModel
 from forewarn_alerting.jobs.sampling.samples import Numbers, Samples
 from forewarn_alerting.jobs.sampling.signature import Floats
-from forewarn_alerting.models.job_series.prefixes import STEPS, Scale, channels_of, steps_of
-from forewarn_alerting.models.trained import FEATURES, BaseCard, TrainedModel
+from forewarn_alerting.models.job_series.features import STEPS, Scale, channels_of, steps_of
 from forewarn_common.problems import BadValueError
 
 KIND = "job-series"

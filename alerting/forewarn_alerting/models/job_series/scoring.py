@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
+from forewarn_alerting.inference import read_model
 from forewarn_alerting.jobs.sampling.from_file import read_jobs
-from forewarn_alerting.models.job_series.from_file import samples_of
+from forewarn_alerting.models.job_series.features import samples_of
 from forewarn_alerting.models.job_series.model import SeriesModel, chance
-from forewarn_alerting.models.trained import read_model
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import printable, shorten
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from forewarn_alerting.inference import FEATURES, BaseCard, TrainedModel
 from forewarn_alerting.jobs.sampling.signature import Floats
 from forewarn_alerting.models.mining import features
 from forewarn_alerting.models.mining.features import CPUS, Samples, features_of, known, with_work_as_cpus
-from forewarn_alerting.models.trained import FEATURES, BaseCard, TrainedModel
 from forewarn_common.problems import BadValueError
 
 KIND = "mining"
@@ -41,3 +41,11 @@ class MiningModel:
                 elif work.mean() < _MIN_CPUS:
                     result[row] = 0
         return result
+
+
+def load(raw: bytes) -> MiningModel:
+    """Load a model that the alerter can run."""
+    model = MiningModel(raw)
+    if CPUS not in model.series:
+        raise BadValueError(f"the model does not know `{CPUS}`", "train it on a file that has that column")
+    return model

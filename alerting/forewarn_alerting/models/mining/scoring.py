@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
+from forewarn_alerting.inference import read_model
 from forewarn_alerting.jobs.sampling.from_file import read_jobs
 from forewarn_alerting.models.mining.features import CPUS, GPU
 from forewarn_alerting.models.mining.from_file import jobs_of
 from forewarn_alerting.models.mining.model import ALIKE, MiningModel
-from forewarn_alerting.models.trained import read_model
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import shorten
 

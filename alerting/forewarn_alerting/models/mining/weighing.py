@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from forewarn_alerting.models.mining.model import ALIKE
-from forewarn_alerting.rules.watched import Verdict
+from forewarn_alerting.rules.model import Score
 from forewarn_alerting.series.labels import Labels, only, without
 from forewarn_common.mining_evidence import Evidence
 
@@ -64,9 +64,9 @@ class Suspect:
         return "; ".join(words + ["a load as steady as a miner's"] * (self.likeness >= ALIKE))
 
 
-def weigh(suspects: Sequence[Suspect]) -> list[Verdict]:
-    """Give one verdict for each job or stray process, and one for a user whose connection has no clear owner."""
-    shared, rivals, verdicts = {Evidence.SHARED_POOL_CONNECTION}, defaultdict(list), []
+def weigh(suspects: Sequence[Suspect]) -> list[Score]:
+    """Give one score for each job or stray process, and one for a user whose connection has no clear owner."""
+    shared, rivals, scores = {Evidence.SHARED_POOL_CONNECTION}, defaultdict(list), []
     for suspect in suspects:
         if suspect.evidence & shared:
             rivals[without(suspect.labels, ("job_id", "node", "pid"))].append(suspect)
@@ -78,12 +78,12 @@ def weigh(suspects: Sequence[Suspect]) -> list[Verdict]:
         elif alike := [suspect for suspect in possible if suspect.likeness >= ALIKE]:
             which = _listed([f"{_title(suspect)} on {suspect.get('node')}" for suspect in possible])
             reasons = f"{alike[0].seen(shared)}. It cannot be told whose the connection is, so look at {which}"
-            verdicts.append(Verdict(user, alike[0].score(shared), reasons))
+            scores.append(Score(user, alike[0].score(shared), reasons))
     counted = [(each, each.evidence if each.labels in owners else each.evidence - shared) for each in suspects]
-    return [*verdicts, *_by_job([(suspect, evidence) for suspect, evidence in counted if evidence])]
+    return [*scores, *_by_job([(suspect, evidence) for suspect, evidence in counted if evidence])]
 
 
-def _by_job(counted: Sequence[tuple[Suspect, set[Evidence]]]) -> Iterator[Verdict]:
+def _by_job(counted: Sequence[tuple[Suspect, set[Evidence]]]) -> Iterator[Score]:
     places = defaultdict(list)
     for suspect, evidence in counted:
         labels = without(suspect.labels, ("node",)) if suspect.get("job_id") else suspect.labels
@@ -91,7 +91,7 @@ def _by_job(counted: Sequence[tuple[Suspect, set[Evidence]]]) -> Iterator[Verdic
     for labels, found in places.items():
         score, _, seen = max(found)
         nodes = _listed(sorted(node for other, node, _ in found if other == score))
-        yield Verdict(labels, score, f"{seen} (on {nodes})")
+        yield Score(labels, score, f"{seen} (on {nodes})")
 
 
 def suspects_in(flags: Sequence[Labels]) -> list[Suspect]:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from forewarn_alerting.inference import FEATURES, BaseCard, TrainedModel
+from forewarn_alerting.models.node_anomaly.features import SIGNALS
 from forewarn_alerting.models.node_anomaly.history import KIND, Node, Values
-from forewarn_alerting.models.trained import FEATURES, BaseCard, TrainedModel
 from forewarn_common.problems import BadValueError
 
 SPANS = (12, 288)
@@ -64,3 +65,12 @@ class AnomalyModel(TrainedModel[Card]):
         rows = np.tile(values, (len(places), 1))
         levels = np.zeros((len(places), len(SPANS), len(values)))
         return inputs_of(rows, np.array(places), np.full(len(places), time), levels, np.zeros(rows.shape, bool))
+
+
+def load(raw: bytes) -> AnomalyModel:
+    """Load a model that the alerter can run."""
+    model = AnomalyModel(raw)
+    if model.features != list(SIGNALS):
+        cause = "the model has not learnt the signals that this alerter samples"
+        raise BadValueError(cause, "train it with --config or --db, not --series")
+    return model

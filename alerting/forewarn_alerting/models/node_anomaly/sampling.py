@@ -5,8 +5,8 @@ import math
 from collections import defaultdict
 from collections.abc import AsyncIterator
 
-from forewarn_alerting.models.node_anomaly.signals import Query, sample_of
-from forewarn_alerting.rules.watched import Verdict
+from forewarn_alerting.models.node_anomaly.features import Query, sample_of
+from forewarn_alerting.rules.model import Score
 from forewarn_alerting.series.source import Source, Vector
 from forewarn_alerting.store.node_samples import Sample, capacity
 
@@ -31,9 +31,9 @@ async def sample_now(source: Source, window: int, now: float) -> Sample | None:
     return await asyncio.to_thread(sample_of, now, answers)
 
 
-async def in_service(verdicts: list[Verdict], source: Source, window: int, now: float) -> list[Verdict]:
-    excused = await source.instant(Query.EXCUSED.over(window), now) if verdicts else {}
-    return [verdict for verdict in verdicts if verdict.labels not in excused]
+async def in_service(scores: list[Score], source: Source, window: int, now: float) -> list[Score]:
+    excused = await source.instant(Query.EXCUSED.over(window), now) if scores else {}
+    return [score for score in scores if score.labels not in excused]
 
 
 async def samples_before(

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
+from forewarn_alerting.inference import read_model
 from forewarn_alerting.models.node_anomaly.model import AnomalyModel
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
 from forewarn_alerting.models.node_anomaly.tracker import score_histories
-from forewarn_alerting.models.trained import read_model
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import shorten
 

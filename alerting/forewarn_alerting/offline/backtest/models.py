@@ -1,82 +1,79 @@
-"""Giving the rules on built-in models something to score the past with, or a reason why they cannot be replayed."""
+"""The built-in models in a backtest: scoring the past with each, or saying why that cannot be done."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
 
-from forewarn_alerting.jobs.sampling.summaries import Summaries
-from forewarn_alerting.models.application.past import PastApplications
-from forewarn_alerting.models.application.watch import load as load_applications
-from forewarn_alerting.models.kinds import WatchedKind, site_model_path
-from forewarn_alerting.models.mining.watch import MiningWatch
-from forewarn_alerting.models.node_anomaly.live import load as load_anomalies
-from forewarn_alerting.models.node_anomaly.past import PastAnomalies
-from forewarn_alerting.models.trained import ModelT, read_model
-from forewarn_alerting.rules.watched import Judge, Verdict, WatchedScore
+from forewarn_alerting.inference import read_model
+from forewarn_alerting.models.files import shipped_path
+from forewarn_alerting.models.interface import ModelContext, ModelKind
+from forewarn_alerting.models.registry import KINDS, kind_for_rule
+from forewarn_alerting.rules.model import Model, Score, Scorer
 from forewarn_alerting.series.source import Source
-from forewarn_alerting.store.store import FILE_NAME, Store, read_store
+from forewarn_alerting.store.store import FILE_NAME, Store
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError, Problem
 
-_NEEDS: dict[WatchedKind, str] = {
-    "application": "series such as `hpc_job_memory_bytes`, of a stored job that is named like a learnt application",
-    "mining": "`hpc_job_mining_evidence` or `hpc_stray_process_mining_evidence`",
-    "node-anomaly": "`hpc_node_memory_bytes` and the other series of a node that is in service",
-}
 
+class ReplayedModels:
+    """Rules are loaded first, so that their mistakes are reported before any series is read. Then call `start`."""
 
-class PastJudge:
-    """Reads its own source: the replay's keeps the past from forecasts, which are shown it step by step."""
+    def __init__(self) -> None:
+        self._scorers: dict[str, tuple[Scorer, Source]] = {}
+        self._have_scored: set[str] = set()
 
-    def __init__(self, judge: Judge, source: Source) -> None:
-        self._judge, self._source = judge, source
-        self.expressions, self.history = judge.expressions, judge.history
-        self.has_scored = False
+    def resolve(self, config: Config, name: str) -> Model:
+        return kind_for_rule(name).for_rules(partial(self._scores, name), config)
 
-    async def verdicts(self, source: Source, now: float) -> list[Verdict]:
-        verdicts = await self._judge.verdicts(self._source, now)
-        self.has_scored |= bool(verdicts)
-        return verdicts
-
-
-class PastModels:
-    def __init__(self, config: Config, source: Source, start: float, end: float) -> None:
-        self._config, self._source, self._span = config, source, (start, end)
-        self._judges: dict[WatchedKind, PastJudge] = {}
-
-    def attach(self, conditions: list[WatchedScore]) -> dict[WatchedKind, str]:
-        """Give the reason for each model that cannot be had."""
-        missing = {}
-        for kind in dict.fromkeys(condition.kind for condition in conditions):
+    def start(self, names: Iterable[str], config: Config, source: Source, start: float, end: float) -> dict[str, str]:
+        """Load the models. Return, by name, why those that cannot be replayed cannot."""
+        reasons = {}
+        for name in names:
             try:
-                self._judges[kind] = PastJudge(self._judge(kind), self._source)
+                self._scorers[name] = _scorer(KINDS[name], config, start, end), source
             except InputError as error:
                 problem = error.problems[0]
-                missing[kind] = f"{problem.file}: {problem.cause}; {problem.fix}"
-        for condition in conditions:
-            if condition.kind in self._judges:
-                condition.attach(self._judges[condition.kind])
-        return missing
+                reasons[name] = f"{problem.file}: {problem.cause}; {problem.fix}"
+        return reasons
 
-    def unscored(self) -> dict[WatchedKind, str]:
-        """That a model with nothing to score raised no alert says nothing of its rules."""
-        idle = (kind for kind, judge in self._judges.items() if not judge.has_scored)
-        return {kind: f"there was nothing to score: it needs {_NEEDS[kind]}" for kind in idle}
+    def unscored(self, *, has_every_series: bool) -> dict[str, str]:
+        """Return a reason for each model that found nothing to score. That it raised no alert proves nothing."""
+        idle = [KINDS[name] for name in self._scorers if name not in self._have_scored]
+        return {
+            kind.name: f"there was nothing to score: it needs {kind.needs}"
+            for kind in idle
+            if not (has_every_series and kind.may_score_nothing)
+        }
 
-    def _judge(self, kind: WatchedKind) -> Judge:
-        config = self._config
-        if kind == "mining":
-            unopened = Store(config.alerter.data_dir / FILE_NAME)
-            return MiningWatch(config, unopened, Summaries())
-        if kind == "node-anomaly":
-            return PastAnomalies(config, self._site_model(kind, load_anomalies))
-        model = self._site_model(kind, load_applications)
-        with read_store(config.alerter.data_dir / FILE_NAME, "it has the jobs' names") as store:
-            return PastApplications(config, model, store.jobs.ran_between(*self._span))
+    async def _scores(self, name: str, _: Source, now: float) -> list[Score]:
+        """Models read a source of their own. The rules' hides the past, since forecasts are shown it step by step."""
+        scorer, source = self._scorers[name]
+        scores = await scorer(source, now)
+        if scores:
+            self._have_scored.add(name)
+        return scores
 
-    def _site_model(self, kind: WatchedKind, load: Callable[[bytes], ModelT]) -> ModelT:
-        path = site_model_path(self._config.alerter.data_dir, kind)
-        try:
-            path.stat()
-        except OSError as error:
-            fix = f"give the alerter's config with --config, or write the model there with `forewarn train {kind}`"
-            raise InputError(Problem(str(path), None, str(error.strerror).lower(), fix)) from None
-        return read_model(path, load)
+
+def not_replayable() -> dict[str, str]:
+    """Return, by name, why some models can never be replayed."""
+    return {name: kind.no_replay for name, kind in KINDS.items() if kind.no_replay}
+
+
+def _scorer(kind: ModelKind, config: Config, start: float, end: float) -> Scorer:
+    """Raises InputError."""
+    file = kind.file_in(config.alerter.data_dir)
+    if not shipped_path(kind.name).exists():
+        _require_site_model(kind, file.path)
+    if kind.replay:
+        return kind.replay(file.current(), config, start, end)
+    assert kind.live
+    return kind.live(file, ModelContext(config, Store(config.alerter.data_dir / FILE_NAME))).scores
+
+
+def _require_site_model(kind: ModelKind, path: Path) -> None:
+    try:
+        path.stat()
+    except OSError as error:
+        fix = f"give the alerter's config with --config, or write the model there with `forewarn train {kind.name}`"
+        raise InputError(Problem(str(path), None, str(error.strerror).lower(), fix)) from None
+    read_model(path, kind.load_model)

@@ -13,10 +13,9 @@ from matplotlib.patches import Patch
 
 from forewarn_alerting.offline.backtest.record import Episode, Record
 from forewarn_alerting.offline.backtest.verdicts import verdict
-from forewarn_alerting.plots import picture_of
-from forewarn_alerting.rules.forecast.condition import Forecast
 from forewarn_alerting.series.labels import Labels, format_labels, without
 from forewarn_common.files import write_output
+from forewarn_common.plots import picture_of
 from forewarn_common.text import printable, shorten
 
 MOST_PANELS = 24
@@ -60,10 +59,10 @@ def _draw_panel(axes: Any, record: Record, series: Labels, episodes: list[Episod
     curve, condition = record.curves[series], record.rule.condition
     values = np.where(np.abs(curve.values) < _LARGEST, curve.values, np.nan)
     axes.plot(_dates(curve.times), values, color="#0072b2", linewidth=1.2, marker="." * (len(curve.times) < 50))
-    if record.limit is not None and abs(record.limit) < _LARGEST:
-        axes.axhline(record.limit, color="black", linestyle="--", linewidth=1)
+    if abs(condition.limit) < _LARGEST:
+        axes.axhline(condition.limit, color="black", linestyle="--", linewidth=1)
     for episode in episodes:
-        is_false = isinstance(condition, Forecast) and verdict(record, episode, condition.within) == "false"
+        is_false = condition.within and verdict(record, episode, condition.within) == "false"
         colour = _COLOURS["false" if is_false else "firing"]
         axes.axvspan(*_dates([episode.starts_at, episode.seen_until]), color=colour, alpha=0.3)
     title = record.rule.name + format_labels(without(series, ("job", "instance")))

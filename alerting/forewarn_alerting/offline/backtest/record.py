@@ -5,16 +5,10 @@ from array import array
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-import promql_parser as promql
-
-from forewarn_alerting.rules.forecast.condition import Forecast
-from forewarn_alerting.rules.model import Scored
 from forewarn_alerting.rules.rule import AlertRule
 from forewarn_alerting.rules.state import Alerts
-from forewarn_alerting.series.embedded.functions import COMPARISONS
-from forewarn_alerting.series.expressions import parse_expression
 from forewarn_alerting.series.labels import Labels, unnamed
-from forewarn_alerting.series.source import Source, Vector
+from forewarn_alerting.series.source import Source
 
 MOST_POINTS = 2000
 
@@ -56,7 +50,6 @@ class Record:
         self.first_seen: dict[Labels, float] = {}
         self.last_time = -math.inf
         """Of the latest evaluation. Minus infinity if there was nothing to evaluate."""
-        self.plotted, self.limit = _what_to_plot(rule)
         self._with_curves = with_curves
         self._open: dict[Labels, Episode] = {}
 
@@ -71,37 +64,10 @@ class Record:
                 self._open[labels].seen_until = now
             elif episode := self._open.pop(labels, None):
                 episode.ends_at = episode.seen_until = now
-        if isinstance(condition := self.rule.condition, Forecast):
-            for series, seen in condition.latest.items():
-                self.first_seen.setdefault(unnamed(series), now)
-                if seen.time_left == 0:
-                    self.at_limit[unnamed(series)].append(now)
+        for series, seen in self.rule.condition.latest.items():
+            self.first_seen.setdefault(unnamed(series), now)
+            if seen.time_left == 0:
+                self.at_limit[unnamed(series)].append(now)
         if self._with_curves:
-            for series, value in (await self._values(source, at)).items():
+            for series, value in (await self.rule.condition.values(source, at)).items():
                 self.curves[unnamed(series)].add(now, value)
-
-    async def _values(self, source: Source, at: float) -> Vector:
-        condition = self.rule.condition
-        if isinstance(condition, Forecast):
-            return {series: seen.value for series, seen in condition.latest.items()}
-        return condition.latest if isinstance(condition, Scored) else await source.instant(self.plotted, at)
-
-
-def _what_to_plot(rule: AlertRule) -> tuple[str, float | None]:
-    """Give an expression and its limit. Of `x > 1 unless y` they are `x` and 1. A model has only a limit."""
-    if isinstance(condition := rule.condition, Scored):
-        return "", condition.above
-    expr = condition.expressions[0]
-    if isinstance(condition, Forecast):
-        return expr, condition.limit
-    node = parse_expression(expr)
-    while True:
-        match node:
-            case promql.ParenExpr():
-                node = node.expr
-            case promql.BinaryExpr() if str(node.op) in ("and", "unless"):
-                node = node.lhs
-            case promql.BinaryExpr(rhs=promql.NumberLiteral(val=limit)) if str(node.op) in COMPARISONS:
-                return str(node.lhs), limit
-            case _:
-                return expr, None

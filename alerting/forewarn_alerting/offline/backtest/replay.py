@@ -1,30 +1,22 @@
 """Running rules over the past, with the conditions and the state machine of a live alerter."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from forewarn_alerting.models.kinds import WatchedKind
 from forewarn_alerting.offline.backtest.own_times import OwnTimes
 from forewarn_alerting.offline.backtest.record import Record
 from forewarn_alerting.rules.engine import Engine, Recorder, find_breaches
-from forewarn_alerting.rules.forecast.condition import Forecast
-from forewarn_alerting.rules.job_model import JobScore
-from forewarn_alerting.rules.model import Scored
-from forewarn_alerting.rules.rule import AlertRule, Condition, Group, RecordingRule
-from forewarn_alerting.rules.severities import one_for_each_subject
+from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule, model_thresholds
 from forewarn_alerting.rules.state import Absence, Alerts, Breach, step_all
 from forewarn_alerting.rules.templates import Context, External
-from forewarn_alerting.rules.watched import WatchedScore
 from forewarn_alerting.series.files import Track
 from forewarn_alerting.series.labels import NAME, Labels, to_labels
 from forewarn_alerting.series.source import QueryError, Source
 from forewarn_common.progress import with_progress
-
-_FROM_JOBS = "a job model reads the job history, not series; `forewarn evaluate job-failure` judges it"
 
 
 class LeftOut(NamedTuple):
@@ -42,20 +34,26 @@ class Replay:
         self.errors: dict[str, str] = {}
         """By a rule's name, the first reason why it could not be evaluated."""
         self.left_out: list[LeftOut] = []
-        self._leave_out(lambda condition: _FROM_JOBS if isinstance(condition, JobScore) else "")
 
-    @property
-    def watched(self) -> list[WatchedScore]:
-        """The conditions that need a model to be attached."""
-        return [each for record in self.records.values() if isinstance(each := record.rule.condition, WatchedScore)]
+    def model_names(self) -> list[str]:
+        """Name the built-in models that the rules read."""
+        return list(model_thresholds(self._groups))
 
-    def leave_out_models(self, reasons: Mapping[WatchedKind, str]) -> None:
-        self._leave_out(lambda each: reasons.get(each.kind, "") if isinstance(each, WatchedScore) else "")
+    def leave_out_models(self, reasons: Mapping[str, str]) -> None:
+        """Drop the rules on these models."""
+        for group in self._groups:
+            for rule in group.alerts:
+                if reason := reasons.get(rule.condition.model_name):
+                    self.left_out.append(LeftOut(rule.name, group.file, reason))
+                    del self.records[rule.key]
+        self._groups = [replace(g, alerts=tuple(r for r in g.alerts if r.key in self.records)) for g in self._groups]
 
     async def models_in_steps(self, source: Source, times: Sequence[float], step: float) -> None:
         """Evaluate the rules that `at_own_times` passes over."""
         groups = [
-            replace(g, alerts=tuple(filter(_is_watched, g.alerts)), recordings=(), interval=step, query_offset=0)
+            replace(
+                g, alerts=tuple(filter(_reads_built_in_model, g.alerts)), recordings=(), interval=step, query_offset=0
+            )
             for g in self._groups
         ]
         await self._in_steps(groups, source, None, times)
@@ -81,7 +79,7 @@ class Replay:
         """Judge each series at its own samples' times. Give them all, with those that rules have recorded."""
         tracks = dict(tracks)
         rules: list[tuple[AlertRule | RecordingRule, Group]] = [(r, g) for g in self._groups for r in g.recordings]
-        rules += [(rule, group) for group in self._groups for rule in group.alerts if not _is_watched(rule)]
+        rules += [(rule, group) for group in self._groups for rule in group.alerts if not _reads_built_in_model(rule)]
         for rule, group in with_progress(rules, "Replaying rules"):
             if isinstance(rule, RecordingRule):
                 tracks |= await self._recorded(rule, OwnTimes(tracks, [rule.expr]))
@@ -89,17 +87,8 @@ class Replay:
                 await self._judge(rule, replace(group, query_offset=0), OwnTimes(tracks, rule.condition.expressions))
         return tracks
 
-    def _leave_out(self, reason_for: Callable[[Condition], str]) -> None:
-        for group in self._groups:
-            for rule in group.alerts:
-                if reason := reason_for(rule.condition):
-                    self.left_out.append(LeftOut(rule.name, group.file, reason))
-                    del self.records[rule.key]
-        self._groups = [replace(g, alerts=tuple(r for r in g.alerts if r.key in self.records)) for g in self._groups]
-
     async def _judge(self, rule: AlertRule, group: Group, source: OwnTimes) -> None:
-        if isinstance(rule.condition, Forecast):
-            rule.condition.forget_after = rule.condition.history  # However long a gap, the series has not ended.
+        rule.condition.tolerate_gaps()
         active: Alerts = {}
         # Where each series has times of its own, a look at every alert at every moment would cost their square.
         by_part: dict[Labels, dict[Labels, Labels]] = defaultdict(dict)
@@ -114,7 +103,7 @@ class Replay:
             readings: dict[Labels, Breach | Absence] = {labels: rule.absence(active[labels], now) for labels in judged}
             readings |= found
             stepped = step_all(active, readings, now, hold=rule.hold, keep=rule.keep_firing_for)
-            stepped = one_for_each_subject(stepped, now) if isinstance(rule.condition, Scored) else stepped
+            stepped = rule.condition.deduplicate(stepped, now)
             await self._note(rule, stepped, source, now, group)
             for labels in readings:
                 if old := active.pop(labels, None):
@@ -140,5 +129,6 @@ class Replay:
             self.errors.setdefault(rule.name, str(error))
 
 
-def _is_watched(rule: AlertRule) -> bool:
-    return isinstance(rule.condition, WatchedScore)
+def _reads_built_in_model(rule: AlertRule) -> bool:
+    """Such a model looks at many metrics at once, so it cannot be run at the times of each series."""
+    return bool(rule.condition.model_name)

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 
 from forewarn_alerting.offline.backtest.record import Record
 from forewarn_alerting.offline.backtest.verdicts import verdict, warnings
-from forewarn_alerting.rules.forecast.condition import Forecast
 from forewarn_alerting.series.labels import without
 from forewarn_common.durations import format_rounded
 from forewarn_common.text import aligned, counted, printable
@@ -47,7 +46,7 @@ def _row(record: Record) -> tuple[str, ...]:
         str(len({e.labels for e in episodes})),
         format_rounded(firing),
     )
-    if not isinstance(condition, Forecast):
+    if not condition.within:
         return row
     given = warnings(record, condition.within)
     verdicts = Counter(verdict(record, episode, condition.within) for episode in episodes)

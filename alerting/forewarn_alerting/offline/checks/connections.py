@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable
 
 from forewarn_alerting.jobs.feed.client import FeedError, read_page
-from forewarn_alerting.models.kinds import KINDS
+from forewarn_alerting.models.registry import KINDS
 from forewarn_alerting.series.prometheus import PrometheusSource
 from forewarn_alerting.series.source import QueryError
 from forewarn_alerting.server.pair.model_files import MODELS_PATH
@@ -50,7 +50,7 @@ async def _alertmanager(server: Endpoint, http: HttpClient) -> str:
 
 
 async def _alerter(server: Endpoint, http: HttpClient) -> str:
-    await http.request("GET", server / MODELS_PATH / KINDS[0], SCRAPE_TIMEOUT)
+    await http.request("GET", server / MODELS_PATH / next(iter(KINDS)), SCRAPE_TIMEOUT)
     return "answers"
 
 

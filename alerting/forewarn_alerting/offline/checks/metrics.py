@@ -2,24 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Set
 
-from forewarn_alerting.models.application import watch as applications
-from forewarn_alerting.models.job_risk import metrics as risk
-from forewarn_alerting.models.node_anomaly import watch as anomalies
 from forewarn_alerting.offline.checks.places import Places
 from forewarn_alerting.offline.checks.templates import templates_of
 from forewarn_alerting.rules.files import builtin_rule_files
-from forewarn_alerting.rules.model import Scored
 from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
 from forewarn_alerting.series.expressions import metric_names
 from forewarn_alerting.server import own_metrics, predictions
-from forewarn_alerting.server.pair import metrics as pair
 from forewarn_common.config.settings import Config
 from forewarn_common.config.yamlfile import Location
 from forewarn_common.problems import Problem, closest
 
 ALERTER_METRICS = frozenset(("up", ALERTS, ALERT_STARTS)).union(
-    own_metrics.GAUGES, risk.GAUGES, applications.GAUGES, anomalies.GAUGES, pair.GAUGES, predictions.HELP
+    gauge.name for gauge in (*own_metrics.GAUGES, *predictions.GAUGES)
 )
 
 
@@ -54,6 +49,5 @@ def _metrics_of(rule: AlertRule | RecordingRule) -> Iterator[tuple[Location, fro
     if isinstance(rule, RecordingRule):
         yield ("expr",), metric_names(rule.expr)
         return
-    key = "model" if isinstance(rule.condition, Scored) else "expr"
-    yield (key,), frozenset().union(*map(metric_names, rule.condition.expressions))
+    yield (rule.condition.key,), frozenset().union(*map(metric_names, rule.condition.expressions))
     yield from ((keys, template.metrics()) for keys, template in templates_of(rule))

@@ -4,18 +4,16 @@ from copy import deepcopy
 from dataclasses import replace
 
 from forewarn_alerting.offline.rule_tests.schema import TestSpec, steps_in
-from forewarn_alerting.offline.rule_tests.scores import GivenScores
 from forewarn_alerting.offline.rule_tests.suite import Suite
 from forewarn_alerting.rules.engine import Engine
-from forewarn_alerting.rules.model import Scored
+from forewarn_alerting.rules.model import SCORE
 from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS
 from forewarn_alerting.rules.rule import AlertRule, Group
 from forewarn_alerting.rules.state import Alert
 from forewarn_alerting.rules.templates import External
 from forewarn_alerting.series.embedded.source import EmbeddedSource
 from forewarn_alerting.series.expressions import metric_names
-from forewarn_alerting.series.labels import NAME, to_labels
-from forewarn_alerting.server.predictions import SCORE
+from forewarn_alerting.series.labels import NAME, format_labels, to_labels
 
 
 class Replay:
@@ -24,7 +22,7 @@ class Replay:
         self._interval = suite.spec.evaluation_interval
         self.source = EmbeddedSource()
         self._load_series()
-        scored = {given.series.get("rule") for given in test.input_series if given.series.get(NAME) == SCORE}
+        scored = {given.series.get("rule") for given in test.input_series if given.series.get(NAME) == SCORE.name}
         # promtool evaluates every group at every step, whatever the group's own interval.
         groups = [
             replace(group, interval=self._interval, alerts=tuple(_fresh(r, r.name in scored) for r in group.alerts))
@@ -62,8 +60,10 @@ class Replay:
 
 
 def _fresh(rule: AlertRule, is_scored: bool) -> AlertRule:
-    if is_scored and isinstance(rule.condition, Scored):
-        return replace(rule, condition=GivenScores(rule.name, rule.condition))
+    """Return a rule that has seen no other test. If the test gives its model's scores, the rule reads those."""
+    if is_scored:
+        query = format_labels(to_labels({NAME: SCORE.name, "rule": rule.name}))
+        rule = replace(rule, condition=rule.condition.with_given_scores(query))
     # Only a condition that looks at the past remembers anything.
     return replace(rule, condition=deepcopy(rule.condition)) if rule.condition.history else rule
 

@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from forewarn_alerting.offline.rule_tests.notation import Run, histograms_refused, parse_series, parse_values
-from forewarn_alerting.series.embedded.promql import compile_query
+from forewarn_alerting.series.embedded.promql import OutsideSubsetError, compile_query
 from forewarn_common.config.schema import Duration, OneOrMore, Section, text_of
 from forewarn_common.problems import BadValueError
 from forewarn_common.text import shorten
@@ -17,8 +17,13 @@ DEFAULT_INTERVAL = 60.0
 _YEAR_10000 = 253_402_300_800
 
 
-def _runnable(expr: str) -> str:
-    compile_query(expr)
+def check_subset(expr: str) -> str:
+    """Refuse what the embedded source cannot run. Its usual advice is no help here, as tests never ask Prometheus."""
+    try:
+        compile_query(expr)
+    except OutsideSubsetError as error:
+        fix = "keep to the subset in docs/sources.md, or test this with `promtool test rules`"
+        raise BadValueError(error.cause, fix) from None
     return expr
 
 
@@ -73,7 +78,7 @@ class ExpectedSample(Section):
 
 
 class ExpressionCase(Section):
-    expr: Annotated[str, AfterValidator(_runnable)]
+    expr: Annotated[str, AfterValidator(check_subset)]
     eval_time: Duration = 0.0
     exp_samples: tuple[ExpectedSample, ...] = ()
 

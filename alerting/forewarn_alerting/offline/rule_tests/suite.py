@@ -1,15 +1,14 @@
 """Loading test files with their rules, and refusing what is wrong or too large before any test runs."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from forewarn_alerting.offline.rule_tests.schema import TestFileSpec
+from forewarn_alerting.offline.rule_tests.schema import TestFileSpec, check_subset
 from forewarn_alerting.rules.files import expand
-from forewarn_alerting.rules.model import Scored
+from forewarn_alerting.rules.model import SCORE
 from forewarn_alerting.rules.rule import Group
 from forewarn_alerting.series.labels import NAME, to_labels
-from forewarn_alerting.server.predictions import SCORE
 from forewarn_alerting.server.wiring import load_groups
 from forewarn_common.config.schema import validate
 from forewarn_common.config.settings import BUILTIN, Config
@@ -41,10 +40,7 @@ def load_suites(paths: Iterable[Path], config: Config) -> list[Suite]:
     suites, problems = [], Problems()
     for path in paths:
         with problems.gathering():
-            try:
-                suites.append(_load(path, config))
-            except InputError as error:
-                raise InputError(*map(_reworded, error.problems)) from None
+            suites.append(_load(path, config))
     problems.raise_if_any()
     return suites
 
@@ -72,16 +68,9 @@ def _load(path: Path, config: Config) -> Suite:
         _check_size(document, spec)
     with problems.gathering():
         alerter = config.alerter.model_copy(update={"prometheus": None, "interval": spec.evaluation_interval})
-        groups = load_groups(config.model_copy(update={"alerter": alerter}), files)
+        groups = load_groups(config.model_copy(update={"alerter": alerter}), files, check_subset)
     problems.raise_if_any()
     return Suite(document, spec, sorted(groups, key=lambda group: order.get(group.name, 0)), config.cluster)
-
-
-def _reworded(problem: Problem) -> Problem:
-    """The usual way out of the PromQL subset is no help here, as tests never ask Prometheus."""
-    if "`alerter.prometheus`" not in problem.fix:
-        return problem
-    return replace(problem, fix="keep to the subset in docs/sources.md, or test this with `promtool test rules`")
 
 
 def _check_size(document: Document, spec: TestFileSpec) -> None:
@@ -103,7 +92,7 @@ def _check_size(document: Document, spec: TestFileSpec) -> None:
 def _oddities(suite: Suite) -> Iterator[tuple[Location, str, str]]:
     rules = [rule for group in suite.groups for rule in group.alerts]
     alerts, groups = {rule.name for rule in rules}, {group.name for group in suite.groups}
-    models = {rule.name for rule in rules if isinstance(rule.condition, Scored)}
+    models = {rule.name for rule in rules if SCORE in rule.condition.gauges}
     for index, name in enumerate(suite.spec.group_eval_order):
         yield from _unknown(("group_eval_order", index), "group", name, groups)
     for number, test in enumerate(suite.spec.tests):
@@ -117,7 +106,7 @@ def _oddities(suite: Suite) -> Iterator[tuple[Location, str, str]]:
             if labels in seen:
                 yield place, "this series replaces an earlier one with the same labels", "give it once"
             seen.add(labels)
-            if given.series.get(NAME) == SCORE:
+            if given.series.get(NAME) == SCORE.name:
                 yield from _unknown(place, "model rule", given.series.get("rule", ""), models)
 
 

@@ -1,19 +1,31 @@
 """The condition of a forecast rule: a series is likely to reach a limit in time, or has reached it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from forewarn_alerting.rules.condition import Condition, Finding, Prediction
 from forewarn_alerting.rules.forecast.history import Floats, History
 from forewarn_alerting.rules.forecast.predict import predict
-from forewarn_alerting.rules.rule import Finding
 from forewarn_alerting.rules.state import Breach
+from forewarn_alerting.series.gauges import Gauge
 from forewarn_alerting.series.labels import Labels, unnamed
 from forewarn_alerting.series.source import Source, Vector
+from forewarn_common.exposition import format_value
 
-FORECAST_VARIABLES = ("eta", "probability", "rate", "acceleration")
+PROBABILITY = Gauge("forewarn_forecast_probability", "The probability that the series reaches the limit in time.")
+TIME_LEFT = Gauge(
+    "forewarn_forecast_time_left_seconds",
+    "Estimated time until the series reaches the limit, or 0 once it has. Absent if it is not heading there.",
+)
+VALUE = Gauge("forewarn_forecast_value", "The value of the series. Present only near an alert.")
+RATE = Gauge("forewarn_forecast_rate", "Estimated change of the series per second. Present only near an alert.")
+ACCELERATION = Gauge(
+    "forewarn_forecast_acceleration", "Estimated change of that rate per second. Present only near an alert."
+)
+FORECAST_VARIABLES = {"eta": TIME_LEFT, "probability": PROBABILITY, "rate": RATE, "acceleration": ACCELERATION}
 
 DEFAULT_CONFIDENCE = 0.7
 MIN_WINDOW_EVALUATIONS = 16
@@ -32,31 +44,29 @@ FINEST_FETCH = 1 / 2000
 """As a share of the horizon. No forecast needs samples closer than that."""
 
 
-class Prediction(NamedTuple):
-    value: float
-    probability: float
-    time_left: float
-    rate: float
-    acceleration: float
-
-    @property
-    def eta(self) -> float:
-        """The time left in whole seconds. 0 says that the limit is reached."""
-        return max(round(self.time_left, 0), 1.0) if self.time_left else 0.0
+class _Memory(NamedTuple):
+    query: tuple[tuple[str, ...], float]
+    """The expressions, and how far back they were read."""
+    past: History
+    known_until: float
+    settings: tuple[object, ...]
+    last_near: dict[Labels, Prediction]
 
 
-class Forecast:
+class Forecast(Condition):
+    gauges = (PROBABILITY, TIME_LEFT, VALUE, RATE, ACCELERATION)
+    served_variables = FORECAST_VARIABLES
+
     def __init__(
         self, expr: str, *, limit: float, rising: bool, within: float, window: float, confidence: float, interval: float
     ) -> None:
         self.expressions = (expr,)
         self.history = window
         self.limit, self.rising, self.within, self.confidence = limit, rising, within, confidence
-        self.forget_after = min(within, window)
+        self._forget_after = min(within, window)
         """A series that has been gone for this long has ended, as a finished job's has. A short gap is an outage."""
         self.latest: dict[Labels, Prediction] = {}
         self.near: dict[Labels, Prediction] = {}
-        """The predictions that are near enough to the limit to keep an alert going."""
         self._last_near: dict[Labels, Prediction] = {}
         self._settings = (expr, limit, rising, within, window, confidence)
         self._interval = interval
@@ -67,7 +77,7 @@ class Forecast:
         self.latest, self.near = {}, {}
         current = _finite(await source.instant(self.expressions[0], now))
         await self._catch_up(source, now)
-        self._past.forget(now - self.forget_after)
+        self._past.forget(now - self._forget_after)
         rows, self._known_until = self._past.add(now, current), now
         if not current:
             return []
@@ -80,6 +90,31 @@ class Forecast:
         self.near = {labels: seen for labels, seen in self.latest.items() if self._is_near(seen)}
         self._last_near = {labels: seen for labels, seen in self._last_near.items() if labels in self._past} | self.near
         return [self._finding(labels, seen) for labels, seen in self.near.items()]
+
+    async def values(self, source: Source, now: float) -> Vector:
+        return {labels: seen.value for labels, seen in self.latest.items()}
+
+    def samples(self) -> Iterator[tuple[Gauge, Labels, float]]:
+        for labels, seen in (self.latest | self.near).items():
+            yield PROBABILITY, labels, round(seen.probability, 4)
+            if seen.time_left < math.inf:
+                yield TIME_LEFT, labels, seen.eta
+            if labels in self.near:
+                yield VALUE, labels, seen.value
+                yield RATE, labels, seen.rate
+                yield ACCELERATION, labels, seen.acceleration
+
+    def to_promql(self, served: Callable[[Gauge], str], is_active: str) -> str:
+        return f"""\
+{served(VALUE)}
+and (
+  {served(PROBABILITY)} >= {format_value(self.confidence)}
+  or (
+    {served(PROBABILITY)} >= {format_value(CLEAR_SHARE * self.confidence)}
+    or {served(TIME_LEFT)} < {format_value(CLEAR_HORIZONS * self.within)}
+  ) and {is_active}
+)
+"""
 
     def past_of(self, labels: Labels) -> tuple[Floats, Floats]:
         return self._past.series(labels)
@@ -117,16 +152,20 @@ class Forecast:
         labels = set(alert)
         return next((series for series in self.latest if labels.issuperset(unnamed(series))), ())
 
-    def take_over(self, older: "Forecast") -> None:
-        """Keep what the rule knew before a reload, so that its history is not fetched again."""
-        if (older.expressions, older.history) == (self.expressions, self.history):
-            self._past, self._known_until = older._past, older._known_until
-        if older._settings == self._settings:
-            self._last_near = older._last_near
+    def memory(self) -> _Memory:
+        return _Memory((self.expressions, self.history), self._past, self._known_until, self._settings, self._last_near)
+
+    def take_over(self, memory: _Memory | None) -> None:
+        if memory and memory.query == (self.expressions, self.history):
+            self._past, self._known_until = memory.past, memory.known_until
+        if memory and memory.settings == self._settings:
+            self._last_near = memory.last_near
 
     def forget(self) -> None:
-        """Drop the history, so that the next evaluation fetches it again."""
         self._past, self._known_until = History(self.history), -math.inf
+
+    def tolerate_gaps(self) -> None:
+        self._forget_after = self.history
 
     def _finding(self, labels: Labels, seen: Prediction) -> Finding:
         variables = {name: getattr(seen, name) for name in FORECAST_VARIABLES}
@@ -141,7 +180,7 @@ class Forecast:
             for time, vector in (await source.range(self.expressions[0], now - start, now - end, step)).items():
                 if self._known_until < time < now:
                     self._past.add(time, _finite(vector))
-                    self._past.forget(time - self.forget_after)
+                    self._past.forget(time - self._forget_after)
                     self._known_until = time
 
     def _parts(self, age: float) -> Iterator[tuple[float, float, float]]:

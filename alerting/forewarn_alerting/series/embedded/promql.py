@@ -44,8 +44,12 @@ def compile_query(text: str) -> Query:
     return Query(compiler.compile(tree), dict(compiler.reach))
 
 
-def _refused(feature: str) -> BadValueError:
-    return BadValueError(
+class OutsideSubsetError(BadValueError):
+    """Valid PromQL that only Prometheus can run."""
+
+
+def _refused(feature: str) -> OutsideSubsetError:
+    return OutsideSubsetError(
         f"{feature} is outside the embedded source's PromQL subset",
         "set `alerter.prometheus` to use all of PromQL, or see docs/sources.md for the subset",
     )

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
-from forewarn_alerting.models.kinds import KINDS, site_model_path
-from forewarn_alerting.models.site_models import try_model
+from forewarn_alerting.inference import try_model
+from forewarn_alerting.models.files import site_model_path
+from forewarn_alerting.models.registry import KINDS
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.config.settings import Config
 from forewarn_common.files import write_whole
@@ -98,6 +99,6 @@ def _etag(raw: bytes) -> str:
 
 
 def _put_in_force(path: Path, kind: str, raw: bytes) -> None:
-    try_model(kind, raw)
+    try_model(raw, KINDS[kind].load_model)
     path.parent.mkdir(exist_ok=True)
     write_whole(path, raw)

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from aiohttp import web
 from pydantic import ValidationError
 
-from forewarn_alerting.models.kinds import KINDS, site_model_path
+from forewarn_alerting.models.files import site_model_path
+from forewarn_alerting.models.registry import KINDS
 from forewarn_alerting.server.pair.model_files import MODELS_PATH, etag_of
 from forewarn_alerting.server.pair.partner import FIRING, FIRING_PATH, Partner
 from forewarn_common.config.settings import Config

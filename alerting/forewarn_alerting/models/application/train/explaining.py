@@ -12,7 +12,7 @@ from forewarn_alerting.jobs.sampling.signature import Floats
 from forewarn_alerting.models.application.features import USED
 from forewarn_alerting.models.application.train.comparison import Outcome
 from forewarn_alerting.models.application.train.examples import Examples
-from forewarn_alerting.plots import picture_of
+from forewarn_common.plots import picture_of
 from forewarn_common.text import printable, shorten
 
 _EXPLAINED_JOBS, _BACKGROUND_JOBS = 40, 10

@@ -11,12 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 
+from forewarn_alerting.inference import FEATURES
 from forewarn_alerting.jobs.sampling.signature import Floats
 from forewarn_alerting.models.application.features import MEAN, USED, Rows, feature_names, features_of
 from forewarn_alerting.models.application.model import CELLS_IN_BATCH, KIND, Card, Metric
 from forewarn_alerting.models.application.train.examples import SHARES, Examples
 from forewarn_alerting.models.application.train.likeness import Likeness, typical
-from forewarn_alerting.models.trained import FEATURES
 from forewarn_alerting.training.graph import Graph
 
 _FURTHEST = 8.0

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
+from forewarn_alerting.inference import FEATURES
 from forewarn_alerting.models.application.features import LEVELS, USED, Rows
-from forewarn_alerting.models.trained import FEATURES
 from forewarn_alerting.training.graph import Graph
 
 MOST_REFERENCES = 1000

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from forewarn_alerting.models.job_risk.train.evaluation import BASELINES, ENSEMBLE, Evaluation
-from forewarn_alerting.plots import picture_of
+from forewarn_common.plots import picture_of
 from forewarn_common.text import aligned, counted, printable, spreadsheet_cell
 
 

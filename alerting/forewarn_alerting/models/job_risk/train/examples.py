@@ -6,12 +6,12 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from forewarn_alerting.inference import FEATURES, Arrays
 from forewarn_alerting.models.job_risk import relatives
 from forewarn_alerting.models.job_risk.features import feature_names, views
 from forewarn_alerting.models.job_risk.lookback import DAY
 from forewarn_alerting.models.job_risk.past import Past
 from forewarn_alerting.models.job_risk.table import NONE, Floats, Indices, JobTable, Matrix, Moments, codes_of
-from forewarn_alerting.models.trained import FEATURES, Arrays
 from forewarn_alerting.training.holding_out import LATER_SHARE
 
 # An array's thousand tasks are one piece of evidence and not a thousand. About this many of a user's day are kept.

@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 
+from forewarn_alerting.inference import FEATURES
 from forewarn_alerting.models.job_risk.features import feature_names
 from forewarn_alerting.models.job_risk.model import Card
 from forewarn_alerting.models.job_risk.table import NONE, OUTCOMES, Floats
@@ -11,7 +12,6 @@ from forewarn_alerting.models.job_risk.train.examples import Examples
 from forewarn_alerting.models.job_risk.train.members import ALWAYS, Member
 from forewarn_alerting.models.job_risk.train.stacking import Stack
 from forewarn_alerting.models.job_risk.train.trees import BoostedTrees
-from forewarn_alerting.models.trained import FEATURES
 from forewarn_alerting.training.graph import Graph
 
 log = logging.getLogger(__name__)

@@ -4,13 +4,13 @@ import logging
 
 import numpy as np
 
+from forewarn_alerting.inference import FEATURES
 from forewarn_alerting.models.job_risk.features import feature_names
 from forewarn_alerting.models.job_risk.model import QUANTILES, STAGES, Card
 from forewarn_alerting.models.job_risk.past import SHORTEST
 from forewarn_alerting.models.job_risk.table import OUTCOMES, Floats
 from forewarn_alerting.models.job_risk.train.examples import FEWEST_JOBS, FEWEST_OF_A_KIND, Examples
 from forewarn_alerting.models.job_risk.train.trees import BoostedTrees
-from forewarn_alerting.models.trained import FEATURES
 from forewarn_alerting.training.graph import Graph
 
 log = logging.getLogger(__name__)

@@ -6,17 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from forewarn_alerting.jobs.sampling.summaries import SERIES
+from forewarn_alerting.models.files import site_model_path
 from forewarn_alerting.models.job_risk.model import JobModel
 from forewarn_alerting.models.job_risk.model_folder import ModelFolder
 from forewarn_alerting.models.job_risk.train.examples import TooFewJobsError
-from forewarn_alerting.models.job_risk.train.kinds import require_torch
+from forewarn_alerting.models.job_risk.train.fitting import require_torch
 from forewarn_alerting.models.job_series.model import KIND
 from forewarn_alerting.models.job_series.train.baselines import failure_risks
 from forewarn_alerting.models.job_series.train.runs import kinds_of, runs_in_file, runs_in_store
-from forewarn_alerting.models.kinds import site_model_path
 from forewarn_alerting.store.store import FILE_NAME, read_store
-from forewarn_alerting.training.export import telling_export_errors
-from forewarn_alerting.training.order import Order, Trained
+from forewarn_alerting.training.request import Trained, TrainRequest
 from forewarn_common.config.settings import JobRiskConfig
 from forewarn_common.files import write_whole
 from forewarn_common.problems import InputError, Problem
@@ -26,20 +25,19 @@ if TYPE_CHECKING:
     from forewarn_alerting.models.job_series.train.fitting import Fitted
 
 
-async def train(order: Order) -> Trained:
+async def train(request: TrainRequest) -> Trained:
     require_torch(KIND)
     from forewarn_alerting.models.job_series.train.fitting import fit
 
-    settings, source = order.config.alerter.job_risk, str(order.series or order.store)
-    failure = None if order.series else ModelFolder(order.store.parent).current().failure
+    settings, source = request.config.alerter.job_risk, str(request.series or request.store)
+    failure = None if request.series else ModelFolder(request.store.parent).current().failure
     try:
-        with telling_export_errors(source):
-            if failure:
-                fitted = fit_on_store(order.store, failure, settings)
-            else:
-                fitted = fit(runs_in_file(Path(source), settings.failure_states), None)
+        if failure:
+            fitted = fit_on_store(request.store, failure, settings)
+        else:
+            fitted = fit(runs_in_file(Path(source), settings.failure_states), None)
     except TooFewJobsError as error:
-        fix = "add more jobs" if order.series else "let the alerter watch more jobs run; imported ones have no series"
+        fix = "add more jobs" if request.series else "let the alerter watch more jobs run; imported ones have no series"
         raise InputError(Problem(source, None, f"cannot teach a model: {error}", fix)) from None
     return Trained(fitted.raw, list(_report(fitted, failure)))
 

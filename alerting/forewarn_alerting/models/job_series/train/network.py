@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
+from forewarn_alerting.inference import FEATURES
+from forewarn_alerting.models.job_series.features import CHANNELS, Scale, channels_of, steps_of
 from forewarn_alerting.models.job_series.model import Card
-from forewarn_alerting.models.job_series.prefixes import CHANNELS, Scale, channels_of, steps_of
 from forewarn_alerting.models.job_series.train.lessons import Lessons
-from forewarn_alerting.models.trained import FEATURES
 from forewarn_alerting.training.graph import Graph
 from forewarn_alerting.training.torch_export import network_to_onnx
 

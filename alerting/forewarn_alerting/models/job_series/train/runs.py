@@ -11,7 +11,7 @@ from forewarn_alerting.jobs.sampling.from_file import read_jobs
 from forewarn_alerting.jobs.sampling.samples import Numbers, Samples, stride_at
 from forewarn_alerting.models.job_risk.table import verdicts
 from forewarn_alerting.models.job_risk.train.examples import FEWEST_OF_A_KIND, TooFewJobsError
-from forewarn_alerting.models.job_series.from_file import samples_of
+from forewarn_alerting.models.job_series.features import samples_of
 from forewarn_alerting.store.jobs import Attempt
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.training.holding_out import LATER_SHARE, in_start_order

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from forewarn_alerting.jobs.sampling.signature import Floats
+from forewarn_alerting.models.job_risk.outlook import USUAL_THRESHOLD
 from forewarn_alerting.models.job_risk.train.examples import FEWEST_OF_A_KIND
 from forewarn_alerting.models.job_series.model import Card, SeriesModel, log_odds
 from forewarn_alerting.models.job_series.train.runs import Run, kinds_of
-from forewarn_alerting.rules.job_model import USUAL_THRESHOLD
 from forewarn_common.durations import format_rounded
 from forewarn_common.text import aligned
 

@@ -7,31 +7,29 @@ from forewarn_alerting.models.mining.from_file import Job, jobs_in
 from forewarn_alerting.models.mining.model import ALIKE, MiningModel
 from forewarn_alerting.models.mining.train.examples import is_miner
 from forewarn_alerting.models.mining.train.fitting import Examples, Figures, baseline, fit
-from forewarn_alerting.training.export import telling_export_errors
 from forewarn_alerting.training.holding_out import LATER_SHARE, held_out_jobs
-from forewarn_alerting.training.order import Order, Trained
+from forewarn_alerting.training.request import Trained, TrainRequest
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import aligned, counted
 
 MIN_JOBS = 2
 
 
-async def train(order: Order) -> Trained:
-    if order.series is None:
+async def train(request: TrainRequest) -> Trained:
+    if request.series is None:
         fix = "give --series a file whose `label` is `mining` for the miners"
         raise InputError(Problem("train mining", None, "needs jobs that are known to be miners", fix))
-    everything = jobs_in(order.series)
+    everything = jobs_in(request.series)
     jobs = [job for job in everything if job.label and _series_of([job])]
     miners, others = [job for job in jobs if is_miner(job)], [job for job in jobs if not is_miner(job)]
     counts = f"{counted(len(miners), 'miner')} and {counted(len(others), 'other job')}"
     if min(len(miners), len(others)) < MIN_JOBS:
         cause = f"has {counts} with a label and {MIN_SAMPLES} samples, and needs {MIN_JOBS} of each"
         fix = "write `mining` in the column `label` for a miner, and anything else for another job"
-        raise InputError(Problem(str(order.series), None, cause, fix))
+        raise InputError(Problem(str(request.series), None, cause, fix))
     series = _series_of(jobs)
     features = [feature(name, aspect) for name in series for aspect in (LEVEL, *SHAPES)]
-    with telling_export_errors(order.series):
-        trial, raw = _trial(miners, others, series, features), fit(jobs, features)
+    trial, raw = _trial(miners, others, series, features), fit(jobs, features)
     report = [f"Learnt from {counts}, of {len(everything):,} in the file.", *trial]
     if CPUS not in series:
         report.append(f"With no `{CPUS}` in the file, this model is for `forewarn score`: the alerter will not use it.")

@@ -9,6 +9,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
+from forewarn_alerting.inference import FEATURES, BaseCard
 from forewarn_alerting.jobs.sampling.signature import Floats
 from forewarn_alerting.models.mining.features import (
     CPUS,
@@ -24,7 +25,6 @@ from forewarn_alerting.models.mining.features import (
 from forewarn_alerting.models.mining.from_file import Job
 from forewarn_alerting.models.mining.model import KIND, LIKENESS
 from forewarn_alerting.models.mining.train.examples import is_miner, stretches
-from forewarn_alerting.models.trained import FEATURES, BaseCard
 from forewarn_alerting.training.graph import Graph
 
 PORTABLE = (

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
+from forewarn_alerting.inference import FEATURES
 from forewarn_alerting.models.node_anomaly.history import Values
 from forewarn_alerting.models.node_anomaly.model import SPANS, Card
-from forewarn_alerting.models.trained import FEATURES
 from forewarn_alerting.training.graph import Graph
 
 HOURS = 24

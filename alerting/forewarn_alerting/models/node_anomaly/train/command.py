@@ -4,34 +4,46 @@ import time
 from pathlib import Path
 
 from forewarn_alerting.jobs.sampling.queries import window_of
+from forewarn_alerting.models.files import site_model_path
+from forewarn_alerting.models.node_anomaly.history import KIND
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
 from forewarn_alerting.models.node_anomaly.sampling import samples_before, step_for
 from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
 from forewarn_alerting.series.past_source import SETTING, open_prometheus
-from forewarn_alerting.store.store import read_store
-from forewarn_alerting.training.export import telling_export_errors
-from forewarn_alerting.training.order import Order, Trained
-from forewarn_common.config.settings import MONTH, Config
+from forewarn_alerting.store.store import FILE_NAME, read_store
+from forewarn_alerting.training.request import Trained, TrainRequest
+from forewarn_common.config.settings import MONTH, AlerterConfig, Config
+from forewarn_common.files import write_output
 from forewarn_common.problems import BadValueError, InputError, Problem
 
 MOST_METRICS = 256
 
 
-async def train(order: Order) -> Trained:
-    settings = order.config.alerter
-    if order.series:
-        origin, past = str(order.series), _from_file(order.series)
-    elif settings.prometheus and not order.db:
-        origin, past = str(settings.prometheus), await _from_prometheus(order.config, order.since or MONTH)
+async def train(request: TrainRequest) -> Trained:
+    settings = request.config.alerter
+    if request.series:
+        origin, past = str(request.series), _from_file(request.series)
+    elif settings.prometheus and not request.db:
+        origin, past = str(settings.prometheus), await _from_prometheus(request.config, request.since or MONTH)
     else:
-        origin, past = str(order.store), from_store(order.store, time.time() - order.since if order.since else 0)
-    return learn_from(origin, past, settings.node_anomaly.false_alerts_per_node_month)
+        origin, past = (
+            str(request.store),
+            from_store(request.store, time.time() - request.since if request.since else 0),
+        )
+    return _learn_from(origin, past, settings.node_anomaly.false_alerts_per_node_month)
 
 
-def learn_from(origin: str, past: Past, budget: float) -> Trained:
+def retrain(settings: AlerterConfig) -> list[str]:
+    """Train on the store. There are no labels to compare models on, so the new one always takes over."""
+    store = settings.data_dir / FILE_NAME
+    trained = _learn_from(str(store), from_store(store, 0), settings.node_anomaly.false_alerts_per_node_month)
+    write_output(site_model_path(settings.data_dir, KIND), trained.raw)
+    return [f"a new {KIND} model is in force", *trained.report]
+
+
+def _learn_from(origin: str, past: Past, budget: float) -> Trained:
     try:
-        with telling_export_errors(origin):
-            return learn(past, budget)
+        return learn(past, budget)
     except BadValueError as error:
         raise InputError(Problem(origin, None, error.cause, error.fix)) from None
 

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from forewarn_alerting.models.node_anomaly.features import SIGNALS
 from forewarn_alerting.models.node_anomaly.history import FEWEST_SAMPLES, KIND, History, Node, histories_of
 from forewarn_alerting.models.node_anomaly.model import SPANS, AnomalyModel, Card, inputs_of
-from forewarn_alerting.models.node_anomaly.signals import SIGNALS
 from forewarn_alerting.models.node_anomaly.tracker import score_histories
 from forewarn_alerting.models.node_anomaly.train.cell import exported
 from forewarn_alerting.models.node_anomaly.train.fitting import fit
 from forewarn_alerting.models.node_anomaly.train.threshold import FEW, alerts_at, threshold_for
 from forewarn_alerting.store.node_samples import Sample
-from forewarn_alerting.training.order import Trained
+from forewarn_alerting.training.request import Trained
 from forewarn_common.config.settings import MONTH
 from forewarn_common.durations import format_rounded
 from forewarn_common.problems import BadValueError

@@ -4,12 +4,15 @@ A prefix uses that sample, and of the earlier ones only those that the alerter w
 whatever follows, and however long the job goes on.
 """
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, FiniteFloat, PositiveFloat
 
 from forewarn_alerting.jobs.sampling.samples import Numbers, Samples, stride_at
 from forewarn_alerting.jobs.sampling.signature import Floats
+from forewarn_alerting.series.files import Track
 
 STEPS = 24
 CHANNELS = 4
@@ -54,3 +57,19 @@ def channels_of(steps: Floats, scales: list[Scale]) -> NDArray[np.float32]:
     level = ((np.arcsinh(steps / typical) - centre) / spread).clip(-_MOST_SPREADS, _MOST_SPREADS)
     channels = np.stack([level, 2 * share - 1, change, ~np.isnan(steps)], axis=-1, dtype=np.float32)
     return np.nan_to_num(channels, copy=False)
+
+
+def samples_of(tracks: Mapping[str, Sequence[Track]]) -> Samples:
+    """Give a sample for each time at which any series has one: the mean of each node's or GPU's latest value."""
+    times = np.unique(np.concatenate([track.times for several in tracks.values() for track in several]))
+    values = np.array([_mean_of_latest(several, times) for several in tracks.values()])
+    return Samples(tuple(tracks), np.arange(len(times)), times, values)
+
+
+def _mean_of_latest(tracks: Sequence[Track], times: Floats) -> Floats:
+    total, count = np.zeros(len(times)), np.zeros(len(times))
+    for track in tracks:
+        latest = np.append(np.nan, track.values)[track.times.searchsorted(times, "right")]
+        total += np.nan_to_num(latest)
+        count += ~np.isnan(latest)
+    return total / np.where(count > 0, count, np.nan)

@@ -1,4 +1,4 @@
-"""What `forewarn train` was asked for."""
+"""What `forewarn train` was asked for, and what it gives back."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,13 +8,15 @@ from forewarn_common.config.settings import Config
 
 
 @dataclass(frozen=True)
-class Order:
+class TrainRequest:
+    kind: str
     config: Config
     db: Path | None = None
     series: Path | None = None
     since: float | None = None
     """How far back to go in the config's source."""
     plot: Path | None = None
+    deep: bool = False
 
     @property
     def store(self) -> Path:

@@ -1,20 +1,34 @@
-"""An ONNX file as a function from rows of named columns to one score each."""
+"""Loading and running ONNX files: a site's own with `OnnxModel`, and forewarn's with `TrainedModel`.
+
+onnx and onnxruntime are imported only when a file is opened, so an alerter with nothing to score does not load them.
+"""
 
 import json
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
+from pydantic import BaseModel, ValidationError
 
-from forewarn_alerting.models import metadata
-from forewarn_common.problems import BadValueError
+from forewarn_common.files import read_bytes
+from forewarn_common.problems import BadValueError, InputError, Problem
 from forewarn_common.text import counted, shorten
 
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-import onnxruntime
+FORMAT_KEY = "forewarn.format"
+FORMAT_VERSION = 1
+
+FEATURES_KEY = "forewarn.features"
+"""A JSON list of the input columns' names, in order."""
+
+OUTPUT_KEY = "forewarn.output"
+"""What the score means, in words."""
+
+CARD_KEY = "forewarn.card"
+"""A JSON object: the kind of model, and what it was trained on."""
+
 
 MAX_MODEL_BYTES = 256 << 20
 
@@ -24,6 +38,8 @@ _EXPORT_AGAIN = "export it again; docs/own-models.md says what a model must look
 
 
 class OnnxModel:
+    """Any ONNX file, as a function from rows of named columns to one score each."""
+
     def __init__(self, raw: bytes, names: Sequence[str]) -> None:
         """Load a model that is to be given the columns `names`. Raises BadValueError if it cannot take them."""
         self._session = open_session(raw)
@@ -82,6 +98,10 @@ class OnnxModel:
 
 
 def open_session(raw: bytes) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnx
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
@@ -95,8 +115,8 @@ def open_session(raw: bytes) -> Any:
 
 def _has_external_data(message: Any) -> bool:
     """The runtime would read any file that a tensor names, wherever in the graph the tensor is."""
-    if isinstance(message, onnx.TensorProto):
-        return bool(message.data_location == onnx.TensorProto.EXTERNAL)
+    if message.DESCRIPTOR.name == "TensorProto":
+        return bool(message.data_location == message.EXTERNAL)
     for field, value in message.ListFields():
         if field.message_type and any(map(_has_external_data, value if field.is_repeated else [value])):
             return True
@@ -104,16 +124,83 @@ def _has_external_data(message: Any) -> bool:
 
 
 def recorded_features(properties: dict[str, str]) -> list[str] | None:
-    if metadata.FORMAT_KEY not in properties:
+    if FORMAT_KEY not in properties:
         return None
-    if properties[metadata.FORMAT_KEY] != str(metadata.FORMAT_VERSION):
-        cause = f"the model has format {shorten(properties[metadata.FORMAT_KEY])}, which this forewarn cannot read"
+    if properties[FORMAT_KEY] != str(FORMAT_VERSION):
+        cause = f"the model has format {shorten(properties[FORMAT_KEY])}, which this forewarn cannot read"
         raise BadValueError(cause, "upgrade forewarn, or export the model with this version")
     try:
-        return [str(name) for name in json.loads(properties[metadata.FEATURES_KEY])]
+        return [str(name) for name in json.loads(properties[FEATURES_KEY])]
     except (KeyError, TypeError, ValueError):
         raise BadValueError("the model's list of features is damaged", _EXPORT_AGAIN) from None
 
 
 def brief(error: Exception) -> str:
     return shorten(" ".join(str(error).split()), 200)
+
+
+FEATURES = "features"
+"""The input that every model has."""
+
+Arrays = dict[str, NDArray[np.float32]]
+
+
+class BaseCard(BaseModel):
+    kind: str
+
+
+CardT = TypeVar("CardT", bound=BaseCard)
+ModelT = TypeVar("ModelT")
+
+
+class TrainedModel(Generic[CardT]):
+    """A file from `forewarn train`: its card, the names of its columns, and running it."""
+
+    def __init__(self, raw: bytes, kind: str | None, card_type: type[CardT]) -> None:
+        """Raises BadValueError for anything but a model of that kind, or with None, of any."""
+        self._session = open_session(raw)
+        self.remedy = f"make one with `forewarn train {kind or 'KIND'}`"
+        properties = self._session.get_modelmeta().custom_metadata_map
+        self.features = recorded_features(properties) or []
+        self.input_names: list[str] = [given.name for given in self._session.get_inputs()]
+        try:
+            card = properties.get(CARD_KEY, "")
+            if (own := BaseCard.model_validate_json(card).kind) != kind and kind:
+                raise BadValueError(f"a {shorten(own)} model, not a {kind} model", self.remedy)
+            self.card = card_type.model_validate_json(card)
+        except ValidationError:
+            raise BadValueError(f"not a {kind or 'forewarn'} model", self.remedy) from None
+
+    def run(self, inputs: Mapping[str, NDArray[Any]]) -> Arrays:
+        names = [output.name for output in self._session.get_outputs()]
+        feed = {name: np.ascontiguousarray(inputs[name], np.float32) for name in self.input_names}
+        return dict(zip(names, self._session.run(names, feed), strict=True))
+
+    def check_outputs(self, sample: Mapping[str, NDArray[Any]], shapes: Mapping[str, tuple[int, ...]]) -> None:
+        """Run it once, so that a mismatch is found at load. `shapes` leave out the rows."""
+        try:
+            found = {name: output.shape[1:] for name, output in self.run(sample).items()}
+        except Exception as error:  # onnxruntime's errors share no base class.
+            raise BadValueError(f"the model does not run: {brief(error)}", self.remedy) from None
+        if not shapes.items() <= found.items():
+            raise BadValueError(f"the model's outputs are not those of a {self.card.kind} model", self.remedy)
+
+
+def try_model(raw: bytes, load: Callable[[bytes], ModelT]) -> ModelT:
+    """Load a model. Whatever goes wrong is raised as BadValueError."""
+    if len(raw) > MAX_MODEL_BYTES:
+        raise BadValueError(f"the model is over {MAX_MODEL_BYTES >> 20} MiB", "train a smaller one")
+    try:
+        return load(raw)
+    except BadValueError:
+        raise
+    except Exception as error:  # A model can fail in any way, and must not stop the alerter.
+        raise BadValueError(f"the model does not load: {brief(error)}", "train it again") from None
+
+
+def read_model(path: Path, load: Callable[[bytes], ModelT]) -> ModelT:
+    """Raises InputError."""
+    try:
+        return try_model(read_bytes(path, MAX_MODEL_BYTES), load)
+    except BadValueError as error:
+        raise InputError(Problem(str(path), None, error.cause, error.fix)) from None

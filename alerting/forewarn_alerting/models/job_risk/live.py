@@ -1,0 +1,215 @@
+"""Keeping the jobs' scores current, beside the alerter's evaluations, and answering hints."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Iterator
+from typing import cast, get_args
+
+from prometheus_client.core import GaugeMetricFamily
+
+from forewarn_alerting.models.files import ModelFile
+from forewarn_alerting.models.interface import LiveModel, ModelContext
+from forewarn_alerting.models.job_risk.cycle import score_round
+from forewarn_alerting.models.job_risk.estimate import Estimate
+from forewarn_alerting.models.job_risk.estimating import Models
+from forewarn_alerting.models.job_risk.hinting import estimate_for
+from forewarn_alerting.models.job_risk.model import JobModel
+from forewarn_alerting.models.job_risk.outlook import (
+    USUAL_THRESHOLD,
+    JobKind,
+    Outlooks,
+    Risks,
+)
+from forewarn_alerting.models.job_risk.track_record import TrackRecord, track_records
+from forewarn_alerting.models.job_series.model import KIND as JOB_SERIES
+from forewarn_alerting.rules.model import Score
+from forewarn_alerting.series.gauges import Gauge
+from forewarn_alerting.series.source import QueryError, Source
+from forewarn_alerting.store.database import StoreError
+from forewarn_alerting.store.jobs import GivenRisk
+from forewarn_alerting.store.store import read_store
+from forewarn_common.config.settings import AlerterConfig, JobRiskConfig
+from forewarn_common.durations import format_duration
+from forewarn_common.privacy import load_pseudonymizer
+from forewarn_common.problems import BadValueError
+from forewarn_common.service import wait_at_most
+from forewarn_common.slurm.jobs import Job
+
+log = logging.getLogger(__name__)
+
+CPU_SHARE = 0.015
+"""Of one core. On a large cluster, rounds are spaced out to keep to it, but no further than LONGEST_REST."""
+LONGEST_REST = 600
+CHEAP_ROUND = 0.1
+MOST_HINTS_WAITING = 4
+FIRST_WAIT = 5.0
+"""Seconds for which the rules wait for the first scores, once. Every other rule waits with them."""
+STALLED_AFTER = 900.0
+MIN_JOBS_TO_TRAIN = 500
+
+JUDGED_JOBS = Gauge(
+    "forewarn_job_risk_judged_jobs", "How many of the last 10,000 jobs to end had a risk at submit or start.", ("at",)
+)
+PRECISION = Gauge(
+    "forewarn_job_risk_precision_ratio",
+    "Of those jobs whose risk was over the alert's threshold, the share that failed.",
+    ("at",),
+)
+RECALL = Gauge(
+    "forewarn_job_risk_recall_ratio", "Of those jobs that failed, the share whose risk was over the threshold.", ("at",)
+)
+TRAINED_UNTIL = Gauge(
+    "forewarn_model_trained_until_timestamp_seconds",
+    "The end of the history that the current model was trained on. 0 for a shipped model.",
+    ("model",),
+)
+GAUGES = (JUDGED_JOBS, PRECISION, RECALL, TRAINED_UNTIL)
+
+
+class LiveJobFailure(LiveModel[JobModel]):
+    """Runs all the job models in rounds, in a thread. Jobs are scored only if a rule reads the scores."""
+
+    def __init__(self, file: ModelFile[JobModel], context: ModelContext) -> None:
+        super().__init__(file, context)
+        self._records: list[TrackRecord] = []
+        self._trained_until: dict[str, float] = {}
+        self._outlooks: Outlooks = {}
+        self._error = ""
+        self._has_waited, self._round_began = False, math.inf
+        self._has_run, self._reloaded = asyncio.Event(), asyncio.Event()
+        self._hints, self._hints_waiting = asyncio.Lock(), 0
+
+    @property
+    def _is_wanted(self) -> bool:
+        return any(kind in self.context.thresholds for kind in get_args(JobKind))
+
+    @property
+    def _settings(self) -> JobRiskConfig:
+        return self.context.config.alerter.job_risk
+
+    def on_reload(self) -> None:
+        self._reloaded.set()
+
+    async def scores(self, source: Source, now: float) -> list[Score]:
+        return await self.scores_of("job-failure")
+
+    async def scores_of(self, kind: JobKind) -> list[Score]:
+        """Return the last round's scores. Without any the rule fails, so that its alerts are held."""
+        if not self._has_waited:
+            await wait_at_most(FIRST_WAIT, self._has_run)
+            self._has_waited = True
+        if trouble := self._trouble():
+            raise QueryError(f"cannot score jobs: {trouble}")
+        return [outlook.score() for outlook in self._outlooks.get(kind, [])]
+
+    def risks(self) -> Risks:
+        if not self._is_wanted:
+            return Risks({}, "no rule in force reads the job models")
+        return Risks({}, trouble) if (trouble := self._trouble()) else Risks(self._outlooks, "")
+
+    def _trouble(self) -> str:
+        if time.monotonic() - self._round_began > STALLED_AFTER:
+            return f"a round of scoring has taken over {format_duration(STALLED_AFTER)}"
+        return self._error if self._has_run.is_set() else "the first scores are still being worked out"
+
+    async def run(self) -> None:
+        while True:
+            self._reloaded.clear()
+            cost = 0.0
+            if self._is_wanted:
+                cost = await self.run_round(time.time())
+            rest = min(cost / CPU_SHARE, LONGEST_REST) if cost > CHEAP_ROUND else 0
+            await wait_at_most(max(self.context.config.alerter.interval, rest), self._reloaded)
+
+    async def run_round(self, now: float) -> float:
+        """Run one round. Give the CPU seconds that it took."""
+        cost, self._round_began = 0.0, time.monotonic()
+        try:
+            given, cost = await asyncio.to_thread(self._round, now)
+            self._error = ""
+            self._save(given)
+        except Exception as error:  # A model can fail in any way, and must cost only its own rules.
+            log.debug("Scoring failed", exc_info=True)
+            self._error = " ".join(str(error).split()) or type(error).__name__
+        self._round_began = math.inf
+        self._has_run.set()
+        return cost
+
+    def _save(self, given: list[GivenRisk]) -> None:
+        """The scores serve all the same, and the next round gives these risks again."""
+        try:
+            self.context.store.risks.save(given)
+        except StoreError as error:
+            if not self.store_error:
+                log.warning("Cannot store the jobs' risks: %s", error)
+            self.store_error = str(error)
+        else:
+            self.store_error = ""
+
+    async def estimate(self, cluster: str, job: Job) -> Estimate:
+        """Raises BadValueError if there is no answer."""
+        if self._hints_waiting > MOST_HINTS_WAITING:
+            raise BadValueError("too many hints are being asked for", "ask again later")
+        self._hints_waiting += 1
+        try:
+            async with self._hints:
+                return await asyncio.to_thread(self._estimate, cluster, job)
+        except Exception as error:
+            log.debug("A hint failed", exc_info=True)
+            raise BadValueError(f"cannot score the job: {error}", "see the alerter's log") from None
+        finally:
+            self._hints_waiting -= 1
+
+    def metrics(self) -> Iterator[GaugeMetricFamily]:
+        records = self._records
+        yield JUDGED_JOBS.values({record.at: record.jobs for record in records})
+        yield PRECISION.values({record.at: record.precision for record in records if record.precision is not None})
+        yield RECALL.values({record.at: record.recall for record in records if record.recall is not None})
+        yield TRAINED_UNTIL.values(self._trained_until)
+
+    def retrain_interval(self) -> float:
+        return self._settings.retrain_interval
+
+    def can_retrain(self) -> bool:
+        return self._is_wanted and self.context.store.jobs.has_ended_jobs(MIN_JOBS_TO_TRAIN)
+
+    def fallback_settings(self) -> AlerterConfig | None:
+        """Leave out the deep models. torch may be missing, crash or run out of memory, and the rest do not need it."""
+        if not self._settings.deep:
+            return None
+        without_deep = self._settings.model_copy(update={"deep": False})
+        return self.context.config.alerter.model_copy(update={"job_risk": without_deep})
+
+    def _models(self) -> Models:
+        return Models._make(self.context.files[kind].current() for kind in get_args(JobKind))
+
+    def _round(self, now: float) -> tuple[list[GivenRisk], float]:
+        threshold = self.context.thresholds.get("job-failure", USUAL_THRESHOLD)
+        with self.context.store.snapshot() as snapshot:
+            if not snapshot.jobs.clusters():
+                self._outlooks = {}
+                return [], 0
+            models, series = self._models(), self.context.files[JOB_SERIES].current()
+            started = time.thread_time()
+            result = score_round(snapshot, models, self._settings, now, series, threshold)
+            self._records = track_records(snapshot, self._settings.failure_states, threshold)
+        self._outlooks = result.outlooks
+        self._trained_until = {model.card.kind: model.card.trained_until for model in (*models, series) if model}
+        return result.given, time.thread_time() - started
+
+    def _estimate(self, cluster: str, job: Job) -> Estimate:
+        if pseudonymize := load_pseudonymizer(self.context.config):
+            job = job._replace(user=pseudonymize(job.user))
+        with read_store(self.context.store.path) as snapshot:
+            return estimate_for(snapshot, self._models(), self._settings, cluster, job, time.time())
+
+
+class LiveRuntime(LiveModel[JobModel]):
+    async def scores(self, source: Source, now: float) -> list[Score]:
+        return await job_scorer(self.context).scores_of("runtime")
+
+
+def job_scorer(context: ModelContext) -> LiveJobFailure:
+    return cast(LiveJobFailure, context.live["job-failure"])

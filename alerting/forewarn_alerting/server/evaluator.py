@@ -1,0 +1,121 @@
+"""Evaluating the rules by the wall clock, against the config's source, and keeping their alerts across reloads."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from forewarn_alerting.rules import self_check
+from forewarn_alerting.rules.engine import Engine
+from forewarn_alerting.rules.rule import alert_rules
+from forewarn_alerting.rules.state import Alert, Alerts, after_clock_step
+from forewarn_alerting.rules.turns import Turns
+from forewarn_alerting.series.embedded.source import EmbeddedSource, Fetch
+from forewarn_alerting.series.prometheus import PrometheusSource
+from forewarn_alerting.server import wiring
+from forewarn_alerting.server.clock import Clock
+from forewarn_alerting.server.predictions import render_predictions
+from forewarn_alerting.store.store import Store
+from forewarn_common.config.settings import Config
+from forewarn_common.net.http import MAX_CONNECTIONS_PER_HOST, HttpClient
+from forewarn_common.text import counted
+
+log = logging.getLogger(__name__)
+
+MODEL_PATIENCE = 10.0
+
+
+class Evaluator:
+    def __init__(self, config: Config, http: HttpClient) -> None:
+        self.clock = Clock()
+        self.embedded = EmbeddedSource()
+        self.engine = Engine([], self.embedded)
+        self.predictions = b""
+        """The metrics of the last evaluation's forecasts and scores."""
+        self._config, self._http = config, http
+        self._own_alerts: Alerts = {}
+
+    def alerts_by_rule(self) -> dict[str, Alerts]:
+        return self.engine.alerts | {self_check.KEY: self._own_alerts}
+
+    def alerts(self) -> list[Alert]:
+        return [alert for part in self.alerts_by_rule().values() for alert in part.values()]
+
+    def restore_alerts(self, store: Store) -> None:
+        self.engine.alerts = store.restore_alerts()
+        self._own_alerts = self.engine.alerts.pop(self_check.KEY, {})
+
+    async def restore_samples(self, store: Store) -> None:
+        """Load the embedded source, and compare the clock with the last times in the store."""
+        for _ in store.restoring_samples(self.embedded.storage):
+            await asyncio.sleep(0)
+        times = [frame.stands_until for _, frame in self.embedded.storage.frames()]
+        times += [alert.resolved_at or alert.seen_at for alert in self.alerts()]
+        self.clock.resume(max(times, default=0), store.history.recorded_until())
+
+    def configure(self, setup: wiring.Setup, own_metrics: Fetch, other_queries: Iterable[str]) -> None:
+        """Switch to new rules. The embedded source also scrapes `own_metrics`, and keeps what `other_queries` read."""
+        config, groups, old = setup.config, setup.groups, self.engine
+        old.turns.cancel()
+        if config.alerter.prometheus == self._config.alerter.prometheus:
+            wiring.keep_forecasts(old.groups, groups)
+        self._config = config
+        self.engine = Engine(
+            groups,
+            self.embedded,
+            alerts=old.alerts,
+            external=wiring.external_of(config),
+            exporters=len(setup.exporters),
+            turns=Turns(MODEL_PATIENCE, MAX_CONNECTIONS_PER_HOST),
+        )
+        if prometheus := config.alerter.prometheus:
+            self.engine.source = PrometheusSource(prometheus, self._http)
+            self.embedded.configure({}, ())
+            source = f"Prometheus at {prometheus}"
+            if skipped := sum(len(group.recordings) for group in groups):
+                log.info("Skipping %s: Prometheus must evaluate those", counted(skipped, "recording rule"))
+        else:
+            self.engine.record = self.embedded.storage.append
+            targets = {name: access.exposition for name, access in setup.exporters.items()}
+            needs = [*wiring.queries_of(groups), *wiring.job_queries_of(config), *wiring.runnable(other_queries)]
+            self.embedded.configure(targets, needs, own_metrics)
+            source = f"the exporter at {', '.join(targets)}"
+        rules = counted(len(alert_rules(groups)), "alert rule")
+        log.info("Evaluating %s every %gs against %s", rules, config.alerter.interval, source)
+
+    async def evaluate(self, catch_up: Callable[[Alerts, float], Alerts]) -> float:
+        """Scrape, evaluate, and return the time. `catch_up` brings a rule's alerts in line with the other alerter's."""
+        now, engine = self._now(), self.engine
+        engine.holds_firing = self.clock.is_unsettled
+        failed_before = dict(engine.failures())
+        if isinstance(engine.source, PrometheusSource):
+            engine.lead = await engine.source.compare_clocks(now)
+        await self.embedded.scrape(now, self.clock.lead)
+        await engine.evaluate(now)
+        engine.alerts |= {key: catch_up(part, now) for key, part in engine.alerts.items()}
+        self.predictions = render_predictions(engine.groups)
+        _log_failures(failed_before, dict(engine.failures()))
+        cluster, interval = self._config.cluster, self._config.alerter.interval
+        self._own_alerts = self_check.check_rules(engine, self._own_alerts, cluster, interval, now)
+        return now
+
+    def _now(self) -> float:
+        """Return the time of an evaluation. If the clock has jumped, first move what was timed by the old one."""
+        now, step = self.clock.read()
+        if step:
+            for part in self.alerts_by_rule().values():
+                part.update({labels: after_clock_step(alert, step.seconds, now) for labels, alert in part.items()})
+            self.embedded.storage.move(step.moved)
+            for rule in alert_rules(self.engine.groups):
+                rule.condition.forget()
+        return now
+
+
+def _log_failures(before: dict[str, str], now: dict[str, str]) -> None:
+    names_by_error = defaultdict(list)
+    for name in now.keys() - before.keys():
+        names_by_error[now[name]].append(name)
+    for error, names in names_by_error.items():
+        log.warning("Cannot evaluate %s: %s", names[0] if len(names) == 1 else counted(len(names), "rule"), error)
+    if before and not now:
+        log.warning("All rules are evaluated again")

@@ -1,0 +1,65 @@
+"""The parts of a running alerter. The loop drives them, and the routes and own metrics read them."""
+
+from collections.abc import Coroutine
+from typing import Any
+
+from forewarn_alerting.delivery.dispatcher import Dispatcher
+from forewarn_alerting.delivery.notification import Notification, to_notifications
+from forewarn_alerting.jobs.feed.recorder import Recorder
+from forewarn_alerting.jobs.sampling.sampler import Sampler
+from forewarn_alerting.models.interface import ModelContext
+from forewarn_alerting.models.live import LiveModels
+from forewarn_alerting.server.evaluator import Evaluator
+from forewarn_alerting.server.pair.model_files import ModelFetcher
+from forewarn_alerting.server.pair.partner import Partner
+from forewarn_alerting.server.view import Evaluation
+from forewarn_alerting.server.wiring import Setup
+from forewarn_alerting.store.keeper import Keeper
+from forewarn_common.config.settings import Config
+from forewarn_common.net.http import HttpClient
+
+
+class Parts:
+    def __init__(self, config: Config) -> None:
+        self.http = HttpClient()
+        self.evaluator = Evaluator(config, self.http)
+        self.keeper = Keeper(config.alerter.data_dir)
+        self.store = self.keeper.store
+        self.store.may_prune = self.evaluator.clock.may_prune
+        self.recorder = Recorder()
+        self.sampler = Sampler()
+        self.models = LiveModels(ModelContext(config, self.store, self.sampler.summaries))
+        self.partner = Partner(config, self.http)
+        self.fetcher = ModelFetcher(config.alerter.data_dir, self.http)
+        self.dispatcher = Dispatcher(self.http, self.partner)
+        self.config = config
+        self.last_evaluation: Evaluation | None = None
+        self.damaged_stores = 0
+        self._links: dict[str, str] = {}
+
+    def configure(self, setup: Setup) -> None:
+        """Hand a new setup to each part but the evaluator. None depends on another, so the order does not matter."""
+        self.config, self._links = setup.config, setup.links
+        self.recorder.configure({name: access.feed for name, access in setup.exporters.items()}, setup.config)
+        self.models.configure(setup.config, setup.groups)
+        self.partner.configure(setup.config)
+        self.dispatcher.configure(setup.config, setup.channels)
+
+    def notifications(self) -> list[Notification]:
+        return to_notifications(self.evaluator.alerts_by_rule(), self._links, self.config.cluster)
+
+    def background_work(self) -> list[Coroutine[Any, Any, None]]:
+        """Return what runs beside the evaluations, once the store has been read."""
+        return [
+            # The keeper goes first, so that nothing is written to a store that was found damaged at the start.
+            self.keeper.run(lambda: self.config.alerter.interval),
+            self.partner.run(),
+            self.fetcher.run(lambda: self.config),
+            self.recorder.run(self.store),
+            self.sampler.run(self.store),
+            self.models.run(),
+        ]
+
+    def store_errors(self) -> list[str]:
+        saves = self.store.error, self.store.ledgers.error, self.sampler.store_error, *self.models.store_errors()
+        return [error for error in (*saves, self.keeper.error) if error]
