@@ -107,7 +107,7 @@ async def test_the_urls_file_is_followed_unless_it_is_broken(notifier_for, write
     assert [request.path for request in hook.requests] == ["/old", "/new"]
     warning, recovery = [record.message for record in caplog.records if record.name.startswith("forewarn")]
     assert recovery == "The notify URLs were reloaded"
-    assert "stay as they are" in warning
+    assert "the current ones stay" in warning
     assert "s3cret" not in warning
 
 
