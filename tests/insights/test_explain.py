@@ -11,7 +11,7 @@ from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from forewarn_common.slurm.values import parse_bytes, parse_duration
-from forewarn_insights.efficiency.advice import Ceiling
+from forewarn_insights.efficiency.advice import PartitionLimits
 from forewarn_insights.efficiency.commands import explain
 from forewarn_insights.efficiency.explanation import explain_attempts
 from forewarn_insights.efficiency.scores import score_job
@@ -33,13 +33,13 @@ JOBS = st.builds(
     cpus=st.none() | st.integers(1, 512),
     node_count=st.none() | st.integers(1, 8),
 )
-CEILINGS = st.builds(Ceiling, st.integers(0, 1 << 40), st.integers(0, 10**6))
+CEILINGS = st.builds(PartitionLimits, st.integers(0, 1 << 40), st.integers(0, 10**6))
 
 
 def explained(*jobs, ceiling=None):
     if len(jobs) > 1:
         jobs = [job._replace(job_id=n + 1, array_job_id=1, array_tasks=str(n)) for n, job in enumerate(jobs)]
-    return explain_attempts([JobRecord("", job) for job in jobs], ceiling or Ceiling())
+    return explain_attempts([JobRecord("", job) for job in jobs], ceiling or PartitionLimits())
 
 
 def options(explanation):
@@ -92,7 +92,7 @@ def test_an_array_says_why_a_score_is_not_measured():
 
 
 def test_advice_stops_at_what_the_partition_grants():
-    assert options(explained(used_job(state="OUT_OF_MEMORY"), ceiling=Ceiling(12 * GIB))) == {"mem": "12G"}
+    assert options(explained(used_job(state="OUT_OF_MEMORY"), ceiling=PartitionLimits(12 * GIB))) == {"mem": "12G"}
 
 
 @pytest.mark.parametrize(

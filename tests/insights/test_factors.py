@@ -17,11 +17,10 @@ from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
 from forewarn_common.slurm.jobs import FAILURES, Job
 from forewarn_insights.factors.analysis import analyse
-from forewarn_insights.factors.command import render, write_factors
+from forewarn_insights.factors.command import findings, render, write_factors
 from forewarn_insights.factors.rates import by_hour
 from forewarn_insights.factors.statistics import binned, mutual_information, pearson, wilson
 from forewarn_insights.factors.table import read_table
-from forewarn_insights.factors.wording import findings
 from tests.support.browser import PHONE, chromium, ill_fitting, visiting
 from tests.support.histories import BAD_NODE, DAY, START, store_of, synthetic_jobs
 from tests.support.processes import forewarn
@@ -145,7 +144,9 @@ def test_hours_are_local_and_failure_states_are_the_configs(tmp_path, monkeypatc
     time.tzset()
     assert counts(analysis.groups["submit_hour"]) == [("03:00", 1, 1)]  # 22:13 in UTC.
     assert analysis.others == {"TIMEOUT": 1}
-    assert [(rate.label, rate.jobs) for rate in analysis.wait_against_run["Under 1m"] if rate.jobs] == [("Under 1m", 1)]
+    assert [(rate.label, rate.jobs) for rate in analysis.wait_against_run["Under 1 min"] if rate.jobs] == [
+        ("Under 1 min", 1)
+    ]
 
 
 def test_paths_follow_requeues_but_not_ids_that_come_round_again(tmp_path):
@@ -168,8 +169,8 @@ def test_memory_stands_out_in_the_series_of_lab_jobs_that_ran_out_of_it(tmp_path
     with read_store(store) as opened:
         analysis = analyse(opened, 0, ["OUT_OF_MEMORY"])
     best = analysis.series.found[0]
-    assert (best.name[:6], best.information.beats_chance) == ("memory", True)
-    assert f"“{best.name}” tells most" in render(analysis)
+    assert (best.series[:6], best.information.beats_chance) == ("memory", True)
+    assert f"“{best.name}” is most strongly linked to failure" in render(analysis)
 
 
 @pytest.mark.parametrize(

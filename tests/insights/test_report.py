@@ -13,7 +13,7 @@ from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.store import write_store
 from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
-from forewarn_insights.efficiency.commands import Whom, report
+from forewarn_insights.efficiency.commands import Selection, report
 from tests.support.explained_jobs import START, stored, used_job
 
 ODD = "=<script>\x1b"
@@ -33,7 +33,7 @@ def run(tmp_path, capsys):
     db = stored(tmp_path / "s.db", learning + others)
 
     def run(output, config=None, since=0, **whom):
-        report(Whom(**whom), db, load_config(config), since, output)
+        report(Selection(**whom), db, load_config(config), since, output)
         return capsys.readouterr().out
 
     return run
@@ -89,7 +89,7 @@ def test_a_running_job_counts_for_as_long_as_it_is_known_to_have_run(tmp_path, c
     if followed:
         with write_store(db) as store:
             store.history.add_live("e", "", [], Position(0, start + followed * 3600), None)
-    report(Whom(), db, load_config(None), 0, "jsonl")
+    report(Selection(), db, load_config(None), 0, "jsonl")
     total = json.loads(capsys.readouterr().out.splitlines()[-1])
     assert total["core_hours_running"] == pytest.approx(4 * hours, abs=0.1)
 
@@ -112,5 +112,5 @@ def test_whom(run, whom):
 
 @pytest.mark.parametrize("whom", [{"account": "art"}, {"group": "no such group"}, {"users": ","}])
 def test_an_empty_choice_is_an_error(run, whom):
-    with pytest.raises(InputError, match=r"no ended job|no Unix group"):
+    with pytest.raises(InputError, match=r"no ended job|not a Unix group"):
         run("table", **whom)

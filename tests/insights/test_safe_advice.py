@@ -15,7 +15,7 @@ from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.config.settings import Config
 from forewarn_common.slurm.steps import NO_TOTALS
 from forewarn_common.slurm.values import parse_bytes
-from forewarn_insights.efficiency.advice import Ceiling, advise
+from forewarn_insights.efficiency.advice import PartitionLimits, advise
 from forewarn_insights.efficiency.commands import explain
 from forewarn_insights.efficiency.explanation import explain_stored
 from forewarn_insights.efficiency.lookup import parse_job
@@ -152,7 +152,9 @@ def test_advised_memory_holds_all_that_ran_at_any_moment(sruns, script):
         [size * tasks for size, tasks, first, length in sruns if first <= at < first + length] for at in range(18)
     ]
     assert read.total_rss_bytes == (script + max(map(sum, running))) << 20
-    advised = [item.line.partition("=")[2] for item in advise([JobRecord("", read)], Ceiling()) if "--mem" in item.line]
+    advised = [
+        item.line.partition("=")[2] for item in advise([JobRecord("", read)], PartitionLimits()) if "--mem" in item.line
+    ]
     assert [parse_bytes(amount) > read.total_rss_bytes for amount in advised] == [True] * (max(map(len, running)) < 2)
 
 
@@ -237,8 +239,8 @@ def test_cpus(store, rows, expected):
 
 def test_cpus_are_not_cut_unless_the_time_that_this_may_take_can_be_had(store):
     slow = JobRecord("", used_job(seconds=30_000))
-    assert [item.line for item in advise([slow], Ceiling(time_limit=36_000))] == ["#SBATCH --mem=1280M"]
-    assert advise([slow], Ceiling(time_limit=DAY))[-1].line == "#SBATCH --time=16:40:00"
+    assert [item.line for item in advise([slow], PartitionLimits(time_limit=36_000))] == ["#SBATCH --mem=1280M"]
+    assert advise([slow], PartitionLimits(time_limit=DAY))[-1].line == "#SBATCH --time=16:40:00"
     store.add(job(PROGRAM, busy=1, State="PREEMPTED"), job(PROGRAM, busy=1, at=START + HOUR))
     assert options(store.explain()) == {}
 

@@ -21,8 +21,7 @@ from forewarn_common.config.settings import Config
 from forewarn_common.slurm.jobs import Job
 from forewarn_insights.efficiency.commands import explain
 from forewarn_insights.web import cache, pages, panels
-from forewarn_insights.web.network import AXES
-from forewarn_insights.web.regions import failure_prone
+from forewarn_insights.web.network import AXES, failure_prone
 from tests.support.explained_jobs import GIB, used_job
 from tests.support.histories import store_of
 from tests.support.pages import cluster_text, fill_store, text_of
@@ -36,8 +35,8 @@ FILLING = {"alert": "Filling", "expr": "full", "forecast": {"reaches": 1, "withi
 
 @pytest.fixture
 async def start(tmp_path, write, monkeypatch):
-    monkeypatch.setattr(pages, "LONGEST_KEPT", 0)
-    monkeypatch.setattr(cache, "LONGEST", 0)
+    monkeypatch.setattr(pages, "MAX_CACHE_SECONDS", 0)
+    monkeypatch.setattr(cache, "MAX_SECONDS", 0)
     rules = [HOT, FILLING, SLOW, {"alert": "Watchdog", "expr": "vector(1)"}]
     async with AsyncExitStack() as stack:
         yield lambda **settings: stack.enter_async_context(serving(tmp_path, write, rules, {"alerter": settings}))
@@ -93,7 +92,7 @@ async def test_the_headline_counts_only_what_is_there(start, text, expected):
 async def test_a_node_that_is_drained_for_a_coming_reservation_needs_no_attention(start):
     served = await start()
     await served.tick(cluster_text("c", 2) + 'hpc_slurm_node_maintenance_info{cluster="c",node="n0"} 1\n')
-    assert re.search("2 nodes ○ 2 planned .* need attention None does", await served.text("partitions"))
+    assert re.search("2 nodes ○ 2 planned .* need attention No node needs", await served.text("partitions"))
 
 
 async def test_forecasts_come_soonest_first_with_their_past(start):
@@ -118,7 +117,7 @@ async def test_pages_stay_small_at_5000_nodes_and_10000_alerts(start):
     assert max(map(len, made.values())) < 100_000
     overview, partitions, last = map(text_of, made.values())
     assert re.search("10,000 firing.*9,997 more like these", overview)
-    assert "✕ 700 down ? 1 silent ▲ 4,298 alerting ○ 1 planned 16 of 40,000" in partitions
+    assert "✕ 700 down ? 1 unreachable ▲ 4,298 alerting ○ 1 planned 16 of 40,000" in partitions
     assert "and 688 more ✕ down bad DIMM" in partitions
     assert "Page 100 of 100" in last
 
@@ -222,16 +221,16 @@ async def test_readers_share_a_page_and_too_many_different_ones_are_refused():
         made.append(1)
         await released.wait()
 
-    waiting = [asyncio.create_task(kept.get(number // 3, make, 60)) for number in range(3 * cache.MOST_AT_ONCE)]
+    waiting = [asyncio.create_task(kept.get(number // 3, make, 60)) for number in range(3 * cache.MAX_AT_ONCE)]
     await asyncio.sleep(0)
     with pytest.raises(web.HTTPServiceUnavailable):
         await kept.get("another", make, 60)
     released.set()
     await asyncio.gather(*waiting, kept.get(0, make, 60))
-    assert len(made) == cache.MOST_AT_ONCE
-    for key in [*range(100, 100 + cache.MOST_KEPT), 0]:
+    assert len(made) == cache.MAX_AT_ONCE
+    for key in [*range(100, 100 + cache.MAX_PAGES), 0]:
         await kept.get(key, make, 60)
-    assert len(made) == cache.MOST_AT_ONCE + cache.MOST_KEPT + 1
+    assert len(made) == cache.MAX_AT_ONCE + cache.MAX_PAGES + 1
 
 
 def test_the_embedded_source_keeps_only_partitions_series_for_the_pages():

@@ -124,7 +124,7 @@ def test_a_refresh_keeps_the_readers_place_and_tells_of_each_outage(browser, sit
         site.alerter |= {"exporters": [exporter.url], "interval": "500ms"}
         site.rules = [DOWN, SLOW]
         alerter = site.start("alerter")
-        wait_for_text(f"{site.alerter_url}/partitions", "batch west ? 1 silent ○ 1 planned ✓ 2 ok 16 of 32")
+        wait_for_text(f"{site.alerter_url}/partitions", "batch west ? 1 unreachable ○ 1 planned ✓ 2 ok 16 of 32")
         wait_for_text(f"{site.alerter_url}/", "2 pending")
         with visiting(browser, site.alerter_url, PHONE | {"height": 300}, expected=["ERR_"]) as page:
             summary = page.locator("#pending summary")

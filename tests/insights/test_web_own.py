@@ -65,8 +65,8 @@ async def start(tmp_path, write, monkeypatch, become):
 
 @pytest.fixture
 def uncached(monkeypatch):
-    monkeypatch.setattr(pages, "LONGEST_KEPT", 0)
-    monkeypatch.setattr(cache, "LONGEST", 0)
+    monkeypatch.setattr(pages, "MAX_CACHE_SECONDS", 0)
+    monkeypatch.setattr(cache, "MAX_SECONDS", 0)
 
 
 def job_of(user, job_id, state="FAILED", ago=5000, **fields):
@@ -129,7 +129,7 @@ async def test_bob_sees_his_own_jobs_and_nothing_of_alices(start, become, user_l
     assert "cannot see all of the cluster" in overview
     assert all(told in alerts for told in (f"{served.bob} fails", "Crowded", "Sharing", "Blocked"))
     assert "Mining" not in alerts
-    assert re.search(rf"of 1 running.* 90% .* Job {BOBS} .* The last to end .* 20 ", jobs)
+    assert re.search(rf"of 1 running.* 90% .* Job {BOBS} .* Recently ended .* 20 ", jobs)
     assert re.search(f"risk of failing is 90%.* Job {BOBS} has stalled", running)
     assert "2 of the nearest 2 failed" in ended
     assert "of the last 3 finished jobs of yours" in network
@@ -201,7 +201,7 @@ async def test_users_cannot_crowd_an_administrator_out(start, become, monkeypatc
         return visit
 
     monkeypatch.setattr(pages, "narrowed", slowly)
-    crowd = [asyncio.create_task(served.get(f"alerts?page={number}")) for number in range(cache.MOST_AT_ONCE)]
+    crowd = [asyncio.create_task(served.get(f"alerts?page={number}")) for number in range(cache.MAX_AT_ONCE)]
     for _ in crowd:
         await waiting.acquire()
     become(os.geteuid())

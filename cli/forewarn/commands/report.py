@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from forewarn import options
 from forewarn_alerting.store.store import store_path
 from forewarn_common.config.settings import load_config
-from forewarn_insights.efficiency.commands import Whom, report
+from forewarn_insights.efficiency.commands import Selection, report
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,6 +22,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    config, whom = load_config(arguments.config), Whom(arguments.account, arguments.group, arguments.users)
+    config, whom = load_config(arguments.config), Selection(arguments.account, arguments.group, arguments.users)
     report(whom, store_path(arguments.db, config), config, options.start_time(arguments), arguments.output)
     return 0

@@ -37,7 +37,7 @@ class Cluster:
         self._arrivals = heapq.merge(*streams, key=lambda arrival: arrival[0].request.submit)
 
     def runs(self, now: float) -> list[Run]:
-        """Give every job that has been submitted by then, in order."""
+        """Return every job that has been submitted by then, in order."""
         self._schedule_until(now)
         return self._runs[: bisect_right(self._runs, now, key=lambda run: run.work.request.submit)]
 

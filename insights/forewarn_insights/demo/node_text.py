@@ -33,7 +33,7 @@ class NodeText:
         return files | self._process(run) | self._cgroup(run) if run else files
 
     def output(self, argv: Sequence[str]) -> str | None:
-        """Give None for a program that the node has not."""
+        """Return None for a program that the node has not."""
         match argv:
             case ("date", *_):
                 return f"{self._now:.9f}\n"
@@ -142,7 +142,7 @@ def _uid(run: Run) -> int:
 
 
 def _sockets(run: Run) -> Iterator[tuple[int, tuple[str, str]]]:
-    """Give each with its inode."""
+    """Return each with its inode."""
     return enumerate(run.work.sockets, 100 * _pid(run))
 
 

@@ -79,7 +79,7 @@ class Run:
         return self.before.plus(self.work.used(min(now, self.end) - self.start))
 
     def record(self, now: float) -> Job:
-        """Give what Slurm knows of it at this time."""
+        """Return what Slurm knows of it at this time."""
         job = self.work.request._replace(job_id=self.job_id)
         if job.array_tasks:
             job = job._replace(array_job_id=self.job_id - int(job.array_tasks))

@@ -14,7 +14,7 @@ _NO_JOB = Job(0, 0, "")
 
 
 def slurm_output(cluster: Cluster, argv: Sequence[str], now: float) -> str | None:
-    """Give None for a program that the cluster has not."""
+    """Return None for a program that the cluster has not."""
     match argv:
         case ("scontrol", *_, "nodes"):
             return "".join(_node(cluster, node, now) for node in NODES)

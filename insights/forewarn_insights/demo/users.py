@@ -52,7 +52,7 @@ USERS = (
 
 
 def submissions(user: User, start: int) -> Iterator[Work]:
-    """Give all of a user's jobs, without end. They are the same in every demo."""
+    """Yield all of a user's jobs, without end. They are the same in every demo."""
     random, submit = Random(user.name), start - HISTORY
     while True:
         submit += 1 + int(random.expovariate(user.per_day / DAY))

@@ -12,11 +12,10 @@ from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.durations import format_rounded
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.slurm.repeated_hour import HOUR, is_repeated_hour
+from forewarn_common.wording import size
 from forewarn_insights.efficiency import facts
-from forewarn_insights.efficiency.facts import MIB
-from forewarn_insights.efficiency.records import latest_attempts
+from forewarn_insights.efficiency.facts import MIB, latest_attempts
 from forewarn_insights.efficiency.scores import SMALL_MEMORY, SMALL_TIME
-from forewarn_insights.efficiency.wording import size
 
 _MEMORY_MARGIN, _SHORT_RUN_MEMORY_MARGIN = 1.25, 2
 _TIME_MARGIN = 1.5
@@ -30,15 +29,17 @@ class Advice(NamedTuple):
     why: str
 
 
-class Ceiling(NamedTuple):
-    """The most that the partition has been seen to grant, or 0."""
+class PartitionLimits(NamedTuple):
+    """The largest requests that the partition has recently granted, or 0 if not known."""
 
     node_memory: float = 0
     time_limit: float = 0
 
 
-def advise(attempts: Sequence[JobRecord], ceiling: Ceiling, components: Sequence[JobRecord] = ()) -> list[Advice]:
-    """Take every attempt of one job, or of one array's tasks. Of a heterogeneous job, also take all `components`."""
+def advise(
+    attempts: Sequence[JobRecord], ceiling: PartitionLimits, components: Sequence[JobRecord] = ()
+) -> list[Advice]:
+    """Work out `#SBATCH` lines from every attempt of a job or array. `components` are for a heterogeneous job."""
     together = components or attempts
     latest = latest_attempts(together)
     jobs = [record.job for record in latest]
@@ -68,7 +69,7 @@ def _shows_its_needs(latest: Sequence[Job], attempts: Sequence[Job]) -> bool:
 
 
 def _shows_its_pace(record: JobRecord) -> bool:
-    """A job that took more CPUs than it had will be slower wherever it is held to them."""
+    """Check that the run time can be trusted. A job that used more CPUs than it had is slower when held to them."""
     job = record.job
     if job.elapsed is None and is_repeated_hour((job.end or 0) + HOUR):
         return False  # forewarn 0.1.0 took every such local time for the earlier hour.
@@ -77,7 +78,7 @@ def _shows_its_pace(record: JobRecord) -> bool:
     )
 
 
-def _more_memory(jobs: Sequence[Job], ceiling: Ceiling) -> list[Advice]:
+def _more_memory(jobs: Sequence[Job], ceiling: PartitionLimits) -> list[Advice]:
     starved = [job for job in jobs if facts.ran_out_of_memory(job)]
     if not any(job.memory_bytes for job in starved):
         return []
@@ -92,7 +93,7 @@ def _more_memory(jobs: Sequence[Job], ceiling: Ceiling) -> list[Advice]:
     return [Advice(_memory_line("mem", amount), f"{size(had)} a node was too little. {why} {how}")]
 
 
-def _more_time(jobs: Sequence[Job], ceiling: Ceiling) -> list[Advice]:
+def _more_time(jobs: Sequence[Job], ceiling: PartitionLimits) -> list[Advice]:
     had = max((job.time_limit or job.run_time or 0 for job in jobs if job.state == "TIMEOUT"), default=0)
     if not had:
         return []
@@ -104,12 +105,12 @@ def _more_time(jobs: Sequence[Job], ceiling: Ceiling) -> list[Advice]:
 
 def _doubled(had: float, ceiling: float) -> tuple[float, str]:
     if had * _WORTH_RAISING <= ceiling < 2 * had:
-        return ceiling, "This is the most that its partition has lately granted."
+        return ceiling, "This is the most that its partition has recently granted."
     why = "How much it needs is not known, so try twice that."
-    return 2 * had, why + (" Its partition has not lately granted as much." if 0 < ceiling < 2 * had else "")
+    return 2 * had, why + (" Its partition has not recently granted as much." if 0 < ceiling < 2 * had else "")
 
 
-def _fewer_cpus(ran: Sequence[JobRecord], ceiling: Ceiling) -> int | None:
+def _fewer_cpus(ran: Sequence[JobRecord], ceiling: PartitionLimits) -> int | None:
     busiest, jobs = 0.0, [record.job for record in ran]
     for record in ran:
         job, share = record.job, facts.cpu_share(record)
@@ -126,7 +127,7 @@ def _fewer_cpus(ran: Sequence[JobRecord], ceiling: Ceiling) -> int | None:
 
 
 def _is_one_program(job: Job) -> bool:
-    """How several tasks would run on fewer CPUs, or whether those could feed a GPU, nothing here can tell."""
+    """Check for one task on one node with no GPU. For other jobs, the effect of fewer CPUs is not known."""
     return job.most_tasks == 1 and not facts.ran_side_by_side(job) and (job.node_count or 1) == 1 and not job.gpus
 
 
@@ -163,14 +164,14 @@ def _fitted_memory(ran: Sequence[JobRecord], *, keeps_cpus: bool = True) -> list
 
 
 def _relies_on_unasked_cpus(record: JobRecord) -> bool:
-    """More than a core's second thread. With MaxMemPerCPU they come with its memory, and would go with it."""
+    """Check for use of over twice the CPUs requested. With MaxMemPerCPU, less memory would take those away."""
     job, asked = record.job, facts.cpus_asked_for(record.job)
     busy = min(facts.cpu_share(record).value or 1, 1) * (job.cpus or 0)
     return busy > 2 * asked
 
 
 def _peak(record: JobRecord) -> float:
-    """Give the most that a job on one node can have used, or 0 if that is not known."""
+    """Return the most that a job on one node can have used, or 0 if that is not known."""
     job = record.job
     sampled = record.usage.get("memory_efficiency", 0) * (job.memory_bytes or 0)
     if not job.total_rss_bytes and not facts.sampled_peak(record):
@@ -179,7 +180,7 @@ def _peak(record: JobRecord) -> float:
 
 
 def _peak_per_cpu(record: JobRecord) -> float:
-    """It must be enough even if the job is next given only the CPUs that it asks for."""
+    """Return the peak memory per requested CPU, since next time the job may get only those."""
     job = record.job
     if not job.rss_bytes_per_cpu or not job.cpus:
         return 0
@@ -206,7 +207,7 @@ def _slowed(jobs: Sequence[Job], cpus: int) -> float:
     return longest + max(job.cpu_seconds or longest * cpus for job in jobs) / cpus
 
 
-def _fitted_time(jobs: Sequence[Job], cpus: int | None, ceiling: Ceiling) -> list[Advice]:
+def _fitted_time(jobs: Sequence[Job], cpus: int | None, ceiling: PartitionLimits) -> list[Advice]:
     longest = max(job.run_time or 0 for job in jobs)
     needed = _slowed(jobs, cpus) if cpus else longest
     limit = min(job.time_limit or math.inf for job in jobs)

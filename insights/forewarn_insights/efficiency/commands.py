@@ -15,12 +15,12 @@ from forewarn_common.problems import InputError, Problem
 from forewarn_common.progress import warn, with_progress
 from forewarn_common.text import printable, shorten
 from forewarn_insights.efficiency.explanation import Explanation, explain_found, explain_stored
-from forewarn_insights.efficiency.lookup import Wanted, from_sacct, parse_job
+from forewarn_insights.efficiency.lookup import JobId, from_sacct, parse_job
 from forewarn_insights.efficiency.printing import print_explanations, print_report, print_trajectory
-from forewarn_insights.efficiency.summary import Summary, Terms, summarise
+from forewarn_insights.efficiency.summary import ReportSettings, Summary, summarise
 
 
-class Whom(NamedTuple):
+class Selection(NamedTuple):
     """At most one is set. With none, the report is of everyone."""
 
     account: str | None = None
@@ -51,7 +51,7 @@ def explain(job: str, db: Path | None, config: Config, cluster: str | None, outp
     print_explanations(explanations, output)
 
 
-def _explain_in_one_cluster(store: Store, wanted: Wanted, cluster: str | None) -> list[Explanation]:
+def _explain_in_one_cluster(store: Store, wanted: JobId, cluster: str | None) -> list[Explanation]:
     names = store.jobs.clusters()
     if cluster is not None and names != [""]:  # An alerter with no `cluster` set has no name to compare.
         names = [cluster]
@@ -67,17 +67,17 @@ def trajectory(user: str, db: Path, config: Config, start: float, output: str) -
     print_trajectory(user, summary.users[0].trends, output)
 
 
-def report(whom: Whom, db: Path, config: Config, start: float, output: str) -> None:
+def report(selection: Selection, db: Path, config: Config, start: float, output: str) -> None:
     subject, users = "all users", None
-    if whom.account is not None:
-        subject = f"account {whom.account}"
-    elif whom.group is not None:
-        subject, users = f"group {whom.group}", _members(whom.group, db)
-    elif whom.users is not None:
-        users = whom.users.replace(",", " ").split()
+    if selection.account is not None:
+        subject = f"account {selection.account}"
+    elif selection.group is not None:
+        subject, users = f"group {selection.group}", _members(selection.group, db)
+    elif selection.users is not None:
+        users = selection.users.replace(",", " ").split()
         subject = shorten(f"users {', '.join(users)}")
     names = None if users is None else _stored_names(users, config)
-    summary = _summary(db, config, start, subject, whom.account, names)
+    summary = _summary(db, config, start, subject, selection.account, names)
     if absent := sorted(set(users or ()) - {row.user or "" for row in summary.users}):
         warn(printable(f"warning: no job of {shorten(', '.join(absent), 300)}"))
     print_report(subject[0].upper() + subject[1:], summary, output)
@@ -94,7 +94,7 @@ def _summary(
     with read_store(db) as store:
         records = _named(store.usage.records_running_or_ended_since(start, accounts, names), names or {})
         known_until = store.history.recorded_until(), store.jobs.last_end()
-        summary = summarise(records, Terms(config.alerter.job_risk.failure_states, start, *known_until))
+        summary = summarise(records, ReportSettings(config.alerter.job_risk.failure_states, start, *known_until))
     if not summary.users:
         fix = "check the name and --since; `forewarn jobs` lists the jobs"
         raise InputError(Problem(str(db), None, f"has no ended job, and none running, for {subject}", fix))
@@ -121,7 +121,7 @@ def _members(group: str, db: Path) -> list[str]:
         entry = grp.getgrnam(group)
     except (KeyError, ValueError):
         fix = "check it with `getent group`, or use --users"
-        raise InputError(Problem(group, None, "is no Unix group here", fix)) from None
+        raise InputError(Problem(group, None, "is not a Unix group on this machine", fix)) from None
     # A group's entry leaves out those whose primary group it is, and a directory seldom lists all its users.
     accounts = pwd.getpwall()
     with read_store(db) as store:

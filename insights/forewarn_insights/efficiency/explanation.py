@@ -1,4 +1,4 @@
-"""All that is said of one job or array, as plain data. Its texts hold users' own, and are not escaped."""
+"""The explanation of one job or array, as plain data. Its texts contain users' text, and are not escaped."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -9,17 +9,16 @@ from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import counted, shorten
+from forewarn_common.wording import listed, percent, size
 from forewarn_insights.efficiency import facts
-from forewarn_insights.efficiency.advice import Advice, Ceiling, advise
-from forewarn_insights.efficiency.endings import how_tasks_ended, its_components, outcome, why_it_ended
-from forewarn_insights.efficiency.lookup import Found, Wanted, from_store
-from forewarn_insights.efficiency.records import label_of, latest_attempts
-from forewarn_insights.efficiency.remarks import remarks
+from forewarn_insights.efficiency.advice import Advice, PartitionLimits, advise
+from forewarn_insights.efficiency.facts import label_of, latest_attempts
+from forewarn_insights.efficiency.lookup import JobId, Matches, from_store
 from forewarn_insights.efficiency.scores import GOOD, SMALL_MEMORY, TITLES, Score, level_of, score_job
-from forewarn_insights.efficiency.wording import listed, percent, size
+from forewarn_insights.efficiency.sentences import how_tasks_ended, its_components, outcome, remarks, why_it_ended
 
 _IDLE = 0.02
-_FEWEST_FOR_A_CEILING = 100
+_MIN_JOBS_FOR_LIMITS = 100
 
 
 @dataclass(frozen=True)
@@ -51,26 +50,30 @@ class Explanation:
     """Advice that is no `#SBATCH` line."""
 
 
-def explain_stored(store: Store, cluster: str, wanted: Wanted, user: str | None = None) -> list[Explanation]:
-    """Give nothing if there is no such job. With `user`, no other's job is found."""
-    return explain_found(from_store(store, wanted, cluster, user), lambda record: ceiling_for(store, record))
+def explain_stored(store: Store, cluster: str, wanted: JobId, user: str | None = None) -> list[Explanation]:
+    """Explain a job in the store, or return nothing if there is none. With `user`, only their jobs are found."""
+    return explain_found(from_store(store, wanted, cluster, user), lambda record: limits_for(store, record))
 
 
-def explain_found(found: Found, ceiling: Callable[[JobRecord], Ceiling] = lambda _: Ceiling()) -> list[Explanation]:
-    """Give one explanation of a job, task or array, and one for each component of a heterogeneous job."""
+def explain_found(
+    found: Matches, ceiling: Callable[[JobRecord], PartitionLimits] = lambda _: PartitionLimits()
+) -> list[Explanation]:
+    """Return one explanation of a job, task or array, and one for each component of a heterogeneous job."""
     parts: dict[int | None, list[JobRecord]] = {}
     for record in found.named:
         parts.setdefault(record.job.het_job_offset, []).append(record)
     return [explain_attempts(part, ceiling(part[-1]), found.whole) for part in parts.values()]
 
 
-def ceiling_for(store: Store, record: JobRecord) -> Ceiling:
+def limits_for(store: Store, record: JobRecord) -> PartitionLimits:
     count, memory, time_limit = store.jobs.largest_requests(record.cluster, record.job.partition)
-    return Ceiling(memory, time_limit) if count >= _FEWEST_FOR_A_CEILING else Ceiling()
+    return PartitionLimits(memory, time_limit) if count >= _MIN_JOBS_FOR_LIMITS else PartitionLimits()
 
 
-def explain_attempts(attempts: Sequence[JobRecord], ceiling: Ceiling, whole: Sequence[JobRecord] = ()) -> Explanation:
-    """Take the attempts of one job, or of tasks of one array. `whole` has all that share their script."""
+def explain_attempts(
+    attempts: Sequence[JobRecord], ceiling: PartitionLimits, whole: Sequence[JobRecord] = ()
+) -> Explanation:
+    """Explain the attempts of one job, or of an array's tasks. `whole` has all attempts that share their script."""
     newest = max(attempts, key=lambda record: record.job.submit)
     job, latest = newest.job, latest_attempts(attempts)
     jobs = [record.job for record in latest]
@@ -168,6 +171,6 @@ def _on_idle_cpus(jobs: Sequence[Job], busy: float) -> Iterator[str]:
 
 
 def _used_a_gpu(record: JobRecord) -> bool:
-    """A job that needs one for only a moment, or only for its memory, still fails without it."""
+    """Check for any use. A job that needs a GPU only briefly, or only for its memory, still fails without one."""
     busiest = max(record.statistic("gpu_utilization", name) or 0 for name in ("mean", "max"))
     return busiest >= _IDLE or (record.statistic("gpu_memory_bytes", "max") or 0) > SMALL_MEMORY

@@ -1,6 +1,7 @@
-"""What a job's record shows, before any judgement."""
+"""Facts that follow from a job's record: its run time, and the shares of its request that it used."""
 
 import math
+from collections.abc import Sequence
 from signal import SIGKILL
 from typing import Literal, NamedTuple
 
@@ -16,7 +17,7 @@ _INSTANT = 3  # Slurm's times are whole seconds.
 OVERRUN = 300
 """Slurm can take this many seconds to stop a job at its time limit."""
 # Rounding, and limits that are loosely enforced, let a job use a little more than it holds.
-_MOST_PLAUSIBLE = 1.25
+_MAX_PLAUSIBLE = 1.25
 SHORT_RUN = 180
 """The 30 seconds after Slurm's last sample are much of such a job, and its memory may have gone on growing."""
 _SAMPLED_ENOUGH = 0.8
@@ -28,17 +29,19 @@ Basis = Literal["", "sacct", "at most", "at least", "series"]
 
 
 class Share(NamedTuple):
+    """The share of an allocation that was used, and where that figure comes from."""
+
     value: float | None = None
     basis: Basis = ""
 
     @property
     def is_beyond_allocation(self) -> bool:
-        """Either the figure is corrupt, or the job took what it was not given."""
-        return (self.value or 0) > _MOST_PLAUSIBLE and self.basis != "at most"
+        """Whether the share is too high: either the figure is corrupt, or the job used more than it was given."""
+        return (self.value or 0) > _MAX_PLAUSIBLE and self.basis != "at most"
 
 
 def elapsed(job: Job) -> int | None:
-    """Give the run time, unless it is only End less Start and the record shows that this may be far out."""
+    """Return the run time, or None if it is only End minus Start and a suspension or clock change may distort it."""
     if job.elapsed is None and job.start and job.end:
         was_suspended = (job.run_time or 0) > (job.time_limit or math.inf) + OVERRUN
         turn = job.clocks_back_at
@@ -48,7 +51,7 @@ def elapsed(job: Job) -> int | None:
 
 
 def cpus_asked_for(job: Job) -> int:
-    """Slurm gives whole cores, and in some partitions whole nodes. It is 0 if not known."""
+    """Return the CPUs requested, or 0 if not known. Slurm may allocate more, as whole cores or nodes."""
     return min(filter(None, (job.cpus, job.requested_cpus)), default=0)
 
 
@@ -57,12 +60,12 @@ def ran_side_by_side(job: Job) -> bool:
 
 
 def ran_out_of_memory(job: Job) -> bool:
-    """A job whose step ran out of memory ends as its script does, and only its reason tells."""
+    """Check the state and the reason. If only a step ran out of memory, the state is that of the script."""
     return job.state == "OUT_OF_MEMORY" or job.reason == "OutOfMemory"
 
 
 def was_killed(job: Job) -> bool:
-    """Without cgroups, this is all that shows of running out of memory. sacct may print 137 as 9."""
+    """Check for SIGKILL, the only sign of running out of memory without cgroups. sacct may print 137 as 9."""
     return job.state == "FAILED" and (job.signal == SIGKILL or job.exit_code in (SIGKILL, 128 + SIGKILL))
 
 
@@ -72,7 +75,7 @@ def is_too_brief(job: Job) -> bool:
 
 
 def peak_of_all_tasks(job: Job) -> int | None:
-    """MaxRSS is that of one task, and so of the whole job only if it cannot have had more."""
+    """Return the whole job's peak memory, if known. MaxRSS is that of only one task."""
     if job.most_steps == 0 and (job.node_count or 1) > 1:
         return None  # Its script ran on the first node, and nothing measured the others.
     if ran_side_by_side(job):
@@ -100,11 +103,12 @@ def with_bounds(record: JobRecord) -> JobRecord:
 
 
 def sampled_peak(record: JobRecord) -> float:
-    """Give the most memory that its series show, or 0 if they miss much of its run."""
+    """Return the most memory that its series show, or 0 if they miss much of its run."""
     job = record.job
     span = (job.end or 0) - (job.start or 0)
-    is_covered = record.sampled_seconds >= max(span * _SAMPLED_ENOUGH, SHORT_RUN)
-    return record.usage.get("memory_efficiency", 0) * (job.memory_bytes or 0) * is_covered
+    if record.sampled_seconds < max(span * _SAMPLED_ENOUGH, SHORT_RUN):
+        return 0
+    return record.usage.get("memory_efficiency", 0) * (job.memory_bytes or 0)
 
 
 def cpu_share(record: JobRecord) -> Share:
@@ -137,3 +141,17 @@ def gpu_share(record: JobRecord) -> Share:
 
 def _sampled(record: JobRecord, name: str) -> Share:
     return Share(record.usage[name], "series") if name in record.usage else Share()
+
+
+def latest_attempts(records: Sequence[JobRecord]) -> list[JobRecord]:
+    """Keep each job's last attempt."""
+    return list({record.job.job_id: record for record in sorted(records, key=lambda r: r.job.submit)}.values())
+
+
+def label_of(job: Job) -> str:
+    """Return the id as Slurm's commands print it: `123`, `123_4`, `123_[5-9]` or `123+1`."""
+    if job.het_job_id is not None:
+        return f"{job.het_job_id}+{job.het_job_offset}"
+    if job.array_job_id is None:
+        return str(job.job_id)
+    return f"{job.array_job_id}_{job.array_tasks if job.array_tasks.isdigit() else f'[{job.array_tasks}]'}"

@@ -21,10 +21,10 @@ from forewarn_common.text import shorten
 _FIELDS = SACCT.rpartition(" ")[2].split(",")
 _SACCT_SECONDS = 60
 # A job can be requeued only while Slurm remembers it.
-_LONGEST_REQUEUE = 86400
+_MAX_REQUEUE = 86400
 
 
-class Wanted(NamedTuple):
+class JobId(NamedTuple):
     job_id: int
     task: int | None
 
@@ -32,57 +32,57 @@ class Wanted(NamedTuple):
         return str(self.job_id) if self.task is None else f"{self.job_id}_{self.task}"
 
 
-class Found(NamedTuple):
+class Matches(NamedTuple):
     named: list[JobRecord]
     """The attempts that were asked for. It is empty if there is no such job."""
     whole: list[JobRecord]
     """Those, with the attempts of the other tasks or components that share their script."""
 
 
-def parse_job(text: str) -> Wanted:
+def parse_job(text: str) -> JobId:
     match = re.fullmatch(r"([0-9]{1,17})(?:_([0-9]{1,7})|\+([0-9]{1,4}))?", text.strip())
     if match is None:
         raise InputError(Problem(shorten(text), None, "is not a job's id", "write it like 123, or 123_4 for a task"))
     # Slurm numbers the components of a heterogeneous job one after another.
-    return Wanted(int(match[1]) + int(match[3] or 0), int(match[2]) if match[2] else None)
+    return JobId(int(match[1]) + int(match[3] or 0), int(match[2]) if match[2] else None)
 
 
-def from_store(store: Store, wanted: Wanted, cluster: str, user: str | None = None) -> Found:
+def from_store(store: Store, wanted: JobId, cluster: str, user: str | None = None) -> Matches:
     """With `user`, no other's record is read."""
     return _find(wanted, lambda job_id: store.usage.records_of_job(cluster, job_id, user))
 
 
-def from_sacct(wanted: Wanted, cluster: str | None) -> Found:
+def from_sacct(wanted: JobId, cluster: str | None) -> Matches:
     return _find(wanted, lambda job_id: _ask_sacct(str(job_id), cluster))
 
 
-def _find(wanted: Wanted, read: Callable[[int], Iterable[JobRecord]]) -> Found:
+def _find(wanted: JobId, read: Callable[[int], Iterable[JobRecord]]) -> Matches:
     """`read` gives the attempts of an id, and of the array or heterogeneous job that goes by it."""
     records = list(read(wanted.job_id))
     if not (named := _named(records, wanted)):
-        return Found([], [])
+        return Matches([], [])
     newest = max((record.job for record in named), key=lambda job: job.submit)
     if (leader := newest.array_job_id or newest.het_job_id or wanted.job_id) != wanted.job_id:
         records += read(leader)
     whole = _submitted_with(newest, {record.job.key: record for record in records}.values())
-    return Found(_named(whole, wanted), whole)
+    return Matches(_named(whole, wanted), whole)
 
 
 def _submitted_with(job: Job, records: Iterable[JobRecord]) -> list[JobRecord]:
-    """Slurm's ids wrap around, so a record may be of another job, even another of the same user's."""
-    kin: list[JobRecord] = []
+    """Keep the records that belong with this job. Ids wrap around, so others may have the same id."""
+    related: list[JobRecord] = []
     reach = -math.inf
     for record in sorted(records, key=lambda record: (record.job.submit, record.job.job_id)):
         other = record.job
         if _kind(other) != _kind(job):
             continue
-        if other.submit > reach + _LONGEST_REQUEUE:
+        if other.submit > reach + _MAX_REQUEUE:
             if other.submit > job.submit:
                 break
-            kin = []
-        kin.append(record)
+            related = []
+        related.append(record)
         reach = max(reach, other.submit, other.end or (other.start or 0) + (other.time_limit or 0))
-    return kin
+    return related
 
 
 def _kind(job: Job) -> tuple[str, int]:
@@ -113,7 +113,7 @@ def _ask_sacct(job: str, cluster: str | None) -> list[JobRecord]:
     return [JobRecord(*attempt) for attempt in attempts]
 
 
-def _named(records: Iterable[JobRecord], wanted: Wanted) -> list[JobRecord]:
+def _named(records: Iterable[JobRecord], wanted: JobId) -> list[JobRecord]:
     if wanted.task is None:
         return [r for r in records if wanted.job_id in (r.job.job_id, r.job.array_job_id, r.job.het_job_id)]
     tasks = [record for record in records if record.job.array_job_id == wanted.job_id]

@@ -4,18 +4,15 @@ import csv
 import json
 import sys
 import textwrap
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from importlib.resources import files
-
-from jinja2 import Environment, StrictUndefined
 
 from forewarn_common.text import aligned, counted, printable, shorten, spreadsheet_cell
 from forewarn_insights.efficiency.explanation import Explanation
 from forewarn_insights.efficiency.scores import TITLES, level_of
 from forewarn_insights.efficiency.summary import Row, Summary, hours_text
-from forewarn_insights.efficiency.trends import FEWEST_BATCHES, Trend
+from forewarn_insights.efficiency.trends import MIN_BATCHES, Trend
+from forewarn_insights.rendering import TEMPLATES, day
 
 _WIDTH = 100
 _MARKS = {"improving": "+", "declining": "-"}
@@ -62,9 +59,9 @@ def print_trajectory(user: str, trends: Sequence[Trend], output: str) -> None:
             print(json.dumps({"user": user, **trend._asdict(), "periods": [p._asdict() for p in trend.periods]}))
         return
     periods = [period for trend in trends for period in trend.periods]
-    span = f", {_day(min(p.start for p in periods))} to {_day(max(p.end for p in periods))}" if periods else ""
+    span = f", {day(min(p.start for p in periods))} to {day(max(p.end for p in periods))}" if periods else ""
     _say(f"Scores of {user}{span}")
-    header = "SCORE", "JOBS", "BATCHES", "MEAN", "EARLIER", "LATELY", "TREND"
+    header = "SCORE", "JOBS", "BATCHES", "MEAN", "EARLIER", "RECENT", "TREND"
     rows = [
         (TITLES[t.score], f"{t.jobs:,}", f"{t.batches:,}", *map(_whole, (t.mean, t.earlier, t.lately)), t.trend)
         for t in trends
@@ -72,8 +69,8 @@ def print_trajectory(user: str, trends: Sequence[Trend], output: str) -> None:
     courses = ["OVER TIME", *(" ".join(f"{period.mean:3.0f}" for period in trend.periods) for trend in trends)]
     for line, course in zip(aligned(header, rows), courses, strict=True):
         print(f"{line}  {course}".rstrip())
-    if any(0 < trend.batches < FEWEST_BATCHES for trend in trends):
-        _say(f"A trend needs {FEWEST_BATCHES} batches. An array is one, as are an hour's jobs with the same request.")
+    if any(0 < trend.batches < MIN_BATCHES for trend in trends):
+        _say(f"A trend needs {MIN_BATCHES} batches: an array, or an hour's jobs with one request, is a batch.")
 
 
 def print_report(subject: str, summary: Summary, output: str) -> None:
@@ -87,10 +84,9 @@ def print_report(subject: str, summary: Summary, output: str) -> None:
         writer.writerow(summary.flat(summary.total))
         writer.writerows(map(spreadsheet_cell, (summary.flat(row) | {"user": _name(row)}).values()) for row in rows)
     elif output == "html":
-        source = files(__package__).joinpath("report.html").read_text("utf-8")
-        page = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, finalize=_as_text)
+        template = TEMPLATES.get_template("report.html")
         helpers = {"name": _name, "hours": hours_text, "whole": _whole, "level_of": level_of}
-        html = page.from_string(source).render(title=title, summary=summary, rows=rows, titles=TITLES, **helpers)
+        html = template.render(title=title, summary=summary, rows=rows, titles=TITLES, **helpers)
         print(html.encode("ascii", "xmlcharrefreplace").decode())  # Whatever the locale.
     else:
         _print_table(title, summary.findings(), rows)
@@ -107,7 +103,7 @@ def _print_table(title: str, findings: Iterable[str], rows: Iterable[Row]) -> No
         hours = [text for kind in (row.cores, row.gpus) for text in (hours_text(kind.held), kind.wasted_text(">="))]
         table.append([printable(_name(row)), f"{row.jobs:,}", f"{row.failed:,}", *scores, *hours])
     print("", *aligned(header, table), sep="\n")
-    print("\nAfter a score, + is improving and - is declining. A dash alone is not measured.")
+    print("\nAfter a score, + is improving and - is declining. A dash alone means not measured.")
 
 
 def _say(text: str, first: str = "", rest: str | None = None) -> None:
@@ -117,17 +113,9 @@ def _say(text: str, first: str = "", rest: str | None = None) -> None:
     )
 
 
-def _as_text(value: object) -> object:
-    return printable(value) if isinstance(value, str) else value
-
-
 def _name(row: Row) -> str:
     return "(all)" if row.user is None else row.user or "(unknown)"
 
 
 def _whole(value: float | None) -> str:
     return "-" if value is None else f"{value:.0f}"
-
-
-def _day(when: int) -> str:
-    return time.strftime("%Y-%m-%d", time.localtime(when))

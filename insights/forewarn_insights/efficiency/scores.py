@@ -65,14 +65,14 @@ def score_job(record: JobRecord) -> Scores:
 
 
 def own_io_wait(record: JobRecord) -> float | None:
-    """I/O wait is that of whole nodes, so a job that hardly reads or writes is not blamed for it."""
+    """Return the I/O wait of the job's nodes, or 0 if the job itself hardly reads or writes."""
     rates = [record.statistic(f"{way}_bytes_per_second") for way in ("read", "written")]
     is_quiet = all(rate is not None and rate < _LITTLE_IO for rate in rates)
     return 0.0 if is_quiet else record.usage.get("io_wait")
 
 
 def network_writes(record: JobRecord) -> float | None:
-    """Give the mean bytes a second that each node wrote to network file systems."""
+    """Return the mean bytes a second that each node wrote to network file systems."""
     rate = record.statistic("network_bytes_per_second")
     return None if rate is None else rate / (record.job.node_count or 1)
 

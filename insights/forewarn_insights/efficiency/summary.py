@@ -12,15 +12,15 @@ from forewarn_alerting.models.job_risk.table import count_tasks
 from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.slurm.jobs import FAILURES, Job
 from forewarn_common.text import counted
+from forewarn_common.wording import listed, percent
 from forewarn_insights.efficiency.facts import elapsed
 from forewarn_insights.efficiency.scores import GOOD, NOT_MEASURED, TITLES, Score, score_job
 from forewarn_insights.efficiency.trends import Trajectory, Trend
-from forewarn_insights.efficiency.wording import listed, percent
 
-_MOST_NAMED = 10
+_MAX_NAMED = 10
 
 
-class Terms(NamedTuple):
+class ReportSettings(NamedTuple):
     failure_states: Collection[str] = FAILURES
     since: float = 0
     recorded_until: float = 0
@@ -31,7 +31,7 @@ class Terms(NamedTuple):
 
 @dataclass
 class Hours:
-    """Of cores or GPUs. No hour is both failed and idle."""
+    """Core hours or GPU hours. No hour counts as both failed and idle."""
 
     held: float = 0
     running: float = 0
@@ -44,10 +44,12 @@ class Hours:
 
     def add(self, job: Job, hours: float, use: Score, *, has_failed: bool) -> None:
         self.held += hours
-        self.running += hours * (job.end is None)
+        if job.end is None:
+            self.running += hours
         if has_failed:
             self.failed += hours
-            self.node_failed += hours * (job.state == "NODE_FAIL")
+            if job.state == "NODE_FAIL":
+                self.node_failed += hours
         elif use.efficiency is not None and not use.is_beyond_allocation:
             self.measured += hours
             self.idle += hours * max(1 - use.efficiency, 0)
@@ -134,7 +136,9 @@ class Summary:
 
     def _period(self) -> str:
         start, end = (time.strftime("%Y-%m-%d %H:%M", time.localtime(when)) for when in (self.start, self.end))
-        running = f", with the hours so far of {counted(self.total.running, 'running job')}" * bool(self.total.running)
+        running = (
+            f", with the hours so far of {counted(self.total.running, 'running job')}" if self.total.running else ""
+        )
         return f"Period: {start} to {end}{running}."
 
     def _who(self, title: str, way: str) -> str:
@@ -143,10 +147,8 @@ class Summary:
             for row in self.users
             if row.going(way)
         ]
-        if len(names) > _MOST_NAMED:
-            names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED:,} more"]
         is_judged = any(trend.lately is not None for row in self.users for trend in row.trends)
-        return f"{title}: {listed(names) or ('no one' if is_judged else 'too few jobs to tell')}."
+        return f"{title}: {listed(names, _MAX_NAMED) or ('no one' if is_judged else 'too few jobs to tell')}."
 
     def _weakness(self) -> str:
         unknown = [TITLES[name] for name, mean in self.total.means.items() if mean is None]
@@ -162,20 +164,22 @@ def hours_text(hours: float) -> str:
     return f"{hours:,.0f}" if hours >= 100 else f"{round(hours, 3):.3g}"
 
 
-def summarise(records: Iterable[JobRecord], terms: Terms) -> Summary:
-    """Take attempts that have ended or are running, in the order of submission."""
+def summarise(records: Iterable[JobRecord], settings: ReportSettings) -> Summary:
+    """Sum up attempts that have ended or are running. They must come in the order of submission."""
     rows: dict[str, Row] = defaultdict(Row)
     trajectories: dict[str, Trajectory] = defaultdict(Trajectory)
-    total, first, last, now = Row(), math.inf, terms.since, time.time()
+    total = Row()
+    now = time.time()
+    first, last = math.inf, settings.since
     for record in records:
         job, scores = record.job, score_job(record)
-        start, end, seconds = _held(job, terms, now)
-        if end < terms.since:
+        start, end, seconds = _held(job, settings, now)
+        if end < settings.since:
             continue
-        if start < terms.since:
-            seconds *= (end - terms.since) / (end - start)
+        if start < settings.since:
+            seconds *= (end - settings.since) / (end - start)
         first, last = min(first, start), max(last, end)
-        has_failed = job.state in terms.failure_states
+        has_failed = job.state in settings.failure_states
         if job.state == "TIMEOUT" and not has_failed:  # At such a site, jobs are meant to run to their limit.
             scores = scores._replace(time=Score())
         if job.end:
@@ -198,20 +202,20 @@ def summarise(records: Iterable[JobRecord], terms: Terms) -> Summary:
         total.means[name] = round(fmean(means), 1) if means else None
     total.weakness = min(weak, key=lambda name: (-weak[name], total.means[name]), default=None)
     users = sorted(rows.values(), key=lambda row: (-row.cores.failed - row.cores.idle, row.user))
-    return Summary(users, total, int(terms.since or min(first, last)), int(last))
+    return Summary(users, total, int(settings.since or min(first, last)), int(last))
 
 
-def _held(job: Job, terms: Terms, now: float) -> tuple[float, float, float]:
-    """Give from when to when a job held its resources, and for how many seconds of that it ran."""
+def _held(job: Job, settings: ReportSettings, now: float) -> tuple[float, float, float]:
+    """Return when a job got and released its resources, and for how many of those seconds it ran."""
     limit = job.time_limit or math.inf
     if job.end:
         seconds = elapsed(job)
         return job.start or job.end, job.end, min(job.run_time or 0, limit) if seconds is None else seconds
     start = job.start or job.submit
-    if terms.recorded_until or job.elapsed is not None:
-        until = max(terms.recorded_until, start + (job.elapsed or 0))
+    if settings.recorded_until or job.elapsed is not None:
+        until = max(settings.recorded_until, start + (job.elapsed or 0))
     else:  # A file need not be fresh. A job that should be over by now is known to have run only as long as others.
-        until = now if now < start + (job.time_limit or 86400) else terms.last_end
+        until = now if now < start + (job.time_limit or 86400) else settings.last_end
     suspended = job.suspended or 0
     so_far = max(min(until - start - suspended, limit), 0)  # If its end was missed, that came by its limit.
     return start, start + suspended + so_far, so_far

@@ -1,4 +1,4 @@
-"""Whether a user's scores are changing. Jobs that were submitted together are one piece of evidence."""
+"""Whether a user's scores are changing. Jobs that were submitted together count as one batch."""
 
 import math
 from collections import defaultdict
@@ -11,12 +11,12 @@ from typing import NamedTuple
 from forewarn_common.slurm.jobs import Job
 from forewarn_insights.efficiency.scores import NOT_MEASURED, TITLES, Scores
 
-FEWEST_BATCHES = 8
+MIN_BATCHES = 8
 _BATCH_SECONDS = 3600
 # Neighbouring batches are alike, so thousands of them would make any wobble look sure.
-_MOST_PERIODS = 12
-_LEAST_T = 3.5
-_LEAST_CHANGE = 10
+_MAX_PERIODS = 12
+_MIN_T = 3.5
+_MIN_CHANGE = 10
 
 
 class Period(NamedTuple):
@@ -66,7 +66,7 @@ class Trajectory:
         return [_trend(name, list(tallies.get(name, {}).values())) for name in TITLES]
 
     def _batch(self, cluster: str, job: Job) -> Hashable:
-        """A loop around sbatch is an array in all but name, and its jobs' names often differ by a number."""
+        """Return the job's batch: its array, or the jobs with the same request within an hour, as from a loop."""
         if job.array_job_id is not None:
             return cluster, job.array_job_id
         kind = cluster, job.time_limit, job.cpus, job.memory_bytes
@@ -78,22 +78,22 @@ class Trajectory:
 def _trend(name: str, batches: list[_Tally]) -> Trend:
     if not batches:
         return Trend(name, NOT_MEASURED)
-    count = min(len(batches), _MOST_PERIODS)
+    count = min(len(batches), _MAX_PERIODS)
     groups = [batches[start:end] for start, end in pairwise(len(batches) * i // count for i in range(count + 1))]
     periods = tuple(Period(group[0].submit, group[-1].submit, round(_mean(group), 1)) for group in groups)
     known = Trend(name, "too few jobs", sum(b.jobs for b in batches), len(batches), round(_mean(batches), 1))
-    if len(batches) < FEWEST_BATCHES:
+    if len(batches) < MIN_BATCHES:
         return known._replace(periods=periods)
     means = [period.mean for period in periods]
     earlier, lately = fmean(means[: count // 3]), fmean(means[-(count // 3) :])
-    trend = _direction(means) if abs(lately - earlier) >= _LEAST_CHANGE else "stable"
+    trend = _direction(means) if abs(lately - earlier) >= _MIN_CHANGE else "stable"
     return known._replace(trend=trend, earlier=round(earlier, 1), lately=round(lately, 1), periods=periods)
 
 
 def _direction(means: list[float]) -> str:
     """Student's test of the slope of a straight line."""
     r = correlation(range(len(means)), means)
-    if abs(r) < _LEAST_T / math.sqrt(_LEAST_T**2 + len(means) - 2):
+    if abs(r) < _MIN_T / math.sqrt(_MIN_T**2 + len(means) - 2):
         return "stable"
     return "improving" if r > 0 else "declining"
 

@@ -9,7 +9,7 @@ from forewarn_common.files import replacing
 from forewarn_common.problems import InputError, Problem, describe_error
 from forewarn_common.progress import warn
 from forewarn_common.text import counted
-from forewarn_insights.exports.community import FEWEST_USERS, export_key, write_community
+from forewarn_insights.exports.community import MIN_USERS, export_key, write_community
 from forewarn_insights.exports.event_log import read_log
 from forewarn_insights.exports.ocel import write_json, write_sqlite
 
@@ -28,13 +28,13 @@ def write_export(what: str, store: Path, config: Config, since: float, out: Path
     key = export_key(config)
     with _replacing(out) as partial:
         kept, total = write_community(store, since, config.alerter.job_risk.failure_states, key, partial)
-    rule = f"For anonymity, a job has one only if {FEWEST_USERS} or more users made a like request."
+    rule = f"For anonymity, a job has one only if {MIN_USERS} or more users made a like request."
     warn(f"{kept:,} of {counted(total, 'ended job')} have a fingerprint. {rule}")
 
 
 @contextmanager
 def _replacing(out: Path) -> Iterator[Path]:
-    """Give a file to fill, which takes the place of `out` only once it is whole."""
+    """Yield a file to fill, which takes the place of `out` only once it is whole."""
     if out.exists() and not out.is_file():
         raise InputError(Problem(str(out), None, "is not a plain file", "name a file to write"))
     try:

@@ -57,7 +57,7 @@ class Entry(NamedTuple):
 
 
 def read_log(path: Path, since: float) -> Iterator[Entry]:
-    """Give the events in the order of time, then the objects. Only the objects that jobs share are held in memory."""
+    """Yield the events in the order of time, then the objects. Only the objects that jobs share are held in memory."""
     with read_store(path) as store:
         shared = _SharedObjects()
         streams = [_job_events(store, since, kind, shared) for kind in _STEPS]

@@ -1,4 +1,4 @@
-"""All that the page shows, boiled down so that its size does not grow with the jobs."""
+"""The analysis behind the page of factors. Its size does not grow with the number of jobs."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -17,9 +17,8 @@ from forewarn_insights.factors.associations import (
     ranked,
     series_summaries,
 )
-from forewarn_insights.factors.paths import Leg, count_paths
 from forewarn_insights.factors.statistics import Estimate, pearson
-from forewarn_insights.factors.table import Table, read_table
+from forewarn_insights.factors.table import JobTable, PathStep, count_paths, read_table
 
 
 @dataclass
@@ -38,7 +37,7 @@ class Analysis:
     bursts: rates.Bursts | None
     wait_against_run: dict[str, list[rates.Rate]]
     wait_correlation: Estimate | None
-    paths: Counter[tuple[Leg, ...]]
+    paths: Counter[tuple[PathStep, ...]]
 
 
 def analyse(store: Store, since: float, failures: Collection[str]) -> Analysis:
@@ -63,7 +62,7 @@ def analyse(store: Store, since: float, failures: Collection[str]) -> Analysis:
         )
 
 
-def _groups(table: Table) -> dict[str, rates.Groups]:
+def _groups(table: JobTable) -> dict[str, rates.Groups]:
     return {
         "node": rates.by_node(table),
         "last": rates.by_last_outcome(table),
@@ -74,14 +73,14 @@ def _groups(table: Table) -> dict[str, rates.Groups]:
 
 
 def _agreeing(groups: dict[str, rates.Groups], ranking: Ranking) -> dict[str, rates.Groups]:
-    """Let no group stand out by a factor that the ranking puts within chance, so that the page gives one verdict."""
+    """Clear `standing_out` for factors that the ranking finds insignificant, so that the page is consistent."""
     by_chance = {each.name for each in ranking.found if not each.information.beats_chance}
     return {
         key: each._replace(standing_out=[]) if GROUPINGS.get(key) in by_chance else each for key, each in groups.items()
     }
 
 
-def _wait_correlation(table: Table) -> Estimate | None:
+def _wait_correlation(table: JobTable) -> Estimate | None:
     wait, run = np.log1p(table.numbers["wait"]), np.log1p(table.numbers["run"])
     known = ~np.isnan(wait + run)
     return pearson(wait[known], run[known])

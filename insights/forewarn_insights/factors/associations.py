@@ -20,9 +20,9 @@ from forewarn_insights.factors.statistics import (
     mutual_information,
     pearson,
 )
-from forewarn_insights.factors.table import Table
+from forewarn_insights.factors.table import JobTable
 
-MOST_SIGNATURES = 100_000
+MAX_SIGNATURES = 100_000
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 GROUP, FLAG = "group", "flag"
 """The units of factors that are not amounts."""
@@ -36,7 +36,30 @@ GROUPINGS = {
 """The names of the factors that also have a table of failure rates, by that table's key."""
 
 # `count` is only the run time again, and `p50` is `median`.
-_STATISTICS = ("mean", "max", "median", "std", "skewness", "kurtosis", "p5", "p25", "p75", "p95")
+_STATISTICS = {
+    "mean": "mean",
+    "max": "peak",
+    "median": "median",
+    "std": "variation in",
+    "skewness": "skewness of",
+    "kurtosis": "kurtosis of",
+    **{f"p{n}": f"{n}th percentile of" for n in (5, 25, 75, 95)},
+}
+_SERIES_TITLES = {
+    "cpus_busy": "busy CPUs",
+    "cpu_efficiency": "CPU efficiency",
+    "memory_bytes": "memory use",
+    "memory_share": "memory use against the limit",
+    "read_bytes_per_second": "reads per second",
+    "written_bytes_per_second": "writes per second",
+    "local_bytes_per_second": "local writes per second",
+    "network_bytes_per_second": "network writes per second",
+    "io_wait": "I/O wait",
+    "gpu_utilization": "GPU utilisation",
+    "gpu_memory_bytes": "GPU memory use",
+    "gpu_power_watts": "GPU power in watts",
+    "node_power_watts": "node power in watts",
+}
 _SHARES = ("cpu_efficiency", "memory_share", "io_wait", "gpu_utilization")
 
 
@@ -45,6 +68,7 @@ class Factor(NamedTuple):
     unit: str
     values: Floats
     failed: Mask
+    series: str = ""
 
 
 class Boxes(NamedTuple):
@@ -54,7 +78,7 @@ class Boxes(NamedTuple):
     unit: str
 
     def place(self, value: float) -> float:
-        """Give a value's place on the axis, from 0 to 1."""
+        """Return a value's place on the axis, from 0 to 1."""
         low, high, here = map(self._scaled, (*self.span, value))
         return (here - low) / (high - low) if high > low else 0.5
 
@@ -64,14 +88,14 @@ class Boxes(NamedTuple):
 
     @property
     def is_logarithmic(self) -> bool:
-        return self.unit != "share" and self.span[0] >= 0 and self.span[1] > 30 * self._least
+        return self.unit != "share" and self.span[0] >= 0 and self.span[1] > 30 * self._smallest
 
     @property
-    def _least(self) -> float:
+    def _smallest(self) -> float:
         return min((value for value in (*self.completed, *self.failed) if value > 0), default=1)
 
     def _scaled(self, value: float) -> float:
-        return math.asinh(value / self._least) if self.is_logarithmic else value  # A logarithm that allows 0.
+        return math.asinh(value / self._smallest) if self.is_logarithmic else value  # A logarithm that allows 0.
 
 
 class Association(NamedTuple):
@@ -81,6 +105,7 @@ class Association(NamedTuple):
     information: Information
     correlation: Estimate | None
     boxes: Boxes | None
+    series: str = ""
 
 
 @dataclass
@@ -93,7 +118,7 @@ class Ranking:
 
 def ranked(factors: Iterator[Factor]) -> Ranking:
     ranking = Ranking([], [], [])
-    for name, unit, values, failed in factors:
+    for name, unit, values, failed, series in factors:
         known = np.isfinite(values)
         values, failed = values[known], failed[known]
         if failed.all() or not failed.any():
@@ -101,7 +126,7 @@ def ranked(factors: Iterator[Factor]) -> Ranking:
         elif np.ptp(values) == 0:
             ranking.unvarying.append(name)
         else:
-            ranking.found.append(_association(name, unit, values, failed))
+            ranking.found.append(_association(name, unit, values, failed)._replace(series=series))
     ranking.found.sort(key=lambda each: (not each.information.beats_chance, -each.information.share))
     return ranking
 
@@ -115,7 +140,7 @@ def _association(name: str, unit: str, values: Floats, failed: Mask) -> Associat
     return Association(name, unit, len(values), information, correlation, boxes)
 
 
-def known_at_start(table: Table) -> Iterator[Factor]:
+def known_at_start(table: JobTable) -> Iterator[Factor]:
     numbers, failed = table.numbers, table.failed
     names = GROUPINGS | {"account": "Account", "qos": "QOS"}
     for key in ("user", "account", "partition", "qos"):
@@ -136,7 +161,7 @@ def known_at_start(table: Table) -> Iterator[Factor]:
         yield Factor(name, unit, values, failed)
 
 
-def known_at_end(table: Table) -> Iterator[Factor]:
+def known_at_end(table: JobTable) -> Iterator[Factor]:
     numbers = table.numbers
     for name, unit, values in (
         ("Run time", "seconds", numbers["run"]),
@@ -149,20 +174,21 @@ def known_at_end(table: Table) -> Iterator[Factor]:
 
 def series_summaries(store: Store, since: float, failures: Collection[str]) -> Iterator[Factor]:
     rows: defaultdict[str, array[float]] = defaultdict(lambda: array("f"))
-    for state, signature in with_progress(store.usage.last_signatures(since, MOST_SIGNATURES), "Reading series"):
+    for state, signature in with_progress(store.usage.last_signatures(since, MAX_SIGNATURES), "Reading series"):
         if state == "COMPLETED" or state in failures:
             for series, summary in signature.items():
                 rows[series].extend([state in failures, *(summary.get(name, math.nan) for name in _STATISTICS)])
     for series, values in rows.items():
         failed, *columns = np.array(values, np.float64).reshape(-1, 1 + len(_STATISTICS)).T
         for statistic, column in zip(_STATISTICS, columns, strict=True):
-            yield Factor(f"{series}: {statistic}", _unit(series, statistic), column, failed == 1)
+            name = f"{_STATISTICS[statistic]} {_SERIES_TITLES.get(series, series.replace('_', ' '))}"
+            yield Factor(name[0].upper() + name[1:], _unit(series, statistic), column, failed == 1, series)
 
 
 def best_of_each_series(ranking: Ranking) -> list[Association]:
     best: dict[str, Association] = {}
     for association in ranking.found:
-        best.setdefault(association.name.partition(":")[0], association)
+        best.setdefault(association.series, association)
     return list(best.values())
 
 

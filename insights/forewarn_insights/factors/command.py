@@ -1,19 +1,31 @@
-"""`forewarn factors`."""
+"""`forewarn factors`: writing the page, and its findings in words."""
 
 import time
+from collections.abc import Iterator
 from pathlib import Path
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from typing import NamedTuple
 
 from forewarn_alerting.store.store import read_store
 from forewarn_common.config.settings import Config
+from forewarn_common.durations import format_rounded
 from forewarn_common.files import write_output
 from forewarn_common.problems import InputError, Problem
-from forewarn_common.text import counted, printable, shorten
-from forewarn_insights.factors import wording
+from forewarn_common.text import counted
+from forewarn_common.wording import percent, size
 from forewarn_insights.factors.analysis import Analysis, analyse
-from forewarn_insights.factors.associations import best_of_each_series
-from forewarn_insights.factors.rates import SPANS
+from forewarn_insights.factors.associations import Association, best_of_each_series
+from forewarn_insights.factors.rates import SPANS, Rate
+from forewarn_insights.factors.statistics import Estimate
+from forewarn_insights.rendering import TEMPLATES
+
+# Among very many jobs, even what hardly matters beats chance.
+_MIN_SHARE = 0.01
+_STANDING_OUT = {
+    "node": "Jobs on the node {} fail more than most.",
+    "partition": "Jobs in the partition {} fail more than most.",
+    "user": "The jobs of {} fail more than most.",
+    "submit_hour": "Jobs submitted in the hour from {} fail more than most.",
+}
 
 
 def write_factors(path: Path, config: Config, since: float, out: Path) -> None:
@@ -26,28 +38,121 @@ def write_factors(path: Path, config: Config, since: float, out: Path) -> None:
 
 
 def render(analysis: Analysis) -> str:
-    environment = Environment(
-        loader=PackageLoader("forewarn_insights", "factors"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "amount": wording.amount,
-        "percent": wording.percent,
-        "interval": wording.interval,
-        "counted": counted,
-        "printable": printable,
-        "name": lambda text: printable(shorten(text, 60)),
-        "number": "{:,}".format,
-        "at": lambda share: f"{100 * share:.1f}%",
-        "date": lambda seconds: time.strftime("%Y-%m-%d", time.localtime(seconds)),
-    }
-    return environment.get_template("page.html").render(
+    TEMPLATES.filters |= {"with_unit": _with_unit, "interval": _interval, "at": lambda share: f"{100 * share:.1f}%"}
+    return TEMPLATES.get_template("factors.html").render(
         vars(analysis),
-        findings=list(wording.findings(analysis)),
+        findings=list(findings(analysis)),
         best_series=best_of_each_series(analysis.series),
         spans=SPANS,
         zone=time.strftime("%Z", time.localtime(analysis.span[1] if analysis.span else None)),
     )
+
+
+class Finding(NamedTuple):
+    claim: str
+    detail: str
+    section: str = ""
+
+
+def findings(analysis: Analysis) -> Iterator[Finding]:
+    overall = analysis.overall
+    if not overall.jobs:
+        yield Finding("No job has completed or failed yet.", "There is nothing to compare.")
+        return
+    likely = _interval(overall.estimate)
+    if overall.failures in (0, overall.jobs):
+        claim = f"{'Every' if overall.failures else 'No'} job failed, of {overall.jobs:,}."
+        yield Finding(claim, f"There is nothing to compare. The underlying rate is probably {likely}.")
+        return
+    states = ", ".join(f"{count:,} {state}" for state, count in analysis.failure_states.most_common())
+    claim = f"{overall.failures:,} of {overall.jobs:,} jobs failed: {percent(overall.estimate.value)} ({likely})."
+    yield Finding(claim, f"By state: {states}.")
+    yield from _bursts(analysis)
+    yield _at_start(analysis)
+    yield from _groups(analysis)
+    yield from _first_use(analysis)
+    yield from _at_end(analysis)
+
+
+def _bursts(analysis: Analysis) -> Iterator[Finding]:
+    last, bursts = analysis.groups["last"], analysis.bursts
+    if bursts and bursts.is_beyond_users and last.total == 2 and last.shown[0] in last.standing_out:
+        after_failure, after_success = (percent(rate.estimate.value) for rate in last.shown)
+        days = counted(bursts.days, "day")
+        yield Finding(
+            "Failures come in bursts.",
+            f"If the user's last job failed, {after_failure} of jobs fail; if it completed, {after_success}. Counting "
+            f"each user's days apart, half the failures fall in {bursts.holding_half:,} of {days}.",
+            "bursts",
+        )
+
+
+def _at_start(analysis: Analysis) -> Finding:
+    best = _informative(analysis.before.found)[:3]
+    if not best:
+        return Finding(
+            "Nothing known at a job's start says much about whether it fails.",
+            "A longer history may show more.",
+            "factors",
+        )
+    shares = ", ".join(f"“{each.name}” {percent(each.information.share)}" for each in best)
+    detail = f"The share of the uncertainty about the outcome that each removes alone: {shares}."
+    return Finding(
+        f"Of what is known at a job's start, “{best[0].name}” is most strongly linked to failure.", detail, "factors"
+    )
+
+
+def _groups(analysis: Analysis) -> Iterator[Finding]:
+    for key, claim in _STANDING_OUT.items():
+        for rate in analysis.groups[key].standing_out[:1]:
+            yield Finding(claim.format(rate.label), _evidence(rate), key)
+
+
+def _first_use(analysis: Analysis) -> Iterator[Finding]:
+    claims = {"user_use": "A new user's first job", "name_use": "A user's first job of a new name"}
+    for key, subject in claims.items():
+        for rate in analysis.groups[key].standing_out:
+            if rate.label == "First":
+                yield Finding(f"{subject} fails more than most.", _evidence(rate), key)
+
+
+def _at_end(analysis: Analysis) -> Iterator[Finding]:
+    for best in _informative(analysis.series.found)[:1]:
+        detail = f"{_medians(best)} It may be a symptom of the failure."
+        yield Finding(f"Of the jobs' series, “{best.name}” is most strongly linked to failure.", detail, "series")
+    for each in analysis.after.found:
+        if each.name == "Run time" and each.information.beats_chance:
+            detail = f"A crash cuts a job short, and a timeout runs to the limit. {_medians(each)}"
+            yield Finding("Run time is a consequence of failing, not a cause.", detail, "afterwards")
+
+
+def _informative(found: list[Association]) -> list[Association]:
+    return [each for each in found if each.information.beats_chance and each.information.share >= _MIN_SHARE]
+
+
+def _medians(association: Association) -> str:
+    assert association.boxes is not None
+    completed, failed = (_with_unit(box[2], association.unit) for box in association.boxes[:2])
+    return f"The median is {failed} for failed jobs, and {completed} for completed ones."
+
+
+def _evidence(rate: Rate) -> str:
+    text = f"{rate.failures:,} of {rate.jobs:,} failed: {percent(rate.estimate.value)} ({_interval(rate.estimate)})."
+    if rate.largest_burst and rate.largest_burst >= 0.25:
+        text += f" But {percent(rate.largest_burst)} of those were one user's on one day, so it may be a burst."
+    return text
+
+
+def _interval(estimate: Estimate) -> str:
+    low, high = percent(estimate.low), percent(estimate.high)
+    return f"about {low}" if low == high else f"{low} to {high}"
+
+
+def _with_unit(value: float, unit: str) -> str:
+    if unit == "seconds":
+        return format_rounded(value)
+    if unit == "share":
+        return percent(value)
+    if unit == "bytes":
+        return size(value)
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

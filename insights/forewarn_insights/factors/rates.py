@@ -9,14 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from forewarn_insights.attempts import nodes_in
-from forewarn_insights.factors.statistics import Estimate, Mask, wilson, z_among
-from forewarn_insights.factors.table import DAY, Table
+from forewarn_insights.factors.statistics import Estimate, Mask, wilson, wilson_low
+from forewarn_insights.factors.table import DAY, JobTable
 
 SHOWN = 10
 HEAVIEST = 5
-# Wilson's interval is too hopeful about one or two failures.
-FEWEST_FAILURES = 5
-SPANS = {"Under 1m": 0, "1m to 10m": 60, "10m to 1h": 600, "1h to 6h": 3600, "6h to 1d": 6 * 3600, "1d or more": DAY}
+_SIGMAS = 1.96
+# Wilson's interval is too narrow with only one or two failures.
+MIN_FAILURES = 5
+SPANS = {"Under 1 min": 0, "1-10 min": 60, "10-60 min": 600, "1-6 h": 3600, "6-24 h": 6 * 3600, "Over 1 day": DAY}
 _USES = {"First": 1, "2nd to 10th": 2, "11th to 100th": 11, "Later": 101}
 
 Name = tuple[str, str]
@@ -38,7 +39,7 @@ class Groups(NamedTuple):
     shown: list[Rate]
     total: int
     standing_out: list[Rate]
-    """Of those shown, the ones that fail more than chance would let any of so many groups."""
+    """Those of `shown` whose failure rate is significantly above the overall one."""
 
 
 class Bursts(NamedTuple):
@@ -49,20 +50,20 @@ class Bursts(NamedTuple):
     """Whether failures follow each other more often than each user's own rate explains."""
 
 
-def rate_of(table: Table, label: str, chosen: Mask) -> Rate:
+def rate_of(table: JobTable, label: str, chosen: Mask) -> Rate:
     bursts = table.bursts[chosen & table.failed]
     sizes = np.unique(bursts[bursts >= 0], return_counts=True)[1]
     return Rate(label, int(chosen.sum()), len(bursts), int(sizes.max()) / len(bursts) if len(sizes) else None)
 
 
-def by_key(table: Table, key: str) -> Groups:
+def by_key(table: JobTable, key: str) -> Groups:
     codes, names = table.keys[key]
     counts = dict(zip(names, _counts(table, key), strict=True))
     worst = [rate_of(table, table.label(*name), codes == names.index(name)) for name in _worst(counts)]
     return _groups(table, worst, len(counts), codes >= 0)
 
 
-def by_node(table: Table) -> Groups:
+def by_node(table: JobTable) -> Groups:
     """A job counts on each of its nodes."""
     codes, hostlists = table.keys["nodes"]
     failures, jobs = Counter[Name](), Counter[Name]()
@@ -79,23 +80,23 @@ def by_node(table: Table) -> Groups:
     return _groups(table, worst, len(jobs), codes >= 0)
 
 
-def by_hour(table: Table, column: str) -> Groups:
+def by_hour(table: JobTable, column: str) -> Groups:
     hours = table.numbers[column]
     return _in_order(table, ((f"{hour:02}:00", hours == hour) for hour in range(24)))
 
 
-def by_use(table: Table, column: str) -> Groups:
+def by_use(table: JobTable, column: str) -> Groups:
     uses = table.numbers[column]
     return _in_order(table, [*_between(table, column, _USES), ("There from the start", np.isinf(uses))])
 
 
-def by_last_outcome(table: Table) -> Groups:
+def by_last_outcome(table: JobTable) -> Groups:
     last = table.numbers["last_failed"]
     return _in_order(table, [("After a failure", last == 1), ("After a completed job", last == 0)])
 
 
-def wait_against_run(table: Table) -> dict[str, list[Rate]]:
-    """Give a row for each span of waits that has jobs, with a rate for each span of run times."""
+def wait_against_run(table: JobTable) -> dict[str, list[Rate]]:
+    """Return a row for each span of waits that has jobs, with a rate for each span of run times."""
     runs = _between(table, "run", SPANS)
     rows = {
         label: [rate_of(table, name, waited & ran) for name, ran in runs]
@@ -104,7 +105,7 @@ def wait_against_run(table: Table) -> dict[str, list[Rate]]:
     return {label: row for label, row in rows.items() if any(rate.jobs for rate in row)}
 
 
-def bursts_of(table: Table) -> Bursts | None:
+def bursts_of(table: JobTable) -> Bursts | None:
     known = table.bursts >= 0
     sizes = np.sort(np.unique(table.bursts[known & table.failed], return_counts=True)[1])[::-1]
     if not len(sizes):
@@ -113,14 +114,14 @@ def bursts_of(table: Table) -> Bursts | None:
     return Bursts(holding_half, len(np.unique(table.bursts[known])), _follow_beyond_users_rates(table))
 
 
-def _follow_beyond_users_rates(table: Table) -> bool:
+def _follow_beyond_users_rates(table: JobTable) -> bool:
     users, after_failure = table.keys["user"].codes + 1, table.numbers["last_failed"] == 1
     chances = (np.bincount(users, table.failed) / np.bincount(users).clip(1))[users[after_failure]]
     excess = table.failed[after_failure].sum() - chances.sum()
-    return bool(excess > z_among(1) * math.sqrt((chances * (1 - chances)).sum()))
+    return bool(excess > _SIGMAS * math.sqrt((chances * (1 - chances)).sum()))
 
 
-def _counts(table: Table, key: str) -> Iterable[tuple[int, int]]:
+def _counts(table: JobTable, key: str) -> Iterable[tuple[int, int]]:
     codes, names = table.keys[key]
     failures, jobs = (np.bincount(some + 1, minlength=len(names) + 1)[1:] for some in (codes[table.failed], codes))
     return zip(failures.tolist(), jobs.tolist(), strict=True)
@@ -128,25 +129,25 @@ def _counts(table: Table, key: str) -> Iterable[tuple[int, int]]:
 
 def _worst(counts: Mapping[Name, tuple[int, int]]) -> list[Name]:
     """Rank by the interval's low end. A busy group can hold most failures at a modest rate, so those are kept too."""
-    names = sorted(counts, key=lambda name: (-wilson(*counts[name]).low, -counts[name][1], name))
+    names = sorted(counts, key=lambda name: (-wilson_low(*counts[name]), -counts[name][1], name))
     heaviest = set(sorted(names, key=lambda name: -counts[name][0])[:HEAVIEST])
     return [name for place, name in enumerate(names) if place < SHOWN or name in heaviest]
 
 
-def _between(table: Table, column: str, starts: Mapping[str, int]) -> list[tuple[str, Mask]]:
+def _between(table: JobTable, column: str, starts: Mapping[str, int]) -> list[tuple[str, Mask]]:
     values, bounds = table.numbers[column], pairwise([*starts.values(), math.inf])
     return [(label, (low <= values) & (values < high)) for label, (low, high) in zip(starts, bounds, strict=True)]
 
 
-def _in_order(table: Table, groups: Iterable[tuple[str, Mask]]) -> Groups:
+def _in_order(table: JobTable, groups: Iterable[tuple[str, Mask]]) -> Groups:
     masks = {label: chosen for label, chosen in groups if chosen.any()}
     rates = [rate_of(table, label, chosen) for label, chosen in masks.items()]
     return _groups(table, rates, len(rates), np.any(list(masks.values()), axis=0))
 
 
-def _groups(table: Table, shown: list[Rate], count: int, known: Mask) -> Groups:
+def _groups(table: JobTable, shown: list[Rate], count: int, known: Mask) -> Groups:
     if not shown:
         return Groups([], 0, [])
-    usual, z = table.failed[known].mean(), z_among(count)
-    high = [r for r in shown if r.failures >= FEWEST_FAILURES and wilson(r.failures, r.jobs, z).low > usual]
+    usual = table.failed[known].mean()
+    high = [r for r in shown if r.failures >= MIN_FAILURES and wilson_low(r.failures, r.jobs, count) > usual]
     return Groups(shown, count, sorted(high, key=lambda rate: -rate.estimate.low))

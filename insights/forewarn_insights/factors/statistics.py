@@ -1,17 +1,18 @@
-"""The arithmetic: intervals, correlation and mutual information."""
+"""Statistics: intervals, correlation and mutual information."""
 
-import math
-from statistics import NormalDist
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import stats
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-Z = NormalDist().inv_cdf(0.975)
+TAIL = 0.025
+"""The chance of falling on one side of a 95% interval."""
 BINS = 10
 SHUFFLES = 200
 
@@ -25,30 +26,28 @@ class Estimate(NamedTuple):
 class Information(NamedTuple):
     bits: float
     share: float
-    """Of the outcome's entropy, once what chance alone would give is taken from both."""
+    """The share of the outcome's entropy that the factor removes, beyond what shuffled outcomes give."""
     beats_chance: bool
 
 
-def wilson(failures: int, jobs: int, z: float = Z) -> Estimate:
-    centre, reach = failures + z * z / 2, z * math.sqrt(failures * (jobs - failures) / jobs + z * z / 4)
-    low, high = ((centre + side * reach) / (jobs + z * z) for side in (-1, 1))
-    return Estimate(failures / jobs, max(low, 0) if failures else 0, min(high, 1))
+def wilson(failures: int, jobs: int) -> Estimate:
+    """Return a failure rate with its 95% Wilson interval."""
+    return Estimate(failures / jobs, *stats.binomtest(failures, jobs).proportion_ci(method="wilson"))
 
 
-def z_among(groups: int) -> float:
-    """Widen an interval so that, of this many groups, chance puts one above it no more often than it would one."""
-    return NormalDist().inv_cdf(1 - 0.025 / groups)
+@lru_cache(maxsize=4096)
+def wilson_low(failures: int, jobs: int, groups: int = 1) -> float:
+    """Return the low end of that interval, with Bonferroni's correction for comparing this many groups."""
+    test = stats.binomtest(failures, jobs, alternative="greater")
+    return float(test.proportion_ci(1 - TAIL / groups, method="wilson").low)
 
 
 def pearson(x: Floats, y: Floats) -> Estimate | None:
-    """The interval is Fisher's."""
+    """Return Pearson's r with its 95% interval, or None if either side is constant."""
     if len(x) < 2 or np.ptp(x) == 0 or np.ptp(y) == 0:
         return None
-    r = float(np.corrcoef(x, y)[0, 1])
-    if len(x) < 4:
-        return Estimate(r, -1, 1)
-    centre, reach = math.atanh(r * (1 - 1e-12)), Z / math.sqrt(len(x) - 3)
-    return Estimate(r, math.tanh(centre - reach), math.tanh(centre + reach))
+    result = stats.pearsonr(x, y)
+    return Estimate(result.statistic, *result.confidence_interval())
 
 
 def binned(values: Floats) -> Codes:
@@ -59,7 +58,7 @@ def binned(values: Floats) -> Codes:
 
 
 def mutual_information(codes: Codes, failed: Mask) -> Information:
-    """Both outcomes must occur."""
+    """Measure how much the groups in `codes` say about failure. Both outcomes must occur."""
     jobs, failures = np.bincount(codes), np.bincount(codes, failed)
     jobs, failures = jobs[jobs > 0], failures[jobs > 0]
     whole = float(_entropy(failures.sum(), jobs.sum()))
@@ -68,9 +67,8 @@ def mutual_information(codes: Codes, failed: Mask) -> Information:
     left = _entropy(np.vstack([failures, shuffled]), jobs) @ jobs / jobs.sum()
     real, by_chance = float(left[0]), left[1:]
     share = 1 - real / by_chance.mean() if by_chance.any() else 0
-    return Information(max(whole - real, 0), max(float(share), 0), bool(real < by_chance.min() - 1e-12))
+    return Information(max(whole - real, 0), max(round(float(share), 9), 0), bool(real < by_chance.min() - 1e-12))
 
 
 def _entropy(failures: NDArray[Any], jobs: NDArray[Any]) -> Floats:
-    rate = failures / jobs
-    return np.asarray(-sum(p * np.log2(np.where(p > 0, p, 1)) for p in (rate, 1 - rate)))
+    return np.asarray(stats.entropy([failures, jobs - failures], base=2))

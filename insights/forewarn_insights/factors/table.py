@@ -1,4 +1,4 @@
-"""The failed and the completed jobs as columns."""
+"""Reading the jobs: failed and completed ones as columns, and the paths that jobs take through Slurm's states."""
 
 import math
 import time
@@ -6,19 +6,21 @@ from array import array
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
+from forewarn_alerting.models.job_risk.table import count_tasks
 from forewarn_alerting.store.store import Store
 from forewarn_common.progress import with_progress
 from forewarn_common.slurm.jobs import Job
-from forewarn_insights.attempts import seconds_between
+from forewarn_insights.attempts import seconds_between, with_predecessors
 from forewarn_insights.factors.statistics import Codes, Floats, Mask
 
 DAY = 86400
 _KEYS = ("user", "account", "partition", "qos", "nodes", "cluster")
-_LONGEST_WARM_UP = 14 * DAY
+_MAX_WARM_UP = 14 * DAY
 
 
 class Numbers(NamedTuple):
@@ -51,7 +53,7 @@ class Key(NamedTuple):
 
 
 @dataclass
-class Table:
+class JobTable:
     numbers: dict[str, Floats]
     """By the fields of Numbers. What is unknown is NaN."""
     keys: dict[str, Key]
@@ -72,7 +74,7 @@ class Table:
         return f"{name} ({cluster})" if cluster and name != cluster and len(self.keys["cluster"].names) > 1 else name
 
     def _last_failed(self) -> Floats:
-        """Give the outcome of the last job of the same user that had ended before each one started."""
+        """Return the outcome of the last job of the same user that had ended before each one started."""
         users, start, end = self.keys["user"].codes, self.numbers["start"], self.numbers["end"]
         ended = np.flatnonzero(~np.isnan(end) & (users >= 0))
         if not len(ended):
@@ -84,7 +86,7 @@ class Table:
         return np.where(is_known, self.failed[ended[place]], np.nan)
 
 
-def read_table(store: Store, since: float, failures: Collection[str]) -> Table:
+def read_table(store: Store, since: float, failures: Collection[str]) -> JobTable:
     numbers, codes, states = array("d"), array("q"), Counter[str]()
     names: list[dict[tuple[str, str], int]] = [{} for _ in _KEYS]
     uses = _Uses(store)
@@ -104,7 +106,7 @@ def read_table(store: Store, since: float, failures: Collection[str]) -> Table:
         codes.append(names[-1].setdefault((cluster, cluster or "(no name)"), len(names[-1])))
     columns = np.frombuffer(numbers).reshape(-1, len(Numbers._fields)).T
     keys = map(Key, np.array(codes, np.intp).reshape(-1, len(_KEYS)).T, map(list, names))
-    return Table(dict(zip(Numbers._fields, columns, strict=True)), dict(zip(_KEYS, keys, strict=True)), states)
+    return JobTable(dict(zip(Numbers._fields, columns, strict=True)), dict(zip(_KEYS, keys, strict=True)), states)
 
 
 def _numbers(job: Job, failed: bool, user_use: float | None, name_use: float | None) -> Numbers:
@@ -131,16 +133,44 @@ def _numbers(job: Job, failed: bool, user_use: float | None, name_use: float | N
 
 
 class _Uses:
-    """At first everyone looks new. Whoever appears in the first tenth of a cluster's history is taken not to be."""
+    """Counts a user's jobs. Users who appear in the first tenth of a cluster's history are not taken to be new."""
 
     def __init__(self, store: Store) -> None:
         self._counts: dict[tuple[str, str, str], float] = {}
         self._warm_until = {}
         for cluster in store.jobs.clusters():
             first, last = store.jobs.time_span(cluster)
-            self._warm_until[cluster] = first + min((last - first) / 10, _LONGEST_WARM_UP)
+            self._warm_until[cluster] = first + min((last - first) / 10, _MAX_WARM_UP)
 
     def count(self, cluster: str, job: Job, name: str) -> float:
         key = cluster, job.user, name
         self._counts[key] = self._counts.get(key, math.inf if job.submit <= self._warm_until[cluster] else 0) + 1
         return self._counts[key]
+
+
+class PathStep(NamedTuple):
+    states: tuple[str, ...]
+    repeats: bool
+    """Several attempts in a row went this way."""
+
+
+def count_paths(store: Store, since: float) -> Counter[tuple[PathStep, ...]]:
+    paths: Counter[tuple[tuple[str, ...], ...]] = Counter()
+    path: list[tuple[str, ...]] = []
+    tasks = 0
+    for _, job, earlier in with_progress(with_predecessors(store, since), "Following jobs"):
+        if earlier is None:
+            paths[tuple(path)] += tasks
+            path = []
+        path.append(_states(job, earlier))
+        tasks = count_tasks(job)
+    paths[tuple(path)] += tasks
+    folded: Counter[tuple[PathStep, ...]] = Counter()
+    for legs, count in (+paths).items():
+        folded[tuple(PathStep(states, len(list(same)) > 1) for states, same in groupby(legs))] += count
+    return folded
+
+
+def _states(job: Job, earlier: Job | None) -> tuple[str, ...]:
+    queued = [] if earlier and earlier.state == "RESIZING" else ["PENDING"]
+    return tuple(dict.fromkeys([*queued, *(["RUNNING"] if job.start else []), job.state]))

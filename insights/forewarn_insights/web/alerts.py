@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from forewarn_alerting.rules.state import Alert
 from forewarn_alerting.server.view import View
-from forewarn_insights.web.visit import Facts, Visit
+from forewarn_insights.web.request import PageRequest, Variables
 
 PAGE_SIZE = 100
 _RANKS = {"critical": 0, "warning": 1, "info": 3}
 _UNKNOWN_RANK = 2
 
 
-class Listed(NamedTuple):
+class AlertRow(NamedTuple):
     name: str
     severity: str
     state: str
@@ -27,32 +27,34 @@ class Listed(NamedTuple):
     """Lets a refresh find it again."""
 
 
-def listed(alert: Alert) -> Listed:
+def alert_row(alert: Alert) -> AlertRow:
     labels = dict(alert.breach.labels)
     name, severity = labels.pop("alertname", ""), labels.pop("severity", "")
     key, is_held = f"alert{hash(alert.breach.labels)}", alert.held_at is not None
-    return Listed(name, severity, alert.state, alert.active_at, is_held, labels, alert.breach.annotations, key)
+    return AlertRow(name, severity, alert.state, alert.active_at, is_held, labels, alert.breach.annotations, key)
 
 
-def active_alerts(view: View) -> list[Listed]:
-    """Firing before pending, then the gravest, then the newest. Watchdog always fires, and says nothing here."""
-    alerts = map(listed, view.evaluation.active() if view.evaluation else ())
+def active_alerts(view: View) -> list[AlertRow]:
+    """List firing before pending alerts, then by severity, then the newest. Watchdog is left out."""
+    alerts = map(alert_row, view.evaluation.active() if view.evaluation else ())
     return sorted(
         (alert for alert in alerts if alert.name != "Watchdog"),
         key=lambda alert: (alert.state != "firing", _RANKS.get(alert.severity, _UNKNOWN_RANK), -alert.since),
     )
 
 
-def by_name(alerts: Iterable[Listed]) -> list[list[Listed]]:
+def by_name(alerts: Iterable[AlertRow]) -> list[list[AlertRow]]:
     groups = defaultdict(list)
     for alert in alerts:
         groups[alert.name, alert.severity].append(alert)
     return list(groups.values())
 
 
-async def alerts_page(visit: Visit) -> Facts:
-    name, number = visit.choices["name"], visit.choices["page"]
-    alerts = await visit.work(lambda: [alert for alert in active_alerts(visit.view) if name in ("", alert.name)])
+async def alerts_page(request: PageRequest) -> Variables:
+    name, number = request.params["name"], request.params["page"]
+    alerts = await request.in_thread(
+        lambda: [alert for alert in active_alerts(request.view) if name in ("", alert.name)]
+    )
     last = max(math.ceil(len(alerts) / PAGE_SIZE), 1)
     current = min(max(int(number[:9]) if number.isdecimal() else 1, 1), last)
     shown = alerts[(current - 1) * PAGE_SIZE :][:PAGE_SIZE]

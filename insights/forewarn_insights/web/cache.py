@@ -8,10 +8,11 @@ from typing import Generic, TypeVar
 
 from aiohttp import web
 
-MOST_KEPT = 32
-MOST_AT_ONCE = 8
-# A page that was slow to make is kept this many times as long as that took, up to LONGEST seconds.
-REST, LONGEST = 5, 30
+MAX_PAGES = 32
+MAX_AT_ONCE = 8
+# A page that was slow to make is kept this many times as long as that took, up to MAX_SECONDS seconds.
+SLOW_PAGE_FACTOR = 5
+MAX_SECONDS = 30
 
 T = TypeVar("T")
 
@@ -26,9 +27,9 @@ class Cache(Generic[T]):
         if self._expiry.get(key, math.inf) <= time.monotonic():
             self._drop(key)
         if key not in self._tasks:
-            if len(self._tasks) - len(self._expiry) >= MOST_AT_ONCE:
+            if len(self._tasks) - len(self._expiry) >= MAX_AT_ONCE:
                 raise web.HTTPServiceUnavailable(text="Too many pages are being made.\n", headers={"Retry-After": "5"})
-            if len(self._tasks) >= MOST_KEPT:
+            if len(self._tasks) >= MAX_PAGES:
                 self._drop(next(iter(self._expiry)))
             self._tasks[key] = asyncio.create_task(self._made(key, make, seconds))
         # A reader who leaves must not cancel what others wait for.
@@ -40,7 +41,7 @@ class Cache(Generic[T]):
             return await make()
         finally:
             now = time.monotonic()
-            self._expiry[key] = now + max(seconds, min(REST * (now - started), LONGEST))
+            self._expiry[key] = now + max(seconds, min(SLOW_PAGE_FACTOR * (now - started), MAX_SECONDS))
 
     def _drop(self, key: Hashable) -> None:
         del self._tasks[key], self._expiry[key]

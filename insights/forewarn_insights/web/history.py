@@ -1,7 +1,7 @@
 """The store's jobs, as far as one reader may see them. Pages have no other way into the store."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from forewarn_common.net.callers import Caller
 from forewarn_common.problems import InputError
 from forewarn_common.slurm.jobs import Job
 from forewarn_insights.efficiency.explanation import Explanation, explain_stored
+from forewarn_insights.efficiency.facts import label_of
 from forewarn_insights.efficiency.lookup import parse_job
-from forewarn_insights.efficiency.records import label_of
 
 
-class Stored(NamedTuple):
+class StoredJob(NamedTuple):
     cluster: str
     job: Job
 
@@ -26,7 +26,16 @@ class Stored(NamedTuple):
         return label_of(self.job)
 
 
-class History:
+class SampledJob(NamedTuple):
+    job_id: int
+    state: str
+    user: str
+    means: list[float | None]
+
+
+class VisibleJobs:
+    """The stored jobs that one reader may see. Pages have no other way into the store."""
+
     def __init__(self, store: Store, caller: Caller) -> None:
         self._store = store
         self._user = None if caller.sees_everything else caller.user
@@ -35,7 +44,7 @@ class History:
         return self._store.jobs.clusters()
 
     def explanations(self, text: str) -> dict[str, list[Explanation]]:
-        """Give what `explain` says of this id, in each cluster that has it. The newest is first."""
+        """Return what `explain` says of this id, in each cluster that has it. The newest is first."""
         try:
             wanted = parse_job(text)
         except InputError:
@@ -43,35 +52,36 @@ class History:
         found = filter(None, (explain_stored(self._store, name, wanted, self._user) for name in self.clusters()))
         return {parts[0].cluster: parts for parts in sorted(found, key=lambda parts: -parts[0].job.submit)}
 
-    def given_risks(self, stored: Stored) -> tuple[float | None, ...]:
+    def given_risks(self, stored: StoredJob) -> tuple[float | None, ...]:
         return self._store.risks.given((stored.cluster, *stored.job.key))
 
-    def last_attempt(self, cluster: str, job_id: int) -> Stored | None:
+    def last_attempt(self, cluster: str, job_id: int) -> StoredJob | None:
         jobs = self._store.jobs.last_attempts(cluster, job_id, 1, self._user)
-        return Stored(cluster, jobs[0]) if jobs else None
+        return StoredJob(cluster, jobs[0]) if jobs else None
 
     def current(self, since: float) -> list[tuple[str, int]]:
-        """Give the cluster and id of each job that had not ended by then."""
+        """Return the cluster and id of each job that had not ended by then."""
         return [
             (cluster, job.job_id)
             for cluster in self.clusters()
             for job in self._store.jobs.latest_not_ended_by(cluster, since, self._user)
         ]
 
-    def lately_ended(self, count: int) -> list[Stored]:
+    def recently_ended(self, count: int) -> list[StoredJob]:
         jobs = [
-            Stored(cluster, job)
+            StoredJob(cluster, job)
             for cluster in self.clusters()
             for job in self._store.jobs.last_ended(cluster, count, self._user)
         ]
         return sorted(jobs, key=lambda stored: -(stored.job.end or 0))[:count]
 
-    def sampled(self, cluster: str, series: Iterable[str], count: int) -> list[Any]:
-        """Of the last jobs to end, give those with series: their id, submit time, state, user and each series' mean."""
-        return self._store.usage.last_means(cluster, series, count, self._user)
+    def sampled(self, cluster: str, series: Iterable[str], count: int) -> list[SampledJob]:
+        """Return those of the last `count` jobs to end that have series."""
+        rows = self._store.usage.last_means(cluster, series, count, self._user)
+        return [SampledJob(job_id, state, user, means) for job_id, _, state, user, *means in rows]
 
-    def similar_to(self, stored: Stored, settings: JobRiskConfig, now: float) -> list[tuple[Stored, float]]:
-        """Give the risk model's neighbours of a job, with their similarity, among the jobs that ended before it."""
+    def similar_to(self, stored: StoredJob, settings: JobRiskConfig, now: float) -> list[tuple[StoredJob, float]]:
+        """Return the risk model's neighbours of a job, with their similarity, among the jobs that ended before it."""
         cluster, job = stored
         moment = job.end or max(int(now), job.start or job.submit)
         past = past_around(Slice(self._store, cluster, moment), [job], [job.user], settings.failure_states)
@@ -82,5 +92,5 @@ class History:
             if cosine > 0:
                 attempt = cluster, int(table.job_id[row]), int(table.submit[row])
                 if other := self._store.jobs.attempt(attempt, self._user):
-                    similar.append((Stored(cluster, other), cosine))
+                    similar.append((StoredJob(cluster, other), cosine))
         return similar

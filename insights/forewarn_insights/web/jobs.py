@@ -1,56 +1,140 @@
-"""The page of the jobs that are at risk."""
+"""The page of jobs at risk, and the page of one job or array."""
 
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from forewarn_alerting.models.job_risk.cycle import UNPROVEN
 from forewarn_alerting.models.job_risk.outlook import UserOutlook
+from forewarn_alerting.models.job_risk.table import verdicts
+from forewarn_common.slurm.jobs import Job
+from forewarn_common.text import shorten
+from forewarn_insights.efficiency.explanation import Explanation
 from forewarn_insights.web.alerts import active_alerts
-from forewarn_insights.web.history import History, Stored
-from forewarn_insights.web.visit import Facts, Visit
+from forewarn_insights.web.history import StoredJob, VisibleJobs
+from forewarn_insights.web.request import NotFoundError, PageRequest, Variables
 
-MOST_USERS, MOST_OTHERS, MOST_ALERTS, LATELY_ENDED = 50, 6, 30, 15
+MAX_USERS = 50
+MAX_OTHERS = 6
+MAX_ALERTS = 30
+MAX_ENDED = 15
+
+MAX_SIMILAR = 10
+MAX_ALERTS_OF_JOB = 10
+MAX_TASKS = 20
 
 
 class AtRisk(NamedTuple):
-    """As in the alerts, one of a user's jobs stands for all, so that a doomed array hides nobody else's job."""
+    """A user's riskiest job. It stands for all of theirs, so that one array cannot fill the page."""
 
     outlook: UserOutlook
-    stored: Stored
+    stored: StoredJob
     score: float
     other_ids: list[int]
     other_count: int
 
 
-async def jobs_page(visit: Visit) -> Facts:
-    def facts() -> Facts:
-        view = visit.view
+async def jobs_page(request: PageRequest) -> Variables:
+    def variables() -> Variables:
+        view = request.view
         failing, overrunning = view.risks.outlooks.get("job-failure", []), view.risks.outlooks.get("runtime", [])
         alerts = [alert for alert in active_alerts(view) if "job_id" in alert.labels]
-        with visit.history() as history:
+        with request.history() as history:
             return {
                 "unknown_because": view.risks.unknown_because,
                 "feed_errors": view.feed_errors,
                 "judged": sum(sum(outlook.counts) for outlook in failing),
                 "failing": _at_risk(history, failing),
                 "overrunning": _at_risk(history, overrunning),
-                "alerts": alerts[:MOST_ALERTS],
+                "alerts": alerts[:MAX_ALERTS],
                 "alert_count": len(alerts),
-                "ended": history.lately_ended(LATELY_ENDED),
+                "ended": history.recently_ended(MAX_ENDED),
             }
 
-    return await visit.work(facts)
+    return await request.in_thread(variables)
 
 
-def _at_risk(history: History, outlooks: list[UserOutlook]) -> tuple[list[AtRisk], int]:
-    """Give the worst, and how many users there are in all."""
+def _at_risk(history: VisibleJobs, outlooks: list[UserOutlook]) -> tuple[list[AtRisk], int]:
+    """Return the worst, and how many users there are in all."""
     # A job that has just failed still has a score, but counts for none.
     risky = [o for o in outlooks if any(each > UNPROVEN and n for each, n in zip(o.scores, o.counts, strict=True))]
     rows = []
-    for outlook in sorted(risky, key=lambda outlook: -max(outlook.scores))[:MOST_USERS]:
+    for outlook in sorted(risky, key=lambda outlook: -max(outlook.scores))[:MAX_USERS]:
         jobs = sorted(zip(outlook.scores, outlook.job_ids, outlook.counts, strict=True), reverse=True)
         score, is_live = next((score, count > 0) for score, job_id, count in jobs if job_id == outlook.job_id)
         others = [job_id for each, job_id, count in jobs if each > UNPROVEN and count and job_id != outlook.job_id]
         count = sum(count for each, _, count in jobs if each > UNPROVEN) - (is_live and score > UNPROVEN)
         if stored := history.last_attempt(outlook.cluster, outlook.job_id):
-            rows.append(AtRisk(outlook, stored, score, others[:MOST_OTHERS], count))
+            rows.append(AtRisk(outlook, stored, score, others[:MAX_OTHERS], count))
     return rows, len(risky)
+
+
+async def job_page(request: PageRequest) -> Variables:
+    return await request.in_thread(lambda: _job_variables(request))
+
+
+def _job_variables(request: PageRequest) -> Variables:
+    with request.history() as history:
+        found = history.explanations(request.params["id"])
+        cluster = _cluster(request, found)
+        return {
+            "other_clusters": [name for name in found if name != cluster],
+            "parts": [_part(request, history, each) for each in found[cluster]],
+        }
+
+
+def _cluster(request: PageRequest, found: Collection[str]) -> str:
+    """Pick the job's cluster. Another user's job gets the same answer as one that does not exist."""
+    wanted = request.params["cluster"]
+    # Where only Prometheus names the cluster, the store has its jobs under no name.
+    if fitting := [name for name in (wanted, "") if name in found] or ([] if wanted else list(found)):
+        return fitting[0]
+    whose = "" if request.caller.sees_everything else " of yours"
+    where = wanted and f" in the cluster {shorten(wanted)}"
+    raise NotFoundError(
+        f"The store has no job “{shorten(request.params['id'])}”{whose}{where}. Ids are like 123 or 123_4."
+    )
+
+
+def _part(request: PageRequest, history: VisibleJobs, explanation: Explanation) -> Variables:
+    """Describe a job, a whole array, or one component of a heterogeneous job."""
+    cluster, jobs, settings = explanation.cluster, explanation.jobs, request.view.config.alerter.job_risk
+    has_failed, ids = verdicts(settings.failure_states), {str(job.job_id) for job in jobs}
+    alerts = [
+        alert
+        for alert in active_alerts(request.view)
+        if alert.labels.get("job_id") in ids and (not cluster or alert.labels.get("cluster", cluster) == cluster)
+    ]
+    variables = {"explanation": explanation, "job": _in_common(jobs), "alerts": alerts[:MAX_ALERTS_OF_JOB]}
+    variables |= _risk(request, cluster, jobs)
+    if len(jobs) > 1:
+        tasks = sorted(jobs, key=lambda job: (not has_failed.get(job.state), job.job_id))
+        return variables | {"given": (None, None), "tasks": [StoredJob(cluster, job) for job in tasks[:MAX_TASKS]]}
+    stored = StoredJob(cluster, jobs[0])
+    similar = history.similar_to(stored, settings, request.now)
+    return variables | {
+        "given": history.given_risks(stored),
+        "tasks": [],
+        "similar": similar[:MAX_SIMILAR],
+        "similar_count": len(similar),
+        "similar_failed": sum(has_failed[other.job.state] for other, _ in similar),
+    }
+
+
+def _in_common(jobs: Sequence[Job]) -> dict[str, object]:
+    """Return the fields that all tasks agree on, and the span of them all."""
+    columns = dict(zip(Job._fields, zip(*jobs, strict=True), strict=True))
+    return {name: values[0] if len(set(values)) == 1 else None for name, values in columns.items()} | {
+        "submit": min(columns["submit"]),
+        "start": min(filter(None, columns["start"]), default=None),
+        "end": max(columns["end"]) if all(columns["end"]) else None,
+    }
+
+
+def _risk(request: PageRequest, cluster: str, jobs: Sequence[Job]) -> Variables:
+    ids = {job.job_id for job in jobs if not job.end}
+    for outlook in request.view.risks.outlooks.get("job-failure", ()):
+        if (outlook.cluster, outlook.user) == (cluster, jobs[0].user):
+            scores = [score for job_id, score in zip(outlook.job_ids, outlook.scores, strict=False) if job_id in ids]
+            if scores:
+                return {"outlook": outlook, "risk": max(scores), "has_reasons": outlook.job_id in ids}
+    return {"outlook": None}

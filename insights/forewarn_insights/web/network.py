@@ -3,22 +3,85 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from forewarn_alerting.models.job_risk.table import verdicts
 from forewarn_alerting.rules.forecast.history import Floats
 from forewarn_common.config.settings import JobRiskConfig
-from forewarn_insights.efficiency.wording import listed
-from forewarn_insights.web.history import History
-from forewarn_insights.web.regions import Flags, Region, failure_prone
-from forewarn_insights.web.rendering import amount, percent
-from forewarn_insights.web.visit import Facts, NotFoundError, Visit
+from forewarn_common.wording import listed, percent
+from forewarn_insights.web.history import SampledJob, VisibleJobs
+from forewarn_insights.web.rendering import amount
+from forewarn_insights.web.request import NotFoundError, PageRequest, Variables
 
-LATEST_JOBS, MOST_DRAWN, LINKS_OF_A_JOB = 10_000, 800, 2
+Flags = NDArray[np.bool_]
+
+MAX_REGIONS = 3
+MIN_JOBS = 20
+MIN_RATIO = 1.5
+"""Of a region's failure rate to that of the other jobs."""
+# As log-likelihood ratios. Tens of thousands of boxes are tried, so the best of them must be far beyond chance.
+MIN_EVIDENCE = 10.0
+COST_OF_A_BOUND = 2.5
+
+LATEST_JOBS = 10_000
+MAX_DRAWN = 800
+LINKS_OF_A_JOB = 2
 NEARBY = 0.15
 """As a share of the drawing's edge."""
+
+
+class Region(NamedTuple):
+    bounds: tuple[tuple[float, float], ...]
+    """For each axis, from the first up to but not including the second. At least one of them is infinite."""
+    members: Flags
+
+
+def failure_prone(values: Floats, failed: Flags, cuts: Sequence[Floats]) -> list[Region]:
+    """`values` has a row for each of three axes, and `cuts` the round numbers at which each may be bounded.
+
+    Each region is the box that best parts failures from the rest, among the jobs that are in no earlier one.
+    """
+    sides = [[(-np.inf, np.inf), *((cut, np.inf) for cut in each), *((-np.inf, cut) for cut in each)] for each in cuts]
+    bins = np.array([np.searchsorted(each, row, side="right") for each, row in zip(cuts, values, strict=True)])
+    covers = [_inside(np.append(-np.inf, each), np.array(bounds)) for each, bounds in zip(cuts, sides, strict=True)]
+    cost = COST_OF_A_BOUND * (np.indices([len(each) for each in sides]) > 0).sum(axis=0)
+    regions: list[Region] = []
+    left = np.ones(len(failed), bool)
+    while len(regions) < MAX_REGIONS:
+        score = _evidence(_in_boxes(bins[:, left], covers), _in_boxes(bins[:, left & failed], covers)) - cost
+        best = np.unravel_index(score.argmax(), score.shape)
+        if score[best] < MIN_EVIDENCE:
+            break
+        members = np.all([cover[side][row] for cover, side, row in zip(covers, best, bins, strict=True)], axis=0)
+        regions.append(Region(tuple(each[side] for each, side in zip(sides, best, strict=True)), members))
+        left = left & ~members
+    return regions
+
+
+def _inside(starts: Floats, bounds: Floats) -> Flags:
+    """Tell, for each pair of bounds, which bins are within it."""
+    return (starts >= bounds[:, :1]) & (starts < bounds[:, 1:])
+
+
+def _in_boxes(bins: NDArray[np.intp], covers: Sequence[Flags]) -> Floats:
+    counts = np.zeros([cover.shape[1] for cover in covers])
+    np.add.at(counts, tuple(bins), 1)
+    return np.asarray(np.einsum("ijk,ai,bj,ck->abc", counts, *(1.0 * cover for cover in covers), optimize=True))
+
+
+def _evidence(jobs: Floats, failed: Floats) -> Floats:
+    """Return the log-likelihood ratio of a box having its own failure rate. The first box holds every job."""
+    other_jobs, other_failed = jobs.flat[0] - jobs, failed.flat[0] - failed
+    whole = _log_likelihood(jobs, failed)
+    is_prone = (jobs >= MIN_JOBS) & (failed * other_jobs > MIN_RATIO * other_failed * jobs)
+    return np.where(is_prone, whole + _log_likelihood(other_jobs, other_failed) - whole.flat[0], 0)
+
+
+def _log_likelihood(jobs: Floats, failed: Floats) -> Floats:
+    return np.asarray(sum(part * np.log(np.maximum(part, 1) / np.maximum(jobs, 1)) for part in (failed, jobs - failed)))
 
 
 class Axis(NamedTuple):
@@ -27,7 +90,7 @@ class Axis(NamedTuple):
     floor: float
     """The scale is logarithmic, and whatever is under this is as good as none."""
     decades: int
-    spell: Callable[[float], str]
+    format: Callable[[float], str]
 
     def cuts(self) -> Floats:
         return np.array(
@@ -45,7 +108,7 @@ AXES = (
 )
 
 
-class Told(NamedTuple):
+class RegionSummary(NamedTuple):
     letter: str
     where: str
     jobs: int
@@ -55,74 +118,81 @@ class Told(NamedTuple):
     typical: str
 
 
-async def network_page(visit: Visit) -> Facts:
-    def facts() -> Facts:
-        config = visit.view.config
-        with visit.history() as history:
+async def network_page(request: PageRequest) -> Variables:
+    def variables() -> Variables:
+        config = request.view.config
+        with request.history() as history:
             names = history.clusters()
-            cluster = visit.choices["cluster"] or ("" if "" in names else config.cluster)
+            cluster = request.params["cluster"] or ("" if "" in names else config.cluster)
             if cluster not in names:
-                if visit.choices["cluster"]:
+                if request.params["cluster"]:
                     raise NotFoundError(f"The store has no jobs of the cluster {cluster}.")
                 cluster = next(iter(names), "")
             return {"clusters": names, "cluster": cluster} | _network(history, cluster, config.alerter.job_risk)
 
-    return await visit.work(facts)
+    return await request.in_thread(variables)
 
 
-def _network(history: History, cluster: str, settings: JobRiskConfig) -> Facts:
+def _network(history: VisibleJobs, cluster: str, settings: JobRiskConfig) -> Variables:
     has_failed = verdicts(settings.failure_states)
     jobs = [
-        job for job in history.sampled(cluster, (axis.series for axis in AXES), LATEST_JOBS) if job[2] in has_failed
+        job for job in history.sampled(cluster, (axis.series for axis in AXES), LATEST_JOBS) if job.state in has_failed
     ]
-    values = np.array([job[4:] for job in jobs], float).reshape(-1, len(AXES)).T
+    values = np.array([job.means for job in jobs], float).reshape(-1, len(AXES)).T
     known = np.isfinite(values)
     # An axis that few jobs have would cost all the others their place.
     measured = known.sum(axis=1) > known.sum(axis=1).max() / 4
     whole = known[measured].all(axis=0)
-    lacking = [axis.name for axis, has in zip(AXES, measured, strict=True) if not has]
+    missing = [axis.name for axis, has in zip(AXES, measured, strict=True) if not has]
     if measured.sum() < 2 or not whole.any():
-        return {"lacking": lacking or [axis.name for axis in AXES], "drawing": None}
+        return {"lacking": missing or [axis.name for axis in AXES], "drawing": None}
     jobs, values = [jobs[row] for row in np.flatnonzero(whole)], np.where(measured[:, None], values[:, whole], 0)
-    failed = np.array([has_failed[job[2]] for job in jobs])
+    failed = np.array([has_failed[job.state] for job in jobs])
     regions = failure_prone(values, failed, [axis.cuts() for axis in AXES])
     elsewhere = ~np.any([np.zeros_like(failed), *(region.members for region in regions)], axis=0)
     worst = failed & regions[0].members if regions else failed
     return {
-        "lacking": lacking,
+        "lacking": missing,
         "job_count": len(jobs),
         "regions": [
-            _told(letter, region, jobs, failed, measured) for letter, region in zip("ABC", regions, strict=False)
+            _summarise(letter, region, jobs, failed, measured) for letter, region in zip("ABC", regions, strict=False)
         ],
         "elsewhere": (int(elsewhere.sum()), int(failed[elsewhere].sum())),
-        "states": sorted({job[2] for job in jobs[:MOST_DRAWN]}),
+        "states": sorted({job.state for job in jobs[:MAX_DRAWN]}),
         "drawing": {"cluster": cluster}
-        | _drawing(
-            jobs[:MOST_DRAWN], values[:, :MOST_DRAWN], worst[:MOST_DRAWN], measured, regions, settings.similarity
-        ),
+        | _drawing(jobs[:MAX_DRAWN], values[:, :MAX_DRAWN], worst[:MAX_DRAWN], measured, regions, settings.similarity),
     }
 
 
-def _told(letter: str, region: Region, jobs: Sequence[Any], failed: Flags, measured: Flags) -> Told:
+def _summarise(
+    letter: str, region: Region, jobs: Sequence[SampledJob], failed: Flags, measured: Flags
+) -> RegionSummary:
     bounds = [
-        f"{axis.name} of {axis.spell(low)} or more" if low > 0 else f"{axis.name} under {axis.spell(high)}"
+        f"{axis.name} of {axis.format(low)} or more" if low > 0 else f"{axis.name} under {axis.format(high)}"
         for axis, (low, high) in zip(AXES, region.bounds, strict=True)
         if math.isfinite(low) or math.isfinite(high)
     ]
     lost = [jobs[row] for row in np.flatnonzero(region.members & failed).tolist()]
-    states = sorted(job[2] for job in lost)
+    states = sorted(job.state for job in lost)
     commonest = max(dict.fromkeys(states), key=states.count)
-    users = len({job[3] for job in lost if job[3]})
-    medians = np.median(np.array([job[4:] for job in lost], float), axis=0)
+    users = len({job.user for job in lost if job.user})
+    medians = np.median(np.array([job.means for job in lost], float), axis=0)
     typical = [
-        f"{axis.name} of {axis.spell(each)}" for axis, each, has in zip(AXES, medians, measured, strict=True) if has
+        f"{axis.name} of {axis.format(each)}" for axis, each, has in zip(AXES, medians, measured, strict=True) if has
     ]
-    return Told(letter, listed(bounds), int(region.members.sum()), len(lost), users, commonest, listed(typical))
+    return RegionSummary(
+        letter, listed(bounds), int(region.members.sum()), len(lost), users, commonest, listed(typical)
+    )
 
 
 def _drawing(
-    jobs: Sequence[Any], values: Floats, worst: Flags, measured: Flags, regions: Sequence[Region], least: float
-) -> Facts:
+    jobs: Sequence[SampledJob],
+    values: Floats,
+    worst: Flags,
+    measured: Flags,
+    regions: Sequence[Region],
+    similarity: float,
+) -> Variables:
     """Places are in a cube from 0 to 1. `worst` are the jobs to zoom in on."""
     tops = np.maximum(values.max(axis=1), [axis.floor for axis in AXES])
 
@@ -133,27 +203,27 @@ def _drawing(
     places = placed(values)
     return {
         "axes": [
-            (axis.name, f"0 to {axis.spell(top)}" if has else "not measured")
+            (axis.name, f"0 to {axis.format(top)}" if has else "not measured")
             for axis, top, has in zip(AXES, tops.tolist(), measured, strict=True)
         ],
-        "jobs": [(*place, job[0], job[2]) for place, job in zip(places.tolist(), jobs, strict=True)],
-        "links": _links(places, least),
+        "jobs": [(*place, job.job_id, job.state) for place, job in zip(places.tolist(), jobs, strict=True)],
+        "links": _links(places, similarity),
         "focus": _focus(places[worst] if worst.any() else places),
         "regions": [placed(np.array(region.bounds)).tolist() for region in regions],
     }
 
 
 def _focus(places: Floats) -> list[float]:
-    """Give the place that has most others around it. A mean could lie between two crowds."""
+    """Return the place that has most others around it. A mean could lie between two crowds."""
     neighbours = (((places[:, None] - places) ** 2).sum(axis=2) < NEARBY**2).sum(axis=1)
     return list(places[neighbours.argmax()].tolist())
 
 
-def _links(places: Floats, least: float) -> list[tuple[int, int]]:
-    """Link each job to the nearest of those whose z-scores have a cosine of `least` or more with its own."""
+def _links(places: Floats, similarity: float) -> list[tuple[int, int]]:
+    """Link each job to the nearest of those whose z-scores have a cosine of `similarity` or more with its own."""
     scores = (places - places.mean(axis=0)) / np.maximum(places.std(axis=0), 1e-6)
     products, squares = scores @ scores.T, (scores**2).sum(axis=1)
-    is_alike = products > least * np.sqrt(np.outer(squares, squares))
+    is_alike = products > similarity * np.sqrt(np.outer(squares, squares))
     np.fill_diagonal(is_alike, False)
     nearest = np.where(is_alike, squares - 2 * products, np.inf).argsort(axis=1)[:, :LINKS_OF_A_JOB].tolist()
     return sorted({(min(a, b), max(a, b)) for a, others in enumerate(nearest) for b in others if is_alike[a, b]})

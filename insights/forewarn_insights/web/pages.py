@@ -1,4 +1,4 @@
-"""The pages' routes: who may read them, and how a page gets from its facts to the reader."""
+"""The routes of the web pages: who may read each, and how it is made, cached and served."""
 
 import logging
 import time
@@ -15,18 +15,17 @@ from forewarn_alerting.server.view import View
 from forewarn_common.config.settings import Config
 from forewarn_common.net.callers import Audience, NotAllowedError, caller_of, open_to
 from forewarn_common.problems import InputError
-from forewarn_insights.web import doubts, partitions
+from forewarn_insights.web import blind_spots, partitions
+from forewarn_insights.web.access import WITHHELD, narrowed
 from forewarn_insights.web.alerts import alerts_page
 from forewarn_insights.web.cache import Cache
-from forewarn_insights.web.job import job_page
-from forewarn_insights.web.jobs import jobs_page
+from forewarn_insights.web.jobs import job_page, jobs_page
 from forewarn_insights.web.network import network_page
-from forewarn_insights.web.nodes import maintenance_query
 from forewarn_insights.web.overview import overview_page
-from forewarn_insights.web.own import WITHHELD, narrowed
 from forewarn_insights.web.panels import installed_panels
-from forewarn_insights.web.rendering import TEMPLATES
-from forewarn_insights.web.visit import Facts, NotFoundError, Visit
+from forewarn_insights.web.partitions import maintenance_query
+from forewarn_insights.web.rendering import render
+from forewarn_insights.web.request import NotFoundError, PageRequest, Variables
 
 log = logging.getLogger(__name__)
 
@@ -44,16 +43,18 @@ STATIC = {
     "icon.svg": "image/svg+xml",
 }
 # In seconds. Between these, both follow `alerter.interval`.
-QUICKEST_REFRESH, SLOWEST_REFRESH, LONGEST_KEPT = 2, 30, 5
+MIN_REFRESH = 2
+MAX_REFRESH = 30
+MAX_CACHE_SECONDS = 5
 
 
 class Page(NamedTuple):
     path: str
     template: str
-    facts: Callable[[Visit], Awaitable[Facts]]
+    variables: Callable[[PageRequest], Awaitable[Variables]]
     audience: Audience
-    """A page for owners must show nothing that it has from `Visit.ask`."""
-    choices: tuple[str, ...] = ()
+    """A page for owners must show nothing that it has from `PageRequest.query`."""
+    params: tuple[str, ...] = ()
     """The query parameters that it reads."""
 
 
@@ -68,7 +69,7 @@ class WebPages:
 
     def queries(self) -> Iterable[str]:
         of_panels = (query for panel in self._panels for query in panel.queries)
-        return [*doubts.QUERIES, *partitions.QUERIES, maintenance_query(Config()), *of_panels]
+        return [*blind_spots.QUERIES, *partitions.QUERIES, maintenance_query(Config()), *of_panels]
 
     def routes(self, view: Callable[[], View]) -> list[web.RouteDef]:
         pages = (
@@ -85,46 +86,52 @@ class WebPages:
             *(open_to(Audience.ANYONE, _static_route(name, kind)) for name, kind in STATIC.items()),
         ]
 
-    async def _serve(self, page: Page, look: Callable[[], View], request: web.Request) -> web.StreamResponse:
-        view, caller = look(), caller_of(request)
+    async def _serve(self, page: Page, look: Callable[[], View], http_request: web.Request) -> web.StreamResponse:
+        view, caller = look(), caller_of(http_request)
         if not (caller.sees_everything or caller.user):
             raise NotAllowedError
-        choices = {name: request.query.get(name, "") for name in page.choices}
-        visit = Visit(view, caller, choices, view.evaluation.at if view.evaluation else time.time(), self._workers)
-        key, seconds = (caller, page.path, *choices.values()), min(view.config.alerter.interval, LONGEST_KEPT)
+        params = {name: http_request.query.get(name, "") for name in page.params}
+        request = PageRequest(
+            view, caller, params, view.evaluation.at if view.evaluation else time.time(), self._workers
+        )
+        key, seconds = (caller, page.path, *params.values()), min(view.config.alerter.interval, MAX_CACHE_SECONDS)
         cache = self._trusted_cache if caller.sees_everything else self._owners_cache
-        status, html = await cache.get(key, partial(self._make, page, visit), seconds)
+        status, html = await cache.get(key, partial(self._make, page, request), seconds)
         return web.Response(status=status, text=html, content_type="text/html", headers=HEADERS)
 
-    async def _make(self, page: Page, visit: Visit) -> tuple[int, str]:
-        config, is_trusted = visit.view.config, visit.caller.sees_everything
-        frame: Facts = {
+    async def _make(self, page: Page, request: PageRequest) -> tuple[int, str]:
+        config, is_trusted = request.view.config, request.caller.sees_everything
+        frame: Variables = {
             "page": page.template,
             "notice": self._notice,
             "site": config.cluster,
-            "only_of": "" if is_trusted else visit.caller.account,
-            "searched": visit.choices.get("id", ""),
-            "now": visit.now,
-            "refresh": min(max(config.alerter.interval, QUICKEST_REFRESH), SLOWEST_REFRESH),
-            "doubts": await doubts.doubts_about(visit),
+            "only_of": "" if is_trusted else request.caller.account,
+            "searched": request.params.get("id", ""),
+            "now": request.now,
+            "refresh": min(max(config.alerter.interval, MIN_REFRESH), MAX_REFRESH),
+            "blind_spots": await blind_spots.find(request),
         }
 
-        async def render(template: str, facts: Facts) -> str:
-            return await visit.work(lambda: TEMPLATES.get_template(f"{template}.html").render(frame | facts))
+        async def html(template: str, variables: Variables) -> str:
+            return await request.in_thread(lambda: render(template, frame | variables))
 
         try:
-            return 200, await render(page.template, await page.facts(await narrowed(visit)))
+            return 200, await html(page.template, await page.variables(await narrowed(request)))
         except NotFoundError as error:
             status, title, cause = 404, "Not found", str(error)
         except QueryError as error:
-            status, title, cause = 503, "Not known", f"This page needs the source: {error if is_trusted else WITHHELD}"
+            status, title, cause = (
+                503,
+                "Not available",
+                f"This page needs the source: {error if is_trusted else WITHHELD}",
+            )
         except InputError as error:
             why = error.problems[0].cause if is_trusted else f"cannot be read: {WITHHELD}"
-            status, title, cause = 503, "Not known", f"The alerter's file {why}"
-        except Exception:  # The reader must still see the doubts, and have a page that refreshes.
+            status, title, cause = 503, "Not available", f"The alerter's file {why}"
+        except Exception:  # The reader must still see the blind_spots, and have a page that refreshes.
             log.exception("Cannot make the page %s", page.path)
-            status, title, cause = 500, "Not known", "This page could not be made. The alerter's log says why."
-        return status, await render("problem", {"title": title, "cause": cause})
+            status, title, cause = 500, "Not available", "This page could not be made. The alerter's log says why."
+        return status, await html("problem", {"title": title, "cause": cause})
 
 
 def _static_route(name: str, kind: str) -> web.RouteDef:

@@ -1,4 +1,4 @@
-"""What a page is made from: the alerter's view, who the reader is and what they chose, the source and the store."""
+"""What a page is made from: the alerter's view, the reader and their query parameters, the source and the store."""
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping
@@ -12,12 +12,12 @@ from forewarn_alerting.server.view import View
 from forewarn_alerting.store.store import read_store
 from forewarn_common.net.callers import Caller
 from forewarn_common.problems import BadValueError
-from forewarn_insights.web.history import History
+from forewarn_insights.web.history import VisibleJobs
 
 QUERY_SECONDS = 5.0
 
 T = TypeVar("T")
-Facts = dict[str, object]
+Variables = dict[str, object]
 """A template's variables."""
 
 
@@ -26,16 +26,16 @@ class NotFoundError(Exception):
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageRequest:
     view: View
     caller: Caller
-    choices: Mapping[str, str]
+    params: Mapping[str, str]
     now: float
-    """The time of the last evaluation, so that all parts of a page tell of one moment."""
+    """The time of the last evaluation, so that all parts of a page show one moment."""
     workers: Executor
 
-    async def ask(self, *queries: str) -> list[Vector]:
-        """Raises QueryError. The answers are of all users, whoever the caller is."""
+    async def query(self, *queries: str) -> list[Vector]:
+        """Query the source, or raise QueryError. The results are not filtered for the caller."""
         try:
             async with asyncio.timeout(QUERY_SECONDS):
                 return [await self.view.source.instant(query, self.now) for query in queries]
@@ -45,11 +45,11 @@ class Visit:
             raise QueryError(error.cause) from None
 
     @contextmanager
-    def history(self) -> Iterator[History]:
-        """Raises InputError. Use it within `work`."""
+    def history(self) -> Iterator[VisibleJobs]:
+        """Open the store, or raise InputError. Use it inside `in_thread`."""
         with read_store(self.view.store) as store:
-            yield History(store, self.caller)
+            yield VisibleJobs(store, self.caller)
 
-    async def work(self, function: Callable[[], T]) -> T:
-        """Use the pages' own threads, so that readers hold up neither the event loop nor scrapes and scoring."""
+    async def in_thread(self, function: Callable[[], T]) -> T:
+        """Run a function in the pages' own threads, so that readers delay neither the event loop nor scoring."""
         return await asyncio.get_running_loop().run_in_executor(self.workers, function)

@@ -1,4 +1,4 @@
-"""Narrowing the alerter's view to one account's jobs. What cannot be shown to be theirs is left out."""
+"""Filtering the alerter's view down to one account's jobs. Anything not known to be theirs is left out."""
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -10,14 +10,14 @@ from forewarn_alerting.rules.state import Alert
 from forewarn_alerting.series.labels import NAME, Labels
 from forewarn_alerting.series.source import QueryError
 from forewarn_alerting.server.view import Evaluation, Forecasts
-from forewarn_insights.web.doubts import EXPORTERS
-from forewarn_insights.web.visit import Visit
+from forewarn_insights.web.blind_spots import EXPORTERS
+from forewarn_insights.web.request import PageRequest
 
 _OF_THE_JOB = ("cluster", "job_id", "user", "account", "partition", "node", "gpu")
-HARMLESS_LABELS = frozenset((*_OF_THE_JOB, "alertname", "severity", "job", "instance", NAME))
+SAFE_LABELS = frozenset((*_OF_THE_JOB, "alertname", "severity", "job", "instance", NAME))
 """Any other label might name somebody else."""
-SUSPICIONS = ("CryptoMiningSuspected", "JobUnlikeItsName")
-"""These are for an administrator to judge. They would warn the guilty and accuse the honest."""
+ADMIN_ONLY_ALERTS = ("CryptoMiningSuspected", "JobUnlikeItsName")
+"""These are for an administrator to judge. They must not tip off an abuser or accuse an innocent user."""
 WITHHELD = "an administrator can see why"
 """In place of an error's text, which may quote anybody's labels."""
 ENDED_SECONDS = 3600
@@ -36,52 +36,52 @@ class Owner(NamedTuple):
         return labels.get("user", self.user) == self.user and (labels.get("cluster", ""), labels["job_id"]) in self.jobs
 
 
-async def narrowed(visit: Visit) -> Visit:
-    """Raises InputError if the store cannot be read."""
-    view, caller = visit.view, visit.caller
+async def narrowed(request: PageRequest) -> PageRequest:
+    """Return the request with only what its caller may see. Raises InputError if the store cannot be read."""
+    view, caller = request.view, request.caller
     if caller.sees_everything:
-        return visit
+        return request
     exporters: Iterable[Labels] | None = None
     with suppress(QueryError):
-        (exporters,) = await visit.ask(EXPORTERS)
+        (exporters,) = await request.query(EXPORTERS)
     whole = view.evaluation
-    evaluation = whole and await visit.work(lambda: _evaluation(whole, _owner(visit, whole, exporters)))
+    evaluation = whole and await request.in_thread(lambda: _evaluation(whole, _owner(request, whole, exporters)))
     outlooks = {
         kind: [each for each in every if caller.may_see(each.user)] for kind, every in view.risks.outlooks.items()
     }
     risks = Risks(outlooks, view.risks.unknown_because and WITHHELD)
     feed_errors = {"They are not being recorded": WITHHELD} if view.feed_errors else {}
-    return replace(visit, view=view._replace(evaluation=evaluation, risks=risks, feed_errors=feed_errors))
+    return replace(request, view=view._replace(evaluation=evaluation, risks=risks, feed_errors=feed_errors))
 
 
-def _owner(visit: Visit, evaluation: Evaluation, exporters: Iterable[Labels] | None) -> Owner:
-    with visit.history() as history:
-        jobs, names = history.current(visit.now - ENDED_SECONDS), set(history.clusters())
+def _owner(request: PageRequest, evaluation: Evaluation, exporters: Iterable[Labels] | None) -> Owner:
+    with request.history() as history:
+        jobs, names = history.current(request.now - ENDED_SECONDS), set(history.clusters())
     # The store or a series may lack the cluster's name. An id then stands for one job only if there is one cluster.
     if exporters is not None:
         series = (*exporters, *(alert.breach.labels for alert in evaluation.active()))
         names |= {"", *(dict(labels).get("cluster", "") for labels in series)}
         if len(names - {""}) <= 1:
             jobs = [(name, job_id) for _, job_id in jobs for name in names]
-    return Owner(visit.caller.user, {(cluster, str(job_id)) for cluster, job_id in jobs})
+    return Owner(request.caller.user, {(cluster, str(job_id)) for cluster, job_id in jobs})
 
 
 def _evaluation(whole: Evaluation, owner: Owner) -> Evaluation:
     alerts = [
-        {labels: _harmless(alert, whole.querying) for labels, alert in part.items() if _is_for(owner, alert)}
+        {labels: _redacted(alert, whole.querying) for labels, alert in part.items() if _is_for(owner, alert)}
         for part in whole.alerts
     ]
     return whole._replace(failures=(), alerts=alerts, forecasts=[_forecasts(rule, owner) for rule in whole.forecasts])
 
 
 def _is_for(owner: Owner, alert: Alert) -> bool:
-    return owner.owns(alert.breach.labels) and dict(alert.breach.labels).get("alertname") not in SUSPICIONS
+    return owner.owns(alert.breach.labels) and dict(alert.breach.labels).get("alertname") not in ADMIN_ONLY_ALERTS
 
 
-def _harmless(alert: Alert, querying: Collection[str]) -> Alert:
-    """Annotations are made from an alert's labels and its templates' queries, so they are as harmless as those are."""
+def _redacted(alert: Alert, querying: Collection[str]) -> Alert:
+    """Drop unsafe labels, and the annotations too if they could contain those or a query's results."""
     breach = alert.breach
-    labels = tuple(pair for pair in breach.labels if pair[0] in HARMLESS_LABELS)
+    labels = tuple(pair for pair in breach.labels if pair[0] in SAFE_LABELS)
     if labels == breach.labels and dict(labels).get("alertname") not in querying:
         return alert
     return replace(alert, breach=replace(breach, labels=labels, annotations={}))
@@ -91,6 +91,6 @@ def _forecasts(rule: Forecasts, owner: Owner) -> Forecasts:
     own = {
         series: prediction
         for series, prediction in rule.predictions.items()
-        if owner.owns(series) and HARMLESS_LABELS.issuperset(dict(series))
+        if owner.owns(series) and SAFE_LABELS.issuperset(dict(series))
     }
     return rule._replace(predictions=own, alerts=[alert for alert in rule.alerts if alert.breach.series in own])
