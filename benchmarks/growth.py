@@ -9,8 +9,7 @@ import tracemalloc
 from benchmarks.measuring import report, scratch_folder
 from forewarn_alerting.hint.request import read_request
 from forewarn_alerting.jobs.importing.attempts import read_attempts
-from forewarn_alerting.jobs.importing.lines import read_lines
-from forewarn_alerting.jobs.importing.records import read_rows
+from forewarn_alerting.jobs.importing.rows import read_lines, read_rows
 from forewarn_alerting.offline.backtest.command import from_file
 from forewarn_alerting.offline.rule_tests.suite import load_suites
 from forewarn_alerting.series.embedded.scrape_text import SampleParser

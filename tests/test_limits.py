@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from forewarn_alerting.hint.script import read_script
-from forewarn_alerting.jobs.importing.lines import read_lines
+from forewarn_alerting.jobs.importing.rows import read_lines
 from forewarn_alerting.offline.rule_tests.suite import load_suites
 from forewarn_alerting.rules.templates import Template
 from forewarn_alerting.series.embedded.source import EmbeddedSource

@@ -20,12 +20,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from forewarn_alerting.hint.client import parse_server
-from forewarn_alerting.hint.messages import decode_estimate, encode_estimate
-from forewarn_alerting.hint.printing import describe
+from forewarn.commands.hint import describe
+from forewarn_alerting.hint.client import decode_estimate, encode_estimate, parse_server
 from forewarn_alerting.hint.request import read_request
-from forewarn_alerting.jobs.importing import attempts, lines, records
-from forewarn_alerting.jobs.importing.times import epoch_seconds
+from forewarn_alerting.jobs.importing import attempts, rows
+from forewarn_alerting.jobs.importing.attempts import epoch_seconds
 from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.models.node_anomaly.features import SIGNALS
 from forewarn_alerting.offline.rule_tests import notation
@@ -34,9 +33,9 @@ from forewarn_alerting.rules.templates import Template, UnansweredQueryError
 from forewarn_alerting.series.embedded.promql import compile_query
 from forewarn_alerting.series.embedded.scrape_text import SampleParser
 from forewarn_alerting.series.embedded.storage import Storage
+from forewarn_alerting.series.expressions import parse_series
 from forewarn_alerting.series.files import read_series
 from forewarn_alerting.series.files.dates import parse_date
-from forewarn_alerting.series.files.errors import LineError
 from forewarn_alerting.series.source import QueryError
 from forewarn_alerting.server.wiring import load_groups
 from forewarn_alerting.store.database import Database
@@ -46,7 +45,7 @@ from forewarn_common.config import addresses
 from forewarn_common.config.settings import Config, MiningConfig, load_config
 from forewarn_common.config.web_config import load_web_config
 from forewarn_common.durations import parse_duration
-from forewarn_common.problems import BadValueError, InputError
+from forewarn_common.problems import BadValueError, InputError, LineError
 from forewarn_common.slurm import values as slurm_values
 from forewarn_common.slurm.hostlist import expand_hostlist
 from forewarn_common.slurm.jobs import Job
@@ -150,7 +149,7 @@ def sacct_file(path):
     def reject(*_):
         pass
 
-    return list(attempts.read_attempts(records.read_rows(lines.read_lines(str(path)), None, reject), reject))
+    return list(attempts.read_attempts(rows.read_rows(rows.read_lines(str(path)), None, reject), reject))
 
 
 def squeue(text):
@@ -364,7 +363,7 @@ PARSERS = {
     ),
     "rule tests": (from_file(lambda path: load_suites([path], Config())), InputError, [RULE_TESTS]),
     "a test's values": (notation.parse_values, BadValueError, ["1 _ _x3 stale 1.5+2e3x4 -inf 017"]),
-    "a test's series": (notation.parse_series, BadValueError, ["m{a=\"b\\n\", c='d\\'', e=`f`}"]),
+    "a test's series": (parse_series, BadValueError, ["m{a=\"b\\n\", c='d\\'', e=`f`}"]),
     "series file": (from_file(read_series), InputError, SERIES_FILES),
     "date": (parse_date, (), DATES),
     "sacct file": (from_file(sacct_file), LineError, SACCT_FILES),

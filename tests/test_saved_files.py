@@ -6,8 +6,7 @@ import pytest
 
 from forewarn_alerting.hint.request import read_request
 from forewarn_alerting.jobs.importing.attempts import read_attempts
-from forewarn_alerting.jobs.importing.lines import read_lines
-from forewarn_alerting.jobs.importing.records import read_rows
+from forewarn_alerting.jobs.importing.rows import read_lines, read_rows
 from forewarn_alerting.offline.rule_tests.runner import run_suite
 from forewarn_alerting.offline.rule_tests.suite import load_suites
 from forewarn_alerting.series.files import read_series

@@ -72,6 +72,23 @@ class BadValueError(ValueError):
         self.fix = fix
 
 
+class LineError(BadValueError):
+    """A fault in a file, raised by code that knows the line but not the file's name."""
+
+    def __init__(self, line: int | None, cause: str, fix: str) -> None:
+        super().__init__(cause, fix)
+        self.line = line
+
+
+@contextmanager
+def in_file(name: object) -> Iterator[None]:
+    """Turn a LineError into an InputError that names the file."""
+    try:
+        yield
+    except LineError as error:
+        raise InputError(Problem(str(name), error.line, error.cause, error.fix)) from None
+
+
 def closest(word: str, choices: Iterable[str]) -> str | None:
     """Find the choice that `word` is probably a misspelling of."""
     by_lower_case = {choice.lower(): choice for choice in choices}

@@ -1,8 +1,12 @@
 """`forewarn import`: from sacct's text to the store."""
 
+import bz2
 import gzip
 import json
+import lzma
+import os
 import sqlite3
+import threading
 import time
 from contextlib import closing
 
@@ -12,8 +16,7 @@ from hypothesis import strategies as st
 
 from forewarn_alerting.jobs.importing import command
 from forewarn_alerting.jobs.importing.command import import_files
-from forewarn_alerting.jobs.importing.lines import MAX_LINE_LENGTH, Line
-from forewarn_alerting.jobs.importing.records import read_rows
+from forewarn_alerting.jobs.importing.rows import MAX_LINE_LENGTH, Line, read_lines, read_rows
 from forewarn_alerting.jobs.importing.zones import FEWEST_TWINS
 from forewarn_alerting.store import history
 from forewarn_alerting.store.history import Position
@@ -91,6 +94,9 @@ def quoted(text, delimiter):
 
 SAME = {
     "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "gzipped UTF-16 with no BOM": gzip.compress(CLEAN.encode("utf-16-le")),
     "-p": CLEAN.replace("\n", "|\n"),
     "BOM and CRLF": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
@@ -135,7 +141,7 @@ def test_format_names_the_columns(load, content):
         ("", "is empty"),
         (HEADER, "has no jobs"),
         (HEADER.replace("|", "   "), "without -P"),
-        (b"PK\x03\x04", "a zip archive"),
+        (b"PK\x03\x04\x14\0\0\0", "a workbook or an archive"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "cut short"),
         (CLEAN.replace("2025-06-15T", "06/07/2025 "), "could have the day or the month first"),
         (sacct({"MaxRSS": "225.280K"}), "MaxRSS `225.280K` is not a size"),
@@ -453,6 +459,24 @@ def test_from_a_pipe_into_a_new_private_file(tmp_path):
     done = forewarn("import", "-", "--db", path, input=sacct({}))
     assert (done.returncode, done.stderr, path.stat().st_mode & 0o777) == (0, "", 0o600)
     assert json.loads(forewarn("jobs", "--db", path, "--output", "jsonl").stdout)["job_id"] == "7"
+
+
+def test_one_file_can_mix_utf_8_and_latin_1_whatever_it_is_called(write):
+    path = write("plain.gz", "café\n".encode() + "café\n".encode("latin-1"))
+    assert [line.text for line in read_lines(str(path))] == ["café", "café"]
+
+
+@pytest.mark.parametrize("raw", [CLEAN.encode("utf-16"), gzip.compress(CLEAN.encode())], ids=["UTF-16", "gzip"])
+def test_a_pipe_may_deliver_one_byte_at_a_time(tmp_path, raw):
+    def trickle():
+        with (tmp_path / "pipe").open("wb", buffering=0) as pipe:
+            for byte in raw:
+                pipe.write(bytes([byte]))
+                os.sched_yield()
+
+    os.mkfifo(tmp_path / "pipe")
+    threading.Thread(target=trickle, daemon=True).start()
+    assert [line.text for line in read_lines(str(tmp_path / "pipe"))] == CLEAN.splitlines()
 
 
 def test_while_an_alerter_has_the_store(load):

@@ -1,6 +1,8 @@
 """Series files as people save them. All data here is synthetic."""
 
+import bz2
 import gzip
+import lzma
 import re
 from contextlib import suppress
 
@@ -10,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
-from forewarn_alerting.series.files import read_series, reader, table, unpacking
+from forewarn_alerting.series.files import read_series, reader, table
 from forewarn_alerting.series.labels import format_labels
 from forewarn_common.problems import InputError
 
@@ -37,6 +39,9 @@ def rows(*pairs):
 SAVED = {
     "clean": CLEAN,
     "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz of UTF-16": lzma.compress(CLEAN.encode("utf-16")),
+    "UTF-32 with no BOM": CLEAN.encode("utf-32-le"),
     "BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
@@ -162,6 +167,7 @@ def test_a_wide_file_has_four_labels_and_keeps_its_metrics_case(read):
             "13-Jan-24 13:00",
             "2024-01-13 18:30 GMT+5:30",
         ),
+        *("2024/01/13 13:00:00.000000000", "13 January 24 14:00 GMT+1", "2024-Jan-13 1:00:00 pm"),
         *("January 13th, 2024 at 1:00 p.m.", "Sat, 13 Jan 2024 13:00:00 GMT", "Sat Jan 13 13:00:00 UTC 2024"),
     ],
 )
@@ -218,10 +224,12 @@ def test_one_row_settles_the_others(read):
         (rows(("45304.54", 1)), "a spreadsheet's count of days"),
         (rows((f"{T}000000", 1)), "neither epoch seconds nor milliseconds"),
         (CLEAN.encode("cp1252"), ":2: byte 0xE9 is not valid UTF-8"),
+        (lzma.compress(CLEAN.encode())[:20] + bytes(99), "a damaged compressed file"),
         (CLEAN + "\0\0", ":5: has a NUL byte"),
-        (b"PK\x03\x04", "a workbook"),
-        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "a gzip file that is cut short"),
-        (gzip.compress(CLEAN.encode(), mtime=0)[:-8] + bytes(8), "a damaged gzip file"),
+        (b"PK\x03\x04\x14\0\0\0", "a workbook"),
+        (b"PK\x03\x04\x14\0\0\0\x9c", "a workbook"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "a compressed file that is cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-8] + bytes(8), "a damaged compressed file"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
@@ -233,7 +241,7 @@ def test_what_cannot_be_read_is_explained(read, content, message):
 
 @pytest.mark.parametrize(
     ("module", "limit"),
-    [(unpacking, "MAX_LINES"), (unpacking, "MAX_LINE_LENGTH"), (table, "MAX_CELLS"), (reader, "MAX_SERIES")],
+    [(table, "MAX_LINES"), (table, "MAX_LINE_LENGTH"), (table, "MAX_CELLS"), (reader, "MAX_SERIES")],
 )
 def test_limits(read, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 1)

@@ -14,9 +14,9 @@ from urllib.error import HTTPError
 import numpy as np
 import pytest
 
+from forewarn.commands.hint import find_alerter
 from forewarn_alerting.hint import client
-from forewarn_alerting.hint.command import find_alerter
-from forewarn_alerting.hint.messages import PATH, decode_estimate
+from forewarn_alerting.hint.client import PATH, decode_estimate
 from forewarn_common import version
 from forewarn_common.config.settings import load_config
 from forewarn_common.net.callers import MAX_BODY_BYTES

@@ -9,7 +9,7 @@ from urllib.error import HTTPError
 
 import pytest
 
-from forewarn_alerting.hint.messages import PATH
+from forewarn_alerting.hint.client import PATH
 from forewarn_common.net import munge
 from tests.cli.test_web_config import USERS
 from tests.support.processes import fetch, free_port, program, running, wait_for

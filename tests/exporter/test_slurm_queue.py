@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from forewarn_common.slurm.tables import SEPARATOR, new_delimiter, split_rows
 from forewarn_common.transport import CommandResult
 from forewarn_exporter.replies import CollectorError
-from forewarn_exporter.slurm.records import SEPARATOR, new_delimiter, split_rows
 from tests.support.collectors import NOW, Host, collect, node_record, slurm
 
 PENDING = {"State": "PENDING", "NodeList": "", "Reason": "Priority"}

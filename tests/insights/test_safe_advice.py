@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from forewarn_alerting.jobs.importing.attempts import read_attempts
 from forewarn_alerting.jobs.importing.command import import_files
-from forewarn_alerting.jobs.importing.lines import Line
-from forewarn_alerting.jobs.importing.records import read_rows
+from forewarn_alerting.jobs.importing.rows import Line, read_rows
 from forewarn_alerting.store.store import read_store, write_store
 from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.config.settings import Config

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from forewarn_alerting.jobs.importing.times import clocks_back_at, epoch_seconds
+from forewarn_alerting.jobs.importing.attempts import clocks_back_at, epoch_seconds
 
 
 def _take_up_zone():

@@ -1,18 +1,18 @@
 """The job that sbatch would submit, given its arguments and environment."""
 
-from collections import deque
+import math
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from forewarn_alerting.hint import values
-from forewarn_alerting.hint.options import Option, Word, take_options
-from forewarn_alerting.hint.script import read_script
-from forewarn_alerting.hint.totals import LAYOUT, with_totals
+from forewarn_alerting.hint.script import Option, Word, read_script, take_options
 from forewarn_common.problems import BadValueError, Problems
 from forewarn_common.slurm.jobs import Job
 
 _COMMAND_LINE = "the command line"
 _MEMORY = ("mem", "mem-per-cpu", "mem-per-gpu")
+_LAYOUT = ("sockets-per-node", "cores-per-socket", "threads-per-core")
 _COUNTS = ("ntasks", "ntasks-per-node", "ntasks-per-gpu", "cpus-per-task", "cpus-per-gpu")
 _NUMBERS: dict[str, Callable[[str], int]] = {
     "time": values.time_limit,
@@ -21,7 +21,7 @@ _NUMBERS: dict[str, Callable[[str], int]] = {
     "extra-node-info": values.socket_layout,
     **dict.fromkeys(("gres", "tres-per-task"), values.gres_gpus),
     **dict.fromkeys(("gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task"), values.gpus),
-    **dict.fromkeys(LAYOUT, values.least_count),
+    **dict.fromkeys(_LAYOUT, values.least_count),
     **dict.fromkeys(_MEMORY, values.memory),
     **dict.fromkeys(_COUNTS, values.count),
 }
@@ -67,7 +67,7 @@ def read_request(arguments: Sequence[str], environment: Mapping[str, str], user:
     else:
         raise Word("", _COMMAND_LINE).error("no script is named", "name one; standard input is left for sbatch")
     inherited = [Option(option, Word(environment[v], v)) for v, option in _VARIABLES.items() if v in environment]
-    texts, numbers = _settle([*written, *inherited, *given])
+    texts, numbers = _last_values([*written, *inherited, *given])
     memory = _kind_of_memory([*written, *given]) or _kind_of_memory(inherited)
     numbers = {key: number for key, number in numbers.items() if key not in _MEMORY or key == memory}
     job = Job(
@@ -84,10 +84,10 @@ def read_request(arguments: Sequence[str], environment: Mapping[str, str], user:
         time_limit=float(numbers["time"]) if numbers.get("time") else None,
     )
     cluster = texts.get("clusters", "").partition(",")[0]
-    return "" if cluster == "all" else cluster, with_totals(job, numbers, overcommit="overcommit" in texts)
+    return "" if cluster == "all" else cluster, _with_totals(job, numbers, overcommit="overcommit" in texts)
 
 
-def _settle(options: Iterable[Option]) -> tuple[dict[str, str], dict[str, int]]:
+def _last_values(options: Iterable[Option]) -> tuple[dict[str, str], dict[str, int]]:
     """Check each value, and keep the last of each option."""
     texts, numbers, problems = {}, {}, Problems()
     for name, value in options:
@@ -113,3 +113,52 @@ def _kind_of_memory(options: Iterable[Option]) -> str | None:
                 raise value.error(f"--{name} cannot go with --{kind}", "keep one of them")
             kind = name
     return kind
+
+
+def _with_totals(job: Job, numbers: Mapping[str, int], *, overcommit: bool) -> Job:
+    """Total a request as Slurm 26.05's ReqTRES does, which assumes one node and one task where nothing says more.
+
+    `numbers` are by option. `tres-per-task` has that option's GPUs, and `tres-cpus` its CPUs.
+    """
+    asked = Counter(numbers)
+    cpus_per_task = asked["cpus-per-task"] or asked["tres-cpus"]
+    gpus_per_task = _gpus_per_task(asked)
+    gpus_per_node = asked["gpus-per-node"] or asked["gres"] or asked["gpus-per-socket"] * asked["sockets-per-node"]
+    nodes = _nodes(asked) or _divide_up(asked["gpus"], gpus_per_node)
+    width = nodes or 1
+    tasks = _tasks(asked, width)
+    gpus = max(asked["gpus"], gpus_per_node * width, gpus_per_task * (tasks or 1))
+    gpus = gpus or _divide_up(tasks, asked["ntasks-per-gpu"])
+    tasks = max(tasks, asked["ntasks-per-gpu"] * gpus)
+    cpus = (min(width, asked["nodes"] or asked["nodelist"]) or 1) if overcommit else (tasks or 1) * (cpus_per_task or 1)
+    cpus = max(cpus, 0 if cpus_per_task else asked["cpus-per-gpu"] * gpus)
+    memory = asked["mem"] * width + asked["mem-per-cpu"] * cpus + asked["mem-per-gpu"] * gpus
+    return job._replace(
+        gpus=gpus,
+        requested_cpus=cpus if nodes or tasks or cpus_per_task or asked["cpus-per-gpu"] else None,
+        requested_memory_bytes=memory or None,
+        requested_nodes=nodes or None,
+    )
+
+
+def _gpus_per_task(asked: Counter[str]) -> int:
+    return asked["gpus-per-task"] or asked["tres-per-task"]
+
+
+def _nodes(asked: Counter[str]) -> int:
+    nodes = asked["nodes"] or asked["nodelist"] or _divide_up(asked["ntasks"], asked["ntasks-per-node"])
+    return min(nodes, asked["ntasks"] or nodes)
+
+
+def _tasks(asked: Counter[str], width: int) -> int:
+    """Give 0 if nothing says how many."""
+    if tasks := asked["ntasks"] or _divide_up(asked["gpus"], _gpus_per_task(asked)) or width * asked["ntasks-per-node"]:
+        return tasks
+    # Where the nodes are given, there is a task for each socket, core or thread that is asked for.
+    if asked["nodes"] or asked["nodelist"] or asked["extra-node-info"]:
+        return width * (asked["extra-node-info"] or math.prod(asked[name] or 1 for name in _LAYOUT))
+    return 0
+
+
+def _divide_up(total: int, each: int) -> int:
+    return -(-total // each) if each else 0

@@ -6,7 +6,7 @@ that, and only then do these expressions look back for themselves.
 
 import re
 
-from forewarn_alerting.series.duration_arithmetic import STRING
+from forewarn_alerting.series.expressions import STRING
 from forewarn_common.problems import BadValueError
 
 NODE = "forewarn:node_in_maintenance"

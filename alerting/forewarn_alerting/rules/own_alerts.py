@@ -13,10 +13,9 @@ import promql_parser as promql
 
 from forewarn_alerting.rules.rule import Group
 from forewarn_alerting.rules.state import Alerts
-from forewarn_alerting.series.duration_arithmetic import STRING
 from forewarn_alerting.series.embedded.promql import compile_query
 from forewarn_alerting.series.embedded.storage import Storage
-from forewarn_alerting.series.expressions import parse_expression, quoted
+from forewarn_alerting.series.expressions import STRING, parse_expression, quoted
 from forewarn_alerting.series.labels import NAME, to_labels, without
 from forewarn_alerting.series.source import Source, Vector
 from forewarn_common.problems import BadValueError

@@ -1,21 +1,76 @@
-"""Parsing PromQL, whichever source will run it."""
+"""Parsing and inspecting PromQL, whichever source will run it."""
 
 import json
+import operator
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
 import promql_parser as promql
 
-from forewarn_alerting.series.duration_arithmetic import STRING, worked_out
+from forewarn_alerting.series.labels import NAME
 from forewarn_common.problems import BadValueError
 from forewarn_common.text import shorten
+
+STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
+
+# Strings and comments are matched so that they are passed over.
+_DURATIONS = re.compile(
+    rf"{STRING}|#.*|\[(?P<ranges>[^][\"'`#]*)\]|(?<=\boffset)\s*(?P<offset>-?\s*\((?:[^()]|\([^()]*\))*\))"
+)
+_OPERATORS: dict[str, Callable[[float, float], float]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "%": operator.mod,
+    "^": operator.pow,
+}
 
 # The parser's time grows with the square of an expression's size. Each use of maintenance adds some hundreds.
 MAX_TOKENS = 2000
 
 _PICKING = ("topk", "bottomk", "limitk", "limit_ratio", "count_values")
 """Aggregations whose results have other labels than `by` names."""
+_SERIES = re.compile(r"([A-Za-z_:][A-Za-z0-9_:]*)?\s*(?:\{(.*)\})?", re.DOTALL)
+_LABEL = re.compile(r"""\s*([A-Za-z_]\w*)\s*=\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`)\s*(?:,\s*|$)""", re.ASCII)
 _TOKEN = re.compile(rf"{STRING}|#.*|\w+|\S")
+
+
+def fold_durations(text: str) -> str:
+    """Replace arithmetic in a range or an offset, as in `[2*5m]`, with its result.
+
+    Prometheus 3 accepts such arithmetic, and the parser does not. Anything else is left for the parser to refuse.
+    """
+    return _DURATIONS.sub(_folded_match, text)
+
+
+def _folded_match(match: re.Match[str]) -> str:
+    if match["offset"]:
+        return f" {_folded(match['offset'])}"
+    return f"[{':'.join(map(_folded, match['ranges'].split(':')))}]" if match["ranges"] else match[0]
+
+
+def _folded(text: str) -> str:
+    if not re.search(r"[-+*/%^(]", text):
+        return text
+    try:
+        return f"{round(_seconds(promql.parse(text)) * 1000)}ms"
+    except (ValueError, TypeError, KeyError, ArithmeticError, RecursionError):
+        return text
+
+
+def _seconds(node: promql.Expr) -> float:
+    match node:
+        case promql.NumberLiteral():
+            return node.val
+        case promql.ParenExpr():
+            return _seconds(node.expr)
+        case promql.UnaryExpr():
+            return -_seconds(node.expr)
+        case promql.BinaryExpr():
+            return _OPERATORS[str(node.op)](_seconds(node.lhs), _seconds(node.rhs))
+    raise ValueError
 
 
 def parse_expression(text: str) -> promql.Expr:
@@ -23,7 +78,7 @@ def parse_expression(text: str) -> promql.Expr:
     if len(tokens) > MAX_TOKENS:
         raise BadValueError(f"the expression has more than {MAX_TOKENS} parts", "split it into several rules")
     try:
-        tree = promql.parse(worked_out(_TOKEN.sub(_without_backticks, text)))
+        tree = promql.parse(fold_durations(_TOKEN.sub(_without_backticks, text)))
     except (ValueError, OverflowError) as error:
         cause = f"`{shorten(' '.join(text.split()))}` is not valid PromQL"
         detail = "" if str(error) == "invalid promql query" else f": {shorten(str(error), 200)}"
@@ -129,3 +184,31 @@ def _likely_fix(message: str, tokens: list[str]) -> str:
     if re.search(r"(?<![=!<>])=(?![=~])", re.sub(r"\{[^}]*\}", "", "".join(tokens))):
         return "compare with `==`, not `=`"
     return "check that brackets and quotes are closed, and that each operator has a value on both sides"
+
+
+def parse_series(text: str) -> dict[str, str]:
+    """Read `name{label="value"}`. Either part may be left out."""
+    error = BadValueError(f"`{shorten(text)}` is not a series", 'write it like `hpc_node_up{node="n1"}`')
+    series = _SERIES.fullmatch(text.strip())
+    if series is None:
+        raise error
+    labels, pairs, position = {NAME: series[1]} if series[1] else {}, (series[2] or "").strip(), 0
+    while position < len(pairs):
+        pair = _LABEL.match(pairs, position)
+        if pair is None:
+            raise error
+        if pair[1] in labels:
+            raise BadValueError(f"the series has the label `{pair[1]}` twice", "keep one")
+        labels[pair[1]], position = _unquoted(pair[2]), pair.end()
+    return labels
+
+
+def _unquoted(literal: str) -> str:
+    if literal[0] == "`" or "\\" not in literal:
+        return literal[1:-1]
+    try:
+        parsed = promql.parse(literal)
+    except ValueError:
+        raise BadValueError(f"{shorten(literal)} has an unknown escape", "write a backslash as `\\\\`") from None
+    assert isinstance(parsed, promql.StringLiteral)
+    return parsed.val

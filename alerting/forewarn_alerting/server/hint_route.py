@@ -8,7 +8,7 @@ from aiohttp import web
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from forewarn_alerting.hint import values
-from forewarn_alerting.hint.messages import PATH, encode_estimate
+from forewarn_alerting.hint.client import PATH, encode_estimate
 from forewarn_alerting.models.job_risk.estimate import Estimate
 from forewarn_common.config.settings import Config
 from forewarn_common.net.callers import Audience, NotAllowedError, caller_of, open_to, read_body

@@ -34,6 +34,7 @@ class Step(NamedTuple):
     tasks: int | None
     cpus: int | None
     nodes: int | None
+    cpu_seconds: float = 0.0
 
     @property
     def is_srun(self) -> bool:
@@ -52,6 +53,7 @@ def step_from_sacct(row: Mapping[str, str], start: int | None, end: int | None) 
         values.parse_count(row.get("NTasks", "")) or (1 if name in _NOT_SRUN else None),
         given.cpus or values.parse_count(row.get("AllocCPUS") or row.get("NCPUS", "")),
         given.node_count or values.parse_count(row.get("AllocNodes") or row.get("NNodes", "")),
+        values.parse_duration(row.get("TotalCPU", "")) or 0.0,
     )
 
 

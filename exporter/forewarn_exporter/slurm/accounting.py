@@ -1,14 +1,15 @@
 """Asking `sacct` for the job attempts that ended in a span of time."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
-from forewarn_common.slurm.jobs import Job, job_from_sacct
-from forewarn_common.slurm.steps import NO_TOTALS, Step, step_from_sacct, with_steps
-from forewarn_common.slurm.values import parse_time
+from forewarn_common.problems import BadValueError
+from forewarn_common.slurm import sacct
+from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.steps import NO_TOTALS
+from forewarn_common.slurm.tables import new_delimiter
 from forewarn_common.transport import Command, Reply
 from forewarn_exporter.replies import CollectorError, NotApplicableError, output_of
-from forewarn_exporter.slurm.records import SEPARATOR, new_delimiter, split_rows
 
 # The longest span that one query covers, which bounds its cost to slurmdbd.
 MAX_SPAN = 3600
@@ -16,29 +17,7 @@ MIN_SPAN = 180
 MAX_LOOKUPS = 2000
 """How many jobs one query asks for by id."""
 
-FIELDS = (
-    "JobIDRaw",
-    "JobID",
-    "JobName",
-    "User",
-    "Account",
-    "Partition",
-    "QOS",
-    "State",
-    "Submit",
-    "Eligible",
-    "Start",
-    "End",
-    "Elapsed",
-    "Timelimit",
-    "ReqTRES",
-    "AllocTRES",
-    "NodeList",
-    "ExitCode",
-    "TotalCPU",
-    "MaxRSS",
-    "NTasks",
-)
+FIELDS = tuple(name for name in sacct.FIELDS if name != "Cluster")
 _ENDED = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,RV,TO"
 _NO_USAGE: dict[str, Any] = dict.fromkeys(("cpu_seconds", "max_rss_bytes", *NO_TOTALS))
 
@@ -72,8 +51,7 @@ class SacctQuery:
 
     def parse(self, output: str) -> tuple[list[Job], list[str]]:
         """Return the jobs that have ended, and the rows that could not be read."""
-        rows = split_rows(output, self._delimiter, len(FIELDS))
-        jobs, bad = read_rows(dict(zip(FIELDS, row.split(SEPARATOR), strict=False)) for row in rows)
+        jobs, bad = read_rows(sacct.split_sacct(output, self._delimiter, FIELDS))
         # For a few seconds, a short job has only a stand-in record: no partition, and the name "allocation".
         return [job for job in jobs if job.end and job.partition], bad
 
@@ -104,16 +82,12 @@ class LookupQuery(SacctQuery):
         return [job for job in jobs if job.job_id in self._job_ids], bad  # An array's own id selects all its tasks.
 
 
-def read_rows(rows: Iterable[Mapping[str, str]]) -> tuple[list[Job], list[str]]:
-    jobs: list[tuple[Job, list[Step]]] = []
-    bad = []
-    for row in rows:
-        job_id, is_step, _ = row["JobIDRaw"].partition(".")
-        try:
-            if not is_step:
-                jobs.append((job_from_sacct(row), []))
-            elif jobs and jobs[-1][0].job_id == int(job_id):
-                jobs[-1][1].append(step_from_sacct(row, parse_time(row["Start"]), parse_time(row["End"])))
-        except (KeyError, ValueError):
+def read_rows(rows: Iterable[sacct.Row]) -> tuple[list[Job], list[str]]:
+    bad: list[str] = []
+
+    def reject(row: sacct.Row, error: BadValueError) -> None:
+        if not isinstance(error, sacct.OrphanStepError):  # A job's bad row is reported once, not for each step.
             bad.append("|".join(row.values()))
-    return [with_steps(job, steps) for job, steps in jobs], bad
+
+    attempts = sacct.SacctReader().read(((row, row) for row in rows), reject)
+    return [job for _, job in attempts], bad

@@ -5,8 +5,8 @@ from sys import intern
 
 from forewarn_common.slurm import values
 from forewarn_common.slurm.jobs import ENDINGS, Job
+from forewarn_common.slurm.tables import SEPARATOR, new_delimiter, split_rows
 from forewarn_common.transport import Command
-from forewarn_exporter.slurm.records import SEPARATOR, new_delimiter, split_rows
 
 # Before 25.11, Sluid gives an empty column and a harmless line on stderr.
 FIELDS = (

@@ -3,22 +3,20 @@
 import math
 import os
 import re
-import secrets
 import subprocess
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from forewarn_alerting.jobs.importing.attempts import read_attempts
-from forewarn_alerting.jobs.importing.columns import SACCT
-from forewarn_alerting.jobs.importing.lines import Line
+from forewarn_alerting.jobs.importing.attempts import LenientReader
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.problems import InputError, Problem, describe_error
 from forewarn_common.progress import warn
 from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.sacct import FIELDS, split_sacct
+from forewarn_common.slurm.tables import new_delimiter
 from forewarn_common.text import shorten
 
-_FIELDS = SACCT.rpartition(" ")[2].split(",")
 _SACCT_SECONDS = 60
 # A job can be requeued only while Slurm remembers it.
 _MAX_REQUEUE = 86400
@@ -90,8 +88,8 @@ def _kind(job: Job) -> tuple[str, int]:
 
 
 def _ask_sacct(job: str, cluster: str | None) -> list[JobRecord]:
-    delimiter = f"|{secrets.token_hex(4)}|"  # No job's name can hold it.
-    argv = ["sacct", "-D", "-n", "-p", "--noconvert", f"--delimiter={delimiter}", "-j", job, "-o", ",".join(_FIELDS)]
+    delimiter = new_delimiter()
+    argv = ["sacct", "-D", "-n", "-p", "--noconvert", f"--delimiter={delimiter}", "-j", job, "-o", ",".join(FIELDS)]
     argv += [f"--clusters={cluster}"] if cluster else []
     environment = os.environ | {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
     fix = "run this where sacct works, or name a store with --db"
@@ -104,12 +102,8 @@ def _ask_sacct(job: str, cluster: str | None) -> list[JobRecord]:
     if done.returncode:
         said = shorten(" ".join(done.stderr.decode(errors="replace").split()), 300)
         raise InputError(Problem("sacct", None, f"failed with status {done.returncode}: {said}", fix))
-    cells, width = done.stdout.decode(errors="replace").split(delimiter), len(_FIELDS)
-    rows = (
-        (Line(at // width + 1, ""), dict(zip(_FIELDS, [cells[at].strip(), *cells[at + 1 : at + width]], strict=True)))
-        for at in range(0, len(cells) - width, width)
-    )
-    attempts = read_attempts(rows, lambda line, error: warn(Problem("sacct", line.number, error.cause, fix)))
+    rows = enumerate(split_sacct(done.stdout.decode(errors="replace"), delimiter), 1)
+    attempts = LenientReader().read(rows, lambda number, error: warn(Problem("sacct", number, error.cause, fix)))
     return [JobRecord(*attempt) for attempt in attempts]
 
 

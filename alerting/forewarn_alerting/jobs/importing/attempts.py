@@ -1,90 +1,76 @@
-"""From rows to job attempts, each with what its steps add."""
+"""From an imported file's rows to job attempts. A spreadsheet or another tool may have changed the rows."""
 
+import re
+import time
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache
 
-from forewarn_alerting.jobs.importing.columns import TIMES
-from forewarn_alerting.jobs.importing.layout import Row
-from forewarn_alerting.jobs.importing.lines import Line
-from forewarn_alerting.jobs.importing.records import Reject
-from forewarn_alerting.jobs.importing.times import clocks_back_at, epoch_seconds
+from forewarn_alerting.jobs.importing.layout import TIMES
+from forewarn_alerting.jobs.importing.rows import Line, Reject
+from forewarn_alerting.series.files.dates import MILLISECONDS_FROM, MILLISECONDS_UNTIL, parse_date
 from forewarn_common.problems import BadValueError
 from forewarn_common.slurm.jobs import Job, job_from_sacct, stand_in_id
 from forewarn_common.slurm.repeated_hour import HOUR, likeliest_times
+from forewarn_common.slurm.sacct import MEND_LINE, Attempt, Row, SacctReader
 from forewarn_common.slurm.steps import NO_TOTALS, Step, step_from_sacct, with_steps
-from forewarn_common.slurm.values import parse_bytes, parse_duration
+from forewarn_common.slurm.values import parse_bytes
 
-Attempt = tuple[str, Job]
-"""The Cluster cell, which is empty if there is none, and the job."""
+_MAX_AMOUNT = 1 << 62
 
-_LARGEST = 1 << 62
-_MEND = "mend or remove the line"
+_TIME_FIX = "run sacct with SLURM_TIME_FORMAT=%s, or write times like 2025-01-31T12:00:00"
+_EITHER_ORDER = re.compile(r"(?<![\d/-])\d\d?[/-]\d\d?[/-]\d\d")
 
 
 def read_attempts(rows: Iterable[tuple[Line, Row]], reject: Reject) -> Iterator[Attempt]:
-    last: _Reading | None = None
-    for line, row in rows:
-        row_id, is_step, _ = (row.get("JobIDRaw") or row["JobID"]).partition(".")
-        try:
-            if not is_step:
-                if last:
-                    yield last.attempt()
-                previous, last = last.job if last and last.row_id == row_id else None, None
-                job = _job(row, row_id, previous)
-                # Some tools put the usage of a job's steps on its own row.
-                steps = [_step(row)] if parse_bytes(row.get("MaxRSS", "")) else []
-                last = _Reading(row.get("Cluster", ""), row_id, job, steps)
-            elif last and row_id == last.row_id:
-                last.steps.append(_step(row))
-                last.steps_cpu += parse_duration(row.get("TotalCPU", "")) or 0
-            else:
-                raise BadValueError("is a step that does not follow a good row of its job", "keep sacct's order")
-        except ValueError as error:
-            reject(line, error if isinstance(error, BadValueError) else BadValueError(str(error), _MEND))
-    if last:
-        yield last.attempt()
+    return LenientReader().read(rows, reject)
 
 
-@dataclass
-class _Reading:
-    cluster: str
-    row_id: str
-    job: Job
-    steps: list[Step]
-    steps_cpu: float = 0.0
+class LenientReader(SacctReader):
+    """Reads rows with any columns, ids and spelling of times, and refuses values that cannot be true."""
 
-    def attempt(self) -> Attempt:
+    def job(self, row: Row, previous: Job | None) -> Job:
+        job_id = row.get("JobIDRaw") or row["JobID"]
+        cells = {**row, "JobIDRaw": _raw_id(job_id), "JobID": row.get("JobID", job_id)}
+        cells["State"] = row["State"].upper().rstrip("+")
+        for name in TIMES:
+            cells[name] = str(epoch_seconds(row.get(name, "")) or "")
+        if row.get("NodeList") == "":  # sacct says `None assigned`. An empty cell was blanked, so the job may have run.
+            del cells["NodeList"]
+        job = job_from_sacct(cells)
+        for name in TIMES:
+            if change := clocks_back_at(row.get(name, "")):
+                job = likeliest_times(job._replace(clocks_back_at=change), after=previous)
+                break
+        if job.start and job.end and job.end < job.start:
+            raise BadValueError(f"End `{row['End']}` is before Start `{row['Start']}`", MEND_LINE)
+        _check_amounts(job.cpus, job.memory_bytes, job.node_count, job.gpus)
+        _check_amounts(job.requested_cpus, job.requested_memory_bytes, job.requested_nodes)
+        return job
+
+    def own_steps(self, row: Row) -> list[Step]:
+        # Some tools put the memory of a job's steps on its own row. That row's CPU time is the job's, and no step's.
+        return [self.step(row)._replace(cpu_seconds=0.0)] if parse_bytes(row.get("MaxRSS", "")) else []
+
+    def step(self, row: Row) -> Step:
+        start, end = epoch_seconds(row.get("Start", "")), epoch_seconds(row.get("End", ""))
+        if end and clocks_back_at(row["End"]):
+            end += HOUR  # In the repeated hour, take the reading by which it ran beside the most others.
+        step = step_from_sacct(row, start, end)
+        _check_amounts(step.peak * (step.tasks or 1))
+        return step
+
+    def combine(self, job: Job, steps: list[Step]) -> Job:
+        steps_cpu = sum(step.cpu_seconds for step in steps)
         # With -X, sacct prints 0 for every job, which is no measurement.
-        job = with_steps(self.job._replace(cpu_seconds=self.job.cpu_seconds or self.steps_cpu or None), self.steps)
+        job = with_steps(job._replace(cpu_seconds=job.cpu_seconds or steps_cpu or None), steps)
         # With no srun step on record, CPU time that its script did not take was that of steps that the file lacks.
-        lacks_steps = job.most_steps == 0 and 0 < self.steps_cpu < (job.cpu_seconds or 0) / 10
-        if lacks_steps or max(job.total_rss_bytes or 0, job.rss_bytes_per_cpu or 0) > _LARGEST:
+        lacks_steps = job.most_steps == 0 and 0 < steps_cpu < (job.cpu_seconds or 0) / 10
+        if lacks_steps or max(job.total_rss_bytes or 0, job.rss_bytes_per_cpu or 0) > _MAX_AMOUNT:
             job = job._replace(**NO_TOTALS)
-        return self.cluster, job
-
-
-def _job(row: Row, job_id: str, previous: Job | None) -> Job:
-    cells = [row.get(name, "") for name in TIMES]
-    times = {name: str(epoch_seconds(cell) or "") for name, cell in zip(TIMES, cells, strict=True)}
-    ids = {"JobIDRaw": _raw_id(job_id), "JobID": row.get("JobID", job_id)}
-    if row.get("NodeList") == "":  # sacct says `None assigned`. An empty cell was blanked, and the job may have run.
-        row = {name: cell for name, cell in row.items() if name != "NodeList"}
-    job = job_from_sacct(row | times | ids | {"State": row["State"].upper().rstrip("+")})
-    if turn := next(filter(None, map(clocks_back_at, cells)), None):
-        job = likeliest_times(job._replace(clocks_back_at=turn), after=previous)
-    if job.start and job.end and job.end < job.start:
-        raise BadValueError(f"End `{row['End']}` is before Start `{row['Start']}`", _MEND)
-    _check_amounts(job.cpus, job.memory_bytes, job.node_count, job.gpus)
-    _check_amounts(job.requested_cpus, job.requested_memory_bytes, job.requested_nodes)
-    return job
-
-
-def _step(row: Row) -> Step:
-    start, end = epoch_seconds(row["Start"]), epoch_seconds(row["End"])
-    # In the hour that comes twice, take the reading by which it ran beside the most others.
-    step = step_from_sacct(row, start, end + HOUR if end and clocks_back_at(row["End"]) else end)
-    _check_amounts(step.peak * (step.tasks or 1))
-    return step
+        return job
 
 
 def _raw_id(job_id: str) -> str:
@@ -98,5 +84,44 @@ def _raw_id(job_id: str) -> str:
 
 
 def _check_amounts(*amounts: int | None) -> None:
-    if max(filter(None, amounts), default=0) > _LARGEST:
-        raise BadValueError("has a size or count that no machine has", _MEND)
+    if max(filter(None, amounts), default=0) > _MAX_AMOUNT:
+        raise BadValueError("has a size or count that no machine has", MEND_LINE)
+
+
+@lru_cache(maxsize=4096)
+def epoch_seconds(text: str) -> int | None:
+    """Read a cell that has the shape of a time. With no zone it is local, as in Slurm. Raises BadValueError."""
+    if text.isdecimal():
+        if len(text) < 20 and (number := int(text)) < MILLISECONDS_UNTIL:
+            return (number // 1000 if number >= MILLISECONDS_FROM else number) or None
+    elif ":" not in text:
+        return None
+    else:
+        with suppress(ValueError, OverflowError, OSError):
+            if (seconds := int(_moment(text).timestamp())) >= 0:
+                return seconds or None
+    # Rows are read one by one, and a guess from some would leave the others wrong or missing.
+    fault = "is not a time"
+    if _EITHER_ORDER.search(text):
+        fault = "is in a form in which other rows could have the day or the month first"
+    raise BadValueError(f"`{text[:60]}` {fault}", _TIME_FIX)
+
+
+def _moment(text: str) -> datetime:
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    moment = parse_date(text)  # With dots, the day comes first everywhere.
+    if moment is None or _EITHER_ORDER.search(text):
+        raise ValueError(text)
+    return moment
+
+
+@lru_cache(maxsize=4096)
+def clocks_back_at(text: str) -> int | None:
+    """If a time has no zone and is in the hour that comes twice, give the moment between the two."""
+    if ":" not in text or (first := epoch_seconds(text)) is None:
+        return None
+    offset = time.localtime(first).tm_gmtoff
+    if time.localtime(first + HOUR).tm_gmtoff != offset - HOUR or _moment(text).tzinfo:
+        return None
+    return first + bisect_left(range(first, first + HOUR), True, key=lambda at: time.localtime(at).tm_gmtoff != offset)

@@ -9,22 +9,22 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
-from forewarn_alerting.jobs.importing.attempts import Attempt, read_attempts
+from forewarn_alerting.jobs.importing.attempts import read_attempts
 from forewarn_alerting.jobs.importing.clusters import choose_names, describe, live_clusters
-from forewarn_alerting.jobs.importing.columns import RUN_SACCT, check_needed, column_name
-from forewarn_alerting.jobs.importing.lines import STDIN, read_lines
-from forewarn_alerting.jobs.importing.records import read_rows
+from forewarn_alerting.jobs.importing.layout import RUN_SACCT, check_needed, column_name
 from forewarn_alerting.jobs.importing.report import FileReport
+from forewarn_alerting.jobs.importing.rows import read_lines, read_rows
 from forewarn_alerting.jobs.importing.zones import zone_shift
-from forewarn_alerting.series.files.errors import LineError
 from forewarn_alerting.store.database import StoreError
 from forewarn_alerting.store.store import FILE_NAME, write_store
 from forewarn_common.config.settings import Config
 from forewarn_common.durations import format_duration
+from forewarn_common.files import STDIN
 from forewarn_common.privacy import Mentions, Pseudonymizer, load_pseudonymizer
-from forewarn_common.problems import InputError, Problem, describe_error
+from forewarn_common.problems import InputError, LineError, Problem, describe_error, in_file
 from forewarn_common.progress import progress_bar, warn, with_progress
 from forewarn_common.slurm.jobs import ENDINGS, STAND_IN_IDS, Job, stand_in_id
+from forewarn_common.slurm.sacct import Attempt
 from forewarn_common.slurm.steps import NO_TOTALS
 from forewarn_common.text import counted, printable
 
@@ -64,10 +64,8 @@ def import_files(
 
 def _column_names(columns_format: str) -> list[str]:
     names = [column_name(item) for item in columns_format.replace("|", ",").replace(",", " ").split()]
-    try:
+    with in_file("--format"):
         check_needed(names, None)
-    except LineError as error:
-        raise InputError(Problem("--format", None, error.cause, error.fix)) from None
     return names
 
 

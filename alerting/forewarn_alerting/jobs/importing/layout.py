@@ -1,20 +1,71 @@
-"""Which columns a file has, and cutting a record into them."""
+"""The columns of sacct that matter, which of them a file has, and cutting a record into them."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache
 
-from forewarn_alerting.jobs.importing.columns import FREE_TEXT, LISTS, SHAPES, USED, column_name
-from forewarn_common.problems import BadValueError
+from forewarn_common.problems import BadValueError, LineError
+from forewarn_common.slurm.sacct import FIELDS
 from forewarn_common.text import counted, shorten
+
+SACCT = f"SLURM_TIME_FORMAT=%s sacct -a -D -P --noconvert -S now-365days -E now -o {','.join(FIELDS)}"
+RUN_SACCT = f"import the output of: {SACCT}"
+
+TIMES = ("Submit", "Eligible", "Start", "End")
+# Slurm escapes nothing in these, so they can hold the delimiter and newlines.
+FREE_TEXT = frozenset(
+    (
+        *("JobName", "WorkDir", "SubmitLine", "Comment", "AdminComment", "SystemComment", "Constraints"),
+        *("Container", "Extra", "Licenses", "StdIn", "StdOut", "StdErr", "WCKey"),
+    )
+)
+LISTS = frozenset(("ReqTRES", "AllocTRES", "NodeList", "Partition"))
+
+_ABSENT = r"||N/A|\(null\)|Unknown|None|NONE|UNLIMITED|INFINITE|NOT_SET|INVALID|Partition_Limit"
+# sacct prints at most two decimals, so the point of 225.280K is a spreadsheet's mark for thousands.
+_SIZE = r"\d{1,20}(?:\.(?!\d{3}K?$)\d+)?[KMGTP]?"
+_COUNT = r"\d{1,10}(?:(?:\.\d+)?[KM])?(?:-\w+)?"
+_DURATION = r"(?:\d{1,9}-)?(?:\d{1,9}:)?\d{1,9}:\d\d?(?:\.\d+)?"
+_SHAPES = {
+    ("JobID", "JobIDRaw"): ("a job id", r"\d{1,10}(?:_\d{1,7}|_\[\d[-\d,:%.]*\]?|\+\d{1,4})?(?:\.[\w+]+)?"),
+    ("State",): ("a job state", r"(?i:[A-Z_]{4,30}(?: by [-\w.@]+)?|CANCELLED\+)"),
+    TIMES: ("a time", r"\d+|(?=.*\d:\d\d)[-+:,./\w ]{8,60}" + _ABSENT),
+    ("Timelimit", "TotalCPU", "Elapsed", "Suspended"): ("a duration", _DURATION + _ABSENT),
+    ("TimelimitRaw",): ("a number of minutes", r"\d{1,10}" + _ABSENT),
+    ("ElapsedRaw",): ("a number of seconds", r"\d{1,10}" + _ABSENT),
+    ("ReqCPUS", "ReqNodes", "NCPUS", "AllocCPUS", "NNodes", "AllocNodes", "NTasks"): ("a count", _COUNT + _ABSENT),
+    ("ReqMem", "MaxRSS"): ("a size", _SIZE + "[cn?]?" + _ABSENT),
+    ("ReqTRES", "AllocTRES"): ("a list such as cpu=4,mem=8G", r"[^\s,=]+=[\w.]*(?:,[^\s,=]+=[\w.]*)*|"),
+    ("ExitCode",): ("an exit code such as 1:0", r"\d{1,10}(?::\d{1,10})?|"),
+    ("User", "Account", "Partition", "QOS", "Cluster", "NodeList"): ("a name", r"[^\x00-\x1f]*"),
+}
+SHAPES = {name: (kind, re.compile(shape, re.ASCII)) for names, (kind, shape) in _SHAPES.items() for name in names}
+USED = frozenset((*SHAPES, "JobName"))
+
+_BY_LETTERS = {name.lower(): name for name in USED | FREE_TEXT}
+_NEEDED = ("User", "Submit", "Start", "End", "State")
 
 MAX_EXTRA_DELIMITERS = 200
 
 Row = dict[str, str]
 _OTHER_DELIMITER = "run sacct with a delimiter that no job uses, such as --delimiter='^|^'"
+
+
+def column_name(cell: str) -> str:
+    """Spell a header's cell, or an item of --format, as sacct does. One that does not matter here stays as it is."""
+    return _BY_LETTERS.get(re.sub(r"[\s_\"'-]", "", cell.partition("%")[0]).lower(), cell.strip())
+
+
+def check_needed(names: Collection[str], line: int | None) -> None:
+    missing = [] if "JobID" in names or "JobIDRaw" in names else ["JobIDRaw (or JobID)"]
+    missing += [name for name in _NEEDED if name not in names]
+    if missing:
+        raise LineError(
+            line, f"lacks the {'columns' if len(missing) > 1 else 'column'} {', '.join(missing)}", RUN_SACCT
+        )
 
 
 class Layout:

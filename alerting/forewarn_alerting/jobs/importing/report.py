@@ -3,9 +3,8 @@
 import re
 from collections import Counter
 
-from forewarn_alerting.jobs.importing.lines import Line
-from forewarn_alerting.series.files.errors import LineError
-from forewarn_common.problems import BadValueError, Problem
+from forewarn_alerting.jobs.importing.rows import Line
+from forewarn_common.problems import BadValueError, LineError, Problem
 from forewarn_common.progress import warn
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import counted, printable, shorten

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from forewarn_alerting.jobs.importing.attempts import Attempt
 from forewarn_alerting.store.store import Store
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.slurm.repeated_hour import is_repeated_hour
+from forewarn_common.slurm.sacct import Attempt
 
 FEWEST_TWINS = 10
 _TRIED_PER_BATCH = 100

@@ -1,19 +1,14 @@
-"""How a test spells a series, its values and a time."""
+"""How a test spells the values of a series."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import promql_parser as promql
-
-from forewarn_alerting.series.labels import NAME
 from forewarn_common.problems import BadValueError
 from forewarn_common.text import shorten
 
 _NUMBER = r"(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf|nan))"
 _RUN = re.compile(rf"([-+]?{_NUMBER}|_|stale)(?:([-+]{_NUMBER})?x(\d{{1,18}}))?", re.ASCII)
-_SERIES = re.compile(r"([A-Za-z_:][A-Za-z0-9_:]*)?\s*(?:\{(.*)\})?", re.DOTALL)
-_LABEL = re.compile(r"""\s*([A-Za-z_]\w*)\s*=\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`)\s*(?:,\s*|$)""", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -53,23 +48,6 @@ def parse_values(text: str) -> tuple[Run, ...]:
     return tuple(runs)
 
 
-def parse_series(text: str) -> dict[str, str]:
-    """Read `name{label="value"}`. Either part may be left out."""
-    error = BadValueError(f"`{shorten(text)}` is not a series", 'write it like `hpc_node_up{node="n1"}`')
-    series = _SERIES.fullmatch(text.strip())
-    if series is None:
-        raise error
-    labels, pairs, position = {NAME: series[1]} if series[1] else {}, (series[2] or "").strip(), 0
-    while position < len(pairs):
-        pair = _LABEL.match(pairs, position)
-        if pair is None:
-            raise error
-        if pair[1] in labels:
-            raise BadValueError(f"the series has the label `{pair[1]}` twice", "keep one")
-        labels[pair[1]], position = _unquoted(pair[2]), pair.end()
-    return labels
-
-
 def histograms_refused() -> BadValueError:
     return BadValueError("native histograms are not supported", "use plain series, or test this rule with promtool")
 
@@ -77,14 +55,3 @@ def histograms_refused() -> BadValueError:
 def _number(text: str) -> float:
     # As in PromQL, a whole number that starts with 0 is octal.
     return float(int(text, 8)) if re.fullmatch(r"[-+]?0[0-7]{1,21}", text) else float(text)
-
-
-def _unquoted(literal: str) -> str:
-    if literal[0] == "`" or "\\" not in literal:
-        return literal[1:-1]
-    try:
-        parsed = promql.parse(literal)
-    except ValueError:
-        raise BadValueError(f"{shorten(literal)} has an unknown escape", "write a backslash as `\\\\`") from None
-    assert isinstance(parsed, promql.StringLiteral)
-    return parsed.val

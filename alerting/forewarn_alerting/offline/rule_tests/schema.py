@@ -7,8 +7,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
-from forewarn_alerting.offline.rule_tests.notation import Run, histograms_refused, parse_series, parse_values
+from forewarn_alerting.offline.rule_tests.notation import Run, histograms_refused, parse_values
 from forewarn_alerting.series.embedded.promql import OutsideSubsetError, compile_query
+from forewarn_alerting.series.expressions import parse_series
 from forewarn_common.config.schema import Duration, OneOrMore, Section, text_of
 from forewarn_common.problems import BadValueError
 from forewarn_common.text import shorten

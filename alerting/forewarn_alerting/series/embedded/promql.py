@@ -8,12 +8,11 @@ from typing import Any, TypeAlias
 
 import promql_parser as promql
 
-from forewarn_alerting.series.duration_arithmetic import worked_out
 from forewarn_alerting.series.embedded import functions, ranges
 from forewarn_alerting.series.embedded.matching import Matching, Operation, unique
 from forewarn_alerting.series.embedded.projection import dropping, keeping, unnamed
 from forewarn_alerting.series.embedded.storage import LOOKBACK, Readable
-from forewarn_alerting.series.expressions import parse_expression
+from forewarn_alerting.series.expressions import fold_durations, parse_expression
 from forewarn_alerting.series.labels import NAME, Labels, to_labels
 from forewarn_alerting.series.source import Vector
 from forewarn_common.config.regexes import compile_regex
@@ -39,7 +38,7 @@ class Query:
 @lru_cache(maxsize=4096)
 def compile_query(text: str) -> Query:
     compiler, tree = _Compiler(), parse_expression(text)
-    if worked_out(text) != text:
+    if fold_durations(text) != text:
         raise _refused("arithmetic in a range or an offset")
     return Query(compiler.compile(tree), dict(compiler.reach))
 

@@ -1,30 +1,31 @@
-"""From a file's columns to one track for each series."""
+"""Turning a series file's columns into one track for each series."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from forewarn_alerting.series.files.errors import LineError
-from forewarn_alerting.series.files.header import Header, find_header
-from forewarn_alerting.series.files.names import series_named
-from forewarn_alerting.series.files.numbers import Floats, decimal_mark, holds_text, parse_values
-from forewarn_alerting.series.files.spellings import respelled
-from forewarn_alerting.series.files.table import Table, check_series_count, read_table
-from forewarn_alerting.series.files.texts import Codes, codes_of, combined, roles_of
-from forewarn_alerting.series.files.times import parse_times
-from forewarn_alerting.series.files.unpacking import read_lines
+from forewarn_alerting.series.files.header import Header, find_header, series_named
+from forewarn_alerting.series.files.table import Table, check_series_count, merge_spellings, read_lines, read_table
+from forewarn_alerting.series.files.values import Floats, decimal_mark, holds_text, parse_times, parse_values
 from forewarn_alerting.series.labels import Labels, format_labels, to_labels
 from forewarn_common.exposition import format_value
-from forewarn_common.problems import InputError, Problem
+from forewarn_common.problems import LineError, in_file
 from forewarn_common.text import shorten
 
 log = logging.getLogger(__name__)
 
 MAX_SERIES = 1_000_000
+
+Codes = NDArray[np.int64]
+"""A number for each row. Equal ones stand for equal texts."""
+
+# Of the rows that follow one another, the share that differ if several series take turns.
+_MIN_ALTERNATING_SHARE = 0.9
 
 
 class Track(NamedTuple):
@@ -46,17 +47,15 @@ def read_series(path: Path, *, describing: bool = True) -> dict[Labels, Track]:
     Without `describing`, a wide file's column of text is a label only if it tells series apart.
     """
     tracks: dict[Labels, Track] = {}
-    try:
+    with in_file(path):
         header, lines = find_header(read_lines(path))
-        table = respelled(read_table(lines, header, MAX_SERIES), header.label_columns)
+        table = merge_spellings(read_table(lines, header, MAX_SERIES), header.label_columns)
         for labels, track in _tracks(header, table, describing):
             if tracks.setdefault(labels, track) is not track:
                 cause = f"{shorten(format_labels(labels), 200)} is given under two names"
                 raise LineError(None, cause, "keep one, or add a label that tells the two apart")
         if not tracks:
             raise LineError(None, "every value is empty", "check that this is the right file")
-    except LineError as error:
-        raise InputError(Problem(str(path), error.line, error.cause, error.fix)) from None
     return {labels: tracks[labels] for labels in sorted(tracks)}
 
 
@@ -70,7 +69,8 @@ def _tracks(header: Header, table: Table, describing: bool) -> Iterator[tuple[La
         check_series_count(len(rows.labels) * len(metrics), MAX_SERIES)
     else:
         metrics = header.value_columns
-    (times, keys, labels), order = rows, np.lexsort((rows.times, rows.keys))
+    times, keys, labels = rows
+    order = np.lexsort((times, keys))
     for name in metrics:
         named = {} if header.is_long else series_named(name, header.line)
         values, present = parse_values(table.columns[name], mark)
@@ -80,8 +80,9 @@ def _tracks(header: Header, table: Table, describing: bool) -> Iterator[tuple[La
         before, after = kept[:-1], kept[1:]
         repeats = (keys[before] == keys[after]) & (times[before] == times[after])
         agrees = (values[before] == values[after]) | (np.isnan(values[before]) & np.isnan(values[after]))
-        for index in np.flatnonzero(repeats & ~agrees)[:1]:
-            old, new = before[index], after[index]
+        conflicts = np.flatnonzero(repeats & ~agrees)
+        if len(conflicts):
+            old, new = before[conflicts[0]], after[conflicts[0]]
             cause = (
                 f"{shorten(format_labels(to_labels(labels[keys[new]] | named)), 200)} is "
                 f"{format_value(values[new])} here, but {format_value(values[old])} on line {table.lines[old]} "
@@ -95,7 +96,8 @@ def _tracks(header: Header, table: Table, describing: bool) -> Iterator[tuple[La
 
 
 def _labels(header: Header, table: Table) -> list[dict[str, str]]:
-    names, metrics = header.label_columns, dict[str, dict[str, str]]()
+    names = header.label_columns
+    metrics: dict[str, dict[str, str]] = {}
     every = [dict(zip(names, key, strict=True)) for key in table.keys]
     first_rows = np.unique(table.key_of_row, return_index=True)[1].tolist()
     is_long, has_subject = header.is_long, header.has_subject
@@ -114,12 +116,52 @@ def _labels(header: Header, table: Table) -> list[dict[str, str]]:
 
 
 def _with_texts(rows: _Rows, texts: dict[str, list[str]], describing: bool) -> _Rows:
-    codes = {name: codes_of(cells) for name, cells in texts.items()}
-    roles = roles_of(codes, rows.keys, rows.times)
+    codes = {name: _codes(cells) for name, cells in texts.items()}
+    roles = _label_roles(codes, rows.keys, rows.times)
     for name in sorted(texts.keys() - {*roles.identifying, *roles.describing}):
         log.warning("The column `%s` is left out: it is text that changes within a series.", name)
     names = [*roles.identifying, *(roles.describing if describing else ())]
-    keys = combined(rows.keys, map(codes.__getitem__, roles.identifying))
+    keys = _combined(rows.keys, map(codes.__getitem__, roles.identifying))
     first_rows = np.unique(keys, return_index=True)[1].tolist()
     labels = [rows.labels[rows.keys[row]] | {name: texts[name][row] for name in names} for row in first_rows]
     return _Rows(rows.times, keys, labels)
+
+
+class _LabelRoles(NamedTuple):
+    identifying: list[str]
+    """They tell series apart, as a mount point does."""
+    describing: list[str]
+    """They are the same throughout each series, as a node's partition is."""
+
+
+def _label_roles(columns: Mapping[str, Codes], keys: Codes, times: Floats) -> _LabelRoles:
+    """Find which of a wide file's text columns are labels. The rest would cut a series into pieces."""
+    identifying = sorted(columns, key=lambda name: -int(columns[name].max()))
+    for name in list(identifying):
+        others = _combined(keys, (columns[other] for other in identifying if other != name))
+        if not _tells_apart(columns[name], others, times):
+            identifying.remove(name)
+    series = _combined(keys, map(columns.__getitem__, identifying))
+    steady = (name for name, codes in columns.items() if _combined(series, [codes]).max() == series.max())
+    return _LabelRoles(identifying, [name for name in steady if name not in identifying])
+
+
+def _codes(cells: Iterable[object]) -> Codes:
+    codes: dict[object, int] = {}
+    return np.array([codes.setdefault(cell, len(codes)) for cell in cells])
+
+
+def _combined(keys: Codes, columns: Iterable[Codes]) -> Codes:
+    for codes in columns:
+        keys = np.unique(keys * (codes.max() + 1) + codes, return_inverse=True)[1]
+    return keys
+
+
+def _tells_apart(codes: Codes, series: Codes, times: Floats) -> bool:
+    order = np.lexsort((times, series))
+    follows = np.diff(series[order]) == 0
+    changes = follows & (np.diff(codes[order]) != 0)
+    if (changes & (np.diff(times[order]) == 0)).any():
+        return True
+    recurs = 2 * (_combined(series, [codes]).max() + 1) <= len(codes)
+    return bool(recurs and changes.any() and changes.sum() >= _MIN_ALTERNATING_SHARE * follows.sum())

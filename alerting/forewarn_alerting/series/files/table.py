@@ -1,18 +1,32 @@
-"""The rows under the header, turned into columns."""
+"""A series file's lines, and the rows under its header as columns."""
 
 import csv
+import io
+import re
+import unicodedata
 from array import array
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 
-from forewarn_alerting.series.files.errors import LineError
 from forewarn_alerting.series.files.header import Header
-from forewarn_alerting.series.files.unpacking import SPLIT_IT
+from forewarn_common.files import read_compressed_text
+from forewarn_common.problems import LineError
 from forewarn_common.text import counted, shorten
 
 MAX_CELLS = 50_000_000
 _CELLS_IN_BATCH = 20_000
+
+MAX_BYTES = 256 << 20
+MAX_LINES = 10_000_000
+MAX_LINE_LENGTH = 1_000_000
+
+_SPLIT_IT = "check that this is the right file, or cut it down to fewer series or a shorter time"
+
+_WHOLE = re.compile(r"(\d+)[.,]0+")
+_WITH_POINT = re.compile(r"\d+[.,]\w+")
 
 
 @dataclass(frozen=True)
@@ -52,7 +66,7 @@ def read_table(lines: Iterator[str], header: Header, max_series: int) -> Table:
     rows, width = _rows(lines, header, numbers), len(header.names)
     while batch := list(islice(rows, _CELLS_IN_BATCH // width + 1)):
         if len(numbers) * width > MAX_CELLS:
-            raise LineError(None, f"has more than the limit of {MAX_CELLS:,} cells", SPLIT_IT)
+            raise LineError(None, f"has more than the limit of {MAX_CELLS:,} cells", _SPLIT_IT)
         cells = dict(zip(header.names, zip(*batch, strict=True), strict=True))
         for name, texts in parts.items():
             texts.append(_joined(cells[name]))
@@ -67,7 +81,7 @@ def read_table(lines: Iterator[str], header: Header, max_series: int) -> Table:
 
 def check_series_count(count: int, limit: int) -> None:
     if count > limit:
-        raise LineError(None, f"has more than the limit of {limit:,} series", SPLIT_IT)
+        raise LineError(None, f"has more than the limit of {limit:,} series", _SPLIT_IT)
 
 
 def _joined(cells: tuple[str, ...]) -> str:
@@ -107,3 +121,49 @@ def _is_data(row: list[str], header: Header, line: int) -> bool:
             cause = f"`{shorten(cell)}` is in column {number}, which has no name"
             raise LineError(line, cause, "name the column in the header, or remove it")
     return True
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """Return a series file's lines, once it is known to be text within the limits."""
+    text = read_compressed_text(path, MAX_BYTES)
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise LineError(line, "has a NUL byte, so it is damaged or is not text", "save it as CSV, not as a workbook")
+    if text.count("\n") > MAX_LINES:
+        raise LineError(None, f"has more than the limit of {MAX_LINES:,} lines", _SPLIT_IT)
+    raw = text.encode()
+    if max(map(len, io.BytesIO(raw)), default=0) > MAX_LINE_LENGTH:
+        raise LineError(None, f"has a line of more than the limit of {MAX_LINE_LENGTH:,} bytes", _SPLIT_IT)
+    return io.TextIOWrapper(io.BytesIO(raw), "utf-8")  # A StringIO would take four bytes a character.
+
+
+def merge_spellings(table: Table, label_columns: Sequence[str]) -> Table:
+    """Join the rows whose `job_id` or `label` differs only in how it is written."""
+    if not label_columns:
+        return table
+    columns: dict[str, Sequence[str]] = dict(zip(label_columns, zip(*table.keys, strict=True), strict=True))
+    for name in columns.keys() & {"job_id", "label"}:
+        columns[name] = _whole_numbers(columns[name])
+    if "label" in columns:
+        columns["label"] = _in_commonest_spelling(columns["label"], Counter(table.key_of_row))
+    keys: dict[tuple[str, ...], int] = {}
+    places = [keys.setdefault(key, len(keys)) for key in zip(*columns.values(), strict=True)]
+    if len(keys) == len(places):
+        return replace(table, keys=list(keys))
+    return replace(table, keys=list(keys), key_of_row=array("q", map(places.__getitem__, table.key_of_row)))
+
+
+def _whole_numbers(cells: Sequence[str]) -> Sequence[str]:
+    # Beside `12.1` or `12.batch`, `12.0` is a job's step.
+    if any(_WITH_POINT.fullmatch(cell) and not _WHOLE.fullmatch(cell) for cell in set(cells)):
+        return cells
+    return [whole[1] if (whole := _WHOLE.fullmatch(cell)) else cell for cell in cells]
+
+
+def _in_commonest_spelling(cells: Sequence[str], rows_by_key: Counter[int]) -> list[str]:
+    rows: Counter[str] = Counter()
+    for key, cell in enumerate(cells):
+        rows[cell] += rows_by_key[key]
+    folded = {cell: unicodedata.normalize("NFKC", cell).casefold() for cell in rows}
+    chosen = {folded[cell]: cell for cell in sorted(rows, key=lambda cell: (rows[cell], cell))}
+    return [chosen[folded[cell]] for cell in cells]

@@ -1,22 +1,51 @@
-"""From lines to rows: finding the header, and joining the lines of a record that has newlines in it."""
+"""From a file to rows: finding the header, and joining the lines of a record that has newlines in it."""
 
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
+from typing import NamedTuple
 
-from forewarn_alerting.jobs.importing.columns import RUN_SACCT, USED, check_needed, column_name
-from forewarn_alerting.jobs.importing.layout import MAX_EXTRA_DELIMITERS, Layout, Row, header_layout
-from forewarn_alerting.jobs.importing.lines import Line
-from forewarn_alerting.series.files.errors import LineError
-from forewarn_common.problems import BadValueError
+from forewarn_alerting.jobs.importing.layout import (
+    MAX_EXTRA_DELIMITERS,
+    RUN_SACCT,
+    USED,
+    Layout,
+    Row,
+    check_needed,
+    column_name,
+    header_layout,
+)
+from forewarn_common.files import stream_lines
+from forewarn_common.problems import BadValueError, LineError
 from forewarn_common.text import shorten
+
+MAX_LINE_LENGTH = 2_000_000
 
 SEARCHED_LINES = 100
 MAX_RECORD_LINES = 1000
 
-Reject = Callable[[Line, BadValueError], None]
+Reject = Callable[["Line", BadValueError], None]
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+
+def read_lines(name: str) -> Iterator[Line]:
+    """Yield a file's numbered lines. Raises LineError where the rest of it cannot be read."""
+    number = 0
+    try:
+        for number, line in enumerate(stream_lines(name, MAX_LINE_LENGTH + 1), 1):
+            if len(line) > MAX_LINE_LENGTH:
+                cause = f"the line is longer than the limit of {MAX_LINE_LENGTH:,} characters"
+                raise LineError(number, cause, RUN_SACCT)
+            # Files that were joined have a byte order mark each.
+            yield Line(number, line.removesuffix("\n").removeprefix("\ufeff"))
+    except LineError as error:
+        raise LineError(number or None, error.cause, error.fix) from None
 
 
 def read_rows(lines: Iterator[Line], names: list[str] | None, reject: Reject) -> Iterator[tuple[Line, Row]]:
@@ -104,6 +133,8 @@ def _no_header(head: list[Line]) -> LineError:
     if first is None:
         return LineError(None, "is empty", RUN_SACCT)
     for line in head:
+        if "\0" in line.text:
+            return LineError(line.number, "is not text; it may be a workbook or an archive", RUN_SACCT)
         if len(USED.intersection(map(column_name, line.text.split()))) > 2:
             return LineError(line.number, "has columns set apart by spaces, as sacct prints without -P", RUN_SACCT)
     fix = f"name its columns with --format JobIDRaw,User,... as they were given to sacct, or {RUN_SACCT}"
