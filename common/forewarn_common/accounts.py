@@ -11,11 +11,11 @@ from pathlib import Path
 
 LOGIN_DEFS = Path("/etc/login.defs")
 DYNAMIC_USERS = Path("/run/systemd/dynamic-uid")
-FIRST_PERSON = 1000
+MIN_USER_UID = 1000
 
 
 def name_of(uid: int) -> str:
-    """An account with no name goes by its number."""
+    """Return an account's name, or its number if it has none."""
     try:
         return pwd.getpwuid(uid).pw_name
     except KeyError:
@@ -30,13 +30,13 @@ def uid_of(name: str) -> int | None:
 
 
 def is_system_account(uid: int) -> bool:
-    """Tell root's and a daemon's from a person's. `nobody` is neither, since all sorts of things run as it."""
+    """Return whether this is root or a daemon. `nobody` does not count, since all sorts of things run as it."""
     # The range of systemd's DynamicUser is no proof, as directories give those numbers to people too.
     return uid in _system_uids() or os.path.exists(DYNAMIC_USERS / str(uid))  # noqa: PTH110
 
 
 def is_listed(uid: int, entries: Collection[str]) -> bool:
-    """`entries` has names and `@groups`."""
+    """Return whether the account is among `entries`, which are names and `@groups`."""
     if name_of(uid) in entries:
         return True
     for group in (entry[1:] for entry in entries if entry.startswith("@")):
@@ -50,7 +50,7 @@ def is_listed(uid: int, entries: Collection[str]) -> bool:
 
 @cache
 def _system_uids() -> frozenset[int]:
-    first = FIRST_PERSON
+    first = MIN_USER_UID
     with suppress(OSError):  # Older sites number their people from 500.
         if found := re.search(rb"(?m)^\s*UID_MIN\s+(\d+)", LOGIN_DEFS.read_bytes()):
             first = min(first, int(found[1]))

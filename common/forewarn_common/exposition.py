@@ -12,4 +12,6 @@ def escape_label(value: str) -> str:
 def format_value(value: float) -> str:
     if math.isfinite(value):
         return repr(float(value)).removesuffix(".0")
-    return "NaN" if math.isnan(value) else "+Inf" if value > 0 else "-Inf"
+    if math.isnan(value):
+        return "NaN"
+    return "+Inf" if value > 0 else "-Inf"

@@ -22,10 +22,12 @@ _WORDS = tuple(map(re.compile, (r"[\w.-]+", r"(?<![\w.-])[\w.-]+(?=_\d+\b)", r"[
 
 
 def load_pseudonymizer(config: Config) -> Pseudonymizer | None:
-    """Give the function from a user's name to what stands for it, or None if names stay as they are."""
+    """Return the function from a user's name to its pseudonym, or None if names stay as they are."""
     settings = config.exporter
-    if settings.user_labels != "hashed":
-        return None if settings.user_labels == "plain" else lambda _: ""
+    if settings.user_labels == "plain":
+        return None
+    if settings.user_labels == "none":
+        return lambda _: ""
     path = settings.user_hash_key_file
     assert path is not None  # `load_config` sees to that.
     try:
@@ -40,6 +42,8 @@ def load_pseudonymizer(config: Config) -> Pseudonymizer | None:
 
 
 class Mentions:
+    """Hides users' names inside other text: a home's mount point, a personal account, a drain reason."""
+
     def __init__(self, pseudonymize: Pseudonymizer) -> None:
         self._pseudonymize = pseudonymize
         self._users: set[str] = set()
@@ -48,7 +52,7 @@ class Mentions:
         self.hide_in_mount = lru_cache(maxsize=1 << 14)(self._hide_in_mount)
 
     def learn(self, users: Iterable[str]) -> None:
-        """Take note of Slurm's users, of whom this machine may know nothing."""
+        """Add Slurm's users, who may have no account on this machine."""
         if new := {user for user in set(users) - self._users - _DAEMONS if not user.isdecimal()}:
             self._users |= new
             self.hide.cache_clear()
@@ -87,7 +91,7 @@ class Mentions:
 
 
 def _below_homes(path: str) -> set[str]:
-    """Give the words that follow a folder of homes, as `ana` does in `/home/ana` and `/users/physics/ana`."""
+    """Return the words that follow a folder of homes, as `ana` does in `/home/ana` and `/users/physics/ana`."""
     match = _BELOW_HOMES.search(path)
     return set(_WORDS[0].findall(match[1])) if match else set()
 

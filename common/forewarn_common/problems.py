@@ -12,8 +12,8 @@ from difflib import get_close_matches
 from forewarn_common.text import printable
 
 _REFUSAL = re.compile(r"certificate verify failed: (.+?) \(_ssl\.c")
-# By OpenSSL's words: the extension that Python demands from 3.13 on. Prometheus and curl do without.
-_DEMANDED = {
+# By OpenSSL's message: the extension that Python requires from 3.13 on. Prometheus and curl do without.
+_REQUIRED_EXTENSIONS = {
     "CA cert does not include key usage extension": ("authority", "keyUsage=critical,keyCertSign"),
     "Path length given without key usage keyCertSign": ("authority", "keyUsage=critical,keyCertSign"),
     "Basic Constraints of CA cert not marked critical": ("authority", "basicConstraints=critical,CA:TRUE"),
@@ -119,13 +119,13 @@ def refused_certificate(text: str) -> str:
     if (match := _REFUSAL.search(text)) is None:
         return ""
     cause = f"certificate verify failed: {match[1]}"
-    if match[1] not in _DEMANDED:
+    if match[1] not in _REQUIRED_EXTENSIONS:
         return cause
-    whose, extension = _DEMANDED[match[1]]
+    whose, extension = _REQUIRED_EXTENSIONS[match[1]]
     return f"{cause}. Python 3.13 and later refuse that: issue the {whose}'s certificate again with `{extension}`"
 
 
 def _tls_error_behind(error: BaseException) -> ssl.SSLError | None:
-    """OpenSSL's error number, which aiohttp's wrappers copy, would read as the system's "operation not permitted"."""
+    """Find the TLS error in a chain. aiohttp copies its number, which would read as "operation not permitted"."""
     deeper = _tls_error_behind(error.__cause__) if error.__cause__ else None
     return deeper or (error if isinstance(error, ssl.SSLError) else None)

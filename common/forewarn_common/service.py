@@ -23,8 +23,8 @@ from forewarn_common.reloads import LastReload
 log = logging.getLogger(__name__)
 
 GARBAGE_INTERVAL = 60.0
-# A large heap is searched less often: the rest is at least this many times as long as the search.
-GARBAGE_REST_RATIO = 1000
+# A large heap is searched less often: the pause is at least this many times as long as the search.
+GARBAGE_PAUSE_RATIO = 1000
 
 
 # More than the two that systemd suggests, so that nearly all of the time limit is left for a long evaluation.
@@ -40,7 +40,7 @@ class Service(Protocol):
     def routes(self) -> list[web.RouteDef]: ...
 
     def prepare(self, config: Config) -> Callable[[], None]:
-        """Check a config and the files it names, and return the step that puts it in force."""
+        """Check a config and the files it names, and return the function that applies it."""
 
     async def run(self) -> None:
         """Work until cancelled. Whatever should fail the start must raise before the first wait."""
@@ -67,7 +67,7 @@ class Supervisor:
         self._send("STOPPING=1\nSTATUS=Stopping")
 
     def keep_pinging(self) -> None:
-        """Show that the event loop turns. A restart mends no fault of Slurm or Prometheus, so those do not count."""
+        """Feed systemd's watchdog while the event loop runs. A restart would not mend Slurm or Prometheus."""
         if self._limit:
             self._send("WATCHDOG=1")
             asyncio.get_running_loop().call_later(self._limit / PINGS_PER_LIMIT, self.keep_pinging)
@@ -89,19 +89,20 @@ async def run_services(services: Sequence[Service], config: Config, config_path:
     """Serve until SIGINT or SIGTERM, reloading on SIGHUP."""
     supervisor = Supervisor()
     configure(services, config)
-    loop, stopped = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    stopped = asyncio.Event()
     loop.add_signal_handler(signal.SIGINT, stopped.set)
     loop.add_signal_handler(signal.SIGTERM, stopped.set)
-    in_force = config
+    current = config
 
     def reload() -> None:
-        nonlocal in_force
-        in_force = _reload(services, config, config_path, supervisor) or in_force
+        nonlocal current
+        current = _reload(services, config, config_path, supervisor) or current
 
     loop.add_signal_handler(signal.SIGHUP, reload)
     async with AsyncExitStack() as stack:
         urls = [
-            await stack.enter_async_context(serve(s.routes(), config, s.section, lambda: in_force)) for s in services
+            await stack.enter_async_context(serve(s.routes(), config, s.section, lambda: current)) for s in services
         ]
         for service, url in zip(services, urls, strict=True):
             log.info("The %s serves %s/metrics", service.section, url)
@@ -125,7 +126,7 @@ async def run_services(services: Sequence[Service], config: Config, config_path:
 
 
 def configure(services: Sequence[Service], config: Config) -> None:
-    """Put a config in force for every service, or for none."""
+    """Apply a config to every service, or to none."""
     steps, problems = [], Problems()
     for service in services:
         with problems.gathering():
@@ -138,10 +139,10 @@ def configure(services: Sequence[Service], config: Config) -> None:
 
 
 async def keep_collecting_garbage() -> None:
-    """Closed connections leave cycles. Python seeks those only as objects pile up, which can take days here."""
+    """Collect the cycles that closed connections leave. Python does so only as objects pile up, which can take days."""
     cost = 0.0
     while True:
-        await asyncio.sleep(max(GARBAGE_INTERVAL, cost * GARBAGE_REST_RATIO))
+        await asyncio.sleep(max(GARBAGE_INTERVAL, cost * GARBAGE_PAUSE_RATIO))
         started = time.thread_time()
         gc.collect()
         cost = time.thread_time() - started
@@ -150,14 +151,14 @@ async def keep_collecting_garbage() -> None:
 def _reload(
     services: Sequence[Service], at_start: Config, config_path: Path | None, supervisor: Supervisor
 ) -> Config | None:
-    """Give the new config, unless it was refused."""
+    """Load and apply the config again. Return it, or None if it was refused."""
     supervisor.reloading()
     try:
         config = load_config(config_path)
         configure(services, config)
     except InputError as error:
         LastReload.was_refused = True
-        log.error("Reload refused; the config and rules in force stay as they are")
+        log.error("Reload refused; the config and rules in use stay as they are")
         for line in str(error).splitlines():
             log.error("%s", line)
         supervisor.ready("Running, but the last reload was refused; the log says why")
@@ -193,7 +194,7 @@ async def keep_running(
 
 
 async def wait_at_most(seconds: float, event: asyncio.Event) -> None:
-    """On Python 3.11, `asyncio.wait_for` swallows a cancellation that comes just as the event is set."""
+    """Wait for an event or a timeout. Python 3.11's `wait_for` can swallow a cancellation as the event is set."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 # Anything shorter is no secret, and hiding it would only garble the text.
-_SHORTEST = 4
+_MIN_SECRET_LENGTH = 4
 # Nothing marks a token in a URL's path, so any part that is long and not just lower-case words is taken for one.
 _TOKEN = re.compile(r"(?<=/)(?=[^/]{16})[^/A-Z0-9]*[A-Z0-9][^/]*")
 
@@ -41,7 +41,7 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[st
 
 def redact(text: str, secrets: Iterable[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST:
+        if len(secret) >= _MIN_SECRET_LENGTH:
             text = text.replace(secret, "***")
     return text
 
@@ -51,5 +51,5 @@ def tokens_in(path: str) -> list[str]:
 
 
 def hide_tokens(path: str) -> str:
-    """Four digits of a hash stand for each, so that two servers that differ only there keep labels of their own."""
+    """Replace each token in a URL's path with four digits of its hash, so that two servers stay distinct."""
     return _TOKEN.sub(lambda token: f"***{hashlib.sha256(token[0].encode(errors='replace')).hexdigest()[:4]}", path)

@@ -1,4 +1,4 @@
-"""The seam between collectors, which say what to read, and transports, which fetch it."""
+"""The interface between collectors, which say what to read, and transports, which fetch it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

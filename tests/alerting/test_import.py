@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 from forewarn_alerting.jobs.importing import command
 from forewarn_alerting.jobs.importing.command import import_files
+from forewarn_alerting.jobs.importing.placement import MIN_SHIFTED_JOBS
 from forewarn_alerting.jobs.importing.rows import MAX_LINE_LENGTH, Line, read_lines, read_rows
-from forewarn_alerting.jobs.importing.zones import FEWEST_TWINS
 from forewarn_alerting.store import history
 from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.store import open_store, read_store, write_store
@@ -377,7 +377,7 @@ def test_the_first_cluster_in_the_alerters_store_is_its_own_and_a_second_is_not(
     assert "with the alerter's own jobs (Slurm calls it `a`" in load.out
 
 
-def test_users_are_disguised_as_in_the_feed(load, write):
+def test_users_are_pseudonymized_as_in_the_feed(load, write):
     write("key", "secret")
     config = load_config(write("forewarn.yml", "exporter: {user_labels: hashed, user_hash_key_file: key}"))
     ana, bo = map(load_pseudonymizer(config), ("ana", "bo"))
@@ -391,20 +391,20 @@ def test_a_blanked_node_list_does_not_mean_that_a_job_never_ran(load):
     assert [job.start for job in jobs] == [T + 10, None]
 
 
-def later_by(seconds, ids=range(FEWEST_TWINS)):
+def later_by(seconds, ids=range(MIN_SHIFTED_JOBS)):
     return [{"JobIDRaw": n + 1} | {name: NEEDED[name] + seconds for name in ("Submit", "Start", "End")} for n in ids]
 
 
 def test_the_same_jobs_in_another_time_zone_are_refused(load):
     load(sacct(*later_by(0)))
-    with pytest.raises(InputError, match="has these jobs already, but 2h earlier"):
+    with pytest.raises(InputError, match="has these jobs already, but 2 hours earlier"):
         load(sacct(*later_by(7200)))
-    assert len(load.stored()) == FEWEST_TWINS
+    assert len(load.stored()) == MIN_SHIFTED_JOBS
 
 
 def test_jobs_that_run_every_hour_under_one_id_are_not_taken_for_another_zone(load):
     load(sacct(*later_by(0), *later_by(3600)))
-    assert len(load(sacct(*later_by(7200)))) == 3 * FEWEST_TWINS
+    assert len(load(sacct(*later_by(7200)))) == 3 * MIN_SHIFTED_JOBS
 
 
 def test_it_warns_of_jobs_from_the_future(load):
@@ -417,7 +417,7 @@ def test_it_warns_of_jobs_from_the_future(load):
 
 def test_it_tells_of_jobs_that_would_be_pruned(load):
     load(sacct({"Submit": 100, "Start": 100, "End": 200}, {"End": int(time.time())}))
-    assert "1 job ended more than 365d ago" in load.out
+    assert "1 job ended more than 365 days ago" in load.out
 
 
 def test_pruning_goes_in_shares_and_takes_what_belongs_to_a_job(tmp_path):

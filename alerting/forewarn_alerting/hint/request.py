@@ -54,7 +54,7 @@ _VARIABLES = {
 
 
 def read_request(arguments: Sequence[str], environment: Mapping[str, str], user: str) -> tuple[str, Job]:
-    """Give the cluster, if one is named, and the job. It has no id or submit time yet, so those are 0."""
+    """Return the cluster, if one is named, and the job. It has no id or submit time yet, so those are 0."""
     words = deque(Word(text, _COMMAND_LINE) for text in arguments)
     given = take_options(words)
     while words and words[0].text == ":":  # The other components of a heterogeneous job.
@@ -151,7 +151,7 @@ def _nodes(asked: Counter[str]) -> int:
 
 
 def _tasks(asked: Counter[str], width: int) -> int:
-    """Give 0 if nothing says how many."""
+    """Return 0 if nothing says how many."""
     if tasks := asked["ntasks"] or _divide_up(asked["gpus"], _gpus_per_task(asked)) or width * asked["ntasks-per-node"]:
         return tasks
     # Where the nodes are given, there is a task for each socket, core or thread that is asked for.

@@ -108,7 +108,7 @@ def read_script(path: Path) -> list[Option]:
 
 
 def parse_script(text: str, file: str) -> list[Option]:
-    """Give the options of the job, or of the first component of a heterogeneous one."""
+    """Return the options of the job, or of the first component of a heterogeneous one."""
     # As in sbatch, all lines make one list, so a value may stand on the line after its option.
     words = deque(_words(text, file))
     options = take_options(words)

@@ -22,7 +22,7 @@ def _scale(unit: str) -> int:
 
 
 def time_limit(text: str) -> int:
-    """Give seconds, rounded up to a minute as Slurm does. 0 is no limit."""
+    """Return seconds, rounded up to a minute as Slurm does. 0 is no limit."""
     if text.upper() in ("-1", "INFINITE", "UNLIMITED"):
         return 0
     pattern = f"(?:{_NUMBER}-)?{_NUMBER}(?::{_NUMBER})?(?::{_NUMBER})?"
@@ -33,7 +33,7 @@ def time_limit(text: str) -> int:
 
 
 def memory(text: str) -> int:
-    """Give bytes, rounded up to a MiB. 0 is all of a node's."""
+    """Return bytes, rounded up to a MiB. 0 is all of a node's."""
     number, unit = _match(r"\+?([0-9]{1,13})(?:([KMGT])B?)?", text, "a size", "`1500M` or `4G`").groups()
     return -(-int(number) * _scale(unit or "M") >> 20) << 20
 
@@ -53,7 +53,7 @@ def listed_nodes(text: str) -> int:
 
 
 def socket_layout(text: str) -> int:
-    """Give the least threads on a node that `sockets:cores:threads` asks for."""
+    """Return the least threads on a node that `sockets:cores:threads` asks for."""
     return math.prod(map(least_count, text.split(":")))
 
 
@@ -77,7 +77,7 @@ def gpus(text: str) -> int:
 
 
 def _amounts(text: str, name: str) -> list[str]:
-    """Give what a list such as `cpu=2,gres/gpu:a100:1` says of one resource."""
+    """Return what a list such as `cpu=2,gres/gpu:a100:1` says of one resource."""
     entries = (re.fullmatch(rf"(?:gres[:/])?{name}(?:[:=](.*))?", entry) for entry in text.split(","))
     return ["1" if entry[1] is None else entry[1] for entry in entries if entry]
 

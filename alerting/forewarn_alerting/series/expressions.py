@@ -121,7 +121,7 @@ class Parts:
             self.tree, self._is_masked = parse_expression(text), False
 
     def text_of(self, node: promql.Expr) -> str:
-        """Give nothing for a part that the parser cannot print."""
+        """Return nothing for a part that the parser cannot print."""
         if not self._is_masked:
             return ""
         text = re.sub(r'"?(?<!\w)__string(\d+)__"?', lambda mask: self._strings[int(mask[1])], str(node))
@@ -144,7 +144,7 @@ def quoted(text: str) -> str:
 
 
 def may_have_label(tree: promql.Expr, name: str) -> bool:
-    """Tell whether a result can have this label. In doubt, it can."""
+    """Return whether a result can have this label. In doubt, it can."""
     waiting = [tree]
     while waiting:
         match node := waiting.pop():

@@ -33,6 +33,6 @@ def unnamed(labels: Labels) -> Labels:
 
 
 def format_labels(labels: Labels) -> str:
-    """Spell a series as PromQL and the exposition format do."""
+    """Format a series as PromQL and the exposition format do."""
     pairs = ",".join(f'{name}="{escape_label(value)}"' for name, value in unnamed(labels))
     return f"{dict(labels).get(NAME, '')}{{{pairs}}}"

@@ -22,7 +22,7 @@ QUERY_TIMEOUT = 30.0
 CLOCK_TIMEOUT = 5.0
 MAX_STEPS = 11_000
 # After this many queries in a row that got no reply, the rest of an evaluation does not wait for one either.
-MOST_UNANSWERED = 2 * MAX_CONNECTIONS_PER_HOST
+MAX_UNANSWERED = 2 * MAX_CONNECTIONS_PER_HOST
 # Remarks on an expression, which leave its answer whole.
 _REMARKS = ("PromQL info:", "PromQL warning:")
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
@@ -38,7 +38,7 @@ class PrometheusSource:
         self._unanswered, self._silence = 0, ""
 
     async def compare_clocks(self, now: float) -> float:
-        """Give the server's lead. From here on, ask about the time that its clock shows when ours shows one given."""
+        """Return the server's lead. From here on, ask about the time that its clock shows when ours shows one given."""
         asked_at, self._unanswered = time.monotonic(), 0
         with suppress(QueryError, TimeoutError), self._as_query_errors():
             async with asyncio.timeout(CLOCK_TIMEOUT):
@@ -77,7 +77,7 @@ class PrometheusSource:
         fields["nocache"] = "1"
         target = self._server / "api/v1" / route
         async with self._connections:
-            if self._unanswered >= MOST_UNANSWERED:
+            if self._unanswered >= MAX_UNANSWERED:
                 raise QueryError(self._silence)
             started = time.monotonic()
             try:

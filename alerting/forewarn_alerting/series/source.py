@@ -1,4 +1,4 @@
-"""The seam between rules and whatever holds the series."""
+"""The interface between rules and whatever holds the series."""
 
 from typing import Protocol, TypeAlias
 

@@ -41,6 +41,6 @@ class Patterns:
         }
 
     def label_of(self, names: Iterable[str]) -> str:
-        """Give the application that a job's names point to, or nothing if they point to none or to several."""
+        """Return the application that a job's names point to, or nothing if they point to none or to several."""
         found = {label for name in names for label, expression in self._expressions.items() if expression.match(name)}
         return found.pop() if len(found) == 1 else ""

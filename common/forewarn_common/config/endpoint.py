@@ -116,7 +116,7 @@ class Endpoint(Section):
         return self.url.path.rstrip("/").removesuffix("/metrics")
 
     def at(self, url: URL) -> Self:
-        """Give another URL on this server, with the same settings."""
+        """Return another URL on this server, with the same settings."""
         return self.model_copy(update={"url": url})
 
     def __truediv__(self, path: str) -> Self:

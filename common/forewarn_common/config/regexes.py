@@ -11,7 +11,7 @@ from forewarn_common.text import shorten
 
 @lru_cache(maxsize=128)
 def compile_regex(pattern: str, *, dot_matches_newline: bool = False) -> Any:
-    """Give an object like `re.Pattern`, or raise BadValueError."""
+    """Return an object like `re.Pattern`, or raise BadValueError."""
     options = re2.Options()
     options.dot_nl, options.log_errors = dot_matches_newline, False
     try:

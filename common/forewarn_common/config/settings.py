@@ -66,7 +66,7 @@ class NodeAnomalyConfig(Section):
     retrain_interval: Duration = 86400.0
 
 
-def _slurm_place(value: object) -> str | Address:
+def _slurm_location(value: object) -> str | Address:
     text = text_of(value)
     if text.lower() in ("auto", "local", "none"):
         return text.lower()
@@ -83,8 +83,8 @@ def _node_entry(value: object) -> str | tuple[Address, ...]:
     return text.lower() if text.lower() in ("local", "slurm") else tuple(parse_ssh_hosts(text))
 
 
-def _few_enough_hosts(entries: object) -> object:
-    """Count before any list is spelled out: each may be within the limit, and all of them far beyond it."""
+def _check_host_count(entries: object) -> object:
+    """Count the hosts before any list is expanded. Each may be within the limit, and their sum far beyond it."""
     total = 0
     for entry in entries if isinstance(entries, list) else ():
         with suppress(BadValueError):  # The entry's own check says what is wrong with it.
@@ -119,7 +119,7 @@ def _default_data_dir() -> Path:
 
 Listen = Annotated[Address, PlainValidator(lambda value: parse_listen(text_of(value)))]
 SshHost = Annotated[Address, PlainValidator(lambda value: parse_ssh_host(text_of(value)))]
-SlurmPlace = Annotated[Literal["auto", "local", "none"] | Address, PlainValidator(_slurm_place)]
+SlurmLocation = Annotated[Literal["auto", "local", "none"] | Address, PlainValidator(_slurm_location)]
 NodeEntry = Annotated[Literal["local", "slurm"] | tuple[Address, ...], PlainValidator(_node_entry)]
 
 
@@ -137,8 +137,8 @@ class ExporterConfig(Section):
     interval: PositiveDuration = 30.0
     slow_interval: PositiveDuration = 120.0
     timeout: PositiveDuration = 20.0
-    slurm: SlurmPlace = "auto"
-    nodes: Annotated[OneOrMore[NodeEntry], BeforeValidator(_few_enough_hosts)] = ("local",)
+    slurm: SlurmLocation = "auto"
+    nodes: Annotated[OneOrMore[NodeEntry], BeforeValidator(_check_host_count)] = ("local",)
     ssh: SshConfig = SshConfig()
     environment: dict[Annotated[str, AfterValidator(_variable_name)], str] = Field(default_factory=dict)
     collectors: dict[str, bool] = Field(default_factory=dict)

@@ -19,7 +19,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 200_000
 MAX_CHARACTERS = 16 << 20
 # PyYAML's own parser words mistakes better, and libyaml's is many times as fast.
-_LARGE = 32 << 10
+_MIN_BYTES_FOR_LIBYAML = 32 << 10
 
 Location: TypeAlias = tuple[str | int, ...]
 Value: TypeAlias = "str | list[Value] | dict[str, Value] | None"
@@ -59,7 +59,9 @@ if yaml.__with_libyaml__:
 
         def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
             node = super().compose_node(parent, index)
-            self._values += not (isinstance(parent, yaml.MappingNode) and index is None)  # A key has no index.
+            is_key = isinstance(parent, yaml.MappingNode) and index is None
+            if not is_key:
+                self._values += 1
             if self._values > MAX_VALUES:
                 raise _TooManyValuesError(node.start_mark.line + 1)
             return node
@@ -69,7 +71,7 @@ def read_yaml(path: Path) -> Document:
     text = read_text(path, MAX_BYTES)
     document = Document(str(path))
     try:
-        loader = _LargeFileLoader if len(text) > _LARGE and yaml.__with_libyaml__ else yaml.SafeLoader
+        loader = _LargeFileLoader if len(text) > _MIN_BYTES_FOR_LIBYAML and yaml.__with_libyaml__ else yaml.SafeLoader
         roots = list(islice((root for root in yaml.compose_all(text, loader) if not _is_null(root)), 2))
     except _TooManyValuesError as error:
         raise InputError(

@@ -33,12 +33,13 @@ class Admission:
         self._config, self._section = config, section
         self._is_loopback = getattr(config(), section).listen.is_loopback  # A reload does not move the socket.
         # Their own threads, so that a daemon that hangs, or a flood of credentials, holds up nobody else.
-        self._directory, self._munge = ThreadPoolExecutor(4, "accounts"), ThreadPoolExecutor(4, "munge")
+        self._directory = ThreadPoolExecutor(4, "accounts")
+        self._munge = ThreadPoolExecutor(4, "munge")
         self._logged: set[str] = set()
         self._logged_since = time.monotonic()
 
     async def admit(self, request: web.Request, audience: Audience) -> Caller:
-        """Raises HTTPForbidden."""
+        """Return what the caller may see, or raise HTTPForbidden."""
         uid, is_local = _origin(request)
         if self._is_loopback:
             caller = await self._local(request, uid)
@@ -50,23 +51,25 @@ class Admission:
             raise self._refuse(
                 request,
                 "a caller with no login",
-                f"This tells of users and their jobs. Set up authentication in `{self._section}.web_config`, "
+                f"This shows users and their jobs. Set up authentication in `{self._section}.web_config`, "
                 f"or set `{self._section}.allow_anonymous_jobs: true`.",
             )
         # A firewall keeps other machines from the port, but not this machine's users.
         is_waived = is_open and (request.method in READING or audience is Audience.OWNERS)
-        if is_local and not is_waived and not (caller := await self._local(request, uid)).sees_everything:
-            raise self.refuse_account(request, caller)
+        if is_local and not is_waived:
+            caller = await self._local(request, uid)
+            if not caller.sees_everything:
+                raise self.refuse_account(request, caller)
         return EVERYTHING
 
     async def admit_by_munge(self, request: web.Request, credential: str) -> Caller:
-        """Even root gets only its own jobs so: any machine of the cluster can make its credential."""
+        """Let a caller see its own jobs. That goes for root too, as any node can make root's credential."""
         loop, body = asyncio.get_running_loop(), await read_body(request)
         try:
             uid = await loop.run_in_executor(self._munge, munge.sender_of, credential, request.path, body)
         except munge.MungeError as error:
-            raise self._refuse(request, "a MUNGE credential", f"The MUNGE credential is not taken: {error}") from None
-        return await loop.run_in_executor(self._directory, _only, uid, self._config())
+            raise self._refuse(request, "a MUNGE credential", f"The MUNGE credential is refused: {error}") from None
+        return await loop.run_in_executor(self._directory, _own_jobs_only, uid, self._config())
 
     def refuse_account(self, request: web.Request, caller: Caller) -> web.HTTPForbidden:
         text = f"The account {caller.account} may see only its own jobs"
@@ -97,7 +100,7 @@ class Admission:
         is_known = uid == os.geteuid() or str(uid) in config.admins  # Without the directory, which may be away.
         if is_known or await loop.run_in_executor(self._directory, accounts.is_listed, uid, config.admins):
             return EVERYTHING
-        return await loop.run_in_executor(self._directory, _only, uid, config)
+        return await loop.run_in_executor(self._directory, _own_jobs_only, uid, config)
 
     def _refuse(self, request: web.Request, who: str, text: str) -> web.HTTPForbidden:
         if time.monotonic() - self._logged_since > LOG_EVERY:
@@ -110,7 +113,7 @@ class Admission:
 
 
 def _origin(request: web.Request) -> tuple[int | None, bool]:
-    """Give the caller's uid if it is known, and whether the caller may be on this machine."""
+    """Return the caller's uid if it is known, and whether the caller may be on this machine."""
     names = [request.get_extra_info(name) for name in ("peername", "sockname")]
     if None in names:  # It has hung up.
         return None, True
@@ -121,7 +124,7 @@ def _origin(request: web.Request) -> tuple[int | None, bool]:
     return uid, uid is not None or is_on_this_machine(peer, own)
 
 
-def _only(uid: int, config: Config) -> Caller:
+def _own_jobs_only(uid: int, config: Config) -> Caller:
     name = accounts.name_of(uid)
     try:
         pseudonymize = load_pseudonymizer(config)
@@ -131,7 +134,7 @@ def _only(uid: int, config: Config) -> Caller:
 
 
 def _is_own_name(header: str, config: Config) -> bool:
-    """Nobody outside can choose where an address, or a name with no domain, leads."""
+    """Return whether a Host header is safe. No outsider can redirect an address or a name with no domain."""
     try:
         host = URL(f"//{header}").host or ""
         if "." in host and host not in (socket.gethostname().lower(), URL(config.alerter.external_url or "").host):

@@ -18,7 +18,7 @@ class Audience(Enum):
     OWNERS = auto()
     """Also any one account. The handler must ask `caller_of`, and tell it nothing of other users."""
     ANYONE = auto()
-    """It names nobody."""
+    """Anyone at all, as the reply names no user."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def caller_of(request: web.Request) -> Caller:
 
 
 async def read_body(request: web.Request, limit: int = MAX_BODY_BYTES) -> bytes:
-    """Refuse by the announced length, before any of it is read. Only with the usual limit can it be read twice."""
+    """Read a request's body, refusing one that is too long. It can be read twice only with the default limit."""
     if (request.content_length or 0) > limit:
         raise web.HTTPRequestEntityTooLarge(limit, request.content_length or 0)
     try:

@@ -37,7 +37,7 @@ class HttpClient:
         self._session: aiohttp.ClientSession | None = None
 
     async def request(self, method: str, endpoint: Endpoint, seconds: float, **options: Any) -> bytes:
-        """Give the body of a successful reply that came within `seconds`, or raise HttpError."""
+        """Return the body of a successful reply that came within `seconds`, or raise HttpError."""
         if self._session is None:
             self._session = aiohttp.ClientSession(
                 connector=aiohttp.TCPConnector(limit_per_host=MAX_CONNECTIONS_PER_HOST),
@@ -100,7 +100,7 @@ def check_credentials(config: Config, endpoints: Mapping[Location, Endpoint]) ->
 
 
 def request_headers(endpoint: Endpoint) -> tuple[dict[str, str], list[str]]:
-    """Give the headers to send, and the request's secrets. Files are read each time, as tokens are rotated."""
+    """Return the headers to send, and the request's secrets. Files are read each time, as tokens are rotated."""
     headers, secrets = dict(endpoint.headers), list(endpoint.headers.values())
     secrets += tokens_in(endpoint.url.raw_path) + tokens_in(endpoint.url.path)
     user, password = endpoint.url.user or "", endpoint.url.password or ""
@@ -120,7 +120,7 @@ def request_headers(endpoint: Endpoint) -> tuple[dict[str, str], list[str]]:
 
 
 def tls_context(tls: TlsConfig) -> ssl.SSLContext:
-    """Give the same context, and so the same connections, until one of its files changes."""
+    """Return the same context, and so the same connections, until one of its files changes."""
     contents = []
     for key in ("ca_file", "cert_file", "key_file"):
         if path := getattr(tls, key):

@@ -12,7 +12,7 @@ from forewarn_common.text import shorten
 
 SCHEME = "MUNGE"
 UID_HEADER = "Munge-Uid"
-"""In a refusal: the server's uid, for which a credential would be taken."""
+"""In a refusal: the server's uid, for which a credential would be accepted."""
 SLURM_CONFS = ("/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf")
 TIMEOUT = 2.0
 
@@ -22,12 +22,12 @@ class MungeError(Exception):
 
 
 def make_credential(path: str, body: bytes, server_uid: int) -> str:
-    """Only the server's account can decode it, and munged lets it do so once."""
+    """Return a credential for one request. Only the server's account can decode it, and only once."""
     return _run(["munge", f"--restrict-uid={server_uid}"], _digest(path, body)).decode().strip()
 
 
 def sender_of(credential: str, path: str, body: bytes) -> int:
-    """Give the uid that made the credential for this request."""
+    """Return the uid that made the credential for this request."""
     decoded = _run(["unmunge", "--keys=UID"], credential.encode(errors="replace"))
     match = re.fullmatch(rb"UID:[^\n]*\((\d+)\)\n\n" + _digest(path, body), decoded)
     if match is None:

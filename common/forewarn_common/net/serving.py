@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 # Probes of an orchestrator carry no password, and these answers give nothing away.
 _OPEN_ROUTES = ("/-/healthy", "/-/ready")
-_MAX_VERDICTS = 100
+_MAX_CHECKED_LOGINS = 100
 _BCRYPT_MAX_BYTES = 72
 
 
@@ -51,11 +51,11 @@ def health_routes(is_ready: Callable[[], bool]) -> list[web.RouteDef]:
 
 @asynccontextmanager
 async def serve(
-    routes: Iterable[web.RouteDef], config: Config, section: str, in_force: Callable[[], Config] | None = None
+    routes: Iterable[web.RouteDef], config: Config, section: str, current: Callable[[], Config] | None = None
 ) -> AsyncIterator[str]:
-    """Listen where the config's `section` says, and yield the server's URL. `in_force` says who is let in."""
+    """Listen where the config's `section` says, and yield the server's URL. `current` follows reloads."""
     address: Address = getattr(config, section).listen
-    guard = Guard(in_force or (lambda: config), section)
+    guard = Guard(current or (lambda: config), section)
     app = web.Application(middlewares=[guard.middleware], client_max_size=MAX_BODY_BYTES)
     app.add_routes(routes)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, auto_decompress=False)
@@ -75,12 +75,15 @@ async def serve(
 
 
 class Guard:
+    """Lets callers in by the web config, whose files it rereads when they change, or else by their account."""
+
     def __init__(self, config: Callable[[], Config], section: str) -> None:
         self._admission = Admission(config, section)
         self._path: Path | None = getattr(config(), section).web_config
         self._config = load_web_config(self._path)
-        self._stamps, self._broken = self._stamp(), False
-        self._verdicts: dict[bytes, bool] = {}
+        self._stamps = self._stamp()
+        self._broken = False
+        self._checked: dict[bytes, bool] = {}
         self._one_at_a_time = asyncio.Lock()
         self.tls = self._config.tls
         if self.tls:
@@ -111,7 +114,7 @@ class Guard:
         if audience is Audience.OWNERS and scheme.upper() == munge.SCHEME:
             return await self._admission.admit_by_munge(request, token)
         users = config.spec.basic_auth_users
-        if users and request.path not in _OPEN_ROUTES and not await self._admits(scheme, token, users):
+        if users and request.path not in _OPEN_ROUTES and not await self._is_valid_login(scheme, token, users):
             raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Basic"})
         if audience is Audience.ANYONE:
             return Caller(sees_everything=False)
@@ -120,7 +123,7 @@ class Guard:
             raise web.HTTPForbidden(text="This route is not for browsers.\n")
         return EVERYTHING if config.authenticates else await self._admission.admit(request, audience)
 
-    async def _admits(self, scheme: str, token: str, users: dict[str, str]) -> bool:
+    async def _is_valid_login(self, scheme: str, token: str, users: dict[str, str]) -> bool:
         try:
             name, _, password = base64.b64decode(token).partition(b":")
         except ValueError:
@@ -131,13 +134,13 @@ class Guard:
         # An unknown user costs a comparison too, so that timing does not tell which users exist.
         hashed = users.get(user, next(iter(users.values()))).encode()
         key = hashlib.sha256(b"\0".join((hashed, name, password))).digest()
-        if (verdict := self._verdicts.get(key)) is None:
+        if (is_valid := self._checked.get(key)) is None:
             async with self._one_at_a_time:
-                verdict = await asyncio.to_thread(bcrypt.checkpw, password[:_BCRYPT_MAX_BYTES], hashed)
-            if len(self._verdicts) >= _MAX_VERDICTS:
-                self._verdicts = {other: True for other, passed in list(self._verdicts.items())[1:] if passed}
-            self._verdicts[key] = verdict
-        return verdict and user in users
+                is_valid = await asyncio.to_thread(bcrypt.checkpw, password[:_BCRYPT_MAX_BYTES], hashed)
+            if len(self._checked) >= _MAX_CHECKED_LOGINS:
+                self._checked = {other: True for other, passed in list(self._checked.items())[1:] if passed}
+            self._checked[key] = is_valid
+        return is_valid and user in users
 
     def _use_current_certificate(self, connection: ssl.SSLObject, *_: object) -> None:
         if current := self._current().tls:
@@ -167,5 +170,5 @@ class Guard:
 
 
 def _tls_mode(config: WebConfig) -> object:
-    """Give what a listening socket cannot change."""
+    """Return what a listening socket cannot change."""
     return config.tls and (config.tls.verify_mode, config.tls.minimum_version, config.tls.maximum_version)

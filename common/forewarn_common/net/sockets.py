@@ -30,7 +30,7 @@ def is_on_this_machine(peer: End, own: End) -> bool:
 
 
 def owner_of(peer: End, own: End) -> int | None:
-    """Give the uid that holds the peer's socket, or None if no process of this machine does. Raises OSError.
+    """Return the uid that holds the peer's socket, or None if no process of this machine does. Raises OSError.
 
     The kernel finds one connection by its hash, whereas /proc/net/tcp lists every socket, and can skip some.
     """

@@ -33,7 +33,7 @@ def count_hosts(text: str) -> int:
 
 
 def _items(text: str) -> Iterator[tuple[list[str], list[list[tuple[range, int]]]]]:
-    """Give each item's parts, in which literal text and bracket contents alternate, and each bracket's ranges."""
+    """Return each item's parts, in which literal text and bracket contents alternate, and each bracket's ranges."""
     if text in ("None assigned", "(null)"):
         return
     if _ITEM.sub("", text).strip(", "):

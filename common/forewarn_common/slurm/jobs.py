@@ -75,7 +75,7 @@ class Job(NamedTuple):
 
     @property
     def run_time(self) -> int | None:
-        """Give the seconds that an attempt ran for, once it has ended."""
+        """Return the seconds that an attempt ran for, once it has ended."""
         if self.start is None or self.end is None:
             return None
         return max(self.end - self.start - (self.suspended or 0), 0) if self.elapsed is None else self.elapsed

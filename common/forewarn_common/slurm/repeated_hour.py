@@ -10,14 +10,14 @@ HOUR = 3600
 
 
 def is_repeated_hour(seconds: int) -> bool:
-    """Tell whether this machine's clock showed that time for the second time."""
+    """Return whether this machine's clock showed that time for the second time."""
     with suppress(ValueError, OverflowError, OSError):
         return bool(datetime.fromtimestamp(seconds).fold)  # noqa: DTZ006
     return False
 
 
 def readings(seconds: int, clocks_back_at: int) -> tuple[int, ...]:
-    """Give the moments, in order, at which the clock showed what it did at this one."""
+    """Return the moments, in order, at which the clock showed what it did at this one."""
     first = seconds - HOUR if seconds >= clocks_back_at else seconds
     return (first, first + HOUR) if clocks_back_at - HOUR <= first < clocks_back_at else (seconds,)
 
@@ -31,7 +31,7 @@ def likeliest_times(job: Job, *, after: Job | None = None, known: Job | None = N
         for submit, eligible, start, end in product(*choices)
     )
 
-    def oddness(each: Job) -> tuple[int, ...]:
+    def implausibility(each: Job) -> tuple[int, ...]:
         span = each.end - each.start if each.start and each.end else None
         # Time spent suspended can make a job's span longer than its Elapsed, but nothing makes it shorter.
         spare = 0 if span is None or each.elapsed is None else span - each.elapsed
@@ -44,7 +44,7 @@ def likeliest_times(job: Job, *, after: Job | None = None, known: Job | None = N
             abs(spare),
         )
 
-    return min(candidates, key=oddness)
+    return min(candidates, key=implausibility)
 
 
 def _times(job: Job) -> tuple[int | None, ...]:

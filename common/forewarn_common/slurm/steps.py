@@ -21,7 +21,8 @@ _SURELY_SAMPLED = 60
 _JUST_STARTED = 12 << 20
 # Filling memory takes CPU time.
 _IDLE_CPU_SECONDS = 0.1
-_LONG_WAIT, _WAITING_CPUS = 600, 0.02
+_LONG_WAIT = 600
+_WAITING_CPUS = 0.02
 
 
 class Step(NamedTuple):
@@ -58,6 +59,7 @@ def step_from_sacct(row: Mapping[str, str], start: int | None, end: int | None) 
 
 
 def with_steps(job: Job, steps: Sequence[Step]) -> Job:
+    """Return the job with the memory figures and step counts that its steps give."""
     if not steps:
         return job
     if job.state != "OUT_OF_MEMORY" and any(step.state.startswith("OUT_OF_ME") for step in steps):
@@ -68,47 +70,49 @@ def with_steps(job: Job, steps: Sequence[Step]) -> Job:
         largest = max(sizes) if all(sizes) else None
         job = job._replace(max_rss_bytes=max(step.peak for step in sampled), step_rss_bytes=largest)
     sruns = [step for step in steps if step.is_srun]
-    if _lacks_some(job, sruns) or (not sruns and _only_waited(job)):
+    if _lacks_steps(job, sruns) or (not sruns and _only_waited(job)):
         return job._replace(**NO_TOTALS)
     job = job._replace(
-        most_steps=_most_at_once(sruns, lambda _: 1),
+        most_steps=_max_concurrent(sruns, lambda _: 1),
         most_tasks=max((step.tasks or 0 for step in sruns), default=1) if all(step.tasks for step in sruns) else None,
         failed_steps=sum(step.state not in ("", "COMPLETED", "RUNNING", "SUSPENDED") for step in sruns),
     )
     # With no NTasks, each CPU may have run a task as large as the largest.
     steps = [step if step.tasks else step._replace(tasks=step.cpus or job.cpus) for step in steps]
     working = sruns or [step for step in steps if step.name == "batch"]
-    if not sampled or not all(step.tasks for step in steps) or _slipped_between_samples(job, working):
+    if not sampled or not all(step.tasks for step in steps) or _missed_by_sampling(job, working):
         return job
-    total = _most_at_once(steps, lambda step: step.peak * (step.tasks or 0))
+    total = _max_concurrent(steps, lambda step: step.peak * (step.tasks or 0))
     return job._replace(total_rss_bytes=total, rss_bytes_per_cpu=_per_cpu(job, steps))
 
 
-def _lacks_some(job: Job, sruns: Sequence[Step]) -> bool:
-    """sacct leaves out the steps that ended before its -S. Slurm numbers them from 0, over all components."""
+def _lacks_steps(job: Job, sruns: Sequence[Step]) -> bool:
+    """Return whether step numbers, which start at 0, are missing. sacct leaves out those that ended before -S."""
     numbers = {int(step.name) for step in sruns if step.name.isdecimal() and len(step.name) < 20}
     return job.het_job_id is None and max(numbers, default=-1) >= len(numbers)
 
 
 def _only_waited(job: Job) -> bool:
-    """A shell that was idle for long waited for something that is not on record, such as steps that -S cut off."""
+    """Return whether the job is a shell that long sat idle, waiting for something unrecorded, such as cut steps."""
     seconds = job.run_time or 0
     is_shell = 0 < (job.max_rss_bytes or 0) < WAITING_SCRIPT
     return is_shell and seconds >= _LONG_WAIT and (job.cpu_seconds or 0) < seconds * _WAITING_CPUS
 
 
-def _slipped_between_samples(job: Job, steps: Sequence[Step]) -> bool:
-    """Tell whether the steps that Slurm never saw at work took a minute in all, or half of the job's time."""
-    unseen, was_idle = 0, 0 < (job.cpu_seconds or 0) < _IDLE_CPU_SECONDS
+def _missed_by_sampling(job: Job, steps: Sequence[Step]) -> bool:
+    """Return whether the steps that Slurm never saw at work took a minute in all, or half of the job's time."""
+    unseen = 0
+    was_idle = 0 < (job.cpu_seconds or 0) < _IDLE_CPU_SECONDS
     for step in steps:
         seconds = step.end - step.start if step.start and step.end else job.run_time or 0
         is_unseen = not step.peak if seconds >= _SURELY_SAMPLED else step.peak < _JUST_STARTED and not was_idle
-        unseen += seconds * is_unseen
+        if is_unseen:
+            unseen += seconds
     return unseen > 0 and unseen >= min(_SURELY_SAMPLED, (job.run_time or 0) / 2)
 
 
-def _most_at_once(steps: Sequence[Step], amount: Callable[[Step], int]) -> int:
-    """A step whose times are not known may have run beside any other. The script runs beside them all."""
+def _max_concurrent(steps: Sequence[Step], amount: Callable[[Step], int]) -> int:
+    """Return the peak sum of `amount`. The script, and any step of unknown times, counts throughout."""
     throughout, changes = 0, []
     for step in steps:
         if not step.is_srun or not step.start or not step.end or step.end < step.start:
@@ -122,18 +126,18 @@ def _most_at_once(steps: Sequence[Step], amount: Callable[[Step], int]) -> int:
 
 
 def _per_cpu(job: Job, steps: Sequence[Step]) -> int | None:
-    """With --mem-per-cpu, each node and each step gets only the memory of its own CPUs."""
+    """Return the peak memory per CPU. With --mem-per-cpu, a node or step gets only that of its own CPUs."""
     if not job.cpus or not job.node_count:
         return None
     node_cpus = job.cpus / job.node_count
     sruns = [step for step in steps if step.is_srun and step.peak]
     if job.node_count > 1 and not any(min(step.tasks or 1, step.nodes or math.inf) > 1 for step in sruns):
         return None  # Nothing was measured across its nodes, as when mpirun starts its ranks over SSH.
-    densest, fewest_cpus = 0.0, node_cpus
+    densest, min_cpus = 0.0, node_cpus
     for step in sruns:
         tasks = step.tasks or 1
         nodes = step.nodes or min(tasks, job.node_count)
         task_cpus = (step.cpus / nodes if step.cpus else node_cpus) / math.ceil(tasks / nodes)
-        densest, fewest_cpus = max(densest, step.peak / task_cpus), min(fewest_cpus, task_cpus)
+        densest, min_cpus = max(densest, step.peak / task_cpus), min(min_cpus, task_cpus)
     # The script runs on the first node, which may have been given the CPUs of just one task.
-    return math.ceil(densest + sum(step.peak for step in steps if not step.is_srun) / fewest_cpus)
+    return math.ceil(densest + sum(step.peak for step in steps if not step.is_srun) / min_cpus)

@@ -1,7 +1,8 @@
-"""Reading every file, and then storing its jobs."""
+"""`forewarn import`: reading every file, reporting its bad lines, and then storing its jobs."""
 
 import os
 import pickle
+import re
 import tempfile
 import time
 from collections import Counter
@@ -10,29 +11,71 @@ from pathlib import Path
 from typing import IO
 
 from forewarn_alerting.jobs.importing.attempts import read_attempts
-from forewarn_alerting.jobs.importing.clusters import choose_names, describe, live_clusters
 from forewarn_alerting.jobs.importing.layout import RUN_SACCT, check_needed, column_name
-from forewarn_alerting.jobs.importing.report import FileReport
-from forewarn_alerting.jobs.importing.rows import read_lines, read_rows
-from forewarn_alerting.jobs.importing.zones import zone_shift
+from forewarn_alerting.jobs.importing.placement import choose_names, describe_cluster, live_clusters, zone_shift
+from forewarn_alerting.jobs.importing.rows import Line, read_lines, read_rows
 from forewarn_alerting.store.database import StoreError
 from forewarn_alerting.store.store import FILE_NAME, write_store
 from forewarn_common.config.settings import Config
-from forewarn_common.durations import format_duration
+from forewarn_common.durations import format_rounded
 from forewarn_common.files import STDIN
 from forewarn_common.privacy import Mentions, Pseudonymizer, load_pseudonymizer
-from forewarn_common.problems import InputError, LineError, Problem, describe_error, in_file
+from forewarn_common.problems import BadValueError, InputError, LineError, Problem, describe_error, in_file
 from forewarn_common.progress import progress_bar, warn, with_progress
 from forewarn_common.slurm.jobs import ENDINGS, STAND_IN_IDS, Job, stand_in_id
 from forewarn_common.slurm.sacct import Attempt
 from forewarn_common.slurm.steps import NO_TOTALS
-from forewarn_common.text import counted, printable
+from forewarn_common.text import counted, printable, shorten
 
 BAD_INPUT = 2
 BATCH = 2000
 CLOCK_SKEW = 600
 
 _SET_ZONE = "set TZ to the cluster's zone, or run sacct with SLURM_TIME_FORMAT=%s"
+
+SHOWN_PER_FILE = 20
+MAX_BAD_AT_START = 1000
+
+_STEP_ID = re.compile(r"(?<![\d:])(\d{1,10})(?:[_+]\d{1,7})?\.\w")
+
+
+class FileReport:
+    """Counts what one file held, and prints its bad lines."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.clusters: Counter[str] = Counter()
+        self.bad_lines = 0
+        self.is_whole = True
+        self._lost_steps_of: set[str] = set()
+
+    def lost_a_step_of(self, job: Job) -> bool:
+        """Return whether a bad line was one of this job's steps. Call it for each job as it is read."""
+        ids, self._lost_steps_of = self._lost_steps_of, set()
+        return bool(ids) and not ids.isdisjoint(map(str, (job.job_id, job.array_job_id, job.het_job_id)))
+
+    def reject(self, line: Line, error: BadValueError) -> None:
+        self._lost_steps_of.update(_STEP_ID.findall(line.text))
+        self.bad_lines += 1
+        if self.bad_lines <= SHOWN_PER_FILE:
+            warn(Problem(self.name, line.number, error.cause, error.fix))
+            warn(f"  line: {printable(shorten(line.text, 200))}")
+        if self.bad_lines >= MAX_BAD_AT_START and not self.clusters:
+            cause = f"not read further, after {self.bad_lines:,} bad lines and no job"
+            raise LineError(line.number, cause, "see the first of them, above")
+
+    def stop(self, error: LineError) -> None:
+        self.is_whole = False
+        warn(Problem(self.name, error.line, error.cause, error.fix))
+
+    def finish(self) -> None:
+        if self.bad_lines:
+            shown = f"; the first {SHOWN_PER_FILE} are shown" if self.bad_lines > SHOWN_PER_FILE else ""
+            warn(f"{printable(self.name)}: warning: {counted(self.bad_lines, 'bad line')} left out{shown}")
+
+    def __str__(self) -> str:
+        text = f"{printable(self.name)}: {counted(self.clusters.total(), 'job')}, {counted(self.bad_lines, 'bad line')}"
+        return text if self.is_whole else f"{text}, not read to its end"
 
 
 def import_files(
@@ -42,6 +85,7 @@ def import_files(
     columns_format: str | None,
     cluster: str | None,
 ) -> int:
+    """Import the files into the store at `db_path`, print a summary, and return the exit status."""
     pseudonymize = load_pseudonymizer(config)  # Names must be those that the event feed gives.
     names = _column_names(columns_format) if columns_format else None
     try:
@@ -50,7 +94,7 @@ def import_files(
             users: set[str] = set()
             reports = [_read_file(str(file), names, users, spool) for file in files]
             cells = sum((report.clusters for report in reports), Counter[str]())
-            summary = _store(spool, cells, db_path, config, cluster, _hider(pseudonymize, users)) if cells else []
+            summary = _store(spool, cells, db_path, config, cluster, _name_hider(pseudonymize, users)) if cells else []
     except OSError as error:
         cause = f"cannot hold a temporary file: {describe_error(error)}; nothing was imported"
         raise InputError(Problem(tempfile.gettempdir(), None, cause, "set TMPDIR to a folder with room")) from None
@@ -70,7 +114,8 @@ def _column_names(columns_format: str) -> list[str]:
 
 
 def _read_file(name: str, names: list[str] | None, users: set[str], spool: IO[bytes]) -> FileReport:
-    report, batch = FileReport("standard input" if name == STDIN else name), []
+    report = FileReport("standard input" if name == STDIN else name)
+    batch = []
     try:
         attempts = read_attempts(read_rows(read_lines(name), names, report.reject), report.reject)
         for cell, read in with_progress(attempts, f"Reading {Path(report.name).name}"):
@@ -88,7 +133,7 @@ def _read_file(name: str, names: list[str] | None, users: set[str], spool: IO[by
     return report
 
 
-def _hider(pseudonymize: Pseudonymizer | None, users: set[str]) -> Callable[[Job], Job]:
+def _name_hider(pseudonymize: Pseudonymizer | None, users: set[str]) -> Callable[[Job], Job]:
     if pseudonymize is None:
         return lambda job: job
     mentions = Mentions(pseudonymize)
@@ -106,15 +151,17 @@ def _batches(spool: IO[bytes]) -> Iterator[list[Attempt]]:
 def _store(
     spool: IO[bytes], cells: Counter[str], path: Path, config: Config, cluster: str | None, hide: Callable[[Job], Job]
 ) -> list[str]:
-    """Give the lines of the summary."""
+    """Store the spooled jobs, and return the lines of the summary."""
     is_own = path.resolve() == (config.alerter.data_dir / FILE_NAME).resolve()
-    now, total, counts = time.time(), cells.total(), Counter[str]()
+    now = time.time()
+    total = cells.total()
+    counts = Counter[str]()
     with write_store(path) as store, progress_bar("Storing jobs", total) as bar:
         live = live_clusters(store, config.cluster if is_own else None)
         has_alerter = is_own or bool(live) or path.name == FILE_NAME
         names = choose_names(store, cells, live, config.cluster) if cluster is None else dict.fromkeys(cells, cluster)
         if shift := zone_shift(store, _batches(spool), names):
-            apart = f"{format_duration(abs(shift))} {'earlier' if shift > 0 else 'later'}"
+            apart = f"{format_rounded(abs(shift))} {'earlier' if shift > 0 else 'later'}"
             cause = f"has these jobs already, but {apart}, as if in another time zone; nothing was imported"
             raise InputError(Problem(str(path), None, cause, f"{_SET_ZONE}; if the store is wrong, start a new one"))
         for batch in _batches(spool):
@@ -132,7 +179,9 @@ def _store(
             bar.update(len(batch))
     summary = [f"{printable(str(path))}: {_tally(counts)}"]
     for cell, count in sorted(cells.items()):
-        summary.append(f"{counted(count, 'job')} {describe(cell if cluster is None else '', names[cell], live)}")
+        summary.append(
+            f"{counted(count, 'job')} {describe_cluster(cell if cluster is None else '', names[cell], live)}"
+        )
     if counts["stand_ins"]:
         summary.append(
             f"{counted(counts['stand_ins'], 'array task')} had no JobIDRaw; where the store does not know it either, "
@@ -140,7 +189,7 @@ def _store(
         )
     if counts["old"]:
         summary.append(
-            f"{counted(counts['old'], 'job')} ended more than {format_duration(config.alerter.retention)} ago, and an "
+            f"{counted(counts['old'], 'job')} ended more than {format_rounded(config.alerter.retention)} ago, and an "
             "alerter that uses this store deletes those; to keep them, raise `alerter.retention` and import again"
         )
     if counts["future"]:
@@ -155,7 +204,7 @@ def _tally(counts: Counter[str]) -> str:
 
 
 def _stopped(path: Path, error: StoreError, counts: Counter[str], total: int) -> Problem:
-    """Each batch is stored whole or not at all. One transaction for them all would lock the alerter out."""
+    """Say which jobs were kept. Each batch is a transaction, as one for them all would lock the alerter out."""
     kept = f"none of the {counted(total, 'job')} was imported"
     if done := counts["done"]:
         kept = (
@@ -166,5 +215,5 @@ def _stopped(path: Path, error: StoreError, counts: Counter[str], total: int) ->
 
 
 def _last_event(job: Job) -> int:
-    """A waiting job's Start and a running one's End can be estimates."""
+    """Return a job's last certain time. A waiting job's Start and a running one's End can be estimates."""
     return job.end if job.end and job.state in ENDINGS else job.submit

@@ -69,13 +69,16 @@ def check_needed(names: Collection[str], line: int | None) -> None:
 
 
 class Layout:
+    """A file's columns and delimiter."""
+
     def __init__(self, names: Sequence[str], delimiter: str, *, quoted: bool = False, padded: bool = False) -> None:
         """The delimiter that `sacct -p` puts last counts as a column with no name."""
-        self.names, self.delimiter = list(names), delimiter
+        self.names = list(names)
+        self.delimiter = delimiter
         self._quoted = len(delimiter) == 1 and (quoted or delimiter != "|")
         self._verbatim = "" if padded else "JobName"
         self._used = [(index, name) for index, name in enumerate(names) if name in USED]
-        self._stretchy = FREE_TEXT | LISTS if delimiter == "," else FREE_TEXT
+        self._may_hold_delimiter = FREE_TEXT | LISTS if delimiter == "," else FREE_TEXT
         self._first_free = next((index for index, name in enumerate(names) if name in FREE_TEXT), len(names))
 
     def cells(self, text: str) -> list[str]:
@@ -84,13 +87,13 @@ class Layout:
                 return next(csv.reader([text], delimiter=self.delimiter, strict=True, skipinitialspace=True))
         return text.split(self.delimiter)
 
-    def may_go_on(self, text: str) -> bool:
-        """Tell whether this can be the start of a record that has a newline in it."""
+    def may_continue(self, text: str) -> bool:
+        """Return whether this can be the start of a record that has a newline in it."""
         cells = self.cells(text)
         return self._first_free < len(cells) and all(map(_fits, self.names[: self._first_free], cells))
 
     def row(self, text: str) -> Row:
-        """Give the cells that matter, or raise BadValueError."""
+        """Return the cells that matter, or raise BadValueError."""
         cells = self.cells(text)
         if not self.names[-1] and cells[-1].strip():
             raise BadValueError(f"does not end with `{self.delimiter}` as the others do", "mend or remove the line")
@@ -113,7 +116,7 @@ class Layout:
         if len(readings) == 1:
             return dict(readings.pop())
         if readings:
-            names = " or ".join(name for name in self.names if name in self._stretchy)
+            names = " or ".join(name for name in self.names if name in self._may_hold_delimiter)
             raise BadValueError(f"a `{self.delimiter}` could be part of {names}", _OTHER_DELIMITER)
         unnamed = not self.names[-1]
         cause = f"has {counted(max(len(cells) - unnamed, 1), 'cell')} for {len(self.names) - unnamed} columns"
@@ -130,10 +133,11 @@ class Layout:
         @cache
         def rest(column: int, spent: int) -> set[tuple[tuple[str, str], ...]]:
             fixed = []
-            while column < len(self.names) and (name := self.names[column]) not in self._stretchy:
+            while column < len(self.names) and (name := self.names[column]) not in self._may_hold_delimiter:
                 if not _fits(name, cell := cells[column + spent]):
                     return set()
-                fixed += [(name, cell.strip())] if name in USED else []
+                if name in USED:
+                    fixed.append((name, cell.strip()))
                 column += 1
             if column == len(self.names):
                 return {tuple(fixed)} if spent == spare else set()

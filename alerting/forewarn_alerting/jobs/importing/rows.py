@@ -49,7 +49,7 @@ def read_lines(name: str) -> Iterator[Line]:
 
 
 def read_rows(lines: Iterator[Line], names: list[str] | None, reject: Reject) -> Iterator[tuple[Line, Row]]:
-    """Give each record's first line and its cells. `names` are for a file with no header. Raises LineError."""
+    """Return each record's first line and its cells. `names` are for a file with no header. Raises LineError."""
     head = list(islice(lines, SEARCHED_LINES))
     layout, titles = _first_layout(head, names)
     ahead = deque(head[titles:])
@@ -73,14 +73,14 @@ def read_rows(lines: Iterator[Line], names: list[str] | None, reject: Reject) ->
 def _joined(first: Line, layout: Layout, ahead: deque[Line], lines: Iterator[Line]) -> Row | None:
     """Complete a record from the lines that follow. If that fails, leave them in `ahead` to be read on their own."""
     width, text = len(layout.names), first.text
-    if not layout.may_go_on(text):
+    if not layout.may_continue(text):
         return None
     taken = []
     for line in islice(chain(_drained(ahead), lines), MAX_RECORD_LINES):
         taken.append(line)
         text += "\n" + line.text
         # A line that is cut short must not swallow the next job.
-        is_next = len(layout.cells(line.text)) >= width and layout.may_go_on(line.text)
+        is_next = len(layout.cells(line.text)) >= width and layout.may_continue(line.text)
         if is_next or text.count(layout.delimiter) > width + MAX_EXTRA_DELIMITERS:
             break
         with suppress(BadValueError):
@@ -95,7 +95,7 @@ def _drained(lines: deque[Line]) -> Iterator[Line]:
 
 
 def _first_layout(head: list[Line], names: list[str] | None) -> tuple[Layout, int]:
-    """Give the layout, and the number of lines to pass over as titles."""
+    """Return the layout, and the number of lines to pass over as titles."""
     nearest = None
     given = _given_layout(head, names) if names else None
     for index, line in enumerate(head):

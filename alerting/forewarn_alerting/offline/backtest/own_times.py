@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import promql_parser as promql
 
+from forewarn_alerting.series.embedded.functions import Floats, RangeSamples
 from forewarn_alerting.series.embedded.promql import compile_query
-from forewarn_alerting.series.embedded.ranges import Floats, Samples
-from forewarn_alerting.series.embedded.storage import LOOKBACK, Wanted
+from forewarn_alerting.series.embedded.storage import LOOKBACK, LabelFilter
 from forewarn_alerting.series.expressions import metric_names, parse_expression
 from forewarn_alerting.series.files import Track
 from forewarn_alerting.series.labels import NAME, Labels, only
@@ -79,20 +79,22 @@ class OwnTimes:
             if (index := times.searchsorted(at, "right")) and (index < len(times) or times[-1] > at - LOOKBACK)
         }
 
-    def between(self, metric: str, after: float, end: float, wanted: Wanted) -> Samples | None:
+    def between(self, metric: str, after: float, end: float, wanted: LabelFilter) -> RangeSamples | None:
         return samples_between(self._tracks(metric), after, end, wanted)
 
     def _tracks(self, metric: str) -> Iterator[tuple[Labels, Track]]:
         return (pair for part in self.sampled for pair in self._parts[part].get(metric, {}).items())
 
 
-def samples_between(tracks: Iterable[tuple[Labels, Track]], after: float, end: float, wanted: Wanted) -> Samples | None:
+def samples_between(
+    tracks: Iterable[tuple[Labels, Track]], after: float, end: float, wanted: LabelFilter
+) -> RangeSamples | None:
     parts = []
     for labels, (times, values) in tracks:
         first, last = times.searchsorted((after, end), "right")
         if first < last and wanted(labels):
-            parts.append(Samples([labels], np.array([last - first]), times[first:last], values[first:last]))
-    return Samples.joined(parts)
+            parts.append(RangeSamples([labels], np.array([last - first]), times[first:last], values[first:last]))
+    return RangeSamples.joined(parts)
 
 
 def _timeline(tracks: list[Track]) -> Floats:

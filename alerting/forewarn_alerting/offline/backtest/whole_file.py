@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from forewarn_alerting.offline.backtest.own_times import samples_between
+from forewarn_alerting.series.embedded.functions import RangeSamples
 from forewarn_alerting.series.embedded.promql import compile_query
-from forewarn_alerting.series.embedded.ranges import Samples
-from forewarn_alerting.series.embedded.storage import LOOKBACK, Wanted
+from forewarn_alerting.series.embedded.storage import LOOKBACK, LabelFilter
 from forewarn_alerting.series.files import Track
 from forewarn_alerting.series.labels import NAME, Labels
 from forewarn_alerting.series.source import Vector
@@ -47,5 +47,5 @@ class WholeFile:
             if (index := times.searchsorted(at, "right")) and times[index - 1] > at - self._lookback
         }
 
-    def between(self, metric: str, after: float, end: float, wanted: Wanted) -> Samples | None:
+    def between(self, metric: str, after: float, end: float, wanted: LabelFilter) -> RangeSamples | None:
         return samples_between(self._tracks[metric].items(), after, end, wanted)

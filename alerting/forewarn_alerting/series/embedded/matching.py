@@ -1,19 +1,25 @@
-"""PromQL's operators between two vectors."""
+"""PromQL's operators between two vectors, and the cached dropping of labels that they need."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
-from forewarn_alerting.series.embedded.projection import Projection, dropping, keeping
-from forewarn_alerting.series.labels import NAME, Labels, format_labels, only
+from forewarn_alerting.series.labels import NAME, Labels, format_labels, only, without
 from forewarn_alerting.series.source import QueryError, Vector
 
 Operation = Callable[[float, float], float | None]
 """None drops the pair, as a comparison that is false does."""
 
+# The caches are emptied at this size, as the series of ended jobs would pile up.
+MAX_CACHED_LABEL_SETS = 600_000
+
+Projection = Callable[[Labels], Labels]
+
 
 def unique(pairs: Iterable[tuple[Labels, float]]) -> Vector:
+    """Build a vector, or raise QueryError if two series have the same labels."""
     pairs = list(pairs)
     vector = dict(pairs)
     if len(vector) < len(pairs):
@@ -23,6 +29,8 @@ def unique(pairs: Iterable[tuple[Labels, float]]) -> Vector:
 
 @dataclass(frozen=True)
 class Matching:
+    """A binary operator's `on`, `ignoring`, `group_left` and `group_right`."""
+
     on: frozenset[str] | None = None
     ignoring: frozenset[str] = frozenset()
     many: Literal["left", "right"] | None = None
@@ -37,7 +45,8 @@ class Matching:
         if operator == "or":
             taken = set(map(key, left))
             return left | {labels: value for labels, value in right.items() if key(labels) not in taken}
-        present, wanted = set(map(key, right)), operator == "and"
+        present = set(map(key, right))
+        wanted = operator == "and"
         if not present and not wanted:
             return left
         return {labels: value for labels, value in left.items() if (key(labels) in present) == wanted}
@@ -45,12 +54,13 @@ class Matching:
     def combine(self, operation: Operation, left: Vector, right: Vector, *, keep_name: bool) -> Vector:
         if not left or not right:
             return {}
-        key, swapped = self.key_function(), self.many == "right"
+        key = self.key_function()
+        swapped = self.many == "right"
         many, one = (right, left) if swapped else (left, right)
         partners = dict(zip(map(key, one), one.items(), strict=True))
         if len(partners) < len(one):
-            twin = next(labels for labels in one if partners[key(labels)][0] is not labels)
-            raise QueryError(f"many-to-many matching: several series match {format_labels(key(twin))}")
+            duplicate = next(labels for labels in one if partners[key(labels)][0] is not labels)
+            raise QueryError(f"many-to-many matching: several series match {format_labels(key(duplicate))}")
         results = [
             (labels, partner[0], result)
             for (labels, value), partner in zip(many.items(), map(partners.get, map(key, many)), strict=True)
@@ -70,3 +80,37 @@ class Matching:
         if self.many is None:
             return dropping(self.ignoring | name) if self.on is None else keeping(self.on - name)
         return dropping(self.copied | name)
+
+
+class _Memo(dict[Labels, Labels]):
+    """A cached projection. Queries drop labels from the same series at every evaluation."""
+
+    def __init__(self, project: Projection) -> None:
+        self._project = project
+        _memos.append(self)
+
+    def __missing__(self, labels: Labels) -> Labels:
+        if len(self) % 1000 == 0 and sum(map(len, _memos)) > MAX_CACHED_LABEL_SETS:
+            for memo in (*_memos, _results):
+                memo.clear()
+        result = self._project(labels)
+        # One object for equal results, so that comparing them costs nothing.
+        self[labels] = _results.setdefault(result, result)
+        return self[labels]
+
+
+_memos: list[_Memo] = []
+_results: dict[Labels, Labels] = {}
+
+
+@cache
+def keeping(names: frozenset[str]) -> Projection:
+    return _Memo(lambda labels: only(labels, names)).__getitem__
+
+
+@cache
+def dropping(names: frozenset[str]) -> Projection:
+    return _Memo(lambda labels: without(labels, names)).__getitem__
+
+
+unnamed = dropping(frozenset({NAME}))

@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import promql_parser as promql
 
-from forewarn_alerting.series.embedded import functions, ranges
-from forewarn_alerting.series.embedded.matching import Matching, Operation, unique
-from forewarn_alerting.series.embedded.projection import dropping, keeping, unnamed
+from forewarn_alerting.series.embedded import functions
+from forewarn_alerting.series.embedded.matching import Matching, Operation, dropping, keeping, unique, unnamed
 from forewarn_alerting.series.embedded.storage import LOOKBACK, Readable
 from forewarn_alerting.series.expressions import fold_durations, parse_expression
 from forewarn_alerting.series.labels import NAME, Labels, to_labels
@@ -25,7 +24,7 @@ Node: TypeAlias = Callable[[Readable, float], Any]
 
 
 @dataclass(frozen=True)
-class Query:
+class CompiledQuery:
     root: Node
     reach: dict[str, float]
     """How many seconds back the query reads, by metric."""
@@ -36,11 +35,11 @@ class Query:
 
 
 @lru_cache(maxsize=4096)
-def compile_query(text: str) -> Query:
+def compile_query(text: str) -> CompiledQuery:
     compiler, tree = _Compiler(), parse_expression(text)
     if fold_durations(text) != text:
         raise _refused("arithmetic in a range or an offset")
-    return Query(compiler.compile(tree), dict(compiler.reach))
+    return CompiledQuery(compiler.compile(tree), dict(compiler.reach))
 
 
 class OutsideSubsetError(BadValueError):
@@ -87,8 +86,12 @@ class _Compiler:
         offset = node.offset.total_seconds() if node.offset else 0.0
         if node.name is None:
             raise _refused("a selector that does not start with a metric name")
-        if node.at is not None or offset < 0 or node.matchers.or_matchers:
-            raise _refused("`@`" if node.at else "a negative `offset`" if offset < 0 else "`or` between labels")
+        if node.at is not None:
+            raise _refused("`@`")
+        if offset < 0:
+            raise _refused("a negative `offset`")
+        if node.matchers.or_matchers:
+            raise _refused("`or` between labels")
         self.reach[node.name] = max(self.reach[node.name], span + offset)
         tests = [(matcher.name, _value_test(matcher)) for matcher in node.matchers.matchers]
         tested = keeping(frozenset(name for name, _ in tests))
@@ -150,7 +153,7 @@ class _Compiler:
 
     def _call(self, node: promql.Call) -> Node:
         name = node.func.name
-        if name in ranges.OVER_RANGE:
+        if name in functions.OVER_RANGE:
             return self._range_call(name, node.args)
         if name not in (*functions.ELEMENTWISE, "time", "vector", "absent"):
             raise _refused(f"`{name}`")
@@ -177,7 +180,7 @@ class _Compiler:
             end, extra = at - offset, [parameter(storage, at) for parameter in parameters]
             if (samples := storage.between(metric, end - span, end, matches)) is None:
                 return {}
-            results = ranges.over_range(name, samples, ranges.Span(end - span, end, at), *extra)
+            results = functions.over_range(name, samples, functions.Span(end - span, end, at), *extra)
             return unique((relabel(labels), value) for labels, value in results)
 
         return evaluate
@@ -228,15 +231,15 @@ def _matching(modifier: promql.BinModifier | None) -> Matching:
         raise _refused("`fill`")
     names = frozenset(modifier.matching.labels if modifier.matching else ())
     is_on = modifier.matching is not None and modifier.matching.type == promql.LabelModifierType.Include
-    cardinality = promql.VectorMatchCardinality
+    many: Literal["left", "right"] | None = None
+    if modifier.card == promql.VectorMatchCardinality.ManyToOne:
+        many = "left"
+    elif modifier.card == promql.VectorMatchCardinality.OneToMany:
+        many = "right"
     return Matching(
         on=names if is_on else None,
         ignoring=frozenset() if is_on else names,
-        many="left"
-        if modifier.card == cardinality.ManyToOne
-        else "right"
-        if modifier.card == cardinality.OneToMany
-        else None,
+        many=many,
         copied=frozenset(modifier.group_labels or ()),
     )
 
@@ -250,7 +253,7 @@ def _value_test(matcher: promql.Matcher) -> Callable[[str], bool]:
 
 
 def _fixed_labels(node: promql.Expr) -> Labels:
-    """Give the labels that `absent` takes from a selector: those matched once, with `=`."""
+    """Return the labels that `absent` takes from a selector: those matched once, with `=`."""
     matchers = node.matchers.matchers if isinstance(node, promql.VectorSelector) else []
     names = [matcher.name for matcher in matchers]
     return to_labels({m.name: m.value for m in matchers if m.op == promql.MatchOp.Equal and names.count(m.name) == 1})

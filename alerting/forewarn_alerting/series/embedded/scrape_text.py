@@ -24,7 +24,7 @@ class SampleParser:
         self._known: dict[str, tuple[str, Labels]] = {}
 
     def parse(self, text: str, wanted: Container[str]) -> dict[str, Vector]:
-        """Give the wanted metrics, which must be the same each time. Raises ValueError for a wrong format."""
+        """Return the wanted metrics, which must be the same each time. Raises ValueError for a wrong format."""
         # Whatever else answers on the port must not pass for an exporter that has nothing to report.
         if not _START.match(text):
             raise ValueError(f"the reply is {'a web page' if text.lstrip()[0] == '<' else 'other text'}, not metrics")

@@ -19,13 +19,14 @@ log = logging.getLogger(__name__)
 
 JOB = "forewarn"
 OWN_JOB = "forewarn-alerter"
-REST_EVERY, REST = 0.5, 0.01
+PAUSE_EVERY = 0.5
+PAUSE_SECONDS = 0.01
 
 Fetch = Callable[[], Awaitable[bytes]]
 
 
 class Need(NamedTuple):
-    """An expression that will be run."""
+    """An expression that will be run, whose metrics must therefore be scraped and kept."""
 
     expr: str
     offset: float = 0.0
@@ -49,7 +50,7 @@ class EmbeddedSource:
         self._targets: dict[str, tuple[Fetch, SampleParser]] = {}
         self._retentions: dict[str, Retention] = {}
         self._errors: dict[str, str] = {}
-        self._rested_at = time.monotonic()
+        self._paused_at = time.monotonic()
 
     def configure(self, targets: Mapping[str, Fetch], needs: Iterable[Need], own: Fetch | None = None) -> None:
         """Scrape the exporters in `targets`, by their `instance` label, and the alerter's `own` metrics."""
@@ -65,10 +66,10 @@ class EmbeddedSource:
 
     async def instant(self, expr: str, at: float) -> Vector:
         # Between queries, let the process answer its health checks. Sending an alert takes many turns of the loop.
-        is_due = time.monotonic() - self._rested_at > REST_EVERY
-        await asyncio.sleep(REST if is_due else 0)
+        is_due = time.monotonic() - self._paused_at > PAUSE_EVERY
+        await asyncio.sleep(PAUSE_SECONDS if is_due else 0)
         if is_due:
-            self._rested_at = time.monotonic()
+            self._paused_at = time.monotonic()
         return compile_query(expr).evaluate(self.storage, at)
 
     async def range(self, expr: str, start: float, end: float, step: float) -> dict[float, Vector]:

@@ -11,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from forewarn_alerting.series.embedded.ranges import Samples
+from forewarn_alerting.series.embedded.functions import RangeSamples
 from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.series.source import Vector
 
@@ -35,6 +35,8 @@ class Frame:
 
 @dataclass(frozen=True)
 class Retention:
+    """How long a metric's samples are kept."""
+
     whole: float
     """Seconds for which every sample is kept."""
     thinned: float = 0.0
@@ -48,7 +50,7 @@ Stream = tuple[str, str]
 """Metric and origin."""
 FrameKey = tuple[str, str, float]
 """Metric, origin and time."""
-Wanted = Callable[[Labels], bool]
+LabelFilter = Callable[[Labels], bool]
 
 
 class Readable(Protocol):
@@ -56,11 +58,13 @@ class Readable(Protocol):
 
     def latest(self, metric: str, at: float) -> Vector: ...
 
-    def between(self, metric: str, after: float, end: float, wanted: Wanted) -> Samples | None:
+    def between(self, metric: str, after: float, end: float, wanted: LabelFilter) -> RangeSamples | None:
         """As in Prometheus 3, a sample exactly at `after` is left out."""
 
 
 class Storage:
+    """The frames of every metric, by origin: a scraped instance or a recording rule."""
+
     def __init__(self) -> None:
         self._frames: dict[str, dict[str, list[Frame]]] = defaultdict(dict)
 
@@ -81,18 +85,16 @@ class Storage:
                 vector.update(zip(frames[index - 1].series, frames[index - 1].values, strict=True))
         return vector
 
-    def between(self, metric: str, after: float, end: float, wanted: Wanted) -> Samples | None:
-        return Samples.joined(
-            _gathered(
-                frames[bisect_right(frames, after, key=_time_of) : bisect_right(frames, end, key=_time_of)], wanted
-            )
+    def between(self, metric: str, after: float, end: float, wanted: LabelFilter) -> RangeSamples | None:
+        return RangeSamples.joined(
+            _gather(frames[bisect_right(frames, after, key=_time_of) : bisect_right(frames, end, key=_time_of)], wanted)
             for frames in self._frames.get(metric, {}).values()
         )
 
     def thin(self, retentions: Mapping[str, Retention], now: float) -> None:
         for metric, origins in list(self._frames.items()):
             for origin, frames in list(origins.items()):
-                origins[origin] = _thinned(frames, retentions[metric], now) if metric in retentions else []
+                origins[origin] = _thin(frames, retentions[metric], now) if metric in retentions else []
                 if not origins[origin]:
                     del origins[origin]
 
@@ -110,7 +112,7 @@ class Storage:
                 yield from (((metric, origin, frame.time), frame) for frame in frames)
 
 
-def _gathered(frames: list[Frame], wanted: Wanted) -> Samples:
+def _gather(frames: list[Frame], wanted: LabelFilter) -> RangeSamples:
     rows: dict[Labels, int] = {}
     runs = []
     # Frames in a row nearly always have the same series, and are then moved as one block.
@@ -126,10 +128,10 @@ def _gathered(frames: list[Frame], wanted: Wanted) -> Samples:
         values[place], present[place] = block.T[chosen[old_rows]], True
         column += len(block)
     times = np.broadcast_to(np.array([frame.time for frame in frames]), shape)
-    return Samples(list(compress(rows, chosen)), present.sum(axis=1), times[present], values[present])
+    return RangeSamples(list(compress(rows, chosen)), present.sum(axis=1), times[present], values[present])
 
 
-def _thinned(frames: list[Frame], retention: Retention, now: float) -> list[Frame]:
+def _thin(frames: list[Frame], retention: Retention, now: float) -> list[Frame]:
     recent = bisect_right(frames, now - retention.whole, key=_time_of)
     kept: list[Frame] = []
     for frame in frames[:recent] if retention.thinned else ():

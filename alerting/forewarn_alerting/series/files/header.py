@@ -54,7 +54,7 @@ class Header:
 
 
 def find_header(lines: Iterator[str]) -> tuple[Header, Iterator[str]]:
-    """Give the header, and the lines under it. Those above it are titles."""
+    """Return the header, and the lines under it. Those above it are titles."""
     top = list(islice(lines, SEARCHED_LINES))
     if not (header := max(_candidates(top), key=lambda header: _likelihood(header, top), default=None)):
         for number, line in enumerate(top, 1):

@@ -42,7 +42,7 @@ class _Rows(NamedTuple):
 
 
 def read_series(path: Path, *, describing: bool = True) -> dict[Labels, Track]:
-    """Give every series that has a sample, sorted by its labels, or raise InputError.
+    """Return every series that has a sample, sorted by its labels, or raise InputError.
 
     Without `describing`, a wide file's column of text is a label only if it tells series apart.
     """

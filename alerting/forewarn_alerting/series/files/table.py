@@ -90,7 +90,7 @@ def _joined(cells: tuple[str, ...]) -> str:
 
 
 def _rows(lines: Iterator[str], header: Header, numbers: "array[int]") -> Iterator[list[str]]:
-    """Give the rows of data, all as wide as the header, and add their lines to `numbers`."""
+    """Return the rows of data, all as wide as the header, and add their lines to `numbers`."""
     reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
     width, time = len(header.names), header.names.index("timestamp")
     has_unnamed, line = "" in header.names, header.line + 1

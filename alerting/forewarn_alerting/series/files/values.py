@@ -67,7 +67,7 @@ def parse_number(cell: str, mark: str) -> float:
 
 
 def parse_values(column: Column, mark: str) -> tuple[Floats, NDArray[np.bool_]]:
-    """Give each row's value, and whether it has one."""
+    """Return each row's value, and whether it has one."""
     cells = column.cells()
     present = np.array([cell not in _MISSING for cell in cells])
     values = np.zeros(len(cells))
