@@ -21,7 +21,7 @@ from drills.hosts import Host
 from drills.prometheus import Prometheus
 from drills.timeline import STEP, build, follow
 from drills.verdict import Record
-from forewarn_alerting.jobs.feed.client import FeedError
+from forewarn_alerting.jobs.feed import FeedError
 from forewarn_alerting.server.alerter import Alerter
 from forewarn_alerting.server.wiring import ExporterAccess
 from forewarn_common.config.settings import Config, load_config

@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.measuring import scratch_folder
-from forewarn_alerting.jobs.sampling.matching import match
 from forewarn_alerting.jobs.sampling.queries import WINDOW_INTERVALS, Query
-from forewarn_alerting.jobs.sampling.reading import Reader
+from forewarn_alerting.jobs.sampling.reading import Reader, match
 from forewarn_alerting.jobs.sampling.summaries import SERIES
 from forewarn_alerting.series.embedded.source import EmbeddedSource, Need
 from forewarn_alerting.store.jobs import Running

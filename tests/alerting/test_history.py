@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from forewarn_alerting.jobs.feed.recorder import Recorder
+from forewarn_alerting.jobs.feed import Recorder
 from forewarn_alerting.store.store import open_store
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.slurm.jobs import Job

@@ -24,7 +24,14 @@ def folder(request, tmp_path):
 
 
 def expected(folder, part):
-    return json.loads((folder / "expected.json").read_text())[part]
+    return json.loads((folder / "expected.json").read_text(), object_hook=without_unstored_fields)[part]
+
+
+def without_unstored_fields(recorded):
+    """The fixtures list every field that an alert's breach had in memory. `basis` was never stored, and is gone."""
+    if "witnesses" in recorded:
+        assert recorded.pop("basis", None) is None
+    return recorded
 
 
 def assert_holds(found, recorded, where):

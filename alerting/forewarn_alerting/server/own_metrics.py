@@ -7,7 +7,7 @@ from itertools import chain, islice, zip_longest
 from prometheus_client.core import GaugeMetricFamily
 
 from forewarn_alerting.delivery.dispatcher import Dispatcher
-from forewarn_alerting.jobs.feed.recorder import FeedStatus
+from forewarn_alerting.jobs.feed import FeedStatus
 from forewarn_alerting.models import live
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.state import Alert

@@ -5,7 +5,7 @@ from typing import Any
 
 from forewarn_alerting.delivery.dispatcher import Dispatcher
 from forewarn_alerting.delivery.notification import Notification, to_notifications
-from forewarn_alerting.jobs.feed.recorder import Recorder
+from forewarn_alerting.jobs.feed import Recorder
 from forewarn_alerting.jobs.sampling.sampler import Sampler
 from forewarn_alerting.models.interface import ModelContext
 from forewarn_alerting.models.live import LiveModels

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from yarl import URL
 
 from forewarn_alerting.delivery.channels import Channel, load_channels
-from forewarn_alerting.jobs.feed.client import AskFeed, ask_over_http
+from forewarn_alerting.jobs.feed import AskFeed, ask_over_http
 from forewarn_alerting.jobs.sampling.queries import Query, window_of
 from forewarn_alerting.models.registry import kind_for_rule, resolve_unscored
 from forewarn_alerting.rules import health

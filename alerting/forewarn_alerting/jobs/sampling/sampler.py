@@ -5,9 +5,8 @@ import logging
 import math
 from collections.abc import Iterable, Iterator
 
-from forewarn_alerting.jobs.sampling.matching import match
 from forewarn_alerting.jobs.sampling.queries import window_of
-from forewarn_alerting.jobs.sampling.reading import Reader
+from forewarn_alerting.jobs.sampling.reading import Reader, match
 from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.jobs.sampling.summaries import Summaries
 from forewarn_alerting.series.source import QueryError, Source
@@ -72,13 +71,8 @@ class Sampler:
         self._restore(store)
         running = store.jobs.running()
         self._pause = SECONDS_PER_JOB * sum(job.node_count for job in running)
-        jobs: list[Running] = []
         try:
-            # Until the window has passed, a requeued job's rates hold its last attempt's samples.
-            if ready := [job for job in running if job.requeued_at <= now - window]:
-                reading = await Reader(source, window, now).read()
-                jobs, values = match(reading, ready, self.summaries.first_sampled())
-                self.summaries.add([job.attempt for job in jobs], int(now), values)
+            jobs = await add_sample(self.summaries, running, source, window, now)
         finally:
             self._finish(store, {job.attempt for job in running})  # This needs no source.
         self._save(store, jobs, int(now))
@@ -125,6 +119,20 @@ class Sampler:
         for attempt in attempts:
             held, earlier = self.summaries.held(attempt), Samples.from_bytes(store.usage.samples(attempt))
             yield attempt, (held.after(earlier) if earlier else held).to_bytes()
+
+
+async def add_sample(
+    summaries: Summaries, running: Iterable[Running], source: Source, window: int, now: float
+) -> list[Running]:
+    """Add one reading to the running jobs' summaries, and return the jobs that had series."""
+    # Until the window has passed, a requeued job's rates hold its last attempt's samples.
+    ready = [job for job in running if job.requeued_at <= now - window]
+    if not ready:
+        return []
+    reading = await Reader(source, window, now).read()
+    jobs, values = match(reading, ready, summaries.first_sampled())
+    summaries.add([job.attempt for job in jobs], int(now), values)
+    return jobs
 
 
 def _doublings(age: int) -> int:

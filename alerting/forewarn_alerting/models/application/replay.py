@@ -3,10 +3,8 @@
 import math
 from collections import deque
 
-from forewarn_alerting.jobs.sampling.matching import match
 from forewarn_alerting.jobs.sampling.queries import window_of
-from forewarn_alerting.jobs.sampling.reading import Reader
-from forewarn_alerting.jobs.sampling.sampler import SECONDS_PER_JOB
+from forewarn_alerting.jobs.sampling.sampler import SECONDS_PER_JOB, add_sample
 from forewarn_alerting.jobs.sampling.summaries import Summaries
 from forewarn_alerting.models.application.judging import judge
 from forewarn_alerting.models.application.model import ApplicationModel
@@ -34,11 +32,7 @@ class ReplayedApplication:
         self._summaries.drop(job.running.attempt for job in self._started if job.end <= now)
         self._started = [job for job in self._started if job.end > now]
         self._due = now + SECONDS_PER_JOB * sum(job.running.node_count for job in self._started)
-        # Until the window has passed, a requeued job's rates hold its last attempt's samples.
-        if ready := [job.running for job in self._started if job.running.requeued_at <= now - self._window]:
-            reading = await Reader(source, self._window, now).read()
-            sampled, values = match(reading, ready, self._summaries.first_sampled())
-            self._summaries.add([job.attempt for job in sampled], int(now), values)
+        await add_sample(self._summaries, (job.running for job in self._started), source, self._window, now)
         names = {job.running.attempt: job.name for job in self._started}
         self._scores, _ = await judge(self._model, self._config, names, self._summaries)
         return self._scores

@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import Awaitable
 
-from forewarn_alerting.jobs.feed.client import FeedError, read_page
+from forewarn_alerting.jobs.feed import FeedError, read_page
 from forewarn_alerting.models.registry import KINDS
 from forewarn_alerting.series.prometheus import PrometheusSource
 from forewarn_alerting.series.source import QueryError

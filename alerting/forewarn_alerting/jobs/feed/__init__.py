@@ -1,1 +1,0 @@
-"""Following the exporters' event feeds into the store."""
