@@ -5,8 +5,8 @@ import json
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from yarl import URL
@@ -14,8 +14,10 @@ from yarl import URL
 from forewarn_alerting.series.labels import Labels, to_labels
 from forewarn_alerting.series.source import Partial, QueryError, Vector
 from forewarn_common.config.endpoint import Endpoint
-from forewarn_common.net.http import MAX_CONNECTIONS_PER_HOST, HttpClient, HttpError
+from forewarn_common.config.settings import Config
+from forewarn_common.net.http import MAX_CONNECTIONS_PER_HOST, HttpClient, HttpError, check_credentials
 from forewarn_common.net.server_clock import ServerClock
+from forewarn_common.problems import InputError
 from forewarn_common.text import shorten
 
 QUERY_TIMEOUT = 30.0
@@ -26,6 +28,8 @@ MAX_UNANSWERED = 2 * MAX_CONNECTIONS_PER_HOST
 # Remarks on an expression, which leave its answer whole.
 _REMARKS = ("PromQL info:", "PromQL warning:")
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+
+SETTING = ("alerter", "prometheus")
 
 
 class PrometheusSource:
@@ -121,3 +125,17 @@ def _warning(reply: Any) -> str:
     if not (warnings or reply.get("isPartial")):
         return ""
     return "Prometheus' answer may be incomplete" + "".join(f": {shorten(text, 200)!r}" for text in warnings[:1])
+
+
+@asynccontextmanager
+async def open_prometheus(config: Config) -> AsyncIterator[PrometheusSource]:
+    """Open the config's Prometheus for a command. A failed query becomes an InputError that points at the setting."""
+    assert config.alerter.prometheus
+    check_credentials(config, {SETTING: config.alerter.prometheus})
+    http = HttpClient()
+    try:
+        yield PrometheusSource(config.alerter.prometheus, http)
+    except QueryError as error:
+        raise InputError(config.problem(SETTING, str(error), "check the URL and Prometheus")) from None
+    finally:
+        await http.close()

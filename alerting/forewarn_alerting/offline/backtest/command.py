@@ -19,7 +19,7 @@ from forewarn_alerting.series.embedded.promql import compile_query
 from forewarn_alerting.series.expressions import metric_names
 from forewarn_alerting.series.files import Track, read_series
 from forewarn_alerting.series.labels import NAME, Labels
-from forewarn_alerting.series.past_source import open_prometheus
+from forewarn_alerting.series.prometheus import open_prometheus
 from forewarn_alerting.server import wiring
 from forewarn_alerting.store.store import FILE_NAME, read_store
 from forewarn_common.config.settings import Config

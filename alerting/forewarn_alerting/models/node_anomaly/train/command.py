@@ -9,7 +9,7 @@ from forewarn_alerting.models.node_anomaly.history import KIND
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
 from forewarn_alerting.models.node_anomaly.sampling import samples_before, step_for
 from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
-from forewarn_alerting.series.past_source import SETTING, open_prometheus
+from forewarn_alerting.series.prometheus import SETTING, open_prometheus
 from forewarn_alerting.store.store import FILE_NAME, read_store
 from forewarn_alerting.training.request import Trained, TrainRequest
 from forewarn_common.config.settings import MONTH, AlerterConfig, Config
