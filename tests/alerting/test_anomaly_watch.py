@@ -25,6 +25,7 @@ from forewarn_alerting.training.request import TrainRequest
 from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from tests.support.exposition import Scrape
+from tests.support.markers import slow
 from tests.support.models import live_model
 from tests.support.monitoring import prometheus
 from tests.support.processes import fetch, free_port, wait_for
@@ -119,6 +120,7 @@ def cluster(write, tmp_path):
 
 
 async def test_it_says_that_it_is_learning_and_then_trains_itself(cluster, caplog):
+    slow("trains in a child process")
     caplog.set_level(logging.INFO)
     await cluster.run(30)
     await cluster.watch.learn()
@@ -267,7 +269,7 @@ async def test_prometheus_past_serves_both_train_and_a_new_alerter(site, tmp_pat
         order = TrainRequest("node-anomaly", load_config(site.save()), since=600)
         assert "of 3 nodes" in (await command.train(order)).report[0]
         site.start("alerter")
-        wait_for(lambda: Scrape(fetch(f"{site.alerter_url}/metrics")).value(PROGRESS) == 1, "a model", 120)
+        wait_for(lambda: Scrape(fetch(f"{site.alerter_url}/metrics")).value(PROGRESS) == 1, "a model")
         alert = wait_for(lambda: site.alerts().get("Odd"), "the alert")
     assert (alert["labels"]["cluster"], alert["labels"]["node"]) == ("a", "n1")
     assert alert["annotations"]["why"].startswith("memory outside jobs reached 15.")

@@ -110,7 +110,7 @@ def test_kill_9_resolves_nothing_and_restarts_neither_for_nor_the_alert(site, tm
         (alert,) = fetch_json(f"{url}/api/v2/alerts?filter=alertname=Quick")
         return alert
 
-    hold = 8
+    hold = 20  # Each half leaves a busy machine ample time for one evaluation.
     site.rules = [
         {"alert": "Quick", "expr": "hpc_node_up"},
         {"alert": "Slow", "expr": "hpc_node_up", "for": f"{hold}s"},

@@ -25,6 +25,7 @@ from forewarn_common.config.settings import AlerterConfig, Config, JobRiskConfig
 from forewarn_common.slurm.jobs import FAILURES, Job
 from tests.support.exposition import Scrape
 from tests.support.histories import DAY, as_of, record, store_of, synthetic_jobs
+from tests.support.markers import slow
 from tests.support.models import live_groups, live_model, live_models
 from tests.support.processes import fetch, fetch_json, forewarn, wait_for
 
@@ -149,7 +150,7 @@ def test_the_alerter_trains_in_a_child_and_swaps_in_a_winner(site, tmp_path):
     (folder / "models/runtime.onnx").write_text("damaged")
     site.rules, site.alerter["data_dir"] = [RULE], str(folder)
     alerter = site.start("alerter")
-    wait_for(lambda: "runtime model is in force" in alerter.output, "the training", 240)
+    wait_for(lambda: "runtime model is in force" in alerter.output, "the training")
     assert "Using the shipped runtime model" in alerter.output
     assert "a new job-failure model is in force" in alerter.output
 
@@ -164,6 +165,7 @@ def test_the_alerter_trains_in_a_child_and_swaps_in_a_winner(site, tmp_path):
 
 
 def test_a_model_that_does_not_win_is_not_swapped_in(tmp_path):
+    slow("trains the job models twice")
     store_of(tmp_path, synthetic_jobs(1500))
     (tmp_path / "models").mkdir()
     assert "a new job-failure model is in force" in retrain(AlerterConfig.model_construct(data_dir=tmp_path))[0]

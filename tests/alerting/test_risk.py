@@ -19,7 +19,8 @@ from forewarn_alerting.models.job_risk.train.fitting import fit
 from forewarn_common.problems import BadValueError
 from forewarn_common.slurm.jobs import FAILURES, Job
 from tests.support.histories import BAD_NODE, START, synthetic_jobs
-from tests.support.processes import lacking
+from tests.support.markers import slow
+from tests.support.processes import need_torch
 
 JOBS = list(synthetic_jobs(4000))
 CUT = JOBS[2800].submit
@@ -52,6 +53,7 @@ def later(past):
 
 @pytest.fixture(scope="module")
 def models(past):
+    slow("trains the job models")
     examples = examples_of(past, CUT, 0.7)
     return Models(*(JobModel(fit(kind, examples, CUT), kind) for kind in ("job-failure", "runtime")))
 
@@ -174,10 +176,7 @@ def test_the_run_time_interval_holds_and_narrows(past, later, models):
 
 
 def test_the_deep_members_learn_and_are_served_from_the_file(past, later):
-    try:
-        import torch  # noqa: F401
-    except ImportError:
-        lacking("needs the extra `deep`")
+    need_torch()
     model = JobModel(fit("job-failure", examples_of(past, CUT, 0.7, deep=True), CUT), "job-failure")
     for rows in (later[:1], later):
         members = model.run(model.inputs(View(past, past.table.at_start(rows), 0.7)))["members"]

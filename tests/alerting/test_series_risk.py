@@ -5,7 +5,6 @@ import re
 import shutil
 import sys
 import time
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -30,15 +29,14 @@ from forewarn_alerting.training.request import TrainRequest
 from forewarn_common.config.settings import AlerterConfig, Config, JobRiskConfig
 from forewarn_common.problems import BadValueError, InputError
 from forewarn_common.slurm.jobs import FAILURES
-from tests.support.processes import forewarn, lacking, wait_for
+from tests.support.processes import forewarn, need_torch, wait_for
 
 SETTINGS = JobRiskConfig()
 
 
 @pytest.fixture(scope="module")
 def torch():
-    if find_spec("torch") is None:
-        lacking("needs the extra `deep`")
+    need_torch()
 
 
 @pytest.fixture

@@ -356,7 +356,7 @@ def test_ten_thousand_alerts_at_once(watched):
     for value, status, count in ((1, "firing", 10_001), (0, "resolved", 1)):
         text = "".join(f'hpc_a{{node="n{number}"}} {value}\n' for number in range(10_000))
         watched.text = lambda text=text: text
-        wait_for(lambda status=status: received(status) >= 10_000, f"the {status} alerts", 120)
+        wait_for(lambda status=status: received(status) >= 10_000, f"the {status} alerts")
         wait_for(lambda count=count: len(fetch_json(f"{watched.manager}/api/v2/alerts")) == count, "each of them")
         assert watched.metric("forewarn_alerts", state="firing") == count
         assert watched.count("alerts") == 10_001

@@ -9,8 +9,10 @@ The rest of this file is a pytest plugin that does so, and that catches what the
 
 import inspect
 import subprocess
+import sys
 import time
 import warnings
+from pathlib import Path
 
 import pytest
 
@@ -72,6 +74,16 @@ def pytest_collection_modifyitems(items):
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         if leads_to_slow(item.function, parameters, *fixtures):
             item.add_marker("slow")
+
+
+def _notice_python(event, arguments):
+    """The code under test starts Python too, as when it trains a model."""
+    if event == "subprocess.Popen" and Path(str(arguments[0])).parent == Path(sys.executable).parent:
+        slow("starts another Python")
+
+
+def pytest_configure():
+    sys.addaudithook(_notice_python)
 
 
 def _run_watched(item):

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import asynccontextmanager
+from unittest.mock import patch
 
 import aiohttp
 
@@ -14,6 +15,7 @@ from forewarn_common.net.serving import serve
 from forewarn_insights.web.pages import WebPages
 from tests.support.alerting import Bench, rule_file
 from tests.support.pages import text_of
+from tests.support.processes import PATIENCE
 
 
 class Served:
@@ -50,5 +52,6 @@ async def serving(folder, write, rules, settings):
         pass
     served = Served(folder, load_config(write("c.yml", settings)), write("r.yml", rule_file(*rules)))
     local = load_config(write("local.yml", {"alerter": {"listen": "127.0.0.1:0"}}))
-    async with serve(served.pages.routes(served.view), local, "alerter", lambda: served.config) as served.url:
-        yield served
+    with patch("forewarn_insights.web.request.QUERY_SECONDS", PATIENCE):
+        async with serve(served.pages.routes(served.view), local, "alerter", lambda: served.config) as served.url:
+            yield served
