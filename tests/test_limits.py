@@ -28,7 +28,7 @@ from forewarn_exporter.metrics import Metric, Samples
 from forewarn_exporter.rendering import Renderer
 from forewarn_exporter.transports.framing import Exchange
 from tests.support.alerting import rule_file
-from tests.support.processes import REPOSITORY
+from tests.support.processes import REPOSITORY, need_memory
 
 CPU_SECONDS = 20
 CHILD = """
@@ -47,6 +47,7 @@ ENDLESS = Path("/dev/zero")
 
 def capped(function, argument, room=64):
     """Give the result or the error of a call that may take `room` MiB more than its imports did."""
+    need_memory(room + 256)
     call = pickle.dumps((function, argument, room, CPU_SECONDS))
     done = subprocess.run([sys.executable, "-c", CHILD], input=call, capture_output=True, cwd=REPOSITORY)
     assert done.returncode == 0, done.stderr.decode()

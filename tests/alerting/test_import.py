@@ -27,6 +27,7 @@ from forewarn_common.problems import InputError
 from forewarn_common.slurm.events import Event, NodeState
 from forewarn_common.slurm.jobs import Job, job_from_sacct, stand_in_id
 from tests.support.breakage import query, small_disk
+from tests.support.markers import slow
 from tests.support.processes import SHARED_DATA, forewarn, lacking
 from tests.support.zones import paris_time
 
@@ -497,6 +498,7 @@ def test_another_programs_database_is_left_alone(load):
     ("name", "columns", "count"), [("graham", None, 133025), ("mira", None, 22508), ("ccr", CCR, 15989)]
 )
 def test_real_histories_import_whole(load, name, columns, count):
+    slow("imports a large history")
     path = SHARED_DATA / f"jobs/{name}.sacct.gz"
     if not path.exists():
         lacking(f"needs {path}")
