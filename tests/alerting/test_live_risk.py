@@ -343,7 +343,7 @@ def scoring(write, tmp_path):
 async def test_a_round_that_stalls_costs_only_the_rules_that_read_it(scoring, monkeypatch):
     (own, engine), release = scoring, threading.Event()
     monkeypatch.setattr(live, "FIRST_WAIT", 0)
-    monkeypatch.setattr(own, "_round", lambda _: ([], release.wait(60)))
+    monkeypatch.setattr(own, "_round", lambda *_: ([], release.wait(60)))
     stalled = asyncio.create_task(own.run_round(NOW))
     try:
         await engine.evaluate(NOW)

@@ -361,4 +361,4 @@ def test_ten_thousand_alerts_at_once(watched):
         assert watched.metric("forewarn_alerts", state="firing") == count
         assert watched.count("alerts") == 10_001
     assert not watched.hook.seen("resolved", "Steady")
-    assert "cannot be told" not in alerter.output
+    assert "Cannot send alerts" not in alerter.output
