@@ -22,6 +22,7 @@ FULL = {
     "annotations": {
         "summary": '{{ $labels.node }} at {{ $value }}, {{ $eta | humanizeDuration }}, {{ $rate | printf "%.3f" }}/s',
         "chance": '{{ $probability | printf "%.1f" }}',
+        "rounded": '{{ template "forewarn.duration" $eta }}',
     },
 }
 FAN = {

@@ -44,7 +44,7 @@ class AlertRule:
         if alert.state != "firing" or alert.clear_at is not None:
             return Absence.CLEAR
         is_too_soon = self.condition.needs_more_samples(alert.breach, now - alert.seen_at)
-        return Absence.LULL if is_too_soon else Absence.CLEAR
+        return Absence.TOO_SOON if is_too_soon else Absence.CLEAR
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ class Breach:
 
 class Absence(Enum):
     CLEAR = "the data says that all is well"
-    LULL = "the data says so, but too briefly to end an alert that fires"
+    TOO_SOON = "the data says so, but there is too little of it to end an alert that fires"
     UNKNOWN = "there is no data to say"
 
 
@@ -89,7 +89,7 @@ def step(
         return replace(active, held_at=now)
     if active.fired_at is None:
         return replace(active, clear_at=now) if was_held else None
-    if reading is Absence.LULL:
+    if reading is Absence.TOO_SOON:
         return active
     if was_held and active.clear_at is None:
         # Data that has just come back is not believed at once: a rate reads too low until its range has filled.
