@@ -11,9 +11,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measuring import report, scratch_folder
 from forewarn_alerting.models.node_anomaly import live
 from forewarn_alerting.models.node_anomaly.features import SIGNALS
-from forewarn_alerting.models.node_anomaly.model import AnomalyModel
+from forewarn_alerting.models.node_anomaly.kind import NODE_ANOMALY
+from forewarn_alerting.models.node_anomaly.model import AnomalyModel, score_histories
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
-from forewarn_alerting.models.node_anomaly.tracker import score_histories
 from forewarn_alerting.models.node_anomaly.train.command import from_store
 from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
 from forewarn_alerting.models.node_anomaly.train.threshold import MERGED_SAMPLES, alerts_at
@@ -122,9 +122,9 @@ def large_cluster(nodes=5000):
             (stored,) = store.database.connection.execute("SELECT sum(length(samples)) FROM node_samples").fetchone()
         trained, training = cpu_seconds(lambda: learn(from_store(folder / FILE_NAME, 0), BUDGET))
     print(f"{nodes:,} synthetic nodes", *trained.report, sep="\n")
-    model = live.load(trained.raw)
-    watching, replaying = cpu_seconds(lambda: live.Live(model, samples[-live.REPLAYED_SAMPLES :]))
-    _, judging = cpu_seconds(lambda: watching.verdicts(samples[-1].time))
+    model = NODE_ANOMALY.load_model(trained.raw)
+    watching, replaying = cpu_seconds(lambda: live.NodeScorer(model, samples[-live.REPLAYED_SAMPLES :]))
+    _, judging = cpu_seconds(lambda: watching.scores(samples[-1].time))
     later = Past.of_samples(samples[5 * DAY :]).histories
     scores = score_histories(model, later)
     alerts = sum(alerts_at(np.ones(1), own[2 * DAY :])[0] for _, own in scores)

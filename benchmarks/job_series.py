@@ -11,7 +11,7 @@ from benchmarks.measuring import report, scratch_folder
 from benchmarks.traces.failures import KINDS, submit, watched_lab
 from benchmarks.traces.failures_store import fill_store, recorded_jobs
 from forewarn_alerting.models.files import site_model_path
-from forewarn_alerting.models.job_risk.model_folder import ModelFolder
+from forewarn_alerting.models.job_risk.estimating import ModelFolder
 from forewarn_alerting.models.job_risk.outlook import USUAL_THRESHOLD
 from forewarn_alerting.models.job_series.model import KIND
 from forewarn_alerting.models.job_series.train.command import fit_on_store

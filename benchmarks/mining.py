@@ -8,7 +8,7 @@ import numpy as np
 import yaml
 
 from benchmarks.measuring import report, scratch_folder
-from forewarn_alerting.models.mining.from_file import jobs_in
+from forewarn_alerting.models.mining.features import jobs_in
 from forewarn_alerting.models.mining.model import ALIKE, MiningModel
 from forewarn_alerting.models.mining.train.examples import is_miner
 from forewarn_alerting.models.mining.train.fitting import PORTABLE, Examples, Figures, baseline, fit

@@ -6,7 +6,7 @@
 from pathlib import Path
 
 from forewarn_alerting.models.files import shipped_path
-from forewarn_alerting.models.mining.from_file import jobs_in
+from forewarn_alerting.models.mining.features import jobs_in
 from forewarn_alerting.models.mining.model import KIND
 from forewarn_alerting.models.mining.train.fitting import PORTABLE, fit
 

@@ -6,11 +6,10 @@ import io
 import numpy as np
 import pytest
 
-from forewarn_alerting.models.node_anomaly.history import History
-from forewarn_alerting.models.node_anomaly.model import AnomalyModel
+from forewarn_alerting.models.node_anomaly.features import History
+from forewarn_alerting.models.node_anomaly.kind import score_file
+from forewarn_alerting.models.node_anomaly.model import AnomalyModel, score_histories
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
-from forewarn_alerting.models.node_anomaly.scoring import score_file
-from forewarn_alerting.models.node_anomaly.tracker import score_histories
 from forewarn_alerting.models.node_anomaly.train import command
 from forewarn_alerting.models.node_anomaly.train.fitting import MOST_GROUPS
 from forewarn_alerting.models.node_anomaly.train.learning import Past, learn

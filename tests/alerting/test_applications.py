@@ -12,8 +12,8 @@ from benchmarks.traces.applications import KNOWN, TRACES
 from forewarn_alerting.jobs.sampling.from_file import read_jobs
 from forewarn_alerting.jobs.sampling.summaries import SERIES, Summaries
 from forewarn_alerting.models.application.features import COUNT, MEAN
+from forewarn_alerting.models.application.kind import score_file
 from forewarn_alerting.models.application.model import ApplicationModel
-from forewarn_alerting.models.application.scoring import score_file
 from forewarn_alerting.models.application.train import command
 from forewarn_alerting.models.application.train.command import retrain
 from forewarn_alerting.models.application.train.comparison import Outcome, compare_and_train, macro_f1

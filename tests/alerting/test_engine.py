@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from forewarn_alerting.rules import rendering, self_check
-from forewarn_alerting.rules.collectors import collector_of
+from forewarn_alerting.rules import self_check
+from forewarn_alerting.rules.inputs import collector_of
 from forewarn_alerting.series.source import QueryError
 from forewarn_exporter.collectors import BUILT_IN
 from tests.support.alerting import Bench, rule_file
@@ -193,7 +193,7 @@ async def test_a_template_query_is_asked_once_and_its_failure_costs_only_its_fie
 
 
 async def test_template_queries_are_bounded_in_number(bench, monkeypatch):
-    monkeypatch.setattr(rendering, "MAX_QUERIES", 1)
+    monkeypatch.setattr("forewarn_alerting.rules.rule.MAX_TEMPLATE_QUERIES", 1)
     first, second = await bench(asking(OWN_UP)).tick(cluster())
     assert first.breach.annotations == {"q0": "1"}
     assert "more than 1 different queries" in second.breach.annotations["q0"]
@@ -202,7 +202,7 @@ async def test_template_queries_are_bounded_in_number(bench, monkeypatch):
 async def test_a_template_query_that_hangs_does_not_hold_up_the_alert(bench, monkeypatch):
     running = bench(asking(OWN_UP))
     instant = running.source.instant
-    monkeypatch.setattr(rendering, "MAX_SECONDS", 0.01)
+    monkeypatch.setattr("forewarn_alerting.rules.rule.MAX_TEMPLATE_SECONDS", 0.01)
     monkeypatch.setattr(
         running.source, "instant", lambda e, at: asyncio.Future() if "node_up{" in e else instant(e, at)
     )

@@ -135,7 +135,7 @@ def test_a_live_alerts_link_opens_its_entry_in_a_page_that_needs_nothing_else(si
     wanted = {urlsplit(rule["annotations"]["runbook_url"]).fragment for group in groups for rule in group["rules"]}
     assert {"./", *(f"#{name}" for name in wanted)} == set(re.findall(r'(?:href|src)="(.*?)"', page))
     assert wanted <= set(re.findall(r'<h2 id="(\w+)">', page))
-    assert "<td>°C</td>" in page
+    assert "<td>Temperature in °C</td>" in page
     assert "<code>/api/v1/rules</code>" in page
 
 

@@ -10,10 +10,9 @@ import pytest
 
 from forewarn_alerting.models.job_risk import features, history, live
 from forewarn_alerting.models.job_risk.cycle import score_round
-from forewarn_alerting.models.job_risk.estimating import run_times
+from forewarn_alerting.models.job_risk.estimating import ModelFolder, run_times
 from forewarn_alerting.models.job_risk.hinting import estimate_for
 from forewarn_alerting.models.job_risk.model import load_model
-from forewarn_alerting.models.job_risk.model_folder import ModelFolder
 from forewarn_alerting.models.job_risk.table import to_table
 from forewarn_alerting.models.job_risk.train.command import evaluate_store, retrain
 from forewarn_alerting.models.retraining import Schedule

@@ -16,10 +16,10 @@ from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.jobs.sampling.summaries import SERIES
 from forewarn_alerting.models.files import site_model_path
 from forewarn_alerting.models.job_risk.cycle import score_round
-from forewarn_alerting.models.job_risk.model_folder import ModelFolder
+from forewarn_alerting.models.job_risk.estimating import ModelFolder
 from forewarn_alerting.models.job_risk.train.command import retrain
+from forewarn_alerting.models.job_series.kind import score_file
 from forewarn_alerting.models.job_series.model import KIND, Card, SeriesModel, chance
-from forewarn_alerting.models.job_series.scoring import score_file
 from forewarn_alerting.models.job_series.signs import signs_of
 from forewarn_alerting.models.job_series.train.command import retrain_series, train
 from forewarn_alerting.models.job_series.train.runs import Run, runs_in_file, runs_in_store, split

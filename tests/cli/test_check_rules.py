@@ -7,7 +7,7 @@ import time
 import pytest
 
 from forewarn.commands.check import exporter_metrics
-from forewarn_alerting.offline.checks.metrics import ALERTER_METRICS
+from forewarn_alerting.offline.checks.rules import ALERTER_METRICS
 from forewarn_alerting.rules.files import builtin_rule_files
 from forewarn_exporter.collectors import BUILT_IN
 from tests.support.alerting import rule_file

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import pytest
 
-from forewarn_alerting.models.mining.recent import Recent
+from forewarn_alerting.models.mining.live import Recent
 from forewarn_alerting.models.node_anomaly.features import Query as NodeQuery
-from forewarn_alerting.offline.rule_tests.replay import Replay
+from forewarn_alerting.offline.rule_tests.runner import Replay
 from forewarn_alerting.offline.rule_tests.schema import steps_in
 from forewarn_alerting.offline.rule_tests.suite import load_suites
 from forewarn_alerting.rules.engine import Engine

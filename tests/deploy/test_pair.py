@@ -22,8 +22,7 @@ from forewarn_alerting.delivery.notification import Notification
 from forewarn_alerting.inference import CARD_KEY
 from forewarn_alerting.models.files import shipped_path, site_model_path
 from forewarn_alerting.models.registry import KINDS
-from forewarn_alerting.server.pair.partner import FIRING, Partner
-from forewarn_alerting.server.pair.routes import pair_routes
+from forewarn_alerting.server.pair import FIRING, Partner, pair_routes
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.config.settings import AlerterConfig, Config
 from forewarn_common.net.http import HttpClient

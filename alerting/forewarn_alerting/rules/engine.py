@@ -11,8 +11,7 @@ from dataclasses import dataclass, field, replace
 from forewarn_alerting.rules.health import Health
 from forewarn_alerting.rules.inputs import Inputs, inputs_of
 from forewarn_alerting.rules.own_alerts import WithOwnAlerts, alert_series
-from forewarn_alerting.rules.rendering import render_all
-from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
+from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule, render_all
 from forewarn_alerting.rules.state import Absence, Alert, Alerts, Breach, step_all
 from forewarn_alerting.rules.templates import Context, External
 from forewarn_alerting.rules.turns import Observed, Turns

@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from forewarn_alerting.rules.collectors import collector_of
-from forewarn_alerting.rules.inputs import JOB_INFO, NODE_UP, SLURM_UP, is_built_in
+from forewarn_alerting.rules.inputs import JOB_INFO, NODE_UP, SLURM_UP, collector_of, is_built_in
 from forewarn_alerting.series.expressions import quoted
 from forewarn_alerting.series.source import Partial, QueryError, Source
 from forewarn_common.problems import BadValueError

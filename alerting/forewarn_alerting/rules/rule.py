@@ -1,14 +1,22 @@
-"""Loaded rules, and their groups."""
+"""Loaded rules and their groups, and turning a rule's findings into labels and annotations."""
 
+import asyncio
 import math
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from forewarn_alerting.rules.condition import Condition, Finding
 from forewarn_alerting.rules.state import Absence, Alert, Breach
-from forewarn_alerting.rules.templates import Context, Template
+from forewarn_alerting.rules.templates import Context, Template, UnansweredQueryError
 from forewarn_alerting.series.labels import NAME, to_labels
+from forewarn_alerting.series.source import QueryError, Source, Vector
+from forewarn_common.problems import BadValueError
+
+# For one evaluation of one rule. A query for each alert must not hold up the alerts when a thousand nodes fail.
+MAX_TEMPLATE_QUERIES = 200
+MAX_TEMPLATE_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -83,3 +91,30 @@ def model_thresholds(groups: Iterable[Group]) -> dict[str, float]:
         if name := rule.condition.model_name:
             thresholds[name] = min(rule.condition.limit, thresholds.get(name, math.inf))
     return thresholds
+
+
+async def render_all(rule: AlertRule, findings: list[Finding], source: Source, context: Context) -> list[Breach]:
+    """Render a rule's templates for each finding, running the queries that they turn out to need."""
+    breaches: list[Breach] = []
+    deadline = time.monotonic() + MAX_TEMPLATE_SECONDS
+    while len(breaches) < len(findings):
+        try:
+            breaches.append(rule.breach(findings[len(breaches)], context))
+        except UnansweredQueryError as need:
+            context.answers[need.expr] = await _answer(need.expr, source, context, deadline - time.monotonic())
+    return breaches
+
+
+async def _answer(expr: str, source: Source, context: Context, seconds_left: float) -> Vector | str:
+    if len(context.answers) >= MAX_TEMPLATE_QUERIES:
+        return f"this rule's templates need more than {MAX_TEMPLATE_QUERIES} different queries"
+    too_slow = f"this rule's template queries take more than {MAX_TEMPLATE_SECONDS:g}s"
+    if seconds_left <= 0:
+        return too_slow
+    try:
+        async with asyncio.timeout(seconds_left):
+            return await source.instant(expr, context.now)
+    except TimeoutError:
+        return too_slow
+    except (QueryError, BadValueError) as error:
+        return str(error)

@@ -9,9 +9,18 @@ import zlib
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
-from forewarn_alerting.rules.collectors import collector_of, is_site_collector
 from forewarn_alerting.rules.health import COLLECTOR_UP, DCGM, EXPORTER, NODE, TARGET, UNSEEN_SHARES, UP, Health, Named
-from forewarn_alerting.rules.inputs import JOB_INFO, NODE_UP, SLURM_UP, Inputs, Kind, is_built_in, is_slurms
+from forewarn_alerting.rules.inputs import (
+    JOB_INFO,
+    NODE_UP,
+    SLURM_UP,
+    Inputs,
+    Kind,
+    collector_of,
+    is_built_in,
+    is_site_collector,
+    is_slurms,
+)
 from forewarn_alerting.series.labels import NAME, Labels, to_labels
 from forewarn_alerting.series.source import QueryError
 

@@ -12,8 +12,7 @@ from forewarn_alerting.models import live
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.state import Alert
 from forewarn_alerting.series.gauges import Gauge, render
-from forewarn_alerting.server.pair.model_files import ModelFetcher
-from forewarn_alerting.server.pair.partner import Partner
+from forewarn_alerting.server.pair import ModelFetcher, Partner
 from forewarn_alerting.server.parts import Parts
 from forewarn_common import reloads, version
 from forewarn_common.text import shorten

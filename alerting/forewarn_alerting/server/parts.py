@@ -10,8 +10,7 @@ from forewarn_alerting.jobs.sampling.sampler import Sampler
 from forewarn_alerting.models.interface import ModelContext
 from forewarn_alerting.models.live import LiveModels
 from forewarn_alerting.server.evaluator import Evaluator
-from forewarn_alerting.server.pair.model_files import ModelFetcher
-from forewarn_alerting.server.pair.partner import Partner
+from forewarn_alerting.server.pair import ModelFetcher, Partner
 from forewarn_alerting.server.view import Evaluation
 from forewarn_alerting.server.wiring import Setup
 from forewarn_alerting.store.keeper import Keeper

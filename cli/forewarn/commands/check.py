@@ -7,11 +7,9 @@ from collections.abc import Iterable
 from forewarn import options
 from forewarn.commands.collect import describe_poll, poll_once
 from forewarn.output import CHECK_FAILED
-from forewarn_alerting.offline.checks.connections import try_connections
-from forewarn_alerting.offline.checks.metrics import unknown_metrics
 from forewarn_alerting.offline.checks.models import check_data_folder
-from forewarn_alerting.offline.checks.servers import names_in, served_metrics
-from forewarn_alerting.offline.checks.templates import check_templates
+from forewarn_alerting.offline.checks.rules import check_templates, unknown_metrics
+from forewarn_alerting.offline.checks.servers import names_in, served_metrics, try_connections
 from forewarn_alerting.rules.files import expand_arguments
 from forewarn_alerting.rules.rule import Group
 from forewarn_alerting.server.wiring import check_access, load_groups

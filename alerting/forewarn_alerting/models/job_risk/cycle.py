@@ -1,8 +1,9 @@
 """One round of live scoring: new jobs at their submission and start, and every waiting or running job as of now."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from forewarn_alerting.models.job_risk.history import Slice, past_around
 from forewarn_alerting.models.job_risk.lookback import DAY, HOUR
 from forewarn_alerting.models.job_risk.outlook import USUAL_THRESHOLD, Outlooks, UserOutlook
 from forewarn_alerting.models.job_risk.past import Past
-from forewarn_alerting.models.job_risk.table import Floats, Indices, Moments, count_tasks, submitter
+from forewarn_alerting.models.job_risk.table import Floats, Indices, Moments, count_tasks, submitter, verdicts
 from forewarn_alerting.models.job_series.live import LiveSeries
 from forewarn_alerting.models.job_series.model import SeriesModel, joined
 from forewarn_alerting.store.jobs import Attempt, GivenRisk
@@ -30,6 +31,8 @@ CLOCK_SKEW = 600
 FEWEST_FAILURES, UNPROVEN = 3, 0.5
 """Everyone's job fails now and then. With fewer failures behind it than this, the history scores UNPROVEN at most."""
 LONGEST_RUN = 30 * DAY
+
+LATEST_JOBS = 10_000
 
 
 @dataclass
@@ -171,3 +174,28 @@ class _Scoring:
             )
             for (user, own), job_id, estimate in zip(places.items(), ids[chosen].tolist(), told, strict=True)
         ]
+
+
+class TrackRecord(NamedTuple):
+    at: str
+    jobs: int
+    precision: float | None
+    recall: float | None
+
+
+def track_records(store: Store, failures: Collection[str], threshold: float) -> list[TrackRecord]:
+    """Count how the risks that were given live have turned out."""
+    has_failed, counts = verdicts(failures), {"submit": Counter[tuple[bool, bool]](), "start": Counter()}
+    for cluster in store.jobs.clusters():
+        for state, *given in store.risks.of_last_ended(cluster, LATEST_JOBS):
+            for count, risk in zip(counts.values(), given, strict=True):
+                if risk is not None and state in has_failed:
+                    count[risk > threshold, has_failed[state]] += 1
+    records = []
+    for at, count in counts.items():
+        caught = count[True, True]
+        flagged, failed = caught + count[True, False], caught + count[False, True]
+        records.append(
+            TrackRecord(at, count.total(), caught / flagged if flagged else None, caught / failed if failed else None)
+        )
+    return records

@@ -1,19 +1,23 @@
 """Running both job models on a view, and putting their outputs together."""
 
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from forewarn_alerting.inference import Arrays
+from forewarn_alerting.models.files import ModelFile
 from forewarn_alerting.models.job_risk.estimate import Estimate
 from forewarn_alerting.models.job_risk.features import FEW, View
 from forewarn_alerting.models.job_risk.model import JobModel
+from forewarn_alerting.models.job_risk.outlook import JobKind
 from forewarn_alerting.models.job_risk.past import SHORTEST
 from forewarn_alerting.models.job_risk.reasons import MOST_REASONS, reasons
 from forewarn_alerting.models.job_risk.steady_kin import with_steady_kin
 from forewarn_alerting.models.job_risk.table import NONE, OUTCOMES, Floats
-from forewarn_alerting.models.job_series.model import joined
+from forewarn_alerting.models.job_series.model import KIND, SeriesModel, joined
 from forewarn_alerting.models.job_series.signs import Sign
 
 NEAR_LIMIT = 0.9
@@ -104,3 +108,14 @@ def _likeliest(chances: Floats, signs: list[Sign], failures: Collection[str]) ->
         likeliest = max(pointed, key=by_state.__getitem__)
         by_state[likeliest] = sum(by_state.pop(state, 0) for state in failures)
     return max(by_state, key=by_state.__getitem__)
+
+
+class ModelFolder:
+    """The current job models of a data folder, for use outside the alerter."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self._models = [ModelFile(data_dir, kind, partial(JobModel, kind=kind)) for kind in get_args(JobKind)]
+        self.series = ModelFile(data_dir, KIND, SeriesModel)
+
+    def current(self) -> Models:
+        return Models._make(model.current() for model in self._models)

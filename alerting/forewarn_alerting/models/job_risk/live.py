@@ -11,7 +11,7 @@ from prometheus_client.core import GaugeMetricFamily
 
 from forewarn_alerting.models.files import ModelFile
 from forewarn_alerting.models.interface import LiveModel, ModelContext
-from forewarn_alerting.models.job_risk.cycle import score_round
+from forewarn_alerting.models.job_risk.cycle import TrackRecord, score_round, track_records
 from forewarn_alerting.models.job_risk.estimate import Estimate
 from forewarn_alerting.models.job_risk.estimating import Models
 from forewarn_alerting.models.job_risk.hinting import estimate_for
@@ -22,7 +22,6 @@ from forewarn_alerting.models.job_risk.outlook import (
     Outlooks,
     Risks,
 )
-from forewarn_alerting.models.job_risk.track_record import TrackRecord, track_records
 from forewarn_alerting.models.job_series.model import KIND as JOB_SERIES
 from forewarn_alerting.rules.model import Score
 from forewarn_alerting.series.gauges import Gauge

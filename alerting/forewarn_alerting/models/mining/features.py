@@ -1,11 +1,14 @@
-"""From a job's samples, through their signature, to the mining model's features."""
+"""From a job's samples, live or in a series file, to the mining model's features."""
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from forewarn_alerting.jobs.sampling.from_file import FileJobs, read_jobs
 from forewarn_alerting.jobs.sampling.signature import STATISTICS, Floats, statistics_of
+from forewarn_alerting.series.files import Track
 
 CPUS, MEMORY, GPU = "cpus_busy", "memory_bytes", "gpu_utilization"
 READ, WRITTEN = "read_bytes_per_second", "written_bytes_per_second"
@@ -19,6 +22,14 @@ _MIN_GPU_UTILIZATION = 0.1
 
 Samples: TypeAlias = Mapping[str, Floats]
 """Some stretch of one job, by the names of its series."""
+
+_EXPORTED_AS = {
+    "hpc_job_cpu_seconds_total": CPUS,
+    "hpc_job_memory_bytes": MEMORY,
+    "hpc_job_io_bytes_total:read": READ,
+    "hpc_job_io_bytes_total:write": WRITTEN,
+    "hpc_gpu_utilization_ratio": GPU,
+}
 
 
 def feature(series: str, aspect: str) -> str:
@@ -65,3 +76,28 @@ def _aspects(signature: Mapping[str, Floats]) -> dict[str, Floats]:
         share(signature["p95"] - signature["p5"], signature["p95"]),
     )
     return {LEVEL: signature["median"], **dict(zip(SHAPES, shapes, strict=True))}
+
+
+class Job(NamedTuple):
+    id: str
+    label: str
+    tracks: dict[str, Track]
+
+    def samples(self) -> Samples:
+        return {name: track.values for name, track in self.tracks.items()}
+
+
+def jobs_in(path: Path) -> list[Job]:
+    return jobs_of(read_jobs(path))
+
+
+def jobs_of(found: FileJobs) -> list[Job]:
+    """In the order of their starts. Of a series that a job has on several nodes, the longest stands for all."""
+    return [
+        Job(
+            job_id,
+            label,
+            {_EXPORTED_AS.get(name, name): max(each, key=lambda t: len(t.times)) for name, each in tracks.items()},
+        )
+        for job_id, label, tracks in zip(found.ids, found.labels, found.tracks, strict=True)
+    ]

@@ -1,9 +1,35 @@
 """The mining model."""
 
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from forewarn_alerting.inference import read_model
+from forewarn_alerting.jobs.sampling.from_file import read_jobs
 from forewarn_alerting.models.interface import ModelKind
 from forewarn_alerting.models.mining import live
-from forewarn_alerting.models.mining.model import KIND, load
-from forewarn_alerting.models.mining.scoring import score_file
+from forewarn_alerting.models.mining.features import CPUS, GPU, jobs_of
+from forewarn_alerting.models.mining.model import ALIKE, KIND, MiningModel, load
+from forewarn_common.problems import InputError, Problem
+from forewarn_common.text import shorten
+
+
+def score_file(model: Path, series: Path) -> Iterator[tuple[object, ...]]:
+    """Yield the header and the rows of `forewarn score`. It judges behaviour alone, which is no proof."""
+    loaded, file = read_model(model, MiningModel), read_jobs(series)
+    jobs, (heading, *clusters) = jobs_of(file), file.cluster_column()
+    needed = [CPUS, GPU] if CPUS in loaded.series else loaded.series
+    if not any(name in job.tracks for job in jobs for name in needed):
+        cause = f"has none of the metrics that the model needs: {shorten(', '.join(needed), 200)}"
+        raise InputError(Problem(str(series), None, cause, "rename its columns, or train on a file that has the same"))
+    scores = loaded.likeness([job.samples() for job in jobs]).tolist()
+    yield "job_id", "label", "score", *heading
+    for job, score, cluster in zip(jobs, scores, clusters, strict=True):
+        if math.isnan(score):
+            yield job.id, "unknown", "", *cluster
+        else:
+            yield job.id, "mining" if score >= ALIKE else "other", round(score, 4), *cluster
+
 
 MINING = ModelKind(
     name=KIND,

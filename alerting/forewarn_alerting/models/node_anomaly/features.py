@@ -1,18 +1,30 @@
-"""What the alerter watches of each node. Each signal is net of the node's jobs, or unknown while they could move it."""
+"""The signals of each node, and sampling them. Each is net of the node's jobs, or unknown while they could move it."""
 
+import asyncio
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from forewarn_alerting.models.node_anomaly.history import Node, Values
 from forewarn_alerting.rules import maintenance
+from forewarn_alerting.rules.model import Score
 from forewarn_alerting.series.labels import Labels
-from forewarn_alerting.series.source import Vector
-from forewarn_alerting.store.node_samples import Sample
+from forewarn_alerting.series.source import Source, Vector
+from forewarn_alerting.store.node_samples import Sample, capacity
+
+KIND = "node-anomaly"
+
+Node = tuple[str, str]
+"""Its cluster, which may be empty, and its name."""
+Values = NDArray[np.floating[Any]]
+"""With a column for each metric. NaN is unknown."""
+
+FEWEST_SAMPLES = 16
+"""That a node needs, to be learnt from."""
 
 OUT_OF_SERVICE = {
     "hpc_slurm_node_flag": ("flag", "maintenance|drain|fail|power.*|reboot.*"),
@@ -21,6 +33,33 @@ OUT_OF_SERVICE = {
 """By metric: a label, and its values that excuse a node."""
 FULL_LOAD = 0.9
 SETTLING_WINDOWS = 5
+
+USUAL_STEP = 300.0
+SAMPLES_IN_A_DAY = 288
+# The answer to one query is parsed on the event loop.
+POINTS_AT_ONCE = 25_000
+
+
+class History(NamedTuple):
+    times: NDArray[np.float64]
+    values: Values
+
+    def known(self) -> "History":
+        """Leave out the times at which nothing is known."""
+        rows = ~np.isnan(self.values).all(axis=1)
+        return History(self.times[rows], self.values[rows].astype(np.float32))
+
+    def part(self, start: int, end: int | None = None) -> "History":
+        return History(self.times[start:end], self.values[start:end])
+
+
+def histories_of(samples: Sequence[Sample]) -> dict[Node, History]:
+    times = np.unique([sample.time for sample in samples])
+    rows = {node: row for row, node in enumerate(sorted({node for sample in samples for node in sample.nodes}))}
+    values = np.full((len(rows), len(times), samples[0].values.shape[1] if samples else 0), np.nan, np.float16)
+    for sample in samples:
+        values[[rows[node] for node in sample.nodes], np.searchsorted(times, sample.time)] = sample.values
+    return {node: History(times, values[row]) for node, row in rows.items()}
 
 
 class Signal(NamedTuple):
@@ -140,3 +179,46 @@ def _with_jobs_on_their_host(answers: Mapping[Query, Vector]) -> dict[Query, Vec
             parts[lone.get(node_of(labels)[0], labels)].append(value)
         moved[query] = {host: min(own) if query is Query.POLLS_OF_JOBS else sum(own) for host, own in parts.items()}
     return moved
+
+
+def step_for(span: float, interval: float) -> float:
+    """Give the seconds between samples. Less than a day is sampled as finely as a day would be."""
+    return max(interval, min(USUAL_STEP, span / SAMPLES_IN_A_DAY))
+
+
+async def sample_now(source: Source, window: int, now: float) -> Sample | None:
+    """Give None if no node answers."""
+    answers = {}
+    for query in Query:
+        answers[query] = await source.instant(query.over(window), now)
+        if not answers[Query.MEMORY]:
+            return None
+    return await asyncio.to_thread(sample_of, now, answers)
+
+
+async def in_service(scores: list[Score], source: Source, window: int, now: float) -> list[Score]:
+    excused = await source.instant(Query.EXCUSED.over(window), now) if scores else {}
+    return [score for score in scores if score.labels not in excused]
+
+
+async def samples_before(
+    source: Source, window: int, end: float, span: float, step: float
+) -> AsyncIterator[list[Sample]]:
+    """Go back from `end` a piece at a time, for no more samples than the store would keep."""
+    done, nodes = 0, 0
+    while (left := min(math.floor(span / step), capacity(nodes)) - done) > 0:
+        count = min(left, SAMPLES_IN_A_DAY, max(1, POINTS_AT_ONCE // max(nodes, 1)))
+        last = end - (done + 1) * step
+        # A quarter of a step more, so that rounding cannot lose the last one.
+        times = last - (count - 1) * step, last + step / 4, step
+        counts = await source.range(f"count({Query.MEMORY.over(window)})", *times)
+        if (most := int(max((vector[()] for vector in counts.values()), default=0))) > nodes:
+            nodes = most
+            continue  # With a shorter piece, if need be.
+        done += count
+        if counts:
+            answers: dict[float, dict[Query, Vector]] = defaultdict(lambda: {query: {} for query in Query})
+            for query in Query:
+                for time, vector in (await source.range(query.over(window), *times)).items():
+                    answers[time][query] = vector
+            yield [await asyncio.to_thread(sample_of, time, answers[time]) for time in sorted(counts)]

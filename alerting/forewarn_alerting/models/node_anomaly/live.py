@@ -12,11 +12,18 @@ from prometheus_client.core import GaugeMetricFamily
 from forewarn_alerting.jobs.sampling.queries import window_of
 from forewarn_alerting.models.files import ModelFile
 from forewarn_alerting.models.interface import LiveModel, ModelContext
-from forewarn_alerting.models.node_anomaly.features import SIGNALS, Query
-from forewarn_alerting.models.node_anomaly.history import FEWEST_SAMPLES, KIND, Values
-from forewarn_alerting.models.node_anomaly.model import SPANS, AnomalyModel
-from forewarn_alerting.models.node_anomaly.sampling import in_service, sample_now, samples_before, step_for
-from forewarn_alerting.models.node_anomaly.tracker import Tracker, scores_of
+from forewarn_alerting.models.node_anomaly.features import (
+    FEWEST_SAMPLES,
+    KIND,
+    SIGNALS,
+    Query,
+    Values,
+    in_service,
+    sample_now,
+    samples_before,
+    step_for,
+)
+from forewarn_alerting.models.node_anomaly.model import SPANS, AnomalyModel, Tracker, scores_of
 from forewarn_alerting.rules.model import Score
 from forewarn_alerting.series.gauges import Gauge
 from forewarn_alerting.series.labels import to_labels
@@ -214,3 +221,25 @@ def _reasons(surprises: Values, values: Values, usual: Values) -> Iterator[str]:
         if surprises[column] > 0 and (is_off or rank == 0):
             reached, usually = spelling.format(values[column]), spelling.format(max(0, usual[column]))
             yield f"{wording} reached {reached}, and is usually {usually}"
+
+
+class ReplayedNodeAnomaly:
+    """Scores a source's past, for a backtest."""
+
+    def __init__(self, model: AnomalyModel, config: Config, start: float, end: float) -> None:
+        self._model, self._window, self._step = model, window_of(config), model.card.step
+        self._scorer: NodeScorer | None = None
+        self._sampled_at = 0.0
+        self._scores: list[Score] = []
+
+    async def __call__(self, source: Source, now: float) -> list[Score]:
+        if self._scorer is None:
+            pieces = samples_before(source, self._window, now, REPLAYED_SAMPLES * self._step, self._step)
+            earlier = [sample async for piece in pieces for sample in piece]
+            self._scorer = NodeScorer(self._model, sorted(earlier, key=lambda sample: sample.time))
+        if now // self._step > self._sampled_at // self._step:
+            if sample := await sample_now(source, self._window, now):
+                self._sampled_at = now
+                self._scorer.add(sample)
+            self._scores = self._scorer.scores(now)
+        return await in_service(self._scores, source, self._window, now)

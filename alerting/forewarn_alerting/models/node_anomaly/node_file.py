@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from forewarn_alerting.models.node_anomaly.features import OUT_OF_SERVICE
-from forewarn_alerting.models.node_anomaly.history import History, Node
+from forewarn_alerting.models.node_anomaly.features import OUT_OF_SERVICE, History, Node
 from forewarn_alerting.series.files import Track, read_series
 from forewarn_alerting.series.labels import NAME, format_labels, without
 from forewarn_common.problems import InputError, Problem

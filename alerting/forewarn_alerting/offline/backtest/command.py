@@ -8,11 +8,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from forewarn_alerting.offline.backtest.kept import KeptPast
+from forewarn_alerting.offline.backtest.file_sources import WholeFile
 from forewarn_alerting.offline.backtest.models import ReplayedModels, not_replayable
-from forewarn_alerting.offline.backtest.prefetch import Prefetching, StepByStep
+from forewarn_alerting.offline.backtest.past_sources import KeptPast, Prefetching, StepByStep
 from forewarn_alerting.offline.backtest.replay import Replay
-from forewarn_alerting.offline.backtest.whole_file import WholeFile
 from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS
 from forewarn_alerting.rules.rule import alert_rules
 from forewarn_alerting.series.embedded.promql import compile_query

@@ -11,8 +11,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from forewarn_alerting.offline.backtest.record import Episode, Record
-from forewarn_alerting.offline.backtest.verdicts import verdict
+from forewarn_alerting.offline.backtest.record import Episode, Record, verdict
 from forewarn_alerting.series.labels import Labels, format_labels, without
 from forewarn_common.files import write_output
 from forewarn_common.plots import picture_of

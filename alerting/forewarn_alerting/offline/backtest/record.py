@@ -1,9 +1,11 @@
-"""What one rule did during a replay: its episodes, and the series behind them."""
+"""What one rule did during a replay: its episodes, the series behind them, and how well a forecast warned."""
 
 import math
 from array import array
+from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Literal
 
 from forewarn_alerting.rules.rule import AlertRule
 from forewarn_alerting.rules.state import Alerts
@@ -11,6 +13,11 @@ from forewarn_alerting.series.labels import Labels, unnamed
 from forewarn_alerting.series.source import Source
 
 MOST_POINTS = 2000
+
+# An episode came true if the limit was reached within this many horizons of it.
+GRACE = 2
+
+Verdict = Literal["true", "false", "undecided"]
 
 
 @dataclass
@@ -71,3 +78,36 @@ class Record:
         if self._with_curves:
             for series, value in (await self.rule.condition.values(source, at)).items():
                 self.curves[unnamed(series)].add(now, value)
+
+
+@dataclass
+class Warnings:
+    crossings: int = 0
+    """Times that a series reached its limit, having been under it for a horizon."""
+    leads: list[float] = field(default_factory=list)
+    """For each crossing with a warning in the horizon before it, how long before it came, up to that horizon."""
+
+
+def verdict(record: Record, episode: Episode, horizon: float) -> Verdict:
+    at_limit, deadline = record.at_limit.get(episode.series, ()), episode.seen_until + GRACE * horizon
+    index = bisect_left(at_limit, episode.starts_at)
+    if index < len(at_limit) and at_limit[index] <= deadline:
+        return "true"
+    return "false" if episode.starts_at + GRACE * horizon <= record.last_time else "undecided"
+
+
+def warnings(record: Record, horizon: float) -> Warnings:
+    episodes: dict[Labels, list[Episode]] = defaultdict(list)
+    for episode in record.episodes:
+        episodes[episode.series].append(episode)
+    result = Warnings()
+    for series, at_limit in record.at_limit.items():
+        for before, time in zip([-math.inf, *at_limit], at_limit, strict=False):
+            if time - before > horizon and time > record.first_seen[series]:
+                result.crossings += 1
+                timely = (
+                    e for e in episodes[series] if e.starts_at < time and (e.ends_at or math.inf) > time - horizon
+                )
+                if first := next(timely, None):
+                    result.leads.append(min(time - first.starts_at, horizon))
+    return result

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forewarn_alerting.offline.backtest.own_times import OwnTimes
+from forewarn_alerting.offline.backtest.file_sources import OwnTimes
 from forewarn_alerting.offline.backtest.record import Record
 from forewarn_alerting.rules.engine import Engine, Recorder, find_breaches
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule, model_thresholds

@@ -6,8 +6,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from forewarn_alerting.offline.backtest.record import Record
-from forewarn_alerting.offline.backtest.verdicts import verdict, warnings
+from forewarn_alerting.offline.backtest.record import Record, verdict, warnings
 from forewarn_alerting.series.labels import without
 from forewarn_common.durations import format_rounded
 from forewarn_common.text import aligned, counted, printable

@@ -10,9 +10,9 @@ import numpy as np
 
 from forewarn_alerting.inference import FEATURES, Arrays
 from forewarn_alerting.models.files import shipped_path, site_model_path
+from forewarn_alerting.models.job_risk.estimating import ModelFolder
 from forewarn_alerting.models.job_risk.history import whole_past
 from forewarn_alerting.models.job_risk.model import QUANTILES, JobModel, load_model
-from forewarn_alerting.models.job_risk.model_folder import ModelFolder
 from forewarn_alerting.models.job_risk.outlook import JobKind
 from forewarn_alerting.models.job_risk.past import Past
 from forewarn_alerting.models.job_risk.train.evaluation import Evaluation, evaluate

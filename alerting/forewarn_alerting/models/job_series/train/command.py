@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from forewarn_alerting.jobs.sampling.summaries import SERIES
 from forewarn_alerting.models.files import site_model_path
+from forewarn_alerting.models.job_risk.estimating import ModelFolder
 from forewarn_alerting.models.job_risk.model import JobModel
-from forewarn_alerting.models.job_risk.model_folder import ModelFolder
 from forewarn_alerting.models.job_risk.train.examples import TooFewJobsError
 from forewarn_alerting.models.job_risk.train.fitting import require_torch
 from forewarn_alerting.models.job_series.model import KIND

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from forewarn_alerting.models.mining.features import CPUS, LEVEL, MIN_SAMPLES, SHAPES, feature, known
-from forewarn_alerting.models.mining.from_file import Job, jobs_in
+from forewarn_alerting.models.mining.features import CPUS, LEVEL, MIN_SAMPLES, SHAPES, Job, feature, jobs_in, known
 from forewarn_alerting.models.mining.model import ALIKE, MiningModel
 from forewarn_alerting.models.mining.train.examples import is_miner
 from forewarn_alerting.models.mining.train.fitting import Examples, Figures, baseline, fit

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from forewarn_alerting.jobs.sampling.signature import Floats
-from forewarn_alerting.models.mining.features import CPUS, MEMORY, MIN_SAMPLES, WINDOW_SAMPLES, Samples
-from forewarn_alerting.models.mining.from_file import Job
+from forewarn_alerting.models.mining.features import CPUS, MEMORY, MIN_SAMPLES, WINDOW_SAMPLES, Job, Samples
 
 _MINING = re.compile(r"(?:crypto[-_ ]?)?min(?:er|ing)(?:[-_:/ ].*)?|crypto|1|true|yes", re.IGNORECASE)
 # What is left of a job to an account with no privileges, and of a stray process.

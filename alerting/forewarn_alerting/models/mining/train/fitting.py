@@ -18,11 +18,11 @@ from forewarn_alerting.models.mining.features import (
     READ,
     SHAPES,
     WRITTEN,
+    Job,
     Samples,
     feature,
     features_of,
 )
-from forewarn_alerting.models.mining.from_file import Job
 from forewarn_alerting.models.mining.model import KIND, LIKENESS
 from forewarn_alerting.models.mining.train.examples import is_miner, stretches
 from forewarn_alerting.training.graph import Graph

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto
 
 from forewarn_alerting.inference import FEATURES
-from forewarn_alerting.models.node_anomaly.history import Values
+from forewarn_alerting.models.node_anomaly.features import Values
 from forewarn_alerting.models.node_anomaly.model import SPANS, Card
 from forewarn_alerting.training.graph import Graph
 

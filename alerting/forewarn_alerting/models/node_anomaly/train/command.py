@@ -5,9 +5,8 @@ from pathlib import Path
 
 from forewarn_alerting.jobs.sampling.queries import window_of
 from forewarn_alerting.models.files import site_model_path
-from forewarn_alerting.models.node_anomaly.history import KIND
+from forewarn_alerting.models.node_anomaly.features import KIND, samples_before, step_for
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
-from forewarn_alerting.models.node_anomaly.sampling import samples_before, step_for
 from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
 from forewarn_alerting.series.prometheus import SETTING, open_prometheus
 from forewarn_alerting.store.store import FILE_NAME, read_store

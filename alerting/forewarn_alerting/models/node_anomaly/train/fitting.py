@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 
-from forewarn_alerting.models.node_anomaly.history import FEWEST_SAMPLES, History, Values
+from forewarn_alerting.models.node_anomaly.features import FEWEST_SAMPLES, History, Values
 from forewarn_alerting.models.node_anomaly.model import DAY, SPANS
 from forewarn_alerting.models.node_anomaly.train.cell import HOURS, STRONGEST_PULL, Normal, deviate, usual_at
 

@@ -8,10 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from forewarn_alerting.models.node_anomaly.features import SIGNALS
-from forewarn_alerting.models.node_anomaly.history import FEWEST_SAMPLES, KIND, History, Node, histories_of
-from forewarn_alerting.models.node_anomaly.model import SPANS, AnomalyModel, Card, inputs_of
-from forewarn_alerting.models.node_anomaly.tracker import score_histories
+from forewarn_alerting.models.node_anomaly.features import FEWEST_SAMPLES, KIND, SIGNALS, History, Node, histories_of
+from forewarn_alerting.models.node_anomaly.model import SPANS, AnomalyModel, Card, inputs_of, score_histories
 from forewarn_alerting.models.node_anomaly.train.cell import exported
 from forewarn_alerting.models.node_anomaly.train.fitting import fit
 from forewarn_alerting.models.node_anomaly.train.threshold import FEW, alerts_at, threshold_for

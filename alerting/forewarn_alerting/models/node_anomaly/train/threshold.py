@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from forewarn_alerting.models.node_anomaly.history import Values
+from forewarn_alerting.models.node_anomaly.features import Values
 
 MERGED_SAMPLES = 6
 """Breaches that are no farther apart are one alert, as the bundled rule's `keep_firing_for` makes them."""

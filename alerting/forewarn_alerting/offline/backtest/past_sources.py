@@ -1,10 +1,15 @@
-"""Answering the instant queries of a replay from a few range queries."""
+"""The config's source, as a backtest reads its past."""
 
+import math
+from collections.abc import Container
 from typing import NamedTuple
 
+from forewarn_alerting.series.embedded.source import EmbeddedSource
+from forewarn_alerting.series.expressions import metric_names
 from forewarn_alerting.series.source import QueryError, Source, Vector
 
-FIRST_STEPS, MOST_STEPS = 10, 120
+FIRST_STEPS = 10
+MAX_STEPS = 120
 # A model reads every node or job, and the answers of all its queries are held at once.
 POINTS_PER_QUERY = 100_000
 
@@ -17,10 +22,12 @@ class _Piece(NamedTuple):
     @property
     def next_steps(self) -> int:
         series = 0 if isinstance(self.vectors, QueryError) else max(map(len, self.vectors.values()), default=0)
-        return max(1, min(MOST_STEPS, POINTS_PER_QUERY // max(series, 1)))
+        return max(1, min(MAX_STEPS, POINTS_PER_QUERY // max(series, 1)))
 
 
 class Prefetching:
+    """Answers the instant queries of a replay from a few range queries."""
+
     def __init__(self, source: Source, start: float, end: float, step: float) -> None:
         self._source = source
         self._start, self._end, self._step = start, end, step
@@ -56,3 +63,21 @@ class StepByStep(Prefetching):
     async def range(self, expr: str, start: float, end: float, step: float) -> dict[float, Vector]:
         """Give a forecast the past from before the replay. It is shown the rest step by step."""
         return await super().range(expr, start, min(end, self._start), step) if start < self._start else {}
+
+
+class KeptPast(EmbeddedSource):
+    """The embedded source's stored past. Each metric reaches back only as far as the running rules needed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._kept_since: dict[str, float] = {}
+
+    def note_what_is_kept(self, recorded_anew: Container[str]) -> None:
+        for (metric, _, time), _ in self.storage.frames():
+            if metric not in recorded_anew:
+                self._kept_since[metric] = min(time, self._kept_since.get(metric, math.inf))
+
+    async def instant(self, expr: str, at: float) -> Vector:
+        """A metric that has been forgotten was not absent, as `absent` and `unless` would take it to be."""
+        is_known = all(self._kept_since.get(metric, at) <= at for metric in metric_names(expr))
+        return await super().instant(expr, at) if is_known else {}
