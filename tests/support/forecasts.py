@@ -32,6 +32,7 @@ def predict_linear(within):
 
 def episodes_of(rule, series):
     """`series` holds times and values by name. Give each one's episodes as starts and ends."""
+    slow("replays a forecast over hours of samples")
     with tempfile.NamedTemporaryFile("w") as file:
         yaml.safe_dump(rule_file({"alert": "Full", **rule}), file)
         replay = Replay(load_groups(Config(), [Path(file.name)]), External(), with_curves=False)

@@ -2,6 +2,7 @@
 
 from forewarn_alerting.rules.files import builtin_rule_files
 from tests.support.alerting import Bench
+from tests.support.markers import slow
 
 NODES = ("n1", "n2", "n3", "g1")
 GPU = "0000:3b:00.0"
@@ -129,6 +130,7 @@ async def alerts_by_minute(texts, gaps=None):
 
     `gaps` gives, by minute, seconds that pass before it with no scrape or evaluation.
     """
+    slow("runs every bundled rule over many scrapes")
     bench, seen, minutes = Bench(*builtin_rule_files()), set(), []
     for minute, text in enumerate(texts):
         bench.now += (gaps or {}).get(minute, 0)
