@@ -122,7 +122,7 @@ def has_ended(pid):
 
 def trainers(pid):
     """Give the training processes that an alerter has started."""
-    return [child for child in descendants(pid) if b".training." in Path(f"/proc/{child}/cmdline").read_bytes()]
+    return [child for child in descendants(pid) if b".models.train" in Path(f"/proc/{child}/cmdline").read_bytes()]
 
 
 @contextmanager
