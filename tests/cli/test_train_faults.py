@@ -6,8 +6,8 @@ import pytest
 
 from forewarn_alerting.models.train import train
 from forewarn_alerting.training import export
-from forewarn_alerting.training.holding_out import held_out_jobs
 from forewarn_alerting.training.request import TrainRequest
+from forewarn_alerting.training.split import held_out_jobs
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
 

@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score, precision_recall_fscore_support
 from forewarn_alerting.models.application.model import ApplicationModel
 from forewarn_alerting.models.application.train.examples import SHARES, Examples
 from forewarn_alerting.models.application.train.fitting import CANDIDATES, Lesson
-from forewarn_alerting.training.holding_out import held_out_jobs
+from forewarn_alerting.training.split import held_out_jobs
 from forewarn_common.config.applications import UNKNOWN
 from forewarn_common.text import aligned, counted
 

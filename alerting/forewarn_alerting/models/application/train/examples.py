@@ -15,7 +15,7 @@ from forewarn_alerting.jobs.sampling.summaries import SERIES
 from forewarn_alerting.models.application.features import COUNT, FEWEST_SAMPLES
 from forewarn_alerting.store.jobs import Attempt
 from forewarn_alerting.store.store import Store
-from forewarn_alerting.training.holding_out import LATER_SHARE, in_start_order
+from forewarn_alerting.training.split import split_by_time
 from forewarn_common.config.applications import UNKNOWN, Patterns
 
 SHARES = (1.0, 0.75, 0.5, 0.25)
@@ -49,12 +49,8 @@ class Examples:
 
     def split(self) -> tuple["Examples", "Examples"]:
         """Give the earlier and the later jobs of each class. Where times tie, whole jobs are drawn at random."""
-        order = in_start_order(self.starts)
-        is_later = np.zeros(len(order), bool)
-        for label in set(self.labels):
-            own = order[self.labels[order] == label]
-            is_later[own[len(own) - round(LATER_SHARE * len(own)) :]] = True
-        return self.part(~is_later), self.part(is_later)
+        earlier, later = split_by_time(self.starts, self.labels)
+        return self.part(sorted(earlier)), self.part(sorted(later))
 
 
 def from_file(path: Path) -> Examples:

@@ -12,7 +12,7 @@ from forewarn_alerting.models.job_risk.features import feature_names, views
 from forewarn_alerting.models.job_risk.lookback import DAY
 from forewarn_alerting.models.job_risk.past import Past
 from forewarn_alerting.models.job_risk.table import NONE, Floats, Indices, JobTable, Matrix, Moments, codes_of
-from forewarn_alerting.training.holding_out import LATER_SHARE
+from forewarn_alerting.training.split import VALIDATION_SHARE
 
 # An array's thousand tasks are one piece of evidence and not a thousand. About this many of a user's day are kept.
 JOBS_A_BURST = 100
@@ -76,7 +76,7 @@ class Examples:
     def judged(self) -> "Examples":
         return self.part(self.failed >= 0)
 
-    def split(self, later_share: float = LATER_SHARE) -> tuple["Examples", "Examples"]:
+    def split(self, later_share: float = VALIDATION_SHARE) -> tuple["Examples", "Examples"]:
         """Give each cluster's latest jobs second, and first those that had ended before any of them was submitted."""
         cuts = np.zeros(len(self))
         for cluster in np.unique(self.cluster):

@@ -14,7 +14,7 @@ from forewarn_alerting.models.job_risk.train.examples import FEWEST_OF_A_KIND, T
 from forewarn_alerting.models.job_series.features import samples_of
 from forewarn_alerting.store.jobs import Attempt
 from forewarn_alerting.store.store import Store
-from forewarn_alerting.training.holding_out import LATER_SHARE, in_start_order
+from forewarn_alerting.training.split import split_by_time
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.slurm.jobs import ENDINGS
 from forewarn_common.text import shorten
@@ -77,11 +77,9 @@ def split(runs: Sequence[Run]) -> tuple[list[Run], list[Run]]:
     """
     if len(runs) < FEWEST_JOBS:
         raise TooFewJobsError(f"it takes the series of {FEWEST_JOBS} finished jobs, and there are {len(runs)}")
-    ordered = [runs[index] for index in in_start_order([run.samples.times[0] for run in runs])]
-    count = round(len(runs) * (1 - LATER_SHARE))
-    earlier, later = ordered[:count], ordered[count:]
+    earlier, later = ([runs[row] for row in rows] for rows in split_by_time([run.samples.times[0] for run in runs]))
     ended = [run for run in earlier if run.end < later[0].samples.times[0]]
-    if len(ended) >= 0.75 * count and min(kinds_of(ended)) >= FEWEST_OF_A_KIND:
+    if len(ended) >= 0.75 * len(earlier) and min(kinds_of(ended)) >= FEWEST_OF_A_KIND:
         return ended, later
     if min(kinds := kinds_of(earlier)) < FEWEST_OF_A_KIND:
         found = f"the earlier jobs are {kinds[0]} that failed and {kinds[1]} that did not"

@@ -6,8 +6,8 @@ from forewarn_alerting.models.mining.features import CPUS, LEVEL, MIN_SAMPLES, S
 from forewarn_alerting.models.mining.model import ALIKE, MiningModel
 from forewarn_alerting.models.mining.train.examples import is_miner
 from forewarn_alerting.models.mining.train.fitting import Examples, Figures, baseline, fit
-from forewarn_alerting.training.holding_out import LATER_SHARE, held_out_jobs
 from forewarn_alerting.training.request import Trained, TrainRequest
+from forewarn_alerting.training.split import VALIDATION_SHARE, held_out_jobs
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import aligned, counted
 
@@ -42,7 +42,7 @@ def _series_of(jobs: Sequence[Job]) -> list[str]:
 def _trial(miners: list[Job], others: list[Job], series: list[str], features: list[str]) -> list[str]:
     earlier, later = [], []
     for jobs in (miners, others):
-        split = len(jobs) - max(1, round(LATER_SHARE * len(jobs)))
+        split = len(jobs) - max(1, round(VALIDATION_SHARE * len(jobs)))
         earlier += jobs[:split]
         later += jobs[split:]
     examples = Examples.of(later)
