@@ -1,4 +1,4 @@
-"""The figures of docs/models.md for node anomalies: on six real servers, and on 5,000 synthetic nodes."""
+"""The figures of docs/evaluation.md for node anomalies: on six real servers, and on 5,000 synthetic nodes."""
 
 import time
 import warnings

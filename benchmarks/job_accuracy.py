@@ -1,4 +1,4 @@
-"""The figures of docs/models.md: both job models on the last 30% of each real history, by submit time."""
+"""The figures of docs/evaluation.md: both job models on the last 30% of each real history, by submit time."""
 
 import contextlib
 import io
