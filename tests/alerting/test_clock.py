@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from forewarn_alerting.server import clock as module
-from forewarn_alerting.server.clock import GRACE_PERIOD, Clock
+from forewarn_alerting import clock as module
+from forewarn_alerting.clock import GRACE_PERIOD, Clock
 
 
 class Machine:

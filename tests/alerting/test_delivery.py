@@ -33,7 +33,7 @@ async def test_alerts_are_sent_on_change_and_again_each_minute(http):
             peer.publish([FIRING if now < 1090 else replace(FIRING, ends_at=1090.0)], interval=30)
             await peer.send_due()
     assert {path for _, path, _ in posts} == {"/prefix/api/v2/alerts"}
-    assert [(at, seconds(alert["startsAt"]), seconds(alert["endsAt"])) for at, _, (alert,) in posts] == [
+    assert [(at, seconds(alert["startsAt"]), seconds(alert["endsAt"])) for at, _, body in posts for alert in body] == [
         (1000, 1000, 1240),
         (1060, 1000, 1300),
         (1090, 1000, 1090),
@@ -48,6 +48,24 @@ async def test_an_alert_from_a_clock_that_was_ahead_does_not_end_in_the_future(h
         peer.publish([replace(FIRING, ends_at=1000.0)], interval=30)
         await peer.send_due()
     assert [(seconds(alert["startsAt"]), seconds(alert["endsAt"])) for alert in posts] == [(500, 500)]
+
+
+@pytest.mark.parametrize("skew", [-7200, -300, 7200])
+async def test_a_wrong_clock_ends_no_alert_at_the_start_or_after_a_jump(http, tmp_path, skew):
+    def received(status):
+        return Scrape(fetch(f"{url}/metrics")).value("alertmanager_alerts_received_total", status=status, version="v2")
+
+    with webhook() as hook, alertmanager(tmp_path, hook) as url:
+        peer = Alertmanager(Endpoint(url=url), http, clock=lambda: time.time() + skew)
+        firing = replace(FIRING, starts_at=time.time() + skew)
+        for sends in (1, 2):
+            peer.publish([firing], interval=30)
+            await peer.send_due()
+            assert (peer.error, received("firing"), received("resolved") or 0) == ("", sends, 0)
+            skew -= 86400
+        peer.publish([replace(firing, ends_at=time.time() + skew)], interval=30)
+        await peer.send_due()
+        assert fetch_json(f"{url}/api/v2/alerts") == []
 
 
 @pytest.mark.parametrize("turns", range(4))

@@ -104,6 +104,25 @@ async def test_a_crash_just_before_the_copy_takes_its_place_loses_nothing(tmp_pa
         assert count_jobs(tmp_path) == 10
 
 
+async def test_a_rebuild_that_an_earlier_release_left_unfinished_is_completed_once(tmp_path):
+    labels = (("alertname", "Ended since"),)
+    with write_store(path := store_of(tmp_path, synthetic_jobs(100))) as old:
+        old.history.add_live("exporter", "", [], Position(900, 800), None)
+        old.alerts.save({"rule": {labels: Alert(Breach(labels, 1, {}), 5, 5, fired_at=5)}})
+    damage_table(path, "ledgers")
+    kept = path.rename(tmp_path / f"{FILE_NAME}.damaged-20260101T000000Z-1.db")
+    (mark := tmp_path / f"{kept.name}.uncopied").touch()
+    with write_store(path) as new:
+        record(new, synthetic_jobs(1), "other")
+        new.history.add_live("exporter", "", [], Position(2000, 1900), None)
+    for _ in range(2):
+        with (keeper := Keeper(tmp_path)).opened() as store:
+            await keeper.maintain(0)
+            assert (count_jobs(tmp_path), store.history.position("exporter")) == (101, Position(0, 800))
+            assert (keeper.error, store.damage, store.restore_alerts()) == ("", "", {})
+        assert (kept.exists(), mark.exists(), keeper.damaged_files()) == (True, False, 2)
+
+
 async def test_jobs_that_are_imported_during_a_copy_are_not_lost(tmp_path, monkeypatch):
     monkeypatch.setattr(keeper_module, "RETRY_AFTER", 0)
     damaged_store(tmp_path, 100)

@@ -267,4 +267,4 @@ async def test_a_pair_repeats_what_fires_but_not_what_has_resolved():
             peer.publish(alerts, 30, repeat_resolved=False)
             await peer.send_due()
     await http.close()
-    assert [[alert["labels"]["alertname"] for alert in post] for post in posts] == [["On", "Over"], ["On"]]
+    assert [[alert["labels"]["alertname"] for alert in post] for post in posts if post] == [["On", "Over"], ["On"]]

@@ -11,12 +11,12 @@ from typing import Any
 
 from yarl import URL
 
+from forewarn_alerting.clock import server_lead
 from forewarn_alerting.series.labels import Labels, to_labels
 from forewarn_alerting.series.source import Partial, QueryError, Vector
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.config.settings import Config
 from forewarn_common.net.http import MAX_CONNECTIONS_PER_HOST, HttpClient, HttpError, check_credentials
-from forewarn_common.net.server_clock import ServerClock
 from forewarn_common.problems import InputError
 from forewarn_common.text import shorten
 
@@ -36,20 +36,23 @@ class PrometheusSource:
     def __init__(self, server: Endpoint | URL, http: HttpClient) -> None:
         self._server = Endpoint(url=server) if isinstance(server, URL) else server
         self._http = http
-        self._clock, self._lead = ServerClock(f"Prometheus at {self._server}"), 0.0
+        self._lead = 0.0
+        self._ahead_of_monotonic: float | None = None
         # Waiting for a connection must not count towards a query's time.
         self._connections = asyncio.Semaphore(MAX_CONNECTIONS_PER_HOST)
         self._unanswered, self._silence = 0, ""
 
     async def compare_clocks(self, now: float) -> float:
-        """Return the server's lead. From here on, ask about the time that its clock shows when ours shows one given."""
+        """Start an evaluation: return how far the server's clock is ahead, which is added to each query's time."""
         asked_at, self._unanswered = time.monotonic(), 0
         with suppress(QueryError, TimeoutError), self._as_query_errors():
             async with asyncio.timeout(CLOCK_TIMEOUT):
                 (theirs,) = _vector((await self._query("query", query="time()"))["data"]).values()
             if math.isfinite(theirs):
-                self._clock.update(theirs, now + time.monotonic() - asked_at)
-        self._lead = self._clock.lead_over(now + time.monotonic() - asked_at)
+                self._ahead_of_monotonic = theirs - time.monotonic()
+        if self._ahead_of_monotonic is not None:
+            measured = asked_at + self._ahead_of_monotonic - now
+            self._lead = server_lead(f"Prometheus at {self._server}", measured, self._lead)
         return self._lead
 
     async def instant(self, expr: str, at: float) -> Vector:

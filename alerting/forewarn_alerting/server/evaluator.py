@@ -5,6 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
+from forewarn_alerting.clock import Clock
 from forewarn_alerting.rules import self_check
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.rule import alert_rules
@@ -13,7 +14,6 @@ from forewarn_alerting.rules.turns import Turns
 from forewarn_alerting.series.embedded.source import EmbeddedSource, Fetch
 from forewarn_alerting.series.prometheus import PrometheusSource
 from forewarn_alerting.server import wiring
-from forewarn_alerting.server.clock import Clock
 from forewarn_alerting.server.predictions import render_predictions
 from forewarn_alerting.store.store import Store
 from forewarn_common.config.settings import Config

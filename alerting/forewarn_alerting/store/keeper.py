@@ -130,7 +130,9 @@ class Keeper:
         if time.monotonic() - self._copy_failed_at < RETRY_AFTER:
             raise StoreError(self.error)
         _probe(self._folder)
-        if shutil.disk_usage(self._folder).free < self._path.stat().st_size:  # A copy must not be what fills the disk.
+        uncopied = repair.uncopied_files(self._path)
+        # A copy must not be what fills the disk.
+        if shutil.disk_usage(self._folder).free < sum(file.stat().st_size for file in (self._path, *uncopied)):
             raise StoreError(f"the disk of {self._folder} has no room for a copy of the damaged store")
         # Nothing may be written meanwhile. But on closing, SQLite would merge the -wal into the damaged file.
         connection, store.database.connection = store.database.connection, None
@@ -148,6 +150,8 @@ class Keeper:
         for table in (store.alerts, store.frames, store.ledgers):
             table.saved = None
         self._must_reopen = True
+        for file in uncopied:
+            repair.uncopied_mark(file).unlink(missing_ok=True)
         self._open()
 
     def _set_error(self, error: str) -> None:
@@ -169,7 +173,7 @@ def _set_up(connection: sqlite3.Connection, path: Path, locking_mode: str) -> st
         connection.rollback()
         check_header(path)
         return str(error)
-    return ""
+    return "an earlier rebuild was not finished" if repair.uncopied_files(path) else ""
 
 
 def _probe(folder: Path) -> None:

@@ -22,6 +22,12 @@ PAUSE = 0.002
 """Seconds between batches, in which alerts are evaluated and sent."""
 MAX_ROWID = 1 << 40
 
+_AFTER_COPY = """
+    UPDATE feeds SET cursor = 0;  -- Each exporter sends again all that it holds, and the rest is back-filled.
+    DELETE FROM gaps WHERE rowid NOT IN (SELECT min(rowid) FROM gaps GROUP BY exporter, start, end);
+    PRAGMA journal_mode = DELETE;  -- This leaves one file to rename.
+"""
+
 
 def find_damage(path: Path) -> str:
     """Read the whole file, and return the first fault in it."""
@@ -67,14 +73,28 @@ def damaged_files(path: Path) -> list[Path]:
     return []
 
 
+def uncopied_files(path: Path) -> list[Path]:
+    """List those that an earlier release marked as not yet copied, the newest first. It copied after the renaming."""
+    return sorted((file for file in damaged_files(path) if uncopied_mark(file).exists()), reverse=True)
+
+
+def uncopied_mark(damaged: Path) -> Path:
+    return Path(f"{damaged}.uncopied")
+
+
 async def copy_readable_rows(path: Path) -> int:
     """Write a new store beside a damaged one, and return how many jobs it has."""
     written_at, copy = _last_write(path), _copy_of(path)
     _delete_copy(path)
     copy.touch(mode=0o600)
     try:
-        with closing(connect_read_only(path)) as old, closing(sqlite3.connect(copy)) as new:
-            jobs = await _copy_tables(old, new, copy)
+        with closing(sqlite3.connect(copy)) as new:
+            migrate(new, copy)
+            await _copy_tables(path, new, skipped=("frames",))  # The alerter has those in memory, and saves them again.
+            for earlier in uncopied_files(path):
+                await _copy_tables(earlier, new, skipped=("frames", "alerts", "ledgers"))
+            new.executescript(_AFTER_COPY)
+            jobs: int = new.execute("SELECT count(*) FROM jobs").fetchone()[0]
         if _last_write(path) != written_at:
             raise StoreError("another program wrote to the damaged store while it was being copied")
     except BaseException:
@@ -83,24 +103,22 @@ async def copy_readable_rows(path: Path) -> int:
     return jobs
 
 
-async def _copy_tables(old: sqlite3.Connection, new: sqlite3.Connection, copy: Path) -> int:
-    migrate(new, copy)
-    old.text_factory = lambda raw: raw.decode(errors="replace")
-    old.execute("PRAGMA writable_schema = ON")  # Or a short file, or one bad table, would hide all the others.
-    # The alerter has the frames in memory, and saves them all again.
-    for (table,) in new.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'frames'").fetchall():
-        width = len(new.execute(f"PRAGMA table_info({table})").fetchall())
-        # A store of an earlier format lacks the last columns. A row that lacks a needed one is refused, and so ignored.
-        rows = (row + (None,) * (width - len(row)) for row in _readable_rows(old, table) if len(row) <= width)
-        while batch := list(islice(rows, BATCH_ROWS)):
-            with new:
-                new.executemany(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * width)})", batch)
-            await asyncio.sleep(PAUSE)
-    with new:  # Each exporter then sends again all that it holds, and what it has forgotten is back-filled.
-        new.execute("UPDATE feeds SET cursor = 0")
-        new.execute("DELETE FROM gaps WHERE rowid NOT IN (SELECT min(rowid) FROM gaps GROUP BY exporter, start, end)")
-    new.execute("PRAGMA journal_mode = DELETE")  # This leaves one file to rename.
-    return int(new.execute("SELECT count(*) FROM jobs").fetchone()[0])
+async def _copy_tables(damaged: Path, new: sqlite3.Connection, skipped: tuple[str, ...]) -> None:
+    tables = [name for (name,) in new.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+    with closing(connect_read_only(damaged)) as old:
+        old.text_factory = lambda raw: raw.decode(errors="replace")
+        old.execute("PRAGMA writable_schema = ON")  # Or a short file, or one bad table, would hide all the others.
+        for table in (name for name in tables if name not in skipped):
+            width = len(new.execute(f"PRAGMA table_info({table})").fetchall())
+            # An earlier format lacks the last columns. A row that lacks a needed one is refused, and so ignored.
+            rows = (row + (None,) * (width - len(row)) for row in _readable_rows(old, table) if len(row) <= width)
+            insert = f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * width)})"
+            if table == "feeds":  # Back-fill from the oldest file's position, to cover the time between two files.
+                insert += " ON CONFLICT (exporter) DO UPDATE SET complete_until = excluded.complete_until"
+            while batch := list(islice(rows, BATCH_ROWS)):
+                with new:
+                    new.executemany(insert, batch)
+                await asyncio.sleep(PAUSE)
 
 
 def _readable_rows(connection: sqlite3.Connection, table: str) -> Iterator[tuple[object, ...]]:

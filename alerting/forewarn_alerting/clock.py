@@ -1,4 +1,4 @@
-"""Noticing that the wall clock has jumped, by comparing it with the monotonic clock."""
+"""Noticing that the wall clock has jumped against the monotonic clock, or differs from a server's."""
 
 import logging
 import math
@@ -13,6 +13,18 @@ MIN_STEP = 5.0
 GRACE_PERIOD = 3600.0
 """For this long after a jump, nothing is pruned. The new time may be wrong, and may yet be corrected."""
 MAX_USUAL_DOWNTIME = 86400.0
+MIN_SKEW = 30.0
+"""A smaller difference from a server's clock may only be the delay of its reply."""
+
+
+def server_lead(server: str, measured: float, previous: float) -> float:
+    """Return the seconds by which a server's clock is ahead of ours, or 0 if too few to tell, and log a change."""
+    lead = round(measured) if abs(measured) >= MIN_SKEW else 0
+    if lead and not previous:
+        log.warning("The clock of %s is %d s %s the alerter's", server, abs(lead), "ahead of" if lead > 0 else "behind")
+    elif previous and not lead:
+        log.warning("The clock of %s agrees again with the alerter's", server)
+    return lead
 
 
 class Step(NamedTuple):
