@@ -191,8 +191,8 @@ def test_restored_alerts_are_sent_and_repeated_while_the_samples_are_still_being
         site.wait_for_evaluations(1)
         first.stop()
         posted.clear()
-        with running([sys.executable, "-c", _NEVER_LOADED, "run", "--config", site.save()], tmp_path / "log") as second:
+        with running([sys.executable, "-c", _NEVER_LOADED, "run", "--config", site.save()], tmp_path / "log"):
             wait_for(lambda: len(posted) >= 3, "the restored alert, three times")
-            assert "Evaluating" not in second.output
+            assert Scrape(fetch(f"{site.alerter_url}/metrics")).value("forewarn_evaluation_timestamp_seconds") == 0
     assert all((each["labels"], each["startsAt"]) == (before["labels"], before["startsAt"]) for each in posted)
     assert seconds(posted[0]["endsAt"]) < seconds(posted[2]["endsAt"])
