@@ -24,8 +24,8 @@ from forewarn_common.config.settings import (
     SshConfig,
     load_config,
 )
-from forewarn_exporter import poller, target
-from forewarn_exporter.collectors import BUILT_IN
+from forewarn_exporter import poller, targets
+from forewarn_exporter.collectors.registry import BUILT_IN
 from forewarn_exporter.metrics import Metric
 from tests.support.exposition import Scrape
 from tests.support.generated import assert_current
@@ -74,7 +74,7 @@ def test_the_metrics_page_is_current():
         module = sys.modules[kind.__module__]
         common = ("node",) if kind.scope == "node" else ()
         text += table(f"Collector `{kind.name}`", module.__doc__.strip(), declared_in(module), common)
-    own = declared_in(target) + declared_in(poller)
+    own = declared_in(targets) + declared_in(poller)
     text += table("The exporter itself", "Those about one node also have the label `node`.", own)
     gauges = [Metric(gauge.name, "gauge", gauge.help, gauge.labels) for gauge in GAUGES]
     text += table("The alerter itself", "These are on the alerter's own `/metrics`.", gauges)

@@ -50,20 +50,19 @@ from forewarn_common.slurm import values as slurm_values
 from forewarn_common.slurm.hostlist import expand_hostlist
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.transport import Command, CommandResult, Reply, Request, TransportError
-from forewarn_exporter.collectors.entity_base import parse_entities
-from forewarn_exporter.mining.inspection import Inspection
-from forewarn_exporter.mining.signs import Program, signs_of
-from forewarn_exporter.node import nvidia_smi
+from forewarn_exporter.collectors import gpus
+from forewarn_exporter.collectors.base import parse_entities
+from forewarn_exporter.collectors.slurm_limits import thread_limit
+from forewarn_exporter.mining.inspection import Inspection, Program, signs_of
 from forewarn_exporter.node.cgroups import JobCgroup
 from forewarn_exporter.node.mounts import parse_mounts
 from forewarn_exporter.node.processes import find_job_processes, parse_stat
 from forewarn_exporter.rendering import Renderer, assemble
 from forewarn_exporter.slurm.accounting import SacctQuery
-from forewarn_exporter.slurm.config import parse_config, thread_limit
-from forewarn_exporter.slurm.nodes import parse_nodes
 from forewarn_exporter.slurm.queue import FIELDS, QueueReader
+from forewarn_exporter.slurm.scontrol import parse_config, parse_nodes
 from forewarn_exporter.slurm.sdiag import parse_sdiag
-from forewarn_exporter.target import Target
+from forewarn_exporter.targets import Target
 from forewarn_exporter.transports.framing import Exchange
 from forewarn_insights.efficiency.lookup import parse_job
 from tests.support.collectors import JOB_DEFAULTS, Host, node_record, process
@@ -343,9 +342,9 @@ PARSERS = {
         (),
         ["slurmstepd: [12.batch]"],
     ),
-    "GPUs": (lambda text: (nvidia_smi.parse_gpus(text), nvidia_smi.parse_lost(text)), (), [GPU + LOST]),
-    "GPU processes": (nvidia_smi.parse_processes, ValueError, ["00000000:07:00.0, 214\n"]),
-    "MIG devices": (nvidia_smi.parse_mig_devices, (), ["GPU 0: A100 (UUID: GPU-1)\n  MIG 1g.5gb Device 0:\n"]),
+    "GPUs": (lambda text: (gpus.parse_gpus(text), gpus.parse_lost(text)), (), [GPU + LOST]),
+    "GPU processes": (gpus.parse_processes, ValueError, ["00000000:07:00.0, 214\n"]),
+    "MIG devices": (gpus.parse_mig_devices, (), ["GPU 0: A100 (UUID: GPU-1)\n  MIG 1g.5gb Device 0:\n"]),
     "a node's files": (poll, (), [f"{path}\0{text}" for path, text in node_files().items() if text]),
     "inspection": (inspection, ValueError, [INSPECTION]),
     "command line": (

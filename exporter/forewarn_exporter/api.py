@@ -1,4 +1,4 @@
-"""What a collector in another package may import. docs/collectors.md has an example."""
+"""What a collector needs, whether it is built in or in another package. docs/collectors.md has an example."""
 
 from forewarn_common.transport import Command, Reply, Request
 from forewarn_exporter.collectors.base import Collector

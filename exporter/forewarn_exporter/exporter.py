@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 from aiohttp import web
 
+from forewarn_common.config.addresses import Address
+from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.config.settings import Config
 from forewarn_common.exposition import CONTENT_TYPE
 from forewarn_common.net.callers import Audience, open_to
@@ -19,7 +21,7 @@ from forewarn_exporter.feed.feed import Feed
 from forewarn_exporter.poller import Poller, check_exporter_config
 from forewarn_exporter.rendering import Chunks, assemble
 from forewarn_exporter.report import describe_targets
-from forewarn_exporter.shards.routes import ShardRoutes
+from forewarn_exporter.shards import EXECUTABLES_ROUTE, INVENTORY, INVENTORY_ROUTE, take_inventory
 from forewarn_exporter.targets import Hosts
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,8 @@ REST_RATIO = 1000
 
 _ACCEPTS_GZIP = re.compile(r"\bgzip\b(?!\s*;\s*q=0(?:\.0*)?\s*(?:,|$))")
 
+TARGETS_ROUTE = "/api/v1/targets"
+
 
 class Exporter:
     section = "exporter"
@@ -37,7 +41,6 @@ class Exporter:
     def __init__(self, config: Config, hosts: Hosts | None = None) -> None:
         self._poller = Poller(config, hosts=hosts)
         self.feed = Feed(self._poller)
-        self._shards = ShardRoutes(self._poller)
         self._changed, self._all_polled, self._ready = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._body = self._gzipped = b""
 
@@ -48,7 +51,7 @@ class Exporter:
     def routes(self) -> list[web.RouteDef]:
         feed = web.get(events.ROUTE, self.feed.handle)
         metrics = open_to(Audience.MONITORING, web.get("/metrics", self._metrics))
-        return [metrics, feed, *self._shards.routes(), *health_routes(self._ready.is_set)]
+        return [metrics, feed, *shard_routes(self._poller), *health_routes(self._ready.is_set)]
 
     async def exposition(self) -> bytes:
         """Return what /metrics serves. In the first seconds, wait for the first polls rather than give nothing."""
@@ -89,3 +92,36 @@ def _encode(results: list[Chunks]) -> tuple[bytes, bytes, float]:
     started = time.thread_time()
     body = assemble(results)
     return body, gzip.compress(body, compresslevel=1), time.thread_time() - started
+
+
+def shard_routes(poller: Poller) -> list[web.RouteDef]:
+    """Return the routes for the other shards, and for Prometheus' service discovery."""
+
+    async def targets(request: web.Request) -> web.Response:
+        alone = {"targets": [request.host], "labels": {"__scheme__": request.scheme}}
+        return web.json_response([_target_group(shard) for shard in poller.config.exporter.shards] or [alone])
+
+    async def inventory(request: web.Request) -> web.Response:
+        config, cluster, pseudonymize = poller.config, poller.cluster, poller.renderer.pseudonymize
+        if shard := config.exporter.shard:
+            raise web.HTTPNotFound(text=f"This is shard {shard}. Shard 0 must come first in `exporter.shards`.\n")
+        if request.query.get("known") == repr(max(cluster.nodes_read_at, cluster.queue_read_at)):
+            return web.Response(status=204)
+        body = await asyncio.to_thread(lambda: INVENTORY.dump_json(take_inventory(cluster, config, pseudonymize)))
+        return web.Response(body=body, content_type="application/json")
+
+    async def executables(_: web.Request) -> web.Response:
+        return web.json_response(poller.cluster.ledger.executables.by_job())
+
+    return [
+        open_to(Audience.MONITORING, web.get(TARGETS_ROUTE, targets)),
+        web.get(INVENTORY_ROUTE, inventory),
+        web.get(EXECUTABLES_ROUTE, executables),
+    ]
+
+
+def _target_group(shard: Endpoint) -> dict[str, object]:
+    address, base = str(Address(shard.url.host or "", shard.url.port)), shard.base_path
+    # Shards behind one proxy differ only in their paths.
+    labels = {"__scheme__": shard.url.scheme, "__metrics_path__": f"{base}/metrics", "instance": address + base}
+    return {"targets": [address], "labels": labels}

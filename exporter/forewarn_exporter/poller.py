@@ -14,18 +14,15 @@ from forewarn_common.config.settings import Config
 from forewarn_common.privacy import Pseudonymizer, load_pseudonymizer
 from forewarn_common.problems import Problems
 from forewarn_common.service import keep_running
-from forewarn_common.transport import Transport
-from forewarn_exporter.collectors import chosen_collectors
-from forewarn_exporter.feed.ledger import Ledger
+from forewarn_common.transport import Reply, Request, Transport
+from forewarn_exporter.collectors.registry import chosen_collectors
 from forewarn_exporter.metrics import Samples, counter, gauge
 from forewarn_exporter.rendering import Chunks, Renderer
 from forewarn_exporter.report import describe_change
-from forewarn_exporter.shards.peers import Peers, check_shard_files, needs_inventory
+from forewarn_exporter.shards import Peers, check_shard_files, needs_inventory
 from forewarn_exporter.slurm.cluster import Cluster
-from forewarn_exporter.target import Target
-from forewarn_exporter.targets import Hosts, Plan, TargetFactory
-from forewarn_exporter.transports.renewable import RenewableTransport
-from forewarn_exporter.transports.ssh_connector import check_ssh_files
+from forewarn_exporter.targets import Hosts, Plan, Target, TargetFactory
+from forewarn_exporter.transports.ssh import check_ssh_files
 
 log = logging.getLogger(__name__)
 
@@ -57,10 +54,34 @@ def check_exporter_config(config: Config) -> None:
     problems.raise_if_any()
 
 
+class RenewableTransport:
+    """A transport that is opened at its first use, and again after a reload has changed its settings."""
+
+    def __init__(self, build: Callable[[], Transport]) -> None:
+        self._build = build
+        self._current: Transport | None = None
+        self._in_use = asyncio.Lock()
+
+    async def fetch(self, request: Request) -> Reply:
+        async with self._in_use:
+            self._current = self._current or self._build()
+            return await self._current.fetch(request)
+
+    async def renew(self) -> None:
+        """Close once the fetch under way is over. Cut off, that would open another shell with the old settings."""
+        async with self._in_use:
+            await self.close()
+
+    async def close(self) -> None:
+        current, self._current = self._current, None
+        if current:
+            await current.close()
+
+
 class Poller:
     def __init__(self, config: Config, root: str = "/", hosts: Hosts | None = None) -> None:
         self.config = config
-        self.cluster = Cluster(Ledger())
+        self.cluster = Cluster()
         self.peers = Peers(self.cluster)
         self.targets: dict[Plan, Target] = {}
         self.log_first_polls = False

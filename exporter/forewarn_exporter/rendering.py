@@ -29,8 +29,8 @@ def _label_text(value: str) -> str:
     return escape_label(shorten(value, MAX_LABEL_LENGTH))
 
 
-class Disguised(str):
-    """What shard 0 has already put for a user's name. Hashing it again would give the user two stand-ins."""
+class Pseudonym(str):
+    """A user's name that shard 0 has already hashed. Hashing it again would give the user two pseudonyms."""
 
 
 class _Layout(NamedTuple):
@@ -68,7 +68,7 @@ class Renderer:
             if self.mentions and layout.mentioning:
                 series = _without_mentions(self.mentions, metric, layout, series)
             if layout.user_index is not None:
-                series = self._disguised(series, layout.user_index, layout.is_per_job)
+                series = self._pseudonymized(series, layout.user_index, layout.is_per_job)
             if not layout.is_per_job:
                 if len(series) > room:
                     self._dropped["node_budget"] += len(series) - int(room)
@@ -94,25 +94,23 @@ class Renderer:
         )
         return layout
 
-    def _disguised(self, series: Series, index: int, keep_nameless: bool) -> Series:
-        """A series that is about a job stays with no user's name. One that is only about a user goes."""
+    def _pseudonymized(self, series: Series, index: int, is_per_job: bool) -> Series:
+        """Replace the label at `index`. With no pseudonym, a job's series stays, and one only about a user goes."""
         assert self.pseudonymize is not None
-        renamed = (
-            (labels, labels[index] if isinstance(labels[index], Disguised) else self.pseudonymize(labels[index]), value)
-            for labels, value in series.items()
-        )
-        return {
-            (*ls[:index], user, *ls[index + 1 :]): v
-            for ls, user, v in renamed
-            if user or keep_nameless or not ls[index]
-        }
+        renamed: Series = {}
+        for labels, value in series.items():
+            name = labels[index]
+            user = name if isinstance(name, Pseudonym) else self.pseudonymize(name)
+            if user or is_per_job or not name:
+                renamed[(*labels[:index], user, *labels[index + 1 :])] = value
+        return renamed
 
 
 def _users_in(samples: Samples) -> Iterator[str]:
     for (metric, _), series in samples.series.items():
         if "user" in metric.labels:
             index = metric.labels.index("user")
-            yield from (labels[index] for labels in series if not isinstance(labels[index], Disguised))
+            yield from (labels[index] for labels in series if not isinstance(labels[index], Pseudonym))
 
 
 def _may_mention(metric: Metric, label: str) -> bool:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from forewarn_exporter.target import Outcome, Poll, Target
+from forewarn_exporter.targets import CollectorStatus, Poll, Target
 
 _NAMED_NODES = 3
 
@@ -56,7 +56,7 @@ def _statuses(poll: Poll) -> object:
 def _describe_all(polls: Iterable[Poll | None]) -> list[_Line]:
     lines: list[_Line] = []
     hidden: list[str] = []
-    names: dict[Outcome, list[str]] = defaultdict(list)
+    names: dict[CollectorStatus, list[str]] = defaultdict(list)
     for poll in polls:
         if poll is None or poll.error:
             lines.append(_Line(f"unreachable: {poll.error}", is_fault=True) if poll else _Line("no answer yet"))

@@ -1,27 +1,197 @@
-"""Working out which targets a config asks for, and building them."""
+"""Targets, and building those that a config asks for. A target is a node, or one of Slurm's scopes."""
 
+import asyncio
+import logging
+import math
 import socket
+import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import lru_cache
 from hashlib import blake2b
-from typing import NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 from forewarn_common.config.addresses import Address
 from forewarn_common.config.settings import Config
-from forewarn_common.transport import Transport
-from forewarn_exporter.collectors import BUILT_IN, chosen_collectors
-from forewarn_exporter.collectors.base import Context, Scope
-from forewarn_exporter.collectors.plugins import guarded
-from forewarn_exporter.rendering import Renderer
+from forewarn_common.transport import Reply, Request, Transport, TransportError
+from forewarn_exporter.collectors.base import Collector, Context, Cooldown, Scope
+from forewarn_exporter.collectors.registry import BUILT_IN, UNREAD_LINES, chosen_collectors, guarded
+from forewarn_exporter.collectors.slurm_reservations import add_maintenance
+from forewarn_exporter.metrics import Samples, gauge
+from forewarn_exporter.rendering import Chunks, Renderer
+from forewarn_exporter.replies import (
+    CollectorError,
+    MissingProgramError,
+    NoSlurmConfError,
+    NotApplicableError,
+    PrivateDataError,
+)
 from forewarn_exporter.slurm.cluster import Cluster
-from forewarn_exporter.target import SlurmTarget, Target
 from forewarn_exporter.transports.local import LocalTransport
 from forewarn_exporter.transports.shell import ShellSettings
-from forewarn_exporter.transports.ssh import SshLink, SshTransport
-from forewarn_exporter.transports.ssh_connector import SshConnector
+from forewarn_exporter.transports.ssh import SshConnector, SshLink, SshTransport
+
+log = logging.getLogger(__name__)
+
+NODE_UP = gauge("hpc_node_up", "1 if the node answered the last poll.")
+SLURM_UP = gauge("hpc_slurm_up", "1 if Slurm's nodes and queue could be read at the last poll.")
+COLLECTOR_UP = gauge("forewarn_collector_up", "1 if the collector worked. Absent if skipped.", "collector")
+BAD_LINES = gauge("forewarn_collector_bad_lines", "Lines that could not be parsed. Absent if none.", "collector")
+HIDDEN = gauge("forewarn_hidden_data_info", "1 for each kind of data that forewarn's account may not read.", "data")
+POLL_DURATION = gauge("forewarn_poll_duration_seconds", "How long the last poll took.", "scope")
 
 Hosts = Callable[[str | None], Transport]
 """Replaces the real transports in the demo and drills. It returns one for a node, or for Slurm if given None."""
+
+
+class CollectorStatus(NamedTuple):
+    """How one collector fared in one poll."""
+
+    status: Literal["ok", "skipped", "failed"]
+    reason: str = ""
+
+
+@dataclass
+class Poll:
+    chunks: Chunks = field(default_factory=dict)
+    outcomes: dict[str, CollectorStatus] = field(default_factory=dict)
+    """By collector. Empty if the host could not be reached."""
+    hidden: dict[str, str] = field(default_factory=dict)
+    error: str | None = None
+    is_slurm_down: bool = False
+
+
+class Target:
+    """A transport, the collectors that share it, and their last result."""
+
+    def __init__(
+        self, node: str | None, transport: Transport, collectors: list[Collector], renderer: Renderer, budget: float
+    ) -> None:
+        self.node = node
+        self.scope = collectors[0].scope if collectors else "node"
+        self.title = "Slurm" if node is None else f"Node {node}"
+        self.transport = transport
+        self.last: Poll | None = None
+        self._collectors = collectors
+        self._renderer = renderer
+        self._budget = budget
+        self._devices_apart = False
+        self._unread_lines = UNREAD_LINES if all(type(collector) in BUILT_IN for collector in collectors) else None
+        self._paused: dict[Collector, tuple[Cooldown, CollectorStatus]] = {}
+
+    async def poll(self) -> Poll:
+        started, poll, health = time.monotonic(), Poll(), Samples()
+        requests = self._requests(poll)
+        request = Request.combine(
+            list(requests.values()), devices_apart=self._devices_apart, unread_lines=self._unread_lines
+        )
+        try:
+            reply = await self.transport.fetch(request)
+        except TransportError as error:
+            poll.error, poll.outcomes = str(error), {}
+        else:
+            self._devices_apart = not reply.late.isdisjoint(request.device_files)
+            await self._process(reply, requests, poll, health)
+        for name, outcome in poll.outcomes.items():
+            health.add(COLLECTOR_UP, None if outcome.status == "skipped" else int(outcome.status == "ok"), name)
+        for data in poll.hidden:
+            health.add(HIDDEN, 1, data)
+        health.add(POLL_DURATION, round(time.monotonic() - started, 4), self.scope)
+        self._add_up(poll, health)
+        self._render_health(health, poll)
+        self.last = poll
+        return poll
+
+    async def _process(self, reply: Reply, requests: dict[Collector, Request], poll: Poll, health: Samples) -> None:
+        self._collect_all(reply, requests, poll, health)
+
+    def _add_up(self, poll: Poll, health: Samples) -> None:
+        health.add(NODE_UP, int(poll.error is None))
+
+    def _render_health(self, health: Samples, poll: Poll) -> None:
+        self._renderer.render(health, self.node, poll.chunks)
+
+    def _explain(self, error: Exception) -> CollectorStatus:
+        if isinstance(error, CollectorError):
+            return CollectorStatus("skipped" if isinstance(error, NotApplicableError) else "failed", str(error))
+        log.debug("A collector failed", exc_info=error)
+        return CollectorStatus("failed", f"unexpected output ({type(error).__name__}: {error})")
+
+    def _requests(self, poll: Poll) -> dict[Collector, Request]:
+        requests = {}
+        for collector in self._collectors:
+            if (paused := self._paused.get(collector)) and not paused[0].is_over:
+                poll.outcomes[collector.name] = paused[1]
+                continue
+            try:
+                requests[collector] = collector.request()
+            except Exception as error:  # A site's own collector may fail in any way, and costs only itself.
+                poll.outcomes[collector.name] = self._explain(error)
+        return requests
+
+    def _collect_all(self, reply: Reply, requests: dict[Collector, Request], poll: Poll, health: Samples) -> None:
+        room = self._budget
+        for collector, request in requests.items():
+            samples = Samples()
+            try:
+                if not reply.late.isdisjoint(request.device_files):
+                    raise CollectorError("a file that it reads did not answer in time")
+                collector.collect(reply, samples)
+                room = self._renderer.render(samples, self.node, poll.chunks, room)
+            except PrivateDataError as error:
+                samples.cannot_see(error.data, str(error))
+                if collector.name == error.data == "slurm_nodes" and "slurm" in collector.context.settings.nodes:
+                    samples.fault = "Slurm lists no nodes to poll; make the account an operator, or name the nodes"
+            except Exception as error:  # So does output that a parser did not expect.
+                outcome = poll.outcomes[collector.name] = self._explain(error)
+                if outcome.status == "skipped" and self.node and collector.rests_if_skipped:
+                    self._paused[collector] = Cooldown(collector.context.settings.slow_interval).start(), outcome
+                continue
+            poll.hidden |= samples.hidden
+            remark = f"ignored unreadable lines, such as {samples.bad_lines[0]!r}" if samples.bad_lines else ""
+            poll.outcomes[collector.name] = (
+                CollectorStatus("failed", samples.fault) if samples.fault else CollectorStatus("ok", remark)
+            )
+            health.add(BAD_LINES, len(samples.bad_lines) or None, collector.name)
+
+
+class SlurmTarget(Target):
+    def __init__(
+        self, transport: Transport, collectors: list[Collector], renderer: Renderer, *, required: bool
+    ) -> None:
+        """Unless Slurm is `required`, its absence is no fault until it has been seen once."""
+        super().__init__(None, transport, collectors, renderer, math.inf)
+        self._required = required and self.scope == "slurm"
+        self._essential = [c.name for c in collectors if c.is_essential] or [c.name for c in collectors]
+
+    async def _process(self, reply: Reply, requests: dict[Collector, Request], poll: Poll, health: Samples) -> None:
+        # A large queue takes long enough to parse that scrapes and health checks would wait.
+        await asyncio.to_thread(self._collect_all, reply, requests, poll, health)
+
+    def _add_up(self, poll: Poll, health: Samples) -> None:
+        if self.scope == "slurm":
+            # A controller that refuses has still answered.
+            outcomes = poll.outcomes | dict.fromkeys(poll.hidden, CollectorStatus("ok", ""))
+            statuses = {outcomes[name].status if poll.outcomes else "failed" for name in self._essential}
+            self._required |= statuses != {"skipped"}
+            poll.is_slurm_down = self._required and statuses != {"ok"}
+            health.add(SLURM_UP, int(not poll.is_slurm_down) if self._required else None)
+            add_maintenance(self._collectors[0].context.cluster, health, time.time(), is_slurm_down=poll.is_slurm_down)
+
+    def _render_health(self, health: Samples, poll: Poll) -> None:
+        # Slurm's three scopes share these metrics, and must not be taken for copies of each other.
+        chunks: Chunks = {}
+        self._renderer.render(health, None, chunks)
+        poll.chunks |= {(metric, f"/{self.scope}"): lines for (metric, _), lines in chunks.items()}
+
+    def _explain(self, error: Exception) -> CollectorStatus:
+        if self._required and isinstance(error, CollectorError):
+            return CollectorStatus("failed", str(error))
+        if isinstance(error, NoSlurmConfError):
+            return CollectorStatus("skipped", "Slurm is installed here but has no slurm.conf")
+        if isinstance(error, MissingProgramError):
+            return CollectorStatus("skipped", "Slurm's commands are not on PATH")
+        return super()._explain(error)
 
 
 class Plan(NamedTuple):

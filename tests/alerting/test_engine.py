@@ -6,7 +6,7 @@ import pytest
 from forewarn_alerting.rules import self_check
 from forewarn_alerting.rules.inputs import collector_of
 from forewarn_alerting.series.source import QueryError
-from forewarn_exporter.collectors import BUILT_IN
+from forewarn_exporter.collectors.registry import BUILT_IN
 from tests.support.alerting import Bench, rule_file
 from tests.test_docs import declared_in
 

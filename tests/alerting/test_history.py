@@ -13,7 +13,7 @@ from forewarn_common.transport import CommandResult, Reply
 from forewarn_exporter.feed import event_log
 from forewarn_exporter.feed.feed import Feed
 from forewarn_exporter.poller import Poller
-from forewarn_exporter.slurm.nodes import parse_nodes
+from forewarn_exporter.slurm.scontrol import parse_nodes
 from tests.support.collectors import node_record
 
 NOW = int(time.time())
@@ -70,7 +70,7 @@ async def test_many_pages_are_stored_whole_and_once(site):
 
 async def test_a_surer_record_is_never_replaced_and_programs_are_kept(site):
     accounted = ENDED._replace(max_rss_bytes=9)
-    site.ledger.see_executables(7, ["gmx"], NOW)
+    site.ledger.executables.see(7, ["gmx"], NOW)
     site.ledger.see_queue([ENDED], NOW)
     await site.jobs()
     site.restart_exporter()

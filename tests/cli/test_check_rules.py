@@ -9,7 +9,7 @@ import pytest
 from forewarn.commands.check import exporter_metrics
 from forewarn_alerting.offline.checks.rules import ALERTER_METRICS
 from forewarn_alerting.rules.files import builtin_rule_files
-from forewarn_exporter.collectors import BUILT_IN
+from forewarn_exporter.collectors.registry import BUILT_IN
 from tests.support.alerting import rule_file
 from tests.support.monitoring import prometheus
 from tests.support.processes import REPOSITORY, forewarn, free_port

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from forewarn.commands.init import set_up
 from forewarn_common.config.settings import load_config
-from forewarn_exporter.init.command import set_up
-from forewarn_exporter.init.servers import find_alertmanagers, find_prometheus
-from forewarn_exporter.init.units import obstacles, units
+from forewarn_exporter.init.survey import find_alertmanagers, find_prometheus
+from forewarn_exporter.init.texts import obstacles, units
 from tests.support.processes import FOREWARN, forewarn, program
 from tests.support.sshd import make_key
 from tests.support.units import settings

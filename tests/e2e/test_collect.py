@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from forewarn_common.config.settings import load_config
-from forewarn_exporter.feed.feed import Backfill
+from forewarn_exporter.feed.feed import Feed
 from forewarn_exporter.poller import Poller
 from tests.support.exposition import Scrape
 from tests.support.processes import FOREWARN, lacking, wait_for
@@ -115,7 +115,7 @@ async def test_a_back_fill_counts_the_steps_that_ended_before_its_span(lab, writ
     settings = {"nodes": [], "environment": {"PATH": f"{lab.folder}/bin:{os.defpath}"}}
     poller = Poller(load_config(write("c.yml", {"exporter": settings})))
     try:
-        events, _ = await Backfill(poller.backfill_transport, poller.cluster).fetch(end, end)
+        events, _ = await Feed(poller).backfill(end, end)
     finally:
         await poller.backfill_transport().close()
     (found,) = [event.job for event in events if event.job.job_id == int(job)]

@@ -7,8 +7,7 @@ from forewarn_common.config.addresses import Address
 from forewarn_common.config.settings import SshConfig
 from forewarn_exporter.transports.local import LocalTransport
 from forewarn_exporter.transports.shell import ShellSettings
-from forewarn_exporter.transports.ssh import SshLink, SshTransport
-from forewarn_exporter.transports.ssh_connector import SshConnector
+from forewarn_exporter.transports.ssh import SshConnector, SshLink, SshTransport
 from tests.support.processes import PATIENCE, program
 from tests.support.sshd import sshd
 

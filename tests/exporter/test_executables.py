@@ -17,7 +17,7 @@ T = 1_750_000_000
 )
 def test_jobs_with_one_id_keep_their_own_executables(start, end, names):
     ledger = Ledger()
-    ledger.see_executables(7, ["sh", "gmx"], T)
-    ledger.see_executables(7, ["sh", "lmp"], T + 2000)
+    ledger.executables.see(7, ["sh", "gmx"], T)
+    ledger.executables.see(7, ["sh", "lmp"], T + 2000)
     ledger.see_accounting([Job(7, (start or end) - 5, "FAILED", start=start, end=end)], T + 3000)
     assert ledger.log.after(0, 9).events[-1].job.executables == names

@@ -6,7 +6,7 @@ import pytest
 
 from forewarn_common.config.settings import load_config
 from forewarn_common.transport import Request
-from forewarn_exporter.collectors import UNREAD_LINES
+from forewarn_exporter.collectors.registry import UNREAD_LINES
 from forewarn_exporter.poller import Poller
 from forewarn_exporter.rendering import assemble
 from tests.support.exposition import Scrape

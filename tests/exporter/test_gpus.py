@@ -4,7 +4,7 @@ import pytest
 
 from forewarn_common.transport import CommandResult
 from forewarn_exporter.collectors.base import JobsOnNode
-from forewarn_exporter.node.nvidia_smi import FIELDS
+from forewarn_exporter.collectors.gpus import FIELDS
 from forewarn_exporter.replies import CollectorError, NotApplicableError
 from tests.support.collectors import Host, node_record, slurm
 

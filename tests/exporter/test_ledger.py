@@ -78,7 +78,7 @@ def test_what_ended_before_the_exporter_started_is_told_but_not_counted():
 def test_an_end_carries_the_programs_that_were_seen_on_the_nodes():
     ledger = see(Ledger(), [RUNNING])
     for names in (["sh", "gmx"], ["gmx", "tar"]):
-        ledger.see_executables(7, names, T)
+        ledger.executables.see(7, names, T)
     assert see(ledger, [FAILED]).log.after(0, 9).events[-1].job.executables == ("gmx", "sh", "tar")
 
 

@@ -3,9 +3,9 @@
 import pytest
 
 from forewarn_common.slurm.jobs import Job
+from forewarn_exporter.collectors.slurm_events import failed_alone
 from forewarn_exporter.collectors.slurm_reservations import LAST_KNOWN, UNDER_MAINTENANCE, add_maintenance
 from forewarn_exporter.metrics import Samples
-from forewarn_exporter.slurm.demand import failed_alone
 from tests.support.collectors import NOW, Host, node_record
 
 HOUR = 3600

@@ -12,8 +12,7 @@ from forewarn_common.config.settings import MiningConfig, load_config
 from forewarn_common.problems import InputError
 from forewarn_common.transport import CommandResult, Request
 from forewarn_exporter.mining.connections import read_sockets
-from forewarn_exporter.mining.inspection import Inspection
-from forewarn_exporter.mining.signs import Program, signs_of
+from forewarn_exporter.mining.inspection import Inspection, Program, signs_of
 from forewarn_exporter.transports.local import LocalTransport
 from forewarn_exporter.transports.shell import ShellSettings
 from tests.support.collectors import Host, process, slurm
@@ -233,7 +232,7 @@ def test_a_server_on_another_node_counts_only_if_it_is_another_accounts(uid, exp
     assert idle.inspections <= 2
     idle.sockets = []
     idle.polls(10)
-    assert not node.host.cluster.servers.has_heard_of("n2")
+    assert not node.host.cluster.servers.has_report_from("n2")
 
 
 def test_a_server_that_takes_another_accounts_place_is_its_new_owners():

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from forewarn_common.config.settings import load_config
-from forewarn_exporter import collectors
 from forewarn_exporter.api import Collector, Command, Request, file_in, gauge
+from forewarn_exporter.collectors import registry
 from forewarn_exporter.collectors.load import LoadCollector
 from forewarn_exporter.poller import Poller
 from forewarn_exporter.rendering import assemble
@@ -39,7 +39,7 @@ def adds(metric, value=1, *labels):
 def poll(write, tmp_path, monkeypatch):
     async def poll(methods, limit="20s"):
         kinds = {"load": LoadCollector, "site": type("Site", (Good,), methods)}
-        monkeypatch.setattr(collectors, "_available", lambda: kinds)
+        monkeypatch.setattr(registry, "_available", lambda: kinds)
         config = load_config(write("c.yml", {"exporter": {"slurm": "none", "timeout": limit}}))
         poller = Poller(config, str(tmp_path / "root"))
         await poller.poll_once()

@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 
 from forewarn_common.slurm.values import parse_gres, parse_node_state
-from forewarn_exporter.node import nvidia_smi
+from forewarn_exporter.collectors import gpus
 from forewarn_exporter.slurm.accounting import read_rows
 from tests.support.collectors import Host, collect, slurm
 from tests.support.processes import SHARED_DATA, lacking
@@ -111,17 +111,15 @@ def as_asked(text, fields):
 
 def test_nvidia_smi():
     for name, text in outputs("nvidia-smi/*query-gpu.csv"):
-        (gpu,), bad = nvidia_smi.parse_gpus(as_asked(text, nvidia_smi.FIELDS))
-        assert (bad, bool(gpu.mig_enabled), gpu.utilisation_percent is None) == ([], "mig" in name, "mig" in name), name
-        assert None not in (gpu.memory_used_mib, gpu.celsius, gpu.watts, gpu.throttle_bits, gpu.uncorrected_errors), (
-            name
-        )
+        (gpu,), bad = gpus.parse_gpus(as_asked(text, gpus.FIELDS))
+        is_mig = "mig" in name
+        assert (bad, bool(gpu.mig_enabled), gpu.number("utilization.gpu") is None) == ([], is_mig, is_mig), name
+        fields = ("memory.used", "temperature.gpu", "power.draw", "ecc.errors.uncorrected.volatile.total")
+        assert None not in (*map(gpu.number, fields), gpu.throttle_bits), name
     for name, text in outputs("nvidia-smi/*compute-apps.csv"):
-        assert len(nvidia_smi.parse_processes(as_asked(text, ("gpu_bus_id", "pid")))) == len(text.splitlines()) - 1, (
-            name
-        )
+        assert len(gpus.parse_processes(as_asked(text, ("gpu_bus_id", "pid")))) == len(text.splitlines()) - 1, name
     for name, text in outputs("nvidia-smi/*list.txt"):
-        assert nvidia_smi.parse_mig_devices(text).total() == text.count("  MIG "), name
+        assert gpus.parse_mig_devices(text).total() == text.count("  MIG "), name
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])

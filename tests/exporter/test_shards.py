@@ -13,11 +13,11 @@ from forewarn_common.config.settings import load_config
 from forewarn_common.net.serving import serve
 from forewarn_common.problems import InputError
 from forewarn_exporter.collectors.mining import IN_JOB
+from forewarn_exporter.exporter import shard_routes
 from forewarn_exporter.feed.feed import Feed
 from forewarn_exporter.metrics import Samples
 from forewarn_exporter.poller import Poller, check_exporter_config
 from forewarn_exporter.rendering import assemble
-from forewarn_exporter.shards.routes import ShardRoutes
 from forewarn_exporter.targets import shard_of
 from tests.support.exposition import Scrape
 from tests.support.processes import free_port
@@ -47,7 +47,7 @@ class Pair:
         if has_polled:
             await poller.poll_once()
         guarded = self.poller(listen=guarded_as, **settings).config if guarded_as else poller.config
-        serving = serve(ShardRoutes(poller).routes(), poller.config, "exporter", lambda: guarded)
+        serving = serve(shard_routes(poller), poller.config, "exporter", lambda: guarded)
         self.server = await self._stack.enter_async_context(AsyncExitStack())
         await self.server.enter_async_context(serving)
         return poller

@@ -5,7 +5,7 @@ import socket
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from forewarn_exporter.collectors import BUILT_IN
+from forewarn_exporter.collectors.registry import BUILT_IN
 from tests.support.outages import WITH_SHORT_LIMITS, expecting_log, frozen
 from tests.support.processes import fetch, wait_for
 from tests.support.sshd import FAULTY_LOGIN, make_key, sshd

@@ -22,7 +22,7 @@ from forewarn_common.config.web_config import WebConfigSpec
 from forewarn_common.slurm.events import Event, NodeState
 from forewarn_common.slurm.jobs import Job
 from forewarn_exporter import api
-from forewarn_exporter.collectors import BUILT_IN
+from forewarn_exporter.collectors.registry import BUILT_IN
 from forewarn_exporter.exporter import Exporter
 from forewarn_insights.web.pages import WebPages
 from forewarn_insights.web.panels import Panel

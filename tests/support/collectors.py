@@ -4,9 +4,8 @@ from collections import Counter
 
 from forewarn_common.config.settings import Config, ExporterConfig
 from forewarn_common.transport import CommandResult, Reply
-from forewarn_exporter.collectors import BUILT_IN
 from forewarn_exporter.collectors.base import Context
-from forewarn_exporter.feed.ledger import Ledger
+from forewarn_exporter.collectors.registry import BUILT_IN
 from forewarn_exporter.metrics import Samples
 from forewarn_exporter.rendering import Renderer, assemble
 from forewarn_exporter.slurm.cluster import Cluster
@@ -73,7 +72,7 @@ class Host:
     """Collectors by name, which remember from one `collect` to the next as they do in a running exporter."""
 
     def __init__(self, node="n1", **settings):
-        self.cluster = Cluster(Ledger())
+        self.cluster = Cluster()
         self.context = Context(node, ExporterConfig.model_construct(**settings), self.cluster)
         self.collectors = {kind.name: kind(self.context) for kind in BUILT_IN}
         self.dropped = Counter()

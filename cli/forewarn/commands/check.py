@@ -18,13 +18,13 @@ from forewarn_common.config.web_config import check_web_configs
 from forewarn_common.net.http import HttpError
 from forewarn_common.problems import Problems
 from forewarn_common.text import counted, printable
-from forewarn_exporter.collectors import BUILT_IN, chosen_collectors
 from forewarn_exporter.collectors.base import Collector
+from forewarn_exporter.collectors.registry import BUILT_IN, chosen_collectors
 from forewarn_exporter.metrics import Metric
 from forewarn_exporter.poller import Poller, check_exporter_config
 from forewarn_exporter.rendering import assemble
 from forewarn_exporter.report import has_failure
-from forewarn_exporter.target import Target
+from forewarn_exporter.targets import Target
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,19 +1,23 @@
 """The interface of collectors. A collector names what to read and turns the reply into samples, with no I/O."""
 
 import math
+import re
 import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Self
 
 from forewarn_common.config.settings import ExporterConfig
-from forewarn_common.transport import Reply, Request
+from forewarn_common.transport import Command, Reply, Request
 from forewarn_exporter.metrics import Samples
 from forewarn_exporter.node.processes import Process
+from forewarn_exporter.replies import output_of
 from forewarn_exporter.slurm.cluster import Cluster
 
 Scope = Literal["node", "slurm", "slurm_slow", "accounting"]
 """Where and how often a collector runs. Each of Slurm's three scopes has its own shell, so none delays another."""
+
+_FIELD = re.compile(r"(?<!\S)(\w+)=(\S*)")
 
 
 @dataclass
@@ -82,3 +86,34 @@ class Cooldown:
     def start(self) -> Self:
         self._last = time.monotonic()
         return self
+
+
+class EntityCollector(Collector):
+    """Reads the records of one `scontrol show`. A record that cannot be read costs only itself."""
+
+    scope = "slurm_slow"
+    command: ClassVar[Command]
+    name_key: ClassVar[str]
+    """The key that starts each record."""
+
+    @abstractmethod
+    def add_entity(self, name: str, fields: dict[str, str], samples: Samples) -> None: ...
+
+    def request(self) -> Request:
+        return Request(commands=(self.command,))
+
+    def collect(self, reply: Reply, samples: Samples) -> None:
+        for name, fields in parse_entities(output_of(reply, self.command), self.name_key).items():
+            try:
+                self.add_entity(name, fields, samples)
+            except (KeyError, ValueError):
+                samples.bad_line(f"{self.name_key}={name}")
+
+
+def parse_entities(output: str, name_key: str) -> dict[str, dict[str, str]]:
+    """Return each record's fields, by its name. A name may hold spaces, and so may a later field that is not read."""
+    entities = {}
+    for record in f"\n{output}".split(f"\n{name_key}=")[1:]:
+        name = re.split(r"\n| \w+=", record, maxsplit=1)[0]
+        entities[name] = dict(reversed(_FIELD.findall(record, len(name))))
+    return entities

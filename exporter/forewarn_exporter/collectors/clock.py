@@ -2,10 +2,8 @@
 
 import re
 
-from forewarn_common.transport import Command, Reply, Request
-from forewarn_exporter.collectors.base import Collector, Context, Cooldown
-from forewarn_exporter.metrics import Samples, gauge
-from forewarn_exporter.replies import file_in, output_of
+from forewarn_exporter.api import Collector, Command, Reply, Request, Samples, file_in, gauge, output_of
+from forewarn_exporter.collectors.base import Context, Cooldown
 
 BOOT = gauge("hpc_node_boot_timestamp_seconds", "Unix time at which the node booted.")
 OFFSET = gauge(

@@ -1,11 +1,9 @@
 """CPU time by mode, from /proc/stat."""
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector, Context
-from forewarn_exporter.metrics import Samples, counter, gauge
-from forewarn_exporter.node.counters import RisingCounter
+from forewarn_exporter.api import Collector, CollectorError, Reply, Request, Samples, counter, file_in, gauge
+from forewarn_exporter.collectors.base import Context
+from forewarn_exporter.metrics import RisingCounter
 from forewarn_exporter.node.processes import TICKS_PER_SECOND
-from forewarn_exporter.replies import CollectorError, file_in
 
 SECONDS = counter("hpc_node_cpu_seconds_total", "CPU time in each mode, summed over all CPUs.", "mode")
 CPUS = gauge("hpc_node_cpus", "Logical CPUs that are online.")

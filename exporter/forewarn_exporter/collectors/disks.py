@@ -2,10 +2,7 @@
 
 import re
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Samples, counter
-from forewarn_exporter.replies import file_in
+from forewarn_exporter.api import Collector, Reply, Request, Samples, counter, file_in
 
 BYTES = counter("hpc_node_disk_bytes_total", "Bytes read from or written to the disk.", "device", "direction")
 OPERATIONS = counter(

@@ -1,8 +1,6 @@
 """Memory errors, from /sys/devices/system/edac."""
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Samples, counter
+from forewarn_exporter.api import Collector, Reply, Request, Samples, counter
 from forewarn_exporter.replies import files_under
 
 ERRORS = counter("hpc_node_ecc_errors_total", "Memory ECC errors, summed over all memory controllers.", "kind")

@@ -1,10 +1,8 @@
 """Space, inodes and health of each mounted file system."""
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector, Context
-from forewarn_exporter.metrics import Samples, gauge
+from forewarn_exporter.api import Collector, CollectorError, Reply, Request, Samples, file_in, gauge
+from forewarn_exporter.collectors.base import Context
 from forewarn_exporter.node.mounts import IGNORED, parse_mounts
-from forewarn_exporter.replies import CollectorError, file_in
 
 _LABELS = ("mountpoint", "fstype")
 SIZE = gauge("hpc_filesystem_size_bytes", "Size of the file system.", *_LABELS)

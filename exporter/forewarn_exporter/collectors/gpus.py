@@ -1,12 +1,12 @@
 """NVIDIA GPUs, from nvidia-smi. The label `gpu` is the PCI address, which a lost GPU still has."""
 
+import re
 from collections import Counter
+from typing import NamedTuple
 
-from forewarn_common.transport import Reply, Request
+from forewarn_common.transport import Command, Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context, JobsOnNode
 from forewarn_exporter.metrics import Samples, counter, gauge
-from forewarn_exporter.node import nvidia_smi as smi
-from forewarn_exporter.node.nvidia_smi import Gpu
 from forewarn_exporter.replies import CollectorError, NotApplicableError, output_of
 
 UP = gauge(
@@ -41,29 +41,81 @@ MAX_STRAYS = 16
 _THROTTLE_BITS = {"power_cap": 0x04, "hardware": 0x08 | 0x80, "thermal": 0x20 | 0x40}
 _MIB = 1 << 20
 
+# Busy cards can take seconds to answer, and a broken driver never does.
+TIMEOUT = 10.0
+
+# Driver 535 renamed this, and 595 still takes the old name.
+_THROTTLE, _RENAMED_THROTTLE = "clocks_throttle_reasons.active", "clocks_event_reasons.active"
+FIELDS = (
+    "pci.bus_id",
+    "index",
+    "uuid",
+    "utilization.gpu",
+    "memory.total",
+    "memory.used",
+    "temperature.gpu",
+    "power.draw",
+    "power.limit",
+    _THROTTLE,
+    "ecc.errors.corrected.volatile.total",
+    "ecc.errors.uncorrected.volatile.total",
+    "mig.mode.current",
+    "name",
+)
+_FORMAT = "--format=csv,noheader,nounits"
+QUERY_PROCESSES = Command(("nvidia-smi", "--query-compute-apps=gpu_bus_id,pid", _FORMAT), TIMEOUT)
+LIST_DEVICES = Command(("nvidia-smi", "-L"), TIMEOUT)
+
+_PCI = r"[0-9A-Fa-f]*([0-9A-Fa-f]{4}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-7])"
+_LOST = re.compile(rf"Unable to determine the device handle for (?i:GPU) ?(?:\d+: )?{_PCI}")
+_UNKNOWN_FIELD = re.compile(r'Field "(\S+)" is not a valid field to query')
+_NUMBER = re.compile(r"(\d+(?:\.\d+)?)(?: ?(?:%|MiB|W))?")
+
+
+class Gpu(NamedTuple):
+    """One row of `nvidia-smi --query-gpu`."""
+
+    pci: str
+    cells: dict[str, str]
+    """By field. One that the driver does not know is empty."""
+    is_lost: bool
+
+    def number(self, field: str) -> float | None:
+        match = _NUMBER.fullmatch(self.cells[field])
+        return float(match[1]) if match else None
+
+    @property
+    def mig_enabled(self) -> bool | None:
+        return {"Enabled": True, "Disabled": False}.get(self.cells["mig.mode.current"])
+
+    @property
+    def throttle_bits(self) -> int | None:
+        cell = self.cells[_THROTTLE] or self.cells.get(_RENAMED_THROTTLE, "")
+        return int(cell, 16) if re.fullmatch(r"0x[0-9A-Fa-f]+", cell) else None
+
 
 class GpusCollector(Collector):
     name = "gpus"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._fields: tuple[str, ...] = smi.FIELDS
+        self._fields: tuple[str, ...] = FIELDS
         self._known: set[str] = set()
         self._may_have_mig = True
         self._holders: set[tuple[str, int]] = set()
 
     def request(self) -> Request:
-        listing = (smi.LIST_DEVICES,) if self._may_have_mig else ()
-        return Request(commands=(smi.query_gpus(self._fields), smi.QUERY_PROCESSES, *listing))
+        listing = (LIST_DEVICES,) if self._may_have_mig else ()
+        return Request(commands=(query_gpus(self._fields), QUERY_PROCESSES, *listing))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
-        asked, query = self._fields, smi.query_gpus(self._fields)
+        asked, query = self._fields, query_gpus(self._fields)
         result = reply.commands[query]
-        self._fields = smi.without_refused(asked, result.stdout + result.stderr)
+        self._fields = without_refused(asked, result.stdout + result.stderr)
         if refused := set(asked) - set(self._fields):  # This says nothing of the GPUs' health.
             raise CollectorError(f"the driver does not know the field {min(refused)}; the next poll leaves it out")
-        gpus, bad = smi.parse_gpus(result.stdout, asked)
-        lost = smi.parse_lost(result.stdout + result.stderr)
+        gpus, bad = parse_gpus(result.stdout, asked)
+        lost = parse_lost(result.stdout + result.stderr)
         reported = {*lost, *(gpu.pci for gpu in gpus)}
         self._known |= reported
         try:
@@ -79,13 +131,13 @@ class GpusCollector(Collector):
             samples.add(UP, int(pci in answering), pci)
         for gpu in answering.values():
             _add_gpu(gpu, samples)
-        if smi.LIST_DEVICES in reply.commands:
-            addresses = {gpu.uuid: gpu.pci for gpu in answering.values()}
-            for (uuid, profile), count in smi.parse_mig_devices(reply.commands[smi.LIST_DEVICES].stdout).items():
+        if LIST_DEVICES in reply.commands:
+            addresses = {gpu.cells["uuid"]: gpu.pci for gpu in answering.values()}
+            for (uuid, profile), count in parse_mig_devices(reply.commands[LIST_DEVICES].stdout).items():
                 samples.add(MIG_DEVICES, count if uuid in addresses else None, addresses.get(uuid, ""), profile)
         self._may_have_mig = not gpus or any(gpu.mig_enabled for gpu in gpus)
         if jobs := self.context.jobs:
-            self._add_users(smi.parse_processes(reply.commands[smi.QUERY_PROCESSES].stdout), jobs, samples)
+            self._add_users(parse_processes(reply.commands[QUERY_PROCESSES].stdout), jobs, samples)
 
     def _add_users(self, users: list[tuple[str, int]], jobs: JobsOnNode, samples: Samples) -> None:
         for pci, job_id in sorted(self._find_holders(users, jobs)):
@@ -120,20 +172,66 @@ class GpusCollector(Collector):
 
 
 def _add_gpu(gpu: Gpu, samples: Samples) -> None:
-    samples.add(INFO, 1, gpu.pci, gpu.number, gpu.uuid, gpu.model)
-    for metric, value, scale in (
-        (MEMORY, gpu.memory_mib, _MIB),
-        (MEMORY_USED, gpu.memory_used_mib, _MIB),
-        (TEMPERATURE, gpu.celsius, 1),
-        (POWER, gpu.watts, 1),
-        (POWER_LIMIT, gpu.limit_watts, 1),
-        (MIG_ENABLED, gpu.mig_enabled, 1),
+    samples.add(INFO, 1, gpu.pci, gpu.cells["index"], gpu.cells["uuid"], gpu.cells["name"])
+    for metric, field, scale in (
+        (MEMORY, "memory.total", _MIB),
+        (MEMORY_USED, "memory.used", _MIB),
+        (TEMPERATURE, "temperature.gpu", 1),
+        (POWER, "power.draw", 1),
+        (POWER_LIMIT, "power.limit", 1),
     ):
-        samples.add(metric, None if value is None else value * scale, gpu.pci)
-    samples.add(UTILISATION, None if gpu.utilisation_percent is None else gpu.utilisation_percent / 100, gpu.pci)
-    samples.add(ECC_ERRORS, gpu.corrected_errors, gpu.pci, "corrected")
-    samples.add(ECC_ERRORS, gpu.uncorrected_errors, gpu.pci, "uncorrected")
-    for reason, bits in _THROTTLE_BITS.items():
-        samples.add(
-            THROTTLED, None if gpu.throttle_bits is None else int(bool(gpu.throttle_bits & bits)), gpu.pci, reason
-        )
+        if (value := gpu.number(field)) is not None:
+            samples.add(metric, value * scale, gpu.pci)
+    if gpu.mig_enabled is not None:
+        samples.add(MIG_ENABLED, int(gpu.mig_enabled), gpu.pci)
+    if (percent := gpu.number("utilization.gpu")) is not None:
+        samples.add(UTILISATION, percent / 100, gpu.pci)
+    for kind in ("corrected", "uncorrected"):
+        samples.add(ECC_ERRORS, gpu.number(f"ecc.errors.{kind}.volatile.total"), gpu.pci, kind)
+    if gpu.throttle_bits is not None:
+        for reason, bits in _THROTTLE_BITS.items():
+            samples.add(THROTTLED, int(bool(gpu.throttle_bits & bits)), gpu.pci, reason)
+
+
+def query_gpus(fields: tuple[str, ...]) -> Command:
+    return Command(("nvidia-smi", f"--query-gpu={','.join(fields)}", _FORMAT), TIMEOUT)
+
+
+def without_refused(fields: tuple[str, ...], output: str) -> tuple[str, ...]:
+    """A driver refuses a whole query for one field that it does not know. Return the fields to ask it for next."""
+    refused = set(_UNKNOWN_FIELD.findall(output)) - {"pci.bus_id"}
+    renamed = (_RENAMED_THROTTLE if field == _THROTTLE and field in refused else field for field in fields)
+    return tuple(field for field in renamed if field not in refused)
+
+
+def parse_gpus(output: str, fields: tuple[str, ...] = FIELDS) -> tuple[list[Gpu], list[str]]:
+    """Return the GPUs that answered, and the lines that are neither such a GPU nor a lost one."""
+    gpus, bad = [], []
+    for line in filter(str.strip, output.splitlines()):
+        cells = line.split(", ", len(fields) - 1)
+        if len(cells) == len(fields) and (address := re.fullmatch(_PCI, cells[0])):
+            row = dict.fromkeys(FIELDS, "") | dict(zip(fields, cells, strict=True))
+            gpus.append(Gpu(address[1].lower(), row, is_lost="GPU is lost" in line or "GPU requires reset" in line))
+        elif not _LOST.search(line):
+            bad.append(line)
+    return gpus, bad
+
+
+def parse_lost(output: str) -> list[str]:
+    return [address.lower() for address in _LOST.findall(output)]
+
+
+def parse_processes(output: str) -> list[tuple[str, int]]:
+    return [(address.lower(), int(pid)) for address, pid in re.findall(rf"^{_PCI}, (\d+)$", output, re.MULTILINE)]
+
+
+def parse_mig_devices(output: str) -> Counter[tuple[str, str]]:
+    """Count the MIG devices in `nvidia-smi -L`, by their GPU's UUID and their profile."""
+    devices: Counter[tuple[str, str]] = Counter()
+    uuid = ""
+    for line in output.splitlines():
+        if match := re.match(r"GPU \d+: .*\(UUID: (\S+)\)", line):
+            uuid = match[1]
+        elif match := re.match(r"\s+MIG (\S+)\s+Device", line):
+            devices[uuid, match[1]] += 1
+    return devices

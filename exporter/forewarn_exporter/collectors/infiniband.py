@@ -1,8 +1,6 @@
 """State, traffic and errors of each InfiniBand, Omni-Path or RoCE port, from /sys/class/infiniband."""
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Samples, counter, gauge
+from forewarn_exporter.api import Collector, Reply, Request, Samples, counter, gauge
 from forewarn_exporter.replies import files_under
 
 _LABELS = ("device", "port")

@@ -6,14 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from forewarn_common.transport import Processes, Reply, Request
-from forewarn_exporter.collectors.base import Collector, Context, JobsOnNode
-from forewarn_exporter.metrics import Samples, counter, gauge
+from forewarn_common.transport import Processes
+from forewarn_exporter.api import Collector, NotApplicableError, Reply, Request, Samples, counter, gauge
+from forewarn_exporter.collectors.base import Context, JobsOnNode
 from forewarn_exporter.node import cgroups, processes
 from forewarn_exporter.node.cgroups import JobCgroup
 from forewarn_exporter.node.mounts import parse_mounts
 from forewarn_exporter.node.processes import FamilyTotal, Process, io_of, memory_of, process_in, uid_of
-from forewarn_exporter.replies import NotApplicableError
 
 CPU = counter("hpc_job_cpu_seconds_total", "CPU time that the job has used on this node.", "job_id")
 MEMORY = gauge("hpc_job_memory_bytes", "Memory that the job uses on this node, without page cache.", "job_id")
@@ -167,7 +166,7 @@ class JobsCollector(Collector):
             samples.add(PROCESSES, len(job.pids) - (len(everyone) - len(workers)), label, node=job.node)
         if workers:
             self._measure_processes(job, workers, files, samples)
-            self.context.cluster.ledger.see_executables(job.job_id, (p.name for p in workers), reply.received_at)
+            self.context.cluster.ledger.executables.see(job.job_id, (p.name for p in workers), reply.received_at)
         return cpu_seconds
 
     def _measure_processes(

@@ -1,9 +1,6 @@
 """Load averages, from /proc/loadavg."""
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Samples, gauge
-from forewarn_exporter.replies import file_in
+from forewarn_exporter.api import Collector, Reply, Request, Samples, file_in, gauge
 
 LOAD1 = gauge("hpc_node_load1", "Load average over 1 minute.")
 LOAD5 = gauge("hpc_node_load5", "Load average over 5 minutes.")

@@ -2,10 +2,7 @@
 
 import re
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Samples, counter, gauge
-from forewarn_exporter.replies import CollectorError, file_in
+from forewarn_exporter.api import Collector, CollectorError, Reply, Request, Samples, counter, file_in, gauge
 
 SIZE = gauge("hpc_node_memory_bytes", "Total memory that the kernel can use.")
 AVAILABLE = gauge(

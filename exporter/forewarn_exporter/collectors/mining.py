@@ -5,15 +5,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from forewarn_common.mining_evidence import Evidence
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector, Context, JobsOnNode
-from forewarn_exporter.metrics import Samples, gauge
-from forewarn_exporter.mining.connections import Sockets
-from forewarn_exporter.mining.inspection import Findings, Inspection
-from forewarn_exporter.mining.ownership import Connections, Owner
-from forewarn_exporter.mining.signs import signs_of
+from forewarn_exporter.api import Collector, CollectorError, NotApplicableError, Reply, Request, Samples, file_in, gauge
+from forewarn_exporter.collectors.base import Context, JobsOnNode
+from forewarn_exporter.mining.connections import Connections, Owner, Sockets
+from forewarn_exporter.mining.inspection import Inspection, InspectionResult, signs_of
 from forewarn_exporter.node.processes import Process
-from forewarn_exporter.replies import CollectorError, NotApplicableError, file_in
 
 IN_JOB = gauge(
     "hpc_job_mining_evidence", "1 for each kind of evidence of crypto-mining in the job.", "job_id", "user", "evidence"
@@ -70,7 +66,7 @@ class MiningCollector(Collector):
     def request(self) -> Request:
         servers, settings = self.context.cluster.servers, self.context.settings
         is_stale = self._polled_at - self._reported_at > settings.slow_interval
-        if servers.searches != self._searches or (is_stale and servers.has_heard_of(self.context.node)):
+        if servers.searches != self._searches or (is_stale and servers.has_report_from(self.context.node)):
             self._searches, self._search = servers.searches, Inspection((), (), settings.mining)
         look = self._next or self._search
         return Request(files=_UPTIME.files, commands=(look.command,)) if look else _UPTIME
@@ -125,17 +121,17 @@ class MiningCollector(Collector):
 
     def _plan(self, jobs: JobsOnNode, now: float) -> None:
         self._chosen = {key: [key.pid] for key in self._busy if key.pid}
-        most = max(1, min(PROCESSES_PER_JOB, MAX_PROCESSES // (len(jobs.processes) or 1)))
+        per_job = max(1, min(PROCESSES_PER_JOB, MAX_PROCESSES // (len(jobs.processes) or 1)))
         for job_id, processes in jobs.processes.items():
             is_busy = _Key(job_id) in self._busy
-            self._chosen[_Key(job_id)] = _busiest(processes, jobs.on_gpus, now)[:most] if is_busy else []
+            self._chosen[_Key(job_id)] = _busiest(processes, jobs.on_gpus, now)[:per_job] if is_busy else []
         # The newest process tells whose a job is, even an idle one's.
         newest = [max(each, key=lambda p: (p.started, p.pid)).pid for each in jobs.processes.values() if each]
         pids = {*newest, *(pid for chosen in self._chosen.values() for pid in chosen)}
         if pids:
             self._next = Inspection(pids, self._connections.inodes(), self.context.settings.mining)
 
-    def _judge(self, findings: Findings, jobs: JobsOnNode, now: float) -> None:
+    def _judge(self, findings: InspectionResult, jobs: JobsOnNode, now: float) -> None:
         owners = {key: self._owner(key, findings, jobs) for key in self._chosen}
         self._report(findings.sockets, now)
         self._connections.update(findings.sockets.connections, now)
@@ -154,7 +150,7 @@ class MiningCollector(Collector):
         self.context.cluster.servers.report(self.context.node, sockets.servers, peers)
         self._reported_at = now
 
-    def _owner(self, key: _Key, findings: Findings, jobs: JobsOnNode) -> Owner:
+    def _owner(self, key: _Key, findings: InspectionResult, jobs: JobsOnNode) -> Owner:
         settings, job = self.context.settings.mining, self.context.cluster.running.get(key.job_id)
         pids = [key.pid] if key.pid else [process.pid for process in jobs.processes.get(key.job_id, ())]
         seen = [findings.processes[pid] for pid in pids if pid in findings.processes]

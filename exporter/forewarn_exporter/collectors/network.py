@@ -2,11 +2,9 @@
 
 import re
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector, Context
-from forewarn_exporter.metrics import Samples, counter
-from forewarn_exporter.node.counters import RisingCounter
-from forewarn_exporter.replies import file_in
+from forewarn_exporter.api import Collector, Reply, Request, Samples, counter, file_in
+from forewarn_exporter.collectors.base import Context
+from forewarn_exporter.metrics import RisingCounter
 
 _LABELS = ("device", "direction")
 BYTES = counter("hpc_node_network_bytes_total", "Bytes that the interface received or transmitted.", *_LABELS)

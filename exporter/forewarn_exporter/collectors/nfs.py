@@ -2,12 +2,10 @@
 
 import re
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector, Context
-from forewarn_exporter.metrics import Samples, counter
-from forewarn_exporter.node.counters import RisingCounter
+from forewarn_exporter.api import Collector, NotApplicableError, Reply, Request, Samples, counter, file_in
+from forewarn_exporter.collectors.base import Context
+from forewarn_exporter.metrics import RisingCounter
 from forewarn_exporter.node.mounts import parse_mounts, unescape
-from forewarn_exporter.replies import NotApplicableError, file_in
 
 OPERATIONS = counter("hpc_node_nfs_operations_total", "NFS requests of all kinds.", "mountpoint")
 RETRANSMITS = counter("hpc_node_nfs_retransmits_total", "NFS requests that had to be sent again.", "mountpoint")

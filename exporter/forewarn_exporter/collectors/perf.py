@@ -3,10 +3,8 @@
 import re
 from collections import Counter, defaultdict
 
-from forewarn_common.transport import Command, Reply, Request
-from forewarn_exporter.collectors.base import Collector, Context
-from forewarn_exporter.metrics import Samples, gauge
-from forewarn_exporter.replies import NotApplicableError, output_of
+from forewarn_exporter.api import Collector, Command, NotApplicableError, Reply, Request, Samples, gauge, output_of
+from forewarn_exporter.collectors.base import Context
 
 IPC = gauge("hpc_job_instructions_per_cycle", "The job's instructions per CPU cycle, when last measured.", "job_id")
 

@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector, Context
-from forewarn_exporter.metrics import Samples, counter
-from forewarn_exporter.replies import file_in, files_under
+from forewarn_exporter.api import Collector, Reply, Request, Samples, counter, file_in
+from forewarn_exporter.collectors.base import Context
+from forewarn_exporter.replies import files_under
 
 ENERGY = counter(
     "hpc_node_energy_joules_total", "Energy used by the RAPL zone. Its rate is the power in watts.", "zone"

@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Samples, gauge
+from forewarn_exporter.api import Collector, Reply, Request, Samples, gauge
 from forewarn_exporter.replies import files_under
 
 TEMPERATURE = gauge("hpc_node_temperature_celsius", "Temperature of the hottest sensor on chips of this kind.", "chip")

@@ -3,10 +3,8 @@
 import time
 from contextlib import suppress
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector, Context
-from forewarn_exporter.metrics import Samples, gauge
-from forewarn_exporter.replies import CollectorError
+from forewarn_exporter.api import Collector, CollectorError, Reply, Request, Samples, gauge
+from forewarn_exporter.collectors.base import Context
 from forewarn_exporter.slurm.accounting import MAX_LOOKUPS, EndedJobsQuery, LookupQuery, Span
 
 READ_UNTIL = gauge(

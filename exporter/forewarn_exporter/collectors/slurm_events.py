@@ -1,13 +1,13 @@
 """Starts and ends of jobs since the exporter started, found by comparing polls. This fills the event feed too."""
 
 import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from copy import deepcopy
 
-from forewarn_common.slurm.jobs import FAILURES
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Samples, counter, gauge, histogram
-from forewarn_exporter.slurm.demand import failed_alone
+from forewarn_common.slurm.jobs import FAILURES, Job
+from forewarn_exporter.api import Collector, Reply, Request, Samples, counter, gauge
+from forewarn_exporter.metrics import histogram
 
 FINISHED = counter("hpc_slurm_jobs_finished_total", "Job attempts that ended, by final state.", "partition", "state")
 WAITS = histogram("hpc_slurm_job_wait_seconds", "How long jobs waited, from being eligible to starting.", "partition")
@@ -33,6 +33,9 @@ USER_FAILED = counter(
 POLLS_AT_ZERO = 3
 
 _USUAL_STATES = sorted(state.lower() for state in (*FAILURES, "COMPLETED", "CANCELLED"))
+
+# A task that is still running has survived only once it has far outlasted those that failed.
+_MARGIN = 60
 
 
 class SlurmEventsCollector(Collector):
@@ -65,3 +68,24 @@ class SlurmEventsCollector(Collector):
                 is_new = age < POLLS_AT_ZERO * self.context.settings.interval
                 samples.add(USER_FINISHED, 0 if is_new else ledger.finished_by[user], user)
                 samples.add(USER_FAILED, 0 if is_new else ledger.failed_by[user], user)
+
+
+def failed_alone(jobs: Iterable[Job], now: float) -> Counter[str]:
+    """Count, by node, the failed tasks of arrays that work on other nodes and not on this one."""
+    arrays: dict[int, list[Job]] = defaultdict(list)
+    for job in jobs:
+        if job.array_job_id and job.start and job.node_count == 1:
+            arrays[job.array_job_id].append(job)
+    counts: Counter[str] = Counter()
+    for tasks in arrays.values():
+        if not (failed := [task for task in tasks if task.state == "FAILED"]):
+            continue
+        survived_by = now - 2 * max(task.run_time or 0 for task in failed) - _MARGIN
+        good_nodes = {
+            task.nodes
+            for task in tasks
+            if task.state == "COMPLETED" or (task.state == "RUNNING" and (task.start or now) < survived_by)
+        }
+        if good_nodes:
+            counts.update(task.nodes for task in failed if task.nodes not in good_nodes)
+    return counts

@@ -3,10 +3,7 @@
 import re
 
 from forewarn_common.slurm.values import parse_number
-from forewarn_common.transport import Command, Reply, Request
-from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Samples, gauge
-from forewarn_exporter.replies import NotApplicableError, output_of
+from forewarn_exporter.api import Collector, Command, NotApplicableError, Reply, Request, Samples, gauge, output_of
 
 _LABELS = ("account", "user", "partition")
 FACTOR = gauge("hpc_slurm_fair_share_factor", "The fair-share factor, from 0 to 1.", *_LABELS)

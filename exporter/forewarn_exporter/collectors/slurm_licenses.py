@@ -1,8 +1,7 @@
 """Licences, from `scontrol`."""
 
-from forewarn_common.transport import Command
-from forewarn_exporter.collectors.entity_base import EntityCollector
-from forewarn_exporter.metrics import Samples, gauge
+from forewarn_exporter.api import Command, Samples, gauge
+from forewarn_exporter.collectors.base import EntityCollector
 
 TOTAL = gauge("hpc_slurm_licenses", "Licences that Slurm manages.", "license")
 USED = gauge("hpc_slurm_licenses_used", "Licences in use by jobs.", "license")

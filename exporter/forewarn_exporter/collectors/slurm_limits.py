@@ -1,10 +1,11 @@
 """The limit on slurmctld's threads, from `scontrol show config`."""
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector, Context
-from forewarn_exporter.metrics import Samples, gauge
-from forewarn_exporter.replies import CollectorError, output_of
-from forewarn_exporter.slurm.config import SHOW_CONFIG, controller_host, parse_config, thread_limit
+import re
+from collections.abc import Mapping
+
+from forewarn_exporter.api import Collector, CollectorError, Reply, Request, Samples, gauge, output_of
+from forewarn_exporter.collectors.base import Context
+from forewarn_exporter.slurm.scontrol import SHOW_CONFIG, parse_config
 
 THREADS = gauge(
     "hpc_slurm_controller_threads_limit",
@@ -12,6 +13,9 @@ THREADS = gauge(
 )
 
 _HOST_NAME, _STAT = "/proc/sys/kernel/hostname", "/proc/stat"
+
+_VERSION = re.compile(r"(\d{1,4})\.(\d{1,4})")
+_THREADS = re.compile(r"(?:^|,)conmgr_threads=([1-9]\d{0,5})\b", re.IGNORECASE)
 
 
 class SlurmLimitsCollector(Collector):
@@ -33,6 +37,21 @@ class SlurmLimitsCollector(Collector):
                 raise
             samples.fault = str(error)  # The limit is kept, as a controller that has reached it may not answer.
         else:
-            is_here = reply.files.get(_HOST_NAME, "").strip().partition(".")[0] == controller_host(config)
+            controller = re.split(r"[.(]", config.get("SlurmctldHost[0]", ""))[0]
+            is_here = reply.files.get(_HOST_NAME, "").strip().partition(".")[0] == controller
             self._threads = thread_limit(config, reply.files.get(_STAT, "").count("\ncpu") if is_here else None)
         samples.add(THREADS, self._threads)
+
+
+def thread_limit(config: Mapping[str, str], controller_cpus: int | None) -> int | None:
+    """Return the most requests that slurmctld serves at once. No command of Slurm's prints it."""
+    if not (match := _VERSION.match(config.get("SLURM_VERSION", ""))):
+        return None
+    version = int(match[1]), int(match[2])
+    if version < (24, 11):
+        return 256
+    if chosen := _THREADS.search(config.get("SlurmctldParameters", "")):
+        return int(chosen[1])
+    if version < (25, 11):
+        return 64
+    return min(2 * controller_cpus, 32) if controller_cpus else 32

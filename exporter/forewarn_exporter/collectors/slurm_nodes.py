@@ -1,9 +1,7 @@
 """Each node as Slurm sees it, from `scontrol`."""
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Samples, gauge
-from forewarn_exporter.slurm.nodes import SCONTROL, SlurmNode
+from forewarn_exporter.api import Collector, Reply, Request, Samples, gauge
+from forewarn_exporter.slurm.scontrol import SHOW_NODES, SlurmNode
 
 STATE = gauge("hpc_slurm_node_state", "1 for the node's current base state in Slurm.", "node", "state")
 FLAG = gauge("hpc_slurm_node_flag", "1 for each state flag that the node has, such as drain.", "node", "flag")
@@ -32,7 +30,7 @@ class SlurmNodesCollector(Collector):
     is_essential = True
 
     def request(self) -> Request:
-        return Request(commands=(SCONTROL,))
+        return Request(commands=(SHOW_NODES,))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
         cluster = self.context.cluster

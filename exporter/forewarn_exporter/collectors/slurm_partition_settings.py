@@ -1,9 +1,8 @@
 """Each partition's state and time limit, from `scontrol`."""
 
 from forewarn_common.slurm.values import parse_duration
-from forewarn_common.transport import Command
-from forewarn_exporter.collectors.entity_base import EntityCollector
-from forewarn_exporter.metrics import Samples, gauge
+from forewarn_exporter.api import Command, Samples, gauge
+from forewarn_exporter.collectors.base import EntityCollector
 
 STATE = gauge(
     "hpc_slurm_partition_state", "1 for the partition's state: up, down, drain or inactive.", "partition", "state"

@@ -2,10 +2,9 @@
 
 from collections import Counter, defaultdict
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Metric, Samples, gauge
-from forewarn_exporter.slurm.nodes import SCONTROL
+from forewarn_exporter.api import Collector, Reply, Request, Samples, gauge
+from forewarn_exporter.metrics import Metric
+from forewarn_exporter.slurm.scontrol import SHOW_NODES
 
 NODES = gauge("hpc_slurm_partition_nodes", "Nodes of the partition in each base state.", "partition", "state")
 CPUS = gauge("hpc_slurm_partition_cpus", "CPUs on the partition's nodes.", "partition")
@@ -25,7 +24,7 @@ class SlurmPartitionsCollector(Collector):
     scope = "slurm"
 
     def request(self) -> Request:
-        return Request(commands=(SCONTROL, self.context.cluster.queue.command()))
+        return Request(commands=(SHOW_NODES, self.context.cluster.queue.command()))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
         cluster = self.context.cluster

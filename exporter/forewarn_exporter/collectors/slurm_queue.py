@@ -4,9 +4,8 @@ from collections import Counter
 
 from forewarn_common.slurm.jobs import ENDINGS, Job
 from forewarn_common.slurm.values import parse_partitions
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Metric, Samples, gauge
+from forewarn_exporter.api import Collector, Reply, Request, Samples, gauge
+from forewarn_exporter.metrics import Metric
 
 JOBS = gauge("hpc_slurm_jobs", "Jobs that have not ended, by state.", "partition", "state")
 PENDING = gauge("hpc_slurm_pending_jobs", "Pending jobs, by Slurm's reason.", "partition", "reason")

@@ -1,11 +1,10 @@
 """Reservations, from `scontrol`. Maintenance windows are remembered while Slurm is down."""
 
+from forewarn_common.slurm.hostlist import expand_hostlist
 from forewarn_common.slurm.values import parse_time
-from forewarn_common.transport import Command, Reply
-from forewarn_exporter.collectors.entity_base import EntityCollector
-from forewarn_exporter.metrics import Samples, gauge
-from forewarn_exporter.slurm.cluster import Cluster
-from forewarn_exporter.slurm.maintenance import Window, nodes_covered, nodes_released, parse_window
+from forewarn_exporter.api import Command, Reply, Samples, gauge
+from forewarn_exporter.collectors.base import EntityCollector
+from forewarn_exporter.slurm.cluster import Cluster, MaintenanceWindow
 
 ACTIVE = gauge("hpc_slurm_reservation_active", "1 if the reservation is active.", "reservation")
 MAINTENANCE = gauge("hpc_slurm_reservation_maintenance", "1 if the reservation has the flag MAINT.", "reservation")
@@ -33,13 +32,17 @@ LISTED = gauge("hpc_slurm_listed_nodes", "Number of nodes that Slurm last listed
 MAX_REASON_AGE = 86400
 
 
+# Nodes are drained, and services stopped, somewhat before the reservation starts.
+MAINTENANCE_LEAD = 3600
+
+
 class SlurmReservationsCollector(EntityCollector):
     name = "slurm_reservations"
     command = Command(("scontrol", "-a", "show", "reservations"))
     name_key = "ReservationName"
 
     def collect(self, reply: Reply, samples: Samples) -> None:
-        self._windows: list[Window] = []
+        self._windows: list[MaintenanceWindow] = []
         super().collect(reply, samples)
         self.context.cluster.maintenance_windows = self._windows
 
@@ -56,9 +59,9 @@ class SlurmReservationsCollector(EntityCollector):
 def add_maintenance(cluster: Cluster, samples: Samples, now: float, *, is_slurm_down: bool) -> None:
     """Add the maintenance samples. This runs even if Slurm did not answer, as is common during maintenance."""
     nodes, windows = cluster.nodes.latest, cluster.maintenance_windows
-    covered = nodes_covered(windows, now)
+    covered = {name for each in windows if each.start - MAINTENANCE_LEAD <= now < each.end for name in each.nodes}
     if is_slurm_down:
-        released = nodes_released(windows, cluster.nodes_read_at, now)
+        released = {name for each in windows if cluster.nodes_read_at < each.end <= now for name in each.nodes}
         for node in nodes:
             still_holds = now - cluster.nodes_read_at < MAX_REASON_AGE and node.name not in released
             samples.add(LAST_KNOWN, 1, node.name, node.state, ",".join(node.flags), node.reason if still_holds else "")
@@ -68,3 +71,13 @@ def add_maintenance(cluster: Cluster, samples: Samples, now: float, *, is_slurm_
     for name in sorted(covered):
         samples.add(UNDER_MAINTENANCE, 1, name)
     samples.add(LISTED, sum(node.state != "future" for node in nodes) or None)
+
+
+def parse_window(fields: dict[str, str]) -> MaintenanceWindow | None:
+    """Read a record of `scontrol show reservations`. Return None if it is no maintenance of nodes."""
+    flags = fields["Flags"].split(",")
+    # A floating reservation is always about to start, and never does.
+    if "MAINT" not in flags or "TIME_FLOAT" in flags or fields.get("Nodes", "") in ("", "(null)"):
+        return None
+    start, end = parse_time(fields["StartTime"]), parse_time(fields["EndTime"])
+    return MaintenanceWindow(start, end, tuple(expand_hostlist(fields["Nodes"]))) if start and end else None

@@ -1,8 +1,6 @@
 """Each running job and what it was given, over all its nodes, from `squeue`."""
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Samples, gauge
+from forewarn_exporter.api import Collector, Reply, Request, Samples, gauge
 
 INFO = gauge(
     "hpc_job_info", "Names the user, account and partition of a running job.", "job_id", "user", "account", "partition"

@@ -1,8 +1,6 @@
 """slurmctld's statistics, from `sdiag`. Slurm resets all counters except those of RPCs at midnight UTC."""
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Samples, counter, gauge
+from forewarn_exporter.api import Collector, Reply, Request, Samples, counter, gauge
 from forewarn_exporter.slurm.sdiag import SDIAG
 
 THREADS = gauge("hpc_slurm_controller_threads", "Threads of slurmctld that are serving requests.")

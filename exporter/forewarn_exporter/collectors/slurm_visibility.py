@@ -1,10 +1,10 @@
 """What Slurm's `PrivateData` hides from the account. It shows in `forewarn_hidden_data_info`."""
 
-from forewarn_common.transport import Command, Reply, Request
-from forewarn_exporter.collectors.base import Collector, Context
-from forewarn_exporter.metrics import Samples
-from forewarn_exporter.replies import output_of
-from forewarn_exporter.slurm.config import SHOW_CONFIG, SHOW_DATABASE_CONFIG, database_hides_jobs, parse_config
+from collections.abc import Mapping
+
+from forewarn_exporter.api import Collector, Command, Reply, Request, Samples, output_of
+from forewarn_exporter.collectors.base import Context
+from forewarn_exporter.slurm.scontrol import SHOW_CONFIG, parse_config
 
 _WHO = Command(("id", "-un"))
 # Nodes and partitions are not left out but refused, so the collectors that ask for them report that.
@@ -13,6 +13,17 @@ _CONSEQUENCES = {
     "reservations": "other users' reservations",
     "usage": "other users' fair share",
 }
+
+# slurmdbd's own settings come after slurm.conf's, and so replace them.
+SHOW_DATABASE_CONFIG = Command(
+    (
+        "sh",
+        "-c",
+        'sacctmgr show config && user=$(id -un) && echo "User = $user"'
+        ' && echo "AdminLevel = $(sacctmgr -nP show user "$user" format=adminlevel)"',
+    ),
+    timeout=3,
+)
 
 
 class SlurmVisibilityCollector(Collector):
@@ -44,3 +55,10 @@ class SlurmVisibilityCollector(Collector):
         if database.status == 0 and database_hides_jobs(parse_config(database.stdout)):
             hidden = "what other users' jobs used (PrivateData=jobs in slurmdbd.conf), unless it is a Slurm operator"
             samples.cannot_see("slurm_accounting", hidden)
+
+
+def database_hides_jobs(config: Mapping[str, str]) -> bool:
+    """Check whether slurmdbd hides other users' jobs, given the output of `SHOW_DATABASE_CONFIG`."""
+    is_owner = config.get("User") in ("root", config.get("SlurmUser", "").partition("(")[0])
+    is_operator = config.get("AdminLevel") in ("Operator", "Administrator")
+    return "jobs" in config.get("PrivateData", "").split(",") and not (is_owner or is_operator)

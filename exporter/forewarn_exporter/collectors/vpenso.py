@@ -2,11 +2,9 @@
 
 from collections import Counter
 
-from forewarn_common.transport import Reply, Request
-from forewarn_exporter.collectors.base import Collector
-from forewarn_exporter.metrics import Samples, gauge
-from forewarn_exporter.slurm.demand import Demand
-from forewarn_exporter.slurm.nodes import SCONTROL, SlurmNode
+from forewarn_exporter.api import Collector, Reply, Request, Samples, gauge
+from forewarn_exporter.slurm.queue import Demand
+from forewarn_exporter.slurm.scontrol import SHOW_NODES, SlurmNode
 from forewarn_exporter.slurm.sdiag import SDIAG
 
 _CPU_STATES = ("alloc", "idle", "other", "total")
@@ -58,7 +56,7 @@ class VpensoCollector(Collector):
     on_by_default = False
 
     def request(self) -> Request:
-        return Request(commands=(SCONTROL, self.context.cluster.queue.command(), SDIAG))
+        return Request(commands=(SHOW_NODES, self.context.cluster.queue.command(), SDIAG))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
         cluster = self.context.cluster

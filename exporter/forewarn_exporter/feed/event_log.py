@@ -14,7 +14,7 @@ MAX_EVENTS = 200_000
 MAX_AGE = 86400.0
 
 
-class Page(NamedTuple):
+class EventPage(NamedTuple):
     events: list[Event]
     next: float
     more: bool
@@ -42,7 +42,7 @@ class EventLog:
                 self._horizon = self._cursors[excess - 1]
                 del self._cursors[:excess], self._events[:excess]
 
-    def after(self, cursor: float, limit: int) -> Page:
+    def after(self, cursor: float, limit: int) -> EventPage:
         """Return the events after a cursor. `horizon` is the earliest cursor for which none is missing."""
         with self._lock:
             # A cursor that this log never gave is from an exporter whose clock was ahead.
@@ -53,7 +53,7 @@ class EventLog:
             last = min(first + limit, len(self._events))
             following = self._cursors[last - 1] if last > first else max(cursor, self._horizon)
             packed, more = self._events[first:last], last < len(self._events)
-        return Page([_unpack(event) for event in packed], following, more, horizon)
+        return EventPage([_unpack(event) for event in packed], following, more, horizon)
 
 
 def _pack(event: Event) -> bytes:

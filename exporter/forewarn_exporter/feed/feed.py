@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from aiohttp import web
@@ -14,7 +14,6 @@ from forewarn_common.transport import Request, Transport, TransportError
 from forewarn_exporter.poller import Poller
 from forewarn_exporter.replies import CollectorError, NotApplicableError
 from forewarn_exporter.slurm.accounting import MAX_LOOKUPS, EndedJobsQuery, LookupQuery, SacctQuery, Span
-from forewarn_exporter.slurm.cluster import Cluster
 
 DEFAULT_PAGE = 1000
 MAX_PAGE = 10_000
@@ -27,7 +26,9 @@ REST = 1.0
 class Feed:
     def __init__(self, poller: Poller) -> None:
         self._poller = poller
-        self._backfill = Backfill(poller.backfill_transport, poller.cluster)
+        self._span = Span()
+        self._turn = asyncio.Lock()
+        self._rested_at = 0.0
 
     async def handle(self, request: web.Request) -> web.Response:
         status, body = await self.answer(request.query)
@@ -52,10 +53,28 @@ class Feed:
         if since is None or since > until:
             return 400, {"error": "`until` needs a `since` that is not later"}
         try:
-            events, reached = await self._backfill.fetch(since, until)
+            events, reached = await self.backfill(since, until)
         except CollectorError as error:
             return 501 if isinstance(error, NotApplicableError) else 503, {"error": str(error)}
         return 200, self._page(events, reached, more=reached < until or reached == since)
+
+    async def backfill(self, since: float, until: float) -> tuple[list[Event], float]:
+        """Ask sacct for the end events of the first part of a span, and say where that stops. Raises CollectorError."""
+        async with self._turn:
+            if (transport := self._poller.backfill_transport()) is None:
+                raise NotApplicableError("this exporter does not read Slurm's accounting")
+            await asyncio.sleep(self._rested_at - time.monotonic())
+            query, jobs = EndedJobsQuery(since, until + 1, self._span.seconds), None
+            is_current = self._poller.cluster.is_accounting_current(time.time())
+            try:
+                jobs = await _ended_jobs(transport, query)
+            except TransportError as error:
+                raise CollectorError(str(error)) from None
+            finally:
+                self._rested_at = time.monotonic() + REST
+                self._span.adapt(answered=jobs is not None)
+        # While the database may be behind, the same span must be asked for again.
+        return [Event("end", job.end or 0, job, accounted=True) for job in jobs], query.end if is_current else since
 
     def _page(self, events: list[Event], following: float, *, more: bool) -> dict[str, Any]:
         if mentions := self._poller.renderer.mentions:
@@ -75,34 +94,6 @@ def _number(query: Mapping[str, str], name: str, low: int, high: int) -> float |
     if not low <= number <= high:
         raise ValueError(f"`{name}` must be a number from {low} to {high}")
     return number
-
-
-class Backfill:
-    """Fetches from sacct the jobs that ended before the events in memory begin."""
-
-    def __init__(self, open_transport: Callable[[], Transport | None], cluster: Cluster) -> None:
-        self._cluster, self._span = cluster, Span()
-        self._open_transport = open_transport
-        self._turn = asyncio.Lock()
-        self._rested_at = 0.0
-
-    async def fetch(self, since: float, until: float) -> tuple[list[Event], float]:
-        """Return the end events of the first part of the span, and where that part stops. Raises CollectorError."""
-        async with self._turn:
-            if (transport := self._open_transport()) is None:
-                raise NotApplicableError("this exporter does not read Slurm's accounting")
-            await asyncio.sleep(self._rested_at - time.monotonic())
-            query, jobs = EndedJobsQuery(since, until + 1, self._span.seconds), None
-            is_current = self._cluster.is_accounting_current(time.time())
-            try:
-                jobs = await _ended_jobs(transport, query)
-            except TransportError as error:
-                raise CollectorError(str(error)) from None
-            finally:
-                self._rested_at = time.monotonic() + REST
-                self._span.adapt(answered=jobs is not None)
-        # While the database may be behind, the same span must be asked for again.
-        return [Event("end", job.end or 0, job, accounted=True) for job in jobs], query.end if is_current else since
 
 
 async def _ended_jobs(transport: Transport, query: EndedJobsQuery) -> list[Job]:

@@ -12,9 +12,12 @@ from forewarn_common.slurm.hostlist import expand_hostlist
 from forewarn_common.slurm.jobs import FAILURES, Job
 from forewarn_common.slurm.values import count_array_tasks, parse_partitions
 from forewarn_exporter.feed.event_log import EventLog
-from forewarn_exporter.feed.executables import Executables
 from forewarn_exporter.metrics import Histogram
-from forewarn_exporter.slurm.nodes import SlurmNode
+from forewarn_exporter.slurm.scontrol import SlurmNode
+
+MAX_EXECUTABLES = 16
+# MUNGE lets Slurm's clock and this host's differ by five minutes.
+_CLOCK_SLACK = 300
 
 WAIT_BOUNDS = (10, 60, 600, 3600, 4 * 3600, 12 * 3600, 86400, 3 * 86400, 7 * 86400)
 # An attempt that has ended is remembered this long, as sacct or squeue may report it again.
@@ -23,6 +26,42 @@ RETENTION = 3600
 # The state of an attempt that left the queue with no final state. Its end is by this host's clock, and not by Slurm's.
 _VANISHED = "UNKNOWN"
 _AMENDABLE = attrgetter("array_tasks", "name", "account", "partition", "qos", "time_limit", "nodes", "suspended")
+
+
+class Executables:
+    """Program names by job id, with when they were seen, since ids wrap around and sacct returns every job with one.
+
+    There is no lock: only the event loop writes, and it replaces whole entries.
+    """
+
+    def __init__(self) -> None:
+        self._seen: dict[int, dict[str, tuple[float, float]]] = {}
+        self._job_seen_at: dict[int, float] = {}
+        self._swept_at = 0.0
+
+    def see(self, job_id: int, names: Iterable[str], now: float) -> None:
+        seen = dict(self._seen.get(job_id, {}))
+        for name in sorted(set(names)):
+            if name in seen or len(seen) < MAX_EXECUTABLES:
+                seen[name] = min(seen.get(name, (now, now))[0], now), now
+        self._seen[job_id], self._job_seen_at[job_id] = seen, now
+        if abs(now - self._swept_at) > RETENTION / 10:  # Here, as there may be no queue to read.
+            self._swept_at = now
+            self.forget(now - RETENTION)
+
+    def of(self, job: Job) -> tuple[str, ...]:
+        if not (job.start and job.end):
+            return ()
+        start, end, seen = job.start - _CLOCK_SLACK, job.end + _CLOCK_SLACK, self._seen.get(job.job_id, {})
+        return tuple(sorted(name for name, (first, last) in seen.items() if first <= end and last >= start))
+
+    def by_job(self) -> dict[int, list[str]]:
+        return {job_id: sorted(seen) for job_id, seen in list(self._seen.items())}
+
+    def forget(self, seen_before: float) -> None:
+        for job_id, seen_at in list(self._job_seen_at.items()):
+            if seen_at < seen_before:
+                del self._seen[job_id], self._job_seen_at[job_id]
 
 
 class _Stage(IntEnum):
@@ -56,8 +95,7 @@ class Ledger:
         self._ended_at: dict[tuple[int, int], float] = {}
         self._unaccounted: dict[tuple[int, int], float] = {}
         self._counts_from, self._latest_by_slurm = int(self.started_at), 0
-        self._executables = Executables()
-        self._executables_swept_at = 0.0
+        self.executables = Executables()
         self._node_states: dict[str, NodeState] = {}
 
     @property
@@ -117,18 +155,6 @@ class Ledger:
         changed = (state for name, state in self._node_states.items() if before.get(name) != state)
         self.log.append([Event("node_state", now, node=state) for state in changed])
 
-    def see_executables(self, job_id: int, names: Iterable[str], now: float) -> None:
-        self._executables.see(job_id, names, now)
-        if abs(now - self._executables_swept_at) > RETENTION / 10:  # Here, as there may be no queue to read.
-            self._executables_swept_at = now
-            self.forget_executables(now - RETENTION)
-
-    def executables(self) -> dict[int, list[str]]:
-        return self._executables.by_job()
-
-    def forget_executables(self, seen_before: float) -> None:
-        self._executables.forget(seen_before)
-
     def _guess_end(self, job: Job, state: str, end: int) -> list[Event]:
         """End an attempt that has left the queue, unless sacct works and will soon say how it really ended."""
         if job.end:
@@ -156,7 +182,7 @@ class Ledger:
         self._stages[key], accounted = new, new == _Stage.ACCOUNTED
         if job.state != _VANISHED:
             self._latest_by_slurm = max(self._latest_by_slurm, job.submit, job.end or 0)
-        if names := self._executables.of(job):
+        if names := self.executables.of(job):
             job = job._replace(executables=names)
         if old == _Stage.UNSEEN:
             events.append(Event("submit", job.submit, job, accounted=accounted))

@@ -1,27 +1,35 @@
-"""What this machine has: Slurm, GPUs, SSH keys and monitoring servers."""
+"""What this machine has: Slurm, GPUs, SSH keys, and by their files alone, Prometheus and Alertmanager."""
 
 import os
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import asyncssh
 
+from forewarn_common.config.addresses import Address, parse_listen, parse_url
+from forewarn_common.config.yamlfile import read_yaml
+from forewarn_common.files import read_text
+from forewarn_common.problems import BadValueError, InputError
 from forewarn_common.transport import Command, Request, TransportError
-from forewarn_exporter.init.servers import find_alertmanagers, find_prometheus
+from forewarn_exporter.collectors.gpus import LIST_DEVICES
 from forewarn_exporter.replies import CollectorError, output_of
-from forewarn_exporter.slurm.nodes import SCONTROL, SlurmNode, parse_nodes
+from forewarn_exporter.slurm.scontrol import SHOW_CONFIG, SHOW_NODES, SlurmNode, parse_config, parse_nodes
 from forewarn_exporter.transports.local import LocalTransport
 from forewarn_exporter.transports.shell import ShellSettings
 
 TIMEOUT = 15.0
-
-_SLURM_CONFIG = Command(("scontrol", "show", "config"))
-_GPUS = Command(("nvidia-smi", "-L"))
 _KEY_NAMES = ("id_ed25519", "id_ecdsa", "id_rsa")
 _SERVICE_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
+
+# Where packages and administrators put a server's arguments. The first that has a flag wins.
+_ARGUMENT_FILES = ("etc/default/{}", "etc/sysconfig/{}", "etc/systemd/system/{}.service")
+_FLAG = re.compile(r"""--([\w.-]+)(?:=| +)["']?([^\s"'\\-][^\s"'\\]*)""")
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,7 @@ class Slurm:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Machine:
     slurm: Slurm | str
     """Or why there is none."""
     gpus: int
@@ -45,7 +53,7 @@ class Findings:
     alertmanagers: list[str]
 
 
-async def survey(folder: Path, root: Path) -> Findings:
+async def survey(folder: Path, root: Path) -> Machine:
     """`root` is where /etc is looked for."""
     transport = LocalTransport(ShellSettings(TIMEOUT))
     try:
@@ -53,7 +61,7 @@ async def survey(folder: Path, root: Path) -> Findings:
         gpus = await _count_gpus(transport)
     finally:
         await transport.close()
-    return Findings(
+    return Machine(
         slurm,
         gpus,
         _environment(),
@@ -71,16 +79,16 @@ async def _output(transport: LocalTransport, command: Command) -> str:
 
 async def _ask_slurm(transport: LocalTransport) -> Slurm | str:
     try:
-        name = re.search(r"^ClusterName\s*= (\S+)", await _output(transport, _SLURM_CONFIG), re.MULTILINE)
-        nodes, _ = parse_nodes(await _output(transport, SCONTROL))
+        settings = parse_config(await _output(transport, SHOW_CONFIG))
+        nodes, _ = parse_nodes(await _output(transport, SHOW_NODES))
     except (CollectorError, TransportError) as error:
         return str(error)
-    return Slurm(name[1] if name else "", nodes)
+    return Slurm(settings.get("ClusterName", ""), nodes)
 
 
 async def _count_gpus(transport: LocalTransport) -> int:
     try:
-        return len(re.findall(r"^GPU \d+:", await _output(transport, _GPUS), re.MULTILINE))
+        return len(re.findall(r"^GPU \d+:", await _output(transport, LIST_DEVICES), re.MULTILINE))
     except (CollectorError, TransportError):
         return 0
 
@@ -100,3 +108,63 @@ def _usable_keys(folder: Path) -> Iterator[Path]:
         except (OSError, ValueError):  # There is none, or it has a passphrase.
             continue
         yield folder / name
+
+
+class _Server(NamedTuple):
+    url: str
+    config: Path
+
+
+def find_prometheus(root: Path) -> str | None:
+    server = _prometheus(root)
+    return server.url if server else None
+
+
+def find_alertmanagers(root: Path) -> list[str]:
+    """Return those that Prometheus sends to, or else this machine's."""
+    configs = ("etc/prometheus/alertmanager.yml", "etc/alertmanager/alertmanager.yml")
+    local = _installed(root, ("prometheus-alertmanager", "alertmanager"), configs, 9093)
+    prometheus, named = _prometheus(root), []
+    if prometheus:
+        with suppress(InputError, BadValueError, AttributeError, TypeError):  # Not ours to judge.
+            named = list(dict.fromkeys(_alertmanagers_in(read_yaml(prometheus.config).data)))
+    # Packages' example configs name one on localhost, whether or not it is installed.
+    if not all(Address(parse_url(url).host or "").is_loopback for url in named):
+        return named
+    return [local.url] if local else []
+
+
+def _prometheus(root: Path) -> _Server | None:
+    return _installed(root, ("prometheus",), ("etc/prometheus/prometheus.yml",), 9090)
+
+
+def _installed(root: Path, names: tuple[str, ...], configs: tuple[str, ...], port: int) -> _Server | None:
+    if not any(map(shutil.which, names)):
+        return None
+    flags = _flags([root / pattern.format(name) for pattern in _ARGUMENT_FILES for name in names])
+    paths = [root / path.lstrip("/") for path in (flags.get("config.file"), *configs) if path]
+    config = next(filter(os.path.isfile, paths), None)
+    if config is None:
+        return None
+    address, prefix = Address("", port), ""
+    with suppress(ValueError):
+        address = parse_listen(flags.get("web.listen-address", ""))
+    with suppress(ValueError):
+        prefix = flags.get("web.route-prefix") or urlsplit(flags.get("web.external-url", "")).path
+    return _Server(f"http://{address.reachable}/{prefix.strip('/')}".rstrip("/"), config)
+
+
+def _flags(files: list[Path]) -> dict[str, str]:
+    flags: dict[str, str] = {}
+    for file in reversed(files):
+        with suppress(InputError):
+            flags |= dict(_FLAG.findall(re.sub(r"(?m)^\s*#.*", "", read_text(file, 1 << 20))))
+    return flags
+
+
+def _alertmanagers_in(config: Any) -> Iterator[str]:
+    for group in config.get("alerting").get("alertmanagers"):
+        scheme, prefix = group.get("scheme") or "http", (group.get("path_prefix") or "").strip("/")
+        for static in group.get("static_configs") or ():
+            for target in static.get("targets") or ():
+                yield str(parse_url(f"{scheme}://{target}/{prefix}")).rstrip("/")

@@ -1,10 +1,15 @@
-"""Connections to the usual ports of mining pools, from /proc/net/tcp and tcp6, and who owns the servers."""
+"""Finding connections to the usual ports of mining pools in /proc/net/tcp, and working out whose they are."""
 
-from collections.abc import Iterable, Mapping, Set
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import NamedTuple
 
 from forewarn_common.config.settings import MiningConfig
+from forewarn_common.mining_evidence import Evidence
+from forewarn_exporter.node.processes import Process
 
 POOL_PORTS = frozenset({3333, 3334, 4444, 10128, 13333, 14433, 14444, 20128})
 # Also ZeroMQ's, Netdata's and every tutorial's. They count only towards another network, or another user's server here.
@@ -12,14 +17,20 @@ COMMON_PORTS = frozenset({5555, 6666, 7777, 9999, 19999})
 
 _ESTABLISHED, _LISTENING = "01", "0A"
 
-Address = IPv4Address | IPv6Address
-Endpoint = tuple[Address, int]
+IpAddress = IPv4Address | IPv6Address
+SocketAddress = tuple[IpAddress, int]
+
+MAX_CONNECTIONS = 1024
+CONNECTS_WITHIN = 10.0
+"""Seconds after its start by which a miner is taken to have connected."""
+
+_EXPLAIN_A_CONNECTION = {Evidence.MINER_NAME, Evidence.POOL_ADDRESS, Evidence.SITE_PATTERN}
 
 
 class Connection(NamedTuple):
     inode: int
     uid: int
-    peer: Endpoint
+    peer: SocketAddress
     is_local: bool
     is_nearby: bool
     """Whether its peer may be another node."""
@@ -28,13 +39,13 @@ class Connection(NamedTuple):
 class Sockets(NamedTuple):
     connections: list[Connection]
     """To a pool's port, but for those to their own account's server on this host."""
-    servers: dict[Endpoint, int]
+    servers: dict[SocketAddress, int]
     """The uid of each server on such a port that has a client on another host."""
 
 
 class _Row(NamedTuple):
-    own: Endpoint
-    peer: Endpoint
+    own: SocketAddress
+    peer: SocketAddress
     state: str
     uid: int
     inode: int
@@ -79,7 +90,7 @@ def read_sockets(lines: Iterable[str], settings: MiningConfig) -> Sockets:
     return Sockets(found, {row.own: row.uid for row in accepted if not row.is_local})
 
 
-def _endpoint(text: str) -> Endpoint:
+def _endpoint(text: str) -> SocketAddress:
     """The kernel prints each 32 bits of an address as a number, in the byte order of x86, Arm and POWER alike."""
     words, _, port = text.partition(":")
     raw = bytes.fromhex(words)
@@ -87,7 +98,7 @@ def _endpoint(text: str) -> Endpoint:
     return getattr(address, "ipv4_mapped", None) or address, int(port, 16)
 
 
-def _network(address: Address) -> bytes:
+def _network(address: IpAddress) -> bytes:
     """Return the /16 or /48, which is what one institution tends to have."""
     return address.packed[: 2 if address.version == 4 else 6]
 
@@ -98,21 +109,110 @@ class Servers:
     def __init__(self) -> None:
         self.searches = 0
         """Goes up when an account connects to a new server. Then every node looks for that, once."""
-        self._uids: dict[str, Mapping[Endpoint, int]] = {}
-        self._sought: dict[str, Set[tuple[Endpoint, int]]] = {}
+        self._uids: dict[str, Mapping[SocketAddress, int]] = {}
+        self._sought: dict[str, Set[tuple[SocketAddress, int]]] = {}
 
-    def report(self, node: str, uids: Mapping[Endpoint, int], peers: Set[tuple[Endpoint, int]]) -> None:
+    def report(self, node: str, uids: Mapping[SocketAddress, int], peers: Set[tuple[SocketAddress, int]]) -> None:
         """Record a node's servers and the servers that it is connected to, each with the uid on this node."""
         new = peers - self._sought.get(node, set())
         # Even if the server is known: another user's may have taken its place.
         self.searches += any(all(peer not in sought for sought in self._sought.values()) for peer in new)
         if uids or peers:
             self._uids[node], self._sought[node] = uids, peers
-        elif self.has_heard_of(node):
+        elif self.has_report_from(node):
             del self._uids[node], self._sought[node]
 
-    def has_heard_of(self, node: str) -> bool:
+    def has_report_from(self, node: str) -> bool:
         return node in self._uids
 
-    def uid_of(self, server: Endpoint) -> int | None:
+    def uid_of(self, server: SocketAddress) -> int | None:
         return next((uids[server] for uids in self._uids.values() if server in uids), None)
+
+
+@dataclass(eq=False)
+class Owner:
+    """A job, or a process outside any job, as one inspection found it."""
+
+    processes: Sequence[Process]
+    uids: set[int]
+    is_suspect: bool
+    """Whether it is busy with something that the site has not allowed."""
+    spans_nodes: bool
+    evidence: set[Evidence] = field(default_factory=set)
+    has_connection: bool = False
+    """Even one that has yet to last."""
+
+
+class _Opened(NamedTuple):
+    """When a connection was made, in seconds after boot."""
+
+    after: float
+    by: float
+
+
+class Connections:
+    def __init__(self, lasting: float) -> None:
+        self._lasting = lasting
+        self._inspected_at = -math.inf
+        self._open: dict[Connection, _Opened] = {}
+
+    def inodes(self) -> list[int]:
+        return [connection.inode for connection in self._open]
+
+    @property
+    def has_young(self) -> bool:
+        return any(self._inspected_at - opened.by < self._lasting for opened in self._open.values())
+
+    def update(self, found: Sequence[Connection], now: float) -> None:
+        new = _Opened(self._inspected_at, now)
+        self._open = {connection: self._open.get(connection, new) for connection in found[:MAX_CONNECTIONS]}
+        self._inspected_at = now
+
+    def blame(self, owners: Sequence[Owner], holders: Mapping[int, set[int]], servers: Servers) -> None:
+        """Add the evidence to the owners."""
+        by_candidates: dict[frozenset[Owner], list[_Opened]] = defaultdict(list)
+        for connection, opened in self._open.items():
+            server = None if connection.is_local else servers.uid_of(connection.peer)
+            if server == connection.uid:
+                continue
+            if pids := holders.get(connection.inode):
+                candidates = [owner for owner in owners if any(process.pid in pids for process in owner.processes)]
+            else:
+                candidates = _likely_owners(connection.uid, opened, owners)
+            # The ranks of a job talk to each other on whichever port their user picked, also on nodes out of sight.
+            if not (server is None and connection.is_nearby and any(owner.spans_nodes for owner in candidates)):
+                by_candidates[frozenset(owner for owner in candidates if owner.is_suspect)].append(opened)
+        settled: set[Owner] = set()
+        for group, connections in sorted(by_candidates.items(), key=lambda item: len(item[0])):
+            has_lasted = self._inspected_at - min(opened.by for opened in connections) >= self._lasting
+            for owner, evidence in _attributed(group - settled, len(connections)):
+                owner.has_connection = True
+                if evidence is Evidence.POOL_CONNECTION:
+                    settled.add(owner)
+                if has_lasted:
+                    owner.evidence.add(evidence)
+
+
+def _likely_owners(uid: int, opened: _Opened, owners: Sequence[Owner]) -> list[Owner]:
+    """Guess a socket's owners from its user and roughly when it appeared, which is all that is known without root.
+
+    A job that began then is likelier than one that only started a process then, which is likelier than any other.
+    """
+    starts = {
+        owner: times
+        for owner in owners
+        if uid in owner.uids and (times := [p.started for p in owner.processes if p.started <= opened.by])
+    }
+    for pick in (min, max):
+        if timely := [owner for owner, times in starts.items() if pick(times) > opened.after - CONNECTS_WITHIN]:
+            return timely
+    return list(starts)
+
+
+def _attributed(candidates: frozenset[Owner], connections: int) -> Iterator[tuple[Owner, Evidence]]:
+    obvious = {owner for owner in candidates if owner.evidence & _EXPLAIN_A_CONNECTION}
+    for owner in candidates:
+        if owner in obvious or len(candidates) <= connections:
+            yield owner, Evidence.POOL_CONNECTION
+        elif len(obvious) < connections:
+            yield owner, Evidence.SHARED_POOL_CONNECTION

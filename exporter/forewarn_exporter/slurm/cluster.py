@@ -4,7 +4,7 @@ import logging
 import time
 import weakref
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from forewarn_common.slurm.hostlist import expand_hostlist
 from forewarn_common.slurm.jobs import Job
@@ -12,10 +12,8 @@ from forewarn_common.transport import Command, Reply
 from forewarn_exporter.feed.ledger import Ledger
 from forewarn_exporter.mining.connections import Servers
 from forewarn_exporter.replies import CollectorError, output_of
-from forewarn_exporter.slurm.demand import Demand, summarise
-from forewarn_exporter.slurm.maintenance import Window
-from forewarn_exporter.slurm.nodes import SCONTROL, ListedNode, SlurmNode, parse_nodes
-from forewarn_exporter.slurm.queue import QueueReader
+from forewarn_exporter.slurm.queue import Demand, QueueReader, summarise
+from forewarn_exporter.slurm.scontrol import SHOW_NODES, ListedNode, SlurmNode, parse_nodes
 from forewarn_exporter.slurm.sdiag import SDIAG, Diagnostics, parse_sdiag
 
 log = logging.getLogger(__name__)
@@ -24,6 +22,12 @@ T = TypeVar("T")
 
 SETTLING, LONG_SETTLING = 10, 60
 MAX_BACKLOG = 50
+
+
+class MaintenanceWindow(NamedTuple):
+    start: int
+    end: int
+    nodes: tuple[str, ...]
 
 
 class SharedOutput(Generic[T]):
@@ -59,10 +63,10 @@ class SharedOutput(Generic[T]):
 
 
 class Cluster:
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+    def __init__(self) -> None:
+        self.ledger = Ledger()
         self.queue_reader = QueueReader()
-        self.nodes: SharedOutput[list[SlurmNode]] = SharedOutput(lambda: SCONTROL, self._parse_nodes, [])
+        self.nodes: SharedOutput[list[SlurmNode]] = SharedOutput(lambda: SHOW_NODES, self._parse_nodes, [])
         self.queue: SharedOutput[list[Job]] = SharedOutput(lambda: self.queue_reader.command, self._parse_queue, [])
         self.diagnostics = SharedOutput(lambda: SDIAG, parse_sdiag, Diagnostics({}, {}, {}))
         self.nodes_by_name: dict[str, SlurmNode | ListedNode] = {}
@@ -71,7 +75,7 @@ class Cluster:
         self.jobs_that_may_mine: set[int] = set()
         """From shard 0, as the other shards may not know whose the jobs are."""
         self.servers = Servers()
-        self.maintenance_windows: list[Window] = []
+        self.maintenance_windows: list[MaintenanceWindow] = []
         self.demand: list[Demand] = []
         self.fair_shares: dict[str, float] = {}
         self._expanded: dict[str, frozenset[str]] = {}
@@ -94,9 +98,9 @@ class Cluster:
         working_for = now - self.ledger.accounting_works_since
         backlog = self.diagnostics.latest.numbers.get(("", "DBD Agent queue size"))
         # A busy controller's queue is seldom empty, and sdiag may be off.
-        return (
-            working_for >= SETTLING if backlog == 0 else working_for >= LONG_SETTLING and (backlog or 0) <= MAX_BACKLOG
-        )
+        if backlog == 0:
+            return working_for >= SETTLING
+        return working_for >= LONG_SETTLING and (backlog or 0) <= MAX_BACKLOG
 
     def _parse_nodes(self, output: str) -> tuple[list[SlurmNode], list[str]]:
         nodes, bad = parse_nodes(output)

@@ -1,11 +1,21 @@
-"""Reading `squeue`."""
+"""Reading `squeue`, and counting its jobs in groups."""
 
 import os
+from collections import Counter
+from operator import attrgetter
 from sys import intern
+from typing import NamedTuple
 
-from forewarn_common.slurm import values
 from forewarn_common.slurm.jobs import ENDINGS, Job
 from forewarn_common.slurm.tables import SEPARATOR, new_delimiter, split_rows
+from forewarn_common.slurm.values import (
+    count_array_tasks,
+    parse_duration,
+    parse_partitions,
+    parse_reason,
+    parse_time,
+    parse_tres,
+)
 from forewarn_common.transport import Command
 
 # Before 25.11, Sluid gives an empty column and a harmless line on stderr.
@@ -36,6 +46,9 @@ FIELDS = (
 _NOT_STARTED = frozenset(
     ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "SPECIAL_EXIT", "RESV_DEL_HOLD", "EXPEDITING")
 )
+
+
+_ALIKE = attrgetter("state", "partition", "account", "user", "qos", "reason", "cpus", "gpus")
 
 
 class QueueReader:
@@ -70,8 +83,8 @@ class QueueReader:
 def parse_job(fields: list[str]) -> Job:
     job_id, submit, state, user, account, partition, qos, name, array_id, tasks, *rest = fields
     reason, eligible, start, end, limit, tres, nodes, status, het_id, het_offset, _ = rest
-    values.count_array_tasks(tasks)
-    is_task, has_ended, submitted = tasks not in ("N/A", ""), state in ENDINGS, values.parse_time(submit)
+    count_array_tasks(tasks)
+    is_task, has_ended, submitted = tasks not in ("N/A", ""), state in ENDINGS, parse_time(submit)
     if submitted is None:
         raise ValueError("the job has no submit time")
     # Until they have happened, the start and end are estimates. A job cancelled in the queue never started.
@@ -87,19 +100,19 @@ def parse_job(fields: list[str]) -> Job:
         intern(name),
         int(array_id) if is_task else None,
         tasks if is_task else "",
-        values.parse_reason(reason),
-        values.parse_time(eligible),
-        values.parse_time(start) if has_started else None,
-        values.parse_time(end) if has_ended else None,
-        values.parse_duration(limit),
-        *values.parse_tres(tres),
+        parse_reason(reason),
+        parse_time(eligible),
+        parse_time(start) if has_started else None,
+        parse_time(end) if has_ended else None,
+        parse_duration(limit),
+        *parse_tres(tres),
         nodes,
         *(_exit(status) if has_ended else (None, None)),
     )
     if het_id.isdigit() and het_offset.isdigit():
         job = job._replace(het_job_id=int(het_id), het_job_offset=int(het_offset))
     # When a job resumes, Slurm puts off its end by the time that it was suspended for.
-    if state == "RUNNING" and job.start and job.time_limit and (due := values.parse_time(end)):
+    if state == "RUNNING" and job.start and job.time_limit and (due := parse_time(end)):
         job = job._replace(suspended=max(due - job.start - round(job.time_limit), 0) or None)
     if has_started:
         return job
@@ -117,3 +130,29 @@ def _exit(status: str) -> tuple[int | None, int | None]:
     if status.isdigit() and int(status) < 1 << 16:
         return os.WEXITSTATUS(int(status)), os.WTERMSIG(int(status))
     return None, None
+
+
+class Demand(NamedTuple):
+    """A group of jobs with the same state, owner and request, and their totals."""
+
+    state: str
+    """In lower case."""
+    partitions: list[str]
+    account: str
+    user: str
+    qos: str
+    reason: str
+    jobs: int
+    cpus: int
+    gpus: int
+
+
+def summarise(jobs: list[Job]) -> list[Demand]:
+    counts = Counter(map(_ALIKE, jobs))
+    for job in jobs:
+        if job.array_tasks and not job.array_tasks.isdigit():  # The record stands for several tasks.
+            counts[_ALIKE(job)] += count_array_tasks(job.array_tasks) - 1
+    return [
+        Demand(state.lower(), parse_partitions(partition), account, user, qos, reason, n, n * (cpus or 0), n * gpus)
+        for (state, partition, account, user, qos, reason, cpus, gpus), n in counts.items()
+    ]

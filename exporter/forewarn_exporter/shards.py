@@ -1,18 +1,26 @@
-"""What shards ask of each other: the inventory from shard 0, and for its feed, the executables from the others."""
+"""Several exporters that share the nodes of one cluster.
+
+Only the first, shard 0, polls Slurm. The others fetch its inventory of nodes and running jobs, and it fetches from them
+the names of the programs that jobs run.
+"""
 
 import asyncio
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.config.settings import Config
 from forewarn_common.net.http import HttpClient, HttpError, check_credentials
+from forewarn_common.privacy import Pseudonymizer
+from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import counted, shorten
-from forewarn_exporter.shards.inventory import INVENTORY, adopt_inventory
+from forewarn_exporter.rendering import Pseudonym
 from forewarn_exporter.slurm.cluster import Cluster
+from forewarn_exporter.slurm.scontrol import ListedNode
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +32,88 @@ ASKS_PER_INTERVAL = 5
 EXECUTABLES_KEPT_INTERVALS = 10
 
 _EXECUTABLES = TypeAdapter(dict[int, list[str]])
+
+
+@dataclass(frozen=True)
+class ListedJob:
+    job_id: int
+    submit: int
+    user: str
+    """As shard 0's `user_labels` gives it."""
+    nodes: str
+    node_count: int | None
+    memory_bytes: int | None
+    gpus: int
+    may_mine: bool
+    """Whether its user is among `mining.allowed_users`, which a pseudonym would not tell."""
+
+
+@dataclass(frozen=True)
+class Inventory:
+    cluster: str
+    shards: int
+    user_labels: str
+    read_at: float
+    nodes: list[ListedNode] | None
+    """None until Slurm has been read, as just after a restart. So are the jobs."""
+    jobs: list[ListedJob] | None
+    job_ids_by_sluid: dict[str, int]
+
+
+INVENTORY = TypeAdapter(Inventory)
+
+
+def take_inventory(cluster: Cluster, config: Config, pseudonymize: Pseudonymizer | None) -> Inventory:
+    # Taken first, so that a poll that ends meanwhile makes the next inventory a new one.
+    nodes_read_at, queue_read_at = cluster.nodes_read_at, cluster.queue_read_at
+    allowed = frozenset(config.exporter.mining.allowed_users)
+    nodes = [ListedNode(n.name, n.is_switched_off, n.has_gpus, n.address) for n in cluster.nodes_by_name.values()]
+    jobs = [
+        ListedJob(
+            job.job_id,
+            job.submit,
+            pseudonymize(job.user) if pseudonymize else job.user,
+            job.nodes,
+            job.node_count,
+            job.memory_bytes,
+            job.gpus,
+            may_mine=job.user in allowed,
+        )
+        for job in cluster.running.values()
+    ]
+    return Inventory(
+        config.cluster,
+        len(config.exporter.shards),
+        config.exporter.user_labels,
+        max(nodes_read_at, queue_read_at),
+        nodes if nodes_read_at else None,
+        jobs if queue_read_at else None,
+        cluster.queue_reader.job_ids_by_sluid,
+    )
+
+
+def adopt_inventory(inventory: Inventory, cluster: Cluster, config: Config) -> None:
+    """Copy shard 0's inventory into the cluster. Parts that shard 0 has not read yet keep their old values."""
+    if inventory.nodes is not None:
+        cluster.nodes_by_name = {node.name: node for node in inventory.nodes}
+    if inventory.jobs is None:
+        return
+    as_user = Pseudonym if inventory.user_labels == config.exporter.user_labels == "hashed" else str
+    cluster.running = {
+        job.job_id: Job(
+            job.job_id,
+            job.submit,
+            "RUNNING",
+            as_user(job.user),
+            nodes=job.nodes,
+            node_count=job.node_count,
+            memory_bytes=job.memory_bytes,
+            gpus=job.gpus,
+        )
+        for job in inventory.jobs
+    }
+    cluster.jobs_that_may_mine = {job.job_id for job in inventory.jobs if job.may_mine}
+    cluster.queue_reader.job_ids_by_sluid = inventory.job_ids_by_sluid
 
 
 def needs_inventory(config: Config) -> bool:
@@ -49,7 +139,7 @@ class Peers:
             config = current_config()
             settings = config.exporter
             if settings.shard:
-                self._cluster.ledger.forget_executables(time.time() - EXECUTABLES_KEPT_INTERVALS * settings.interval)
+                self._cluster.ledger.executables.forget(time.time() - EXECUTABLES_KEPT_INTERVALS * settings.interval)
             elif settings.slurm != "none":
                 await asyncio.gather(*(self._fetch_executables(shard, config) for shard in settings.shards[1:]))
             if needs_inventory(config):
@@ -114,7 +204,7 @@ class Peers:
             self._silent.remove(shard)
         now = time.time()
         for job_id, names in by_job.items():
-            self._cluster.ledger.see_executables(job_id, names, now)
+            self._cluster.ledger.executables.see(job_id, names, now)
 
     async def _get(self, shard: Endpoint, route: str, query: dict[str, str], config: Config) -> bytes:
         url = shard.url.with_path(shard.base_path + route).with_query(query)

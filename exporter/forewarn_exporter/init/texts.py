@@ -1,17 +1,24 @@
-"""The text of forewarn's config and of Prometheus' scrape config."""
+"""The files that `init` writes: forewarn's config, Prometheus' scrape config, and systemd's units."""
 
 import json
 import re
+import stat
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from forewarn_common.config.settings import Config
-from forewarn_exporter.init.survey import Findings, Slurm
+from forewarn_exporter.init.survey import Machine, Slurm
 
 DATA_DIR = "/var/lib/forewarn"
 SSH_USER = "monitor"
 
+ACCOUNT = "forewarn"
 
-def forewarn_config(found: Findings) -> str:
+_EXEC_START = re.compile(r"^ExecStart=/usr/bin/env forewarn (\w+) .*", re.MULTILINE)
+
+
+def forewarn_config(found: Machine) -> str:
     cluster = found.slurm.cluster if isinstance(found.slurm, Slurm) else ""
     lines = [
         "# Written by `forewarn init`. Every key is optional, and docs/configuration.md has them all.",
@@ -42,7 +49,7 @@ def scrape_config(config: Config) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _exporter(found: Findings) -> Iterator[str]:
+def _exporter(found: Machine) -> Iterator[str]:
     yield "# A Prometheus on another machine needs `:10190`, and then the event feed needs a `web_config`."
     yield "listen: 127.0.0.1:10190"
     yield ""
@@ -67,7 +74,7 @@ def _exporter(found: Findings) -> Iterator[str]:
     yield "# collectors: {gpus: false}"
 
 
-def _ssh(found: Findings) -> Iterator[str]:
+def _ssh(found: Machine) -> Iterator[str]:
     yield "# docs/ssh.md sets up an account with no privileges on the nodes."
     if found.personal_key and not found.key:
         yield f"# {_scalar(str(found.personal_key))} is your own key. Give the service one that can do less."
@@ -79,7 +86,7 @@ def _ssh(found: Findings) -> Iterator[str]:
     yield f"{mark}  {known_hosts}" if found.known_hosts else f"{mark}  # {known_hosts}"
 
 
-def _alerter(found: Findings) -> Iterator[str]:
+def _alerter(found: Machine) -> Iterator[str]:
     yield "listen: 127.0.0.1:10191"
     yield "# The units' StateDirectory. To try forewarn by hand, name a folder that you may write."
     yield f"data_dir: {DATA_DIR}"
@@ -102,3 +109,42 @@ def _alerter(found: Findings) -> Iterator[str]:
 def _scalar(text: str) -> str:
     is_plain = re.fullmatch(r"(?!(?i:null)$)[\w/](?:[\w/.:-]*[\w/])?", text, re.ASCII)
     return text if is_plain else json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def own_command() -> list[str]:
+    """Return words that start this installation, whatever PATH is."""
+    script = Path(sys.argv[0]).absolute()
+    return [str(script)] if script.name == "forewarn" else [sys.executable, "-P", "-m", "forewarn"]
+
+
+def units(command: list[str], config: Path) -> dict[str, str]:
+    """Return the bundled units by name, with this installation's paths in them."""
+
+    def exec_start(match: re.Match[str]) -> str:
+        # systemd expands variables in the arguments, but not in the program's path.
+        arguments = [word.replace("$", "$$") for word in (*command[1:], match[1], "--config", str(config))]
+        return "ExecStart=" + " ".join(map(_quoted, (command[0], *arguments)))
+
+    here = Path(__file__).parent
+    # A wheel has them inside the package. A checkout has them at the top.
+    folder = here / "systemd" if (here / "systemd").is_dir() else here.parents[2] / "systemd"
+    return {file.name: _EXEC_START.sub(exec_start, file.read_text()) for file in sorted(folder.glob("*.service"))}
+
+
+def obstacles(*paths: Path) -> Iterator[str]:
+    """Say why the units might not reach these files."""
+    for path in paths:
+        folders = [*reversed(path.parents), *reversed(path.resolve().parents)]
+        if any(path.is_relative_to(folder) for folder in ("/tmp", "/var/tmp")):
+            yield f"{path} is in a temporary folder, which the alerter's unit hides"
+        elif closed := next(filter(_is_closed, folders), None):
+            yield f"check that the account {ACCOUNT} may enter {closed}, which is on the way to {path}"
+
+
+def _is_closed(folder: Path) -> bool:
+    return not folder.stat().st_mode & stat.S_IXOTH
+
+
+def _quoted(word: str) -> str:
+    word = word.replace("%", "%%")
+    return word if re.fullmatch(r"[\w/.%$+-]+", word) else '"' + re.sub(r'(["\\])', r"\\\1", word) + '"'

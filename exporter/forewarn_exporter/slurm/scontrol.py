@@ -1,4 +1,4 @@
-"""Reading `scontrol show nodes`."""
+"""Reading `scontrol show nodes` and `scontrol show config`."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from forewarn_common.slurm import values
 from forewarn_common.transport import Command
 
-SCONTROL = Command(("scontrol", "-a", "-d", "show", "nodes"))
+SHOW_NODES = Command(("scontrol", "-a", "-d", "show", "nodes"))
 
 _KEYS = "State|CPUAlloc|CPUEfctv|CPUTot|CPULoad|RealMemory|AllocMem|FreeMem|Gres|GresUsed|Partitions|NodeAddr"
 _FIELD = re.compile(rf" ({_KEYS})=(\S*)")
@@ -30,6 +30,11 @@ _OUT_OF_SERVICE = (
 _KEPT_FROM_JOBS = ("reserved", "external", "blocked", "perfctrs", "reboot_issued", "powering_down")
 _UNUSABLE = frozenset((*_OUT_OF_SERVICE, *_KEPT_FROM_JOBS))
 _MIB = 1 << 20
+
+
+SHOW_CONFIG = Command(("scontrol", "show", "config"))
+
+_SETTING = re.compile(r"^(\S+) *= *(.*?) *$", re.MULTILINE)
 
 
 class Gpus(NamedTuple):
@@ -149,3 +154,7 @@ def _gpus(gres: str, used: str | None) -> Gpus:
     shards, shards_used = (sum(values.parse_gres(text, "shard").values()) for text in (gres, used or ""))
     allocated = None if used is None else values.parse_gres(used)
     return Gpus(values.parse_gres(gres), allocated, shards, shards_used, values.count_shared_gpus(used or ""))
+
+
+def parse_config(output: str) -> dict[str, str]:
+    return dict(_SETTING.findall(output))
