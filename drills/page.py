@@ -20,7 +20,7 @@ SECTIONS = {
     "quiet": "Nothing wrong",
 }
 """By the first word of a drill's name."""
-HEADER = "| Drill | What happens | Who is told what, and how soon |\n| --- | --- | --- |\n"
+HEADER = "| Drill | What happens | Who gets which alert, and how soon |\n| --- | --- | --- |\n"
 EXAMPLE = "nodes-one-dies"
 
 INTRODUCTION = """\
@@ -28,28 +28,38 @@ INTRODUCTION = """\
 
 <!-- Written by `make generated` from drills/. -->
 
-A drill is one situation at a site: what the cluster does, and who must then be told what. It runs the real exporter and
-alerter, with default settings and the bundled rules, on a simulated cluster and clock. The alerts go to a simulated
-Alertmanager that follows [the example config](../rules/examples/alertmanager.yml), whose receivers are named below.
+A drill is a test of one situation at a site, such as a rack losing power. It says what happens to the cluster, and
+which alerts must then reach which receiver. Read this page to learn what forewarn will send you, and how soon.
 
-In every drill the heartbeat must go on, and **nobody may be told anything that is not listed**. Each alert is told
-once, and stays firing unless it is said to resolve. Times count from the drill's start, and include Alertmanager's
-waits.
+Each drill runs the real exporter and alerter, with default settings and the bundled rules, on a simulated cluster and
+clock. The alerts go to a simulated Alertmanager with [the example config](../rules/examples/alertmanager.yml). That
+config sends critical alerts to the receiver **pager**, warnings to **tickets**, and informational alerts to **digest**.
 
-`make drills` runs them all, and prints the time at which each alert was told. The tests run them too, and check that a
-real Alertmanager routes, groups and inhibits their alerts alike. `python -m benchmarks quiet-week` runs a quiet week.
+- **A drill fails if any receiver gets an alert that is not listed.** It also fails if the heartbeat alert, `Watchdog`,
+  stops arriving.
+- Each listed alert must start only once, and must keep firing unless the table says that it resolves.
+- Words in quotes after an alert must appear in its text.
+- Times count from the start of the drill, and include the time that Alertmanager waits before it notifies.
+
+`make drills` runs them all, and prints when each alert arrived. The tests run them too, and check that a real
+Alertmanager routes, groups and inhibits the alerts in the same way. `python -m benchmarks quiet-week` simulates a whole
+week in which nothing is wrong.
 """
 WRITING = """
 ## Writing a drill
 
-Add a file to `drills/situations/`, and write the outcome that is right, even if forewarn does not give it yet:
+Add a file to `drills/situations/`. Under `timeline`, list what happens. Under `told`, list the alerts that ought to be
+sent, even if forewarn does not send them yet.
 
 ```yaml
 {example}```
 
-`drills/drill.py` has the other keys. Each kind of event is one class in `drills/events.py`. To run one, with
-forewarn's log and the text of each alert, use `python -m drills --log NAME`. A simulated node runs one job at a time.
-SSH, the nodes' shells and Prometheus are stood in for, so the drills do not test those.
+`drills/drill.py` describes the other keys, and `drills/events.py` has a class for each kind of event. To run one drill,
+and see forewarn's log and the text of each alert, use `python -m drills --log NAME`. Then run `make generated` to add
+the drill to this page.
+
+A simulated node runs one job at a time. SSH, the nodes' shells and Prometheus are simulated too, so the drills do not
+test those.
 """
 
 
@@ -72,7 +82,7 @@ def _row(path: Path) -> str:
     for at, events in groupby(drill.timeline, lambda event: event.at):
         words = "; ".join(event.words() for event in events)
         happens.append(f"At {format_duration(at) if at else 'the start'}, {words}.")
-    told = " ".join(map(_told, drill.told)) or "Nobody."
+    told = " ".join(map(_told, drill.told)) or "No alert is sent."
     return f"| [{drill.title}](../drills/situations/{path.name}) | {' '.join(happens)} | {told} |\n"
 
 
@@ -84,8 +94,8 @@ def _cluster(layout: Layout) -> str:
 
 
 def _told(expected: Expectation) -> str:
-    count = f"{expected.count} of " if expected.count > 1 else ""
-    text = f"**{expected.to}** gets {count}`{expected.alert}`"
+    alerts = f"{expected.count} `{expected.alert}` alerts" if expected.count > 1 else f"`{expected.alert}`"
+    text = f"**{expected.to}** gets {alerts}"
     if expected.says:
         text += " (" + ", ".join(f'"{words}"' for words in expected.says) + ")"
     end = f", which resolves by {format_duration(expected.resolves.by)}" if expected.resolves else ""
