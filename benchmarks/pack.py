@@ -10,8 +10,7 @@ import yaml
 from benchmarks.large_cluster import Cluster
 from benchmarks.measuring import own_cpu, peak_resident_bytes, report, scratch_folder
 from forewarn_alerting.rules.files import builtin_rule_files
-from forewarn_alerting.series.embedded.scrape_text import SampleParser
-from forewarn_alerting.series.embedded.source import JOB, retentions_for
+from forewarn_alerting.series.embedded.source import JOB, SampleParser, retentions_for
 from forewarn_alerting.series.embedded.storage import THINNING, Storage
 from forewarn_alerting.server.wiring import load_groups, queries_of
 from forewarn_alerting.store.store import open_store

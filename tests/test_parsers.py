@@ -31,7 +31,7 @@ from forewarn_alerting.offline.rule_tests import notation
 from forewarn_alerting.offline.rule_tests.suite import load_suites
 from forewarn_alerting.rules.templates import Template, UnansweredQueryError
 from forewarn_alerting.series.embedded.promql import compile_query
-from forewarn_alerting.series.embedded.scrape_text import SampleParser
+from forewarn_alerting.series.embedded.source import SampleParser
 from forewarn_alerting.series.embedded.storage import Storage
 from forewarn_alerting.series.expressions import parse_series
 from forewarn_alerting.series.files import read_series
@@ -39,8 +39,8 @@ from forewarn_alerting.series.files.dates import parse_date
 from forewarn_alerting.series.source import QueryError
 from forewarn_alerting.server.wiring import load_groups
 from forewarn_alerting.store.database import Database
-from forewarn_alerting.store.frames import FrameTable
 from forewarn_alerting.store.node_samples import NodeSampleTable, Sample
+from forewarn_alerting.store.saved_state import FrameTable
 from forewarn_common.config import addresses
 from forewarn_common.config.settings import Config, MiningConfig, load_config
 from forewarn_common.config.web_config import load_web_config

@@ -23,8 +23,8 @@ from forewarn_alerting.models.node_anomaly.features import SIGNALS
 from forewarn_alerting.models.registry import KINDS
 from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.jobs import GivenRisk
-from forewarn_alerting.store.ledgers import Entry, Ledger, Pause
 from forewarn_alerting.store.node_samples import Sample
+from forewarn_alerting.store.saved_state import Entry, Ledger, Pause
 from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_alerting.store.usage import Progress
 from forewarn_common.slurm.events import Event, NodeState

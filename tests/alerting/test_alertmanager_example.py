@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from drills.alertmanager import EXAMPLE, load_routing, match_all
-from forewarn_alerting.rules import self_check
+from forewarn_alerting.rules.engine import SELF_CHECK_NAME
 from tests.support.alertmanager import key_of, real_alertmanager
 from tests.support.processes import REPOSITORY, program
 
@@ -17,7 +17,7 @@ ROUTING = load_routing()
 
 def bundled_alerts():
     """Give an alert of each name, severity and set of labels that the rules are seen to raise."""
-    alerts = [{"alertname": self_check.NAME, "severity": severity} for severity in ("warning", "critical")]
+    alerts = [{"alertname": SELF_CHECK_NAME, "severity": severity} for severity in ("warning", "critical")]
     for path in sorted(REPOSITORY.glob("rules/tests/*.yml")):
         for test in yaml.load(path.read_text(), yaml.BaseLoader)["tests"]:
             for check in test.get("alert_rule_test", ()):
@@ -56,7 +56,7 @@ def test_the_cases_have_every_bundled_alert():
     bundled = {
         name for path in REPOSITORY.glob("rules/*.yml") for name in re.findall(r"- alert: (\w+)", path.read_text())
     }
-    assert names(ALERTS) == bundled | {self_check.NAME}
+    assert names(ALERTS) == bundled | {SELF_CHECK_NAME}
 
 
 def test_every_word_of_every_matcher_names_something_that_exists():

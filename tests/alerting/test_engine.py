@@ -3,7 +3,6 @@ import sys
 
 import pytest
 
-from forewarn_alerting.rules import self_check
 from forewarn_alerting.rules.inputs import collector_of
 from forewarn_alerting.series.source import QueryError
 from forewarn_exporter.collectors.registry import BUILT_IN
@@ -105,7 +104,7 @@ async def test_a_source_that_fails_holds_alerts_and_raises_its_own(bench, monkey
     monkeypatch.setattr(running.source, "instant", refuse)
     for _ in range(11):
         (held,) = await running.tick(cluster(load=1))
-        own = self_check.check_rules(running.engine, own, "c", 60, running.now)
+        own = running.engine.check_rules(own, "c", 60, running.now)
     assert (held.state, held.fired_at) == ("firing", before.fired_at)
     ((labels, alert),) = own.items()
     assert dict(labels) == {"alertname": "ForewarnRulesFailing", "cluster": "c", "severity": "critical"}

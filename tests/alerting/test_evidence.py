@@ -181,7 +181,7 @@ async def test_a_total_remembers_the_nodes_that_fell_silent_one_by_one(bench):
     assert await bench(HUNG).states([*dying, some_are_back, some_are_back]) == "FFFFFFFF."
 
 
-async def test_a_recorded_series_has_the_witnesses_of_what_it_is_made_from(bench):
+async def test_a_recorded_series_has_the_up_series_of_what_it_is_made_from(bench):
     recording = {"record": "cluster:load:max", "expr": "max by (cluster) (hpc_node_load1)"}
     scrapes = [BUSY, *[scrape(down=["n1"])] * 3, scrape(), scrape()]
     assert await bench("cluster:load:max > 5", recording).states(scrapes) == "FFFFF."
@@ -243,7 +243,7 @@ async def test_an_exporter_is_waited_for_until_it_has_left_the_config(bench, exp
 
 
 @pytest.mark.parametrize(
-    ("expr", "fault", "witnesses", "afterwards", "expected"),
+    ("expr", "fault", "up_series", "afterwards", "expected"),
     [
         (LOADED, BUSY, ["hpc_node_up", "hpc_slurm_up"], scrape(down=["n1"]), "FFF"),
         (LOADED, BUSY, ["hpc_node_up", "hpc_slurm_up"], None, "FFF"),
@@ -259,13 +259,13 @@ async def test_an_exporter_is_waited_for_until_it_has_left_the_config(bench, exp
         (MANY, scrape(down=NODES[:3]), ["hpc_slurm_up"], scrape(down=NODES[:3], slurm=0), "FFF"),
     ],
 )
-async def test_the_witnesses_in_a_store_of_format_1_serve_too(bench, expr, fault, witnesses, afterwards, expected):
+async def test_the_up_series_in_a_store_of_format_1_serve_too(bench, expr, fault, up_series, afterwards, expected):
     running = bench(expr)
     (alert,) = await running.tick(fault)
-    named = [{"__name__": name, "cluster": "c"} for name in ("forewarn_exporter_info", *witnesses)]
+    named = [{"__name__": name, "cluster": "c"} for name in ("forewarn_exporter_info", *up_series)]
     old = tuple(to_labels(each | {"node": "n1" * (each["__name__"] == "hpc_node_up")}) for each in named)
     (alerts,) = running.engine.alerts.values()
-    alerts[alert.breach.labels] = replace(alert, breach=replace(alert.breach, witnesses=old, series=()))
+    alerts[alert.breach.labels] = replace(alert, breach=replace(alert.breach, up_series=old, series=()))
     assert await running.states([afterwards] * 3) == expected
 
 
@@ -286,7 +286,7 @@ async def test_the_bundled_rule_goes_on_counting_dead_nodes_on_a_site_with_no_sl
 
 def test_the_members_of_a_total_keep_their_strings():
     operand = r"""hpc_node_load1{node=~"a\\.b\"\n", rack=`\d`, "host.name"='é'}"""
-    (total,) = inputs_of((f"count({operand} > 5) > 1",), (), aggregates=False).totals
+    (total,) = inputs_of((f"count({operand} > 5) > 1",), (), aggregates=False).aggregations
     assert str(parse_expression(total.members)) == str(parse_expression(f"{operand} > 5"))
 
 
@@ -312,10 +312,12 @@ def test_the_inputs_of_any_rule_that_loads_can_be_told(expr):
 
 def test_every_bundled_total_can_name_its_members():
     rules = {rule.name: rule for group in load_groups(Config()) for rule in group.alerts}
-    totals = {name: inputs_of(rule.condition.expressions, (), aggregates=False).totals for name, rule in rules.items()}
+    aggregations = {
+        name: inputs_of(rule.condition.expressions, (), aggregates=False).aggregations for name, rule in rules.items()
+    }
     for name in (name for name in rules if name.startswith(("SharedFilesystem", "ManyNodes", "Nfs"))):
-        assert totals[name], name
-        for total in totals[name]:
+        assert aggregations[name], name
+        for total in aggregations[name]:
             compile_query(total.members)
             assert may_have_label(parse_expression(total.members), "node"), name
 

@@ -6,11 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forewarn_alerting.delivery.ledger import after_failure, after_success, next_due, observe
-from forewarn_alerting.delivery.message import compose
+from forewarn_alerting.delivery.messages import after_failure, after_success, compose, next_due, observe
 from forewarn_alerting.delivery.notification import Notification
 from forewarn_alerting.series.labels import to_labels
-from forewarn_alerting.store.ledgers import Ledger
+from forewarn_alerting.store.saved_state import Ledger
 from forewarn_common.config.settings import NotifyConfig
 
 SETTINGS = NotifyConfig(urls="json://127.0.0.1", group_wait="1m", cooldown="5m")

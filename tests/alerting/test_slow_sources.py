@@ -8,10 +8,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from forewarn_alerting.rules import self_check
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.model import Model
-from forewarn_alerting.rules.turns import Turns
 from forewarn_alerting.series import prometheus
 from forewarn_alerting.series.source import QueryError
 from tests.support.alerting import Bench, rule_file
@@ -100,7 +98,7 @@ async def test_a_partial_answer_starts_alerts_and_resolves_none(engine_on, more,
         for now in (60, 120):
             await engine.evaluate(now)
         assert states(engine) == ["firing" if is_partial else "resolved"]
-        own = self_check.check_rules(engine, {}, "", 60, 120)
+        own = engine.check_rules({}, "", 60, 120)
         assert [dict(labels)["severity"] for labels in own] == ["warning"] * is_partial
         more = {}
         for now in (180, 240):
@@ -140,7 +138,7 @@ async def test_a_model_that_stalls_costs_only_its_own_rule(write):
 
     rules = write("r.yml", rule_file({"alert": "Risky", "model": {"name": "runtime", "above": 0.5}}, LOADED))
     bench = Bench(rules, resolve_model=lambda name: Model(scores, name))
-    bench.engine.turns = Turns(0.01)
+    bench.engine.model_timeout = 0.01
     assert await bench.states(["load 1", "", "load 1"]) == "F.F"
     assert (bench.engine.failures(), len(rounds)) == ([("Risky", "its last evaluation has still not ended")], 1)
     scored.set()

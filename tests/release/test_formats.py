@@ -31,6 +31,7 @@ def without_unstored_fields(recorded):
     """The fixtures list every field that an alert's breach had in memory. `basis` was never stored, and is gone."""
     if "witnesses" in recorded:
         assert recorded.pop("basis", None) is None
+        recorded["up_series"] = recorded.pop("witnesses")  # The field has been renamed, but not its stored key.
     return recorded
 
 

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from forewarn_alerting.delivery.message import Message
+from forewarn_alerting.delivery.messages import Message
 from forewarn_common.config.settings import Config
 from forewarn_common.files import read_text
 from forewarn_common.problems import InputError, Problem, Problems, refused_certificate

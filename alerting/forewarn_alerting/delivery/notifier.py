@@ -9,10 +9,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from forewarn_alerting.delivery.channels import Channel, load_channels
-from forewarn_alerting.delivery.ledger import Digest, after_failure, after_success, next_due, observe
-from forewarn_alerting.delivery.message import compose
+from forewarn_alerting.delivery.messages import Digest, after_failure, after_success, compose, next_due, observe
 from forewarn_alerting.delivery.notification import Notification
-from forewarn_alerting.store.ledgers import Ledger, LedgerTable
+from forewarn_alerting.store.saved_state import Ledger, LedgerTable
 from forewarn_common.config.settings import Config
 from forewarn_common.logs import log_error_change
 from forewarn_common.problems import InputError

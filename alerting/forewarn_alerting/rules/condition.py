@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import promql_parser as promql
@@ -110,12 +110,8 @@ class Condition(ABC):
         """Return the condition as a rule test needs it, with a model's scores read from `query`."""
         return self
 
-    def memory(self) -> Any:
-        """Return what the same rule should still know after a reload."""
-        return None
-
-    def take_over(self, memory: Any) -> None:  # noqa: B027
-        """Accept the `memory` of the rule from before a reload."""
+    def take_over(self, old: "Condition") -> None:  # noqa: B027
+        """Keep what the same rule knew before a reload."""
 
     def forget(self) -> None:  # noqa: B027
         """Drop what it remembers of the past, so that the next evaluation fetches it again."""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,21 +12,25 @@ from dataclasses import dataclass, field, replace
 from forewarn_alerting.rules.health import Health
 from forewarn_alerting.rules.inputs import Inputs, inputs_of
 from forewarn_alerting.rules.own_alerts import WithOwnAlerts, alert_series
-from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule, render_all
+from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule, alert_rules, render_all
 from forewarn_alerting.rules.state import Absence, Alert, Alerts, Breach, step_all
 from forewarn_alerting.rules.templates import Context, External
-from forewarn_alerting.rules.turns import Observed, Turns
-from forewarn_alerting.rules.witnesses import Witnesses
+from forewarn_alerting.rules.up_series import UpSeries
 from forewarn_alerting.series.embedded.storage import LOOKBACK
 from forewarn_alerting.series.labels import NAME, Labels, to_labels
-from forewarn_alerting.series.source import QueryError, Source, Vector
+from forewarn_alerting.series.source import Partial, QueryError, Source, Vector
 
 log = logging.getLogger(__name__)
 
-PAUSE = 300.0
+MIN_PAUSE = 300.0
+"""A longer time between two evaluations does not count towards `for`."""
+
+SELF_CHECK_KEY = "forewarn's own rules check"
+SELF_CHECK_NAME = "ForewarnRulesFailing"
+SELF_CHECK_INTERVALS = 10
 
 Found = dict[Labels, Breach]
-"""By an alert's labels."""
+"""What one rule found, by the labels of the alert."""
 Recorder = Callable[[str, str, float, Vector], None]
 """Takes a metric's name, the key of the rule that made it, the time, and its series."""
 
@@ -38,6 +43,37 @@ class RuleStatus:
     error: str
     is_partial: bool = False
     """The error is only that the answer may lack series. Alerts start, but none resolves."""
+
+
+@dataclass
+class _WatchedSource:
+    """A source that notes, for one evaluation of one rule, partial answers and the time of the last query."""
+
+    source: Source
+    idle_since: float
+    """Infinite while a query is under way, since that has its own timeout."""
+    warning: str = ""
+
+    async def instant(self, expr: str, at: float) -> Vector:
+        with self._querying():
+            return self._checked(await self.source.instant(expr, at))
+
+    async def range(self, expr: str, start: float, end: float, step: float) -> dict[float, Vector]:
+        with self._querying():
+            return {at: self._checked(each) for at, each in (await self.source.range(expr, start, end, step)).items()}
+
+    def _checked(self, vector: Vector) -> Vector:
+        if isinstance(vector, Partial):
+            self.warning = vector.warning
+        return vector
+
+    @contextmanager
+    def _querying(self) -> Iterator[None]:
+        self.idle_since = math.inf
+        try:
+            yield
+        finally:
+            self.idle_since = time.monotonic()
 
 
 @dataclass
@@ -55,8 +91,12 @@ class Engine:
     lead: float = 0.0
     """How far the source's clock is ahead of ours."""
     exporters: int = 1
-    """How many the config names."""
-    turns: Turns[Found | None] = field(default_factory=Turns)
+    """How many exporters the config names."""
+    model_timeout: float = math.inf
+    """How long a model may work between two queries before the evaluation goes on without it."""
+    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(sys.maxsize))
+    """Limits the rules that run at once."""
+    _scoring: dict[str, asyncio.Task[Found | None]] = field(default_factory=dict)
     _due: dict[int, float] = field(default_factory=dict)
     _recorded_at: dict[str, float] = field(default_factory=dict)
     _inputs: dict[str, Inputs] = field(default_factory=dict)
@@ -73,67 +113,97 @@ class Engine:
                     await self._record(self.record, rule, group, now)
                 else:
                     found = await self._find(rule, group, source, now)
-                    await self._settle(rule, group, found, health[group.query_offset], now)
+                    await self._advance(rule, group, found, health[group.query_offset], now)
         else:
             rules = [(rule, group) for rule, group in due if isinstance(rule, AlertRule)]
             results = await asyncio.gather(*(self._find(rule, group, source, now) for rule, group in rules))
-            # Witnesses are asked after the rules, so that a scrape that lands in between shows as the failure it was.
+            # `up` is queried after the rules, so that a failed scrape that lands in between is seen as one.
             pairs = zip(rules, results, strict=True)
-            await asyncio.gather(*(self._settle(r, g, found, health[g.query_offset], now) for (r, g), found in pairs))
-        self._retire_orphans(now)
+            await asyncio.gather(*(self._advance(r, g, found, health[g.query_offset], now) for (r, g), found in pairs))
+        self._resolve_removed_rules(now)
 
     def next_due(self) -> float:
         return min(self._due.values(), default=math.inf)
 
     def failures(self) -> list[tuple[str, str]]:
-        """Give the name and error of each rule whose last evaluation failed."""
+        """Return the name and error of each rule whose last evaluation failed."""
         return sorted((status.name, status.error) for status in self.statuses.values() if status.error)
 
+    def check_rules(self, old: Alerts, cluster: str, interval: float, now: float) -> Alerts:
+        """Advance the alert that rules are failing. No rule could raise it: with the source gone, no query runs."""
+        readings: dict[Labels, Breach | Absence] = dict.fromkeys(old, Absence.CLEAR)
+        if failures := self.failures():
+            name, error = failures[0]
+            # Some models work from the store alone, and go on while the alerter sees nothing of the cluster.
+            unaffected = {rule.key for rule in alert_rules(self.groups) if not rule.condition.needs_source}
+            querying = [status for key, status in self.statuses.items() if key not in unaffected]
+            statuses = querying or self.statuses.values()
+            severity = "critical" if all(status.error and not status.is_partial for status in statuses) else "warning"
+            labels = to_labels({"alertname": SELF_CHECK_NAME, "cluster": cluster, "severity": severity})
+            annotations = {
+                "summary": f"{len(failures)} of {len(self.statuses)} rules cannot be evaluated",
+                "description": f"Their alerts cannot resolve, and new ones may be missed. {name}: {error}",
+            }
+            readings[labels] = Breach(labels, len(failures), annotations)
+        return step_all(old, readings, now, hold=SELF_CHECK_INTERVALS * interval, keep=0)
+
+    def cancel_models(self) -> None:
+        for task in self._scoring.values():
+            task.cancel()
+
     async def _find(self, rule: AlertRule, group: Group, source: Source, now: float) -> Found | None:
-        """Give None if the rule has no answer."""
-
-        async def find(observed: Observed) -> Found | None:
-            with self._attempt(rule, now):
-                found = await find_breaches(rule, group, observed, Context(now, self.external))
-            if self.statuses[rule.key].error:
-                return None
-            if observed.warning:
-                self.statuses[rule.key] = replace(self.statuses[rule.key], error=observed.warning, is_partial=True)
-            return found
-
-        if self.turns.is_overdue(rule.key):
+        """Return None if the rule fails or its model stalls. A late result goes to the first evaluation after it."""
+        task = self._scoring.get(rule.key)
+        if task is None:
+            async with self.slots:
+                watched = _WatchedSource(source, time.monotonic())
+                if not rule.condition.may_stall or self.model_timeout == math.inf:
+                    return await self._query(rule, group, watched, now)
+                task = self._scoring[rule.key] = asyncio.create_task(self._query(rule, group, watched, now))
+                while not task.done() and (left := watched.idle_since + self.model_timeout - time.monotonic()) > 0:
+                    await asyncio.wait([task], timeout=min(left, self.model_timeout))
+        elif not task.done():
             self.statuses[rule.key] = RuleStatus(rule.name, now, 0, "its last evaluation has still not ended")
-        return await self.turns.take(rule.key, find, source, may_stall=rule.condition.may_stall)
+        return self._scoring.pop(rule.key).result() if task.done() else None
 
-    async def _settle(self, rule: AlertRule, group: Group, found: Found | None, health: Health, now: float) -> None:
-        """Step a rule's alerts."""
+    async def _query(self, rule: AlertRule, group: Group, source: _WatchedSource, now: float) -> Found | None:
+        with self._attempt(rule, now):
+            found = await find_breaches(rule, group, source, Context(now, self.external))
+        if self.statuses[rule.key].error:
+            return None
+        if source.warning:
+            self.statuses[rule.key] = replace(self.statuses[rule.key], error=source.warning, is_partial=True)
+        return found
+
+    async def _advance(self, rule: AlertRule, group: Group, found: Found | None, health: Health, now: float) -> None:
+        """Advance a rule's alerts. One that was not found is held unless its data is known to be there."""
         if not (found or self.alerts.get(rule.key)):
             return
         old, inputs = _after_pause(self.alerts.get(rule.key, {}), group.interval, now), self._inputs_of(rule)
-        witnesses = Witnesses(inputs, health)
+        up_series = UpSeries(inputs, health)
         readings: dict[Labels, Breach | Absence] = dict.fromkeys(old, Absence.UNKNOWN)
         for labels, breach in (found or {}).items():
-            earlier = old[labels].breach.witnesses if labels in old and old[labels].state != "resolved" else None
-            readings[labels] = replace(breach, witnesses=earlier or ())
+            earlier = old[labels].breach.up_series if labels in old and old[labels].state != "resolved" else None
+            readings[labels] = replace(breach, up_series=earlier or ())
             with suppress(QueryError):
-                readings[labels] = replace(breach, witnesses=await witnesses.note(breach.series, earlier))
+                readings[labels] = replace(breach, up_series=await up_series.behind(breach.series, earlier))
         if found is not None and not self.statuses[rule.key].error:
             try:
                 for labels in old.keys() - found.keys():
-                    if await self._is_over(old[labels], witnesses, health, now):
+                    if await self._is_over(old[labels], up_series, health, now):
                         readings[labels] = rule.absence(old[labels], now)
             except QueryError as error:
                 self.statuses[rule.key] = replace(self.statuses[rule.key], error=str(error), is_partial=True)
         alerts = step_all(old, readings, now, hold=rule.hold, keep=rule.keep_firing_for, settle=inputs.window)
-        self._keep(rule.key, rule.condition.deduplicate(alerts, now), now - group.query_offset)
+        self._set_alerts(rule.key, rule.condition.deduplicate(alerts, now), now - group.query_offset)
 
-    async def _is_over(self, alert: Alert, witnesses: Witnesses, health: Health, now: float) -> bool:
-        """Tell whether it is evidence that a complete answer lacks the alert."""
+    async def _is_over(self, alert: Alert, up_series: UpSeries, health: Health, now: float) -> bool:
+        """Tell whether an alert's absence from a complete answer means that its condition is false."""
         if alert.state == "resolved" or (self.holds_firing and alert.state == "firing"):
             return False
         if not self.record and now - alert.seen_at > LOOKBACK and await health.is_warming_up():
             return False
-        return await witnesses.vouch(alert.breach.labels, alert.breach.witnesses)
+        return await up_series.all_up(alert.breach.labels, alert.breach.up_series)
 
     def _inputs_of(self, rule: AlertRule) -> Inputs:
         if rule.key not in self._inputs:
@@ -142,7 +212,7 @@ class Engine:
             self._inputs[rule.key] = inputs_of(condition.expressions, recordings, aggregates=condition.aggregates)
         return self._inputs[rule.key]
 
-    def _keep(self, key: str, alerts: Alerts, at: float) -> None:
+    def _set_alerts(self, key: str, alerts: Alerts, at: float) -> None:
         """Store a rule's alerts, and record them as Prometheus does. A series left out goes stale."""
         self.alerts[key] = alerts
         if self.record:
@@ -151,12 +221,12 @@ class Engine:
                 self.record(metric, key, at, vector)
 
     def _record_stale_alerts(self, now: float) -> None:
-        """After a start or a pause, and between a slow group's turns, rules must still see the alerts."""
+        """Record `ALERTS` again before it goes stale: after a start or a pause, or in a group with a long interval."""
         for group in self.groups:
             at = now - group.query_offset
             for key in (rule.key for rule in group.alerts if self.alerts.get(rule.key)):
                 if not 0 <= at - self._recorded_at.get(key, math.inf) < LOOKBACK:
-                    self._keep(key, self.alerts[key], at)
+                    self._set_alerts(key, self.alerts[key], at)
 
     def _is_due(self, index: int, now: float) -> bool:
         interval, due = self.groups[index].interval, self._due.get(index, now)
@@ -186,12 +256,12 @@ class Engine:
             error = f"{type(failure).__name__}: {failure}"
         self.statuses[rule.key] = RuleStatus(rule.name, now, time.monotonic() - started, error)
 
-    def _retire_orphans(self, now: float) -> None:
+    def _resolve_removed_rules(self, now: float) -> None:
         """Resolve the alerts of rules that are no longer loaded."""
-        loaded = {rule.key for group in self.groups for rule in group.alerts}
+        loaded = {rule.key for rule in alert_rules(self.groups)}
         for key in self.alerts.keys() - loaded:
             readings = dict.fromkeys(self.alerts[key], Absence.CLEAR)
-            self._keep(key, step_all(self.alerts[key], readings, now, hold=0, keep=0), now)
+            self._set_alerts(key, step_all(self.alerts[key], readings, now, hold=0, keep=0), now)
             if not self.alerts[key]:
                 del self.alerts[key]
 
@@ -209,7 +279,7 @@ def _after_pause(alerts: Alerts, interval: float, now: float) -> Alerts:
     return alerts | {
         labels: replace(alert, held_at=evaluated_at + interval)
         for labels, alert in waiting.items()
-        if now - (evaluated_at := alert.clear_at or alert.seen_at) > max(PAUSE, 4 * interval)
+        if now - (evaluated_at := alert.clear_at or alert.seen_at) > max(MIN_PAUSE, 4 * interval)
     }
 
 

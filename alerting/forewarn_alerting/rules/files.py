@@ -22,14 +22,14 @@ def is_bundled(path: Path) -> bool:
 
 
 def bundled_alerts(config: Config) -> set[str]:
-    """Name the bundled rules that the config loads."""
+    """Return the names of the bundled rules that the config loads."""
     files = (file for entry in config.alerter.rules for file in expand(entry, config.folder) if is_bundled(file))
     documents: list[Any] = [read_yaml(file).data for file in files]
     return {rule["alert"] for document in documents for group in document["groups"] for rule in group["rules"]}
 
 
 def expand(entry: str, folder: Path) -> list[Path]:
-    """Give the files meant by `builtin`, a file, a folder or a wildcard."""
+    """Return the files meant by `builtin`, a file, a folder or a wildcard."""
     if entry == BUILTIN:
         return builtin_rule_files()
     paths = [folder / entry]
@@ -45,7 +45,7 @@ def expand(entry: str, folder: Path) -> list[Path]:
 
 
 def expand_arguments(entries: list[str]) -> list[Path]:
-    """Give the files meant on a command line. An entry that matches nothing stays, to be reported as unreadable."""
+    """Return the files meant on a command line. An entry that matches nothing stays, to be reported as unreadable."""
     return [file for entry in entries for file in expand(entry, Path()) or [Path(entry)]]
 
 

@@ -10,44 +10,47 @@ from forewarn_alerting.series.expressions import quoted
 from forewarn_alerting.series.source import Partial, QueryError, Source
 from forewarn_common.problems import BadValueError
 
-UP, EXPORTER, GPU_UP, COLLECTOR_UP = "up", "forewarn_exporter_info", "hpc_gpu_up", "forewarn_collector_up"
+UP = "up"
+GPU_UP = "hpc_gpu_up"
+COLLECTOR_UP = "forewarn_collector_up"
+EXPORTER = "forewarn_exporter_info"
 DCGM = "instance:hpc_gpu:name"
-"""Recorded by the mapping for each DCGM exporter that answers."""
+"""The DCGM mapping records this for each DCGM exporter that answers."""
 _FAILING, _FAILING_OF_SLURM = f"{COLLECTOR_UP} == 0", f'{COLLECTOR_UP}{{node=""}} == 0'
-UNSEEN_MOUNTS = "hpc_filesystem_hung == 1 or hpc_filesystem_unreadable == 1"
-UNSEEN_SHARES = f"hpc_filesystem_shared_info and ignoring (source) ({UNSEEN_MOUNTS})"
+SILENT_MOUNTS = "hpc_filesystem_hung == 1 or hpc_filesystem_unreadable == 1"
+SILENT_SHARES = f"hpc_filesystem_shared_info and ignoring (source) ({SILENT_MOUNTS})"
 _FOREWARN = f"{EXPORTER} or forewarn_alerter_info"
 _UNPOLLED = "forewarn_unpolled_targets"
-_UNSURE_OF_NODES = f'{_UNPOLLED}{{scope=~"node|slurm"}} or {SLURM_UP} == 0 or forewarn_inventory_up == 0'
-_UNSURE_OF_SLURM = f'{_UNPOLLED}{{scope=~"slurm.*"}}'
+_MAY_OMIT_NODES = f'{_UNPOLLED}{{scope=~"node|slurm"}} or {SLURM_UP} == 0 or forewarn_inventory_up == 0'
+_SLURM_UNPOLLED = f'{_UNPOLLED}{{scope=~"slurm.*"}}'
 _LISTS_ALL_JOBS = (
     f'{COLLECTOR_UP}{{collector="slurm_running_jobs"}} == 1'
     ' unless on (cluster) forewarn_hidden_data_info{data="jobs"}'
 )
 _WARMING_UP = "count(up) unless count(up offset 2m)"
 QUERIES = (
-    *(UP, EXPORTER, NODE_UP, SLURM_UP, GPU_UP, JOB_INFO, DCGM, UNSEEN_MOUNTS, UNSEEN_SHARES),
-    *(_FAILING, _FAILING_OF_SLURM, _FOREWARN, _UNSURE_OF_NODES, _UNSURE_OF_SLURM, _LISTS_ALL_JOBS),
+    *(UP, EXPORTER, NODE_UP, SLURM_UP, GPU_UP, JOB_INFO, DCGM, SILENT_MOUNTS, SILENT_SHARES),
+    *(_FAILING, _FAILING_OF_SLURM, _FOREWARN, _MAY_OMIT_NODES, _SLURM_UNPOLLED, _LISTS_ALL_JOBS),
 )
 
 TARGET = ("job", "instance")
 NODE = ("cluster", "node")
-# What a mount that does not answer leaves out, or at a standstill.
+# These metrics are missing or frozen while a mount does not answer.
 _MEASURED_ON_MOUNTS = (
     *("hpc_filesystem_size_", "hpc_filesystem_available_", "hpc_filesystem_inodes"),
     *("hpc_filesystem_unreadable", "hpc_node_nfs_"),
 )
 
-Named = Mapping[str, str]
+LabelMap = Mapping[str, str]
 
 
 class Row(NamedTuple):
-    labels: Named
+    labels: LabelMap
     value: float
 
 
 class Health:
-    """Each query is run when it is first needed. Every method raises QueryError if the source cannot tell."""
+    """Answers from cached queries, each run when first needed. Raises QueryError if the source cannot tell."""
 
     def __init__(self, source: Source, at: float, exporters: int) -> None:
         """`exporters` is how many the config names."""
@@ -58,8 +61,8 @@ class Health:
         self._label_names: dict[str, set[str]] = {}
         self._by_target: dict[str, dict[tuple[str, ...], float]] = {}
 
-    async def find(self, query: str, like: Named, names: Collection[str] = ()) -> list[Row]:
-        """Give the series that agree with `like` on those of the labels `names` that it has."""
+    async def find(self, query: str, like: LabelMap, names: Collection[str] = ()) -> list[Row]:
+        """Return the series that agree with `like` on those of the labels `names` that it has."""
         shared = tuple(name for name in names if like.get(name))
         if (query, shared) not in self._indexes:
             index = defaultdict(list)
@@ -68,31 +71,31 @@ class Health:
             self._indexes[query, shared] = index
         return self._indexes[query, shared].get(tuple(like[name] for name in shared), [])
 
-    async def matching(self, query: str, like: Named) -> list[Row]:
-        """Give the series that agree with `like` on every label that the two have in common."""
+    async def matching(self, query: str, like: LabelMap) -> list[Row]:
+        """Return the series that agree with `like` on every label that the two have in common."""
         if query not in self._label_names:
             self._label_names[query] = {name for row in await self._rows(query) for name in row.labels} - {"__name__"}
         return await self.find(query, like, sorted(self._label_names[query]))
 
-    async def serving(self, metric: str, like: Named) -> list[Row]:
-        """Give those of forewarn's own processes that serve a metric."""
+    async def targets_serving(self, metric: str, like: LabelMap) -> list[Row]:
+        """Return the targets among forewarn's own processes that serve a metric."""
         series = _selector(metric)
         # Recorded series, and those of a rule test, name no target. They count if they are about a polled node.
         ours = f"{series} and on (job, instance) ({_FOREWARN}) or {series} and on (job, instance, node) {NODE_UP}"
         return await self.matching(f"count by (cluster, job, instance) ({ours})", like)
 
-    async def targets_behind(self, metrics: Collection[str], like: Named) -> list[Row]:
-        """Give the exporters that these of forewarn's metrics can have come from."""
+    async def targets_behind(self, metrics: Collection[str], like: LabelMap) -> list[Row]:
+        """Return the exporters that these of forewarn's metrics can have come from."""
         if not (named := sorted(filter(is_built_in, metrics))):
             return []
         scraped = f"{UP} and on (job, instance) ({' or '.join(map(_selector, named))})"
         return await self.find(EXPORTER, like, ("cluster",)) or await self.matching(scraped, like)
 
     async def is_warming_up(self) -> bool:
-        """A Prometheus that was stopped for long answers before it has scraped and recorded everything again."""
+        """Tell whether Prometheus has just started after a long stop, and may not have scraped everything yet."""
         return bool(await self.find(_WARMING_UP, {}))
 
-    async def is_away(self, target: Named) -> bool:
+    async def is_target_silent(self, target: LabelMap) -> bool:
         """Tell whether a scrape target is silent, and has neither come back nor been replaced or retired."""
         address = _address(target)
         if address in await self._targets(_FOREWARN):
@@ -103,57 +106,57 @@ class Health:
         is_any_down = not all(row.value for row in await self.find(UP, {"job": "forewarn"}, ("job",)))
         return is_any_down or len(await self._targets(EXPORTER)) < self._exporters
 
-    async def is_slurm_away(self, witness: Named) -> bool:
-        """Tell whether nothing is heard of Slurm, not even that it is down, though it is still to be polled."""
-        if await self.find(_UNSURE_OF_SLURM, witness, ("cluster",)):
+    async def is_slurm_unreported(self, up: LabelMap) -> bool:
+        """Tell whether Slurm has no `hpc_slurm_up`, not even 0, though it is still meant to be polled."""
+        if await self.find(_SLURM_UNPOLLED, up, ("cluster",)):
             return True
-        return not await self.find(SLURM_UP, witness, ("cluster",)) and await self.is_away(witness)
+        return not await self.find(SLURM_UP, up, ("cluster",)) and await self.is_target_silent(up)
 
-    async def is_slurm_down(self, witness: Named) -> bool:
-        rows = await self.find(SLURM_UP, witness, ("cluster",))
+    async def is_slurm_down(self, up: LabelMap) -> bool:
+        rows = await self.find(SLURM_UP, up, ("cluster",))
         return not all(row.value for row in rows)
 
-    async def is_node_away(self, witness: Named) -> bool:
-        """Tell whether nothing is heard of a node, not even that it is down, though it is still to be polled."""
-        if await self.find(NODE_UP, witness, NODE):
+    async def is_node_unreported(self, up: LabelMap) -> bool:
+        """Tell whether a node has no `hpc_node_up`, not even 0, though it is still meant to be polled."""
+        if await self.find(NODE_UP, up, NODE):
             return False
-        if await self.is_unsure_of_nodes(witness):
+        if await self.may_omit_nodes(up):
             return True
-        if "instance" not in witness and await self.find(NODE_UP, witness, ("cluster",)):
+        if "instance" not in up and await self.find(NODE_UP, up, ("cluster",)):
             return False  # It was recorded from node_exporter, and Prometheus goes on with the others.
-        return await self.is_away(witness)
+        return await self.is_target_silent(up)
 
-    async def is_unsure_of_nodes(self, witness: Named) -> bool:
-        """Tell whether an exporter may leave a node out only since it has not yet heard of it, or polled it."""
-        return bool(await self.find(_UNSURE_OF_NODES, witness, ("cluster",)))
+    async def may_omit_nodes(self, up: LabelMap) -> bool:
+        """Tell whether an exporter may leave a node out only because it has not yet discovered or polled it."""
+        return bool(await self.find(_MAY_OMIT_NODES, up, ("cluster",)))
 
-    async def is_node_down(self, subject: Named) -> bool:
+    async def is_node_down(self, subject: LabelMap) -> bool:
         rows = await self.find(NODE_UP, subject, NODE)
         return bool(rows) and not any(row.value for row in rows)
 
-    async def is_dcgm_away(self, witness: Named) -> bool:
-        return not await self.find(DCGM, witness, NODE) and bool(await self.find(UP, witness, TARGET))
+    async def is_dcgm_silent(self, up: LabelMap) -> bool:
+        return not await self.find(DCGM, up, NODE) and bool(await self.find(UP, up, TARGET))
 
-    async def is_device_silent(self, subject: Named, metrics: Collection[str]) -> bool:
+    async def is_device_silent(self, subject: LabelMap, metrics: Collection[str]) -> bool:
         if "gpu" in subject and any(collector_of(metric) == "gpus" and metric != GPU_UP for metric in metrics):
             return not all(row.value for row in await self.find(GPU_UP, subject, (*NODE, "gpu")))
         if any(metric.startswith(_MEASURED_ON_MOUNTS) for metric in metrics):
-            for name, query in (("mountpoint", UNSEEN_MOUNTS), ("source", UNSEEN_SHARES)):
+            for name, query in (("mountpoint", SILENT_MOUNTS), ("source", SILENT_SHARES)):
                 if name in subject:
                     return bool(await self.find(query, subject, (*NODE, name)))
         return False
 
-    async def failing_collectors(self, subject: Named) -> set[str]:
-        """Name those of the subject's node, or Slurm's if it has none."""
+    async def failing_collectors(self, subject: LabelMap) -> set[str]:
+        """Return the failing collectors of the subject's node, or Slurm's if it has no node."""
         rows = await self.find(_FAILING if "node" in subject else _FAILING_OF_SLURM, subject, NODE)
         return {row.labels.get("collector", "") for row in rows}
 
-    async def gives(self, metric: str, subject: Named) -> bool:
+    async def has_metric(self, metric: str, subject: LabelMap) -> bool:
         """Tell whether a metric is there for a subject whose collectors fail. One may fail only in part."""
         query = f"count by (cluster, node, gpu) ({_selector(metric)} and on (cluster, node) {_FAILING})"
         return bool(await self.matching(query, subject))
 
-    async def has_job_ended(self, subject: Named, *, was_listed: bool) -> bool:
+    async def has_job_ended(self, subject: LabelMap, *, was_listed: bool) -> bool:
         if "job_id" not in subject or await self.find(JOB_INFO, subject, ("cluster", "job_id")):
             return False
         if not was_listed:
@@ -181,7 +184,7 @@ class Health:
         return answer
 
 
-def _address(labels: Named) -> tuple[str, ...]:
+def _address(labels: LabelMap) -> tuple[str, ...]:
     return tuple(labels.get(name, "") for name in TARGET)
 
 

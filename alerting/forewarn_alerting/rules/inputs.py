@@ -1,4 +1,4 @@
-"""What a rule's alerts rest on, as far as its expressions tell. No query is run here."""
+"""Working out from a rule's expressions which data its alerts depend on. No query is run here."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,10 +8,11 @@ from functools import lru_cache
 import promql_parser as promql
 
 from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS
+from forewarn_alerting.series.embedded.functions import COMPARISONS
 from forewarn_alerting.series.expressions import Parts, may_have_label, parse_expression
 
-# How the names start, after `hpc_`. The first that fits counts. `hpc_slurm_up` speaks for Slurm's other collectors.
-_PREFIXES = {
+# By collector, how its metrics start after `hpc_`. The first match counts. `hpc_slurm_up` covers Slurm's others.
+_METRIC_PREFIXES = {
     "mining": ("job_mining_", "stray_process_mining_"),
     "strays": ("stray_process_",),
     "perf": ("job_instructions_",),
@@ -58,37 +59,37 @@ _PREFIXES = {
 }
 
 NODE_UP, SLURM_UP, JOB_INFO = "hpc_node_up", "hpc_slurm_up", "hpc_job_info"
-LONGEST_WINDOW = 3600.0
+MAX_WINDOW = 3600.0
 MAX_DEPTH = 100
-"""An expression that is nested deeper is not searched for totals."""
+"""An expression that is nested deeper is not searched for aggregations."""
 
 # These give a fair answer from one sample. Any other function of a range needs the range to fill.
-_INSTANT = ("last_over_time", "min_over_time", "max_over_time", "avg_over_time", "present_over_time")
-_COMPARISONS = (">", "<", ">=", "<=", "==", "!=")
+_FINE_WITH_ONE_SAMPLE = ("last_over_time", "min_over_time", "max_over_time", "avg_over_time", "present_over_time")
 
 Recordings = tuple[tuple[str, str], ...]
 """The name and expression of each recording rule."""
+_Recorded = Mapping[str, Sequence[str]]
 
 
 def collector_of(metric: str) -> str | None:
-    """Name the exporter's collector that a metric comes from."""
+    """Return the exporter's collector that a metric comes from."""
     family, _, rest = metric.partition("_")
-    fitting = (name for name, prefixes in _PREFIXES.items() if family == "hpc" and rest.startswith(prefixes))
+    fitting = (name for name, prefixes in _METRIC_PREFIXES.items() if family == "hpc" and rest.startswith(prefixes))
     return next(fitting, None)
 
 
 def is_site_collector(name: str) -> bool:
-    return name not in (*_PREFIXES, "slurm_nodes", "slurm_queue", "slurm_visibility", "vpenso")
+    return name not in (*_METRIC_PREFIXES, "slurm_nodes", "slurm_queue", "slurm_visibility", "vpenso")
 
 
 class Kind(Enum):
     BREACHES = "its members are those in breach, as in `count(x > 5)` or `max(x) > 5`"
-    READINGS = "its members all read one shared file system, so any of them can speak for it"
+    READINGS = "its members all read one shared file system, so any one of them is enough"
     PARTS = "all of its members add to it, as in `sum(x)`"
 
 
 @dataclass(frozen=True)
-class Total:
+class Aggregation:
     """An aggregation over nodes, mounts or GPUs."""
 
     members: str
@@ -100,23 +101,23 @@ class Total:
 @dataclass(frozen=True)
 class Inputs:
     metrics: frozenset[str]
-    """Those that an alert cannot do without. An exemption, on the right of `unless`, is not among them."""
-    totals: tuple[Total, ...]
+    """The metrics that an alert needs. Those in an exemption, on the right of `unless`, are left out."""
+    aggregations: tuple[Aggregation, ...]
     without_slurm: str
-    """In `A or B` where only B reads Slurm: A."""
-    excused: tuple[str, ...]
-    """The exemptions by which Slurm alone takes a node out of the rule, as for maintenance."""
+    """For `A or B` where only B reads Slurm, this is A. Otherwise it is empty."""
+    slurm_exemptions: tuple[str, ...]
+    """The right sides of `unless on (node)` that read only Slurm's metrics, as for maintenance."""
     window: float
     """The longest range that must fill again after an outage before the rule can be believed."""
 
 
-def is_slurms(metric: str) -> bool:
+def is_slurm_metric(metric: str) -> bool:
     return metric.startswith("hpc_slurm_") or metric == JOB_INFO
 
 
 def is_built_in(metric: str) -> bool:
     """Tell whether the name alone says that a metric is about Slurm or about a node."""
-    return is_slurms(metric) or metric == NODE_UP or collector_of(metric) is not None
+    return is_slurm_metric(metric) or metric == NODE_UP or collector_of(metric) is not None
 
 
 @lru_cache(maxsize=4096)
@@ -125,19 +126,20 @@ def inputs_of(expressions: tuple[str, ...], recordings: Recordings, *, aggregate
     for name, expr in recordings:
         if not is_built_in(name):
             recorded.setdefault(name, []).append(expr)
-    nodes = [node for expr in expressions for node in _read(parse_expression(expr), recorded)]
-    metrics, window = _metrics(nodes), min(max(map(_window, nodes), default=0), LONGEST_WINDOW)
+    nodes = [node for expr in expressions for node in _walk(parse_expression(expr), recorded)]
+    metrics, window = _metrics(nodes), min(max(map(_window, nodes), default=0), MAX_WINDOW)
     if not expressions or _is_too_deep(parse_expression(expressions[0])):
         return Inputs(metrics, (), "", (), window)
     first = Parts(expressions[0])
-    totals = tuple(_totals(first.tree, first, recorded))
-    if aggregates and not totals:
-        totals = (Total(expressions[0], _metrics(_read(first.tree, recorded)), Kind.PARTS),)
-    without_slurm = "" if totals else _without_slurm(first.tree, first, recorded)
-    return Inputs(metrics, totals, without_slurm, tuple(filter(None, map(first.text_of, _excuses(first.tree)))), window)
+    aggregations = tuple(_aggregations(first.tree, first, recorded))
+    if aggregates and not aggregations:
+        aggregations = (Aggregation(expressions[0], _metrics(_walk(first.tree, recorded)), Kind.PARTS),)
+    without_slurm = "" if aggregations else _without_slurm(first.tree, first, recorded)
+    exemptions = tuple(filter(None, map(first.text_of, _slurm_exemptions(first.tree))))
+    return Inputs(metrics, aggregations, without_slurm, exemptions, window)
 
 
-def _read(node: promql.Expr, recorded: Mapping[str, Sequence[str]]) -> Iterator[promql.Expr]:
+def _walk(node: promql.Expr, recorded: _Recorded) -> Iterator[promql.Expr]:
     """Walk an expression and the recording rules behind it, but not its exemptions."""
     waiting, unread = [node], dict(recorded)
     while waiting:
@@ -169,50 +171,51 @@ def _children(node: promql.Expr) -> list[promql.Expr]:
     return []
 
 
-def _giving_series(node: promql.Expr) -> list[promql.Expr]:
-    """Give the children whose series become the node's own."""
-    children = [child for child in _children(node) if _metrics(_read(child, {}))]
+def _series_children(node: promql.Expr) -> list[promql.Expr]:
+    """Return the children whose series become the node's own."""
+    children = [child for child in _children(node) if _metrics(_walk(child, {}))]
     return children if isinstance(node, promql.BinaryExpr) and str(node.op) == "or" else children[:1]
 
 
-def _totals(node: promql.Expr, parts: Parts, recorded: Mapping[str, Sequence[str]], test: str = "") -> Iterator[Total]:
-    """`test` is the comparison with a number that the node's value goes straight into, if any."""
+def _aggregations(node: promql.Expr, parts: Parts, recorded: _Recorded, comparison: str = "") -> Iterator[Aggregation]:
+    """`comparison` is the comparison with a number that the node's value goes straight into, if any."""
     if isinstance(node, promql.VectorSelector) and (name := _name(node)) in recorded:
+        others = {other: texts for other, texts in recorded.items() if other != name}  # A rule may read itself.
         for each in map(Parts, recorded[name]):
-            yield from _totals(each.tree, each, _but(recorded, name), test)
-    elif isinstance(node, promql.AggregateExpr) and _merges(node, metrics := _metrics(_read(node.expr, recorded))):
+            yield from _aggregations(each.tree, each, others, comparison)
+    elif isinstance(node, promql.AggregateExpr) and _merges(node, metrics := _metrics(_walk(node.expr, recorded))):
         if members := parts.text_of(node.expr):
             is_extreme = str(node.op) in ("min", "max")
             if is_extreme and node.modifier and "source" in node.modifier.labels:
-                yield Total(members, metrics, Kind.READINGS)
-            elif is_extreme and test:
-                yield Total(f"({members}) {test}", metrics, Kind.BREACHES)
+                yield Aggregation(members, metrics, Kind.READINGS)
+            elif is_extreme and comparison:
+                yield Aggregation(f"({members}) {comparison}", metrics, Kind.BREACHES)
             else:
-                yield Total(members, metrics, Kind.BREACHES if str(node.op) in ("count", "group") else Kind.PARTS)
+                yield Aggregation(members, metrics, Kind.BREACHES if str(node.op) in ("count", "group") else Kind.PARTS)
     else:
-        test = test if isinstance(node, promql.ParenExpr) else _test(node)
-        for child in _giving_series(node):
-            yield from _totals(child, parts, recorded, test)
+        comparison = comparison if isinstance(node, promql.ParenExpr) else _comparison(node)
+        for child in _series_children(node):
+            yield from _aggregations(child, parts, recorded, comparison)
 
 
 def _merges(node: promql.AggregateExpr, metrics: frozenset[str]) -> bool:
-    names = ["node"] if not all(map(is_slurms, metrics)) else []
+    names = ["node"] if not all(map(is_slurm_metric, metrics)) else []
     names += [
         name for name, kind in (("gpu", "gpus"), ("mountpoint", "filesystems")) if kind in map(collector_of, metrics)
     ]
     return any(may_have_label(node.expr, name) and not may_have_label(node, name) for name in names)
 
 
-def _test(node: promql.Expr) -> str:
+def _comparison(node: promql.Expr) -> str:
     if not (isinstance(node, promql.BinaryExpr) and isinstance(node.rhs, promql.NumberLiteral)):
         return ""
-    filters = str(node.op) in _COMPARISONS and not (node.modifier and node.modifier.return_bool)
+    filters = str(node.op) in COMPARISONS and not (node.modifier and node.modifier.return_bool)
     return f"{node.op} {node.rhs.val!r}" if filters else ""
 
 
-def _without_slurm(node: promql.Expr, parts: Parts, recorded: Mapping[str, Sequence[str]]) -> str:
+def _without_slurm(node: promql.Expr, parts: Parts, recorded: _Recorded) -> str:
     def reads_slurm(part: promql.Expr) -> bool:
-        return any(map(is_slurms, _metrics(_read(part, recorded))))
+        return any(map(is_slurm_metric, _metrics(_walk(part, recorded))))
 
     if not reads_slurm(node):
         return ""
@@ -224,14 +227,14 @@ def _without_slurm(node: promql.Expr, parts: Parts, recorded: Mapping[str, Seque
     return _without_slurm(reading[0], parts, recorded) if len(reading) == 1 else ""
 
 
-def _excuses(node: promql.Expr) -> Iterator[promql.Expr]:
+def _slurm_exemptions(node: promql.Expr) -> Iterator[promql.Expr]:
     if isinstance(node, promql.BinaryExpr) and str(node.op) == "unless" and node.modifier:
-        on, metrics = node.modifier.matching, _metrics(_read(node.rhs, {}))
+        on, metrics = node.modifier.matching, _metrics(_walk(node.rhs, {}))
         is_by_node = on and on.type == promql.LabelModifierType.Include and set(on.labels) - {"cluster"} == {"node"}
-        if is_by_node and metrics and all(map(is_slurms, metrics)):
+        if is_by_node and metrics and all(map(is_slurm_metric, metrics)):
             yield node.rhs
-    if len(children := _giving_series(node)) == 1:
-        yield from _excuses(children[0])
+    if len(children := _series_children(node)) == 1:
+        yield from _slurm_exemptions(children[0])
 
 
 def _metrics(nodes: Iterable[promql.Expr]) -> frozenset[str]:
@@ -245,11 +248,6 @@ def _name(node: promql.VectorSelector) -> str:
 
 
 def _window(node: promql.Expr) -> float:
-    if not isinstance(node, promql.Call) or node.func.name in _INSTANT:
+    if not isinstance(node, promql.Call) or node.func.name in _FINE_WITH_ONE_SAMPLE:
         return 0
     return max((arg.range.total_seconds() for arg in node.args if getattr(arg, "range", None)), default=0)
-
-
-def _but(recorded: Mapping[str, Sequence[str]], name: str) -> dict[str, Sequence[str]]:
-    """A recording rule may read itself."""
-    return {other: expressions for other, expressions in recorded.items() if other != name}

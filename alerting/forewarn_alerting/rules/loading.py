@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from forewarn_alerting.inference import MAX_MODEL_BYTES, OnnxModel
@@ -36,34 +37,35 @@ def load_rules(
         with problems.gathering():
             document = read_yaml(path)
             spec = validate(document, RuleFileSpec, check_expression=check_expression, resolve_model=resolve_model)
-            builder = _Builder(document, interval, overrides, keys, problems)
-            groups += [builder.group(group, ("groups", index)) for index, group in enumerate(spec.groups)]
+            groups += _FileLoader(document, interval, overrides, keys, problems).groups(spec)
     problems.raise_if_any()
     return groups
 
 
-class _Builder:
-    def __init__(
-        self, document: Document, interval: float, overrides: Overrides, keys: Counter[str], problems: Problems
-    ) -> None:
-        self._overrides = overrides
-        self._problems = problems
-        self._document = document
-        self._is_bundled = is_bundled(Path(document.file))
-        self._interval = interval
-        self._keys = keys
-        self._group_names: set[str] = set()
+@dataclass
+class _FileLoader:
+    _document: Document
+    _interval: float
+    _overrides: Overrides
+    _keys: Counter[str]
+    _problems: Problems
 
-    def group(self, spec: GroupSpec, place: Location) -> Group:
-        with self._blaming((*place, "name")):
-            if spec.name in self._group_names:
-                raise BadValueError(f"the file already has a group `{spec.name}`", "rename or merge them")
-        self._group_names.add(spec.name)
+    def groups(self, file: RuleFileSpec) -> Iterator[Group]:
+        first_index: dict[str, int] = {}
+        for index, spec in enumerate(file.groups):
+            with self._reporting_at(("groups", index, "name")):
+                if first_index.setdefault(spec.name, index) != index:
+                    raise BadValueError(f"the file already has a group `{spec.name}`", "rename or merge them")
+            yield self._group(spec, ("groups", index))
+
+    def _group(self, spec: GroupSpec, place: Location) -> Group:
+        file, interval = self._document.file, spec.interval or self._interval
+        bundled = is_bundled(Path(file))
         alerts, recordings = [], []
         for index, written in enumerate(spec.rules):
             rule = None
-            with self._blaming((*place, "rules", index, "model" if written.model else "expr")):
-                rule = self._overrides.apply(written, is_bundled=self._is_bundled)
+            with self._reporting_at((*place, "rules", index, "model" if written.model else "expr")):
+                rule = self._overrides.apply(written, is_bundled=bundled)
             if rule is None:
                 continue
             key = self._key(rule, spec)
@@ -71,16 +73,7 @@ class _Builder:
                 recordings.append(RecordingRule(rule.record, key, rule.expr, spec.labels | rule.labels, index))
             elif alert := self._alert(rule, key, spec, place, index):
                 alerts.append(alert)
-        interval = spec.interval or self._interval
-        return Group(
-            spec.name,
-            self._document.file,
-            interval,
-            tuple(alerts),
-            tuple(recordings),
-            spec.limit,
-            spec.query_offset,
-        )
+        return Group(spec.name, file, interval, tuple(alerts), tuple(recordings), spec.limit, spec.query_offset)
 
     def _key(self, rule: RuleSpec, group: GroupSpec) -> str:
         """Identify a rule by what its alerts are called, so that moving or retuning it keeps them."""
@@ -94,7 +87,7 @@ class _Builder:
         labels = self._templates(group.labels, (*group_place, "labels"), variables)
         labels |= self._templates(spec.labels, (*place, "labels"), variables)
         annotations = self._templates(spec.annotations, (*place, "annotations"), variables)
-        with self._blaming((*place, "model", "path")):
+        with self._reporting_at((*place, "model", "path")):
             condition = _condition(spec, group.interval or self._interval)
             return AlertRule(spec.alert, key, condition, spec.hold, spec.keep_firing_for, labels, annotations, index)
         return None
@@ -102,12 +95,12 @@ class _Builder:
     def _templates(self, texts: dict[str, str], place: Location, variables: tuple[str, ...]) -> dict[str, Template]:
         templates = {}
         for name, text in texts.items():
-            with self._blaming((*place, name)):
+            with self._reporting_at((*place, name)):
                 templates[name] = Template(text, variables)
         return templates
 
     @contextmanager
-    def _blaming(self, place: Location) -> Iterator[None]:
+    def _reporting_at(self, place: Location) -> Iterator[None]:
         try:
             yield
         except BadValueError as error:

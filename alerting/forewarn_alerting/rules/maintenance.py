@@ -110,7 +110,7 @@ def _reasons(planned: str) -> list[str]:
 
 
 def _largest_reservation(span: str) -> str:
-    """Give the number of nodes in the largest MAINT reservation that is active or starts within an hour."""
+    """Return the number of nodes in the largest MAINT reservation that is active or starts within an hour."""
     return (
         f"max by (cluster) ({_reservation('nodes', span)} and {_reservation('maintenance', span)} == 1"
         f" and {_reservation('start_timestamp_seconds', span)} <= time() + 3600"

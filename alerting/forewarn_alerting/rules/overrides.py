@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Callable
 
-from forewarn_alerting.rules import maintenance, self_check
+from forewarn_alerting.rules import maintenance
+from forewarn_alerting.rules.engine import SELF_CHECK_NAME
 from forewarn_alerting.rules.files import bundled_alerts
 from forewarn_alerting.rules.schema import RuleSpec
 from forewarn_alerting.rules.templates import Template
@@ -19,7 +20,7 @@ _PLANNED = re.compile(r'"(?:[^"\\\n]|\\.)*"(?=[ \t,})]*#[ \t]*planned_reasons[ \
 
 
 def planned_reasons(config: Config) -> str:
-    """Give it as a PromQL string. A reason can have several lines, and only in Prometheus 3 does `.` span them."""
+    """Return the pattern as a PromQL string. Without `(?s)`, only in Prometheus 3 does `.` span a reason's lines."""
     own = config.alerter.planned_reasons
     return json.dumps(maintenance.USUAL_PLANNED_REASONS if own is None else f"(?s){own}", ensure_ascii=False)
 
@@ -44,7 +45,7 @@ class Overrides:
                 raise self._error(("planned_reasons",), cause, "write it like `(?i)(upgrade|bios).*`") from None
 
     def apply(self, rule: RuleSpec, *, is_bundled: bool) -> RuleSpec | None:
-        """Give the rule as the site wants it, or None if it is turned off. Raises InputError or BadValueError."""
+        """Return the rule as the site wants it, or None if it is turned off. Raises InputError or BadValueError."""
         self._names.add(rule.alert)
         rule = rule.model_copy(update={"expr": self._expanded(rule.expr)})
         if rule.model:
@@ -72,7 +73,7 @@ class Overrides:
         for name in sorted(self._config.alerter.overrides.keys() - self._names):
             cause = f"no rule is called `{name}`"
             fix = suggest(name, sorted(self._names - {""})) if self._names else "remove it"
-            if name == self_check.NAME:
+            if name == SELF_CHECK_NAME:
                 cause, fix = f"{name} comes from no rule file, and cannot be changed", "route or silence it instead"
             problems.add(self._config.problem(("alerter", "overrides", name), cause, fix))
         problems.raise_if_any()

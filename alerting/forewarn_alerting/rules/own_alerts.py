@@ -31,7 +31,7 @@ _SELECTOR = re.compile(
 
 
 def alert_series(alerts: Alerts, lead: float = 0.0) -> dict[str, Vector]:
-    """Give both metrics. `lead` is how far the source's clock is ahead of ours."""
+    """Return both metrics. `lead` is how far the source's clock is ahead of ours."""
     active = [(dict(labels), alert) for labels, alert in alerts.items() if alert.state != "resolved"]
     return {
         ALERTS: {to_labels(labels | {NAME: ALERTS, "alertstate": alert.state}): 1.0 for labels, alert in active},

@@ -18,8 +18,8 @@ class Breach:
     labels: Labels
     value: float
     annotations: Mapping[str, str]
-    witnesses: tuple[Labels, ...] = ()
-    """What its data came through."""
+    up_series: tuple[Labels, ...] = ()
+    """The `up` series that its data came through."""
     can_start: bool = True
     series: Labels = field(default=(), compare=False)
     """What the rule's condition found, before the rule's own labels. It is not stored."""
@@ -34,7 +34,7 @@ class Absence(Enum):
 @dataclass(frozen=True)
 class Alert:
     breach: Breach
-    """The latest one."""
+    """What the rule saw when it last found this alert."""
     active_at: float
     seen_at: float
     fired_at: float | None = None
@@ -101,7 +101,7 @@ def step(
 
 
 def after_clock_step(alert: Alert, seconds: float, now: float) -> Alert:
-    """No wait is shorter or longer for the step. The alert is held, since a rate may be left with one sample."""
+    """Move an alert's timers with the clock. It is then held, since a rate may be left with one sample."""
 
     def moved(time: float | None) -> float | None:
         return None if time is None else time + seconds

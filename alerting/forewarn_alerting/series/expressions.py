@@ -33,7 +33,7 @@ MAX_TOKENS = 2000
 _PICKING = ("topk", "bottomk", "limitk", "limit_ratio", "count_values")
 """Aggregations whose results have other labels than `by` names."""
 _SERIES = re.compile(r"([A-Za-z_:][A-Za-z0-9_:]*)?\s*(?:\{(.*)\})?", re.DOTALL)
-_LABEL = re.compile(r"""\s*([A-Za-z_]\w*)\s*=\s*("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`)\s*(?:,\s*|$)""", re.ASCII)
+_LABEL = re.compile(rf"\s*([A-Za-z_]\w*)\s*=\s*({STRING})\s*(?:,\s*|$)", re.ASCII)
 _TOKEN = re.compile(rf"{STRING}|#.*|\w+|\S")
 
 

@@ -55,7 +55,7 @@ class Alerter:
         except BadValueError as error:
             raise InputError(parts.config.problem(("alerter", "data_dir"), error.cause, error.fix)) from None
         finally:
-            parts.evaluator.engine.turns.cancel()
+            parts.evaluator.engine.cancel_models()
             await parts.http.close()
 
     async def _start_and_loop(self) -> None:

@@ -6,11 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from forewarn_alerting.clock import Clock
-from forewarn_alerting.rules import self_check
-from forewarn_alerting.rules.engine import Engine
+from forewarn_alerting.rules.engine import SELF_CHECK_KEY, Engine
 from forewarn_alerting.rules.rule import alert_rules
 from forewarn_alerting.rules.state import Alert, Alerts, after_clock_step
-from forewarn_alerting.rules.turns import Turns
 from forewarn_alerting.series.embedded.source import EmbeddedSource, Fetch
 from forewarn_alerting.series.prometheus import PrometheusSource
 from forewarn_alerting.server import wiring
@@ -22,7 +20,7 @@ from forewarn_common.text import counted
 
 log = logging.getLogger(__name__)
 
-MODEL_PATIENCE = 10.0
+MODEL_TIMEOUT = 10.0
 
 
 class Evaluator:
@@ -36,14 +34,14 @@ class Evaluator:
         self._own_alerts: Alerts = {}
 
     def alerts_by_rule(self) -> dict[str, Alerts]:
-        return self.engine.alerts | {self_check.KEY: self._own_alerts}
+        return self.engine.alerts | {SELF_CHECK_KEY: self._own_alerts}
 
     def alerts(self) -> list[Alert]:
         return [alert for part in self.alerts_by_rule().values() for alert in part.values()]
 
     def restore_alerts(self, store: Store) -> None:
         self.engine.alerts = store.restore_alerts()
-        self._own_alerts = self.engine.alerts.pop(self_check.KEY, {})
+        self._own_alerts = self.engine.alerts.pop(SELF_CHECK_KEY, {})
 
     async def restore_samples(self, store: Store) -> None:
         """Load the embedded source, and compare the clock with the last times in the store."""
@@ -56,7 +54,7 @@ class Evaluator:
     def configure(self, setup: wiring.Setup, own_metrics: Fetch, other_queries: Iterable[str]) -> None:
         """Switch to new rules. The embedded source also scrapes `own_metrics`, and keeps what `other_queries` read."""
         config, groups, old = setup.config, setup.groups, self.engine
-        old.turns.cancel()
+        old.cancel_models()
         if config.alerter.prometheus == self._config.alerter.prometheus:
             wiring.keep_forecasts(old.groups, groups)
         self._config = config
@@ -66,7 +64,9 @@ class Evaluator:
             alerts=old.alerts,
             external=wiring.external_of(config),
             exporters=len(setup.exporters),
-            turns=Turns(MODEL_PATIENCE, MAX_CONNECTIONS_PER_HOST),
+            model_timeout=MODEL_TIMEOUT,
+            # No more rules than connections, so that a rule's later queries, and its templates', wait in no queue.
+            slots=asyncio.Semaphore(MAX_CONNECTIONS_PER_HOST),
         )
         if prometheus := config.alerter.prometheus:
             self.engine.source = PrometheusSource(prometheus, self._http)
@@ -96,7 +96,7 @@ class Evaluator:
         self.predictions = render_predictions(engine.groups)
         _log_failures(failed_before, dict(engine.failures()))
         cluster, interval = self._config.cluster, self._config.alerter.interval
-        self._own_alerts = self_check.check_rules(engine, self._own_alerts, cluster, interval, now)
+        self._own_alerts = engine.check_rules(self._own_alerts, cluster, interval, now)
         return now
 
     def _now(self) -> float:

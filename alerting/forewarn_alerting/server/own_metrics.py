@@ -1,4 +1,4 @@
-"""What the alerter says of itself on /metrics."""
+"""The alerter's own metrics, as served on /metrics."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -120,7 +120,7 @@ def pair_metrics(partner: Partner, fetcher: ModelFetcher) -> Families:
 def _firing_by_kind(
     alerts: Iterable[Alert], defaults: Mapping[str, str]
 ) -> dict[tuple[str, ...], list[tuple[float, tuple[str, ...]]]]:
-    """Give each firing alert's start and label values, oldest first."""
+    """Return each firing alert's start and label values, oldest first."""
     kinds = defaultdict(list)
     for alert in alerts:
         if alert.state == "firing" and alert.fired_at is not None:

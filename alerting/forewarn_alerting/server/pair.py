@@ -40,7 +40,7 @@ FIRING_PATH = "api/v1/pair/firing"
 FIRING = TypeAdapter[frozenset[Labels]](Annotated[frozenset[Annotated[Labels, FailFast()]], FailFast()])
 SWAP_TIMEOUT = 10.0
 SILENT_INTERVALS = 4
-SHORTEST_SILENCE = 5.0
+MIN_SILENCE = 5.0
 
 MODELS_PATH = "api/v1/models"
 FETCH_TIMEOUT = 60.0
@@ -120,7 +120,7 @@ class Partner:
                     log.warning("The other alerter %s", f"cannot be asked: {error}" if error else "is back")
 
     async def _swap(self, first: Endpoint) -> str:
-        """Give what went wrong, if anything."""
+        """Exchange lists with the first alerter, and return the error, if any."""
         try:
             body = await self._http.request("POST", first / FIRING_PATH, SWAP_TIMEOUT, json=list(self.own or ()))
             self.hear(FIRING.validate_json(body))
@@ -131,8 +131,8 @@ class Partner:
         return ""
 
     def _is_recent(self) -> bool:
-        patience = max(SILENT_INTERVALS * self._config.alerter.interval, SHORTEST_SILENCE)
-        return self._clock() - self._heard_at < patience
+        timeout = max(SILENT_INTERVALS * self._config.alerter.interval, MIN_SILENCE)
+        return self._clock() - self._heard_at < timeout
 
 
 class ModelFetcher:
@@ -155,42 +155,30 @@ class ModelFetcher:
 
     async def fetch_all(self, first: Endpoint) -> None:
         """Never raises. Whatever goes wrong, the files that are here stay."""
-        errors = dict(zip(KINDS, await asyncio.gather(*(self._attempt(first, kind) for kind in KINDS)), strict=True))
+        errors = dict(zip(KINDS, await asyncio.gather(*(self._fetch(first, kind) for kind in KINDS)), strict=True))
         if news := [kind for kind in KINDS if errors[kind] and not self.errors.get(kind)]:
-            log.warning("Cannot fetch %s, and the models in force stay: %s", ", ".join(news), errors[news[0]])
+            log.warning("Cannot fetch %s, so the current models stay: %s", ", ".join(news), errors[news[0]])
         self.errors = errors
 
-    async def _attempt(self, first: Endpoint, kind: str) -> str:
-        try:
-            return await self._fetch(first, kind)
-        except HttpError as error:
-            return str(error)
-        except OSError as error:
-            return f"{site_model_path(self._data_dir, kind)}: {describe_error(error)}"
-
     async def _fetch(self, first: Endpoint, kind: str) -> str:
-        """Give why the first's file is not in force here, if it is not."""
-        path = site_model_path(self._data_dir, kind)
-        own = await asyncio.to_thread(etag_of, path)
-        etag, error = self._refused.get(kind, (own, ""))
-        headers = first.headers | ({"If-None-Match": etag} if etag else {})
-        target = (first / MODELS_PATH / kind).model_copy(update={"headers": headers})
+        """Return why the first's file is not used here, or an empty string."""
+        path, url = site_model_path(self._data_dir, kind), first / MODELS_PATH / kind
         try:
-            raw = await self._http.request("GET", target, FETCH_TIMEOUT)
-        except HttpError as failure:
-            if failure.status == NOT_MODIFIED:
-                return error
-            raise
-        self._refused.pop(kind, None)
-        # If the first has none, it may have lost its disk. Dropping this one's would end the model's alerts.
-        if not raw:
-            return ""
-        try:
-            await asyncio.to_thread(_put_in_force, path, kind, raw)
-        except BadValueError as refusal:
-            self._refused[kind] = _etag(raw), f"{target}: {refusal.cause}"
+            etag, refusal = self._refused.get(kind, (await asyncio.to_thread(etag_of, path), ""))
+            headers = first.headers | ({"If-None-Match": etag} if etag else {})
+            raw = await self._http.request("GET", url.model_copy(update={"headers": headers}), FETCH_TIMEOUT)
+            self._refused.pop(kind, None)
+            # If the first has none, it may have lost its disk. Dropping this one's would end the model's alerts.
+            if raw:
+                await asyncio.to_thread(_install, path, kind, raw)
+                log.info("Fetched a new %s model from %s", kind, first)
+        except HttpError as error:
+            return refusal if error.status == NOT_MODIFIED else str(error)
+        except OSError as error:
+            return f"{path}: {describe_error(error)}"
+        except BadValueError as error:
+            self._refused[kind] = _etag(raw), f"{url}: {error.cause}"
             return self._refused[kind][1]
-        log.info("Fetched a new %s model from %s", kind, first)
         return ""
 
 
@@ -212,7 +200,7 @@ def _etag(raw: bytes) -> str:
     return f'"{hashlib.sha256(raw).hexdigest()}"'
 
 
-def _put_in_force(path: Path, kind: str, raw: bytes) -> None:
+def _install(path: Path, kind: str, raw: bytes) -> None:
     try_model(raw, KINDS[kind].load_model)
     path.parent.mkdir(exist_ok=True)
     write_whole(path, raw)

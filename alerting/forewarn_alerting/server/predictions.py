@@ -17,7 +17,7 @@ SCRAPE_LABELS = ("job", "instance", "rule")
 
 
 def rule_labels(groups: Iterable[Group]) -> Iterator[tuple[str, AlertRule]]:
-    """Give each forecast and model rule with its label `rule`: its name, numbered if an earlier one has that."""
+    """Return each forecast and model rule with its label `rule`: its name, numbered if an earlier one has that."""
     seen = Counter[str]()
     for rule in alert_rules(groups):
         if rule.condition.gauges:

@@ -99,9 +99,8 @@ def _group(group: Group, engine: Engine) -> Json:
 
 
 def _recording(rule: RecordingRule, engine: Engine) -> Json:
-    return {"type": "recording", "name": rule.name, "query": rule.expr, "labels": rule.labels} | _health(
-        rule.key, engine
-    )
+    described: Json = {"type": "recording", "name": rule.name, "query": rule.expr, "labels": rule.labels}
+    return described | _health(rule.key, engine)
 
 
 def _alerting(rule: AlertRule, engine: Engine) -> Json:

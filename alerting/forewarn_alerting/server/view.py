@@ -19,7 +19,7 @@ from forewarn_common.config.settings import Config
 
 
 class Forecasts(NamedTuple):
-    """One forecast rule's."""
+    """What one forecast rule predicts."""
 
     name: str
     limit: float
@@ -37,7 +37,7 @@ class Forecasts(NamedTuple):
 
 
 class Evaluation(NamedTuple):
-    """The last one that was finished. Later ones replace what it holds and never change it, so a thread may read it."""
+    """The last finished evaluation. Nothing in it is changed later, so another thread may read it."""
 
     at: float
     rule_count: int
@@ -76,6 +76,6 @@ class View(NamedTuple):
 
 class Pages(Protocol):
     def queries(self) -> Iterable[str]:
-        """Give expressions that name every metric that the embedded source must keep for the pages."""
+        """Return expressions that name every metric that the embedded source must keep for the pages."""
 
     def routes(self, view: Callable[[], View]) -> list[web.RouteDef]: ...

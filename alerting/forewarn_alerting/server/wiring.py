@@ -91,9 +91,10 @@ def load_groups(
 
 def keep_forecasts(old: Iterable[Group], new: Iterable[Group]) -> None:
     """Hand what rules know of the past on to their reloaded selves."""
-    memories = {rule.key: rule.condition.memory() for rule in alert_rules(old)}
+    conditions = {rule.key: rule.condition for rule in alert_rules(old)}
     for rule in alert_rules(new):
-        rule.condition.take_over(memories.get(rule.key))
+        if rule.key in conditions:
+            rule.condition.take_over(conditions[rule.key])
 
 
 def external_of(config: Config) -> External:
@@ -102,7 +103,7 @@ def external_of(config: Config) -> External:
 
 
 def check_access(config: Config) -> list[Channel]:
-    """Try every secret, certificate and notify URL, without connecting. Give the channels, or raise InputError.
+    """Try every secret, certificate and notify URL, without connecting. Return the channels, or raise InputError.
 
     This is no part of loading the config, as an exporter that shares the file need not have the secrets.
     """
@@ -120,7 +121,7 @@ def check_access(config: Config) -> list[Channel]:
 
 
 def exporters_of(config: Config, http: HttpClient, own: ExporterAccess | None = None) -> dict[str, ExporterAccess]:
-    """Give the exporters by their `instance` label. By default, this config's."""
+    """Return the exporters by their `instance` label. By default, this config's."""
     endpoints = config.alerter.exporters or config.exporter.shards
     if not endpoints:
         address = config.exporter.listen.reachable

@@ -53,10 +53,7 @@ class Database:
 
     def row(self, query: str, values: Sequence[object] = ()) -> Any:
         """Return the first row, or None."""
-        try:
-            return self.connected().execute(query, values).fetchone()
-        except sqlite3.Error as error:
-            raise self._store_error(error) from None
+        return next(self.rows(query, values), None)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -74,3 +71,10 @@ class Database:
     def _store_error(self, error: sqlite3.Error) -> StoreError:
         self.needs_check |= may_be_damage(error)
         return StoreError(str(error), may_be_damage=may_be_damage(error))
+
+
+class Table:
+    """The queries on one table, or on a few that belong together."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database

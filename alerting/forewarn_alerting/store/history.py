@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from forewarn_alerting.store.database import Database, StoreError
+from forewarn_alerting.store.database import StoreError, Table
 from forewarn_alerting.store.upserts import upsert_imported, upsert_live
 from forewarn_common.slurm.events import Event
 from forewarn_common.slurm.jobs import Job
@@ -50,11 +50,8 @@ class Gap(NamedTuple):
     end: float
 
 
-class HistoryTables:
+class HistoryTables(Table):
     """Events are written in one transaction with the position that they lead to, so a crash loses none."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def position(self, exporter: str) -> Position | None:
         row = self._database.row("SELECT cursor, complete_until FROM feeds WHERE exporter = ?", (exporter,))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import starmap
 from typing import Literal, NamedTuple
 
-from forewarn_alerting.store.database import Database
+from forewarn_alerting.store.database import Table
 from forewarn_common.slurm.jobs import Job
 
 Attempt = tuple[str, int, int]
@@ -54,11 +54,8 @@ class PastJob(NamedTuple):
     name: str
 
 
-class JobTable:
+class JobTable(Table):
     """Methods that span clusters yield each job with its cluster. With `user`, no other user's job is found."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def clusters(self) -> list[str]:
         names = []
@@ -188,11 +185,8 @@ class GivenRisk(NamedTuple):
     at_start: float | None
 
 
-class RiskTable:
+class RiskTable(Table):
     """The risk that each job was given when it was submitted and when it started, to compare with how it ended."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def given(self, attempt: Attempt) -> tuple[float | None, ...]:
         """Return the risks at submission and at the start."""

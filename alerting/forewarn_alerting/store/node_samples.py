@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from forewarn_alerting.store.database import Database
+from forewarn_alerting.store.database import Table
 
 # A blob is this byte and then, compressed, a line of JSON with the nodes' names and half floats, signal by signal.
 # It must change with the model's SIGNALS.
@@ -37,10 +37,7 @@ def capacity(nodes: int) -> int:
     return min(MAX_TIMES, MAX_NODE_TIMES // max(nodes, 1))
 
 
-class NodeSampleTable:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class NodeSampleTable(Table):
     def add(self, samples: Iterable[Sample]) -> None:
         with self._database.transaction() as connection:
             connection.executemany("REPLACE INTO node_samples VALUES (?, ?, ?)", _encoded(samples))

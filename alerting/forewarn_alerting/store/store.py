@@ -13,12 +13,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from forewarn_alerting.rules.state import Alerts
-from forewarn_alerting.store.alerts import AlertTable
 from forewarn_alerting.store.database import Database, StoreError, connect_read_only
-from forewarn_alerting.store.frames import FrameTable
 from forewarn_alerting.store.history import HistoryTables
 from forewarn_alerting.store.jobs import JobTable, RiskTable
-from forewarn_alerting.store.ledgers import LedgerTable
+from forewarn_alerting.store.saved_state import AlertTable, FrameTable, LedgerTable
 from forewarn_alerting.store.schema import FORMAT_VERSION, migrate, read_version, show_as_migrated
 from forewarn_alerting.store.usage import UsageTables
 from forewarn_common.config.settings import Config

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from forewarn_alerting.store.database import Database
+from forewarn_alerting.store.database import Table
 from forewarn_alerting.store.jobs import IS_ATTEMPT, JOB_FIELDS, LAST_SEEN, Attempt, cluster_and_user
 from forewarn_common.slurm.jobs import Job
 
@@ -81,11 +81,8 @@ class SignedJob(NamedTuple):
     signature: Signature
 
 
-class UsageTables:
+class UsageTables(Table):
     """`job_summaries` holds what is known of the running jobs, until each gets its row in `job_signatures`."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def advance(self, time: int, jobs: Iterable[Progress]) -> None:
         with self._database.transaction() as connection:

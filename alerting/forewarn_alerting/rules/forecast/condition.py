@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -42,15 +41,6 @@ WAIT_HORIZONS_WITHOUT_HISTORY = 1 / 2
 FETCH_STEPS = 16
 FINEST_FETCH = 1 / 2000
 """As a share of the horizon. No forecast needs samples closer than that."""
-
-
-class _Memory(NamedTuple):
-    query: tuple[tuple[str, ...], float]
-    """The expressions, and how far back they were read."""
-    past: History
-    known_until: float
-    settings: tuple[object, ...]
-    last_near: dict[Labels, Prediction]
 
 
 class Forecast(Condition):
@@ -152,14 +142,11 @@ and (
         labels = set(alert)
         return next((series for series in self.latest if labels.issuperset(unnamed(series))), ())
 
-    def memory(self) -> _Memory:
-        return _Memory((self.expressions, self.history), self._past, self._known_until, self._settings, self._last_near)
-
-    def take_over(self, memory: _Memory | None) -> None:
-        if memory and memory.query == (self.expressions, self.history):
-            self._past, self._known_until = memory.past, memory.known_until
-        if memory and memory.settings == self._settings:
-            self._last_near = memory.last_near
+    def take_over(self, old: Condition) -> None:
+        if isinstance(old, Forecast) and (old.expressions, old.history) == (self.expressions, self.history):
+            self._past, self._known_until = old._past, old._known_until
+            if old._settings == self._settings:
+                self._last_near = old._last_near
 
     def forget(self) -> None:
         self._past, self._known_until = History(self.history), -math.inf

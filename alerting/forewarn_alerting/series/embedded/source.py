@@ -3,17 +3,22 @@
 import asyncio
 import logging
 import math
+import re
+import sys
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping
 from typing import NamedTuple
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from forewarn_alerting.series.embedded.promql import compile_query
-from forewarn_alerting.series.embedded.scrape_text import SampleParser
 from forewarn_alerting.series.embedded.storage import Retention, Storage
-from forewarn_alerting.series.labels import NAME, to_labels
+from forewarn_alerting.series.labels import NAME, Labels, to_labels
 from forewarn_alerting.series.source import Vector
 from forewarn_common.logs import log_error_change
 from forewarn_common.net.http import HttpError
+from forewarn_common.text import shorten
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +26,10 @@ JOB = "forewarn"
 OWN_JOB = "forewarn-alerter"
 PAUSE_EVERY = 0.5
 PAUSE_SECONDS = 0.01
+
+_PAIR = re.compile(r'(\w+)="([^"]*)"')
+_PLAIN = re.compile(rf"[\w:]+\{{(?:{_PAIR.pattern},?)*\}}")
+_START = re.compile(r"\s*(?:#|$|[\w:]+(?:\s*\{|\s+(?:[-+.\d]|NaN|Inf)))")
 
 Fetch = Callable[[], Awaitable[bytes]]
 
@@ -42,6 +51,49 @@ def retentions_for(needs: Iterable[Need]) -> dict[str, Retention]:
             needed = Retention(reach + offset, history)
             retentions[metric] = retentions.get(metric, needed) | needed
     return retentions
+
+
+class SampleParser:
+    """Parses one target's scrapes. Nearly every series recurs, so its labels are parsed only once."""
+
+    def __init__(self, target_labels: Mapping[str, str]) -> None:
+        self.target_labels = target_labels
+        self._known: dict[str, tuple[str, Labels]] = {}
+
+    def parse(self, text: str, wanted: Container[str]) -> dict[str, Vector]:
+        """Return the wanted metrics, which must be the same each time. Raises ValueError for a wrong format."""
+        # Whatever else answers on the port must not pass for an exporter that has nothing to report.
+        if not _START.match(text):
+            raise ValueError(f"the reply is {'a web page' if text.lstrip()[0] == '<' else 'other text'}, not metrics")
+        vectors: dict[str, Vector] = defaultdict(dict)
+        lines, known = text.split("\n"), self._known
+        try:
+            for line in lines:
+                series, _, value = line.rpartition(" ")
+                if series not in known:
+                    metric = line.partition("{")[0].partition(" ")[0]
+                    if metric not in wanted:
+                        continue
+                    end = line.rfind("}") + 1 or len(metric)
+                    series, value = line[:end], line[end:].split()[0]
+                    known[series] = known.get(series) or (sys.intern(metric), self._labels(series, metric))
+                metric, labels = known[series]
+                vectors[metric].setdefault(labels, float(value))
+        except (ValueError, IndexError):
+            raise ValueError(f"not a sample line: {shorten(line)!r}") from None
+        if len(known) > 1.25 * sum(map(len, vectors.values())):
+            current = {id(labels) for vector in vectors.values() for labels in vector}
+            self._known = {series: entry for series, entry in known.items() if id(entry[1]) in current}
+        return vectors
+
+    def _labels(self, series: str, metric: str) -> Labels:
+        if "\\" not in series and _PLAIN.fullmatch(series):
+            pairs = _PAIR.findall(series)
+        else:  # The library is ten times slower.
+            (family,) = text_string_to_metric_families(f"{series} 0")
+            pairs = list(family.samples[0].labels.items())
+        own = {f"exported_{name}" if name in self.target_labels else name: value for name, value in pairs}
+        return to_labels({**own, **self.target_labels, NAME: metric})
 
 
 class EmbeddedSource:
@@ -84,13 +136,8 @@ class EmbeddedSource:
             vectors = await asyncio.to_thread(parser.parse, text, self._retentions)
         except (HttpError, ValueError) as failure:
             error = str(failure)
-        log_error_change(
-            log,
-            self._errors.get(instance, ""),
-            error,
-            failed=f"Exporter {instance}: cannot scrape",
-            recovered=f"Exporter {instance}: scraping again",
-        )
+        failed, recovered = f"Exporter {instance}: cannot scrape", f"Exporter {instance}: scraping again"
+        log_error_change(log, self._errors.get(instance, ""), error, failed=failed, recovered=recovered)
         self._errors[instance] = error
         vectors["up"] = {to_labels({NAME: "up", **parser.target_labels}): float(not error)}
         for metric in self._retentions:
