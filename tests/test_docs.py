@@ -37,12 +37,20 @@ METRICS_INTRODUCTION = """\
 
 <!-- Written by `make generated` from the declarations in the code. -->
 
-What could not be read is absent, never 0. If `cluster` is set, every series of the exporter has that label too.
-`job_id` is Slurm's raw numeric id. `state` and `flag` are in lower case, as `scontrol` and `squeue` spell them.
+This page lists every metric that forewarn serves: first the exporter's, by [collector](collectors.md), and then the
+alerter's.
+
+- If a value could not be read, its series is absent. It is never reported as 0.
+- If the config sets `cluster`, every series of the exporter also has the label `cluster`.
+- The label `job_id` is Slurm's raw numeric id, which is `JobIDRaw` in `sacct`.
+- The labels `state` and `flag` have the words that `scontrol` and `squeue` print, in lower case.
 """
 PREDICTIONS_INTRODUCTION = """\
-These are on the alerter's `/metrics` too, and have the labels of the series that they are about. Its `job`, `instance`
-and `rule` get the prefix `exported_`. `rule` is the alert's name, followed by ` #2` for a second rule of that name."""
+The alerter's `/metrics` also has the latest results of forecast and model rules. The label `rule` is the alert's name,
+followed by ` #2` for a second rule with the same name.
+
+Each result also has the labels of the series that it is about. If that series has a label `job`, `instance` or `rule`,
+the label gets the prefix `exported_`."""
 
 PAGES = sorted(path for pattern in ("*.md", "docs/*.md", "rules/*.md") for path in REPOSITORY.glob(pattern))
 
@@ -75,9 +83,9 @@ def test_the_metrics_page_is_current():
         common = ("node",) if kind.scope == "node" else ()
         text += table(f"Collector `{kind.name}`", module.__doc__.strip(), declared_in(module), common)
     own = declared_in(targets) + declared_in(poller)
-    text += table("The exporter itself", "Those about one node also have the label `node`.", own)
+    text += table("The exporter itself", "A series about one node also has the label `node`.", own)
     gauges = [Metric(gauge.name, "gauge", gauge.help, gauge.labels) for gauge in GAUGES]
-    text += table("The alerter itself", "These are on the alerter's own `/metrics`.", gauges)
+    text += table("The alerter itself", "The alerter serves these on its own `/metrics`.", gauges)
     gauges = [Metric(gauge.name, "gauge", gauge.help, ("rule",)) for gauge in predictions.GAUGES]
     text += table("Predictions", PREDICTIONS_INTRODUCTION, gauges)
     assert_current(REPOSITORY / "docs/metrics.md", text)
@@ -163,6 +171,28 @@ def test_every_page_that_the_product_names_exists():
     named = {name for path in files for name in re.findall(r"docs/[\w-]+\.md", path.read_text())}
     assert named
     assert [name for name in named if not (REPOSITORY / name).exists()] == []
+
+
+def test_every_source_path_that_the_docs_name_exists():
+    """A path may leave out its first folders, as `server/alerter.py` does. NAME and FILE stand for a new file."""
+    folders = ("alerting", "benchmarks", "cli", "common", "drills", "exporter", "insights", "rules", "tests", "tools")
+    known = [f"/{path.relative_to(REPOSITORY)}" for folder in folders for path in (REPOSITORY / folder).rglob("*")]
+    known += [f"/{folder}" for folder in folders] + ["/site_collectors.py"]  # The reader writes that one.
+    missing = []
+    for path in (REPOSITORY / "CONTRIBUTING.md", *REPOSITORY.glob("docs/*.md")):
+        for name in re.findall(r"`(\w[\w./-]*)`", prose(path)):
+            is_source = name.endswith((".py", ".sh")) or name.startswith(tuple(f"{folder}/" for folder in folders))
+            ending = "/" + re.sub(r"(NAME|FILE)\.\w+$", "", name).rstrip("/")
+            if is_source and not any(file.endswith(ending) for file in known):
+                missing.append(f"{path.name}: {name}")
+    assert missing == []
+
+
+def test_the_architecture_lists_the_layers_that_import_linter_enforces():
+    contracts = tomllib.loads(page("pyproject.toml"))["tool"]["importlinter"]["contracts"]
+    (layers,) = (each["layers"] for each in contracts if each.get("containers") == ["forewarn_alerting"])
+    rows = page("docs/architecture.md").split("| Layer | Holds |")[1].split("\n\n")[0]
+    assert re.findall(r"(?m)^\| `(\w+)", rows) == re.findall(r"\w+", " ".join(layers))
 
 
 def test_every_example_command_is_accepted():
