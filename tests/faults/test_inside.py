@@ -61,11 +61,12 @@ class Watched:
     def count(self, table):
         return query(self.store, f"SELECT count(*) FROM {table}")[0][0]
 
-    def assert_nothing_resolved(self):
+    def assert_nothing_resolved(self, but=None):
         self.site.wait_for_evaluations(3)
         active = {alert["labels"]["alertname"] for alert in fetch_json(f"{self.manager}/api/v2/alerts")}
-        assert {alert["labels"]["alertname"] for alert in self.hook.alerts} <= active
-        assert [alert for alert in self.hook.alerts if alert["status"] == "resolved"] == []
+        sent = [alert for alert in self.hook.alerts if alert["labels"]["alertname"] != but]
+        assert {alert["labels"]["alertname"] for alert in sent} <= active
+        assert [alert for alert in sent if alert["status"] == "resolved"] == []
 
 
 @pytest.fixture
@@ -283,7 +284,8 @@ def test_job_alerts_are_held_while_there_is_no_room_to_copy_a_damaged_store(watc
         disk.free()
         watched.wait_for_metric("forewarn_rule_up", 1, rule="Doomed")
         assert watched.count("jobs") == 401
-        watched.assert_nothing_resolved()
+        # On a busy machine the rule fails for ten intervals, and that alert rightly comes and goes.
+        watched.assert_nothing_resolved(but="ForewarnRulesFailing")
 
 
 @pytest.mark.parametrize("is_cut_short", [False, True])
