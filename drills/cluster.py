@@ -10,7 +10,7 @@ from forewarn_common.slurm.events import NodeState
 from forewarn_common.slurm.hostlist import expand_hostlist
 from forewarn_common.transport import Command, CommandResult, MountUsage
 from forewarn_insights.demo.cluster import CPUS, FIRST_JOB_ID, GPUS
-from forewarn_insights.demo.runs import DAY, MINUTE, Counters, Run, Work
+from forewarn_insights.demo.workload import DAY, MINUTE, Counters, Run, Work
 
 INFINIBAND_PORT = "/sys/class/infiniband/mlx5_0/ports/1"
 NOT_RESPONDING_AFTER, SLURMD_TIMEOUT = 100, 300

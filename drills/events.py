@@ -15,7 +15,7 @@ from forewarn_common.problems import BadValueError, suggest
 from forewarn_common.slurm.hostlist import count_hosts, expand_hostlist
 from forewarn_common.text import counted
 from forewarn_common.transport import CommandResult, TransportError
-from forewarn_insights.demo.runs import HOUR, MB, MINUTE, Counters, Work, request
+from forewarn_insights.demo.workload import HOUR, MB, MINUTE, Counters, Work, request
 
 Hostlist = Annotated[str, AfterValidator(lambda text: expand_hostlist(text) and text)]
 Service = Literal["slurmctld", "exporter", "alerter", "prometheus"]

@@ -10,8 +10,8 @@ from drills.cluster import INFINIBAND_PORT, Answer, Cluster, Node, Reservation
 from forewarn_common.transport import CommandResult, Reply, Request, TransportError
 from forewarn_insights.demo import slurm_text
 from forewarn_insights.demo.node_text import NodeText
-from forewarn_insights.demo.runs import DAY
 from forewarn_insights.demo.transport import results_of, usage
+from forewarn_insights.demo.workload import DAY
 
 _NO_CONTROLLER = CommandResult(1, "", "slurm_load_node error: Unable to contact slurm controller (connect failure)\n")
 _GIVES_UP_AFTER = 9

@@ -4,7 +4,7 @@ import math
 from random import Random
 
 from drills.cluster import Cluster, Node
-from forewarn_insights.demo.runs import DAY, HOUR, MB, MINUTE, Counters, Work, request
+from forewarn_insights.demo.workload import DAY, HOUR, MB, MINUTE, Counters, Work, request
 
 MEAN_DURATION = 40 * MINUTE
 USERS = 6

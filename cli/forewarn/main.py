@@ -6,8 +6,9 @@ import io
 import keyword
 import signal
 import sys
-from collections.abc import Container, Sequence
+from collections.abc import Container, Coroutine, Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
 
 from forewarn.commands import COMMANDS
@@ -56,7 +57,10 @@ def build_parser(loaded: Container[str] = COMMANDS) -> argparse.ArgumentParser:
         subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name in loaded:
             module = import_module(f"forewarn.commands.{name}{'_' if keyword.iskeyword(name) else ''}")
-            module.add_arguments(subparser)
+            if name != "init":
+                subparser.add_argument("--config", type=Path, metavar="FILE", help="the YAML config file")
+            if hasattr(module, "add_arguments"):
+                module.add_arguments(subparser)
             subparser.set_defaults(run=module.run)
     return parser
 
@@ -65,12 +69,11 @@ def _run(words: list[str]) -> int:
     _set_up_process(words[0] if words else "")
     arguments = parse_arguments(words)
     result = arguments.run(arguments)
-    if isinstance(result, int):
-        return result
+    if isinstance(result, Coroutine):
+        import asyncio
 
-    import asyncio
-
-    return int(asyncio.run(result))
+        result = asyncio.run(result)
+    return int(result or 0)
 
 
 def _set_up_process(command: str) -> None:

@@ -12,10 +12,6 @@ from forewarn_common.problems import BadValueError
 _PLOT_FORMATS = (".png", ".svg", ".pdf")
 
 
-def add_config(parser: Parser) -> None:
-    parser.add_argument("--config", type=Path, metavar="FILE", help="the YAML config file")
-
-
 def add_db(parser: Parser) -> None:
     parser.add_argument("--db", type=Path, help="the store, if not the one in the config's data_dir")
 

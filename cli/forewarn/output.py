@@ -6,6 +6,7 @@ A reader that leaves early, as `head` does, stops no command and changes no exit
 import io
 import os
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path
@@ -19,6 +20,9 @@ BAD_INPUT = 2
 
 T = TypeVar("T")
 
+_WIDTH = 100
+_STDOUT = 1
+
 
 class _Stream(io.FileIO):
     """Once a write has failed, the rest is dropped. Python would otherwise fail again at exit, with its own status."""
@@ -31,17 +35,10 @@ class _Stream(io.FileIO):
                 return super().write(data)
             except OSError as error:
                 self.has_failed = True
-                self._report(error)
+                # There is nowhere to report a failure of standard error.
+                if self.fileno() == _STDOUT and not isinstance(error, BrokenPipeError):
+                    raise _failure(os.strerror(error.errno or 0).lower()) from None
         return len(data)
-
-    def _report(self, error: OSError) -> None:
-        """There is nowhere to report a failure of standard error."""
-
-
-class _Output(_Stream):
-    def _report(self, error: OSError) -> None:
-        if not isinstance(error, BrokenPipeError):
-            raise _failure(os.strerror(error.errno or 0).lower()) from None
 
 
 def guard_output() -> None:
@@ -49,12 +46,12 @@ def guard_output() -> None:
     if sys.__stdout__ is None:
         raise _failure("it is closed")
     if sys.stdout is sys.__stdout__:
-        sys.stdout = _guarded(sys.__stdout__, _Output)
+        sys.stdout = _guarded(sys.__stdout__)
 
 
 def guard_errors() -> None:
     if sys.__stderr__ and sys.stderr is sys.__stderr__:
-        sys.stderr = _guarded(sys.__stderr__, _Stream)
+        sys.stderr = _guarded(sys.__stderr__)
 
 
 def while_read(items: Iterable[T]) -> Iterator[T]:
@@ -68,10 +65,16 @@ def print_written(path: Path) -> None:
         print(printable(f"Wrote {path}"))
 
 
-def _guarded(old: io.TextIOWrapper, kind: type[_Stream]) -> io.TextIOWrapper:
-    buffer = io.BufferedWriter(kind(old.fileno(), "w", closefd=False))
+def _guarded(old: io.TextIOWrapper) -> io.TextIOWrapper:
+    buffer = io.BufferedWriter(_Stream(old.fileno(), "w", closefd=False))
     return io.TextIOWrapper(buffer, old.encoding, old.errors, line_buffering=old.line_buffering or old.write_through)
 
 
 def _failure(why: str) -> InputError:
     return InputError(Problem("standard output", None, f"cannot be written: {why}", "send it where there is room"))
+
+
+def print_wrapped(text: str, first: str = "", rest: str | None = None) -> None:
+    """Print a paragraph after the prefix `first`. Later lines start with `rest`, or with as many spaces."""
+    rest = " " * len(first) if rest is None else rest
+    print(textwrap.fill(printable(text), _WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False))

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from forewarn.commands.export import write_export
 from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.store import open_store
 from forewarn_common.config.settings import Config, load_config
@@ -13,7 +14,6 @@ from forewarn_common.privacy import load_pseudonymizer
 from forewarn_common.problems import InputError
 from forewarn_common.slurm.events import Event, NodeState
 from forewarn_common.slurm.jobs import Job
-from forewarn_insights.exports.command import write_export
 from tests.support.histories import DAY, store_of
 from tests.support.processes import forewarn
 

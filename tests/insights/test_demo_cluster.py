@@ -6,25 +6,22 @@ from itertools import pairwise
 
 import pytest
 
-from forewarn.commands.demo import rehearse
+from forewarn.commands.demo import fresh_folder, rehearse, write_config
 from forewarn_alerting.store.store import FILE_NAME, write_store
 from forewarn_common.config.addresses import Address
 from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from forewarn_exporter.slurm.accounting import EndedJobsQuery
-from forewarn_insights.demo.cluster import NODES, Cluster
-from forewarn_insights.demo.faults import Faults
-from forewarn_insights.demo.folder import fresh_folder, write_config
-from forewarn_insights.demo.runs import DAY
+from forewarn_insights.demo.cluster import NODES, Faults, SyntheticCluster
 from forewarn_insights.demo.slurm_text import slurm_output
-from forewarn_insights.demo.users import CONGESTED
+from forewarn_insights.demo.workload import CONGESTED, DAY
 
 START = 1_800_000_000
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    return Cluster(START, Faults())
+    return SyntheticCluster(START, Faults())
 
 
 @pytest.mark.parametrize(
@@ -36,7 +33,7 @@ def cluster():
 )
 def test_a_day_later_each_alert_is_there_only_with_its_fault(tmp_path, faults, left):
     now = int(time.time())
-    cluster = Cluster(now - int(1.1 * DAY), faults)
+    cluster = SyntheticCluster(now - int(1.1 * DAY), faults)
     config = load_config(write_config(tmp_path, dict.fromkeys(("exporter", "alerter"), Address("127.0.0.1", 0))))
     with write_store(tmp_path / FILE_NAME) as store:
         alerts = asyncio.run(rehearse(cluster, config, store, lambda: now))

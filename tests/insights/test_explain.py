@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from forewarn.commands.explain import explain
 from forewarn_alerting.store.store import write_store
 from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from forewarn_common.slurm.values import parse_bytes, parse_duration
 from forewarn_insights.efficiency.advice import PartitionLimits
-from forewarn_insights.efficiency.commands import explain
 from forewarn_insights.efficiency.explanation import explain_attempts
 from forewarn_insights.efficiency.scores import score_job
 from tests.support.explained_jobs import GIB, START, stored, used_job

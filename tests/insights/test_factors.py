@@ -10,14 +10,12 @@ from scipy import stats
 from sklearn.metrics import mutual_info_score
 
 from benchmarks.traces.failures_store import recorded_jobs
+from forewarn.main import main
 from forewarn_alerting.jobs.sampling.signature import statistics_of, to_signature
 from forewarn_alerting.jobs.sampling.summaries import SERIES
 from forewarn_alerting.store.store import open_store, read_store
-from forewarn_common.config.settings import Config
-from forewarn_common.problems import InputError
 from forewarn_common.slurm.jobs import FAILURES, Job
-from forewarn_insights.factors.analysis import analyse
-from forewarn_insights.factors.command import findings, render, write_factors
+from forewarn_insights.factors.page import analyse, findings, render
 from forewarn_insights.factors.rates import by_hour
 from forewarn_insights.factors.statistics import binned, mutual_information, pearson, wilson
 from forewarn_insights.factors.table import read_table
@@ -189,9 +187,9 @@ def test_thin_stores_give_a_page(tmp_path, jobs, said):
     assert not re.search(r"\b(nan|inf|None)\b|more than most", page.replace("None of this", ""))
 
 
-def test_an_empty_store_is_bad_input(tmp_path):
-    with pytest.raises(InputError, match="has no job"):
-        write_factors(store_of(tmp_path, []), Config(), 0, tmp_path / "factors.html")
+def test_an_empty_store_is_bad_input(tmp_path, capsys):
+    assert main(["factors", "--db", str(store_of(tmp_path, [])), "--out", str(tmp_path / "factors.html")]) == 2
+    assert "has no job" in capsys.readouterr().err
     assert not (tmp_path / "factors.html").exists()
 
 

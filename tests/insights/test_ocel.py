@@ -9,13 +9,13 @@ import pm4py
 import pytest
 from pm4py.objects.ocel.validation import ocel20_rel_validation
 
+from forewarn.commands.export import write_export
 from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.store import open_store
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
 from forewarn_common.slurm.events import Event, NodeState
 from forewarn_common.slurm.jobs import Job
-from forewarn_insights.exports.command import write_export
 from tests.support.histories import START, store_of, synthetic_jobs
 from tests.support.processes import forewarn
 

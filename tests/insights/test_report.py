@@ -6,14 +6,15 @@ import json
 import os
 import pwd
 import time
+from unittest.mock import patch
 
 import pytest
 
+from forewarn.commands import report
+from forewarn.main import parse_arguments
 from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.store import write_store
-from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
-from forewarn_insights.efficiency.commands import Selection, report
 from tests.support.explained_jobs import START, stored, used_job
 
 ODD = "=<script>\x1b"
@@ -33,7 +34,10 @@ def run(tmp_path, capsys):
     db = stored(tmp_path / "s.db", learning + others)
 
     def run(output, config=None, since=0, **whom):
-        report(Selection(**whom), db, load_config(config), since, output)
+        arguments = parse_arguments(["report", "--db", str(db), "--output", output])
+        vars(arguments).update(whom, config=config)
+        with patch("forewarn.options.start_time", return_value=since):
+            report.run(arguments)
         return capsys.readouterr().out
 
     return run
@@ -89,7 +93,7 @@ def test_a_running_job_counts_for_as_long_as_it_is_known_to_have_run(tmp_path, c
     if followed:
         with write_store(db) as store:
             store.history.add_live("e", "", [], Position(0, start + followed * 3600), None)
-    report(Selection(), db, load_config(None), 0, "jsonl")
+    report.run(parse_arguments(["report", "--db", str(db), "--output", "jsonl"]))
     total = json.loads(capsys.readouterr().out.splitlines()[-1])
     assert total["core_hours_running"] == pytest.approx(4 * hours, abs=0.1)
 

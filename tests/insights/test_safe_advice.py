@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from forewarn.commands.explain import explain
 from forewarn_alerting.jobs.importing.attempts import read_attempts
 from forewarn_alerting.jobs.importing.command import import_files
 from forewarn_alerting.jobs.importing.rows import Line, read_rows
@@ -15,7 +16,6 @@ from forewarn_common.config.settings import Config
 from forewarn_common.slurm.steps import NO_TOTALS
 from forewarn_common.slurm.values import parse_bytes
 from forewarn_insights.efficiency.advice import PartitionLimits, advise
-from forewarn_insights.efficiency.commands import explain
 from forewarn_insights.efficiency.explanation import explain_stored
 from forewarn_insights.efficiency.lookup import parse_job
 from tests.support.explained_jobs import GIB, START, stored, used_job

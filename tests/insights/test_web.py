@@ -14,13 +14,13 @@ import numpy as np
 import pytest
 from aiohttp import web
 
+from forewarn.commands.explain import explain
 from forewarn_alerting.series.embedded.source import retentions_for
 from forewarn_alerting.server.wiring import load_groups, queries_of, runnable
 from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.config.settings import Config
 from forewarn_common.slurm.jobs import Job
-from forewarn_insights.efficiency.commands import explain
-from forewarn_insights.web import cache, pages, panels
+from forewarn_insights.web import pages, panels
 from forewarn_insights.web.network import AXES, failure_prone
 from tests.support.explained_jobs import GIB, used_job
 from tests.support.histories import store_of
@@ -36,7 +36,7 @@ FILLING = {"alert": "Filling", "expr": "full", "forecast": {"reaches": 1, "withi
 @pytest.fixture
 async def start(tmp_path, write, monkeypatch):
     monkeypatch.setattr(pages, "MAX_CACHE_SECONDS", 0)
-    monkeypatch.setattr(cache, "MAX_SECONDS", 0)
+    monkeypatch.setattr(pages, "MAX_SLOW_PAGE_SECONDS", 0)
     rules = [HOT, FILLING, SLOW, {"alert": "Watchdog", "expr": "vector(1)"}]
     async with AsyncExitStack() as stack:
         yield lambda **settings: stack.enter_async_context(serving(tmp_path, write, rules, {"alerter": settings}))
@@ -215,22 +215,22 @@ async def test_a_panel_that_fails_costs_only_itself(start, monkeypatch):
 
 
 async def test_readers_share_a_page_and_too_many_different_ones_are_refused():
-    kept, made, released = cache.Cache(), [], asyncio.Event()
+    kept, made, released = pages.PageCache(), [], asyncio.Event()
 
     async def make():
         made.append(1)
         await released.wait()
 
-    waiting = [asyncio.create_task(kept.get(number // 3, make, 60)) for number in range(3 * cache.MAX_AT_ONCE)]
+    waiting = [asyncio.create_task(kept.get(number // 3, make, 60)) for number in range(3 * pages.MAX_AT_ONCE)]
     await asyncio.sleep(0)
     with pytest.raises(web.HTTPServiceUnavailable):
         await kept.get("another", make, 60)
     released.set()
     await asyncio.gather(*waiting, kept.get(0, make, 60))
-    assert len(made) == cache.MAX_AT_ONCE
-    for key in [*range(100, 100 + cache.MAX_PAGES), 0]:
+    assert len(made) == pages.MAX_AT_ONCE
+    for key in [*range(100, 100 + pages.MAX_CACHED_PAGES), 0]:
         await kept.get(key, make, 60)
-    assert len(made) == cache.MAX_AT_ONCE + cache.MAX_PAGES + 1
+    assert len(made) == pages.MAX_AT_ONCE + pages.MAX_CACHED_PAGES + 1
 
 
 def test_the_embedded_source_keeps_only_partitions_series_for_the_pages():

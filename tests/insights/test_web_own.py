@@ -13,7 +13,7 @@ from forewarn_alerting.models.job_risk.estimate import Estimate
 from forewarn_alerting.models.job_risk.outlook import Risks, UserOutlook
 from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.privacy import load_pseudonymizer
-from forewarn_insights.web import cache, pages, panels
+from forewarn_insights.web import pages, panels
 from tests.support.explained_jobs import used_job
 from tests.support.histories import record, store_of
 from tests.support.pages import text_of
@@ -66,7 +66,7 @@ async def start(tmp_path, write, monkeypatch, become):
 @pytest.fixture
 def uncached(monkeypatch):
     monkeypatch.setattr(pages, "MAX_CACHE_SECONDS", 0)
-    monkeypatch.setattr(cache, "MAX_SECONDS", 0)
+    monkeypatch.setattr(pages, "MAX_SLOW_PAGE_SECONDS", 0)
 
 
 def job_of(user, job_id, state="FAILED", ago=5000, **fields):
@@ -201,7 +201,7 @@ async def test_users_cannot_crowd_an_administrator_out(start, become, monkeypatc
         return visit
 
     monkeypatch.setattr(pages, "narrowed", slowly)
-    crowd = [asyncio.create_task(served.get(f"alerts?page={number}")) for number in range(cache.MAX_AT_ONCE)]
+    crowd = [asyncio.create_task(served.get(f"alerts?page={number}")) for number in range(pages.MAX_AT_ONCE)]
     for _ in crowd:
         await waiting.acquire()
     become(os.geteuid())

@@ -1,7 +1,7 @@
 """The subcommands, each with its line in `--help`.
 
-Each is a module of the same name here, with `add_arguments(parser)` and `run(arguments)`. `run` returns the exit
-status, and may be async. Only the module of the chosen command is imported.
+Each is a module of the same name here, with `run(arguments)`, which may be async and may return an exit status. One
+that takes more than `--config` also has `add_arguments(parser)`. Only the module of the chosen command is imported.
 """
 
 COMMANDS = {

@@ -1,19 +1,13 @@
 """`forewarn alerter`: evaluate rules and deliver alerts."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from forewarn import options
 from forewarn_alerting.server.alerter import Alerter
 from forewarn_common.config.settings import load_config
 from forewarn_common.service import run_services
 from forewarn_insights.web.pages import WebPages
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    options.add_config(parser)
-
-
-async def run(arguments: Namespace) -> int:
+async def run(arguments: Namespace) -> None:
     config = load_config(arguments.config)
     await run_services([Alerter(config, pages=WebPages())], config, arguments.config)
-    return 0

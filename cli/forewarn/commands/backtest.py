@@ -13,7 +13,6 @@ from forewarn_common.text import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_config(parser)
     parser.add_argument("rules", nargs="*", metavar="RULES", help="rule files or `builtin`; by default the config's")
     past = parser.add_mutually_exclusive_group(required=True)
     options.add_series(past)

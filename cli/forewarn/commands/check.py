@@ -4,8 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 
-from forewarn import options
-from forewarn.commands.collect import describe_poll, poll_once
+from forewarn.commands.collect import describe_poll
 from forewarn.output import CHECK_FAILED
 from forewarn_alerting.offline.checks.models import check_data_folder
 from forewarn_alerting.offline.checks.rules import check_templates, unknown_metrics
@@ -28,7 +27,6 @@ from forewarn_exporter.targets import Target
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_config(parser)
     parser.add_argument("--connect", action="store_true", help="also try SSH, Slurm, Prometheus and Alertmanager")
     parser.add_argument("rules", nargs="*", metavar="RULES", help="rule files to check besides the config's")
 
@@ -65,7 +63,9 @@ async def run(arguments: Namespace) -> int:
 
 
 async def _connects(config: Config, groups: list[Group]) -> bool:
-    poller, servers = await poll_once(config), await try_connections(config)
+    poller = Poller(config)
+    await poller.poll_once()
+    servers = await try_connections(config)
     for line in (*describe_poll(poller), *(line for _, line in servers)):
         print(printable(line))
     has_failed = poller.peers.inventory_error or any(has_failure(target.last) for target in poller.targets.values())

@@ -1,49 +1,66 @@
 """`forewarn demo`: the real exporter and alerter, watching a synthetic cluster."""
 
 import asyncio
+import fcntl
 import logging
+import shlex
 import shutil
 import sys
 import time
-from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
+import yaml
 from yarl import URL
 
-from forewarn import options
 from forewarn.commands.run import serve_both
+from forewarn_alerting.models.interface import ModelContext
+from forewarn_alerting.models.live import LiveModels
+from forewarn_alerting.models.mining.kind import MINING
+from forewarn_alerting.models.registry import resolve_unscored
+from forewarn_alerting.rules.engine import Engine
+from forewarn_alerting.rules.model import Model
 from forewarn_alerting.rules.state import Alerts
+from forewarn_alerting.series.embedded.source import EmbeddedSource
+from forewarn_alerting.series.embedded.storage import LOOKBACK, THINNING
+from forewarn_alerting.server import wiring
+from forewarn_alerting.server.links import with_links
 from forewarn_alerting.store.store import FILE_NAME, Store, write_store
 from forewarn_common.config.addresses import Address
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.net.serving import serve
+from forewarn_common.problems import InputError, describe_error
 from forewarn_exporter.exporter import Exporter
 from forewarn_exporter.poller import Poller
 from forewarn_exporter.rendering import assemble
-from forewarn_insights.demo.cluster import Cluster
-from forewarn_insights.demo.faults import Faults
-from forewarn_insights.demo.folder import fresh_folder, write_config
-from forewarn_insights.demo.guide import NOTICE, guide
+from forewarn_insights.demo.cluster import LEAKING_USER, NAME, Faults, SyntheticCluster
 from forewarn_insights.demo.history import write_history
-from forewarn_insights.demo.rehearsal import Rehearsal
 from forewarn_insights.demo.transport import SyntheticTransport
+from forewarn_insights.demo.workload import DAY, MINUTE, USERS
 
 log = logging.getLogger(__name__)
 
+MARK = "demo.lock"
+"""Only a folder that has this file is ever emptied."""
+INTERVAL = "15s"
 
-def add_arguments(parser: ArgumentParser) -> None:
-    options.add_config(parser)
+NOTICE = "This is a demo. The cluster, its users and its jobs are synthetic."
+
+SCRAPED = 10 * DAY
+EVALUATED = 40 * MINUTE
+"""Longer than the `for` of the forecasts."""
+EVALUATION_STEP = 2 * MINUTE
 
 
-async def run(arguments: Namespace) -> int:
+async def run(arguments: Namespace) -> None:
     given = load_config(arguments.config)
     listen = await _free_addresses(given)
     with fresh_folder(given) as folder:
         path = write_config(folder, listen)
-        config, cluster = load_config(path), Cluster(int(time.time()), Faults())
+        config, cluster = load_config(path), SyntheticCluster(int(time.time()), Faults())
         with write_store(folder / FILE_NAME) as store:
             log.info("Making four weeks of synthetic jobs in %s", folder)
             write_history(cluster, store, cluster.start)
@@ -51,22 +68,49 @@ async def run(arguments: Namespace) -> int:
             await rehearse(cluster, config, store, time.time)
         logging.getLogger().setLevel(logging.WARNING)  # The start-up log would push the guide off the screen.
         exporter = Exporter(config, partial(SyntheticTransport, cluster, time.time))
-        text = guide(cluster, f"http://{listen['alerter'].reachable}", folder, _program())
+        text = _guide(cluster, f"http://{listen['alerter'].reachable}", folder)
         announcing = asyncio.create_task(_announce(exporter, text))
         await serve_both(config, path, exporter, NOTICE)
         announcing.cancel()
-    return 0
 
 
-async def rehearse(cluster: Cluster, config: Config, store: Store, until: Callable[[], float]) -> dict[str, Alerts]:
-    rehearsal = Rehearsal(config, str(config.exporter.listen.reachable), until)
-    poller = Poller(config, hosts=partial(SyntheticTransport, cluster, lambda: rehearsal.now))
+async def rehearse(
+    cluster: SyntheticCluster, config: Config, store: Store, until: Callable[[], float]
+) -> dict[str, Alerts]:
+    """Give the alerter a past: scrape and evaluate through the earlier days, and save the samples and alerts.
+
+    `until` gives the present, which moves on meanwhile.
+    """
+    now = until() - SCRAPED
+    poller = Poller(config, hosts=partial(SyntheticTransport, cluster, lambda: now))
+    source, models = EmbeddedSource(), LiveModels(ModelContext(config, store))
 
     async def scrape() -> bytes:
         await poller.poll_once()
         return assemble(poller.results())
 
-    return await rehearsal.run(store, scrape)
+    def resolve(name: str) -> Model:
+        # The other models have either no file yet, or no use for a past.
+        return models.resolve(config, name) if name == MINING.name else resolve_unscored(name)
+
+    groups = with_links(wiring.load_groups(config, resolve_model=resolve), config)
+    queries = [*wiring.queries_of(groups), *wiring.job_queries_of(config)]
+    source.configure({str(config.exporter.listen.reachable): scrape}, queries)
+    engine = Engine(groups, source, source.storage.append, external=wiring.external_of(config))
+    due = until() - EVALUATED
+    while (age := until() - now) >= 0:
+        step = max(age * THINNING, config.alerter.interval)  # As far apart as thinning would have left them.
+        await source.scrape(now)
+        if step > LOOKBACK:  # As after thinning, a sample stands in until the next.
+            for _, frame in source.storage.frames():
+                if frame.time == now:
+                    frame.stands_until = now + step - LOOKBACK
+        if now >= due:
+            await engine.evaluate(now)
+            due = now + EVALUATION_STEP
+        now += step
+    store.save(engine.alerts, source.storage)
+    return engine.alerts
 
 
 async def _free_addresses(given: Config) -> dict[str, Address]:
@@ -81,7 +125,7 @@ async def _free_addresses(given: Config) -> dict[str, Address]:
 
 
 def _program() -> list[str]:
-    """`make demo` runs a forewarn that is not on PATH."""
+    """Return how to run forewarn from the user's shell. `make demo` runs one that is not on PATH."""
     own = Path(sys.argv[0]).absolute()
     if own.name == "__main__.py":
         return [sys.executable, "-m", "forewarn"]
@@ -91,3 +135,70 @@ def _program() -> list[str]:
 async def _announce(exporter: Exporter, text: str) -> None:
     await exporter.exposition()  # Both servers listen by then.
     print(text, flush=True)
+
+
+@contextmanager
+def fresh_folder(given: Config) -> Iterator[Path]:
+    """Empty `demo` in the data folder, and keep other demos out of it. Raises InputError."""
+    folder = given.alerter.data_dir.absolute() / "demo"
+
+    def refusal(cause: str, fix: str) -> InputError:
+        return InputError(
+            given.problem(("alerter", "data_dir"), cause, f"{fix}set `alerter.data_dir` to another folder")
+        )
+
+    with ExitStack() as stack:
+        try:
+            for each in (folder.parent, folder):  # A real store may later be made in the first, and must be private.
+                each.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if any(folder.iterdir()) and not (folder / MARK).exists():
+                raise refusal(f"{folder} holds files that no demo made", "move it away, or ")
+            fcntl.flock(stack.enter_context((folder / MARK).open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for path in set(folder.iterdir()) - {folder / MARK}:
+                if path.is_dir() and not path.is_symlink():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
+        except BlockingIOError:
+            raise refusal(f"another demo is using {folder}", "stop it, or ") from None
+        except OSError as error:
+            raise refusal(f"cannot write to {folder}: {describe_error(error)}", "") from None
+        yield folder
+
+
+def write_config(folder: Path, listen: Mapping[str, Address]) -> Path:
+    """Write the demo's config, as a file so that a reload finds it again. `listen` is by section."""
+    exporter = {"slurm": "local", "nodes": ["slurm"], "allow_anonymous_jobs": True}
+    never = {"retrain_interval": "0s"}
+    alerter = {"data_dir": str(folder), "allow_anonymous_jobs": True, "job_risk": never, "node_anomaly": dict(never)}
+    sections = {
+        name: {"listen": str(listen[name]), "interval": INTERVAL, **settings}
+        for name, settings in (("exporter", exporter), ("alerter", alerter))
+    }
+    path = folder / "forewarn.yml"
+    path.write_text(yaml.safe_dump({"cluster": NAME, **sections}, sort_keys=False), encoding="utf-8")
+    return path
+
+
+def _guide(cluster: SyntheticCluster, url: str, folder: Path) -> str:
+    """Say what a newcomer might try."""
+    learner, store = USERS[0], ("--db", str(folder / FILE_NAME))
+    ended = [run for run in cluster.runs(cluster.start) if run.end <= cluster.start]
+    killed = next(run for run in reversed(ended) if run.ending == "OUT_OF_MEMORY")
+    job = killed.work.request
+    sbatch = (f"--job-name={job.name}", f"--account={job.account}", "-p", "batch", "-c", "8", "--mem=16G", "-t", "180")
+    commands = (
+        ("explain", str(killed.job_id), *store),
+        ("trajectory", learner.name, *store),
+        ("report", "--account", learner.account, *store),
+        ("factors", "--out", "demo-factors.html", *store),
+        ("export", "ocel", "--out", "demo-ocel.json", *store),
+        ("export", "community", "--out", "demo-community.json", *store),
+        ("hint", "--url", url, "--user", LEAKING_USER, *sbatch, "--wrap=relax"),
+        ("jobs", *store),
+        ("evaluate", "job-failure", "--model", "builtin", *store),
+    )
+    lines = "".join(f"  {shlex.join([*_program(), *command])}\n" for command in commands)
+    return (
+        f"\n{NOTICE}\n\nOpen {url}/\n\nIn another terminal, try:\n{lines}\nAlerts follow here. Ctrl-C stops the demo.\n"
+    )

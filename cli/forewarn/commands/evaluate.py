@@ -16,7 +16,6 @@ from forewarn_common.files import check_writable, write_output
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_config(parser)
     options.add_db(parser)
     parser.add_argument("kind", choices=(JOB_FAILURE.name,))
     parser.add_argument("--at", choices=("submit", "start"), default="start", help="when each job is scored")
@@ -34,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_output(parser)
 
 
-def run(arguments: Namespace) -> int:
+def run(arguments: Namespace) -> None:
     config = load_config(arguments.config)
     store, settings = store_path(arguments.db, config), with_deep(config.alerter.job_risk, arguments.deep)
     for path in filter(None, (arguments.predictions, arguments.plot)):
@@ -48,4 +47,3 @@ def run(arguments: Namespace) -> int:
         write_output(arguments.plot, report.picture(evaluation, arguments.plot.suffix[1:].lower()))
     for line in (report.tables if arguments.output == "table" else report.json_lines)(evaluation):
         print(line)
-    return 0

@@ -1,20 +1,91 @@
 """`forewarn explain`: say why a job ended as it did."""
 
+import json
 from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from pathlib import Path
 
 from forewarn import options
-from forewarn_common.config.settings import load_config
-from forewarn_insights.efficiency.commands import explain
+from forewarn.output import print_wrapped
+from forewarn_alerting.store.store import Store, read_store, store_path
+from forewarn_common.config.settings import Config, load_config
+from forewarn_common.problems import InputError, Problem
+from forewarn_common.text import shorten
+from forewarn_insights.efficiency.explanation import Explanation, explain_found, explain_stored
+from forewarn_insights.efficiency.lookup import JobId, ask_sacct, find_job, parse_job
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_config(parser)
     options.add_db(parser)
     parser.add_argument("job", metavar="JOB", help="a job's id, such as 123 or 123_4")
     parser.add_argument("--cluster", type=options.name, metavar="NAME", help="needed if several have a job of that id")
     options.add_output(parser)
 
 
-def run(arguments: Namespace) -> int:
+def run(arguments: Namespace) -> None:
     explain(arguments.job, arguments.db, load_config(arguments.config), arguments.cluster, arguments.output)
-    return 0
+
+
+def explain(job: str, db: Path | None, config: Config, cluster: str | None, output: str) -> None:
+    wanted, path = parse_job(job), store_path(db, config)
+    missing = Problem(str(path), None, f"has no job {wanted}", "check the id; `forewarn jobs` lists them")
+    is_readable, explanations = False, []
+    try:
+        with read_store(path) as store:
+            is_readable = True
+            explanations = _explain_in_one_cluster(store, wanted, cluster)
+    except InputError as error:
+        if db or is_readable:
+            raise
+        (missing,) = error.problems
+    if not explanations and not db:
+        try:
+            explanations = explain_found(find_job(wanted, lambda job_id: ask_sacct(job_id, cluster)))
+        except InputError as error:
+            raise InputError(missing, *error.problems) from None
+        missing = Problem("sacct", None, f"shows you no job {wanted}", "check the id, and that the job is yours")
+    if not explanations:
+        raise InputError(missing)
+    for number, explanation in enumerate(explanations):
+        if number and output != "jsonl":
+            print()
+        _print_explanation(explanation, output)
+
+
+def _explain_in_one_cluster(store: Store, wanted: JobId, cluster: str | None) -> list[Explanation]:
+    names = store.jobs.clusters()
+    if cluster is not None and names != [""]:  # An alerter with no `cluster` set has no name to compare.
+        names = [cluster]
+    found = {name: explanations for name in names if (explanations := explain_stored(store, name, wanted))}
+    if len(found) > 1:
+        cause = f"is a job of several clusters: {', '.join(map(repr, found))}"
+        raise InputError(Problem(str(wanted), None, cause, "name one with --cluster"))
+    return next(iter(found.values()), [])
+
+
+def _print_explanation(explanation: Explanation, output: str) -> None:
+    job = explanation.job
+    if output == "jsonl":
+        about = {"cluster": explanation.cluster, "job": explanation.label, "job_id": str(job.job_id)}
+        about |= {"user": job.user, "name": job.name}
+        said = {"state": explanation.state, "ending": " ".join(explanation.ending)}
+        scores = {score.name: asdict(score) for score in explanation.scores}
+        advice = [item._asdict() for item in explanation.advice]
+        print(json.dumps(about | said | {"scores": scores, "advice": advice, "notes": explanation.notes}))
+        return
+    name, owner = f" ({shorten(job.name, 40)})" if job.name else "", f" of {job.user}" if job.user else ""
+    print_wrapped(f"Job {explanation.label}{name}{owner}: {explanation.state}")
+    for paragraph in explanation.ending:
+        print_wrapped(paragraph)
+    print()
+    for score in explanation.scores:
+        mark = score.level if score.value is None else f"{score.value:>3} {score.level}"
+        print_wrapped(score.sentence, f"{score.title:<15}{mark:<15}")
+    if explanation.advice or explanation.notes:
+        print("\nNext time:")
+    for item in explanation.advice:
+        # The reason is a comment, so the block can be pasted into a script.
+        print_wrapped(item.why, "# ", "# ")
+        print(item.line)
+    for note in explanation.notes:
+        print_wrapped(note, "# ", "# ")

@@ -2,6 +2,8 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from forewarn import options
@@ -11,26 +13,29 @@ from forewarn_alerting.series.expressions import parse_expression
 from forewarn_alerting.server.links import with_links
 from forewarn_alerting.server.wiring import load_groups
 from forewarn_alerting.store.store import store_path
-from forewarn_common.config.settings import load_config
-from forewarn_common.files import check_writable
-from forewarn_common.problems import InputError, Problem
-from forewarn_insights.exports.command import write_export
+from forewarn_common.config.settings import Config, load_config
+from forewarn_common.files import check_writable, replacing
+from forewarn_common.problems import InputError, Problem, describe_error
+from forewarn_common.progress import warn
+from forewarn_common.text import counted
+from forewarn_insights.exports.community import MIN_USERS, export_key, write_community
+from forewarn_insights.exports.ocel import read_log, write_json, write_sqlite
+
+_OCEL_WRITERS = {".json": write_json, ".jsonocel": write_json, ".sqlite": write_sqlite}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_config(parser)
     options.add_db(parser)
     parser.add_argument("what", choices=("rules", "ocel", "community"))
     parser.add_argument("--out", type=Path, metavar="FILE", help="for ocel and community: .json, or for ocel .sqlite")
     options.add_recent_jobs(parser)
 
 
-def run(arguments: Namespace) -> int:
+def run(arguments: Namespace) -> None:
     if arguments.what == "rules":
         _export_rules(arguments)
     else:
         _export_jobs(arguments)
-    return 0
 
 
 def _export_rules(arguments: Namespace) -> None:
@@ -49,3 +54,32 @@ def _export_jobs(arguments: Namespace) -> None:
     check_writable(arguments.out, store)
     write_export(arguments.what, store, config, options.start_time(arguments), arguments.out)
     print_written(arguments.out)
+
+
+def write_export(what: str, store: Path, config: Config, since: float, out: Path) -> None:
+    suffix, suffixes = out.suffix.lower(), list(_OCEL_WRITERS) if what == "ocel" else [".json"]
+    if suffix not in suffixes:
+        fix = f"end the name in {' or '.join(suffixes)}"
+        raise InputError(Problem(str(out), None, f"is not a format of `export {what}`", fix))
+    if what == "ocel":
+        with _replacing(out) as partial:
+            _OCEL_WRITERS[suffix](read_log(store, since), partial)
+        return
+    key = export_key(config)
+    with _replacing(out) as partial:
+        kept, total = write_community(store, since, config.alerter.job_risk.failure_states, key, partial)
+    rule = f"For anonymity, a job has one only if {MIN_USERS} or more users made a like request."
+    warn(f"{kept:,} of {counted(total, 'ended job')} have a fingerprint. {rule}")
+
+
+@contextmanager
+def _replacing(out: Path) -> Iterator[Path]:
+    """Yield a file to fill, which takes the place of `out` only once it is whole."""
+    if out.exists() and not out.is_file():
+        raise InputError(Problem(str(out), None, "is not a plain file", "name a file to write"))
+    try:
+        with replacing(out.resolve()) as partial:
+            yield partial
+    except OSError as error:
+        fix = "name a file in a folder that you may write, on a disk with room"
+        raise InputError(Problem(str(out), None, f"cannot be written: {describe_error(error)}", fix)) from None

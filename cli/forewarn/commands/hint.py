@@ -24,13 +24,12 @@ _NOTABLE_CHANCE = 0.1
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [OPTIONS] [--] [SBATCH_OPTIONS] SCRIPT"
-    options.add_config(parser)
     parser.add_argument("--url", help=f"the alerter; by default the config's, $FOREWARN_URL or {DEFAULT_URL}")
     parser.add_argument("--user", type=options.name, metavar="NAME", help="who would submit it; by default you")
     options.add_output(parser)
 
 
-def run(arguments: Namespace) -> int:
+def run(arguments: Namespace) -> None:
     cluster, job = read_request(arguments.sbatch, os.environ, arguments.user or _calling_user())
     try:
         estimate = ask(find_alerter(arguments.url, arguments.config), cluster, job)
@@ -38,7 +37,6 @@ def run(arguments: Namespace) -> int:
         print(printable(f"forewarn: {error}"), file=sys.stderr)
     else:
         print(encode_estimate(estimate) if arguments.output == "jsonl" else "\n".join(describe(job, estimate)))
-    return 0
 
 
 def find_alerter(url: str | None, config: Path | None) -> SplitResult:

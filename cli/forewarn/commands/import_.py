@@ -10,7 +10,6 @@ from forewarn_common.config.settings import load_config
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_config(parser)
     options.add_db(parser)
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="output of `sacct -P`; - is standard input")
     parser.add_argument("--format", metavar="COLUMNS", help="sacct's --format, for files with no header line")

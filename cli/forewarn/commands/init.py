@@ -30,10 +30,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("folder", nargs="?", type=Path, default=Path(), metavar="FOLDER", help="by default this one")
 
 
-async def run(arguments: Namespace) -> int:
+async def run(arguments: Namespace) -> None:
     async for line in set_up(arguments.folder):
         print(printable(line))
-    return 0
 
 
 async def set_up(folder: Path, root: Path = Path("/")) -> AsyncIterator[str]:

@@ -17,15 +17,13 @@ _ROW = "{:<10} {:>9} {:<12} {:<10} {:<13} {:<19} {:<19} {:<19} {}"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_config(parser)
     options.add_db(parser)
     options.add_output(parser)
 
 
-def run(arguments: Namespace) -> int:
+def run(arguments: Namespace) -> None:
     with read_store(store_path(arguments.db, load_config(arguments.config))) as store:
         _print_jobs(while_read(store.jobs.with_executables()), arguments.output)
-    return 0
 
 
 def _print_jobs(jobs: Iterable[tuple[str, Job]], output: str) -> None:

@@ -1,15 +1,36 @@
 """`forewarn report`: sum up the scores and the waste of an account, a group or some users."""
 
+import csv
+import grp
+import json
+import pwd
+import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 
 from forewarn import options
-from forewarn_alerting.store.store import store_path
+from forewarn.output import print_wrapped
+from forewarn_alerting.store.store import read_store, store_path
 from forewarn_common.config.settings import load_config
-from forewarn_insights.efficiency.commands import Selection, report
+from forewarn_common.problems import InputError, Problem
+from forewarn_common.progress import warn
+from forewarn_common.text import aligned, counted, printable, shorten, spreadsheet_cell
+from forewarn_insights.efficiency.scores import TITLES, level_of, score_text
+from forewarn_insights.efficiency.summary import (
+    Row,
+    Summary,
+    hours_text,
+    read_summary,
+    stored_names,
+)
+from forewarn_insights.rendering import TEMPLATES
+
+_MARKS = {"improving": "+", "declining": "-"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_config(parser)
     options.add_db(parser)
     whom = parser.add_mutually_exclusive_group()
     whom.add_argument(
@@ -21,7 +42,70 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_recent_jobs(parser)
 
 
-def run(arguments: Namespace) -> int:
-    config, whom = load_config(arguments.config), Selection(arguments.account, arguments.group, arguments.users)
-    report(whom, store_path(arguments.db, config), config, options.start_time(arguments), arguments.output)
-    return 0
+def run(arguments: Namespace) -> None:
+    config = load_config(arguments.config)
+    db, subject, users = store_path(arguments.db, config), "all users", None
+    if arguments.account is not None:
+        subject = f"account {arguments.account}"
+    elif arguments.group is not None:
+        subject, users = f"group {arguments.group}", _members(arguments.group, db)
+    elif arguments.users is not None:
+        users = arguments.users.replace(",", " ").split()
+        subject = shorten(f"users {', '.join(users)}")
+    names = None if users is None else stored_names(users, config)
+    summary = read_summary(db, config, options.start_time(arguments), subject, arguments.account, names)
+    if absent := sorted(set(users or ()) - {row.user or "" for row in summary.users}):
+        warn(printable(f"warning: no job of {shorten(', '.join(absent), 300)}"))
+    _print_report(subject[0].upper() + subject[1:], summary, arguments.output)
+
+
+def _members(group: str, db: Path) -> list[str]:
+    try:
+        entry = grp.getgrnam(group)
+    except (KeyError, ValueError):
+        fix = "check it with `getent group`, or use --users"
+        raise InputError(Problem(group, None, "is not a Unix group on this machine", fix)) from None
+    # A group's entry leaves out those whose primary group it is, and a directory seldom lists all its users.
+    accounts = pwd.getpwall()
+    with read_store(db) as store:
+        for user in store.jobs.users():
+            with suppress(KeyError, ValueError):
+                accounts.append(pwd.getpwnam(user))
+    return [*entry.gr_mem, *(account.pw_name for account in accounts if account.pw_gid == entry.gr_gid)]
+
+
+def _print_report(subject: str, summary: Summary, output: str) -> None:
+    rows = [*summary.users, summary.total]
+    title = f"{subject}: {counted(summary.total.jobs, 'job')} of {counted(len(summary.users), 'user')}"
+    if output == "jsonl":
+        for row in rows:
+            print(json.dumps(summary.cells(row)))
+    elif output == "csv":
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(summary.cells(summary.total))
+        writer.writerows(map(spreadsheet_cell, (summary.cells(row) | {"user": _name(row)}).values()) for row in rows)
+    elif output == "html":
+        template = TEMPLATES.get_template("report.html")
+        helpers = {"name": _name, "hours": hours_text, "whole": score_text, "level_of": level_of}
+        html = template.render(title=title, summary=summary, rows=rows, titles=TITLES, **helpers)
+        print(html.encode("ascii", "xmlcharrefreplace").decode())  # Whatever the locale.
+    else:
+        _print_table(title, summary.findings(), rows)
+
+
+def _print_table(title: str, findings: Iterable[str], rows: Iterable[Row]) -> None:
+    for line in (title, *findings):
+        print_wrapped(line)
+    header = "USER JOBS FAILED CPU MEMORY TIME I/O GPU CORE_HOURS WASTED GPU_HOURS WASTED".split()  # noqa: SIM905
+    table = []
+    for row in rows:
+        marks = {trend.score: _MARKS.get(trend.trend, " ") for trend in row.trends}
+        scores = [score_text(mean) + marks.get(name, " ") for name, mean in row.means.items()]
+        hours = [text for kind in (row.cores, row.gpus) for text in (hours_text(kind.held), kind.wasted_text(">="))]
+        table.append([printable(_name(row)), f"{row.jobs:,}", f"{row.failed:,}", *scores, *hours])
+    print("", *aligned(header, table), sep="\n")
+    print("\nAfter a score, + is improving and - is declining. A dash alone means not measured.")
+
+
+def _name(row: Row) -> str:
+    return "(all)" if row.user is None else row.user or "(unknown)"

@@ -1,9 +1,8 @@
 """`forewarn run`: the exporter and the alerter in one process."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from pathlib import Path
 
-from forewarn import options
 from forewarn_alerting.server.alerter import Alerter
 from forewarn_alerting.server.wiring import ExporterAccess
 from forewarn_common.config.settings import Config, load_config
@@ -12,18 +11,12 @@ from forewarn_exporter.exporter import Exporter
 from forewarn_insights.web.pages import WebPages
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    options.add_config(parser)
-
-
-async def run(arguments: Namespace) -> int:
+async def run(arguments: Namespace) -> None:
     config = load_config(arguments.config)
     await serve_both(config, arguments.config, Exporter(config))
-    return 0
 
 
 async def serve_both(config: Config, config_path: Path | None, exporter: Exporter, notice: str = "") -> None:
     """Run an exporter and an alerter until told to stop. `notice` is a banner on every web page."""
-
     alerter = Alerter(config, ExporterAccess(exporter.exposition, exporter.feed.answer), WebPages(notice))
     await run_services([exporter, alerter], config, config_path)

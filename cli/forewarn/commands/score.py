@@ -13,12 +13,11 @@ from forewarn_common.text import printable, spreadsheet_cell
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_config(parser)
     parser.add_argument("model", type=Path, metavar="MODEL.onnx", help="a file from `forewarn train`")
     options.add_series(parser, required=True)
 
 
-def run(arguments: Namespace) -> int:
+def run(arguments: Namespace) -> None:
     name = read_model(arguments.model, lambda raw: TrainedModel(raw, None, BaseCard)).card.kind
     score_file = KINDS[name].score_file if name in KINDS else None
     if score_file is None:
@@ -26,4 +25,3 @@ def run(arguments: Namespace) -> int:
         raise InputError(Problem(str(arguments.model), None, cause, fix))
     rows = score_file(arguments.model, arguments.series)
     csv.writer(sys.stdout, lineterminator="\n").writerows(map(spreadsheet_cell, row) for row in rows)
-    return 0

@@ -4,7 +4,6 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from forewarn import options
 from forewarn.output import CHECK_FAILED
 from forewarn_alerting.offline.rule_tests.runner import run_suite
 from forewarn_alerting.offline.rule_tests.suite import load_suites
@@ -12,7 +11,6 @@ from forewarn_common.config.settings import load_config
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_config(parser)
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="test files")
 
 

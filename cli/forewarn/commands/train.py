@@ -13,7 +13,6 @@ from forewarn_common.text import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    options.add_config(parser)
     parser.add_argument("kind", choices=tuple(KINDS))
     past = parser.add_mutually_exclusive_group()
     options.add_db(past)
@@ -24,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_deep(parser)
 
 
-async def run(arguments: Namespace) -> int:
+async def run(arguments: Namespace) -> None:
     from forewarn_alerting.models.train import train  # It loads scikit-learn, which `--help` need not wait for.
 
     config, kind = load_config(arguments.config), KINDS[arguments.kind]
@@ -40,4 +39,3 @@ async def run(arguments: Namespace) -> int:
     write_output(arguments.out, trained.raw)
     for line in (*trained.report, f"Wrote {arguments.out}"):
         print(printable(line))
-    return 0

@@ -6,46 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, cached_property
+from importlib import import_module
 from importlib.metadata import entry_points
 from typing import get_args
 
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError, suggest
 from forewarn_common.transport import Command, Reply, Request
-from forewarn_exporter.collectors import (
-    clock,
-    cpu,
-    disks,
-    edac,
-    filesystems,
-    gpus,
-    infiniband,
-    jobs,
-    load,
-    memory,
-    mining,
-    network,
-    nfs,
-    perf,
-    pressure,
-    rapl,
-    sensors,
-    slurm_accounting,
-    slurm_events,
-    slurm_fair_share,
-    slurm_licenses,
-    slurm_limits,
-    slurm_nodes,
-    slurm_partition_settings,
-    slurm_partitions,
-    slurm_queue,
-    slurm_reservations,
-    slurm_running_jobs,
-    slurm_scheduler,
-    slurm_visibility,
-    strays,
-    vpenso,
-)
 from forewarn_exporter.collectors.base import Collector, Scope
 from forewarn_exporter.metrics import Metric, Samples
 from forewarn_exporter.replies import CollectorError
@@ -54,41 +21,41 @@ log = logging.getLogger(__name__)
 
 ENTRY_POINT_GROUP = "forewarn.collectors"
 
-# In the order in which they run. A later one may use what an earlier one found, and a node that is over its
-# budget loses the series of the last ones.
-BUILT_IN: tuple[type[Collector], ...] = (
-    slurm_nodes.SlurmNodesCollector,
-    slurm_queue.SlurmQueueCollector,
-    slurm_running_jobs.SlurmRunningJobsCollector,
-    slurm_partitions.SlurmPartitionsCollector,
-    slurm_events.SlurmEventsCollector,
-    slurm_scheduler.SlurmSchedulerCollector,
-    vpenso.VpensoCollector,
-    slurm_accounting.SlurmAccountingCollector,
-    slurm_partition_settings.SlurmPartitionSettingsCollector,
-    slurm_reservations.SlurmReservationsCollector,
-    slurm_licenses.SlurmLicensesCollector,
-    slurm_fair_share.SlurmFairShareCollector,
-    slurm_limits.SlurmLimitsCollector,
-    slurm_visibility.SlurmVisibilityCollector,
-    cpu.CpuCollector,
-    load.LoadCollector,
-    memory.MemoryCollector,
-    pressure.PressureCollector,
-    clock.ClockCollector,
-    edac.EdacCollector,
-    jobs.JobsCollector,
-    strays.StraysCollector,
-    perf.PerfCollector,
-    gpus.GpusCollector,
-    mining.MiningCollector,
-    sensors.SensorsCollector,
-    rapl.RaplCollector,
-    infiniband.InfinibandCollector,
-    network.NetworkCollector,
-    filesystems.FilesystemsCollector,
-    nfs.NfsCollector,
-    disks.DisksCollector,
+# The built-in collectors, each in a module of its name, in the order in which they run.
+# A later one may use what an earlier one found, and a node that is over its budget loses the series of the last ones.
+_MODULES = (
+    "slurm_nodes",
+    "slurm_queue",
+    "slurm_running_jobs",
+    "slurm_partitions",
+    "slurm_events",
+    "slurm_scheduler",
+    "vpenso",
+    "slurm_accounting",
+    "slurm_partition_settings",
+    "slurm_reservations",
+    "slurm_licenses",
+    "slurm_fair_share",
+    "slurm_limits",
+    "slurm_visibility",
+    "cpu",
+    "load",
+    "memory",
+    "pressure",
+    "clock",
+    "edac",
+    "jobs",
+    "strays",
+    "perf",
+    "gpus",
+    "mining",
+    "sensors",
+    "rapl",
+    "infiniband",
+    "network",
+    "filesystems",
+    "nfs",
+    "disks",
 )
 
 # Counters in /proc/stat, /proc/vmstat and memory.stat that none of the above reads. They are half of a poll's bytes.
@@ -97,6 +64,14 @@ UNREAD_LINES = "^(total_)?(intr|softirq|(nr_|pg|thp_|numa_|compact_|workingset_)
 _METRIC_NAME = re.compile(r"[a-zA-Z_:][\w:]*", re.ASCII)
 _LABEL_NAME = re.compile(r"(?!__)[a-zA-Z_]\w*", re.ASCII)
 _SENDABLE = re.compile(r"[^\0\ud800-\udfff]*")
+
+
+def _collector_in(name: str) -> type[Collector]:
+    classes = (value for value in vars(import_module(f"{__package__}.{name}")).values() if isinstance(value, type))
+    return next(kind for kind in classes if issubclass(kind, Collector) and vars(kind).get("name") == name)
+
+
+BUILT_IN = tuple(map(_collector_in, _MODULES))
 
 
 def chosen_collectors(config: Config) -> list[type[Collector]]:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 
 from forewarn_exporter.api import Collector, CollectorError, Reply, Request, Samples, gauge, output_of
-from forewarn_exporter.collectors.base import Context
 from forewarn_exporter.slurm.scontrol import SHOW_CONFIG, parse_config
 
 THREADS = gauge(
@@ -21,10 +20,7 @@ _THREADS = re.compile(r"(?:^|,)conmgr_threads=([1-9]\d{0,5})\b", re.IGNORECASE)
 class SlurmLimitsCollector(Collector):
     name = "slurm_limits"
     scope = "slurm_slow"
-
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._threads: int | None = None
+    _threads: int | None = None
 
     def request(self) -> Request:
         return Request(files=(_HOST_NAME, _STAT), commands=(SHOW_CONFIG,))

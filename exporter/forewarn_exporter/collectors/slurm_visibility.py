@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from forewarn_exporter.api import Collector, Command, Reply, Request, Samples, output_of
-from forewarn_exporter.collectors.base import Context
 from forewarn_exporter.slurm.scontrol import SHOW_CONFIG, parse_config
 
 _WHO = Command(("id", "-un"))
@@ -29,10 +28,7 @@ SHOW_DATABASE_CONFIG = Command(
 class SlurmVisibilityCollector(Collector):
     name = "slurm_visibility"
     scope = "slurm_slow"
-
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._is_operator = False
+    _is_operator = False
 
     def request(self) -> Request:
         return Request(commands=(SHOW_CONFIG, _WHO, SHOW_DATABASE_CONFIG))

@@ -94,11 +94,8 @@ def _sinfo_state(node: SlurmNode) -> str:
 
 
 def _count_node(node: SlurmNode, totals: Totals) -> None:
-    status, gpus, gpus_used = (
-        _sinfo_state(node),
-        sum(node.gpus.total.values()),
-        sum((node.gpus.allocated or {}).values()),
-    )
+    status = _sinfo_state(node)
+    gpus, gpus_used = sum(node.gpus.total.values()), sum((node.gpus.allocated or {}).values())
     for short in _NODE_STATES:
         totals[f"nodes_{short}",] += status.replace("reserved", "resv").startswith(short)
     idle = 0 if node.state == "down" or "drain" in node.flags else node.cpus - node.cpus_allocated

@@ -49,10 +49,11 @@ def parse_stat(text: str) -> Process | None:
     fields = match[3].split(" ", 20) if match else []
     if match is None or len(fields) <= 20:
         return None
-    own, children = float(fields[11]) + float(fields[12]), float(fields[13]) + float(fields[14])
-    times = own / TICKS_PER_SECOND, children / TICKS_PER_SECOND
-    started, user = float(fields[19]) / TICKS_PER_SECOND, (float(fields[11]) + float(fields[13])) / TICKS_PER_SECOND
-    return Process(int(match[1]), match[2], int(fields[1]), *times, int(fields[17]), started, user)
+    parent, threads, start = int(fields[1]), int(fields[17]), float(fields[19])
+    utime, stime, cutime, cstime = map(float, fields[11:15])  # As proc(5) names them.
+    own, children = (utime + stime) / TICKS_PER_SECOND, (cutime + cstime) / TICKS_PER_SECOND
+    started, user = start / TICKS_PER_SECOND, (utime + cutime) / TICKS_PER_SECOND
+    return Process(int(match[1]), match[2], parent, own, children, threads, started, user)
 
 
 def process_in(files: Mapping[str, str], pid: int) -> Process | None:

@@ -10,15 +10,15 @@ from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import Progress, UsageTables
 from forewarn_common.slurm.events import Event
-from forewarn_insights.demo.cluster import NAME, NODES, Cluster
+from forewarn_insights.demo.cluster import NAME, NODES, SyntheticCluster
 from forewarn_insights.demo.node_text import gpu_watts, node_watts
-from forewarn_insights.demo.runs import GPU_MEMORY, Run
+from forewarn_insights.demo.workload import GPU_MEMORY, Run
 
 READINGS = 24
 """Of each job."""
 
 
-def write_history(cluster: Cluster, store: Store, now: float) -> None:
+def write_history(cluster: SyntheticCluster, store: Store, now: float) -> None:
     runs = cluster.runs(now)
     # Of an event about a job, the store keeps only the record.
     events = [Event("update", now, run.record(now), accounted=run.end <= now) for run in runs]

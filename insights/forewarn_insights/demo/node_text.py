@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Address
 
 from forewarn_insights.demo.cluster import CPUS, MEMORY
-from forewarn_insights.demo.runs import GPU_MEMORY, Counters, Run
+from forewarn_insights.demo.workload import GPU_MEMORY, Counters, Run
 
 _SCOPE = "/sys/fs/cgroup/system.slice/slurmstepd.scope"
 _MOUNTS = "/dev/nvme0n1 / ext4 rw 0 0\nnas:/home /home nfs4 rw 0 0\nnas:/scratch /scratch nfs4 rw 0 0\n"

@@ -5,15 +5,15 @@ from itertools import pairwise
 
 from forewarn_common.slurm.events import NodeState
 from forewarn_common.slurm.jobs import Job
-from forewarn_insights.demo.cluster import CPUS, GPUS, MEMORY, NAME, NODES, Cluster
-from forewarn_insights.demo.runs import DAY, HOUR, MINUTE, Run
+from forewarn_insights.demo.cluster import CPUS, GPUS, MEMORY, NAME, NODES, SyntheticCluster
+from forewarn_insights.demo.workload import DAY, HOUR, MINUTE, Run
 
 MIN_JOB_AGE = 300
 """How long squeue still lists a job that has ended."""
 _NO_JOB = Job(0, 0, "")
 
 
-def slurm_output(cluster: Cluster, argv: Sequence[str], now: float) -> str | None:
+def slurm_output(cluster: SyntheticCluster, argv: Sequence[str], now: float) -> str | None:
     """Return None for a program that the cluster has not."""
     match argv:
         case ("scontrol", *_, "nodes"):
@@ -46,7 +46,7 @@ def partition_records(names: Iterable[str]) -> str:
     return "".join(f"PartitionName={name}\n   MaxTime=7-00:00:00 State=UP\n\n" for name in names)
 
 
-def _node(cluster: Cluster, node: str, now: float) -> str:
+def _node(cluster: SyntheticCluster, node: str, now: float) -> str:
     outage, gpus = cluster.outage_of(node, now), GPUS if NODES[node] == "gpu" else 0
     state, run = cluster.state_of(node, now), cluster.running_on(node, now)
     return node_record(state, outage.start if outage else 0, NODES[node], gpus, run, now)
@@ -135,9 +135,11 @@ def diagnostics(uptime: float, submitted: int, threads: int = 3) -> str:
 
 
 def _tres(job: Job) -> str:
-    return f"cpu={job.cpus},mem={(job.memory_bytes or 0) >> 20}M,node=1" + f",gres/gpu={job.gpus}" * bool(job.gpus)
+    gpus = f",gres/gpu={job.gpus}" if job.gpus else ""
+    return f"cpu={job.cpus},mem={(job.memory_bytes or 0) >> 20}M,node=1{gpus}"
 
 
 def slurm_duration(seconds: float) -> str:
     days, rest = divmod(int(seconds), DAY)
-    return f"{days}-" * bool(days) + f"{rest // HOUR:02}:{rest % HOUR // MINUTE:02}:{rest % MINUTE:02}"
+    clock = f"{rest // HOUR:02}:{rest % HOUR // MINUTE:02}:{rest % MINUTE:02}"
+    return f"{days}-{clock}" if days else clock

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from forewarn_common.transport import Command, CommandResult, MountUsage, Reply, Request, TransportError
-from forewarn_insights.demo.cluster import GPUS, NODES, Cluster
+from forewarn_insights.demo.cluster import GPUS, NODES, SyntheticCluster
 from forewarn_insights.demo.node_text import NodeText
 from forewarn_insights.demo.slurm_text import slurm_output
 
@@ -13,7 +13,7 @@ _NOT_FOUND = CommandResult(127)
 
 @dataclass(frozen=True)
 class SyntheticTransport:
-    cluster: Cluster
+    cluster: SyntheticCluster
     clock: Callable[[], float]
     node: str | None
     """None for Slurm."""

@@ -37,13 +37,13 @@ class PartitionLimits(NamedTuple):
 
 
 def advise(
-    attempts: Sequence[JobRecord], ceiling: PartitionLimits, components: Sequence[JobRecord] = ()
+    attempts: Sequence[JobRecord], limits: PartitionLimits, components: Sequence[JobRecord] = ()
 ) -> list[Advice]:
     """Work out `#SBATCH` lines from every attempt of a job or array. `components` are for a heterogeneous job."""
     together = components or attempts
     latest = latest_attempts(together)
     jobs = [record.job for record in latest]
-    if more := _more_memory([record.job for record in latest_attempts(attempts)], ceiling) + _more_time(jobs, ceiling):
+    if more := _more_memory([record.job for record in latest_attempts(attempts)], limits) + _more_time(jobs, limits):
         return more
     ran = [facts.with_bounds(record) for record in attempts if record.job.start is not None]
     if not ran or not _shows_its_needs(jobs, [record.job for record in together]):
@@ -52,9 +52,9 @@ def advise(
     if len(together) > len(latest) or not all(_shows_its_pace(record) for record in latest if record.job.start):
         return _fitted_memory(ran)
     # Fewer CPUs for one component could slow them all.
-    cpus = None if components else _fewer_cpus(ran, ceiling)
+    cpus = None if components else _fewer_cpus(ran, limits)
     memory = _fitted_memory(ran, keeps_cpus=not cpus) or (_same_memory(ran) if cpus else [])
-    return _cpu_lines(ran, cpus) + memory + _fitted_time(jobs, cpus, ceiling)
+    return _cpu_lines(ran, cpus) + memory + _fitted_time(jobs, cpus, limits)
 
 
 def _shows_its_needs(latest: Sequence[Job], attempts: Sequence[Job]) -> bool:
@@ -78,12 +78,12 @@ def _shows_its_pace(record: JobRecord) -> bool:
     )
 
 
-def _more_memory(jobs: Sequence[Job], ceiling: PartitionLimits) -> list[Advice]:
+def _more_memory(jobs: Sequence[Job], limits: PartitionLimits) -> list[Advice]:
     starved = [job for job in jobs if facts.ran_out_of_memory(job)]
     if not any(job.memory_bytes for job in starved):
         return []
     had = max((job.memory_bytes or 0) / (job.node_count or 1) for job in jobs)
-    amount, why = _doubled(max(had, *(job.max_rss_bytes or 0 for job in jobs)), ceiling.node_memory)
+    amount, why = _doubled(max(had, *(job.max_rss_bytes or 0 for job in jobs)), limits.node_memory)
     how = _replacing(jobs)
     if any((job.node_count or 1) > 1 or facts.ran_side_by_side(job) for job in jobs):
         # Shares by the CPU can differ from node to node, and let steps run side by side.
@@ -93,24 +93,24 @@ def _more_memory(jobs: Sequence[Job], ceiling: PartitionLimits) -> list[Advice]:
     return [Advice(_memory_line("mem", amount), f"{size(had)} a node was too little. {why} {how}")]
 
 
-def _more_time(jobs: Sequence[Job], ceiling: PartitionLimits) -> list[Advice]:
+def _more_time(jobs: Sequence[Job], limits: PartitionLimits) -> list[Advice]:
     had = max((job.time_limit or job.run_time or 0 for job in jobs if job.state == "TIMEOUT"), default=0)
     if not had:
         return []
     # A site can let jobs run over their limit, and another task can have had a longer one.
     longest = max(facts.elapsed(job) or 0 for job in jobs)
-    seconds, why = _doubled(longest if longest > had + facts.OVERRUN else had, ceiling.time_limit)
+    seconds, why = _doubled(longest if longest > had + facts.OVERRUN else had, limits.time_limit)
     return [Advice(_time_line(seconds), f"{format_rounded(had)} was too short. {why}")]
 
 
-def _doubled(had: float, ceiling: float) -> tuple[float, str]:
-    if had * _WORTH_RAISING <= ceiling < 2 * had:
-        return ceiling, "This is the most that its partition has recently granted."
+def _doubled(had: float, limits: float) -> tuple[float, str]:
+    if had * _WORTH_RAISING <= limits < 2 * had:
+        return limits, "This is the most that its partition has recently granted."
     why = "How much it needs is not known, so try twice that."
-    return 2 * had, why + (" Its partition has not recently granted as much." if 0 < ceiling < 2 * had else "")
+    return 2 * had, why + (" Its partition has not recently granted as much." if 0 < limits < 2 * had else "")
 
 
-def _fewer_cpus(ran: Sequence[JobRecord], ceiling: PartitionLimits) -> int | None:
+def _fewer_cpus(ran: Sequence[JobRecord], limits: PartitionLimits) -> int | None:
     busiest, jobs = 0.0, [record.job for record in ran]
     for record in ran:
         job, share = record.job, facts.cpu_share(record)
@@ -121,7 +121,7 @@ def _fewer_cpus(ran: Sequence[JobRecord], ceiling: PartitionLimits) -> int | Non
             return None
         busiest = max(busiest, share.value * (job.cpus or 0), record.statistic("cpus_busy", "p95") or 0)
     enough = max(math.ceil(busiest - 0.1), 1)
-    longest_allowed = max(ceiling.time_limit or math.inf, *(job.time_limit or 0 for job in jobs))
+    longest_allowed = max(limits.time_limit or math.inf, *(job.time_limit or 0 for job in jobs))
     is_worthwhile = enough <= min(map(facts.cpus_asked_for, jobs)) / 2
     return enough if is_worthwhile and _slowed(jobs, enough) <= longest_allowed else None
 
@@ -207,7 +207,7 @@ def _slowed(jobs: Sequence[Job], cpus: int) -> float:
     return longest + max(job.cpu_seconds or longest * cpus for job in jobs) / cpus
 
 
-def _fitted_time(jobs: Sequence[Job], cpus: int | None, ceiling: PartitionLimits) -> list[Advice]:
+def _fitted_time(jobs: Sequence[Job], cpus: int | None, limits: PartitionLimits) -> list[Advice]:
     longest = max(job.run_time or 0 for job in jobs)
     needed = _slowed(jobs, cpus) if cpus else longest
     limit = min(job.time_limit or math.inf for job in jobs)
@@ -215,7 +215,7 @@ def _fitted_time(jobs: Sequence[Job], cpus: int | None, ceiling: PartitionLimits
     if enough <= limit * _WORTH_CUTTING:
         why = "and a shorter limit can start sooner"
     elif needed > limit * _NEAR_LIMIT:
-        enough = max(min(enough, ceiling.time_limit or math.inf), needed)
+        enough = max(min(enough, limits.time_limit or math.inf), needed)
         why = "and may take longer on fewer CPUs" if cpus else "which is close to its limit"
         if enough <= limit:
             return []

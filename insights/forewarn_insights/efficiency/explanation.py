@@ -13,7 +13,7 @@ from forewarn_common.wording import listed, percent, size
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.advice import Advice, PartitionLimits, advise
 from forewarn_insights.efficiency.facts import label_of, latest_attempts
-from forewarn_insights.efficiency.lookup import JobId, Matches, from_store
+from forewarn_insights.efficiency.lookup import JobId, Matches, find_job
 from forewarn_insights.efficiency.scores import GOOD, SMALL_MEMORY, TITLES, Score, level_of, score_job
 from forewarn_insights.efficiency.sentences import how_tasks_ended, its_components, outcome, remarks, why_it_ended
 
@@ -52,26 +52,27 @@ class Explanation:
 
 def explain_stored(store: Store, cluster: str, wanted: JobId, user: str | None = None) -> list[Explanation]:
     """Explain a job in the store, or return nothing if there is none. With `user`, only their jobs are found."""
-    return explain_found(from_store(store, wanted, cluster, user), lambda record: limits_for(store, record))
+    found = find_job(wanted, lambda job_id: store.usage.records_of_job(cluster, job_id, user))
+    return explain_found(found, lambda record: _limits_for(store, record))
 
 
 def explain_found(
-    found: Matches, ceiling: Callable[[JobRecord], PartitionLimits] = lambda _: PartitionLimits()
+    found: Matches, limits: Callable[[JobRecord], PartitionLimits] = lambda _: PartitionLimits()
 ) -> list[Explanation]:
     """Return one explanation of a job, task or array, and one for each component of a heterogeneous job."""
     parts: dict[int | None, list[JobRecord]] = {}
     for record in found.named:
         parts.setdefault(record.job.het_job_offset, []).append(record)
-    return [explain_attempts(part, ceiling(part[-1]), found.whole) for part in parts.values()]
+    return [explain_attempts(part, limits(part[-1]), found.whole) for part in parts.values()]
 
 
-def limits_for(store: Store, record: JobRecord) -> PartitionLimits:
+def _limits_for(store: Store, record: JobRecord) -> PartitionLimits:
     count, memory, time_limit = store.jobs.largest_requests(record.cluster, record.job.partition)
     return PartitionLimits(memory, time_limit) if count >= _MIN_JOBS_FOR_LIMITS else PartitionLimits()
 
 
 def explain_attempts(
-    attempts: Sequence[JobRecord], ceiling: PartitionLimits, whole: Sequence[JobRecord] = ()
+    attempts: Sequence[JobRecord], limits: PartitionLimits, whole: Sequence[JobRecord] = ()
 ) -> Explanation:
     """Explain the attempts of one job, or of an array's tasks. `whole` has all attempts that share their script."""
     newest = max(attempts, key=lambda record: record.job.submit)
@@ -87,10 +88,10 @@ def explain_attempts(
         ending.append(f"It had {counted(earlier.total(), 'earlier attempt')}: {outcomes}.")
     others = [record.job for record in latest_attempts(whole) if record.job.key not in last]
     if job.het_job_id is None:
-        advice = advise(whole or attempts, ceiling)
+        advice = advise(whole or attempts, limits)
         scope = "These lines are for its whole array, whose tasks share one script." if others else ""
     else:
-        advice = advise(attempts, ceiling, whole)
+        advice = advise(attempts, limits, whole)
         scope = "These lines are for this component's part of the script."
         ending += [its_components(others)] if others else []
     notes = [scope] if advice and scope else []

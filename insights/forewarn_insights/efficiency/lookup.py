@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from forewarn_alerting.jobs.importing.attempts import LenientReader
-from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.problems import InputError, Problem, describe_error
 from forewarn_common.progress import warn
@@ -45,17 +44,8 @@ def parse_job(text: str) -> JobId:
     return JobId(int(match[1]) + int(match[3] or 0), int(match[2]) if match[2] else None)
 
 
-def from_store(store: Store, wanted: JobId, cluster: str, user: str | None = None) -> Matches:
-    """With `user`, no other's record is read."""
-    return _find(wanted, lambda job_id: store.usage.records_of_job(cluster, job_id, user))
-
-
-def from_sacct(wanted: JobId, cluster: str | None) -> Matches:
-    return _find(wanted, lambda job_id: _ask_sacct(str(job_id), cluster))
-
-
-def _find(wanted: JobId, read: Callable[[int], Iterable[JobRecord]]) -> Matches:
-    """`read` gives the attempts of an id, and of the array or heterogeneous job that goes by it."""
+def find_job(wanted: JobId, read: Callable[[int], Iterable[JobRecord]]) -> Matches:
+    """Find a job's attempts. `read` gives those of an id, and of the array or heterogeneous job that goes by it."""
     records = list(read(wanted.job_id))
     if not (named := _named(records, wanted)):
         return Matches([], [])
@@ -87,10 +77,12 @@ def _kind(job: Job) -> tuple[str, int]:
     return job.user, job.array_job_id or job.het_job_id or job.job_id
 
 
-def _ask_sacct(job: str, cluster: str | None) -> list[JobRecord]:
+def ask_sacct(job_id: int, cluster: str | None) -> list[JobRecord]:
     delimiter = new_delimiter()
-    argv = ["sacct", "-D", "-n", "-p", "--noconvert", f"--delimiter={delimiter}", "-j", job, "-o", ",".join(FIELDS)]
-    argv += [f"--clusters={cluster}"] if cluster else []
+    argv = ["sacct", "-D", "-n", "-p", "--noconvert", f"--delimiter={delimiter}", "-j", str(job_id)]
+    argv += ["-o", ",".join(FIELDS)]
+    if cluster:
+        argv.append(f"--clusters={cluster}")
     environment = os.environ | {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
     fix = "run this where sacct works, or name a store with --db"
     try:
@@ -114,10 +106,10 @@ def _named(records: Iterable[JobRecord], wanted: JobId) -> list[JobRecord]:
     return [record for record in tasks if record.job.array_tasks == str(wanted.task)] or [
         record._replace(job=record.job._replace(array_tasks=str(wanted.task)))
         for record in tasks
-        if holds_task(record.job.array_tasks, wanted.task)
+        if _holds_task(record.job.array_tasks, wanted.task)
     ]
 
 
-def holds_task(tasks: str, task: int) -> bool:
+def _holds_task(tasks: str, task: int) -> bool:
     spans = re.findall(r"(\d+)(?:-(\d+)(?::([1-9]\d*))?)?", tasks.partition("%")[0])
     return any(task in range(int(first), int(last or first) + 1, int(step or 1)) for first, last, step in spans)

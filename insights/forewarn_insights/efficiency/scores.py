@@ -110,3 +110,7 @@ def _io(record: JobRecord) -> Score:
     unhindered = 1 - min((wait or 0) / _WORST_IO_WAIT, 1)
     considerate = 1 - _HEAVY_WRITES_COST * min((writes or 0) / _HEAVY_WRITES, 1)
     return Score(round(100 * unhindered * considerate), None, "series")
+
+
+def score_text(value: float | None) -> str:
+    return "-" if value is None else f"{value:.0f}"

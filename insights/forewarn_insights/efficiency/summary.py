@@ -3,15 +3,21 @@
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
 from forewarn_alerting.models.job_risk.table import count_tasks
+from forewarn_alerting.store.store import read_store
 from forewarn_alerting.store.usage import JobRecord
+from forewarn_common.config.settings import Config
+from forewarn_common.privacy import load_pseudonymizer
+from forewarn_common.problems import InputError, Problem
+from forewarn_common.progress import with_progress
 from forewarn_common.slurm.jobs import FAILURES, Job
-from forewarn_common.text import counted
+from forewarn_common.text import counted, printable
 from forewarn_common.wording import listed, percent
 from forewarn_insights.efficiency.facts import elapsed
 from forewarn_insights.efficiency.scores import GOOD, NOT_MEASURED, TITLES, Score, score_job
@@ -96,22 +102,6 @@ class Row:
     def going(self, way: str) -> list[str]:
         return [trend.score for trend in self.trends if trend.trend == way]
 
-    def flat(self) -> dict[str, object]:
-        cells: dict[str, object] = {"user": self.user, "jobs": self.jobs, "failed_jobs": self.failed}
-        trends = {trend.score: trend.trend for trend in self.trends}
-        for name in TITLES:
-            cells |= {f"{name}_score": self.means[name], f"{name}_trend": trends.get(name)}
-        cells["weakness"] = self.weakness
-        for kind, hours in (("core", self.cores), ("gpu", self.gpus)):
-            amounts = {"": hours.held, "_wasted": hours.failed + hours.idle, "_failed": hours.failed}
-            for part, amount in (*amounts.items(), ("_idle", hours.known_idle)):
-                cells[f"{kind}_hours{part}"] = None if amount is None else round(amount, 3)
-        cells["running_jobs"] = self.running
-        for kind, hours in (("core", self.cores), ("gpu", self.gpus)):
-            cells[f"{kind}_hours_running"] = round(hours.running, 3)
-            cells[f"{kind}_hours_node_failed"] = round(hours.node_failed, 3)
-        return cells
-
 
 @dataclass
 class Summary:
@@ -121,8 +111,22 @@ class Summary:
     start: int
     end: int
 
-    def flat(self, row: Row) -> dict[str, object]:
-        return row.flat() | {"period_start": self.start, "period_end": self.end}
+    def cells(self, row: Row) -> dict[str, object]:
+        """Return a row's cells for JSON and CSV, with the period that they cover."""
+        cells: dict[str, object] = {"user": row.user, "jobs": row.jobs, "failed_jobs": row.failed}
+        trends = {trend.score: trend.trend for trend in row.trends}
+        for name in TITLES:
+            cells |= {f"{name}_score": row.means[name], f"{name}_trend": trends.get(name)}
+        cells["weakness"] = row.weakness
+        for kind, hours in (("core", row.cores), ("gpu", row.gpus)):
+            amounts = {"": hours.held, "_wasted": hours.failed + hours.idle, "_failed": hours.failed}
+            for part, amount in (*amounts.items(), ("_idle", hours.known_idle)):
+                cells[f"{kind}_hours{part}"] = None if amount is None else round(amount, 3)
+        cells["running_jobs"] = row.running
+        for kind, hours in (("core", row.cores), ("gpu", row.gpus)):
+            cells[f"{kind}_hours_running"] = round(hours.running, 3)
+            cells[f"{kind}_hours_node_failed"] = round(hours.node_failed, 3)
+        return cells | {"period_start": self.start, "period_end": self.end}
 
     def findings(self) -> list[str]:
         return [
@@ -219,3 +223,37 @@ def _held(job: Job, settings: ReportSettings, now: float) -> tuple[float, float,
     suspended = job.suspended or 0
     so_far = max(min(until - start - suspended, limit), 0)  # If its end was missed, that came by its limit.
     return start, start + suspended + so_far, so_far
+
+
+def read_summary(
+    db: Path, config: Config, start: float, subject: str, account: str | None, names: dict[str, str] | None
+) -> Summary:
+    """Sum up the store's jobs since `start`: an account's, those of the users in `names`, or else everyone's."""
+    accounts = None
+    if account is not None:
+        # An account that is named after its user is stored under the user's pseudonym.
+        pseudonym = (load_pseudonymizer(config) or str)(printable(account))
+        accounts = [printable(account), pseudonym] if pseudonym else [printable(account)]
+    with read_store(db) as store:
+        records = _named(store.usage.records_running_or_ended_since(start, accounts, names), names or {})
+        known_until = store.history.recorded_until(), store.jobs.last_end()
+        summary = summarise(records, ReportSettings(config.alerter.job_risk.failure_states, start, *known_until))
+    if not summary.users:
+        fix = "check the name and --since; `forewarn jobs` lists the jobs"
+        raise InputError(Problem(str(db), None, f"has no ended job, and none running, for {subject}", fix))
+    return summary
+
+
+def _named(records: Iterable[JobRecord], names: dict[str, str]) -> Iterator[JobRecord]:
+    for record in with_progress(records, "Scoring jobs"):
+        name = names.get(record.job.user, record.job.user)
+        yield record if name == record.job.user else record._replace(job=record.job._replace(user=name))
+
+
+def stored_names(users: Iterable[str], config: Config) -> dict[str, str]:
+    """Map what the store may call each user to the name that was given, which can itself be a pseudonym."""
+    if config.exporter.user_labels == "none":
+        cause, fix = "user_labels is `none`, so the store names no user", "use `forewarn report --account`"
+        raise InputError(config.problem(("exporter", "user_labels"), cause, fix))
+    pseudonymize = load_pseudonymizer(config) or str
+    return {stored: user for user in map(printable, users) for stored in (user, pseudonymize(user))}

@@ -12,15 +12,15 @@ import numpy as np
 from forewarn_alerting.store.store import Store
 from forewarn_common.progress import with_progress
 from forewarn_insights.factors.statistics import (
-    Estimate,
     Floats,
     Information,
+    IntervalEstimate,
     Mask,
     binned,
     mutual_information,
     pearson,
 )
-from forewarn_insights.factors.table import JobTable
+from forewarn_insights.factors.table import FactorTable
 
 MAX_SIGNATURES = 100_000
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -103,7 +103,7 @@ class Association(NamedTuple):
     unit: str
     jobs: int
     information: Information
-    correlation: Estimate | None
+    correlation: IntervalEstimate | None
     boxes: Boxes | None
     series: str = ""
 
@@ -140,7 +140,7 @@ def _association(name: str, unit: str, values: Floats, failed: Mask) -> Associat
     return Association(name, unit, len(values), information, correlation, boxes)
 
 
-def known_at_start(table: JobTable) -> Iterator[Factor]:
+def known_at_start(table: FactorTable) -> Iterator[Factor]:
     numbers, failed = table.numbers, table.failed
     names = GROUPINGS | {"account": "Account", "qos": "QOS"}
     for key in ("user", "account", "partition", "qos"):
@@ -161,7 +161,7 @@ def known_at_start(table: JobTable) -> Iterator[Factor]:
         yield Factor(name, unit, values, failed)
 
 
-def known_at_end(table: JobTable) -> Iterator[Factor]:
+def known_at_end(table: FactorTable) -> Iterator[Factor]:
     numbers = table.numbers
     for name, unit, values in (
         ("Run time", "seconds", numbers["run"]),

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from forewarn_insights.attempts import nodes_in
-from forewarn_insights.factors.statistics import Estimate, Mask, wilson, wilson_low
-from forewarn_insights.factors.table import DAY, JobTable
+from forewarn_insights.factors.statistics import IntervalEstimate, Mask, wilson, wilson_low
+from forewarn_insights.factors.table import DAY, FactorTable
 
 SHOWN = 10
 HEAVIEST = 5
@@ -31,7 +31,7 @@ class Rate(NamedTuple):
     """The greatest share of the failures that one user had on one day."""
 
     @property
-    def estimate(self) -> Estimate:
+    def estimate(self) -> IntervalEstimate:
         return wilson(self.failures, self.jobs)
 
 
@@ -50,20 +50,20 @@ class Bursts(NamedTuple):
     """Whether failures follow each other more often than each user's own rate explains."""
 
 
-def rate_of(table: JobTable, label: str, chosen: Mask) -> Rate:
+def rate_of(table: FactorTable, label: str, chosen: Mask) -> Rate:
     bursts = table.bursts[chosen & table.failed]
     sizes = np.unique(bursts[bursts >= 0], return_counts=True)[1]
     return Rate(label, int(chosen.sum()), len(bursts), int(sizes.max()) / len(bursts) if len(sizes) else None)
 
 
-def by_key(table: JobTable, key: str) -> Groups:
+def by_key(table: FactorTable, key: str) -> Groups:
     codes, names = table.keys[key]
     counts = dict(zip(names, _counts(table, key), strict=True))
     worst = [rate_of(table, table.label(*name), codes == names.index(name)) for name in _worst(counts)]
     return _groups(table, worst, len(counts), codes >= 0)
 
 
-def by_node(table: JobTable) -> Groups:
+def by_node(table: FactorTable) -> Groups:
     """A job counts on each of its nodes."""
     codes, hostlists = table.keys["nodes"]
     failures, jobs = Counter[Name](), Counter[Name]()
@@ -80,22 +80,22 @@ def by_node(table: JobTable) -> Groups:
     return _groups(table, worst, len(jobs), codes >= 0)
 
 
-def by_hour(table: JobTable, column: str) -> Groups:
+def by_hour(table: FactorTable, column: str) -> Groups:
     hours = table.numbers[column]
     return _in_order(table, ((f"{hour:02}:00", hours == hour) for hour in range(24)))
 
 
-def by_use(table: JobTable, column: str) -> Groups:
+def by_use(table: FactorTable, column: str) -> Groups:
     uses = table.numbers[column]
     return _in_order(table, [*_between(table, column, _USES), ("There from the start", np.isinf(uses))])
 
 
-def by_last_outcome(table: JobTable) -> Groups:
+def by_last_outcome(table: FactorTable) -> Groups:
     last = table.numbers["last_failed"]
     return _in_order(table, [("After a failure", last == 1), ("After a completed job", last == 0)])
 
 
-def wait_against_run(table: JobTable) -> dict[str, list[Rate]]:
+def wait_against_run(table: FactorTable) -> dict[str, list[Rate]]:
     """Return a row for each span of waits that has jobs, with a rate for each span of run times."""
     runs = _between(table, "run", SPANS)
     rows = {
@@ -105,7 +105,7 @@ def wait_against_run(table: JobTable) -> dict[str, list[Rate]]:
     return {label: row for label, row in rows.items() if any(rate.jobs for rate in row)}
 
 
-def bursts_of(table: JobTable) -> Bursts | None:
+def bursts_of(table: FactorTable) -> Bursts | None:
     known = table.bursts >= 0
     sizes = np.sort(np.unique(table.bursts[known & table.failed], return_counts=True)[1])[::-1]
     if not len(sizes):
@@ -114,14 +114,14 @@ def bursts_of(table: JobTable) -> Bursts | None:
     return Bursts(holding_half, len(np.unique(table.bursts[known])), _follow_beyond_users_rates(table))
 
 
-def _follow_beyond_users_rates(table: JobTable) -> bool:
+def _follow_beyond_users_rates(table: FactorTable) -> bool:
     users, after_failure = table.keys["user"].codes + 1, table.numbers["last_failed"] == 1
     chances = (np.bincount(users, table.failed) / np.bincount(users).clip(1))[users[after_failure]]
     excess = table.failed[after_failure].sum() - chances.sum()
     return bool(excess > _SIGMAS * math.sqrt((chances * (1 - chances)).sum()))
 
 
-def _counts(table: JobTable, key: str) -> Iterable[tuple[int, int]]:
+def _counts(table: FactorTable, key: str) -> Iterable[tuple[int, int]]:
     codes, names = table.keys[key]
     failures, jobs = (np.bincount(some + 1, minlength=len(names) + 1)[1:] for some in (codes[table.failed], codes))
     return zip(failures.tolist(), jobs.tolist(), strict=True)
@@ -134,18 +134,18 @@ def _worst(counts: Mapping[Name, tuple[int, int]]) -> list[Name]:
     return [name for place, name in enumerate(names) if place < SHOWN or name in heaviest]
 
 
-def _between(table: JobTable, column: str, starts: Mapping[str, int]) -> list[tuple[str, Mask]]:
+def _between(table: FactorTable, column: str, starts: Mapping[str, int]) -> list[tuple[str, Mask]]:
     values, bounds = table.numbers[column], pairwise([*starts.values(), math.inf])
     return [(label, (low <= values) & (values < high)) for label, (low, high) in zip(starts, bounds, strict=True)]
 
 
-def _in_order(table: JobTable, groups: Iterable[tuple[str, Mask]]) -> Groups:
+def _in_order(table: FactorTable, groups: Iterable[tuple[str, Mask]]) -> Groups:
     masks = {label: chosen for label, chosen in groups if chosen.any()}
     rates = [rate_of(table, label, chosen) for label, chosen in masks.items()]
     return _groups(table, rates, len(rates), np.any(list(masks.values()), axis=0))
 
 
-def _groups(table: JobTable, shown: list[Rate], count: int, known: Mask) -> Groups:
+def _groups(table: FactorTable, shown: list[Rate], count: int, known: Mask) -> Groups:
     if not shown:
         return Groups([], 0, [])
     usual = table.failed[known].mean()

@@ -17,7 +17,7 @@ BINS = 10
 SHUFFLES = 200
 
 
-class Estimate(NamedTuple):
+class IntervalEstimate(NamedTuple):
     value: float
     low: float
     high: float
@@ -30,9 +30,9 @@ class Information(NamedTuple):
     beats_chance: bool
 
 
-def wilson(failures: int, jobs: int) -> Estimate:
+def wilson(failures: int, jobs: int) -> IntervalEstimate:
     """Return a failure rate with its 95% Wilson interval."""
-    return Estimate(failures / jobs, *stats.binomtest(failures, jobs).proportion_ci(method="wilson"))
+    return IntervalEstimate(failures / jobs, *stats.binomtest(failures, jobs).proportion_ci(method="wilson"))
 
 
 @lru_cache(maxsize=4096)
@@ -42,12 +42,12 @@ def wilson_low(failures: int, jobs: int, groups: int = 1) -> float:
     return float(test.proportion_ci(1 - TAIL / groups, method="wilson").low)
 
 
-def pearson(x: Floats, y: Floats) -> Estimate | None:
+def pearson(x: Floats, y: Floats) -> IntervalEstimate | None:
     """Return Pearson's r with its 95% interval, or None if either side is constant."""
     if len(x) < 2 or np.ptp(x) == 0 or np.ptp(y) == 0:
         return None
     result = stats.pearsonr(x, y)
-    return Estimate(result.statistic, *result.confidence_interval())
+    return IntervalEstimate(result.statistic, *result.confidence_interval())
 
 
 def binned(values: Floats) -> Codes:

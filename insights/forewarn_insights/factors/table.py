@@ -23,28 +23,6 @@ _KEYS = ("user", "account", "partition", "qos", "nodes", "cluster")
 _MAX_WARM_UP = 14 * DAY
 
 
-class Numbers(NamedTuple):
-    failed: float
-    submit: float
-    start: float | None
-    end: float | None
-    submit_hour: float
-    start_hour: float | None
-    wait: float | None
-    run: float | None
-    limit: float | None
-    cpus: float | None
-    nodes: float | None
-    memory: float | None
-    gpus: float
-    is_task: float
-    cpu_seconds: float | None
-    peak_memory: float | None
-    user_use: float | None
-    """1 for the user's first job in the store, and so on. Infinite for one who was there when the history begins."""
-    name_use: float | None
-
-
 class Key(NamedTuple):
     codes: Codes
     """An index of `names` for each job, or -1."""
@@ -53,9 +31,9 @@ class Key(NamedTuple):
 
 
 @dataclass
-class JobTable:
+class FactorTable:
     numbers: dict[str, Floats]
-    """By the fields of Numbers. What is unknown is NaN."""
+    """The columns that `_numbers` names. What is unknown is NaN."""
     keys: dict[str, Key]
     states: Counter[str]
     """Of all attempts, also those that are not in the table."""
@@ -86,10 +64,11 @@ class JobTable:
         return np.where(is_known, self.failed[ended[place]], np.nan)
 
 
-def read_table(store: Store, since: float, failures: Collection[str]) -> JobTable:
-    numbers, codes, states = array("d"), array("q"), Counter[str]()
-    names: list[dict[tuple[str, str], int]] = [{} for _ in _KEYS]
-    uses = _Uses(store)
+def read_table(store: Store, since: float, failures: Collection[str]) -> FactorTable:
+    numbers = {name: array("d") for name in _numbers(Job(0, 0, ""), False, None, None)}
+    codes = {key: array("q") for key in _KEYS}
+    seen: dict[str, dict[tuple[str, str], int]] = {key: {} for key in _KEYS}
+    states, uses = Counter[str](), _Uses(store)
     # What counts as a first use depends on the older jobs too.
     for cluster, job in with_progress(store.jobs.by_submit(), "Reading jobs"):
         user_use = uses.count(cluster, job, "") if job.user else None
@@ -99,37 +78,36 @@ def read_table(store: Store, since: float, failures: Collection[str]) -> JobTabl
         states[job.state] += 1
         if job.state != "COMPLETED" and job.state not in failures:
             continue
-        row = _numbers(job, job.state in failures, user_use, name_use)
-        numbers.extend([math.nan if value is None else value for value in row])
-        for seen, name in zip(names, (job.user, job.account, job.partition, job.qos, job.nodes), strict=False):
-            codes.append(seen.setdefault((cluster, name), len(seen)) if name else -1)
-        codes.append(names[-1].setdefault((cluster, cluster or "(no name)"), len(names[-1])))
-    columns = np.frombuffer(numbers).reshape(-1, len(Numbers._fields)).T
-    keys = map(Key, np.array(codes, np.intp).reshape(-1, len(_KEYS)).T, map(list, names))
-    return JobTable(dict(zip(Numbers._fields, columns, strict=True)), dict(zip(_KEYS, keys, strict=True)), states)
+        for column, value in _numbers(job, job.state in failures, user_use, name_use).items():
+            numbers[column].append(math.nan if value is None else value)
+        for key in _KEYS:
+            name = (cluster or "(no name)") if key == "cluster" else getattr(job, key)
+            codes[key].append(seen[key].setdefault((cluster, name), len(seen[key])) if name else -1)
+    keys = {key: Key(np.array(codes[key], np.intp), list(seen[key])) for key in _KEYS}
+    return FactorTable({column: np.frombuffer(values) for column, values in numbers.items()}, keys, states)
 
 
-def _numbers(job: Job, failed: bool, user_use: float | None, name_use: float | None) -> Numbers:
-    return Numbers(
-        failed,
-        job.submit,
-        job.start,
-        job.end,
-        time.localtime(job.submit).tm_hour,
-        time.localtime(job.start).tm_hour if job.start else None,
-        seconds_between(job.submit, job.start),
-        job.run_time,
-        job.time_limit,
-        job.cpus or job.requested_cpus,
-        job.node_count or job.requested_nodes,
-        job.memory_bytes or job.requested_memory_bytes,
-        job.gpus,
-        job.array_job_id is not None,
-        job.cpu_seconds,
-        job.max_rss_bytes,
-        user_use,
-        name_use,
-    )
+def _numbers(job: Job, failed: bool, user_use: float | None, name_use: float | None) -> dict[str, float | None]:
+    return {
+        "failed": failed,
+        "submit": job.submit,
+        "start": job.start,
+        "end": job.end,
+        "submit_hour": time.localtime(job.submit).tm_hour,
+        "start_hour": time.localtime(job.start).tm_hour if job.start else None,
+        "wait": seconds_between(job.submit, job.start),
+        "run": job.run_time,
+        "limit": job.time_limit,
+        "cpus": job.cpus or job.requested_cpus,
+        "nodes": job.node_count or job.requested_nodes,
+        "memory": job.memory_bytes or job.requested_memory_bytes,
+        "gpus": job.gpus,
+        "is_task": job.array_job_id is not None,
+        "cpu_seconds": job.cpu_seconds,
+        "peak_memory": job.max_rss_bytes,
+        "user_use": user_use,
+        "name_use": name_use,
+    }
 
 
 class _Uses:
@@ -143,6 +121,7 @@ class _Uses:
             self._warm_until[cluster] = first + min((last - first) / 10, _MAX_WARM_UP)
 
     def count(self, cluster: str, job: Job, name: str) -> float:
+        """Return 1 for a user's first job, and so on. It is infinite for one who was there from the beginning."""
         key = cluster, job.user, name
         self._counts[key] = self._counts.get(key, math.inf if job.submit <= self._warm_until[cluster] else 0) + 1
         return self._counts[key]

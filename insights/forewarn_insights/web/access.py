@@ -24,7 +24,7 @@ ENDED_SECONDS = 3600
 """An alert may outlast its job by this long."""
 
 
-class Owner(NamedTuple):
+class OwnJobs(NamedTuple):
     user: str
     jobs: Collection[tuple[str, str]]
     """The cluster and id of each current job."""
@@ -54,7 +54,7 @@ async def narrowed(request: PageRequest) -> PageRequest:
     return replace(request, view=view._replace(evaluation=evaluation, risks=risks, feed_errors=feed_errors))
 
 
-def _owner(request: PageRequest, evaluation: Evaluation, exporters: Iterable[Labels] | None) -> Owner:
+def _owner(request: PageRequest, evaluation: Evaluation, exporters: Iterable[Labels] | None) -> OwnJobs:
     with request.history() as history:
         jobs, names = history.current(request.now - ENDED_SECONDS), set(history.clusters())
     # The store or a series may lack the cluster's name. An id then stands for one job only if there is one cluster.
@@ -63,10 +63,10 @@ def _owner(request: PageRequest, evaluation: Evaluation, exporters: Iterable[Lab
         names |= {"", *(dict(labels).get("cluster", "") for labels in series)}
         if len(names - {""}) <= 1:
             jobs = [(name, job_id) for _, job_id in jobs for name in names]
-    return Owner(request.caller.user, {(cluster, str(job_id)) for cluster, job_id in jobs})
+    return OwnJobs(request.caller.user, {(cluster, str(job_id)) for cluster, job_id in jobs})
 
 
-def _evaluation(whole: Evaluation, owner: Owner) -> Evaluation:
+def _evaluation(whole: Evaluation, owner: OwnJobs) -> Evaluation:
     alerts = [
         {labels: _redacted(alert, whole.querying) for labels, alert in part.items() if _is_for(owner, alert)}
         for part in whole.alerts
@@ -74,7 +74,7 @@ def _evaluation(whole: Evaluation, owner: Owner) -> Evaluation:
     return whole._replace(failures=(), alerts=alerts, forecasts=[_forecasts(rule, owner) for rule in whole.forecasts])
 
 
-def _is_for(owner: Owner, alert: Alert) -> bool:
+def _is_for(owner: OwnJobs, alert: Alert) -> bool:
     return owner.owns(alert.breach.labels) and dict(alert.breach.labels).get("alertname") not in ADMIN_ONLY_ALERTS
 
 
@@ -87,7 +87,7 @@ def _redacted(alert: Alert, querying: Collection[str]) -> Alert:
     return replace(alert, breach=replace(breach, labels=labels, annotations={}))
 
 
-def _forecasts(rule: Forecasts, owner: Owner) -> Forecasts:
+def _forecasts(rule: Forecasts, owner: OwnJobs) -> Forecasts:
     own = {
         series: prediction
         for series, prediction in rule.predictions.items()

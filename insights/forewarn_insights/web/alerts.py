@@ -1,13 +1,15 @@
 """Active alerts in the order in which they matter, and the page that lists them all."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from forewarn_alerting.rules.state import Alert
+from forewarn_alerting.server import runbook
 from forewarn_alerting.server.view import View
-from forewarn_insights.web.request import PageRequest, Variables
+from forewarn_insights.web.request import PageRequest, Variables, threaded
 
 PAGE_SIZE = 100
 _RANKS = {"critical": 0, "warning": 1, "info": 3}
@@ -50,12 +52,22 @@ def by_name(alerts: Iterable[AlertRow]) -> list[list[AlertRow]]:
     return list(groups.values())
 
 
-async def alerts_page(request: PageRequest) -> Variables:
+@threaded
+def alerts_page(request: PageRequest) -> Variables:
     name, number = request.params["name"], request.params["page"]
-    alerts = await request.in_thread(
-        lambda: [alert for alert in active_alerts(request.view) if name in ("", alert.name)]
-    )
+    alerts = [alert for alert in active_alerts(request.view) if name in ("", alert.name)]
     last = max(math.ceil(len(alerts) / PAGE_SIZE), 1)
     current = min(max(int(number[:9]) if number.isdecimal() else 1, 1), last)
     shown = alerts[(current - 1) * PAGE_SIZE :][:PAGE_SIZE]
     return {"name": name, "count": len(alerts), "alerts": shown, "current": current, "last": last}
+
+
+def safe_url(url: str) -> str:
+    """Return a rule's link if a browser would take it for a web page, and not for a script."""
+    return url if re.match(r"https?://", url, re.IGNORECASE) else ""
+
+
+def runbook_link(url: str, alert: str) -> str:
+    """Make a link to the alerter's own runbook relative, since the reader may use another address."""
+    own = f"{runbook.ROUTE}#{runbook.anchor(alert)}"
+    return own.removeprefix("/") if url.endswith(own) and runbook.has_entry(alert) else safe_url(url)

@@ -10,8 +10,7 @@ from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import shorten
 from forewarn_insights.efficiency.explanation import Explanation
 from forewarn_insights.web.alerts import active_alerts
-from forewarn_insights.web.history import StoredJob, VisibleJobs
-from forewarn_insights.web.request import NotFoundError, PageRequest, Variables
+from forewarn_insights.web.request import NotFoundError, PageRequest, StoredJob, Variables, VisibleJobs, threaded
 
 MAX_USERS = 50
 MAX_OTHERS = 6
@@ -33,24 +32,22 @@ class AtRisk(NamedTuple):
     other_count: int
 
 
-async def jobs_page(request: PageRequest) -> Variables:
-    def variables() -> Variables:
-        view = request.view
-        failing, overrunning = view.risks.outlooks.get("job-failure", []), view.risks.outlooks.get("runtime", [])
-        alerts = [alert for alert in active_alerts(view) if "job_id" in alert.labels]
-        with request.history() as history:
-            return {
-                "unknown_because": view.risks.unknown_because,
-                "feed_errors": view.feed_errors,
-                "judged": sum(sum(outlook.counts) for outlook in failing),
-                "failing": _at_risk(history, failing),
-                "overrunning": _at_risk(history, overrunning),
-                "alerts": alerts[:MAX_ALERTS],
-                "alert_count": len(alerts),
-                "ended": history.recently_ended(MAX_ENDED),
-            }
-
-    return await request.in_thread(variables)
+@threaded
+def jobs_page(request: PageRequest) -> Variables:
+    view = request.view
+    failing, overrunning = view.risks.outlooks.get("job-failure", []), view.risks.outlooks.get("runtime", [])
+    alerts = [alert for alert in active_alerts(view) if "job_id" in alert.labels]
+    with request.history() as history:
+        return {
+            "unknown_because": view.risks.unknown_because,
+            "feed_errors": view.feed_errors,
+            "judged": sum(sum(outlook.counts) for outlook in failing),
+            "failing": _at_risk(history, failing),
+            "overrunning": _at_risk(history, overrunning),
+            "alerts": alerts[:MAX_ALERTS],
+            "alert_count": len(alerts),
+            "ended": history.recently_ended(MAX_ENDED),
+        }
 
 
 def _at_risk(history: VisibleJobs, outlooks: list[UserOutlook]) -> tuple[list[AtRisk], int]:
@@ -68,11 +65,8 @@ def _at_risk(history: VisibleJobs, outlooks: list[UserOutlook]) -> tuple[list[At
     return rows, len(risky)
 
 
-async def job_page(request: PageRequest) -> Variables:
-    return await request.in_thread(lambda: _job_variables(request))
-
-
-def _job_variables(request: PageRequest) -> Variables:
+@threaded
+def job_page(request: PageRequest) -> Variables:
     with request.history() as history:
         found = history.explanations(request.params["id"])
         cluster = _cluster(request, found)

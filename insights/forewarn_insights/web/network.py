@@ -9,13 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forewarn_alerting.models.job_risk.table import verdicts
-from forewarn_alerting.rules.forecast.history import Floats
 from forewarn_common.config.settings import JobRiskConfig
 from forewarn_common.wording import listed, percent
-from forewarn_insights.web.history import SampledJob, VisibleJobs
-from forewarn_insights.web.rendering import amount
-from forewarn_insights.web.request import NotFoundError, PageRequest, Variables
+from forewarn_insights.rendering import amount
+from forewarn_insights.web.request import NotFoundError, PageRequest, SampledJob, Variables, VisibleJobs, threaded
 
+Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 MAX_REGIONS = 3
@@ -118,19 +117,17 @@ class RegionSummary(NamedTuple):
     typical: str
 
 
-async def network_page(request: PageRequest) -> Variables:
-    def variables() -> Variables:
-        config = request.view.config
-        with request.history() as history:
-            names = history.clusters()
-            cluster = request.params["cluster"] or ("" if "" in names else config.cluster)
-            if cluster not in names:
-                if request.params["cluster"]:
-                    raise NotFoundError(f"The store has no jobs of the cluster {cluster}.")
-                cluster = next(iter(names), "")
-            return {"clusters": names, "cluster": cluster} | _network(history, cluster, config.alerter.job_risk)
-
-    return await request.in_thread(variables)
+@threaded
+def network_page(request: PageRequest) -> Variables:
+    config = request.view.config
+    with request.history() as history:
+        names = history.clusters()
+        cluster = request.params["cluster"] or ("" if "" in names else config.cluster)
+        if cluster not in names:
+            if request.params["cluster"]:
+                raise NotFoundError(f"The store has no jobs of the cluster {cluster}.")
+            cluster = next(iter(names), "")
+        return {"clusters": names, "cluster": cluster} | _network(history, cluster, config.alerter.job_risk)
 
 
 def _network(history: VisibleJobs, cluster: str, settings: JobRiskConfig) -> Variables:

@@ -13,9 +13,9 @@ from forewarn_alerting.rules.state import Alert
 from forewarn_alerting.series.labels import Labels, unnamed
 from forewarn_alerting.server.view import Forecasts
 from forewarn_common.wording import percent
+from forewarn_insights.rendering import amount
 from forewarn_insights.web.alerts import active_alerts, alert_row, by_name
 from forewarn_insights.web.panels import InstalledPanel
-from forewarn_insights.web.rendering import amount
 from forewarn_insights.web.request import PageRequest, Variables
 
 # The plot's edges, in the units of the drawing's viewBox.

@@ -1,8 +1,10 @@
 """The routes of the web pages: who may read each, and how it is made, cached and served."""
 
+import asyncio
 import logging
+import math
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.resources import files
@@ -10,22 +12,33 @@ from typing import NamedTuple
 
 from aiohttp import web
 
+from forewarn_alerting.models.job_risk.estimate import chance_text
+from forewarn_alerting.models.job_risk.outlook import ENDINGS
 from forewarn_alerting.series.source import QueryError
 from forewarn_alerting.server.view import View
 from forewarn_common.config.settings import Config
 from forewarn_common.net.callers import Audience, NotAllowedError, caller_of, open_to
 from forewarn_common.problems import InputError
+from forewarn_insights.rendering import TEMPLATES
 from forewarn_insights.web import blind_spots, partitions
 from forewarn_insights.web.access import WITHHELD, narrowed
-from forewarn_insights.web.alerts import alerts_page
-from forewarn_insights.web.cache import Cache
+from forewarn_insights.web.alerts import alerts_page, runbook_link, safe_url
 from forewarn_insights.web.jobs import job_page, jobs_page
 from forewarn_insights.web.network import network_page
 from forewarn_insights.web.overview import overview_page
 from forewarn_insights.web.panels import installed_panels
 from forewarn_insights.web.partitions import maintenance_query
-from forewarn_insights.web.rendering import render
 from forewarn_insights.web.request import NotFoundError, PageRequest, Variables
+
+MAX_CACHED_PAGES = 32
+MAX_AT_ONCE = 8
+# A page that was slow to make is kept this many times as long as that took, up to a limit.
+SLOW_PAGE_FACTOR = 5
+MAX_SLOW_PAGE_SECONDS = 30
+
+
+Rendered = tuple[int, str]
+"""An HTTP status and the HTML."""
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +60,41 @@ MIN_REFRESH = 2
 MAX_REFRESH = 30
 MAX_CACHE_SECONDS = 5
 
+TEMPLATES.globals["ENDINGS"] = ENDINGS
+TEMPLATES.filters |= {"chance": chance_text, "runbook_link": runbook_link, "safe_url": safe_url}
+
+
+class PageCache:
+    """Keeps pages for a moment, so that many readers cost no more than one."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[Hashable, asyncio.Task[Rendered]] = {}
+        self._expiry: dict[Hashable, float] = {}
+        """Of the tasks that are done, the oldest first."""
+
+    async def get(self, key: Hashable, make: Callable[[], Awaitable[Rendered]], seconds: float) -> Rendered:
+        if self._expiry.get(key, math.inf) <= time.monotonic():
+            self._drop(key)
+        if key not in self._tasks:
+            if len(self._tasks) - len(self._expiry) >= MAX_AT_ONCE:
+                raise web.HTTPServiceUnavailable(text="Too many pages are being made.\n", headers={"Retry-After": "5"})
+            if len(self._tasks) >= MAX_CACHED_PAGES:
+                self._drop(next(iter(self._expiry)))
+            self._tasks[key] = asyncio.create_task(self._made(key, make, seconds))
+        # A reader who leaves must not cancel what others wait for.
+        return await asyncio.shield(self._tasks[key])
+
+    async def _made(self, key: Hashable, make: Callable[[], Awaitable[Rendered]], seconds: float) -> Rendered:
+        started = time.monotonic()
+        try:
+            return await make()
+        finally:
+            now = time.monotonic()
+            self._expiry[key] = now + max(seconds, min(SLOW_PAGE_FACTOR * (now - started), MAX_SLOW_PAGE_SECONDS))
+
+    def _drop(self, key: Hashable) -> None:
+        del self._tasks[key], self._expiry[key]
+
 
 class Page(NamedTuple):
     path: str
@@ -64,7 +112,7 @@ class WebPages:
         self._notice = notice
         self._panels = installed_panels()
         # Apart, so that a cluster's many users cannot crowd out its administrators.
-        self._trusted_cache, self._owners_cache = Cache[tuple[int, str]](), Cache[tuple[int, str]]()
+        self._trusted_cache, self._owners_cache = PageCache(), PageCache()
         self._workers = ThreadPoolExecutor(2, "pages")
 
     def queries(self) -> Iterable[str]:
@@ -99,7 +147,7 @@ class WebPages:
         status, html = await cache.get(key, partial(self._make, page, request), seconds)
         return web.Response(status=status, text=html, content_type="text/html", headers=HEADERS)
 
-    async def _make(self, page: Page, request: PageRequest) -> tuple[int, str]:
+    async def _make(self, page: Page, request: PageRequest) -> Rendered:
         config, is_trusted = request.view.config, request.caller.sees_everything
         frame: Variables = {
             "page": page.template,
@@ -113,25 +161,23 @@ class WebPages:
         }
 
         async def html(template: str, variables: Variables) -> str:
-            return await request.in_thread(lambda: render(template, frame | variables))
+            return await request.in_thread(lambda: TEMPLATES.get_template(f"{template}.html").render(frame | variables))
 
         try:
             return 200, await html(page.template, await page.variables(await narrowed(request)))
         except NotFoundError as error:
-            status, title, cause = 404, "Not found", str(error)
+            status, cause = 404, str(error)
         except QueryError as error:
-            status, title, cause = (
-                503,
-                "Not available",
-                f"This page needs the source: {error if is_trusted else WITHHELD}",
-            )
+            status, cause = 503, f"This page needs the source: {error if is_trusted else WITHHELD}"
         except InputError as error:
             why = error.problems[0].cause if is_trusted else f"cannot be read: {WITHHELD}"
-            status, title, cause = 503, "Not available", f"The alerter's file {why}"
-        except Exception:  # The reader must still see the blind_spots, and have a page that refreshes.
+            status, cause = 503, f"The alerter's file {why}"
+        except Exception:  # The reader must still see the blind spots, and have a page that refreshes.
             log.exception("Cannot make the page %s", page.path)
-            status, title, cause = 500, "Not available", "This page could not be made. The alerter's log says why."
-        return status, await html("problem", {"title": title, "cause": cause})
+            status, cause = 500, "This page could not be made. The alerter's log says why."
+        return status, await html(
+            "problem", {"title": "Not found" if status == 404 else "Not available", "cause": cause}
+        )
 
 
 def _static_route(name: str, kind: str) -> web.RouteDef:

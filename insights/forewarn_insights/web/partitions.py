@@ -81,7 +81,7 @@ def names_in(vector: Vector) -> set[Named]:
 
 
 def nodes_of(vectors: Iterable[Vector], in_maintenance: Vector, alerts: Iterable[AlertRow]) -> dict[Named, Node]:
-    """`vectors` are of the metrics in `partitions.NODE_METRICS`."""
+    """`vectors` are of the metrics in `NODE_METRICS`."""
     nodes: dict[Named, Node] = defaultdict(Node)
     for vector in vectors:
         for series, value in vector.items():

@@ -1,21 +1,32 @@
-"""`forewarn factors`: writing the page, and its findings in words."""
+"""The page of factors: the analysis behind it, and its findings in words. Its size does not grow with the jobs."""
 
 import time
-from collections.abc import Iterator
-from pathlib import Path
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from forewarn_alerting.store.store import read_store
-from forewarn_common.config.settings import Config
+import numpy as np
+
+from forewarn_alerting.store.store import Store
 from forewarn_common.durations import format_rounded
-from forewarn_common.files import write_output
-from forewarn_common.problems import InputError, Problem
+from forewarn_common.progress import progress_bar
 from forewarn_common.text import counted
 from forewarn_common.wording import percent, size
-from forewarn_insights.factors.analysis import Analysis, analyse
-from forewarn_insights.factors.associations import Association, best_of_each_series
+from forewarn_insights.factors import rates
+from forewarn_insights.factors.associations import (
+    GROUPINGS,
+    Association,
+    Ranking,
+    best_of_each_series,
+    known_at_end,
+    known_at_start,
+    ranked,
+    series_summaries,
+)
 from forewarn_insights.factors.rates import SPANS, Rate
-from forewarn_insights.factors.statistics import Estimate
+from forewarn_insights.factors.statistics import IntervalEstimate, pearson
+from forewarn_insights.factors.table import FactorTable, PathStep, count_paths, read_table
 from forewarn_insights.rendering import TEMPLATES
 
 # Among very many jobs, even what hardly matters beats chance.
@@ -28,13 +39,69 @@ _STANDING_OUT = {
 }
 
 
-def write_factors(path: Path, config: Config, since: float, out: Path) -> None:
-    with read_store(path) as store:
-        analysis = analyse(store, since, config.alerter.job_risk.failure_states)
-    if not analysis.paths:
-        fix = "give a longer --since" if since else "load some with `forewarn import`, or let the alerter run"
-        raise InputError(Problem(str(path), None, "has no job that recent" if since else "has no job", fix))
-    write_output(out, render(analysis).encode())
+@dataclass
+class Analysis:
+    overall: rates.Rate
+    failure_states: Counter[str]
+    others: Counter[str]
+    """The states of the attempts that neither failed nor completed."""
+    clusters: list[str]
+    span: tuple[float, float] | None
+    """The first and the last submission."""
+    before: Ranking
+    after: Ranking
+    series: Ranking
+    groups: dict[str, rates.Groups]
+    bursts: rates.Bursts | None
+    wait_against_run: dict[str, list[rates.Rate]]
+    wait_correlation: IntervalEstimate | None
+    paths: Counter[tuple[PathStep, ...]]
+
+
+def analyse(store: Store, since: float, failures: Collection[str]) -> Analysis:
+    table, paths = read_table(store, since, failures), count_paths(store, since)
+    series = ranked(series_summaries(store, since, failures))
+    with progress_bar(f"Comparing {len(table):,} jobs"):
+        submits, before = table.numbers["submit"], ranked(known_at_start(table))
+        return Analysis(
+            rates.rate_of(table, "All jobs", np.ones(len(table), bool)),
+            +Counter({state: table.states[state] for state in failures}),
+            Counter({state: n for state, n in table.states.items() if state not in ("COMPLETED", *failures)}),
+            sorted(cluster for cluster, _ in table.keys["cluster"].names if cluster),
+            (submits.min(), submits.max()) if len(table) else None,
+            before,
+            ranked(known_at_end(table)),
+            series,
+            _agreeing(_rate_tables(table), before),
+            rates.bursts_of(table),
+            rates.wait_against_run(table),
+            _wait_correlation(table),
+            paths,
+        )
+
+
+def _rate_tables(table: FactorTable) -> dict[str, rates.Groups]:
+    return {
+        "node": rates.by_node(table),
+        "last": rates.by_last_outcome(table),
+        **{key: rates.by_key(table, key) for key in ("user", "partition", "cluster")},
+        **{column: rates.by_hour(table, column) for column in ("submit_hour", "start_hour")},
+        **{column: rates.by_use(table, column) for column in ("user_use", "name_use")},
+    }
+
+
+def _agreeing(groups: dict[str, rates.Groups], ranking: Ranking) -> dict[str, rates.Groups]:
+    """Clear `standing_out` for factors that the ranking finds insignificant, so that the page is consistent."""
+    by_chance = {each.name for each in ranking.found if not each.information.beats_chance}
+    return {
+        key: each._replace(standing_out=[]) if GROUPINGS.get(key) in by_chance else each for key, each in groups.items()
+    }
+
+
+def _wait_correlation(table: FactorTable) -> IntervalEstimate | None:
+    wait, run = np.log1p(table.numbers["wait"]), np.log1p(table.numbers["run"])
+    known = ~np.isnan(wait + run)
+    return pearson(wait[known], run[known])
 
 
 def render(analysis: Analysis) -> str:
@@ -143,7 +210,7 @@ def _evidence(rate: Rate) -> str:
     return text
 
 
-def _interval(estimate: Estimate) -> str:
+def _interval(estimate: IntervalEstimate) -> str:
     low, high = percent(estimate.low), percent(estimate.high)
     return f"about {low}" if low == high else f"{low} to {high}"
 
