@@ -12,11 +12,9 @@ from benchmarks.measuring import report, scratch_folder
 from forewarn_alerting.models.node_anomaly import live
 from forewarn_alerting.models.node_anomaly.features import SIGNALS
 from forewarn_alerting.models.node_anomaly.kind import NODE_ANOMALY
-from forewarn_alerting.models.node_anomaly.model import AnomalyModel, score_histories
+from forewarn_alerting.models.node_anomaly.model import AnomalyModel, Tracker, score_histories
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
-from forewarn_alerting.models.node_anomaly.train.command import from_store
-from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
-from forewarn_alerting.models.node_anomaly.train.threshold import MERGED_SAMPLES, alerts_at
+from forewarn_alerting.models.node_anomaly.train import MERGED_SAMPLES, NodeHistories, alerts_at, from_store, learn
 from forewarn_alerting.store.node_samples import Sample
 from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.config.settings import MONTH, NodeAnomalyConfig
@@ -32,7 +30,7 @@ def read(name):
 
 
 def scored(metrics, train, test, budget=BUDGET):
-    return dict(score_histories(AnomalyModel(learn(Past(train, metrics, STEP), budget).raw), test))
+    return dict(score_histories(AnomalyModel(learn(NodeHistories(train, metrics, STEP), budget).raw), test))
 
 
 def mahalanobis(train, test):
@@ -123,14 +121,14 @@ def large_cluster(nodes=5000):
         trained, training = cpu_seconds(lambda: learn(from_store(folder / FILE_NAME, 0), BUDGET))
     print(f"{nodes:,} synthetic nodes", *trained.report, sep="\n")
     model = NODE_ANOMALY.load_model(trained.raw)
-    watching, replaying = cpu_seconds(lambda: live.NodeScorer(model, samples[-live.REPLAYED_SAMPLES :]))
-    _, judging = cpu_seconds(lambda: watching.scores(samples[-1].time))
-    later = Past.of_samples(samples[5 * DAY :]).histories
+    watching, replaying = cpu_seconds(lambda: Tracker(model, samples[-live.REPLAYED_SAMPLES :]))
+    _, judging = cpu_seconds(lambda: live.scores_at(watching, samples[-1].time))
+    later = NodeHistories.of_samples(samples[5 * DAY :]).histories
     scores = score_histories(model, later)
     alerts = sum(alerts_at(np.ones(1), own[2 * DAY :])[0] for _, own in scores)
     report("A week of samples", stored / 1e6, "MB")
     report("Training", training, "s of CPU")
-    report("Taking up a model", replaying, "s of CPU")
+    report("Loading a model", replaying, "s of CPU")
     report("Scoring one sample, with reasons", replaying / live.REPLAYED_SAMPLES + judging, "s of CPU")
     met = report("The model", len(trained.raw) / 1e6, "MB", at_most=2)
     rate = alerts / (nodes * 2 * DAY * STEP / MONTH)

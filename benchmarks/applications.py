@@ -4,15 +4,13 @@ import time
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import report
 from benchmarks.traces.applications import KNOWN, TRACES
 from forewarn_alerting.inference import FEATURES
-from forewarn_alerting.models.application.features import MEAN, features_of
+from forewarn_alerting.models.application.features import MEAN, SHARES, features_of, from_file
 from forewarn_alerting.models.application.model import ApplicationModel
-from forewarn_alerting.models.application.train.comparison import compare_and_train, macro_f1
-from forewarn_alerting.models.application.train.examples import SHARES, from_file
+from forewarn_alerting.models.application.train import compare_and_train, macro_f1
 
 TRAINED_ROUNDS = 12
 RULE_THRESHOLD = 0.7
@@ -52,10 +50,9 @@ def report_briefly(what, raw, later, unseen):
 
 def run():
     training, later, unseen = parts()
-    with threadpool_limits(1):
-        outcome = compare_and_train(training)
-        # The machine's other load differs between the parts, and shows in a job's CPU share.
-        blind_to_cpu = compare_and_train(without("cpu", training))
+    outcome = compare_and_train(training)
+    # The machine's other load differs between the parts, and shows in a job's CPU share.
+    blind_to_cpu = compare_and_train(without("cpu", training))
     print(*outcome.report, sep="\n", end="\n\n")
     model, results = ApplicationModel(outcome.raw), []
     for share, known, strange in zip(SHARES, later.views, unseen.views, strict=True):

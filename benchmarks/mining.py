@@ -8,10 +8,10 @@ import numpy as np
 import yaml
 
 from benchmarks.measuring import report, scratch_folder
-from forewarn_alerting.models.mining.features import jobs_in
+from forewarn_alerting.jobs.sampling.from_file import read_jobs
+from forewarn_alerting.models.mining.features import CPUS, jobs_of
 from forewarn_alerting.models.mining.model import ALIKE, MiningModel
-from forewarn_alerting.models.mining.train.examples import is_miner
-from forewarn_alerting.models.mining.train.fitting import PORTABLE, Examples, Figures, baseline, fit
+from forewarn_alerting.models.mining.train import PORTABLE, baseline_rates, fit, is_miner, rates, windows_of
 from tests.support.exposition import Scrape
 from tests.support.monitoring import alertmanager, webhook
 from tests.support.processes import FOREWARN, fetch, free_port, running, wait_for
@@ -25,24 +25,26 @@ LATE = 90
 
 def behaviour():
     """Each fold leaves out one kind of stand-in and a fifth of the applications."""
-    jobs = [job for name in ("stand_ins", "applications") for job in jobs_in(TRACES / f"{name}.csv.gz")]
+    jobs = [job for name in ("stand_ins", "applications") for job in jobs_of(read_jobs(TRACES / f"{name}.csv.gz"))]
     hashes, applications = (sorted({job.label for job in jobs if is_miner(job) == kind}) for kind in (True, False))
-    by_label, parts = defaultdict(list), []
+    by_label, windows, are_miners, scores = defaultdict(list), [], [], []
     for fold, name in enumerate(hashes):
         left_out = {name, *applications[fold :: len(hashes)]}
         model = MiningModel(fit([job for job in jobs if job.label not in left_out], PORTABLE))
         for job in (job for job in jobs if job.label in left_out):
-            part = Examples.of([job], seed=int(job.id))
-            by_label[job.label].append(likeness := model.likeness(part.samples))
-            parts.append((part, likeness))
-    examples = Examples(
-        [s for part, _ in parts for s in part.samples], np.concatenate([p.are_miners for p, _ in parts])
-    )
-    trees = Figures.of(np.concatenate([likeness for _, likeness in parts]), ALIKE, examples.are_miners)
-    for name, figures in (("Boosted trees", trees), ("Baseline, a steady CPU", baseline(examples))):
-        report(f"{name}: stretches of stand-ins found", 100 * figures.found, "%")
-        report(f"{name}: stretches of real applications mistaken", 100 * figures.mistaken, "%")
-        report(f"{name}: AUC", figures.auc)
+            own, truth = windows_of([job], seed=int(job.id))
+            by_label[job.label].append(likeness := model.likeness(own))
+            windows += own
+            are_miners += truth.tolist()
+            scores += likeness.tolist()
+    results = {
+        "Boosted trees": rates(np.array(scores), ALIKE, np.array(are_miners)),
+        "Baseline, a steady CPU": baseline_rates(windows, np.array(are_miners), CPUS),
+    }
+    for name, (found, mistaken, auc) in results.items():
+        report(f"{name}: stretches of stand-ins found", 100 * found, "%")
+        report(f"{name}: stretches of real applications mistaken", 100 * mistaken, "%")
+        report(f"{name}: AUC", auc)
     for label, likeness in sorted(by_label.items()):
         report(f"Like a miner: {label}", 100 * np.mean(np.concatenate(likeness) >= ALIKE), "%")
 

@@ -4,6 +4,7 @@ onnx and onnxruntime are imported only when a file is opened, so an alerter with
 """
 
 import json
+import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -16,6 +17,8 @@ from pydantic import BaseModel, ValidationError
 from forewarn_common.files import read_bytes
 from forewarn_common.problems import BadValueError, InputError, Problem
 from forewarn_common.text import counted, shorten
+
+log = logging.getLogger(__name__)
 
 FORMAT_KEY = "forewarn.format"
 FORMAT_VERSION = 1
@@ -204,3 +207,14 @@ def read_model(path: Path, load: Callable[[bytes], ModelT]) -> ModelT:
         return try_model(read_bytes(path, MAX_MODEL_BYTES), load)
     except BadValueError as error:
         raise InputError(Problem(str(path), None, error.cause, error.fix)) from None
+
+
+def check_file_metrics(path: Path, present: Sequence[str], needed: Sequence[str]) -> None:
+    """Warn if a series file lacks some of a model's metrics, and raise InputError if it lacks them all."""
+    missing = [name for name in needed if name not in present]
+    names = shorten(", ".join(missing), 300)
+    if len(missing) == len(needed):
+        fix = "name them as in the data that the model was trained on"
+        raise InputError(Problem(str(path), None, f"has none of the model's metrics: {names}", fix))
+    if missing:
+        log.warning("The file lacks metrics that the model knows: %s", names)

@@ -10,10 +10,14 @@ from forewarn_alerting.models.node_anomaly.features import History
 from forewarn_alerting.models.node_anomaly.kind import score_file
 from forewarn_alerting.models.node_anomaly.model import AnomalyModel, score_histories
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
-from forewarn_alerting.models.node_anomaly.train import command
-from forewarn_alerting.models.node_anomaly.train.fitting import MOST_GROUPS
-from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
-from forewarn_alerting.models.node_anomaly.train.threshold import alerts_at, threshold_for
+from forewarn_alerting.models.node_anomaly.train import (
+    MAX_GROUPS,
+    NodeHistories,
+    alerts_at,
+    learn,
+    threshold_for,
+    train,
+)
 from forewarn_alerting.training.request import TrainRequest
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.problems import InputError
@@ -51,7 +55,7 @@ def long(nodes):
 
 
 async def trained(path):
-    return await command.train(TrainRequest("node-anomaly", Config(), path.with_name("none.db"), path))
+    return await train(TrainRequest("node-anomaly", Config(), path.with_name("none.db"), path))
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +136,7 @@ def test_what_is_usual_by_day_is_not_by_night():
     times = START + 900 * np.arange(96 * 11, dtype=float)
     values = np.random.default_rng(0).normal(0, 1, (len(times), 1)) + 20 * np.sin(times / 86400 * 2 * np.pi)[:, None]
     days = History(times, values)
-    model = AnomalyModel(learn(Past({("", "a"): days.part(0, 960)}, ["load"], 900), 1).raw)
+    model = AnomalyModel(learn(NodeHistories({("", "a"): days.part(0, 960)}, ["load"], 900), 1).raw)
     night = values[960:, 0].argmin()
     values[960 + night : 963 + night] = 20
     ((_, own),) = score_histories(model, {("", "a"): days.part(960)})
@@ -142,8 +146,8 @@ def test_what_is_usual_by_day_is_not_by_night():
 def test_many_nodes_share_groups_and_keep_the_budget_on_later_samples():
     nodes = {("", f"n{number}"): node(number, 800, size=1 + number % 3) for number in range(300)}
     nodes = {name: History(times, values[:, :2]) for name, (times, values) in nodes.items()}
-    model = AnomalyModel(learn(Past({n: h.part(0, 400) for n, h in nodes.items()}, METRICS[:2], STEP), 10).raw)
-    assert len(model.card.stand_ins) <= MOST_GROUPS
+    model = AnomalyModel(learn(NodeHistories({n: h.part(0, 400) for n, h in nodes.items()}, METRICS[:2], STEP), 10).raw)
+    assert len(model.card.stand_ins) <= MAX_GROUPS
     later = score_histories(model, {name: history.part(400) for name, history in nodes.items()})
     assert sum(alerts_at(np.ones(1), own)[0] for _, own in later) <= 1.5 * 10 * 300 * 400 * STEP / (30 * 86400)
 

@@ -12,8 +12,7 @@ import pytest
 from forewarn_alerting.models.files import site_model_path
 from forewarn_alerting.models.node_anomaly.features import SIGNALS
 from forewarn_alerting.models.node_anomaly.live import expressions
-from forewarn_alerting.models.node_anomaly.train import command
-from forewarn_alerting.models.node_anomaly.train.learning import Past, learn
+from forewarn_alerting.models.node_anomaly.train import NodeHistories, learn, train
 from forewarn_alerting.models.retraining import Schedule
 from forewarn_alerting.series.embedded.source import EmbeddedSource, Need
 from forewarn_alerting.series.gauges import render
@@ -100,10 +99,10 @@ class Cluster:
     async def train(self):
         await self.run(40)
         data_dir = self.config.alerter.data_dir
-        self.put_in_force((await command.train(TrainRequest("node-anomaly", self.config, data_dir / FILE_NAME))).raw)
+        self.install((await train(TrainRequest("node-anomaly", self.config, data_dir / FILE_NAME))).raw)
         await self.watch.learn()
 
-    def put_in_force(self, raw):
+    def install(self, raw):
         path = site_model_path(self.config.alerter.data_dir, "node-anomaly")
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(raw)
@@ -125,7 +124,7 @@ async def test_it_says_that_it_is_learning_and_then_trains_itself(cluster, caplo
     await cluster.run(30)
     await cluster.watch.learn()
     assert (cluster.progress(), cluster.verdicts) == (0.5, {})
-    assert "learning, with 50% of 30 minutes seen" in caplog.text
+    assert "collecting history to train on, and has 50% of 30 minutes" in caplog.text
     schedule = Schedule("node-anomaly", cluster.watch)
     assert not schedule.is_due()
     await cluster.run(30)
@@ -210,18 +209,18 @@ async def test_scoring_goes_on_while_the_store_cannot_be_written(cluster, caplog
     cluster.store.database.connection.execute("PRAGMA query_only = ON")
     cluster.n1.leak = 20
     assert list(await cluster.run(3)) == ["n1"]
-    assert caplog.text.count("cannot keep samples") == 1
+    assert caplog.text.count("cannot store samples") == 1
 
 
 async def test_a_model_of_other_metrics_is_not_used(cluster, caplog):
     await cluster.run(20)
-    past = Past.of_samples(list(cluster.store.node_samples.since(0)))
-    cluster.put_in_force(learn(Past(past.histories, [f"m{n}" for n in range(len(SIGNALS))], INTERVAL), 1).raw)
+    past = NodeHistories.of_samples(list(cluster.store.node_samples.since(0)))
+    cluster.install(learn(NodeHistories(past.histories, [f"m{n}" for n in range(len(SIGNALS))], INTERVAL), 1).raw)
     await cluster.watch.learn()
     with pytest.raises(QueryError, match="model's file cannot be used"):  # Which holds its alerts.
         await cluster.run(1)
     assert cluster.progress() < 1
-    assert "has not learnt the signals" in caplog.text
+    assert "was not trained on the signals" in caplog.text
     site_model_path(cluster.config.alerter.data_dir, "node-anomaly").unlink()
     await cluster.watch.learn()
     assert (await cluster.run(1), cluster.watch.file.is_usable) == ({}, True)
@@ -245,10 +244,10 @@ def test_the_store_is_bounded_and_passes_over_what_it_cannot_read(cluster, monke
 
 async def test_training_says_where_there_is_no_history(cluster, write, tmp_path):
     with pytest.raises(InputError, match="has no samples of nodes"):
-        await command.train(TrainRequest("node-anomaly", cluster.config, tmp_path / "data" / FILE_NAME))
+        await train(TrainRequest("node-anomaly", cluster.config, tmp_path / "data" / FILE_NAME))
     away = {"data_dir": "data", "prometheus": f"http://127.0.0.1:{free_port()}"}
     with pytest.raises(InputError, match=r"c\.yml:3: "):
-        await command.train(TrainRequest("node-anomaly", load_config(write("c.yml", {"alerter": away}))))
+        await train(TrainRequest("node-anomaly", load_config(write("c.yml", {"alerter": away}))))
 
 
 async def test_prometheus_past_serves_both_train_and_a_new_alerter(site, tmp_path):
@@ -267,13 +266,13 @@ async def test_prometheus_past_serves_both_train_and_a_new_alerter(site, tmp_pat
             {"alert": "Odd", "model": {"name": "node-anomaly", "above": 1}, "annotations": {"why": "{{ $reasons }}"}}
         ]
         order = TrainRequest("node-anomaly", load_config(site.save()), since=600)
-        assert "of 3 nodes" in (await command.train(order)).report[0]
+        assert "of 3 nodes" in (await train(order)).report[0]
         site.start("alerter")
         wait_for(lambda: Scrape(fetch(f"{site.alerter_url}/metrics")).value(PROGRESS) == 1, "a model")
         alert = wait_for(lambda: site.alerts().get("Odd"), "the alert")
     assert (alert["labels"]["cluster"], alert["labels"]["node"]) == ("a", "n1")
     assert alert["annotations"]["why"].startswith("memory outside jobs reached 15.")
     with read_store(order.store) as opened:
-        histories = Past.of_samples(list(opened.node_samples.since(0))).histories
+        histories = NodeHistories.of_samples(list(opened.node_samples.since(0))).histories
     for name in ("n2", "n3"):
         assert np.nanmax(histories["a", name].values[:, :2], axis=0) == pytest.approx([0.032, 0.005], abs=0.003)

@@ -11,15 +11,18 @@ from benchmarks.applications import TRAINED_ROUNDS
 from benchmarks.traces.applications import KNOWN, TRACES
 from forewarn_alerting.jobs.sampling.from_file import read_jobs
 from forewarn_alerting.jobs.sampling.summaries import SERIES, Summaries
-from forewarn_alerting.models.application.features import COUNT, MEAN
+from forewarn_alerting.models.application import train as training
+from forewarn_alerting.models.application.features import COUNT, MEAN, from_file, from_store
 from forewarn_alerting.models.application.kind import score_file
 from forewarn_alerting.models.application.model import ApplicationModel
-from forewarn_alerting.models.application.train import command
-from forewarn_alerting.models.application.train.command import retrain
-from forewarn_alerting.models.application.train.comparison import Outcome, compare_and_train, macro_f1
-from forewarn_alerting.models.application.train.examples import from_file, from_store
-from forewarn_alerting.models.application.train.explaining import summarise
-from forewarn_alerting.models.application.train.fitting import CANDIDATES, Lesson
+from forewarn_alerting.models.application.train import (
+    CANDIDATES,
+    Trainer,
+    compare_and_train,
+    macro_f1,
+    retrain,
+    shap_summary,
+)
 from forewarn_alerting.models.files import site_model_path
 from forewarn_alerting.series.gauges import render
 from forewarn_alerting.series.source import QueryError
@@ -59,13 +62,13 @@ def wide(jobs, columns=COLUMNS, apart=100):
 
 @pytest.fixture
 def no_shap(monkeypatch):
-    monkeypatch.setattr(command, "find_spec", lambda _: None)
+    monkeypatch.setattr(training, "find_spec", lambda _: None)
 
 
 @pytest.fixture
 def train(write, no_shap):
     async def train(text):
-        trained = await command.train(TrainRequest("application", load_config(None), None, write("train.csv", text)))
+        trained = await training.train(TrainRequest("application", load_config(None), None, write("train.csv", text)))
         return write("model.onnx", trained.raw), "\n".join(trained.report)
 
     return train
@@ -107,7 +110,7 @@ async def test_any_metrics_tied_times_a_class_of_one_and_jobs_with_no_label(trai
     jobs = [("solver", PROFILES["solver"]), ("packer", PROFILES["packer"])] * 4 + [("waiter", PROFILES["waiter"])]
     _, report = await train(wide([*jobs, ("", PROFILES["packer"], 1), ("unknown", STRANGER)], ("a", "b", "c"), 0))
     assert "9 jobs of 3 applications" in report
-    assert "solver 4 1 0 1.000 1.000 waiter 1 0 0 - -" in " ".join(report.split())
+    assert "solver 4 1 0 100% 100% waiter 1 0 0 - -" in " ".join(report.split())
     assert "2 jobs with no label:\npacker: 10\nunknown: 11\n" in report
 
 
@@ -130,20 +133,20 @@ def test_a_missing_metric_is_told_of_and_done_without(synthetic, write, caplog):
 @pytest.mark.parametrize("classes", [2, 3])
 def test_each_candidate_serves_from_its_file(synthetic, candidate, classes):
     jobs = synthetic[0].part(np.isin(synthetic[0].labels, list(PROFILES)[:classes]))
-    earlier, later = jobs.split()
+    earlier, later = training.split(jobs)
     assert earlier.starts.max() < later.starts.min()
-    lesson = Lesson(earlier)
-    model = ApplicationModel(lesson.export(candidate, lesson.fit(candidate), later.views))
+    trainer = Trainer(earlier)
+    model = ApplicationModel(trainer.export(candidate, trainer.fit(candidate), later.views))
     assert model.answers(later.views[-1]).labels == later.labels.tolist()
 
 
 @pytest.mark.parametrize("candidate", ["random forest", "linear model"])
-def test_shap_names_the_metric_that_tells_classes_apart(write, candidate):
+def test_shap_names_the_metric_that_tells_classes_apart(write, tmp_path, candidate):
     jobs = from_file(write("jobs.csv", wide([("small", (1, 1e6, 5), 1), ("$large$", (1, 1e9, 5), 1)] * 6)))
-    lesson = Lesson(jobs)
-    summary = summarise(Outcome(b"", [], lesson, lesson.fit(candidate)), jobs)
-    assert list(summary.lines())[-1].startswith("small: memory_bytes 0.")
-    assert summary.picture("png").startswith(b"\x89PNG")
+    trainer = Trainer(jobs)
+    *_, last = shap_summary(trainer, trainer.fit(candidate), jobs, tmp_path / "shap.png")
+    assert last.startswith("small: memory_bytes 0.")
+    assert (tmp_path / "shap.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(
@@ -159,7 +162,7 @@ def test_shap_names_the_metric_that_tells_classes_apart(write, candidate):
     ],
     ids=lambda value: value[:30],
 )
-async def test_files_that_cannot_teach(train, text, message):
+async def test_files_that_cannot_be_trained_on(train, text, message):
     with pytest.raises(InputError, match=message):
         await train(text)
 
@@ -221,15 +224,15 @@ def finish(store, jobs, **fields):
 async def test_training_on_the_store(store, tmp_path, write, no_shap):
     config = load_config(write("c.yml", {"alerter": {"applications": PATTERNS}}))
     with pytest.raises(InputError, match="has no finished job with enough samples"):
-        await command.train(TrainRequest("application", config, tmp_path / FILE_NAME))
+        await training.train(TrainRequest("application", config, tmp_path / FILE_NAME))
     with pytest.raises(InputError, match="no patterns say which job"):
-        await command.train(TrainRequest("application", load_config(None), tmp_path / FILE_NAME))
+        await training.train(TrainRequest("application", load_config(None), tmp_path / FILE_NAME))
     with pytest.raises(InputError, match="needs shap"):
-        await command.train(TrainRequest("application", config, tmp_path / FILE_NAME, plot=tmp_path / "a.png"))
+        await training.train(TrainRequest("application", config, tmp_path / FILE_NAME, plot=tmp_path / "a.png"))
     finish(store, [("job", PROFILES["solver"])] * 6, cluster="a", executables=("sh", "gmx"))
     finish(store, [("pack", PROFILES["packer"])] * 6 + [("job", PROFILES["solver"])], cluster="b")
     finish(store, [("pack", STRANGER)], cluster="c", count=4)
-    report = (await command.train(TrainRequest("application", config, tmp_path / FILE_NAME))).report
+    report = (await training.train(TrainRequest("application", config, tmp_path / FILE_NAME))).report
     assert "12 jobs of 2 applications, with 3 metrics" in report[0]
     assert "solver: 7" in report
     counts = from_store(store, Patterns({})).views[:, :2, 0, COUNT]

@@ -173,7 +173,7 @@ async def test_a_connection_of_either_of_two_jobs_accuses_one_only_if_the_other_
     assert list(await alerts(first | job("shared_pool_connection", IDLE, 8))) == ["a 7 warning bob"]
     found = await alerts(first | job("shared_pool_connection", STEADY, 8))
     assert list(found) == ["a warning bob"]
-    assert "look at job 7 on n1, job 8 on n1." in found["a warning bob"]
+    assert "any of these: job 7 on n1, job 8 on n1." in found["a warning bob"]
 
 
 @pytest.mark.parametrize("on_gpu", [False, True])
@@ -224,7 +224,7 @@ async def test_a_site_trains_on_its_own_columns_and_the_alerter_keeps_a_model_th
     (tmp_path / "models").mkdir()
     model = tmp_path / "models/mining.onnx"
     done = forewarn("train", "mining", "--series", synthetic_file(write, "a.csv", 0), "--out", model)
-    assert "Learnt from 6 miners and 12 other jobs, of 19" in done.stdout, done.stderr
+    assert "Trained on 6 miners and 12 other jobs, of 19" in done.stdout, done.stderr
     rows = scored(model, synthetic_file(write, "b.csv", 1))
     assert [row["label"] for row in rows] == ["mining", "other", "other"] * 6 + ["unknown"]
     assert list(await alerts(job("pool_connection"))) == ["a 7 warning bob"]

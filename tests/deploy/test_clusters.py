@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import pytest
 
-from forewarn_alerting.models.mining.live import Recent
-from forewarn_alerting.models.node_anomaly.features import Query as NodeQuery
+from forewarn_alerting.models.mining.live import expressions as mining_expressions
+from forewarn_alerting.models.node_anomaly.features import Input
 from forewarn_alerting.offline.rule_tests.runner import Replay
 from forewarn_alerting.offline.rule_tests.schema import steps_in
 from forewarn_alerting.offline.rule_tests.suite import load_suites
@@ -167,8 +167,8 @@ async def test_victoria_metrics_gives_the_same_alerts_and_runs_the_models_querie
             span = test.start_timestamp, test.start_timestamp + test.evaluations(interval) * interval, interval
             replay.engine = Engine(replay.engine.groups, Batched(source, *span))
             wrong += await wrong_cases(replay, test, interval, with_texts=False)
-        queries = [*(need.expr for need in job_queries_of(Config())), *(query.over(120) for query in NodeQuery)]
-        for expr in (*queries, *Recent(Config()).expressions):
+        queries = [*(need.expr for need in job_queries_of(Config())), *(query.over(120) for query in Input)]
+        for expr in (*queries, *mining_expressions(Config())):
             await source.instant(expr, start)
             await source.range(expr, start - 3600, start, 300)
     await http.close()

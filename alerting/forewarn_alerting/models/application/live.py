@@ -1,4 +1,4 @@
-"""Telling what each running job is, and how unlike the application that its name gives."""
+"""The live application model: what each running job behaves like, and how unlike its name that is."""
 
 import asyncio
 import math
@@ -13,7 +13,7 @@ from forewarn_alerting.jobs.sampling.queries import window_of
 from forewarn_alerting.jobs.sampling.sampler import SECONDS_PER_JOB, add_sample
 from forewarn_alerting.jobs.sampling.signature import Floats
 from forewarn_alerting.jobs.sampling.summaries import SERIES, Summaries
-from forewarn_alerting.models.application.features import COUNT, FEWEST_SAMPLES
+from forewarn_alerting.models.application.features import COUNT, MIN_SAMPLES
 from forewarn_alerting.models.application.model import ApplicationModel
 from forewarn_alerting.models.files import ModelFile
 from forewarn_alerting.models.interface import LiveModel, ModelContext
@@ -32,7 +32,7 @@ APPLICATION_INFO = Gauge(
     ("cluster", "job_id", "application"),
 )
 
-FEWEST_JOBS = 20
+MIN_JOBS = 20
 FIRST_TRAINING_INTERVAL, TRAINING_INTERVAL = 3600, 86400
 
 _BATCH = 250
@@ -54,7 +54,11 @@ class LiveApplication(LiveModel[ApplicationModel]):
             # Jobs are judged no more often than they are sampled.
             if not 0 <= now - self._judged_at <= SECONDS_PER_JOB * len(self._labels):
                 model = await self.model()
-                self._scores, self._labels = await self._judge(model, now) if model else ([], {})
+                if model is None:
+                    self._scores, self._labels = [], {}
+                else:
+                    names = self.context.store.jobs.running_names(now)
+                    self._scores, self._labels = await _judge(model, self.context.config, names, self._summaries())
                 self._judged_at = now
             return self._scores
 
@@ -70,14 +74,10 @@ class LiveApplication(LiveModel[ApplicationModel]):
         return TRAINING_INTERVAL if os.path.exists(self.file.path) else FIRST_TRAINING_INTERVAL  # noqa: PTH110
 
     def can_retrain(self) -> bool:
-        return self.context.store.usage.has_signatures(FEWEST_JOBS)
-
-    async def _judge(self, model: ApplicationModel, now: float) -> tuple[list[Score], dict[Attempt, str]]:
-        names = self.context.store.jobs.running_names(now)
-        return await judge(model, self.context.config, names, self._summaries())
+        return self.context.store.usage.has_signatures(MIN_JOBS)
 
     def _summaries(self) -> Summaries:
-        """After a restart, rules are evaluated before the sampler has read its summaries back."""
+        """Return the sampler's summaries, or the stored ones if it has not read them back after a restart."""
         if self.context.summaries.attempts():
             return self.context.summaries
         stored = Summaries()
@@ -107,40 +107,37 @@ class ReplayedApplication:
         self._due = now + SECONDS_PER_JOB * sum(job.running.node_count for job in self._started)
         await add_sample(self._summaries, (job.running for job in self._started), source, self._window, now)
         names = {job.running.attempt: job.name for job in self._started}
-        self._scores, _ = await judge(self._model, self._config, names, self._summaries)
+        self._scores, _ = await _judge(self._model, self._config, names, self._summaries)
         return self._scores
 
 
-async def judge(
+async def _judge(
     model: ApplicationModel, config: Config, names: Mapping[Attempt, str], summaries: Summaries
 ) -> tuple[list[Score], dict[Attempt, str]]:
-    """Also give what each job behaves like."""
+    """Return a score for each job that is named like a known application, and what every job behaves like."""
     patterns = Patterns(config.alerter.applications or {name: [escape(name)] for name in model.card.classes})
-    running, scores, labels = list(names), [], dict[Attempt, str]()
+    scores, labels = list[Score](), dict[Attempt, str]()
+
+    def judge_batch(attempts: list[Attempt], statistics: Floats) -> None:
+        own = model.own_part(statistics, SERIES)
+        answers = model.answers(own)
+        for row, attempt in enumerate(attempts):
+            if statistics[row, :, COUNT].max() < MIN_SAMPLES:
+                continue
+            labels[attempt] = label = answers.labels[row]
+            expected = patterns.label_of([names[attempt]])
+            if expected in model.card.classes:
+                reasons = model.differences(own[row], expected) or ["its series vary in another way"]
+                if label not in (UNKNOWN, expected):
+                    reasons.append(f"it behaves like {label}")
+                job = to_labels({"cluster": attempt[0], "job_id": str(attempt[1]), "application": expected})
+                score = float(answers.unlikeness[row, model.card.classes.index(expected)])
+                scores.append(Score(job, score, "; ".join(reasons)))
+
+    running = list(names)
     for first in range(0, len(running), _BATCH):
         # The sampler changes the summaries between awaits, so they are read here and not in the thread.
         sampled = set(summaries.attempts())
         if attempts := [attempt for attempt in running[first : first + _BATCH] if attempt in sampled]:
-            named = {attempt: patterns.label_of([names[attempt]]) for attempt in attempts}
-            found, called = await asyncio.to_thread(_judge_batch, model, named, summaries.statistics(attempts))
-            scores += found
-            labels |= called
-    return scores, labels
-
-
-def _judge_batch(
-    model: ApplicationModel, named: dict[Attempt, str], statistics: Floats
-) -> tuple[list[Score], dict[Attempt, str]]:
-    own = model.own_part(statistics, SERIES)
-    answers, scores, labels = model.answers(own), [], {}
-    for row, (attempt, expected) in enumerate(named.items()):
-        if statistics[row, :, COUNT].max() < FEWEST_SAMPLES:
-            continue
-        labels[attempt] = label = answers.labels[row]
-        if expected in model.card.classes:
-            reasons = model.differences(own[row], expected) or ["its series vary in another way"]
-            reasons += [f"it behaves like {label}"] * (label not in (UNKNOWN, expected))
-            about = to_labels({"cluster": attempt[0], "job_id": str(attempt[1]), "application": expected})
-            score = float(answers.unlikeness[row, model.card.classes.index(expected)])
-            scores.append(Score(about, score, "; ".join(reasons)))
+            await asyncio.to_thread(judge_batch, attempts, summaries.statistics(attempts))
     return scores, labels

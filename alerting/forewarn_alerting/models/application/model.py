@@ -15,25 +15,25 @@ from forewarn_common.config.applications import UNKNOWN
 from forewarn_common.problems import BadValueError
 
 KIND = "application"
-LEAST_LEAD = 0.1
+MIN_LEAD = 0.1
 """By this much the likeliest class must be more probable than the next."""
 CELLS_IN_BATCH = 2000
 """Each cell of the input is compared with about a thousand training jobs at once."""
-MOST_REASONS = 3
-LEAST_GAP, LEAST_GAP_IN_BYTES = 0.01, 1024
+MAX_REASONS = 3
+MIN_GAP, MIN_GAP_IN_BYTES = 0.01, 1024
 """A metric's scale can be tiny, as where a class is idle. A difference under this is no reason to give."""
 
 
-class Metric(BaseModel):
+class MetricRanges(BaseModel):
     name: str
     scale: float = Field(gt=0)
     usual: dict[str, tuple[float, float]]
     """By class, the range that holds the mean of nine jobs in ten."""
 
 
-class Card(BaseCard):
+class ApplicationCard(BaseCard):
     classes: Annotated[list[str], Field(min_length=2)]
-    metrics: Annotated[list[Metric], Field(min_length=1)]
+    metrics: Annotated[list[MetricRanges], Field(min_length=1)]
     classifier: str
 
 
@@ -45,9 +45,9 @@ class Answers(NamedTuple):
     """Jobs by classes, from 0 to 1. Over 0.5, a job is too far from the class's training jobs to be one of them."""
 
 
-class ApplicationModel(TrainedModel[Card]):
+class ApplicationModel(TrainedModel[ApplicationCard]):
     def __init__(self, raw: bytes) -> None:
-        super().__init__(raw, KIND, Card)
+        super().__init__(raw, KIND, ApplicationCard)
         self.metrics = [metric.name for metric in self.card.metrics]
         if self.features != feature_names(self.metrics):
             raise BadValueError("the model's features are not those of this forewarn", self.remedy)
@@ -64,14 +64,16 @@ class ApplicationModel(TrainedModel[Card]):
         rows = features_of(statistics, [metric.scale for metric in self.card.metrics])
         size = max(1, CELLS_IN_BATCH // len(self.features))
         parts = [self.run({FEATURES: rows[first : first + size]}) for first in range(0, len(rows), size)]
-        chances, distances = (np.vstack([part[name] for part in parts]) for name in ("probabilities", "distances"))
+        probabilities = np.vstack([part["probabilities"] for part in parts])
+        distances = np.vstack([part["distances"] for part in parts])
         unlikeness = 1 - 1 / (1 + distances.astype(np.float64) ** 4)
         # A job with next to nothing to compare would fit every class.
         is_seen = (statistics[..., COUNT] > 0).sum(axis=1) * 4 >= len(self.metrics)
         unlikeness[~is_seen] = np.nan
-        best, (second, top) = chances.argmax(axis=1), np.sort(chances)[:, -2:].T
+        best = probabilities.argmax(axis=1)
+        second, top = np.sort(probabilities)[:, -2:].T
         likeness = np.nan_to_num(1 - unlikeness[np.arange(len(best)), best])
-        is_sure = (likeness >= 0.5) & (top - second >= LEAST_LEAD)
+        is_sure = (likeness >= 0.5) & (top - second >= MIN_LEAD)
         labels = [self.card.classes[index] if sure else UNKNOWN for index, sure in zip(best, is_sure, strict=True)]
         return Answers(labels, (top * likeness).clip(0, 1), unlikeness)
 
@@ -81,11 +83,12 @@ class ApplicationModel(TrainedModel[Card]):
         for metric, mean in zip(self.card.metrics, statistics[:, MEAN].tolist(), strict=True):
             low, high = metric.usual.get(label, (0, 0))
             value, start, end = np.arcsinh(np.array([mean, low, high]) / metric.scale)
-            matters = max(low - mean, mean - high) >= (LEAST_GAP_IN_BYTES if "bytes" in metric.name else LEAST_GAP)
-            if matters and (excess := max(start - value, value - end)) > 0.1:
+            matters = max(low - mean, mean - high) >= (MIN_GAP_IN_BYTES if "bytes" in metric.name else MIN_GAP)
+            excess = max(start - value, value - end)
+            if matters and excess > 0.1:
                 usual = " to ".join(dict.fromkeys(map(_short, (low, high))))
                 found.append((excess, f"{metric.name} averages {_short(mean)}, not {usual}"))
-        return [text for _, text in sorted(found, reverse=True)[:MOST_REASONS]]
+        return [text for _, text in sorted(found, reverse=True)[:MAX_REASONS]]
 
 
 def load(raw: bytes) -> ApplicationModel:

@@ -1,12 +1,11 @@
 """From a job's samples, live or in a series file, to the mining model's features."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from forewarn_alerting.jobs.sampling.from_file import FileJobs, read_jobs
+from forewarn_alerting.jobs.sampling.from_file import FileJobs
 from forewarn_alerting.jobs.sampling.signature import STATISTICS, Floats, statistics_of
 from forewarn_alerting.series.files import Track
 
@@ -20,8 +19,8 @@ WINDOW_SAMPLES = 12
 MIN_SAMPLES = 3
 _MIN_GPU_UTILIZATION = 0.1
 
-Samples: TypeAlias = Mapping[str, Floats]
-"""Some stretch of one job, by the names of its series."""
+JobWindow: TypeAlias = Mapping[str, Floats]
+"""The values of one job's series over some time, by the series' names."""
 
 _EXPORTED_AS = {
     "hpc_job_cpu_seconds_total": CPUS,
@@ -40,19 +39,19 @@ def series_in(features: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(name.rpartition(":")[0] for name in features))
 
 
-def known(samples: Samples, series: str) -> Floats:
+def known(samples: JobWindow, series: str) -> Floats:
     values = samples.get(series, np.empty(0))
     return values[np.isfinite(values)]
 
 
-def with_work_as_cpus(samples: Samples) -> Samples:
-    """A job that keeps a GPU busy is judged by that, as the model has seen no GPU."""
+def with_work_as_cpus(samples: JobWindow) -> JobWindow:
+    """Put a busy GPU's utilisation in place of the CPUs', since the model was trained on no GPU."""
     gpu = known(samples, GPU)
     return {**samples, CPUS: gpu} if len(gpu) and gpu.mean() >= _MIN_GPU_UTILIZATION else samples
 
 
-def features_of(jobs: Sequence[Samples], features: Sequence[str]) -> Floats:
-    """Give a row for each job, with NaN for a series that has too few samples."""
+def features_of(jobs: Sequence[JobWindow], features: Sequence[str]) -> Floats:
+    """Return a row for each job, with NaN for a series that has too few samples."""
     jobs = [with_work_as_cpus(samples) for samples in jobs]
     columns: dict[str, Floats] = {}
     for series in series_in(features):
@@ -78,26 +77,19 @@ def _aspects(signature: Mapping[str, Floats]) -> dict[str, Floats]:
     return {LEVEL: signature["median"], **dict(zip(SHAPES, shapes, strict=True))}
 
 
-class Job(NamedTuple):
+class LabelledJob(NamedTuple):
     id: str
     label: str
     tracks: dict[str, Track]
 
-    def samples(self) -> Samples:
+    def samples(self) -> JobWindow:
         return {name: track.values for name, track in self.tracks.items()}
 
 
-def jobs_in(path: Path) -> list[Job]:
-    return jobs_of(read_jobs(path))
-
-
-def jobs_of(found: FileJobs) -> list[Job]:
-    """In the order of their starts. Of a series that a job has on several nodes, the longest stands for all."""
-    return [
-        Job(
-            job_id,
-            label,
-            {_EXPORTED_AS.get(name, name): max(each, key=lambda t: len(t.times)) for name, each in tracks.items()},
-        )
-        for job_id, label, tracks in zip(found.ids, found.labels, found.tracks, strict=True)
-    ]
+def jobs_of(file: FileJobs) -> list[LabelledJob]:
+    """Return the jobs in the order of their starts. Of a series on several nodes, the longest stands for all."""
+    jobs = []
+    for job_id, label, tracks in zip(file.ids, file.labels, file.tracks, strict=True):
+        longest = {_EXPORTED_AS.get(name, name): max(each, key=lambda t: len(t.times)) for name, each in tracks.items()}
+        jobs.append(LabelledJob(job_id, label, longest))
+    return jobs

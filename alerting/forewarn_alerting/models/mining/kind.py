@@ -17,7 +17,8 @@ from forewarn_common.text import shorten
 def score_file(model: Path, series: Path) -> Iterator[tuple[object, ...]]:
     """Yield the header and the rows of `forewarn score`. It judges behaviour alone, which is no proof."""
     loaded, file = read_model(model, MiningModel), read_jobs(series)
-    jobs, (heading, *clusters) = jobs_of(file), file.cluster_column()
+    jobs = jobs_of(file)
+    heading, *clusters = file.cluster_column()
     needed = [CPUS, GPU] if CPUS in loaded.series else loaded.series
     if not any(name in job.tracks for job in jobs for name in needed):
         cause = f"has none of the metrics that the model needs: {shorten(', '.join(needed), 200)}"
@@ -34,7 +35,7 @@ def score_file(model: Path, series: Path) -> Iterator[tuple[object, ...]]:
 MINING = ModelKind(
     name=KIND,
     load=load,
-    trainer=f"{__package__}.train.command",
+    trainer=f"{__package__}.train",
     score_file=score_file,
     live=live.LiveMining,
     expressions=live.expressions,

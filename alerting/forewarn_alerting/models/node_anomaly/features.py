@@ -1,4 +1,4 @@
-"""The signals of each node, and sampling them. Each is net of the node's jobs, or unknown while they could move it."""
+"""Each node's signals, and sampling them. A signal leaves out what jobs use, or is unknown while they could move it."""
 
 import asyncio
 import math
@@ -23,18 +23,18 @@ Node = tuple[str, str]
 Values = NDArray[np.floating[Any]]
 """With a column for each metric. NaN is unknown."""
 
-FEWEST_SAMPLES = 16
-"""That a node needs, to be learnt from."""
+MIN_SAMPLES = 16
+"""A node with fewer samples is not trained on."""
 
-OUT_OF_SERVICE = {
+OUTAGE_LABELS = {
     "hpc_slurm_node_flag": ("flag", "maintenance|drain|fail|power.*|reboot.*"),
     "hpc_slurm_node_state": ("state", "down|future"),
 }
-"""By metric: a label, and its values that excuse a node."""
+"""By metric: a label, and its values that mean that a node is out of service."""
 FULL_LOAD = 0.9
 SETTLING_WINDOWS = 5
 
-USUAL_STEP = 300.0
+DEFAULT_STEP = 300.0
 SAMPLES_IN_A_DAY = 288
 # The answer to one query is parsed on the event loop.
 POINTS_AT_ONCE = 25_000
@@ -44,10 +44,8 @@ class History(NamedTuple):
     times: NDArray[np.float64]
     values: Values
 
-    def known(self) -> "History":
-        """Leave out the times at which nothing is known."""
-        rows = ~np.isnan(self.values).all(axis=1)
-        return History(self.times[rows], self.values[rows].astype(np.float32))
+    def known_times(self) -> NDArray[np.float64]:
+        return self.times[~np.isnan(self.values).all(axis=1)]
 
     def part(self, start: int, end: int | None = None) -> "History":
         return History(self.times[start:end], self.values[start:end])
@@ -63,8 +61,8 @@ def histories_of(samples: Sequence[Sample]) -> dict[Node, History]:
 
 
 class Signal(NamedTuple):
-    wording: str
-    spelling: str
+    description: str
+    value_format: str
     noise: float
     """However calm the history was, a change of this size is unremarkable."""
 
@@ -88,7 +86,9 @@ def _job_changes(span: str) -> str:
     return " or ".join(f"changes({metric}[{span}]) > 0" for metric in metrics)
 
 
-class Query(StrEnum):
+class Input(StrEnum):
+    """The queries from which the signals are worked out."""
+
     MEMORY = "max BY_NODE (hpc_node_memory_bytes)"
     AVAILABLE = "max BY_NODE (hpc_node_memory_available_bytes)"
     JOB_MEMORY = "sum BY_NODE (max by (cluster, node, job_id) (hpc_job_memory_bytes))"
@@ -112,10 +112,10 @@ class Query(StrEnum):
     CHANGED = f"count BY_NODE ({_job_changes('WINDOW')})"
     CHANGED_LATELY = f"count BY_NODE ({_job_changes('SETTLING')})"
     HAD_JOBS = "count BY_NODE (last_over_time(hpc_job_memory_bytes[SETTLING]))"
-    EXCUSED = "count BY_NODE (time() - hpc_node_boot_timestamp_seconds < SECONDS or {} or {})".format(
+    OUT_OF_SERVICE = "count BY_NODE (time() - hpc_node_boot_timestamp_seconds < SECONDS or {} or {})".format(
         " or ".join(
             f'last_over_time({metric}{{{label}=~"{values}"}}[SETTLING])'
-            for metric, (label, values) in OUT_OF_SERVICE.items()
+            for metric, (label, values) in OUTAGE_LABELS.items()
         ),
         f"last_over_time({maintenance.NODE}[SETTLING])",
     )
@@ -133,10 +133,10 @@ def node_of(labels: Labels) -> Node:
     return named.get("cluster", ""), named.get("node", "")
 
 
-def sample_of(time: float, answers: Mapping[Query, Vector]) -> Sample:
+def sample_of(time: float, answers: Mapping[Input, Vector]) -> Sample:
     """Work out the signals of the nodes that answered and are in service."""
     answers = {**answers, **_with_jobs_on_their_host(answers)}
-    nodes = [labels for labels in answers[Query.MEMORY] if labels not in answers[Query.EXCUSED]]
+    nodes = [labels for labels in answers[Input.MEMORY] if labels not in answers[Input.OUT_OF_SERVICE]]
     columns = {query: np.array([vector.get(node, math.nan) for node in nodes]) for query, vector in answers.items()}
     with np.errstate(all="ignore"):
         signals = _signals(columns)
@@ -145,60 +145,60 @@ def sample_of(time: float, answers: Mapping[Query, Vector]) -> Sample:
     return Sample(time, [node_of(labels) for labels in nodes], values)
 
 
-def _signals(got: Mapping[Query, Values]) -> dict[str, Values]:
-    has_jobs, is_allocated = ~np.isnan(got[Query.JOB_MEMORY]), got[Query.ALLOCATED] > 0
-    has_changed = (got[Query.CHANGED] > 0) | (got[Query.POLLS_OF_JOBS] < got[Query.POLLS])
+def _signals(got: Mapping[Input, Values]) -> dict[str, Values]:
+    has_jobs, is_allocated = ~np.isnan(got[Input.JOB_MEMORY]), got[Input.ALLOCATED] > 0
+    has_changed = (got[Input.CHANGED] > 0) | (got[Input.POLLS_OF_JOBS] < got[Input.POLLS])
     # What jobs use is unknown if Slurm has some there that the exporter cannot see.
     steady = np.where(has_changed | (is_allocated & ~has_jobs), np.nan, 1)
-    idle = np.where(is_allocated | (got[Query.HAD_JOBS] > 0) | (got[Query.CHANGED_LATELY] > 0), np.nan, 1)
-    job_memory, job_cpus = (np.where(has_jobs, got[query], 0) for query in (Query.JOB_MEMORY, Query.JOB_CPUS))
-    loaded = np.where(job_cpus >= FULL_LOAD * got[Query.CPUS], steady, np.nan)
+    idle = np.where(is_allocated | (got[Input.HAD_JOBS] > 0) | (got[Input.CHANGED_LATELY] > 0), np.nan, 1)
+    job_memory, job_cpus = (np.where(has_jobs, got[query], 0) for query in (Input.JOB_MEMORY, Input.JOB_CPUS))
+    loaded = np.where(job_cpus >= FULL_LOAD * got[Input.CPUS], steady, np.nan)
     return {
-        "memory_outside_jobs": steady * np.maximum(1 - (got[Query.AVAILABLE] + job_memory) / got[Query.MEMORY], 0),
-        "cpu_outside_jobs": steady * np.maximum(got[Query.USER_CPUS] - job_cpus, 0) / got[Query.CPUS],
-        "idle_load": idle * got[Query.LOAD],
-        "idle_io_wait": idle * got[Query.IO_WAIT] / got[Query.CPUS],
-        "idle_disk": idle * got[Query.DISK],
-        "idle_network": idle * got[Query.TRAFFIC] / 1e6,
-        "idle_power": idle * got[Query.POWER],
-        "idle_temperature": idle * got[Query.TEMPERATURE],
-        "loaded_temperature": loaded * got[Query.TEMPERATURE],
+        "memory_outside_jobs": steady * np.maximum(1 - (got[Input.AVAILABLE] + job_memory) / got[Input.MEMORY], 0),
+        "cpu_outside_jobs": steady * np.maximum(got[Input.USER_CPUS] - job_cpus, 0) / got[Input.CPUS],
+        "idle_load": idle * got[Input.LOAD],
+        "idle_io_wait": idle * got[Input.IO_WAIT] / got[Input.CPUS],
+        "idle_disk": idle * got[Input.DISK],
+        "idle_network": idle * got[Input.TRAFFIC] / 1e6,
+        "idle_power": idle * got[Input.POWER],
+        "idle_temperature": idle * got[Input.TEMPERATURE],
+        "loaded_temperature": loaded * got[Input.TEMPERATURE],
     }
 
 
-def _with_jobs_on_their_host(answers: Mapping[Query, Vector]) -> dict[Query, Vector]:
+def _with_jobs_on_their_host(answers: Mapping[Input, Vector]) -> dict[Input, Vector]:
     """Slurm may know a host by other names. Where a cluster has one polled host, all the jobs that are seen are its."""
     hosts: dict[str, list[Labels]] = defaultdict(list)
-    for labels in answers[Query.MEMORY]:
+    for labels in answers[Input.MEMORY]:
         hosts[node_of(labels)[0]].append(labels)
     lone = {cluster: labels[0] for cluster, labels in hosts.items() if len(labels) == 1}
-    moved: dict[Query, Vector] = {}
-    for query in (Query.JOB_MEMORY, Query.JOB_CPUS, Query.POLLS_OF_JOBS, Query.HAD_JOBS) if lone else ():
+    moved: dict[Input, Vector] = {}
+    for query in (Input.JOB_MEMORY, Input.JOB_CPUS, Input.POLLS_OF_JOBS, Input.HAD_JOBS) if lone else ():
         parts = defaultdict(list)
         for labels, value in answers[query].items():
             parts[lone.get(node_of(labels)[0], labels)].append(value)
-        moved[query] = {host: min(own) if query is Query.POLLS_OF_JOBS else sum(own) for host, own in parts.items()}
+        moved[query] = {host: min(own) if query is Input.POLLS_OF_JOBS else sum(own) for host, own in parts.items()}
     return moved
 
 
 def step_for(span: float, interval: float) -> float:
-    """Give the seconds between samples. Less than a day is sampled as finely as a day would be."""
-    return max(interval, min(USUAL_STEP, span / SAMPLES_IN_A_DAY))
+    """Return the seconds between samples. Less than a day is sampled as finely as a day would be."""
+    return max(interval, min(DEFAULT_STEP, span / SAMPLES_IN_A_DAY))
 
 
 async def sample_now(source: Source, window: int, now: float) -> Sample | None:
-    """Give None if no node answers."""
+    """Sample all nodes, or return None if none answers."""
     answers = {}
-    for query in Query:
+    for query in Input:
         answers[query] = await source.instant(query.over(window), now)
-        if not answers[Query.MEMORY]:
+        if not answers[Input.MEMORY]:
             return None
     return await asyncio.to_thread(sample_of, now, answers)
 
 
 async def in_service(scores: list[Score], source: Source, window: int, now: float) -> list[Score]:
-    excused = await source.instant(Query.EXCUSED.over(window), now) if scores else {}
-    return [score for score in scores if score.labels not in excused]
+    out_of_service = await source.instant(Input.OUT_OF_SERVICE.over(window), now) if scores else {}
+    return [score for score in scores if score.labels not in out_of_service]
 
 
 async def samples_before(
@@ -211,14 +211,15 @@ async def samples_before(
         last = end - (done + 1) * step
         # A quarter of a step more, so that rounding cannot lose the last one.
         times = last - (count - 1) * step, last + step / 4, step
-        counts = await source.range(f"count({Query.MEMORY.over(window)})", *times)
-        if (most := int(max((vector[()] for vector in counts.values()), default=0))) > nodes:
+        counts = await source.range(f"count({Input.MEMORY.over(window)})", *times)
+        most = int(max((vector[()] for vector in counts.values()), default=0))
+        if most > nodes:
             nodes = most
             continue  # With a shorter piece, if need be.
         done += count
         if counts:
-            answers: dict[float, dict[Query, Vector]] = defaultdict(lambda: {query: {} for query in Query})
-            for query in Query:
+            answers: dict[float, dict[Input, Vector]] = defaultdict(lambda: {query: {} for query in Input})
+            for query in Input:
                 for time, vector in (await source.range(query.over(window), *times)).items():
                     answers[time][query] = vector
             yield [await asyncio.to_thread(sample_of, time, answers[time]) for time in sorted(counts)]

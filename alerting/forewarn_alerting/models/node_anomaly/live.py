@@ -1,9 +1,9 @@
-"""Watching the nodes: keeping samples of them, and scoring them once a model has been trained on those."""
+"""The live node-anomaly model: it stores samples of the nodes, and scores them once a model is trained on those."""
 
 import asyncio
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import takewhile
 
 import numpy as np
@@ -13,10 +13,10 @@ from forewarn_alerting.jobs.sampling.queries import window_of
 from forewarn_alerting.models.files import ModelFile
 from forewarn_alerting.models.interface import LiveModel, ModelContext
 from forewarn_alerting.models.node_anomaly.features import (
-    FEWEST_SAMPLES,
     KIND,
+    MIN_SAMPLES,
     SIGNALS,
-    Query,
+    Input,
     Values,
     in_service,
     sample_now,
@@ -35,13 +35,13 @@ from forewarn_common.durations import format_rounded
 
 log = logging.getLogger(__name__)
 
-SET_BACK = 3600
-"""A rule that asks of a time less far back has a `query_offset`. Any farther, and the clock was set back."""
+MAX_QUERY_OFFSET = 3600
+"""An evaluation up to this far in the past is a rule's `query_offset`. Any farther, and the clock was set back."""
 
 REPLAYED_SAMPLES = 2 * max(SPANS)
 """Enough to bring the running levels back to about where they were."""
-MOST_REASONS = 3
-LEAST_SHARE = 0.1
+MAX_REASONS = 3
+MIN_REASON_SHARE = 0.1
 
 LEARNED = Gauge(
     "forewarn_node_anomaly_learned_ratio",
@@ -50,19 +50,19 @@ LEARNED = Gauge(
 
 
 def expressions(config: Config) -> list[str]:
-    return [query.over(window_of(config)) for query in Query]
+    return [query.over(window_of(config)) for query in Input]
 
 
 class LiveNodeAnomaly(LiveModel[AnomalyModel]):
     def __init__(self, file: ModelFile[AnomalyModel], context: ModelContext) -> None:
         super().__init__(file, context)
-        self._scorer: NodeScorer | None = None
+        self._tracker: Tracker | None = None
         self._scores: list[Score] = []
         self._source: Source | None = None
         self._now = self._sampled_at = 0.0
         self._node_count, self._progress = 0, 0.0
         self._has_back_filled = self._is_back_filling = False
-        self._said: dict[str, str] = {}
+        self._logged: dict[str, str] = {}
         self._evaluated, self._scoring = asyncio.Event(), asyncio.Lock()
 
     async def scores(self, source: Source, now: float) -> list[Score]:
@@ -71,19 +71,19 @@ class LiveNodeAnomaly(LiveModel[AnomalyModel]):
             self._now = now
             if self._source is None:
                 # An alert from before a restart must not resolve for want of a model.
-                await self._use(await asyncio.to_thread(self._restored))
+                await self._use(await asyncio.to_thread(self._current_tracker))
                 self._sampled_at = max(self._table.times(), default=0)
             self._source = source
             self._evaluated.set()
-            is_due = now // self._step > self._sampled_at // self._step or now < self._sampled_at - SET_BACK
+            is_due = now // self._step > self._sampled_at // self._step or now < self._sampled_at - MAX_QUERY_OFFSET
             if is_due and (sample := await sample_now(source, window, now)):
                 self._sampled_at, self._node_count = now, len(sample.nodes)
-                self._keep([sample])
-                if self._scorer:
-                    await asyncio.to_thread(self._scorer.add, sample)
+                self._store([sample])
+                if self._tracker:
+                    await asyncio.to_thread(self._tracker.add, sample)
             if is_due:
-                await self._use(self._scorer)
-        if not self._scorer:
+                await self._use(self._tracker)
+        if not self._tracker:
             self.file.check()
         return await in_service(self._scores, source, window, now)
 
@@ -94,22 +94,25 @@ class LiveNodeAnomaly(LiveModel[AnomalyModel]):
             await self.learn()
 
     async def learn(self) -> None:
-        """Do whatever is due beside the evaluations. Never raises."""
+        """Load a new model, and gather history to train on. It runs between evaluations, and never raises."""
         try:
-            await self._load_model()
+            tracker = await asyncio.to_thread(self._current_tracker)
+            if tracker is not self._tracker:
+                async with self._scoring:
+                    await self._use(tracker)
             self._measure_progress()
             if self.context.config.alerter.prometheus and self._progress < 1 and not self._has_back_filled:
                 self._is_back_filling = True  # Training waits for all of the past, not just for enough.
                 await self._back_fill()
-            self._say("learning", logging.WARNING, "")
+            self._log_change("learning", "")
         except Exception as error:  # Alerts must go on, whatever the source or the store hold.
-            log.debug("Learning the nodes failed", exc_info=True)
-            self._say("learning", logging.WARNING, f"cannot learn: {error}")
+            log.debug("Preparing for training failed", exc_info=True)
+            self._log_change("learning", f"cannot prepare for training: {error}")
         self._is_back_filling = False
 
     def metrics(self) -> Iterator[GaugeMetricFamily]:
         if self._source:
-            yield LEARNED.value(1 if self._scorer else min(self._progress, 0.99))
+            yield LEARNED.value(1 if self._tracker else min(self._progress, 0.99))
 
     def retrain_interval(self) -> float:
         return self.context.config.alerter.node_anomaly.retrain_interval
@@ -125,24 +128,25 @@ class LiveNodeAnomaly(LiveModel[AnomalyModel]):
     def _step(self) -> float:
         return step_for(self.context.config.alerter.node_anomaly.learn_for, self.context.config.alerter.interval)
 
-    def _keep(self, samples: list[Sample]) -> None:
-        """A full disk does not stop the scoring."""
+    def _store(self, samples: list[Sample]) -> None:
+        """Store samples. A full disk does not stop the scoring."""
         try:
             self._table.add(samples)
             if self.context.store.may_prune():
                 self._table.prune(self._now, self._node_count)
-            self._say("store", logging.WARNING, "")
+            self._log_change("store", "")
         except StoreError as error:
-            self._say("store", logging.WARNING, f"cannot keep samples: {error}")
+            self._log_change("store", f"cannot store samples: {error}")
 
     def _measure_progress(self) -> None:
         step, learn_for = self._step, self.context.config.alerter.node_anomaly.learn_for
         # Some margin, as a node's samples are unknown while it settles.
-        needed = max(2 * FEWEST_SAMPLES, min(round(learn_for / step), 0.9 * capacity(self._node_count)))
+        needed = max(2 * MIN_SAMPLES, min(round(learn_for / step), 0.9 * capacity(self._node_count)))
         self._progress = len({time // step for time in self._table.times()}) / needed
-        if not self._scorer:
+        if not self._tracker:
             share = min(1, math.floor(self._progress * 4) / 4)
-            self._say("progress", logging.INFO, f"learning, with {share:.0%} of {format_rounded(needed * step)} seen")
+            seen = f"{share:.0%} of {format_rounded(needed * step)}"
+            self._log_change("progress", f"collecting history to train on, and has {seen}", logging.INFO)
 
     async def _back_fill(self) -> None:
         assert self._source
@@ -150,77 +154,57 @@ class LiveNodeAnomaly(LiveModel[AnomalyModel]):
         span = MONTH - (self._now - end)
         async for samples in samples_before(self._source, window_of(self.context.config), end, span, self._step):
             self._node_count = max(self._node_count, *(len(sample.nodes) for sample in samples))
-            self._keep(samples)
+            self._store(samples)
             self._measure_progress()
         self._has_back_filled = True
 
-    async def _load_model(self) -> None:
-        if (scorer := await asyncio.to_thread(self._restored)) is not self._scorer:
-            async with self._scoring:
-                await self._use(scorer)
+    async def _use(self, tracker: Tracker | None) -> None:
+        self._scores = await asyncio.to_thread(scores_at, tracker, self._now) if tracker else []
+        self._tracker = tracker
+        if tracker:
+            self._log_change("progress", "the model is trained, and nodes are being scored", logging.INFO)
 
-    async def _use(self, scorer: "NodeScorer | None") -> None:
-        self._scorer, self._scores = scorer, await asyncio.to_thread(scorer.scores, self._now) if scorer else []
-        if scorer:
-            self._say("progress", logging.INFO, "has learnt what is usual, and is watching")
-
-    def _restored(self) -> "NodeScorer | None":
-        """Give the model in force. A new one is first shown the latest samples."""
-        if not (model := self.file.current()):
+    def _current_tracker(self) -> Tracker | None:
+        """Return the tracker of the current model. A new one is first given the latest samples."""
+        model = self.file.current()
+        if model is None:
             return None
-        if self._scorer and self._scorer.model is model:
-            return self._scorer
+        if self._tracker and self._tracker.model is model:
+            return self._tracker
         with self.context.store.snapshot() as snapshot:
             table = snapshot.node_samples
             # A clock that was once ahead has left samples in the future.
-            times = [time for time in table.times() if time < self._now + SET_BACK][-REPLAYED_SAMPLES:]
+            times = [time for time in table.times() if time < self._now + MAX_QUERY_OFFSET][-REPLAYED_SAMPLES:]
             earlier = takewhile(lambda sample: sample.time <= times[-1], table.since(times[0])) if times else ()
-            return NodeScorer(model, earlier)
+            return Tracker(model, earlier)
 
-    def _say(self, topic: str, level: int, text: str) -> None:
-        """Log only what is news."""
-        if text and text != self._said.get(topic):
+    def _log_change(self, topic: str, text: str, level: int = logging.WARNING) -> None:
+        if text and text != self._logged.get(topic):
             log.log(level, "Node anomalies: %s", text)
-        self._said[topic] = text
+        self._logged[topic] = text
 
 
-class NodeScorer:
-    """Keeps the nodes' scores up to date, as it is given one sample after another."""
-
-    def __init__(self, model: AnomalyModel, earlier: Iterable[Sample]) -> None:
-        self.model, self._tracker = model, Tracker(model)
-        for sample in earlier:
-            self.add(sample)
-
-    def add(self, sample: Sample) -> None:
-        if sample.nodes:
-            rows = self._tracker.rows_of(sample.nodes)
-            self._tracker.advance(rows, np.full(len(rows), sample.time), sample.values)
-
-    def scores(self, now: float) -> list[Score]:
-        """Give one for each node that has been judged lately."""
-        nodes = list(self._tracker.rows)
-        surprises = self._tracker.surprises(np.arange(len(nodes)), np.full(len(nodes), now))
-        values = scores_of(surprises).tolist()
-        return [
-            Score(
-                to_labels({"cluster": nodes[row][0], "node": nodes[row][1]}),
-                values[row],
-                "; ".join(_reasons(np.nan_to_num(surprises[row]), *self._tracker.evidence(row))),
-            )
-            for row in np.flatnonzero(~np.isnan(surprises).all(axis=1)).tolist()
-        ]
+def scores_at(tracker: Tracker, now: float) -> list[Score]:
+    """Return a score for each node that has been judged lately."""
+    surprises = tracker.surprises(np.arange(len(tracker.rows)), np.full(len(tracker.rows), now))
+    values = scores_of(surprises).tolist()
+    return [
+        Score(to_labels({"cluster": cluster, "node": node}), values[row], "; ".join(_reasons(tracker, row, surprises)))
+        for (cluster, node), row in tracker.rows.items()
+        if not np.isnan(surprises[row]).all()
+    ]
 
 
-def _reasons(surprises: Values, values: Values, usual: Values) -> Iterator[str]:
-    """The most surprising signal is named, and others only if they are high in themselves."""
-    signals = list(SIGNALS.values())
-    for rank, column in enumerate(np.argsort(-surprises)[:MOST_REASONS]):
-        wording, spelling, noise = signals[column]
-        is_off = surprises[column] >= LEAST_SHARE * surprises.sum() and values[column] - usual[column] > noise
-        if surprises[column] > 0 and (is_off or rank == 0):
-            reached, usually = spelling.format(values[column]), spelling.format(max(0, usual[column]))
-            yield f"{wording} reached {reached}, and is usually {usually}"
+def _reasons(tracker: Tracker, row: int, of_all_nodes: Values) -> Iterator[str]:
+    """Name a node's most surprising signal, and others only if they are high in themselves."""
+    signals, surprises = list(SIGNALS.values()), np.nan_to_num(of_all_nodes[row])
+    values, usual = tracker.state["value"][row], tracker.state["usual"][row]
+    for rank, column in enumerate(np.argsort(-surprises)[:MAX_REASONS]):
+        description, value_format, noise = signals[column]
+        is_high = surprises[column] >= MIN_REASON_SHARE * surprises.sum() and values[column] - usual[column] > noise
+        if surprises[column] > 0 and (is_high or rank == 0):
+            reached, usually = value_format.format(values[column]), value_format.format(max(0, usual[column]))
+            yield f"{description} reached {reached}, and is usually {usually}"
 
 
 class ReplayedNodeAnomaly:
@@ -228,18 +212,18 @@ class ReplayedNodeAnomaly:
 
     def __init__(self, model: AnomalyModel, config: Config, start: float, end: float) -> None:
         self._model, self._window, self._step = model, window_of(config), model.card.step
-        self._scorer: NodeScorer | None = None
+        self._tracker: Tracker | None = None
         self._sampled_at = 0.0
         self._scores: list[Score] = []
 
     async def __call__(self, source: Source, now: float) -> list[Score]:
-        if self._scorer is None:
+        if self._tracker is None:
             pieces = samples_before(source, self._window, now, REPLAYED_SAMPLES * self._step, self._step)
             earlier = [sample async for piece in pieces for sample in piece]
-            self._scorer = NodeScorer(self._model, sorted(earlier, key=lambda sample: sample.time))
+            self._tracker = Tracker(self._model, sorted(earlier, key=lambda sample: sample.time))
         if now // self._step > self._sampled_at // self._step:
             if sample := await sample_now(source, self._window, now):
                 self._sampled_at = now
-                self._scorer.add(sample)
-            self._scores = self._scorer.scores(now)
+                self._tracker.add(sample)
+            self._scores = scores_at(self._tracker, now)
         return await in_service(self._scores, source, self._window, now)

@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from forewarn_alerting.models.node_anomaly.features import OUT_OF_SERVICE, History, Node
+from forewarn_alerting.models.node_anomaly.features import OUTAGE_LABELS, History, Node, node_of
 from forewarn_alerting.series.files import Track, read_series
 from forewarn_alerting.series.labels import NAME, format_labels, without
 from forewarn_common.problems import InputError, Problem
 
-MOST_CELLS = 200_000_000
+MAX_CELLS = 200_000_000
 # Its square must fit a 32-bit float. Anything larger is some tool's way to say "no value".
-LARGEST = 1e18
+MAX_VALUE = 1e18
 # As a multiple of the time between the two samples before.
-LONGEST_GAP = 10
+MAX_GAP = 10
 # Other labels, such as `mode` or `device`, make a metric of their own.
 _NOT_IN_NAMES = ("cluster", "node", "job_id", "label", "job", "instance")
 
@@ -30,10 +30,9 @@ class NodeFile:
         self._tracks: dict[Node, dict[str, dict[str, list[Track]]]] = defaultdict(lambda: defaultdict(dict))
         self._outages: dict[Node, list[NDArray[np.float64]]] = defaultdict(list)
         for labels, track in read_series(path, describing=False).items():
-            named = dict(labels)
-            node = named.get("cluster", ""), named.get("node", "")
-            if node[1] and named[NAME] in OUT_OF_SERVICE:
-                label, values = OUT_OF_SERVICE[named[NAME]]
+            named, node = dict(labels), node_of(labels)
+            if node[1] and named[NAME] in OUTAGE_LABELS:
+                label, values = OUTAGE_LABELS[named[NAME]]
                 if re.fullmatch(values, named.get(label, "")):
                     self._outages[node].append(track.times[track.values > 0])
             elif node[1]:
@@ -44,7 +43,7 @@ class NodeFile:
         self.metrics = sorted({metric for metrics in self._tracks.values() for metric in metrics})
 
     def step(self) -> float:
-        """Give the usual time between two samples of a metric."""
+        """Return the usual time between two samples of a metric."""
         gaps = [np.diff(track.times) for metric in self.metrics for track in self._tracks_of(metric)]
         return float(np.median([float(np.median(each)) for each in gaps if len(each)] or [1.0]))
 
@@ -57,13 +56,14 @@ class NodeFile:
         return bool(rises > len(changes) / 2 and falls <= rises / 50)
 
     def histories(self, metrics: Sequence[str], counters: Collection[str], step: float) -> dict[Node, History]:
-        """Give a row for every time of every node. Jobs are summed, and a node out of service has no values."""
+        """Return a row for every time of every node. Jobs are summed, and a node out of service has no values."""
         histories, cells = {}, 0
         for node, own in sorted(self._tracks.items()):
             every = [track.times for jobs in own.values() for tracks in jobs.values() for track in tracks]
             times = np.unique(np.concatenate(every))
-            if (cells := cells + len(times) * len(metrics)) > MOST_CELLS:
-                cause = f"its nodes' times and metrics make a table of more than {MOST_CELLS:,} cells"
+            cells += len(times) * len(metrics)
+            if cells > MAX_CELLS:
+                cause = f"its nodes' times and metrics make a table of more than {MAX_CELLS:,} cells"
                 raise InputError(Problem(str(self._path), None, cause, "give a node's metrics the same timestamps"))
             values = np.full((len(times), len(metrics)), np.nan, np.float32)
             for column, metric in enumerate(metrics):
@@ -83,14 +83,14 @@ class NodeFile:
 
 def _joined(tracks: list[Track]) -> Track:
     times, values = map(np.concatenate, zip(*tracks, strict=True))
-    is_number = np.abs(values) <= LARGEST
+    is_number = np.abs(values) <= MAX_VALUE
     times, firsts = np.unique(times[is_number], return_index=True)
     return Track(times, values[is_number][firsts])
 
 
 def _rates(track: Track) -> Track:
-    """A counter that fell was reset, and across a gap it may have been."""
+    """Return a counter's rates, leaving out resets and long gaps, which may hide one."""
     gaps = np.diff(track.times)
     rates = np.diff(track.values) / gaps
-    is_sound = (rates >= 0) & (gaps <= LONGEST_GAP * np.append(np.inf, gaps)[:-1])
-    return Track(track.times[1:][is_sound], rates[is_sound])
+    is_valid = (rates >= 0) & (gaps <= MAX_GAP * np.append(np.inf, gaps)[:-1])
+    return Track(track.times[1:][is_valid], rates[is_valid])
