@@ -15,20 +15,18 @@ from typing import Any, Protocol, TypeVar
 from aiohttp import web
 
 from forewarn_common.config.settings import Config, load_config
-from forewarn_common.config.web_config import check_web_configs
+from forewarn_common.config.web_config import load_web_config
 from forewarn_common.net.serving import serve
 from forewarn_common.problems import InputError, Problems, describe_error
-from forewarn_common.reloads import LastReload
 
 log = logging.getLogger(__name__)
 
 GARBAGE_INTERVAL = 60.0
 # A large heap is searched less often: the pause is at least this many times as long as the search.
 GARBAGE_PAUSE_RATIO = 1000
-
-
 # More than the two that systemd suggests, so that nearly all of the time limit is left for a long evaluation.
 PINGS_PER_LIMIT = 10
+_READY = "READY=1\nSTATUS=Running"
 
 T = TypeVar("T", bound=Hashable)
 
@@ -46,6 +44,14 @@ class Service(Protocol):
         """Work until cancelled. Whatever should fail the start must raise before the first wait."""
 
 
+class LastReload:
+    """Whether this process runs on the config that is in its files. Each of its services reports that."""
+
+    METRIC = "forewarn_config_up"
+    HELP = "0 if the last reload was refused, so that a restart would fail."
+    was_refused = False
+
+
 class Supervisor:
     """Reports the process's state to systemd, as sd_notify(3) describes. With no systemd, nothing is sent."""
 
@@ -57,22 +63,13 @@ class Supervisor:
         self._limit = int(limit) / 1e6 if limit.isdecimal() and pid in ("", str(os.getpid())) else 0.0
         self._has_failed = False
 
-    def ready(self, status: str = "Running") -> None:
-        self._send(f"READY=1\nSTATUS={status}")
-
-    def reloading(self) -> None:
-        self._send(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
-
-    def stopping(self) -> None:
-        self._send("STOPPING=1\nSTATUS=Stopping")
-
     def keep_pinging(self) -> None:
         """Feed systemd's watchdog while the event loop runs. A restart would not mend Slurm or Prometheus."""
         if self._limit:
-            self._send("WATCHDOG=1")
+            self.notify("WATCHDOG=1")
             asyncio.get_running_loop().call_later(self._limit / PINGS_PER_LIMIT, self.keep_pinging)
 
-    def _send(self, message: str) -> None:
+    def notify(self, message: str) -> None:
         if not self._address:
             return
         try:
@@ -106,16 +103,16 @@ async def run_services(services: Sequence[Service], config: Config, config_path:
         ]
         for service, url in zip(services, urls, strict=True):
             log.info("The %s serves %s/metrics", service.section, url)
-        tasks = [asyncio.create_task(service.run()) for service in services]
-        tasks += map(asyncio.create_task, (_wait(stopped), keep_collecting_garbage()))
+        tasks: list[asyncio.Task[object]] = [asyncio.create_task(service.run()) for service in services]
+        tasks += [asyncio.create_task(stopped.wait()), asyncio.create_task(keep_collecting_garbage())]
         # One turn lets the alerter open its store, which can fail the start. Its first evaluation is not waited for.
         await asyncio.sleep(0)
         if not any(task.done() for task in tasks):
-            supervisor.ready()
+            supervisor.notify(_READY)
             supervisor.keep_pinging()
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         loop.add_signal_handler(signal.SIGHUP, lambda: None)  # A reload would report the process ready again.
-        supervisor.stopping()
+        supervisor.notify("STOPPING=1\nSTATUS=Stopping")
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
@@ -131,8 +128,8 @@ def configure(services: Sequence[Service], config: Config) -> None:
     for service in services:
         with problems.gathering():
             steps.append(service.prepare(config))
-    with problems.gathering():
-        check_web_configs(config, [service.section for service in services])
+        with problems.gathering():
+            load_web_config(getattr(config, service.section).web_config)
     problems.raise_if_any()
     for step in steps:
         step()
@@ -152,7 +149,7 @@ def _reload(
     services: Sequence[Service], at_start: Config, config_path: Path | None, supervisor: Supervisor
 ) -> Config | None:
     """Load and apply the config again. Return it, or None if it was refused."""
-    supervisor.reloading()
+    supervisor.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
     try:
         config = load_config(config_path)
         configure(services, config)
@@ -161,7 +158,7 @@ def _reload(
         log.error("Reload refused; the config and rules in use stay as they are")
         for line in str(error).splitlines():
             log.error("%s", line)
-        supervisor.ready("Running, but the last reload was refused; the log says why")
+        supervisor.notify(f"{_READY}, but the last reload was refused; the log says why")
         return None
     LastReload.was_refused = False
     for service in services:
@@ -170,12 +167,8 @@ def _reload(
             if old != new:
                 log.warning("The change to `%s.%s` takes effect at the next start", service.section, key)
     log.info("Reloaded")
-    supervisor.ready()
+    supervisor.notify(_READY)
     return config
-
-
-async def _wait(event: asyncio.Event) -> None:
-    await event.wait()
 
 
 async def keep_running(

@@ -1,4 +1,7 @@
-"""Showing text that forewarn did not write, without control characters or secrets."""
+"""Text for people to read: escaped, without secrets, and with rounded numbers.
+
+Machine-readable output must not use `percent`, `size` or `listed`, because they round.
+"""
 
 import hashlib
 import re
@@ -8,6 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 _MIN_SECRET_LENGTH = 4
 # Nothing marks a token in a URL's path, so any part that is long and not just lower-case words is taken for one.
 _TOKEN = re.compile(r"(?<=/)(?=[^/]{16})[^/A-Z0-9]*[A-Z0-9][^/]*")
+
+_BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
 
 
 def printable(text: str) -> str:
@@ -53,3 +58,30 @@ def tokens_in(path: str) -> list[str]:
 def hide_tokens(path: str) -> str:
     """Replace each token in a URL's path with four digits of its hash, so that two servers stay distinct."""
     return _TOKEN.sub(lambda token: f"***{hashlib.sha256(token[0].encode(errors='replace')).hexdigest()[:4]}", path)
+
+
+def percent(share: float) -> str:
+    """Format a share as "83%", with a decimal only near the ends. Only none is 0%, and only all is 100%."""
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    if 0.999 < share < 1:
+        return "over 99.9%"
+    if share < 0.1 or 0.99 < share < 1:
+        return f"{round(share, 3):.1%}".replace(".0%", "%")
+    return f"{round(share, 2):.0%}"
+
+
+def size(amount: float) -> str:
+    """Format a number of bytes, as in "1.5 GiB"."""
+    power = sum(amount >= 1024**n for n in range(1, len(_BYTE_UNITS)))
+    number = f"{amount / 1024**power:,.1f}".removesuffix(".0")
+    return f"{number} {_BYTE_UNITS[power]}"
+
+
+def listed(items: Sequence[str], limit: int | None = None) -> str:
+    """Join items as "a, b and c". Those beyond `limit` are only counted."""
+    if limit is not None and len(items) > limit:
+        items = [*items[:limit], f"{len(items) - limit:,} more"]
+    if len(items) < 2:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} and {items[-1]}"

@@ -9,11 +9,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from forewarn_common import reloads, version
+from forewarn_common import version
 from forewarn_common.config.settings import Config
 from forewarn_common.privacy import Pseudonymizer, load_pseudonymizer
 from forewarn_common.problems import Problems
-from forewarn_common.service import keep_running
+from forewarn_common.service import LastReload, keep_running
 from forewarn_common.transport import Reply, Request, Transport
 from forewarn_exporter.collectors.registry import chosen_collectors
 from forewarn_exporter.metrics import Samples, counter, gauge
@@ -27,7 +27,7 @@ from forewarn_exporter.transports.ssh import check_ssh_files
 log = logging.getLogger(__name__)
 
 INFO = gauge("forewarn_exporter_info", "Present while the exporter runs.", "version")
-CONFIG_UP = gauge(reloads.METRIC, reloads.HELP)
+CONFIG_UP = gauge(LastReload.METRIC, LastReload.HELP)
 DROPPED = counter(
     "forewarn_dropped_series_total", "Series dropped by a limit or the drop list, counted at each poll.", "reason"
 )
@@ -118,7 +118,7 @@ class Poller:
     def results(self) -> list[Chunks]:
         samples, own = Samples(), Chunks()
         samples.add(INFO, 1, version())
-        samples.add(CONFIG_UP, int(not reloads.LastReload.was_refused))
+        samples.add(CONFIG_UP, int(not LastReload.was_refused))
         for reason, count in self._dropped.items():
             samples.add(DROPPED, count, reason)
         if self.config.exporter.shards:

@@ -9,8 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from forewarn_common.durations import format_rounded
-from forewarn_common.text import counted, printable, shorten
-from forewarn_common.wording import percent, size
+from forewarn_common.text import counted, percent, printable, shorten, size
 from forewarn_insights.efficiency.scores import NOT_MEASURED
 
 MAX_TEXT = 800

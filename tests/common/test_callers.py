@@ -14,8 +14,8 @@ from yarl import URL
 from forewarn_common import accounts
 from forewarn_common.config.settings import load_config
 from forewarn_common.net import serving
+from forewarn_common.net.admission import SocketEnd, owner_of
 from forewarn_common.net.callers import MAX_BODY_BYTES, Audience, caller_of, open_to, read_body
-from forewarn_common.net.sockets import End, owner_of
 from forewarn_common.privacy import load_pseudonymizer
 from forewarn_common.problems import InputError
 from tests.cli.test_web_config import USERS
@@ -48,7 +48,7 @@ def test_the_kernel_names_the_owner_only_while_it_holds_the_socket(listen, targe
         client.connect((target, server.getsockname()[1]))
         accepted, name = server.accept()
         with accepted:
-            peer, own = End.of(name), End.of(accepted.getsockname())
+            peer, own = SocketEnd.of(name), SocketEnd.of(accepted.getsockname())
             assert owner_of(peer, own) == PERSON
             client.close()
             assert owner_of(peer, own) is None

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forewarn_common.slurm.tables import SEPARATOR, new_delimiter, split_rows
+from forewarn_common.slurm.values import SEPARATOR, new_delimiter, split_rows
 from forewarn_common.transport import CommandResult
 from forewarn_exporter.replies import CollectorError
 from tests.support.collectors import NOW, Host, collect, node_record, slurm

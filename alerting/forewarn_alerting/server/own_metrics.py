@@ -14,7 +14,8 @@ from forewarn_alerting.rules.state import Alert
 from forewarn_alerting.series.gauges import Gauge, render
 from forewarn_alerting.server.pair import ModelFetcher, Partner
 from forewarn_alerting.server.parts import Parts
-from forewarn_common import reloads, version
+from forewarn_common import version
+from forewarn_common.service import LastReload
 from forewarn_common.text import shorten
 
 MAX_LISTED_ALERTS = 5000
@@ -33,7 +34,7 @@ ALERTMANAGER_UP = Gauge(
     "forewarn_alertmanager_up", "0 if the last attempt to send alerts to this Alertmanager failed.", ("alertmanager",)
 )
 CLOCK_STEP = Gauge("forewarn_clock_step_seconds", "The last step of the alerter's clock, negative if back. 0 if none.")
-RELOAD_OK = Gauge(reloads.METRIC, reloads.HELP)
+RELOAD_OK = Gauge(LastReload.METRIC, LastReload.HELP)
 EVALUATED_AT = Gauge("forewarn_evaluation_timestamp_seconds", "When rules were last evaluated.")
 FEED_GAP = Gauge(
     "forewarn_feed_gap_seconds", "Time missing from the job history: open, or lost for good.", ("exporter", "state")
@@ -74,7 +75,7 @@ async def exposition(parts: Parts) -> bytes:
 
 def process_metrics(parts: Parts) -> Families:
     yield INFO.values({version(): 1})
-    yield RELOAD_OK.value(not reloads.LastReload.was_refused)
+    yield RELOAD_OK.value(not LastReload.was_refused)
     yield STORE_UP.value(not parts.store_errors())
     yield DAMAGED_STORES.value(parts.damaged_stores)
     yield CLOCK_STEP.value(parts.evaluator.clock.last_step)

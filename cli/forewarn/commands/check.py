@@ -13,7 +13,7 @@ from forewarn_alerting.rules.files import expand_arguments
 from forewarn_alerting.rules.rule import Group
 from forewarn_alerting.server.wiring import check_access, load_groups
 from forewarn_common.config.settings import Config, load_config
-from forewarn_common.config.web_config import check_web_configs
+from forewarn_common.config.web_config import load_web_config
 from forewarn_common.net.http import HttpError
 from forewarn_common.problems import Problems
 from forewarn_common.text import counted, printable
@@ -37,8 +37,9 @@ async def run(arguments: Namespace) -> int:
         check_exporter_config(config)
     with problems.gathering():
         check_access(config)
-    with problems.gathering():
-        check_web_configs(config, ("exporter", "alerter"))
+    for section in (config.exporter, config.alerter):
+        with problems.gathering():
+            load_web_config(section.web_config)
     groups, models = [], []
     with problems.gathering():
         models += check_data_folder(config) if arguments.config or not arguments.rules else []

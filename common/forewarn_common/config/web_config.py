@@ -2,7 +2,6 @@
 
 import re
 import ssl
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -11,9 +10,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from forewarn_common.config.endpoint import HeaderValue
 from forewarn_common.config.schema import RelativePath, Section, validate
-from forewarn_common.config.settings import Config
 from forewarn_common.config.yamlfile import read_yaml
-from forewarn_common.problems import BadValueError, InputError, Problems, describe_error
+from forewarn_common.problems import BadValueError, InputError, describe_error
 
 _VERSIONS = {"TLS12": ssl.TLSVersion.TLSv1_2, "TLS13": ssl.TLSVersion.TLSv1_3}
 _CLIENT_AUTH = {
@@ -67,14 +65,6 @@ class WebConfig:
     @property
     def authenticates(self) -> bool:
         return bool(self.spec.basic_auth_users or (self.tls and self.tls.verify_mode == ssl.CERT_REQUIRED))
-
-
-def check_web_configs(config: Config, sections: Iterable[str]) -> None:
-    problems = Problems()
-    for section in sections:
-        with problems.gathering():
-            load_web_config(getattr(config, section).web_config)
-    problems.raise_if_any()
 
 
 def load_web_config(path: Path | None) -> WebConfig:

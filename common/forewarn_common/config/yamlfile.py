@@ -11,7 +11,7 @@ from yaml.composer import Composer
 from yaml.reader import Reader, ReaderError
 
 from forewarn_common.files import read_text
-from forewarn_common.problems import InputError, Problem
+from forewarn_common.problems import LineError, Problem, in_file
 from forewarn_common.text import shorten
 
 MAX_BYTES = 1 << 20
@@ -42,10 +42,6 @@ class Document:
         return Problem(self.file, self.lines.get(location), cause, fix)
 
 
-class _TooManyValuesError(Exception):
-    """Its argument is the line."""
-
-
 if yaml.__with_libyaml__:
 
     class _LargeFileLoader(Composer, yaml.CSafeLoader):
@@ -63,37 +59,41 @@ if yaml.__with_libyaml__:
             if not is_key:
                 self._values += 1
             if self._values > MAX_VALUES:
-                raise _TooManyValuesError(node.start_mark.line + 1)
+                raise _error_at(node, f"has more than {MAX_VALUES:,} values", "split it")
             return node
 
 
 def read_yaml(path: Path) -> Document:
-    text = read_text(path, MAX_BYTES)
     document = Document(str(path))
+    with in_file(path):
+        roots = _first_two_roots(read_text(path, MAX_BYTES))
+        if len(roots) > 1:
+            raise _error_at(roots[1], "a second YAML document starts here", "remove the `---` above it")
+        if roots:
+            document.data = _Converter(document).convert(roots[0], (), depth=0)
+    return document
+
+
+def _first_two_roots(text: str) -> list[yaml.Node]:
+    loader = _LargeFileLoader if len(text) > _MIN_BYTES_FOR_LIBYAML and yaml.__with_libyaml__ else yaml.SafeLoader
     try:
-        loader = _LargeFileLoader if len(text) > _MIN_BYTES_FOR_LIBYAML and yaml.__with_libyaml__ else yaml.SafeLoader
-        roots = list(islice((root for root in yaml.compose_all(text, loader) if not _is_null(root)), 2))
-    except _TooManyValuesError as error:
-        raise InputError(
-            Problem(document.file, error.args[0], f"has more than {MAX_VALUES:,} values", "split it")
-        ) from None
+        return list(islice((root for root in yaml.compose_all(text, loader) if not _is_null(root)), 2))
+    except LineError:
+        raise
     except yaml.MarkedYAMLError as error:
-        raise InputError(_syntax_problem(document.file, text, error)) from None
+        raise _syntax_error(text, error) from None
     except ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
         cause = f"the control character {text[error.position]!r} is not allowed in YAML"
-        raise InputError(Problem(document.file, line, cause, "remove it")) from None
+        raise LineError(text.count("\n", 0, error.position) + 1, cause, "remove it") from None
     except (OverflowError, ValueError):
         cause = "not valid YAML: a `\\U` escape is out of range"
-        raise InputError(Problem(document.file, None, cause, "remove the escape, or use single quotes")) from None
+        raise LineError(None, cause, "remove the escape, or use single quotes") from None
     except RecursionError:
-        raise InputError(Problem(document.file, None, *_TOO_DEEP)) from None
-    converter = _Converter(document)
-    if len(roots) > 1:
-        raise converter.error(roots[1], "a second YAML document starts here", "remove the `---` above it")
-    if roots:
-        document.data = converter.convert(roots[0], (), depth=0)
-    return document
+        raise LineError(None, *_TOO_DEEP) from None
+
+
+def _error_at(node: yaml.Node, cause: str, fix: str) -> LineError:
+    return LineError(node.start_mark.line + 1, cause, fix)
 
 
 def _is_null(node: yaml.Node) -> bool:
@@ -105,15 +105,12 @@ class _Converter:
         self._document = document
         self._visited = self._characters = 0
 
-    def error(self, node: yaml.Node, cause: str, fix: str) -> InputError:
-        return InputError(Problem(self._document.file, node.start_mark.line + 1, cause, fix))
-
     def convert(self, node: yaml.Node, location: Location, depth: int) -> Value:
         self._visited += 1
         if self._visited > MAX_VALUES:
-            raise self.error(node, f"expands to more than {MAX_VALUES:,} values", "use fewer aliases")
+            raise _error_at(node, f"expands to more than {MAX_VALUES:,} values", "use fewer aliases")
         if depth > MAX_DEPTH:
-            raise self.error(node, *_TOO_DEEP)
+            raise _error_at(node, *_TOO_DEEP)
         self._document.lines.setdefault(location, node.start_mark.line + 1)
         if isinstance(node, yaml.SequenceNode):
             return [self.convert(item, (*location, i), depth + 1) for i, item in enumerate(node.value)]
@@ -122,15 +119,15 @@ class _Converter:
         if _is_null(node):
             return None
         if isinstance(node, yaml.ScalarNode) and not node.style and re.match(r"[\w-]+:\xa0", node.value):
-            raise self.error(node, "a no-break space follows the colon", "replace it with an ordinary space")
+            raise _error_at(node, "a no-break space follows the colon", "replace it with an ordinary space")
         return self._text(node)
 
     def _text(self, node: yaml.Node) -> str:
         self._characters += len(node.value)
         if self._characters > MAX_CHARACTERS:
-            raise self.error(node, f"expands to more than {MAX_CHARACTERS >> 20} MiB of text", "use fewer aliases")
+            raise _error_at(node, f"expands to more than {MAX_CHARACTERS >> 20} MiB of text", "use fewer aliases")
         if _NO_CHARACTER.search(node.value):
-            raise self.error(node, "an escape here is not a valid character", "write the character itself")
+            raise _error_at(node, "an escape here is not a valid character", "write the character itself")
         return str(node.value)
 
     def _mapping(self, node: yaml.MappingNode, location: Location, depth: int) -> dict[str, Value]:
@@ -138,27 +135,27 @@ class _Converter:
         bases: list[yaml.Node] = []
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
-                raise self.error(key, "YAML reads a value that starts with `{{` as a mapping", _QUOTE)
+                raise _error_at(key, "YAML reads a value that starts with `{{` as a mapping", _QUOTE)
             if key.tag == "tag:yaml.org,2002:merge":
                 bases += value.value if isinstance(value, yaml.SequenceNode) else [value]
                 continue
             place = (*location, self._text(key))
             if key.value in own:
                 first = self._document.lines[place]
-                raise self.error(key, f"`{shorten(key.value)}` is already set on line {first}", "keep one")
+                raise _error_at(key, f"`{shorten(key.value)}` is already set on line {first}", "keep one")
             self._document.lines[place] = key.start_mark.line + 1
             own[key.value] = self.convert(value, place, depth + 1)
         for base in bases:
             inherited = self.convert(base, (*location, "<<"), depth + 1)
             if not isinstance(inherited, dict):
-                raise self.error(base, "`<<` can only merge a mapping", "point it at one, as in `<<: *name`")
+                raise _error_at(base, "`<<` can only merge a mapping", "point it at one, as in `<<: *name`")
             own |= {key: value for key, value in inherited.items() if key not in own}
         return own
 
 
-def _syntax_problem(file: str, text: str, error: yaml.MarkedYAMLError) -> Problem:
+def _syntax_error(text: str, error: yaml.MarkedYAMLError) -> LineError:
     if "nesting depth" in (error.problem or ""):  # Later releases of libyaml have a limit of their own.
-        return Problem(file, None, *_TOO_DEEP)
+        return LineError(None, *_TOO_DEEP)
     context = error.context or ""
     # An unclosed quote or bracket is noticed far below the line that opened it.
     opened = "flow" in context or "quoted" in context or "simple key" in context
@@ -167,7 +164,7 @@ def _syntax_problem(file: str, text: str, error: yaml.MarkedYAMLError) -> Proble
     lines = text.split("\n")
     line = lines[min(number, len(lines) - 1)]
     if title := _title_above(lines[:number]):
-        return Problem(file, title, "this line is not `key: value`", "if it is a title, start it with `#`")
+        return LineError(title, "this line is not `key: value`", "if it is a title, start it with `#`")
     if "\t" in line:
         fix = "use spaces, not tabs"
     elif spaced := [str(n + 1) for n in range(len(lines))[max(number - 1, 0) : number + 1] if "\xa0" in lines[n]]:
@@ -182,7 +179,7 @@ def _syntax_problem(file: str, text: str, error: yaml.MarkedYAMLError) -> Proble
         fix = "close the quote, and use single quotes around text that has backslashes"
     else:
         fix = "write `key: value`, indented like its neighbours, and quote a value that contains `: `"
-    return Problem(file, number + 1, f"not valid YAML: {error.problem}", fix)
+    return LineError(number + 1, f"not valid YAML: {error.problem}", fix)
 
 
 def _title_above(lines: list[str]) -> int | None:

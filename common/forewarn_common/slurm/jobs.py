@@ -1,7 +1,7 @@
 """The record of one attempt to run a job, and reading it from sacct's columns."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from forewarn_common.problems import BadValueError
@@ -13,6 +13,8 @@ ENDINGS = FAILURES | {"COMPLETED", "CANCELLED", "PREEMPTED", "BOOT_FAIL", "DEADL
 """The states in which Slurm has finished with a job. An attempt can also end as REQUEUED or RESIZING."""
 STAND_IN_IDS = 10**15
 """Ids from here on are made by `stand_in_id`. Slurm's own have 32 bits."""
+
+MAX_ARRAY_TASKS = 10_000_000
 
 
 class Job(NamedTuple):
@@ -162,3 +164,16 @@ def _elapsed(row: Mapping[str, str], start: int, end: int | None) -> int | None:
         return round(seconds)
     suspended = values.parse_duration(row.get("Suspended", ""))
     return end - start - round(suspended) if suspended and end and suspended <= end - start else None
+
+
+def verdicts(failures: Collection[str]) -> dict[str, bool]:
+    """Tell, by state, whether a job failed. A state that is left out, as CANCELLED is by default, says neither."""
+    return dict.fromkeys(("COMPLETED", *FAILURES), False) | dict.fromkeys(failures, True)
+
+
+def count_tasks(job: Job) -> int:
+    """Return how many jobs the record stands for: 1, or the tasks of an array that have yet to start."""
+    try:
+        return min(values.count_array_tasks(job.array_tasks), MAX_ARRAY_TASKS)
+    except (OverflowError, ValueError):  # sacct cuts a long list short.
+        return 1

@@ -6,8 +6,7 @@ from typing import TypeVar
 from forewarn_common.problems import BadValueError
 from forewarn_common.slurm.jobs import Job, job_from_sacct
 from forewarn_common.slurm.steps import Step, step_from_sacct, with_steps
-from forewarn_common.slurm.tables import SEPARATOR, split_rows
-from forewarn_common.slurm.values import parse_time
+from forewarn_common.slurm.values import SEPARATOR, parse_time, split_rows
 
 FIELDS = (
     *("JobIDRaw", "JobID", "JobName", "User", "Account", "Partition", "QOS", "Cluster", "State"),

@@ -1,7 +1,9 @@
-"""Slurm's value formats. A value that cannot be read raises ValueError."""
+"""Slurm's output formats: tables, and the values in them. A value that cannot be read raises ValueError."""
 
 import re
+import secrets
 from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
@@ -28,6 +30,9 @@ _STATE_SUFFIXES = {
     "^": "reboot_issued",
     "-": "planned",
 }
+
+SEPARATOR = "\0"
+"""Between the fields of a row. No text in Slurm can hold it."""
 
 
 def parse_gres(gres: str, kind: str = "gpu") -> dict[str, int]:
@@ -157,3 +162,29 @@ def parse_reason(text: str) -> str:
     if text.startswith("Nodes required for job are"):
         return "ReqNodeNotAvail"
     return re.split(r"[,:]", text, maxsplit=1)[0].strip()[:60]
+
+
+def new_delimiter() -> str:
+    """Make a delimiter that no user can have put in a job. Slurm would read a leading digit as a width."""
+    return f"|{secrets.token_hex(4)}|"
+
+
+def split_rows(output: str, delimiter: str, width: int) -> Iterator[str]:
+    """Split output in which each of `width` fields, the last too, is followed by the delimiter.
+
+    Any field but the first may be a user's text. Text that belongs to no row comes as a row of its own.
+    """
+    *pieces, rest = output.replace(delimiter, SEPARATOR).split(f"{SEPARATOR}\n")
+    started = ""
+    for piece in pieces:
+        row = started + piece
+        if row.count(SEPARATOR) < width - 1:  # Not a row's end, but a field that starts with a newline.
+            started = f"{row}{SEPARATOR}\n"
+            continue
+        started = ""
+        if (noise := row.rfind("\n", 0, row.find(SEPARATOR))) >= 0:
+            yield row[:noise]
+            row = row[noise + 1 :]
+        yield row
+    if (started + rest).strip():
+        yield started + rest

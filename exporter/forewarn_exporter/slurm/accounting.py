@@ -7,7 +7,7 @@ from forewarn_common.problems import BadValueError
 from forewarn_common.slurm import sacct
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.slurm.steps import NO_TOTALS
-from forewarn_common.slurm.tables import new_delimiter
+from forewarn_common.slurm.values import new_delimiter
 from forewarn_common.transport import Command, Reply
 from forewarn_exporter.replies import CollectorError, NotApplicableError, output_of
 

@@ -7,14 +7,16 @@ from sys import intern
 from typing import NamedTuple
 
 from forewarn_common.slurm.jobs import ENDINGS, Job
-from forewarn_common.slurm.tables import SEPARATOR, new_delimiter, split_rows
 from forewarn_common.slurm.values import (
+    SEPARATOR,
     count_array_tasks,
+    new_delimiter,
     parse_duration,
     parse_partitions,
     parse_reason,
     parse_time,
     parse_tres,
+    split_rows,
 )
 from forewarn_common.transport import Command
 

@@ -7,12 +7,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from forewarn_alerting.models.job_risk.table import count_tasks
 from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.durations import format_rounded
-from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.jobs import Job, count_tasks
 from forewarn_common.slurm.repeated_hour import HOUR, is_repeated_hour
-from forewarn_common.wording import size
+from forewarn_common.text import size
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.facts import MIB, latest_attempts
 from forewarn_insights.efficiency.scores import SMALL_MEMORY, SMALL_TIME

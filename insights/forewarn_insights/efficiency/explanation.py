@@ -8,8 +8,7 @@ from statistics import fmean
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.slurm.jobs import Job
-from forewarn_common.text import counted, shorten
-from forewarn_common.wording import listed, percent, size
+from forewarn_common.text import counted, listed, percent, shorten, size
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.advice import Advice, PartitionLimits, advise
 from forewarn_insights.efficiency.facts import label_of, latest_attempts

@@ -13,7 +13,7 @@ from forewarn_common.problems import InputError, Problem, describe_error
 from forewarn_common.progress import warn
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.slurm.sacct import FIELDS, split_sacct
-from forewarn_common.slurm.tables import new_delimiter
+from forewarn_common.slurm.values import new_delimiter
 from forewarn_common.text import shorten
 
 _SACCT_SECONDS = 60

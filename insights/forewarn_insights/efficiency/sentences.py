@@ -3,12 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from forewarn_alerting.models.job_risk.table import count_tasks
 from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.durations import format_rounded
-from forewarn_common.slurm.jobs import Job
-from forewarn_common.text import counted, shorten
-from forewarn_common.wording import listed, percent, size
+from forewarn_common.slurm.jobs import Job, count_tasks
+from forewarn_common.text import counted, listed, percent, shorten, size
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.facts import elapsed, label_of, ran_out_of_memory
 from forewarn_insights.efficiency.scores import SMALL_MEMORY, Score, Scores, network_writes, own_io_wait

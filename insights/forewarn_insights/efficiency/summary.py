@@ -9,16 +9,14 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from forewarn_alerting.models.job_risk.table import count_tasks
 from forewarn_alerting.store.store import read_store
 from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.config.settings import Config
 from forewarn_common.privacy import load_pseudonymizer
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.progress import with_progress
-from forewarn_common.slurm.jobs import FAILURES, Job
-from forewarn_common.text import counted, printable
-from forewarn_common.wording import listed, percent
+from forewarn_common.slurm.jobs import FAILURES, Job, count_tasks
+from forewarn_common.text import counted, listed, percent, printable
 from forewarn_insights.efficiency.facts import elapsed
 from forewarn_insights.efficiency.scores import GOOD, NOT_MEASURED, TITLES, Score, score_job
 from forewarn_insights.efficiency.trends import Trajectory, Trend

@@ -11,8 +11,7 @@ import numpy as np
 from forewarn_alerting.store.store import Store
 from forewarn_common.durations import format_rounded
 from forewarn_common.progress import progress_bar
-from forewarn_common.text import counted
-from forewarn_common.wording import percent, size
+from forewarn_common.text import counted, percent, size
 from forewarn_insights.factors import rates
 from forewarn_insights.factors.associations import (
     GROUPINGS,

@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forewarn_alerting.models.job_risk.table import count_tasks
 from forewarn_alerting.store.store import Store
 from forewarn_common.progress import with_progress
-from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.jobs import Job, count_tasks
 from forewarn_insights.attempts import seconds_between, with_predecessors
 from forewarn_insights.factors.statistics import Codes, Floats, Mask
 

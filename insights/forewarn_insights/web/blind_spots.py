@@ -4,8 +4,7 @@ import time
 
 from forewarn_alerting.series.source import QueryError
 from forewarn_common.durations import format_rounded
-from forewarn_common.text import counted
-from forewarn_common.wording import listed
+from forewarn_common.text import counted, listed
 from forewarn_insights.web.partitions import maintenance_query, names_in
 from forewarn_insights.web.request import PageRequest
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from forewarn_alerting.models.job_risk.cycle import UNPROVEN
 from forewarn_alerting.models.job_risk.outlook import UserOutlook
-from forewarn_alerting.models.job_risk.table import verdicts
-from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.jobs import Job, verdicts
 from forewarn_common.text import shorten
 from forewarn_insights.efficiency.explanation import Explanation
 from forewarn_insights.web.alerts import active_alerts

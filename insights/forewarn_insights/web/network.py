@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from forewarn_alerting.models.job_risk.table import verdicts
 from forewarn_common.config.settings import JobRiskConfig
-from forewarn_common.wording import listed, percent
+from forewarn_common.slurm.jobs import verdicts
+from forewarn_common.text import listed, percent
 from forewarn_insights.rendering import amount
 from forewarn_insights.web.request import NotFoundError, PageRequest, SampledJob, Variables, VisibleJobs, threaded
 

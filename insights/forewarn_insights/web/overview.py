@@ -12,7 +12,7 @@ from forewarn_alerting.rules.condition import Prediction
 from forewarn_alerting.rules.state import Alert
 from forewarn_alerting.series.labels import Labels, unnamed
 from forewarn_alerting.server.view import Forecasts
-from forewarn_common.wording import percent
+from forewarn_common.text import percent
 from forewarn_insights.rendering import amount
 from forewarn_insights.web.alerts import active_alerts, alert_row, by_name
 from forewarn_insights.web.panels import InstalledPanel

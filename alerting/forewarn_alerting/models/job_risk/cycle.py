@@ -14,13 +14,13 @@ from forewarn_alerting.models.job_risk.history import Slice, past_around
 from forewarn_alerting.models.job_risk.lookback import DAY, HOUR
 from forewarn_alerting.models.job_risk.outlook import USUAL_THRESHOLD, Outlooks, UserOutlook
 from forewarn_alerting.models.job_risk.past import Past
-from forewarn_alerting.models.job_risk.table import Floats, Indices, Moments, count_tasks, submitter, verdicts
+from forewarn_alerting.models.job_risk.table import Floats, Indices, Moments, submitter
 from forewarn_alerting.models.job_series.live import LiveSeries
 from forewarn_alerting.models.job_series.model import SeriesModel, joined
 from forewarn_alerting.store.jobs import Attempt, GivenRisk
 from forewarn_alerting.store.store import Store
 from forewarn_common.config.settings import JobRiskConfig
-from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.jobs import Job, count_tasks, verdicts
 
 LATEST = HOUR
 """A submission or start that is heard of later than this is given no risk of its own."""

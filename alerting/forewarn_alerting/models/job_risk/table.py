@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from forewarn_alerting.store.usage import USAGE, UsageRecord
 from forewarn_common.slurm.hostlist import expand_hostlist
-from forewarn_common.slurm.jobs import FAILURES, Job
-from forewarn_common.slurm.values import count_array_tasks
+from forewarn_common.slurm.jobs import FAILURES, Job, count_tasks, verdicts
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
@@ -25,8 +24,6 @@ NONE = -1
 """The code of a key that a job does not have, and of an outcome that is none of OUTCOMES."""
 MOST_NODES = 16
 """Of a wide job's nodes, only the first are looked at."""
-
-MOST_TASKS = 10_000_000
 
 _OUTCOME_CODES = {state: code for code, state in enumerate(OUTCOMES)}
 _CHUNK = 50_000
@@ -104,11 +101,6 @@ class _Codes(dict[Any, int]):
     def __missing__(self, key: object) -> int:
         self[key] = len(self)
         return len(self) - 1
-
-
-def verdicts(failures: Collection[str]) -> dict[str, bool]:
-    """Tell, by state, whether a job failed. A state that is left out, as CANCELLED is by default, says neither."""
-    return dict.fromkeys(("COMPLETED", *FAILURES), False) | dict.fromkeys(failures, True)
 
 
 def to_table(
@@ -193,13 +185,6 @@ def _numbers(cluster: str, job: Job, codes: dict[str, _Codes], has_failed: dict[
 def submitter(job: Job) -> str | tuple[str, str]:
     """Where users' names are not kept, only the jobs of one account and name are taken to be one person's."""
     return job.user or (job.account, job.name)
-
-
-def count_tasks(job: Job) -> int:
-    try:
-        return min(count_array_tasks(job.array_tasks), MOST_TASKS)
-    except (OverflowError, ValueError):  # sacct cuts a long list short.
-        return 1
 
 
 def _usage_of(attempts: Floats, records: Floats) -> Usage:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from forewarn_common.durations import format_rounded
-from forewarn_common.wording import percent
+from forewarn_common.text import percent
 
 
 class Predefined(NamedTuple):

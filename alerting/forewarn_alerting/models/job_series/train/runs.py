@@ -9,14 +9,13 @@ import numpy as np
 
 from forewarn_alerting.jobs.sampling.from_file import read_jobs
 from forewarn_alerting.jobs.sampling.samples import Numbers, Samples, stride_at
-from forewarn_alerting.models.job_risk.table import verdicts
 from forewarn_alerting.models.job_risk.train.examples import FEWEST_OF_A_KIND, TooFewJobsError
 from forewarn_alerting.models.job_series.features import samples_of
 from forewarn_alerting.store.jobs import Attempt
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.training.split import split_by_time
 from forewarn_common.problems import InputError, Problem
-from forewarn_common.slurm.jobs import ENDINGS
+from forewarn_common.slurm.jobs import ENDINGS, verdicts
 from forewarn_common.text import shorten
 
 FEWEST_JOBS = 12
