@@ -5,6 +5,7 @@ import re
 import runpy
 import shlex
 import sys
+import textwrap
 import tomllib
 
 from forewarn.main import parse_arguments
@@ -129,6 +130,14 @@ def test_the_delivery_examples_load(write):
 def test_the_example_overrides_pass_check(write):
     done = forewarn("check", "--config", write("c.yml", examples("docs/rules.md", "yaml")[0]))
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_tuning_example_passes_its_test_only_with_its_override(write):
+    override, test = map(textwrap.dedent, examples("docs/tuning-a-rule.md", "yaml"))
+    path = write("load-test.yml", test)
+    tuned = forewarn("test", "--config", write("forewarn.yml", override), path.name, cwd=path.parent)
+    assert (tuned.returncode, tuned.stdout.strip()) == (0, "load-test.yml: passed, 1 test with 2 cases")
+    assert forewarn("test", path).returncode == 1
 
 
 def test_the_example_collector_is_found_by_its_entry_point(write, tmp_path):
