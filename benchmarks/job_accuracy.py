@@ -10,15 +10,12 @@ import numpy as np
 
 from benchmarks.measuring import scratch_folder
 from forewarn_alerting.jobs.importing.command import import_files
-from forewarn_alerting.models.job_risk.estimating import run_times
-from forewarn_alerting.models.job_risk.features import views
-from forewarn_alerting.models.job_risk.history import whole_past
-from forewarn_alerting.models.job_risk.model import JobModel
-from forewarn_alerting.models.job_risk.past import SHORTEST
+from forewarn_alerting.models.job_risk.features import feature_batches
+from forewarn_alerting.models.job_risk.history import RUN_TIME_OFFSET, load_history
+from forewarn_alerting.models.job_risk.model import JobModel, run_times
 from forewarn_alerting.models.job_risk.table import OUTCOMES
-from forewarn_alerting.models.job_risk.train.evaluation import evaluate
-from forewarn_alerting.models.job_risk.train.evaluation_report import tables
-from forewarn_alerting.models.job_risk.train.examples import examples_of
+from forewarn_alerting.models.job_risk.train.dataset import make_dataset
+from forewarn_alerting.models.job_risk.train.evaluation import Evaluation
 from forewarn_alerting.models.job_risk.train.fitting import fit
 from forewarn_alerting.store.store import read_store
 from forewarn_common.config.settings import Config
@@ -33,19 +30,19 @@ def load(name):
     with scratch_folder() as folder, contextlib.redirect_stdout(io.StringIO()):
         import_files([SHARED_DATA / f"jobs/{name}.sacct.gz"], folder / "jobs.db", CONFIG, None, None)
         with read_store(folder / "jobs.db") as store:
-            past = whole_past(store, SETTINGS.failure_states)
+            past = load_history(store, SETTINGS.failure_states)
     cut = past.table.submit[len(past.table) * 7 // 10]
     return past, cut, np.flatnonzero(past.table.submit >= cut)
 
 
 def trained(kind, past, until, *, deep=False):
-    return JobModel(fit(kind, examples_of(past, until, SETTINGS.similarity, deep=deep), until), kind)
+    return JobModel(fit(kind, make_dataset(past, until, SETTINGS.similarity, deep=deep), until), kind)
 
 
 def aucs(title, model, past, rows, at):
-    evaluation = evaluate(model, past, SETTINGS, rows, at, 0.8)
-    print(f"\n{title}, at {at}", *tables(evaluation), sep="\n", flush=True)
-    return {figures.model: figures.auc for figures in evaluation.figures()}
+    evaluation = Evaluation(model, past, SETTINGS, rows, at, 0.8)
+    print(f"\n{title}, at {at}", *evaluation.tables(), sep="\n", flush=True)
+    return {figures.model: figures.auc for figures in evaluation.metrics()}
 
 
 def report_run_times(title, model, past, rows):
@@ -56,15 +53,16 @@ def report_run_times(title, model, past, rows):
         moments = table.at(rows, times).part(times <= table.end[rows])
         each = [
             (*run_times(model, view), view.columns["kin_expected_run"], view.columns["kin_timeout_share"])
-            for view in views(past, moments, SETTINGS.similarity)
+            for view in feature_batches(past, moments, SETTINGS.similarity)
         ]
         seconds, at_limit, guess, timeout_share = map(np.concatenate, zip(*each, strict=True))
         real, limit = table.run_time[moments.rows], table.requested[moments.rows, 0]
         held = (seconds[:, 0] <= real) & (np.minimum(real, limit) <= seconds[:, 2])
         print(f"{title}, run time at {share:.0%} of the limit: {held.mean():.2f} inside the interval", end="")
         print(f", whose median width is {np.median((seconds[:, 2] - seconds[:, 0]) / limit):.2f} of the limit")
-        for name, said in (("model", seconds[:, 1]), ("like jobs", np.exp(guess) - SHORTEST), ("limit", limit)):
-            print(f"  {name}: off by {np.exp(np.abs(np.log((said + SHORTEST) / (real + SHORTEST))).mean()):.2f} times")
+        for name, said in (("model", seconds[:, 1]), ("like jobs", np.exp(guess) - RUN_TIME_OFFSET), ("limit", limit)):
+            errors = np.log((said + RUN_TIME_OFFSET) / (real + RUN_TIME_OFFSET))
+            print(f"  {name}: off by {np.exp(np.abs(errors).mean()):.2f} times")
         timed_out = table.outcome[moments.rows] == OUTCOMES.index("TIMEOUT")
         for name, flagged in (("model", at_limit > 0.8), ("like jobs", timeout_share > 0.8)):
             precision, recall = timed_out[flagged].mean(), flagged[timed_out].mean()

@@ -4,8 +4,8 @@ import statistics
 import time
 
 from benchmarks.measuring import cost_of, report, scratch_folder
-from forewarn_alerting.models.job_risk.cycle import score_round, track_records
-from forewarn_alerting.models.job_risk.estimating import ModelFolder
+from forewarn_alerting.models.job_risk.model import ModelFolder
+from forewarn_alerting.models.job_risk.scoring import score_round, track_records
 from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.config.settings import JobRiskConfig
 from tests.support.histories import DAY, START, as_of, record, synthetic_jobs

@@ -11,8 +11,7 @@ from benchmarks.measuring import report, scratch_folder
 from benchmarks.traces.failures import KINDS, submit, watched_lab
 from benchmarks.traces.failures_store import fill_store, recorded_jobs
 from forewarn_alerting.models.files import site_model_path
-from forewarn_alerting.models.job_risk.estimating import ModelFolder
-from forewarn_alerting.models.job_risk.outlook import USUAL_THRESHOLD
+from forewarn_alerting.models.job_risk.model import DEFAULT_THRESHOLD, ModelFolder
 from forewarn_alerting.models.job_series.model import KIND
 from forewarn_alerting.models.job_series.train.command import fit_on_store
 from forewarn_common.config.settings import JobRiskConfig
@@ -33,21 +32,21 @@ def on_recorded_jobs():
     jobs = recorded_jobs()
     with scratch_folder() as folder:
         fitted = fit_on_store(fill_store(folder, jobs), ModelFolder(folder).current().failure, JobRiskConfig())
-    later, kind_of = fitted.later, {job.job_id: kind for job, kind, _ in jobs}
+    later, kind_of = fitted.validation, {job.job_id: kind for job, kind, _ in jobs}
     kinds = np.array([kind_of[run.attempt[1]] for run in later.runs])
     risks = {
-        "LSTM": fitted.alone,
-        "signature": fitted.signature,
-        "job-failure": fitted.without,
-        "joined": fitted.joined,
+        "LSTM": fitted.lstm_risks,
+        "signature": fitted.forest_risks,
+        "job-failure": fitted.base_risks,
+        "joined": fitted.combined_risks,
     }
-    print(f"Learnt from {len(fitted.earlier)} jobs, judged on {len(kinds)}.")
+    print(f"Learnt from {len(fitted.training)} jobs, judged on {len(kinds)}.")
     print(f"The weight is {fitted.model.card.weight}, and the history's discount {fitted.model.card.discount}.")
     print(*later.table(risks), sep="\n")
-    notices = [later.warnings(each, USUAL_THRESHOLD) for each in risks.values()]
+    notices = [later.notice(each, DEFAULT_THRESHOLD) for each in risks.values()]
     rows = [(kind, *(_warned(notice[kinds == kind]) for notice in notices)) for kind in KINDS]
     # One threshold favours the model that is the surer of itself.
-    quiet = [later.warnings(each, each[~later.failed].max())[later.has_failed] for each in risks.values()]
+    quiet = [later.notice(each, each[~later.failed].max())[later.job_failed] for each in risks.values()]
     rows.append(("failures, at a threshold with no false warning", *map(_warned, quiet)))
     print(*aligned(("Warned of, and the median notice", *risks), rows), sep="\n")
     losses = {name: later.losses(each).mean() for name, each in risks.items()}

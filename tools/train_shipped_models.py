@@ -12,9 +12,9 @@ from pathlib import Path
 
 from forewarn_alerting.jobs.importing.command import import_files
 from forewarn_alerting.models.files import shipped_path
-from forewarn_alerting.models.job_risk.history import whole_past
-from forewarn_alerting.models.job_risk.train.examples import examples_of
-from forewarn_alerting.models.job_risk.train.fitting import TRAINERS, fit
+from forewarn_alerting.models.job_risk.history import load_history
+from forewarn_alerting.models.job_risk.train.dataset import make_dataset
+from forewarn_alerting.models.job_risk.train.fitting import fit
 from forewarn_alerting.store.store import FILE_NAME, read_store
 from forewarn_common.config.settings import Config
 
@@ -26,9 +26,9 @@ def main(files: list[Path]) -> None:
         for path in files:
             import_files([path], store, config, None, path.name)
         with read_store(store) as opened:
-            past = whole_past(opened, config.alerter.job_risk.failure_states)
-    examples = examples_of(past, float("inf"), config.alerter.job_risk.similarity)
-    for kind in TRAINERS:
+            past = load_history(opened, config.alerter.job_risk.failure_states)
+    examples = make_dataset(past, float("inf"), config.alerter.job_risk.similarity)
+    for kind in ("job-failure", "runtime"):
         # Trained until 0: it has seen none of any site's jobs.
         shipped_path(kind).write_bytes(fit(kind, examples, 0))
 

@@ -72,10 +72,9 @@ class OnnxModel:
     def _run(self, rows: NDArray[np.float64]) -> NDArray[np.float64]:
         feed = {}
         for given, columns in zip(self._inputs, np.hsplit(rows, len(self._inputs)), strict=True):
+            values = columns.ravel() if len(given.shape) == 1 else columns
             with np.errstate(over="ignore"):
-                feed[given.name] = (columns.ravel() if len(given.shape) == 1 else columns).astype(
-                    _INPUT_TYPES[given.type]
-                )
+                feed[given.name] = values.astype(_INPUT_TYPES[given.type])
         (output,) = self._session.run([self._output], feed)
         if isinstance(output, list):
             output = [[row[label] for label in sorted(row)] for row in output]
@@ -168,7 +167,8 @@ class TrainedModel(Generic[CardT]):
         self.input_names: list[str] = [given.name for given in self._session.get_inputs()]
         try:
             card = properties.get(CARD_KEY, "")
-            if (own := BaseCard.model_validate_json(card).kind) != kind and kind:
+            own = BaseCard.model_validate_json(card).kind
+            if kind and own != kind:
                 raise BadValueError(f"a {shorten(own)} model, not a {kind} model", self.remedy)
             self.card = card_type.model_validate_json(card)
         except ValidationError:

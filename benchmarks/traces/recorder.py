@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.measuring import scratch_folder
-from forewarn_alerting.jobs.sampling.queries import WINDOW_INTERVALS, Query
-from forewarn_alerting.jobs.sampling.reading import Reader, match
+from forewarn_alerting.jobs.sampling.queries import WINDOW_INTERVALS, JobQuery, JobReader, match_attempts
 from forewarn_alerting.jobs.sampling.summaries import SERIES
 from forewarn_alerting.series.embedded.source import EmbeddedSource, Need
 from forewarn_alerting.store.jobs import Running
@@ -85,12 +84,12 @@ def _run(lab, run, jobs):
 
 async def _sample(url, interval, jobs, ends):
     window, source, rows = math.ceil(WINDOW_INTERVALS * interval), EmbeddedSource(), []
-    source.configure({"lab": lambda: asyncio.to_thread(fetch, url)}, [Need(query.over(window)) for query in Query])
+    source.configure({"lab": lambda: asyncio.to_thread(fetch, url)}, [Need(query.over(window)) for query in JobQuery])
     while not all(end.done() for end in ends):
         await asyncio.sleep(interval - time.time() % interval)
         now, labels = time.time(), jobs.copy()
         await source.scrape(now)
-        found, values = match(await Reader(source, window, now).read(), list(labels), {})
+        found, values = match_attempts(await JobReader(source, window, now).read(), list(labels), {})
         rows += [
             (now, job.job_id, labels[job], {name: values[name][index] for name in SERIES})
             for index, job in enumerate(found)

@@ -9,12 +9,11 @@ import numpy as np
 import pytest
 
 from forewarn_alerting.models.job_risk import features, history, live
-from forewarn_alerting.models.job_risk.cycle import score_round
-from forewarn_alerting.models.job_risk.estimating import ModelFolder, run_times
-from forewarn_alerting.models.job_risk.hinting import estimate_for
-from forewarn_alerting.models.job_risk.model import load_model
+from forewarn_alerting.models.job_risk.model import ModelFolder, load_model, run_times
+from forewarn_alerting.models.job_risk.scoring import estimate_for, score_round
 from forewarn_alerting.models.job_risk.table import to_table
-from forewarn_alerting.models.job_risk.train.command import evaluate_store, retrain
+from forewarn_alerting.models.job_risk.train.command import retrain
+from forewarn_alerting.models.job_risk.train.evaluation import evaluate_store
 from forewarn_alerting.models.retraining import Schedule
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.model import Model, ModelCondition
@@ -76,15 +75,15 @@ def test_a_slice_of_the_store_gives_the_features_of_the_whole(busy_users, tmp_pa
         store.database.connection.execute(
             "INSERT INTO node_states VALUES ('', ?, ?, 'down', '', '')", (jobs[-20].nodes, now - DAY / 2)
         )
-        part = history.Slice(store, "", now - 3600)
-        recent = part.recent()
-        pasts = history.past_around(part, recent, {"u0", "u1", "u2"}, FAILURES), history.whole_past(store, FAILURES)
+        recent = store.jobs.not_ended_by("", now - 3600)
+        part = history.load_history_slice(store, "", now - 3600, recent, {"u0", "u1", "u2"}, FAILURES)
+        pasts = part, history.load_history(store, FAILURES)
     assert len(pasts[0].table) < len(pasts[1].table) * 0.7
     matrices = []
     for past in pasts:
         rows = np.flatnonzero(past.table.end == np.inf)
         moments = past.table.at(rows[past.table.job_id[rows].argsort()], np.full(len(rows), float(now)))
-        matrices.append(features.View(past, moments, 0.7).matrix(features.feature_names()))
+        matrices.append(features.FeatureBatch(past, moments, 0.7).matrix(features.feature_names()))
     assert len(matrices[0]) > 5
     np.testing.assert_array_equal(*matrices)
 
@@ -149,9 +148,9 @@ def test_the_alerter_trains_in_a_child_and_swaps_in_a_winner(site, tmp_path):
     (folder / "models/runtime.onnx").write_text("damaged")
     site.rules, site.alerter["data_dir"] = [RULE], str(folder)
     alerter = site.start("alerter")
-    wait_for(lambda: "runtime model is in force" in alerter.output, "the training")
+    wait_for(lambda: "switched to a new runtime model" in alerter.output, "the training")
     assert "Using the shipped runtime model" in alerter.output
-    assert "a new job-failure model is in force" in alerter.output
+    assert "switched to a new job-failure model" in alerter.output
 
     def trained():
         return Scrape(fetch(f"{site.alerter_url}/metrics")).by(
@@ -167,11 +166,11 @@ def test_a_model_that_does_not_win_is_not_swapped_in(tmp_path):
     slow("trains the job models twice")
     store_of(tmp_path, synthetic_jobs(1500))
     (tmp_path / "models").mkdir()
-    assert "a new job-failure model is in force" in retrain(AlerterConfig.model_construct(data_dir=tmp_path))[0]
+    assert "switched to a new job-failure model" in retrain(AlerterConfig.model_construct(data_dir=tmp_path))[0]
     path = tmp_path / "models/job-failure.onnx"
     before = path.stat().st_mtime_ns
     assert (
-        "the job-failure model in force stays: on the newest"
+        "keeping the current job-failure model: on the newest"
         in retrain(AlerterConfig.model_construct(data_dir=tmp_path))[0]
     )
     assert path.stat().st_mtime_ns == before
@@ -297,8 +296,10 @@ def test_the_range_stays_wide_where_like_jobs_prove_little(tmp_path, earlier, ag
     job = DYING._replace(job_id=99, submit=NOW - age, start=NOW - age, state="RUNNING")
     with open_store(tmp_path) as store:
         record(store, [*earlier, job])
-        past = history.whole_past(store, FAILURES)
-    view = features.View(past, past.table.at(np.flatnonzero(past.table.job_id == 99), np.full(1, float(NOW))), 0.7)
+        past = history.load_history(store, FAILURES)
+    view = features.FeatureBatch(
+        past, past.table.at(np.flatnonzero(past.table.job_id == 99), np.full(1, float(NOW))), 0.7
+    )
     ((low, _, high),) = run_times(ModelFolder(tmp_path).current().runtime, view).seconds
     assert age <= low <= max(age, 2155)
     assert high > 3000

@@ -8,13 +8,11 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from forewarn_alerting.models.files import shipped_path
-from forewarn_alerting.models.job_risk.estimating import Models, estimates, risks, run_times
-from forewarn_alerting.models.job_risk.features import View, feature_names, views
-from forewarn_alerting.models.job_risk.model import JobModel, load_model
-from forewarn_alerting.models.job_risk.past import Past
-from forewarn_alerting.models.job_risk.relatives import INPUTS
+from forewarn_alerting.models.job_risk.features import DEEP_INPUTS, FeatureBatch, feature_batches, feature_names
+from forewarn_alerting.models.job_risk.history import JobHistoryIndex
+from forewarn_alerting.models.job_risk.model import JobModel, JobModels, estimates, load_model, risks, run_times
 from forewarn_alerting.models.job_risk.table import Moments, to_table
-from forewarn_alerting.models.job_risk.train.examples import examples_of
+from forewarn_alerting.models.job_risk.train.dataset import make_dataset
 from forewarn_alerting.models.job_risk.train.fitting import fit
 from forewarn_common.problems import BadValueError
 from forewarn_common.slurm.jobs import FAILURES, Job
@@ -27,7 +25,7 @@ CUT = JOBS[2800].submit
 
 
 def past_of(jobs, **more):
-    return Past(to_table([("", job) for job in jobs], **more))
+    return JobHistoryIndex(to_table([("", job) for job in jobs], **more))
 
 
 def finished(job_id, state, user="bob", minutes=10, **fields):
@@ -38,7 +36,7 @@ def finished(job_id, state, user="bob", minutes=10, **fields):
 
 def last_at_start(jobs, similarity=0.7, **more):
     past = past_of(jobs, **more)
-    return View(past, past.table.at_start(np.array([len(jobs) - 1])), similarity)
+    return FeatureBatch(past, past.table.at_start(np.array([len(jobs) - 1])), similarity)
 
 
 @pytest.fixture(scope="module")
@@ -54,13 +52,13 @@ def later(past):
 @pytest.fixture(scope="module")
 def models(past):
     slow("trains the job models")
-    examples = examples_of(past, CUT, 0.7)
-    return Models(*(JobModel(fit(kind, examples, CUT), kind) for kind in ("job-failure", "runtime")))
+    examples = make_dataset(past, CUT, 0.7)
+    return JobModels(*(JobModel(fit(kind, examples, CUT), kind) for kind in ("job-failure", "runtime")))
 
 
 @pytest.fixture(scope="module")
 def shipped():
-    return Models(*(load_model(shipped_path(kind), kind) for kind in ("job-failure", "runtime")))
+    return JobModels(*(load_model(shipped_path(kind), kind) for kind in ("job-failure", "runtime")))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -80,12 +78,12 @@ def test_nothing_that_happens_later_changes_what_was_known(past, seed):
     moments = Moments.joined(
         table.at_submit(open_now), table.at_start(recent), table.at(open_now, np.full(len(open_now), float(now)))
     )
-    before, after = View(past, moments, 0.7), View(other, moments, 0.7)
+    before, after = FeatureBatch(past, moments, 0.7), FeatureBatch(other, moments, 0.7)
     assert len(open_now) > 3
     for name in feature_names():
         np.testing.assert_array_equal(before.columns[name], after.columns[name], name)
-    for make in INPUTS.values():
-        np.testing.assert_array_equal(make(before), make(after))
+    for name in DEEP_INPUTS:
+        np.testing.assert_array_equal(before.deep_input(name), after.deep_input(name))
 
 
 def test_a_job_with_nothing_but_an_id_and_times_is_scored(shipped):
@@ -100,7 +98,9 @@ def test_usage_counts_from_the_time_it_was_recorded():
     usage = [("", 1, job.submit, job.start + age, share, None, 0, 0, 0) for age, share in ((60, 0.5), (1200, 0.25))]
     past = past_of([job], usage=usage)
     moments = past.table.at(np.zeros(4, int), job.start + np.array([59.0, 60, 1199, 1200]))
-    np.testing.assert_array_equal(View(past, moments, 0.7).columns["usage_cpu_efficiency"], [np.nan, 0.5, 0.5, 0.25])
+    np.testing.assert_array_equal(
+        FeatureBatch(past, moments, 0.7).columns["usage_cpu_efficiency"], [np.nan, 0.5, 0.5, 0.25]
+    )
 
 
 def test_a_node_is_blamed_for_other_users_failures_and_its_outages():
@@ -145,7 +145,7 @@ def test_a_site_can_count_the_time_limit_as_a_success(shipped):
 
 
 def test_a_site_s_model_beats_the_recent_rate_and_finds_the_bad_node(past, later, models):
-    (view,) = views(past, past.table.at_start(later), 0.7)
+    (view,) = feature_batches(past, past.table.at_start(later), 0.7)
     failed, risk = past.table.failed[later], risks(models.failure, view)
     assert roc_auc_score(failed, risk) > roc_auc_score(failed, view.columns["user_medium_rate"]) + 0.03
     assert abs(risk.mean() - failed.mean()) < 0.05
@@ -165,21 +165,23 @@ def test_the_run_time_interval_holds_and_narrows(past, later, models):
     long = later[table.end[later] - table.start[later] > 1200]
     for share in (0, 0.7, 0.95):
         elapsed = np.round(share * (table.end - table.start)[long])
-        low, _, high = run_times(models.runtime, View(past, table.at(long, table.start[long] + elapsed), 0.7)).seconds.T
+        low, _, high = run_times(
+            models.runtime, FeatureBatch(past, table.at(long, table.start[long] + elapsed), 0.7)
+        ).seconds.T
         assert (elapsed <= low).all()
         assert (high <= table.requested[long, 0]).all()
         widths.append(np.mean(high - low))
     assert widths[0] > widths[1] > widths[2], widths
-    low, _, high = run_times(models.runtime, View(past, table.at_start(later), 0.7)).seconds.T
+    low, _, high = run_times(models.runtime, FeatureBatch(past, table.at_start(later), 0.7)).seconds.T
     real = table.end[later] - table.start[later]
     assert 0.72 < np.mean((low <= real) & (real <= high)) < 0.9
 
 
 def test_the_deep_members_learn_and_are_served_from_the_file(past, later):
     need_torch()
-    model = JobModel(fit("job-failure", examples_of(past, CUT, 0.7, deep=True), CUT), "job-failure")
+    model = JobModel(fit("job-failure", make_dataset(past, CUT, 0.7, deep=True), CUT), "job-failure")
     for rows in (later[:1], later):
-        members = model.run(model.inputs(View(past, past.table.at_start(rows), 0.7)))["members"]
+        members = model.run(model.inputs(FeatureBatch(past, past.table.at_start(rows), 0.7)))["members"]
     scores = dict(zip(model.card.weights, members.T, strict=True))
     assert min(roc_auc_score(past.table.failed[later], scores[name]) for name in ("LSTM", "graph network")) > 0.7
 

@@ -15,15 +15,20 @@ from benchmarks.traces.failures_store import fill_store, recorded_jobs
 from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.jobs.sampling.summaries import SERIES
 from forewarn_alerting.models.files import site_model_path
-from forewarn_alerting.models.job_risk.cycle import score_round
-from forewarn_alerting.models.job_risk.estimating import ModelFolder
+from forewarn_alerting.models.job_risk.model import ModelFolder
+from forewarn_alerting.models.job_risk.scoring import score_round
 from forewarn_alerting.models.job_risk.train.command import retrain
 from forewarn_alerting.models.job_series.kind import score_file
-from forewarn_alerting.models.job_series.model import KIND, Card, SeriesModel, chance
-from forewarn_alerting.models.job_series.signs import signs_of
+from forewarn_alerting.models.job_series.live import symptoms_of
+from forewarn_alerting.models.job_series.model import KIND, SeriesCard, SeriesModel, expit
 from forewarn_alerting.models.job_series.train.command import retrain_series, train
-from forewarn_alerting.models.job_series.train.runs import Run, runs_in_file, runs_in_store, split
-from forewarn_alerting.models.job_series.train.validation import Later
+from forewarn_alerting.models.job_series.train.dataset import (
+    LabelledRun,
+    ValidationSet,
+    runs_in_file,
+    runs_in_store,
+    split,
+)
 from forewarn_alerting.store.store import FILE_NAME, read_store
 from forewarn_alerting.training.request import TrainRequest
 from forewarn_common.config.settings import AlerterConfig, Config, JobRiskConfig
@@ -41,7 +46,7 @@ def torch():
 
 @pytest.fixture
 def briefly(torch, monkeypatch):
-    monkeypatch.setattr("forewarn_alerting.models.job_series.train.network.MOST_ROUNDS", 2)
+    monkeypatch.setattr("forewarn_alerting.models.job_series.train.network.MAX_ROUNDS", 2)
 
 
 @pytest.fixture(scope="module")
@@ -71,9 +76,9 @@ def aucs(report):
 def test_it_beats_the_baselines_on_later_lab_jobs_and_joins_the_risk(trained, model):
     found = aucs(trained[1])
     assert found["LSTM"] > max(0.78, found["Baseline: forest on the signature"])
-    assert found["Job-failure model and LSTM, joined"] > found["Job-failure model"] + 0.1
+    assert found["Job-failure model and LSTM, combined"] > found["Job-failure model"] + 0.1
     assert model.card.weight >= 0.5
-    assert f"joins the failure risk at a weight of {model.card.weight:g}" in trained[1]
+    assert f"adds to the failure risk with weight {model.card.weight:g}" in trained[1]
 
 
 def test_it_learns_only_from_jobs_that_ended_before_the_later_ones_started(trained):
@@ -106,7 +111,7 @@ def test_running_jobs_get_the_joined_risk_with_true_reasons(jobs, model, tmp_pat
     warned, risks = ({kind: [] for _, kind, _ in running} for _ in range(2))
     for job, kind, samples in running:
         (risk,), estimate = joined[job.user].scores, joined[job.user].estimate
-        expected = model.card.join(model.odds_at(samples, np.array([-1])), np.array(alone[job.user].scores))
+        expected = model.card.combine(model.odds_at(samples, np.array([-1])), np.array(alone[job.user].scores))
         assert risk == pytest.approx(expected[0], abs=1e-4) == estimate.risk
         risks[kind].append(risk)
         if risk > 0.8:
@@ -148,9 +153,9 @@ def test_a_live_alerter_picks_up_the_model_without_torch(jobs, trained, site, tm
 
 
 class Alarmed:
-    """Stands for a model that any movement or fullness alarms, so that only truth decides which signs are given."""
+    """Stands for a model that any movement or fullness alarms, so that only truth decides which symptoms are given."""
 
-    card = Card(kind=KIND, version=1, jobs=0, trained_until=0, scales=[], usual_odds=0, weight=1)
+    card = SeriesCard(kind=KIND, version=1, jobs=0, trained_until=0, scales=[], usual_odds=0, weight=1)
 
     def odds_at(self, samples, cuts):
         return np.array([1 + 10 * np.nansum(abs(np.diff(samples.values))) + np.nansum(samples.values[:, -1]) / 2])
@@ -183,11 +188,11 @@ class Alarmed:
         ("gpu_utilization", [0.9, 0.9, 0], "its GPU has gone idle"),
     ],
 )
-def test_a_sign_is_true_of_the_job(name, values, reason):
+def test_a_symptom_is_true_of_the_job(name, values, reason):
     names, numbers = ("memory_bytes", "memory_share") if name == "memory" else (name,), np.arange(len(values))
     samples = Samples(names, numbers, 60.0 * numbers, np.array([values] * len(names), float)).of(SERIES)
-    (sign,) = signs_of(Alarmed(), samples)
-    assert sign.reason == (reason or "its series so far are like those of jobs that failed")
+    (symptom,) = symptoms_of(Alarmed(), samples)
+    assert symptom.reason == (reason or "its use of resources so far is like that of jobs that failed")
 
 
 @pytest.mark.parametrize(
@@ -196,16 +201,18 @@ def test_a_sign_is_true_of_the_job(name, values, reason):
 )
 def test_the_weight_is_0_unless_the_series_help(own, history, is_joined):
     random, numbers = np.random.default_rng(0), np.arange(20)
-    later = Later([Run(Samples((), numbers, 1.0 * numbers, np.empty((0, 20))), job % 2 == 0, 20) for job in range(200)])
-    odds, other = (((later.has_failed - 0.5) * skill + random.normal(size=200))[later.job] for skill in (own, history))
-    card = later.weighed(Alarmed.card.model_copy(update={"weight": 0}), odds, chance(other))
+    later = ValidationSet(
+        [LabelledRun(Samples((), numbers, 1.0 * numbers, np.empty((0, 20))), job % 2 == 0, 20) for job in range(200)]
+    )
+    odds, other = (((later.job_failed - 0.5) * skill + random.normal(size=200))[later.job] for skill in (own, history))
+    card = later.tune(Alarmed.card.model_copy(update={"weight": 0}), odds, expit(other))
     assert card.weight > 0.5 if is_joined else (card.weight, card.discount) == (0, 0)
 
 
-def test_retraining_puts_a_model_in_force_only_if_it_improves_the_risk(briefly, jobs, tmp_path):
+def test_retraining_switches_models_only_if_it_improves_the_risk(briefly, jobs, tmp_path):
     fill_store(tmp_path, [each for each in jobs if each[1] in ("stall", "steady")])
     (tmp_path / "models").mkdir()
-    assert retrain_series(tmp_path, SETTINGS).startswith("a new job-series model is in force")
+    assert retrain_series(tmp_path, SETTINGS).startswith("switched to a new job-series model")
     written = site_model_path(tmp_path, KIND).stat().st_mtime_ns
     assert retrain_series(tmp_path, SETTINGS).startswith("no new job-series model: on the newest")
     assert site_model_path(tmp_path, KIND).stat().st_mtime_ns == written
@@ -215,7 +222,7 @@ def test_the_schedule_trains_it_only_with_deep(torch, jobs, tmp_path):
     fill_store(tmp_path, jobs[:5])
     assert "job-series" not in str(retrain(AlerterConfig.model_construct(data_dir=tmp_path)))
     assert (
-        "no new job-series model, since it takes"
+        "no new job-series model: it needs"
         in retrain(AlerterConfig.model_construct(data_dir=tmp_path, job_risk=JobRiskConfig(deep=True)))[-1]
     )
 
@@ -244,7 +251,7 @@ async def test_a_file_with_other_names_trains_and_each_score_owes_nothing_to_lat
     rows, path = list(synthetic_rows()), tmp_path / "model.onnx"
     result = await train_on(whole := series_file(tmp_path / "whole.csv", rows))
     assert aucs("\n".join(result.report))["LSTM"] > 0.95
-    assert result.report[-1] == "It will not join the failure risk, since the alerter samples no `rss`"
+    assert result.report[-1] == "The failure risk will not use it, since the alerter does not sample `rss`"
     path.write_bytes(result.raw)
     header, *scored = csv.reader(forewarn("score", path, "--series", whole).stdout.splitlines())
     assert header == ["job_id", "timestamp", "score"]
@@ -282,11 +289,11 @@ def test_labels(tmp_path):
     [
         (["gromacs"] * 20, "job 0 has the label `gromacs`, which is not an end state"),
         ([""] * 20, "no job has a `label`"),
-        (["FAILED", "COMPLETED"], "it takes the series of 12 finished jobs, and there are 2"),
-        (["COMPLETED"] * 20, "the earlier jobs are 0 that failed and 14 that did not"),
+        (["FAILED", "COMPLETED"], "it needs the series of 12 finished jobs, and there are 2"),
+        (["COMPLETED"] * 20, "the training set has 0 failed and 14 successful jobs"),
     ],
 )
-async def test_a_file_that_cannot_teach(torch, tmp_path, labels, cause):
+async def test_a_file_that_cannot_train_a_model(torch, tmp_path, labels, cause):
     with pytest.raises(InputError, match=cause):
         await train_on(series_file(tmp_path / "bad.csv", [(1, job, label, 1, 1) for job, label in enumerate(labels)]))
 

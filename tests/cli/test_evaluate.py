@@ -56,8 +56,10 @@ def test_a_trained_file_is_the_same_each_time_and_can_be_evaluated(tmp_path):
     auc = roc_auc_score([job.state != "COMPLETED" for job in judged], [scores[job.job_id] for job in judged])
     assert rows["ensemble"]["auc"] == pytest.approx(auc, abs=1e-4)
     assert (tmp_path / "e.png").read_bytes().startswith(b"\x89PNG")
-    assert "flatter" not in done.stderr
-    assert "flatter" in evaluate(store, "--model", tmp_path / "a.onnx", "--test-from", JOBS[900].submit)[1].stderr
+    assert "too optimistic" not in done.stderr
+    assert (
+        "too optimistic" in evaluate(store, "--model", tmp_path / "a.onnx", "--test-from", JOBS[900].submit)[1].stderr
+    )
 
 
 def test_too_short_a_history_is_scored_by_the_shipped_model_and_trains_nothing(tmp_path):
@@ -67,7 +69,7 @@ def test_too_short_a_history_is_scored_by_the_shipped_model_and_trains_nothing(t
     assert "Using the shipped model" in done.stderr
     done = forewarn("train", "job-failure", "--db", store, "--out", tmp_path / "m.onnx")
     assert (done.returncode, (tmp_path / "m.onnx").exists()) == (2, False)
-    assert "0 that failed and 50 that did not" in done.stderr
+    assert "0 failed and 50 successful jobs" in done.stderr
 
 
 @pytest.mark.parametrize(

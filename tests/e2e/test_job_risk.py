@@ -26,4 +26,4 @@ def test_a_user_whose_jobs_keep_failing_is_one_alert(lab, site, tmp_path):
     description = doomed()[0]["annotations"]["description"]
     assert " of the " in description
     assert "failed" in description
-    assert "likeliest to exit with an error" in description
+    assert "most likely to exit with an error" in description

@@ -10,7 +10,7 @@ from importlib.metadata import EntryPoint
 import pytest
 
 from forewarn_alerting.models.job_risk.estimate import Estimate
-from forewarn_alerting.models.job_risk.outlook import Risks, UserOutlook
+from forewarn_alerting.models.job_risk.scoring import Risks, UserOutlook
 from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.privacy import load_pseudonymizer
 from forewarn_insights.web import pages, panels

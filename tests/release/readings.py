@@ -12,8 +12,8 @@ import numpy as np
 
 from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.jobs.sampling.summaries import Summaries
-from forewarn_alerting.models.job_risk.features import views
-from forewarn_alerting.models.job_risk.history import whole_past
+from forewarn_alerting.models.job_risk.features import feature_batches
+from forewarn_alerting.models.job_risk.history import load_history
 from forewarn_alerting.models.job_risk.model import load_model
 from forewarn_alerting.models.job_risk.table import Moments
 from forewarn_alerting.models.registry import KINDS
@@ -65,11 +65,11 @@ def scores(kind, fixtures, store):
     if score_file := KINDS[kind].score_file:
         series = fixtures / ("nodes.csv" if kind == "node-anomaly" else "jobs.csv")
         return plain(score_file(model, series))
-    loaded, past = load_model(model, kind), whole_past(store, ("FAILED", "OUT_OF_MEMORY", "TIMEOUT"))
-    rows, table = past.ends.rows[-30:], past.table
+    loaded, past = load_model(model, kind), load_history(store, ("FAILED", "OUT_OF_MEMORY", "TIMEOUT"))
+    rows, table = past.ended[-30:], past.table
     at_submit = Moments(rows, table.submit[rows], np.zeros(len(rows), bool))
     moments = Moments.joined(at_submit, table.at(rows, table.start[rows]), table.at(rows, table.end[rows] - 1))
-    return plain(loaded.run(loaded.inputs(view)) for view in views(past, moments, 0.7))
+    return plain(loaded.run(loaded.inputs(view)) for view in feature_batches(past, moments, 0.7))
 
 
 def plain(value):

@@ -8,7 +8,7 @@ from typing import get_args
 import yaml
 
 from forewarn.main import build_parser
-from forewarn_alerting.models.job_risk.train.evaluation import Figures
+from forewarn_alerting.models.job_risk.train.evaluation import ModelMetrics
 from forewarn_alerting.offline.rule_tests import schema as rule_tests
 from forewarn_alerting.rules.files import builtin_rule_files
 from forewarn_alerting.rules.schema import RuleFileSpec
@@ -69,7 +69,7 @@ def metrics():
 
 
 def record_keys():
-    for name, record in (("job", Job), ("node-state", NodeState), ("event", Event), ("evaluation", Figures)):
+    for name, record in (("job", Job), ("node-state", NodeState), ("event", Event), ("evaluation", ModelMetrics)):
         yield from (f"json {name} {key}" for key in record._fields)
 
 

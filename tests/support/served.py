@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import aiohttp
 
-from forewarn_alerting.models.job_risk.outlook import Risks
+from forewarn_alerting.models.job_risk.scoring import Risks
 from forewarn_alerting.server.view import Evaluation, View
 from forewarn_alerting.server.wiring import queries_of, runnable
 from forewarn_alerting.store.store import FILE_NAME, open_store

@@ -8,14 +8,14 @@ from importlib import import_module
 
 from forewarn_alerting.models.interface import ModelKind
 from forewarn_alerting.models.registry import KINDS
-from forewarn_alerting.training.export import telling_export_errors
+from forewarn_alerting.training.export import reporting_export_errors
 from forewarn_alerting.training.request import Trained, TrainRequest
 from forewarn_common.problems import InputError
 
 
 async def train(request: TrainRequest) -> Trained:
     """Raises InputError."""
-    with telling_export_errors(request.series or f"train {request.kind}"):
+    with reporting_export_errors(request.series or f"train {request.kind}"):
         trained: Trained = await import_module(KINDS[request.kind].trainer).train(request)
     return trained
 
@@ -25,7 +25,7 @@ def _retrain(kind: ModelKind) -> None:
     settings = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_the_alerter, daemon=True).start()
     try:
-        with telling_export_errors(f"train {kind.name}"):
+        with reporting_export_errors(f"train {kind.name}"):
             print(*import_module(kind.trainer).retrain(settings), sep="\n")
     except InputError as refusal:
         sys.exit(" ".join(str(refusal).split()))

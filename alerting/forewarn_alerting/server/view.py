@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from aiohttp import web
 
-from forewarn_alerting.models.job_risk.outlook import Risks
+from forewarn_alerting.models.job_risk.scoring import Risks
 from forewarn_alerting.rules.condition import Prediction
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.forecast.history import Floats

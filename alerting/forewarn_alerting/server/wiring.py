@@ -10,7 +10,7 @@ from yarl import URL
 
 from forewarn_alerting.delivery.channels import Channel, load_channels
 from forewarn_alerting.jobs.feed import AskFeed, ask_over_http
-from forewarn_alerting.jobs.sampling.queries import Query, window_of
+from forewarn_alerting.jobs.sampling.queries import JobQuery, window_of
 from forewarn_alerting.models.registry import kind_for_rule, resolve_unscored
 from forewarn_alerting.rules import health
 from forewarn_alerting.rules.files import configured_rule_files
@@ -150,7 +150,7 @@ def queries_of(groups: Iterable[Group]) -> Iterator[Need]:
 
 
 def job_queries_of(config: Config) -> list[Need]:
-    return [Need(query.over(window_of(config))) for query in Query]
+    return [Need(query.over(window_of(config))) for query in JobQuery]
 
 
 def runnable(queries: Iterable[str]) -> Iterator[Need]:

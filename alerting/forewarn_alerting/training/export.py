@@ -30,8 +30,8 @@ class ExportError(Exception):
 
 
 @contextmanager
-def telling_export_errors(source: object) -> Iterator[None]:
-    """For forewarn's own models, which export faithfully with the tested versions. `source` is what they learn from."""
+def reporting_export_errors(source: object) -> Iterator[None]:
+    """Turn ExportError into InputError about `source`. forewarn's own models export well with the tested versions."""
     try:
         yield
     except ExportError as error:
@@ -42,7 +42,7 @@ def export_model(estimator: Any, features: Sequence[str], check_rows: ArrayLike,
     """Write a fitted two-class classifier, regressor or outlier detector to `path`.
 
     `features` names the columns. `check_rows` are held-out rows, with NaN in some if the rule's inputs can
-    be NaN. Gives the largest difference found between the estimator's scores and the file's.
+    be NaN. Returns the largest difference found between the estimator's scores and the file's.
     """
     rows = np.asarray(check_rows, dtype=np.float32)
     if rows.ndim != 2 or not len(rows) or rows.shape[1] != len(features) or len(set(features)) < len(features):

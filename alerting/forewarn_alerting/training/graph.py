@@ -38,7 +38,7 @@ class Graph:
         return self.pick(FEATURES, [self._features.index(name) for name in names])
 
     def by_stage(self, rows: NDArray[Any]) -> str:
-        """Give each job the row for its stage."""
+        """Select for each job the row for its stage."""
         stages = self.op("Cast", self.op("Squeeze", self.features(["stage"]), np.array([1])), to=TensorProto.INT64)
         return self.op("Gather", rows, stages)
 
@@ -46,7 +46,7 @@ class Graph:
         return self.op("Add", self.op("MatMul", value, weights), bias)
 
     def embed(self, model: onnx.ModelProto, *inputs: str) -> list[str]:
-        """Copy a model in, fed with `inputs`. Give its outputs."""
+        """Copy a model in, fed with `inputs`. Return its outputs."""
         graph = onnx.compose.add_prefix_graph(model.graph, f"m{len(self._nodes)}_")
         for given, value in zip(graph.input, inputs, strict=True):
             self._nodes.append(helper.make_node("Identity", [value], [given.name]))
@@ -55,7 +55,7 @@ class Graph:
         return [output.name for output in graph.output]
 
     def estimator(self, estimator: Any, value: str) -> str:
-        """Give a regressor's prediction, or a classifier's probabilities."""
+        """Return a regressor's prediction, or a classifier's probabilities."""
         example = np.zeros((1, estimator.n_features_in_), np.float32)
         options = {"zipmap": False} if is_classifier(estimator) else None
         model = to_onnx(estimator, example, target_opset=OPSETS, options=options)
@@ -68,7 +68,7 @@ class Graph:
     def checked(
         self, card: BaseCard, inputs: Mapping[str, NDArray[Any]], outputs: Mapping[str, tuple[str, NDArray[Any]]]
     ) -> bytes:
-        """Give the file, if the serving code gets from it each output's expected values. Raises ExportError."""
+        """Return the file, if the serving code gets from it each output's expected values. Raises ExportError."""
 
         def declared(name: str, example: NDArray[Any]) -> onnx.ValueInfoProto:
             return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", *example.shape[1:]])

@@ -1,10 +1,12 @@
 """What `forewarn train` was asked for, and what it gives back."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from forewarn_alerting.store.store import store_path
 from forewarn_common.config.settings import Config
+from forewarn_common.problems import InputError, Problem
 
 
 @dataclass(frozen=True)
@@ -29,3 +31,9 @@ class Trained:
     """The ONNX file."""
     report: list[str]
     """Lines for standard output."""
+
+
+def require_torch(subject: str) -> None:
+    if find_spec("torch") is None:
+        fix = "install the extra `deep`, as with `pip install '.[deep]'` in forewarn's folder"
+        raise InputError(Problem(subject, None, "training it needs torch", fix))

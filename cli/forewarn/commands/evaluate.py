@@ -5,9 +5,8 @@ from pathlib import Path
 
 from forewarn import options
 from forewarn_alerting.models.job_risk.kind import JOB_FAILURE
-from forewarn_alerting.models.job_risk.outlook import USUAL_THRESHOLD
-from forewarn_alerting.models.job_risk.train import evaluation_report as report
-from forewarn_alerting.models.job_risk.train.command import evaluate_store, with_deep
+from forewarn_alerting.models.job_risk.model import DEFAULT_THRESHOLD
+from forewarn_alerting.models.job_risk.train.evaluation import evaluate_store
 from forewarn_alerting.rules.rule import model_thresholds
 from forewarn_alerting.server.wiring import load_groups
 from forewarn_alerting.store.store import store_path
@@ -35,15 +34,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     config = load_config(arguments.config)
-    store, settings = store_path(arguments.db, config), with_deep(config.alerter.job_risk, arguments.deep)
+    store, settings = store_path(arguments.db, config), config.alerter.job_risk
+    if arguments.deep:
+        settings = settings.model_copy(update={"deep": True})
     for path in filter(None, (arguments.predictions, arguments.plot)):
         for source in (store, Path(arguments.model or store)):
             check_writable(path, source)
-    threshold = model_thresholds(load_groups(config)).get(JOB_FAILURE.name, USUAL_THRESHOLD)
+    threshold = model_thresholds(load_groups(config)).get(JOB_FAILURE.name, DEFAULT_THRESHOLD)
     evaluation = evaluate_store(store, settings, arguments.at, arguments.test_from, arguments.model, threshold)
     if arguments.predictions:
-        write_output(arguments.predictions, report.predictions(evaluation))
+        write_output(arguments.predictions, evaluation.predictions_csv())
     if arguments.plot:
-        write_output(arguments.plot, report.picture(evaluation, arguments.plot.suffix[1:].lower()))
-    for line in (report.tables if arguments.output == "table" else report.json_lines)(evaluation):
+        write_output(arguments.plot, evaluation.picture(arguments.plot.suffix[1:].lower()))
+    for line in evaluation.tables() if arguments.output == "table" else evaluation.json_lines():
         print(line)

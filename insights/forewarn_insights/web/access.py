@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from forewarn_alerting.models.job_risk.outlook import Risks
+from forewarn_alerting.models.job_risk.scoring import Risks
 from forewarn_alerting.rules.state import Alert
 from forewarn_alerting.series.labels import NAME, Labels
 from forewarn_alerting.series.source import QueryError

@@ -3,8 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from forewarn_alerting.models.job_risk.cycle import UNPROVEN
-from forewarn_alerting.models.job_risk.outlook import UserOutlook
+from forewarn_alerting.models.job_risk.scoring import RISK_CAP, UserOutlook
 from forewarn_common.slurm.jobs import Job, verdicts
 from forewarn_common.text import shorten
 from forewarn_insights.efficiency.explanation import Explanation
@@ -52,13 +51,13 @@ def jobs_page(request: PageRequest) -> Variables:
 def _at_risk(history: VisibleJobs, outlooks: list[UserOutlook]) -> tuple[list[AtRisk], int]:
     """Return the worst, and how many users there are in all."""
     # A job that has just failed still has a score, but counts for none.
-    risky = [o for o in outlooks if any(each > UNPROVEN and n for each, n in zip(o.scores, o.counts, strict=True))]
+    risky = [o for o in outlooks if any(each > RISK_CAP and n for each, n in zip(o.scores, o.counts, strict=True))]
     rows = []
     for outlook in sorted(risky, key=lambda outlook: -max(outlook.scores))[:MAX_USERS]:
         jobs = sorted(zip(outlook.scores, outlook.job_ids, outlook.counts, strict=True), reverse=True)
         score, is_live = next((score, count > 0) for score, job_id, count in jobs if job_id == outlook.job_id)
-        others = [job_id for each, job_id, count in jobs if each > UNPROVEN and count and job_id != outlook.job_id]
-        count = sum(count for each, _, count in jobs if each > UNPROVEN) - (is_live and score > UNPROVEN)
+        others = [job_id for each, job_id, count in jobs if each > RISK_CAP and count and job_id != outlook.job_id]
+        count = sum(count for each, _, count in jobs if each > RISK_CAP) - (is_live and score > RISK_CAP)
         if stored := history.last_attempt(outlook.cluster, outlook.job_id):
             rows.append(AtRisk(outlook, stored, score, others[:MAX_OTHERS], count))
     return rows, len(risky)

@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-from forewarn_alerting.models.job_risk.estimate import chance_text
-from forewarn_alerting.models.job_risk.outlook import ENDINGS
+from forewarn_alerting.models.job_risk.estimate import OUTCOME_PHRASES, chance_text
 from forewarn_alerting.series.source import QueryError
 from forewarn_alerting.server.view import View
 from forewarn_common.config.settings import Config
@@ -60,7 +59,7 @@ MIN_REFRESH = 2
 MAX_REFRESH = 30
 MAX_CACHE_SECONDS = 5
 
-TEMPLATES.globals["ENDINGS"] = ENDINGS
+TEMPLATES.globals["OUTCOME_PHRASES"] = OUTCOME_PHRASES
 TEMPLATES.filters |= {"chance": chance_text, "runbook_link": runbook_link, "safe_url": safe_url}
 
 

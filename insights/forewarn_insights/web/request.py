@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from forewarn_alerting.models.job_risk import features
-from forewarn_alerting.models.job_risk.history import Slice, past_around
+from forewarn_alerting.models.job_risk.features import FeatureBatch
+from forewarn_alerting.models.job_risk.history import load_history_slice
 from forewarn_alerting.series.source import QueryError, Vector
 from forewarn_alerting.server.view import View
 from forewarn_alerting.store.store import Store, read_store
@@ -96,10 +96,10 @@ class VisibleJobs:
         """Return the risk model's neighbours of a job, with their similarity, among the jobs that ended before it."""
         cluster, job = stored
         moment = job.end or max(int(now), job.start or job.submit)
-        past = past_around(Slice(self._store, cluster, moment), [job], [job.user], settings.failure_states)
+        past = load_history_slice(self._store, cluster, moment, [job], [job.user], settings.failure_states)
         table = past.table
         moments = table.at(np.arange(1), np.array([float(moment)]))
-        rows, cosines = features.View(past, moments, settings.similarity).neighbours
+        rows, cosines = FeatureBatch(past, moments, settings.similarity).neighbours
         similar = []
         for row, cosine in zip(rows[0].tolist(), cosines[0].tolist(), strict=True):
             if cosine > 0:

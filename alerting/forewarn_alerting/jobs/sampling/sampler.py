@@ -5,8 +5,7 @@ import logging
 import math
 from collections.abc import Iterable, Iterator
 
-from forewarn_alerting.jobs.sampling.queries import window_of
-from forewarn_alerting.jobs.sampling.reading import Reader, match
+from forewarn_alerting.jobs.sampling.queries import JobReader, match_attempts, window_of
 from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.jobs.sampling.summaries import Summaries
 from forewarn_alerting.series.source import QueryError, Source
@@ -129,8 +128,8 @@ async def add_sample(
     ready = [job for job in running if job.requeued_at <= now - window]
     if not ready:
         return []
-    reading = await Reader(source, window, now).read()
-    jobs, values = match(reading, ready, summaries.first_sampled())
+    reading = await JobReader(source, window, now).read()
+    jobs, values = match_attempts(reading, ready, summaries.first_sampled())
     summaries.add([job.attempt for job in jobs], int(now), values)
     return jobs
 

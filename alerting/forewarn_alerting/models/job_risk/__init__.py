@@ -1,1 +1,1 @@
-"""What a site's own history says of a job: how likely it is to fail, how, why, and when it will end."""
+"""The job-failure and runtime models, which predict from a site's job history whether, how and when a job will end."""

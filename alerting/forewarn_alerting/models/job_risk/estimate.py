@@ -1,15 +1,24 @@
-"""What the models say of one job."""
+"""The models' prediction for one job. `forewarn hint` imports this, so it must not need numpy."""
 
 from typing import NamedTuple
+
+OUTCOME_PHRASES = {
+    "COMPLETED": "complete",
+    "FAILED": "exit with an error",
+    "TIMEOUT": "run into its time limit",
+    "OUT_OF_MEMORY": "run out of memory",
+    "NODE_FAIL": "lose its node",
+    "CANCELLED": "be cancelled",
+}
 
 
 class Estimate(NamedTuple):
     risk: float
     """The probability that it fails, unless it is cancelled."""
     outcome: str
-    """The likeliest state for it to end in, as Slurm spells it."""
+    """Its most likely end state, as Slurm spells it."""
     reasons: tuple[str, ...]
-    """What raises the risk, the weightiest first. Each is a clause that can follow "because"."""
+    """What raises the risk, the most important first. Each is a clause that can follow "because"."""
     similar: int
     """How many finished jobs are like it."""
     similar_failed: int
@@ -18,9 +27,9 @@ class Estimate(NamedTuple):
     at_limit: float
     """The probability that it runs into its time limit."""
     warning: str = ""
-    """For a hint: what the user's earlier jobs show and the models do not weigh."""
+    """For a hint: a problem that the user's earlier jobs show and the models cannot see."""
 
 
 def chance_text(probability: float) -> str:
-    """A model is never sure."""
+    """Format as a percentage, but never as 0% or 100%: a model is never sure."""
     return "over 99%" if probability > 0.99 else "under 1%" if probability < 0.01 else f"{probability:.0%}"

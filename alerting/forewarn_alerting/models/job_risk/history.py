@@ -1,63 +1,270 @@
-"""The store's jobs as a past to look back on."""
+"""An index of the job history, which finds for many moments at once the jobs that had ended before each.
+
+Every look back is bounded, so live scoring gets from a slice of the store what `evaluate` gets from all of it.
+"""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
 from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
-from forewarn_alerting.models.job_risk.lookback import CLUSTER_JOBS, DAY, DAYS, JOBS_A_DAY, USER_JOBS
-from forewarn_alerting.models.job_risk.past import Past
-from forewarn_alerting.models.job_risk.table import to_table
+import numpy as np
+from numpy.typing import NDArray
+
+from forewarn_alerting.models.job_risk.similarity import scale_usage
+from forewarn_alerting.models.job_risk.table import NONE, REQUEST, Floats, Indices, JobTable, Mask, codes_of, to_table
 from forewarn_alerting.store.store import Store
 from forewarn_common.slurm.jobs import Job
 
+HOUR, DAY = 3600, 86400
 
-class Slice:
-    """One cluster's jobs around the time `since`: only what a look back from then can reach."""
-
-    def __init__(self, store: Store, cluster: str, since: float) -> None:
-        self.store, self.cluster, self.since = store, cluster, since
-
-    def recent(self, user: str | None = None) -> list[Job]:
-        """Return the jobs that had not ended by then. Of those that never started, only `user`'s if one is named."""
-        return self.store.jobs.not_ended_by(self.cluster, self.since, user)
-
-    def older(self, users: Iterable[str]) -> Iterator[Job]:
-        """Yield, once each, the other jobs that these users' features can depend on."""
-        seen: set[tuple[int, int]] = set()
-        of_everyone = self.store.jobs.last_run(self.cluster, CLUSTER_JOBS, before=self.since)
-        for job in chain(of_everyone, *map(self._of_user, users)):
-            if job.key not in seen:
-                seen.add(job.key)
-                yield job
-
-    def last_of(self, user: str) -> list[Job]:
-        return list(self.store.jobs.last_run(self.cluster, USER_JOBS, user))
-
-    def _of_user(self, user: str) -> Iterator[Job]:
-        latest = list(self.store.jobs.last_run(self.cluster, USER_JOBS, user, before=self.since))
-        yield from latest
-        if len(latest) == USER_JOBS:
-            midnights = (DAY * (self.since // DAY + 1 - days) for days in range(DAYS + 1))
-            for end, start in pairwise(midnights):
-                if start <= (latest[-1].end or 0):
-                    yield from self.store.jobs.last_run(self.cluster, JOBS_A_DAY, user, start, min(end, self.since))
+USER_JOBS = 300
+"""How many of a user's latest jobs count."""
+DAYS, JOBS_A_DAY = 30, 50
+"""Further back, how many of the user's last jobs of each day count."""
+CLUSTER_JOBS = 20_000
+"""How many of a cluster's latest jobs count for an account, a partition or a node."""
+RUN_TIME_OFFSET = 10
+"""Added to a run time before its logarithm, so that 1 s and 3 s are not far apart."""
 
 
-def whole_past(store: Store, failures: Collection[str]) -> Past:
-    return Past(to_table(store.jobs.by_submit(), failures, store.usage.all_rows(), store.history.outages()))
+class Relation(IntEnum):
+    """What a job has in common with its peers. All share one index, so a peer key is a multiple of 3 plus this."""
+
+    REQUEST = 0
+    SCRIPT = 1
+    ARRAY = 2
 
 
-def past_around(part: Slice, recent: Sequence[Job], users: Collection[str], failures: Collection[str]) -> Past:
-    """Give a past whose first rows are `recent`. For these users, from an hour after the slice's time, it is as good
-    as the whole."""
+class JobsByKey:
+    """Ended jobs, grouped by a key and sorted by rank within it. A job may be listed under several keys."""
+
+    def __init__(self, history: "JobHistoryIndex", keys: Indices, ranks: Indices) -> None:
+        self._width = len(history.ended) + 1
+        self._places = np.sort((keys * self._width + ranks)[(keys != NONE) & (ranks != NONE)])
+        ranks = self._places % self._width
+        labels = history.table.failed[history.ended[ranks]]
+        self.failed_before = np.append(0, np.cumsum(labels == 1))
+        self.labelled_before = np.append(0, np.cumsum(labels >= 0))
+        # Each ends in a dummy, so that an empty window has something to point at.
+        self.ranks: Indices = np.append(ranks, 0)
+        self.rows: Indices = np.append(history.ended[ranks], 0)
+
+    def window(self, keys: Indices, oldest: Indices | int, before: Indices) -> "JobWindow":
+        """Return, for each key, its jobs whose ranks are from `oldest` up to `before`."""
+        first, end = self.place(keys, oldest), self.place(keys, before)
+        return JobWindow(self, keys, np.minimum(first, end), end)
+
+    def place(self, keys: Indices, ranks: Indices | int) -> Indices:
+        return self._places.searchsorted(keys * self._width + np.minimum(ranks, self._width - 1))
+
+
+@dataclass(frozen=True)
+class JobWindow:
+    """For each moment, the jobs from `first` up to `end` in a JobsByKey."""
+
+    jobs: JobsByKey
+    keys: Indices
+    first: Indices
+    end: Indices
+
+    @property
+    def size(self) -> Indices:
+        return self.end - self.first
+
+    @property
+    def failed(self) -> Indices:
+        return np.asarray(self.jobs.failed_before[self.end] - self.jobs.failed_before[self.first])
+
+    @property
+    def labelled(self) -> Indices:
+        """How many failed or succeeded, and were not cancelled, say."""
+        return np.asarray(self.jobs.labelled_before[self.end] - self.jobs.labelled_before[self.first])
+
+    @property
+    def oldest_rank(self) -> Indices:
+        return np.where(self.size > 0, self.jobs.ranks[self.first], np.iinfo(np.intp).max)
+
+    @property
+    def newest_rank(self) -> Indices:
+        return np.where(self.size > 0, self.jobs.ranks[self.end - 1], -1)
+
+    def last(self, count: int) -> "JobWindow":
+        return replace(self, first=np.maximum(self.first, self.end - count))
+
+    def since(self, ranks: Indices) -> "JobWindow":
+        return replace(self, first=np.clip(self.jobs.place(self.keys, ranks), self.first, self.end))
+
+    def rate(self, prior: Floats | float, weight: float = 1) -> Floats:
+        """Return the share that failed, as if `weight` more jobs had failed at the rate `prior`."""
+        return np.asarray((self.failed + weight * prior) / (self.labelled + weight))
+
+    def newest(self, count: int) -> "JobRows":
+        places = self.end[:, None] - np.arange(1, count + 1)
+        return JobRows(self.jobs.rows[np.maximum(places, -1)], places >= self.first[:, None])
+
+
+class JobRows(NamedTuple):
+    """For each moment, some rows of the table. Where there are too few, the rest are not `present`."""
+
+    rows: Indices
+    present: Mask
+
+    def values(self, column: NDArray[Any], missing: float = np.nan) -> NDArray[Any]:
+        return np.where(self.present, column[self.rows], missing)
+
+    def mean(self, column: NDArray[Any]) -> Floats:
+        """Average a column of the table over them. NaN if none has a value."""
+        values = self.values(column)
+        return np.asarray(np.nansum(values, axis=1, dtype=float) / (~np.isnan(values)).sum(axis=1))
+
+
+class EventCounter:
+    """Counts, by key, the events that had happened before a time."""
+
+    def __init__(self, keys: Indices, times: Floats, weights: Indices | None = None) -> None:
+        happened = np.flatnonzero((times < np.inf) & (keys != NONE))
+        places = _sort_key(keys[happened], times[happened])
+        order = places.argsort()
+        self._places = places[order]
+        self._totals = np.arange(len(order) + 1) if weights is None else np.append(0, weights[happened[order]].cumsum())
+
+    def before(self, keys: Indices, times: Floats) -> Indices:
+        first, end = (self._places.searchsorted(_sort_key(keys, when)) for when in (np.zeros(1), times))
+        return np.asarray(self._totals[end] - self._totals[first])
+
+
+def _sort_key(keys: Indices, times: Floats) -> Indices:
+    """Pack a key and a time into one integer."""
+    return np.asarray((keys << 34) + np.ceil(times).clip(0, (1 << 34) - 1).astype(np.intp))
+
+
+class JobHistoryIndex:
+    """A table of jobs, indexed for every question that the features ask of it."""
+
+    def __init__(self, table: JobTable) -> None:
+        self.table = table
+        ran = np.flatnonzero((table.end < np.inf) & (table.start < np.inf))
+        self.ended: Indices = ran[np.lexsort((table.submit[ran], table.job_id[ran], table.end[ran]))]
+        """The rows of the jobs that ran, in the order in which they ended. A job's place in it is its rank."""
+        self._end_times = table.end[self.ended]
+        ranks = np.full(len(table), NONE)
+        ranks[self.ended] = np.arange(len(self.ended))
+
+        self.requested_keys, self.allocated_keys = _derived_keys(table)
+        keys = dict(self.allocated_keys)
+        peer_keys = np.concatenate([keys.pop("array"), keys.pop("script"), keys.pop("request")])
+        keys["failure"] = np.where(table.failed == 1, keys["user"], NONE)
+        keys["success"] = np.where(table.failed == 0, keys["user"], NONE)
+        self.jobs_by = {name: JobsByKey(self, column, ranks) for name, column in keys.items()}
+        self.jobs_by["peers"] = JobsByKey(self, peer_keys, np.tile(ranks, len(Relation)))
+
+        ran_until = np.where(table.start < np.inf, table.end, np.inf)
+        self.events = {}
+        for name in ("user", "request"):
+            requested, allocated = self.requested_keys[name], self.allocated_keys[name]
+            self.events[name, "submitted"] = EventCounter(requested, table.submit, table.tasks)
+            self.events[name, "dequeued"] = EventCounter(requested, np.minimum(table.start, table.end), table.tasks)
+            self.events[name, "started"] = EventCounter(allocated, table.start)
+            self.events[name, "ended"] = EventCounter(allocated, ran_until)
+        self._index_nodes(ranks, ran_until)
+
+        self._usage_records = EventCounter(table.usage.rows, table.usage.times)
+        self.final_usage = scale_usage(self.usage_at(np.arange(len(table)), table.end).T)
+        with np.errstate(all="ignore"):
+            allocated_amounts = dict(zip(REQUEST, np.ascontiguousarray(table.allocated.T), strict=True))
+            self.log_request = {name: np.log1p(column) for name, column in allocated_amounts.items()}
+            self.log_run_time = np.log(table.run_time + RUN_TIME_OFFSET)
+            self.log_share_used = self.log_run_time - np.log(allocated_amounts["time_limit"] + RUN_TIME_OFFSET)
+
+    def rank_at(self, times: Floats) -> Indices:
+        """Count the jobs that had ended before each time."""
+        return self._end_times.searchsorted(times)
+
+    def node_and_user(self, nodes: Indices, users: Indices) -> Indices:
+        return np.where(nodes == NONE, NONE, nodes * len(self.table.is_named) + users)
+
+    def usage_at(self, rows: Indices, times: Floats) -> Floats:
+        """Return each job's last usage record up to its time, or NaN."""
+        usage, count = self.table.usage, self._usage_records.before(rows, times + 1)
+        last = usage.rows.searchsorted(rows) + count - 1
+        values = np.full((len(rows), usage.values.shape[1]), np.nan)
+        values[count > 0] = usage.values[last[count > 0]]
+        return values
+
+    def _index_nodes(self, ranks: Indices, ran_until: Floats) -> None:
+        table = self.table
+        lists = table.node_lists[table.keys["nodes"]]
+        rows, places = np.nonzero(lists != NONE)
+        nodes = lists[rows, places].astype(np.intp)
+        self.events["node", "started"] = EventCounter(nodes, table.start[rows])
+        self.events["node", "ended"] = EventCounter(nodes, ran_until[rows])
+        self.events["node", "lost"] = EventCounter(*table.outages)
+        self.jobs_by["node"] = JobsByKey(self, nodes, ranks[rows])
+        users = table.keys["user"][rows]
+        self.jobs_by["node_and_user"] = JobsByKey(self, self.node_and_user(nodes, users), ranks[rows])
+
+
+def _derived_keys(table: JobTable) -> tuple[dict[str, Indices], dict[str, Indices]]:
+    """Return every key by the jobs' requests, and by their allocations. Both are coded at once, so that they match."""
+    keys = {name: np.tile(column, 2) for name, column in table.keys.items() if name != "nodes"}
+    amounts = dict(zip(REQUEST, np.concatenate([table.requested, table.allocated]).T, strict=True))
+    size = codes_of(amounts["cpus"], amounts["memory"], amounts["gpus"])
+    keys["shape"] = codes_of(keys["cluster"], size, amounts["time_limit"])
+    keys["user_limit"] = codes_of(keys["user"], amounts["time_limit"])
+    keys["user_size"] = codes_of(keys["user"], size)
+    keys["user_partition"] = codes_of(keys["user"], keys["partition"])
+    keys["request"] = _peer_key(Relation.REQUEST, keys["user_partition"], keys["shape"])
+    keys["script"] = np.where(keys["name"] == NONE, NONE, _peer_key(Relation.SCRIPT, keys["request"], keys["name"]))
+    # Where the history has no array ids, tasks still show by their common submit time.
+    together = np.where(keys["array"] == NONE, np.tile(table.submit, 2), 0)
+    keys["array"] = _peer_key(Relation.ARRAY, keys["array"], together, np.where(together, keys["request"], 0))
+    count = len(table)
+    return {name: both[:count] for name, both in keys.items()}, {name: both[count:] for name, both in keys.items()}
+
+
+def _peer_key(relation: Relation, *columns: NDArray[Any]) -> Indices:
+    return len(Relation) * codes_of(*columns) + relation.value
+
+
+def load_history(store: Store, failures: Collection[str]) -> JobHistoryIndex:
+    return JobHistoryIndex(to_table(store.jobs.by_submit(), failures, store.usage.all_rows(), store.history.outages()))
+
+
+def load_history_slice(
+    store: Store, cluster: str, since: float, recent: Sequence[Job], users: Collection[str], failures: Collection[str]
+) -> JobHistoryIndex:
+    """Index `recent`, as the first rows, and the jobs that ended before `since` which these users' features can reach.
+
+    For these users, from an hour after `since`, it is as good as the whole history.
+    """
     attempts: list[tuple[int, int, float]] = []
 
     def jobs() -> Iterator[tuple[str, Job]]:
-        for job in chain(recent, part.older(users)):
+        for job in chain(recent, _older_jobs(store, cluster, since, users)):
             if job.start:
                 attempts.append((job.job_id, job.submit, job.end or math.inf))
-            yield part.cluster, job
+            yield cluster, job
 
-    usage, outages = part.store.usage.last_rows(part.cluster, attempts), part.store.history.outages(part.since - DAY)
     # The table reads every job before it asks for their usage.
-    return Past(to_table(jobs(), failures, usage, outages))
+    usage = store.usage.last_rows(cluster, attempts)
+    return JobHistoryIndex(to_table(jobs(), failures, usage, store.history.outages(since - DAY)))
+
+
+def _older_jobs(store: Store, cluster: str, since: float, users: Collection[str]) -> Iterator[Job]:
+    def of_user(user: str) -> Iterator[Job]:
+        latest = list(store.jobs.last_run(cluster, USER_JOBS, user, before=since))
+        yield from latest
+        if len(latest) == USER_JOBS:
+            midnights = (DAY * (since // DAY + 1 - days) for days in range(DAYS + 1))
+            for end, start in pairwise(midnights):
+                if start <= (latest[-1].end or 0):
+                    yield from store.jobs.last_run(cluster, JOBS_A_DAY, user, start, min(end, since))
+
+    seen: set[tuple[int, int]] = set()
+    for job in chain(store.jobs.last_run(cluster, CLUSTER_JOBS, before=since), *map(of_user, users)):
+        if job.key not in seen:
+            seen.add(job.key)
+            yield job

@@ -1,4 +1,4 @@
-"""Keeping the jobs' scores current, beside the alerter's evaluations, and answering hints."""
+"""The job models in a running alerter: rounds of scoring in the background, and answering hints."""
 
 import asyncio
 import logging
@@ -11,17 +11,10 @@ from prometheus_client.core import GaugeMetricFamily
 
 from forewarn_alerting.models.files import ModelFile
 from forewarn_alerting.models.interface import LiveModel, ModelContext
-from forewarn_alerting.models.job_risk.cycle import TrackRecord, score_round, track_records
+from forewarn_alerting.models.job_risk import scoring
 from forewarn_alerting.models.job_risk.estimate import Estimate
-from forewarn_alerting.models.job_risk.estimating import Models
-from forewarn_alerting.models.job_risk.hinting import estimate_for
-from forewarn_alerting.models.job_risk.model import JobModel
-from forewarn_alerting.models.job_risk.outlook import (
-    USUAL_THRESHOLD,
-    JobKind,
-    Outlooks,
-    Risks,
-)
+from forewarn_alerting.models.job_risk.model import DEFAULT_THRESHOLD, JobKind, JobModel, JobModels
+from forewarn_alerting.models.job_risk.scoring import Outlooks, Risks, TrackRecord
 from forewarn_alerting.models.job_series.model import KIND as JOB_SERIES
 from forewarn_alerting.rules.model import Score
 from forewarn_alerting.series.gauges import Gauge
@@ -39,25 +32,25 @@ from forewarn_common.slurm.jobs import Job
 log = logging.getLogger(__name__)
 
 CPU_SHARE = 0.015
-"""Of one core. On a large cluster, rounds are spaced out to keep to it, but no further than LONGEST_REST."""
-LONGEST_REST = 600
+"""Of one core. On a large cluster, rounds are spaced out to keep to it, but no further than MAX_REST."""
+MAX_REST = 600
 CHEAP_ROUND = 0.1
-MOST_HINTS_WAITING = 4
+MAX_HINTS_WAITING = 4
 FIRST_WAIT = 5.0
 """Seconds for which the rules wait for the first scores, once. Every other rule waits with them."""
 STALLED_AFTER = 900.0
 MIN_JOBS_TO_TRAIN = 500
 
 JUDGED_JOBS = Gauge(
-    "forewarn_job_risk_judged_jobs", "How many of the last 10,000 jobs to end had a risk at submit or start.", ("at",)
+    "forewarn_job_risk_judged_jobs", "Jobs among the last 10,000 to end that were scored at submit or start.", ("at",)
 )
 PRECISION = Gauge(
     "forewarn_job_risk_precision_ratio",
-    "Of those jobs whose risk was over the alert's threshold, the share that failed.",
+    "Share of the recent jobs with a risk over the alert threshold that then failed.",
     ("at",),
 )
 RECALL = Gauge(
-    "forewarn_job_risk_recall_ratio", "Of those jobs that failed, the share whose risk was over the threshold.", ("at",)
+    "forewarn_job_risk_recall_ratio", "Share of the recently failed jobs whose risk was over the threshold.", ("at",)
 )
 TRAINED_UNTIL = Gauge(
     "forewarn_model_trained_until_timestamp_seconds",
@@ -99,16 +92,17 @@ class LiveJobFailure(LiveModel[JobModel]):
         if not self._has_waited:
             await wait_at_most(FIRST_WAIT, self._has_run)
             self._has_waited = True
-        if trouble := self._trouble():
-            raise QueryError(f"cannot score jobs: {trouble}")
+        if reason := self._unknown_because():
+            raise QueryError(f"cannot score jobs: {reason}")
         return [outlook.score() for outlook in self._outlooks.get(kind, [])]
 
     def risks(self) -> Risks:
         if not self._is_wanted:
-            return Risks({}, "no rule in force reads the job models")
-        return Risks({}, trouble) if (trouble := self._trouble()) else Risks(self._outlooks, "")
+            return Risks({}, "no loaded rule uses the job models")
+        reason = self._unknown_because()
+        return Risks({} if reason else self._outlooks, reason)
 
-    def _trouble(self) -> str:
+    def _unknown_because(self) -> str:
         if time.monotonic() - self._round_began > STALLED_AFTER:
             return f"a round of scoring has taken over {format_duration(STALLED_AFTER)}"
         return self._error if self._has_run.is_set() else "the first scores are still being worked out"
@@ -116,14 +110,12 @@ class LiveJobFailure(LiveModel[JobModel]):
     async def run(self) -> None:
         while True:
             self._reloaded.clear()
-            cost = 0.0
-            if self._is_wanted:
-                cost = await self.run_round(time.time())
-            rest = min(cost / CPU_SHARE, LONGEST_REST) if cost > CHEAP_ROUND else 0
+            cost = await self.run_round(time.time()) if self._is_wanted else 0.0
+            rest = min(cost / CPU_SHARE, MAX_REST) if cost > CHEAP_ROUND else 0
             await wait_at_most(max(self.context.config.alerter.interval, rest), self._reloaded)
 
     async def run_round(self, now: float) -> float:
-        """Run one round. Give the CPU seconds that it took."""
+        """Return the CPU seconds that the round took."""
         cost, self._round_began = 0.0, time.monotonic()
         try:
             given, cost = await asyncio.to_thread(self._round, now)
@@ -137,7 +129,7 @@ class LiveJobFailure(LiveModel[JobModel]):
         return cost
 
     def _save(self, given: list[GivenRisk]) -> None:
-        """The scores serve all the same, and the next round gives these risks again."""
+        """If this fails, the scores are still used, and the next round gives these risks again."""
         try:
             self.context.store.risks.save(given)
         except StoreError as error:
@@ -149,7 +141,7 @@ class LiveJobFailure(LiveModel[JobModel]):
 
     async def estimate(self, cluster: str, job: Job) -> Estimate:
         """Raises BadValueError if there is no answer."""
-        if self._hints_waiting > MOST_HINTS_WAITING:
+        if self._hints_waiting > MAX_HINTS_WAITING:
             raise BadValueError("too many hints are being asked for", "ask again later")
         self._hints_waiting += 1
         try:
@@ -181,19 +173,19 @@ class LiveJobFailure(LiveModel[JobModel]):
         without_deep = self._settings.model_copy(update={"deep": False})
         return self.context.config.alerter.model_copy(update={"job_risk": without_deep})
 
-    def _models(self) -> Models:
-        return Models._make(self.context.files[kind].current() for kind in get_args(JobKind))
+    def _models(self) -> JobModels:
+        return JobModels._make(self.context.files[kind].current() for kind in get_args(JobKind))
 
     def _round(self, now: float) -> tuple[list[GivenRisk], float]:
-        threshold = self.context.thresholds.get("job-failure", USUAL_THRESHOLD)
+        threshold = self.context.thresholds.get("job-failure", DEFAULT_THRESHOLD)
         with self.context.store.snapshot() as snapshot:
             if not snapshot.jobs.clusters():
                 self._outlooks = {}
                 return [], 0
             models, series = self._models(), self.context.files[JOB_SERIES].current()
             started = time.thread_time()
-            result = score_round(snapshot, models, self._settings, now, series, threshold)
-            self._records = track_records(snapshot, self._settings.failure_states, threshold)
+            result = scoring.score_round(snapshot, models, self._settings, now, series, threshold)
+            self._records = scoring.track_records(snapshot, self._settings.failure_states, threshold)
         self._outlooks = result.outlooks
         self._trained_until = {model.card.kind: model.card.trained_until for model in (*models, series) if model}
         return result.given, time.thread_time() - started
@@ -202,7 +194,7 @@ class LiveJobFailure(LiveModel[JobModel]):
         if pseudonymize := load_pseudonymizer(self.context.config):
             job = job._replace(user=pseudonymize(job.user))
         with read_store(self.context.store.path) as snapshot:
-            return estimate_for(snapshot, self._models(), self._settings, cluster, job, time.time())
+            return scoring.estimate_for(snapshot, self._models(), self._settings, cluster, job, time.time())
 
 
 class LiveRuntime(LiveModel[JobModel]):

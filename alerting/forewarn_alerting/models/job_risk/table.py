@@ -1,8 +1,9 @@
-"""Job attempts as columns, and the moments at which they are judged."""
+"""Job attempts as numpy columns, and the moments at which they are scored."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,23 +15,31 @@ from forewarn_common.slurm.jobs import FAILURES, Job, count_tasks, verdicts
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 Matrix = NDArray[np.float32]
 
 OUTCOMES = ("COMPLETED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "CANCELLED")
 REQUEST = ("time_limit", "cpus", "memory", "nodes", "gpus")
+TIME_LIMIT = REQUEST.index("time_limit")
 KEYS = ("cluster", "user", "account", "partition", "name", "array", "nodes")
 
 NONE = -1
 """The code of a key that a job does not have, and of an outcome that is none of OUTCOMES."""
-MOST_NODES = 16
-"""Of a wide job's nodes, only the first are looked at."""
+MAX_NODES = 16
+"""Only the first nodes of a wide job are looked at."""
 
+# The fields of a Job that give REQUEST.
+_REQUESTED = ("time_limit", "requested_cpus", "requested_memory_bytes", "requested_nodes", "gpus")
+_ALLOCATED = ("time_limit", "cpus", "memory_bytes", "node_count", "gpus")
+_JOB_FIELDS = sorted({"job_id", "submit", "end", "run_time", "cpu_seconds", "max_rss_bytes", *_REQUESTED, *_ALLOCATED})
+_ROW = (*_JOB_FIELDS, "start", "outcome", "failed", "tasks", *KEYS)
+_get_fields = attrgetter(*_JOB_FIELDS)
 _OUTCOME_CODES = {state: code for code, state in enumerate(OUTCOMES)}
 _CHUNK = 50_000
 
 
-class Usage(NamedTuple):
-    """How jobs had used their nodes up to certain times. In the order of their rows, then of their times."""
+class UsageRows(NamedTuple):
+    """Jobs' use of their nodes up to certain times, sorted by row and then by time."""
 
     rows: Indices
     times: Floats
@@ -38,24 +47,24 @@ class Usage(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """Jobs, by their rows in a table, and a time for each."""
+    """Jobs, by their rows in a table, and the time at which each is scored."""
 
     rows: Indices
     times: Floats
-    started: NDArray[np.bool_]
-    """A job that starts in the second of its submission is judged twice at one time."""
+    started: Mask
+    """A job that starts in the second of its submission is scored twice at one time."""
 
     @classmethod
     def joined(cls, *parts: "Moments") -> "Moments":
         return cls(*(np.concatenate(columns) for columns in zip(*parts, strict=True)))
 
-    def part(self, chosen: slice | Indices | NDArray[np.bool_]) -> "Moments":
+    def part(self, chosen: slice | Indices | Mask) -> "Moments":
         return Moments(self.rows[chosen], self.times[chosen], self.started[chosen])
 
 
 @dataclass
 class JobTable:
-    """A time that has not come is infinite. Keys are codes, equal for equal names in one cluster."""
+    """A row for each job attempt. A time that has not come yet is infinite."""
 
     job_id: Indices
     submit: Floats
@@ -65,24 +74,25 @@ class JobTable:
     """Without time spent suspended. NaN until the job has run and ended."""
     outcome: Indices
     failed: Floats
-    """1 or 0. NaN for a job that has not ended, or whose end says nothing, as a cancellation does not."""
+    """The label: 1 or 0. NaN for a job that has not ended, or whose end is neither, such as a cancellation."""
     tasks: Indices
     """How many jobs a row stands for: a waiting array is one row."""
     requested: Matrix
     allocated: Matrix
     """The request, with what it lacks filled in from the allocation."""
-    efficiency: Matrix
-    """A row for CPU and one for memory, as accounting knows them once the job has ended."""
+    cpu_efficiency: Matrix
+    memory_efficiency: Matrix
     keys: dict[str, Indices]
+    """A code for each of KEYS. Equal names in one cluster have equal codes."""
     cluster_names: list[str]
     """By the code in `keys["cluster"]`."""
-    is_named: NDArray[np.bool_]
+    is_named: Mask
     """By the code in `keys["user"]`: whether that is a user, and not what `submitter` puts in place of one."""
     node_lists: NDArray[np.int32]
-    """Nodes' codes, filled up with NONE, by the code in `keys["nodes"]`. The last row is for a job with none."""
-    usage: Usage
+    """Nodes' codes, padded with NONE, by the code in `keys["nodes"]`. The last row is for a job with none."""
+    usage: UsageRows
     outages: tuple[Indices, Floats]
-    """A node and a time, for each that it went down or was drained."""
+    """The node and the time, whenever one went down or was drained."""
 
     def __len__(self) -> int:
         return len(self.job_id)
@@ -91,13 +101,15 @@ class JobTable:
         return Moments(rows, self.submit[rows], np.zeros(len(rows), bool))
 
     def at_start(self, rows: Indices) -> Moments:
-        return Moments(rows, self.start[rows], np.ones(len(rows), bool))
+        return self.at(rows, self.start[rows])
 
     def at(self, rows: Indices, times: Floats) -> Moments:
         return Moments(rows, times, self.start[rows] <= times)
 
 
 class _Codes(dict[Any, int]):
+    """Numbers its keys in the order in which they are first looked up."""
+
     def __missing__(self, key: object) -> int:
         self[key] = len(self)
         return len(self) - 1
@@ -109,40 +121,39 @@ def to_table(
     usage: Iterable[UsageRecord] = (),
     outages: Iterable[tuple[str, str, float]] = (),
 ) -> JobTable:
-    """`jobs` come with their clusters. `outages` are a cluster, a node and a time."""
-    codes = {key: _Codes() for key in KEYS}
-    has_failed = verdicts(failures)
-    numbers = _stacked((_numbers(cluster, job, codes, has_failed) for cluster, job in jobs), 18 + len(KEYS)).T
-    job_id, submit, start, end, outcome, failed, tasks, limit, gpus = numbers[:9]
-    asked, given, (cpu_seconds, peak_bytes, run_time) = numbers[9:12], numbers[12:15], numbers[15:18]
-    keys = {key: column.astype(np.intp) for key, column in zip(KEYS, numbers[18:], strict=True)}
-    cluster_names, nodes = list(codes["cluster"]), _Codes()
-    lists = [[nodes[cluster, name] for name in _first_nodes(text)] for cluster, text in codes["nodes"]]
+    """Build a table. `jobs` come with their clusters, and `outages` are a cluster, a node and a time."""
+    codes, has_failed = {key: _Codes() for key in KEYS}, verdicts(failures)
+    numbers = _to_matrix((_to_row(cluster, job, codes, has_failed) for cluster, job in jobs), len(_ROW))
+    column = dict(zip(_ROW, numbers.T, strict=True))
+    cluster_names, node_codes = list(codes["cluster"]), _Codes()
+    lists = [[node_codes[cluster, name] for name in _first_nodes(text)] for cluster, text in codes["nodes"]]
     node_lists = np.full((len(lists) + 1, max([1, *map(len, lists)])), NONE, np.int32)
-    for row, codes_of_nodes in zip(node_lists, lists, strict=False):
-        row[: len(codes_of_nodes)] = codes_of_nodes
-    lost = _stacked(((nodes[cluster, node], time) for cluster, node, time in outages), 2).T
-    used = _stacked(((codes["cluster"][cluster], *rest) for cluster, *rest in usage), 4 + len(USAGE))
-    with np.errstate(all="ignore"):
-        shares = np.array([cpu_seconds / (given[0] * run_time), peak_bytes * np.fmax(given[2], 1) / given[1]])
+    for row, nodes in enumerate(lists):
+        node_lists[row, : len(nodes)] = nodes
+    lost_nodes, lost_at = _to_matrix(((node_codes[cluster, node], time) for cluster, node, time in outages), 2).T
+    records = _to_matrix(((codes["cluster"][cluster], *rest) for cluster, *rest in usage), 4 + len(USAGE))
+    requested = np.stack([column[name] for name in _REQUESTED], axis=1, dtype=np.float32)
+    allocated = np.stack([column[name] for name in _ALLOCATED], axis=1, dtype=np.float32)
+    submit, start, end = column["submit"], column["start"], column["end"]
     return JobTable(
-        job_id=job_id.astype(np.intp),
+        job_id=column["job_id"].astype(np.intp),
         submit=submit.copy(),
         start=np.nan_to_num(np.maximum(start, submit), nan=np.inf),
         end=np.nan_to_num(np.maximum(end, np.fmax(start, submit)), nan=np.inf),
-        run_time=run_time.copy(),
-        outcome=outcome.astype(np.intp),
-        failed=np.where(end == end, failed, np.nan),
-        tasks=tasks.astype(np.intp),
-        requested=np.stack([limit, *asked, gpus], axis=1, dtype=np.float32),
-        allocated=np.stack([limit, *np.where(asked == asked, asked, given), gpus], axis=1, dtype=np.float32),
-        efficiency=np.where(np.isfinite(shares), shares, np.nan).astype(np.float32),
-        keys=keys,
+        run_time=column["run_time"].copy(),
+        outcome=column["outcome"].astype(np.intp),
+        failed=np.where(np.isnan(end), np.nan, column["failed"]),
+        tasks=column["tasks"].astype(np.intp),
+        requested=requested,
+        allocated=np.where(np.isnan(requested), allocated, requested),
+        cpu_efficiency=_ratio(column["cpu_seconds"], column["cpus"] * column["run_time"]),
+        memory_efficiency=_ratio(column["max_rss_bytes"] * np.fmax(column["node_count"], 1), column["memory_bytes"]),
+        keys={key: column[key].astype(np.intp) for key in KEYS},
         cluster_names=cluster_names,
         is_named=np.array([isinstance(user, str) for _, user in codes["user"]], bool),
         node_lists=node_lists,
-        usage=_usage_of(np.stack([keys["cluster"], job_id, submit], axis=1), used),
-        outages=(lost[0].astype(np.intp), lost[1]),
+        usage=_usage_rows(np.column_stack([column["cluster"], column["job_id"], submit]), records),
+        outages=(lost_nodes.astype(np.intp), lost_at),
     )
 
 
@@ -155,51 +166,55 @@ def codes_of(*columns: NDArray[Any]) -> Indices:
     return codes
 
 
-def _stacked(rows: Iterator[tuple[Any, ...]], width: int) -> Floats:
+def submitter(job: Job) -> str | tuple[str, str]:
+    """Identify a job's user. Where names are not kept, the jobs of one account and name count as one person's."""
+    return job.user or (job.account, job.name)
+
+
+def _to_matrix(rows: Iterator[tuple[Any, ...]], width: int) -> Floats:
+    """None becomes NaN. It goes in chunks, since a million tuples would take far more memory."""
     parts = [np.empty((0, width))]
     while chunk := list(islice(rows, _CHUNK)):
         parts.append(np.array(chunk, float))
     return np.concatenate(parts)
 
 
-def _numbers(cluster: str, job: Job, codes: dict[str, _Codes], has_failed: dict[str, bool]) -> tuple[float | None, ...]:
-    clusters, users, accounts, partitions, names, arrays, nodes = codes.values()
-    user = users[cluster, submitter(job)]
+def _to_row(cluster: str, job: Job, codes: dict[str, _Codes], has_failed: dict[str, bool]) -> tuple[float | None, ...]:
+    user = codes["user"][cluster, submitter(job)]
     # A running job is as old as the time that it has run for, which leaves out suspensions.
     start = job.start + job.suspended if job.start and job.suspended and not job.end else job.start
-    return (
-        *(job.job_id, job.submit, start, job.end, _OUTCOME_CODES.get(job.state, NONE), has_failed.get(job.state)),
-        *(count_tasks(job), job.time_limit, job.gpus),
-        *(job.requested_cpus, job.requested_memory_bytes, job.requested_nodes),
-        *(job.cpus, job.memory_bytes, job.node_count, job.cpu_seconds, job.max_rss_bytes, job.run_time),
-        clusters[cluster],
+    keys = (
+        codes["cluster"][cluster],
         user,
-        accounts[cluster, job.account] if job.account else NONE,
-        partitions[cluster, job.partition] if job.partition else NONE,
-        names[user, job.name] if job.name else NONE,
-        arrays[user, job.array_job_id] if job.array_job_id is not None else NONE,
-        nodes[cluster, job.nodes] if job.nodes else NONE,
+        codes["account"][cluster, job.account] if job.account else NONE,
+        codes["partition"][cluster, job.partition] if job.partition else NONE,
+        codes["name"][user, job.name] if job.name else NONE,
+        codes["array"][user, job.array_job_id] if job.array_job_id is not None else NONE,
+        codes["nodes"][cluster, job.nodes] if job.nodes else NONE,
     )
+    outcome = _OUTCOME_CODES.get(job.state, NONE)
+    return *_get_fields(job), start, outcome, has_failed.get(job.state), count_tasks(job), *keys
 
 
-def submitter(job: Job) -> str | tuple[str, str]:
-    """Where users' names are not kept, only the jobs of one account and name are taken to be one person's."""
-    return job.user or (job.account, job.name)
+def _ratio(part: Floats, whole: Floats) -> Matrix:
+    return (part / np.where(whole == 0, np.nan, whole)).astype(np.float32)
 
 
-def _usage_of(attempts: Floats, records: Floats) -> Usage:
+def _usage_rows(attempts: Floats, records: Floats) -> UsageRows:
+    """Match records to the table's attempts, by cluster, job id and submit time. Those of other jobs are dropped."""
     if not len(records):
-        return Usage(np.empty(0, np.intp), np.empty(0), np.empty((0, len(USAGE)), np.float32))
-    codes = codes_of(*np.concatenate([attempts, records[:, :3]]).T)
+        return UsageRows(np.empty(0, np.intp), np.empty(0), np.empty((0, len(USAGE)), np.float32))
+    owners, times, values = records[:, :3], records[:, 3], records[:, 4:]
+    codes = codes_of(*np.concatenate([attempts, owners]).T)
     row_by_code = np.full(len(codes), NONE)
     row_by_code[codes[: len(attempts)]] = np.arange(len(attempts))
     rows = row_by_code[codes[len(attempts) :]]
-    order = np.lexsort((records[:, 3], rows))[np.count_nonzero(rows == NONE) :]
-    return Usage(rows[order], records[order, 3], records[order, 4:].astype(np.float32))
+    order = np.lexsort((times, rows))[np.count_nonzero(rows == NONE) :]
+    return UsageRows(rows[order], times[order], values[order].astype(np.float32))
 
 
 def _first_nodes(hostlist: str) -> list[str]:
     try:
-        return list(expand_hostlist(hostlist))[:MOST_NODES]
+        return list(expand_hostlist(hostlist))[:MAX_NODES]
     except ValueError:
         return []

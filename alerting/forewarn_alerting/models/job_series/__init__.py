@@ -1,1 +1,1 @@
-"""Whether a running job will fail, going by its series so far."""
+"""The job-series model, which predicts from a running job's series so far whether it will fail."""

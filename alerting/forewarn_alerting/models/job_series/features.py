@@ -1,4 +1,4 @@
-"""What the model sees of a job at one of its samples. Training, `score` and live scoring all get it here.
+"""The model's input for a prefix of a job: its run up to one sample. Training, `score` and live scoring share it.
 
 A prefix uses that sample, and of the earlier ones only those that the alerter would have held then. So it is the same
 whatever follows, and however long the job goes on.
@@ -16,11 +16,11 @@ from forewarn_alerting.series.files import Track
 
 STEPS = 24
 CHANNELS = 4
-_MOST_SPREADS = 6
+MAX_Z_SCORE = 6
 
 
 def steps_of(samples: Samples, cuts: Numbers) -> Floats:
-    """Redraw the run up to each sample in `cuts` in even steps. Give cuts by STEPS by the age and each series."""
+    """Resample the run up to each of `cuts` in even steps. The axes are cuts, STEPS, and the age and each series."""
     last = samples.numbers[cuts, None]
     stride, wanted = stride_at(last), last * np.linspace(0, 1, STEPS)
     low = wanted // stride * stride
@@ -49,18 +49,18 @@ class Scale(BaseModel):
 
 
 def channels_of(steps: Floats, scales: list[Scale]) -> NDArray[np.float32]:
-    """Give each series' level, its share of the job's own peak so far, that share's change, and whether it is known."""
+    """Return each series' level, its share of the job's peak so far, that share's change, and whether it is known."""
     typical, centre, spread = np.array([(scale.typical, scale.centre, scale.spread) for scale in scales]).T
     peak = np.fmax.reduce(abs(steps), axis=1, keepdims=True)
     share = steps / np.where(peak > 0, peak, 1)
     change = np.tanh(STEPS * np.diff(share, axis=1, prepend=share[:, :1]))
-    level = ((np.arcsinh(steps / typical) - centre) / spread).clip(-_MOST_SPREADS, _MOST_SPREADS)
+    level = ((np.arcsinh(steps / typical) - centre) / spread).clip(-MAX_Z_SCORE, MAX_Z_SCORE)
     channels = np.stack([level, 2 * share - 1, change, ~np.isnan(steps)], axis=-1, dtype=np.float32)
     return np.nan_to_num(channels, copy=False)
 
 
 def samples_of(tracks: Mapping[str, Sequence[Track]]) -> Samples:
-    """Give a sample for each time at which any series has one: the mean of each node's or GPU's latest value."""
+    """Return a sample for each time at which any series has one: the mean of each node's or GPU's latest value."""
     times = np.unique(np.concatenate([track.times for several in tracks.values() for track in several]))
     values = np.array([_mean_of_latest(several, times) for several in tracks.values()])
     return Samples(tuple(tracks), np.arange(len(times)), times, values)

@@ -8,7 +8,7 @@ from forewarn_alerting.inference import read_model
 from forewarn_alerting.jobs.sampling.from_file import read_jobs
 from forewarn_alerting.models.interface import ModelKind
 from forewarn_alerting.models.job_series.features import samples_of
-from forewarn_alerting.models.job_series.model import KIND, SeriesModel, chance
+from forewarn_alerting.models.job_series.model import KIND, SeriesModel, expit
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import printable, shorten
 
@@ -28,7 +28,7 @@ def score_file(model: Path, series: Path) -> Iterator[tuple[object, ...]]:
     yield "job_id", "timestamp", "score", *heading
     for job_id, tracks, cluster in zip(jobs.ids, jobs.tracks, clusters, strict=True):
         samples = samples_of(tracks)
-        scores = chance(reader.odds_at(samples, samples.numbers))
+        scores = expit(reader.odds_at(samples, samples.numbers))
         for time, score in zip(samples.times.tolist(), scores.tolist(), strict=True):
             yield job_id, int(time) if time.is_integer() else time, round(score, 6), *cluster
 

@@ -1,95 +1,62 @@
-"""`forewarn train` and `evaluate` on a store, and the alerter's own retraining."""
+"""`forewarn train` for the job-failure and runtime models, and the alerter's own retraining of them."""
 
 import logging
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import cast
 
 import numpy as np
+from sklearn.metrics import log_loss, mean_pinball_loss
 
-from forewarn_alerting.inference import FEATURES, Arrays
-from forewarn_alerting.models.files import shipped_path, site_model_path
-from forewarn_alerting.models.job_risk.estimating import ModelFolder
-from forewarn_alerting.models.job_risk.history import whole_past
-from forewarn_alerting.models.job_risk.model import QUANTILES, JobModel, load_model
-from forewarn_alerting.models.job_risk.outlook import JobKind
-from forewarn_alerting.models.job_risk.past import Past
-from forewarn_alerting.models.job_risk.train.evaluation import Evaluation, evaluate
-from forewarn_alerting.models.job_risk.train.examples import FEWEST_OF_A_KIND, Examples, TooFewJobsError, examples_of
-from forewarn_alerting.models.job_risk.train.fitting import TRAINERS, fit, require_torch
-from forewarn_alerting.models.job_risk.train.runtime import log_run_time
+from forewarn_alerting.inference import FEATURES
+from forewarn_alerting.models.files import site_model_path
+from forewarn_alerting.models.job_risk.history import JobHistoryIndex, load_history
+from forewarn_alerting.models.job_risk.model import QUANTILES, JobKind, JobModel, ModelFolder
+from forewarn_alerting.models.job_risk.train.dataset import MIN_PER_CLASS, JobDataset, make_dataset
+from forewarn_alerting.models.job_risk.train.fitting import fit, log_run_time
 from forewarn_alerting.models.job_series.train.command import retrain_series
 from forewarn_alerting.store.store import FILE_NAME, read_store
-from forewarn_alerting.training.export import telling_export_errors
-from forewarn_alerting.training.request import Trained, TrainRequest
-from forewarn_common.config.settings import BUILTIN, AlerterConfig, JobRiskConfig
+from forewarn_alerting.training.export import reporting_export_errors
+from forewarn_alerting.training.request import Trained, TrainRequest, require_torch
+from forewarn_alerting.training.split import InsufficientDataError
+from forewarn_common.config.settings import AlerterConfig, JobRiskConfig
 from forewarn_common.files import write_whole
 from forewarn_common.problems import InputError, Problem
 
 log = logging.getLogger(__name__)
 
-TEST_PERCENT = 30
-NEWEST_SHARE = 0.15
-_IMPORT_MORE = "load more history with `forewarn import`; until then the shipped model serves"
+COMPARISON_SHARE = 0.15
 
 
 async def train(request: TrainRequest) -> Trained:
     kind, store = cast(JobKind, request.kind), request.store
-    settings = with_deep(request.config.alerter.job_risk, request.deep)
-    if settings.deep and kind == "job-failure":
-        require_torch()
-    past = _past(store, settings)
+    settings = request.config.alerter.job_risk
+    deep = (settings.deep or request.deep) and kind == "job-failure"
+    if deep:
+        require_torch("deep")
+    history = read_history(store, settings)
+    until = float(history.table.end[history.ended].max(initial=0)) + 1
     try:
-        raw = _trained(kind, past, settings, float(past.table.end[past.ends.rows].max(initial=0)) + 1, store)
-    except TooFewJobsError as error:
-        raise InputError(Problem(str(store), None, f"cannot teach a model: {error}", _IMPORT_MORE)) from None
-    card = JobModel(raw, kind).card
-    return Trained(raw, [f"Learnt from {card.jobs:,} of {len(past.ends.rows):,} finished jobs"])
+        with reporting_export_errors(store):
+            raw = train_until(kind, history, until, settings, deep)
+    except InsufficientDataError as error:
+        fix = "load more history with `forewarn import`; until then the shipped model is used"
+        raise InputError(Problem(str(store), None, f"cannot train a model: {error}", fix)) from None
+    return Trained(raw, [f"Trained on {JobModel(raw, kind).card.jobs:,} of {len(history.ended):,} finished jobs"])
 
 
-def with_deep(settings: JobRiskConfig, deep: bool) -> JobRiskConfig:
-    """Apply the option `--deep`."""
-    return settings.model_copy(update={"deep": settings.deep or deep})
-
-
-def evaluate_store(
-    store: Path, settings: JobRiskConfig, at: str, test_from: float | None, model_name: str | None, threshold: float
-) -> Evaluation:
-    kind: JobKind = "job-failure"
-    model = load_model(shipped_path(kind) if model_name == BUILTIN else Path(model_name), kind) if model_name else None
-    if settings.deep and model is None:
-        require_torch()
-    past = _past(store, settings)
-    submits = past.table.submit
-    cut = float(submits[len(submits) * (100 - TEST_PERCENT) // 100]) if test_from is None else test_from
-    if submits[-1] < cut:
-        last = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(submits[-1]))
-        raise InputError(Problem("--test-from", None, "no job was submitted from then on", f"the last was at {last}"))
-    try:
-        model = model or JobModel(_trained(kind, past, settings, cut, store), kind)
-    except TooFewJobsError as error:
-        log.warning("Using the shipped model, since too few jobs had ended by then: %s", error)
-        model = load_model(shipped_path(kind), kind)
-    if model.card.trained_until > cut:
-        log.warning("The model has learnt from jobs of the test period, so these figures flatter it")
-    return evaluate(model, past, settings, np.flatnonzero(submits >= cut), at, threshold)
-
-
-def _past(store: Path, settings: JobRiskConfig) -> Past:
+def read_history(store: Path, settings: JobRiskConfig) -> JobHistoryIndex:
     with read_store(store) as snapshot:
-        past = whole_past(snapshot, settings.failure_states)
-    if not len(past.table):
+        history = load_history(snapshot, settings.failure_states)
+    if not len(history.table):
         raise InputError(Problem(str(store), None, "has no jobs", "load some with `forewarn import`"))
-    log.info("Read %s jobs", f"{len(past.table):,}")
-    return past
+    log.info("Read %s jobs", f"{len(history.table):,}")
+    return history
 
 
-def _trained(kind: JobKind, past: Past, settings: JobRiskConfig, until: float, store: Path) -> bytes:
-    examples = examples_of(past, until, settings.similarity, deep=settings.deep and kind == "job-failure")
-    with telling_export_errors(store):
-        # One job dated far ahead must not keep later models from being compared with this one.
-        return fit(kind, examples, min(until, time.time()))
+def train_until(kind: JobKind, history: JobHistoryIndex, until: float, settings: JobRiskConfig, deep: bool) -> bytes:
+    # One job dated far ahead must not keep later models from being compared with this one.
+    return fit(kind, make_dataset(history, until, settings.similarity, deep=deep), min(until, time.time()))
 
 
 def retrain(alerter: AlerterConfig) -> list[str]:
@@ -97,55 +64,50 @@ def retrain(alerter: AlerterConfig) -> list[str]:
     data_dir, settings = alerter.data_dir, alerter.job_risk
     if not settings.deep:
         return _retrain_on_history(data_dir, settings)
-    require_torch()
-    # Last, since it is weighed against the job-failure model that is then in force.
+    require_torch("deep")
+    # The job-series model goes last, since it is weighted against the job-failure model that is then current.
     return [*_retrain_on_history(data_dir, settings), retrain_series(data_dir, settings)]
 
 
 def _retrain_on_history(data_dir: Path, settings: JobRiskConfig) -> list[str]:
-    paths = {kind: site_model_path(data_dir, kind) for kind in TRAINERS}
-    holders = {model.card.kind: model for model in ModelFolder(data_dir).current()}
+    models = ModelFolder(data_dir).current()
     with read_store(data_dir / FILE_NAME) as store:
-        past = whole_past(store, settings.failure_states)
+        history = load_history(store, settings.failure_states)
     try:
-        examples = examples_of(past, np.inf, settings.similarity, deep=settings.deep or holders["job-failure"].is_deep)
-    except TooFewJobsError as error:
-        return [f"the models in force stay, since {error}"]
+        deep = settings.deep or bool(models.failure.deep_inputs)
+        data = make_dataset(history, np.inf, settings.similarity, deep=deep)
+    except InsufficientDataError as error:
+        return [f"keeping the current job models: {error}"]
     lines = []
-    for kind, holder in holders.items():
+    for current in models:
         try:
-            lines.append(_challenge(kind, holder, examples, paths[kind], deep=settings.deep))
-        except TooFewJobsError as error:
-            lines.append(f"the {kind} model in force stays, since {error}")
+            lines.append(_replace_if_better(current, data, data_dir, deep=settings.deep))
+        except InsufficientDataError as error:
+            lines.append(f"keeping the current {current.card.kind} model: {error}")
     return lines
 
 
-def _challenge(kind: JobKind, holder: JobModel, examples: Examples, path: Path, *, deep: bool) -> str:
-    """Neither model has seen the jobs on which they are compared."""
-    cut = max(float(np.quantile(examples.submit, 1 - NEWEST_SHARE)), holder.card.trained_until)
-    newest, older = examples.part(examples.submit >= cut).judged(), examples.part(examples.end < cut)
-    newest.require_enough("the newest jobs, to compare on,", 0 if kind == "runtime" else FEWEST_OF_A_KIND)
-    raw = fit(kind, older if deep else older.without_relatives(), cut)
-    new, old = (_LOSSES[kind](_outputs(model, newest), newest) for model in (JobModel(raw, kind), holder))
-    figures = f"on the newest {newest.job_count:,} jobs, the new one's loss is {new:.4f} and the old one's {old:.4f}"
+def _replace_if_better(current: JobModel, data: JobDataset, data_dir: Path, *, deep: bool) -> str:
+    """Train a new model, and compare the two on jobs that neither has seen. Return a line for the log."""
+    kind = current.card.kind
+    cut = max(float(np.quantile(data.submit, 1 - COMPARISON_SHARE)), current.card.trained_until)
+    newest, older = data.part(data.submit >= cut).labelled(), data.part(data.end < cut)
+    newest.require_enough("the test set of the newest jobs", 0 if kind == "runtime" else MIN_PER_CLASS)
+    raw = fit(kind, older if deep else older.without_deep_inputs(), cut)
+    new, old = _loss(JobModel(raw, kind), newest), _loss(current, newest)
+    figures = f"on the newest {newest.job_count:,} jobs, the new one's loss is {new:.3f} and the old one's {old:.3f}"
     if not new < old:
-        return f"the {kind} model in force stays: {figures}"
-    write_whole(path, raw)
-    return f"a new {kind} model is in force: {figures}"
+        return f"keeping the current {kind} model: {figures}"
+    write_whole(site_model_path(data_dir, kind), raw)
+    return f"switched to a new {kind} model: {figures}"
 
 
-def _outputs(model: JobModel, examples: Examples) -> Arrays:
-    return model.run(examples.inputs | {FEATURES: examples.columns(model.features)})
-
-
-def _log_loss(outputs: Arrays, examples: Examples) -> float:
-    chance = np.abs(1 - examples.failed - outputs["risk"][:, 0])
-    return float(np.average(-np.log(chance.clip(1e-4)), weights=examples.weight))
-
-
-def _pinball_loss(outputs: Arrays, examples: Examples) -> float:
-    errors = log_run_time(examples)[:, None] - outputs["log_seconds"]
-    return float(np.average((errors * (np.array(QUANTILES) - (errors < 0))).mean(axis=1), weights=examples.weight))
-
-
-_LOSSES: dict[JobKind, Callable[[Arrays, Examples], float]] = {"job-failure": _log_loss, "runtime": _pinball_loss}
+def _loss(model: JobModel, data: JobDataset) -> float:
+    outputs = model.run(data.inputs | {FEATURES: data.columns(model.features)})
+    if model.card.kind == "job-failure":
+        return float(log_loss(data.failed, outputs["risk"].clip(1e-4, 1 - 1e-4), sample_weight=data.weight))
+    losses = [
+        mean_pinball_loss(log_run_time(data), predicted, sample_weight=data.weight, alpha=quantile)
+        for predicted, quantile in zip(outputs["log_seconds"].T, QUANTILES, strict=True)
+    ]
+    return float(np.mean(losses))

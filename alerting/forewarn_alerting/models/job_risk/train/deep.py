@@ -6,23 +6,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from forewarn_alerting.models.job_risk.relatives import WIDTH
 from forewarn_alerting.models.job_risk.table import Floats
-from forewarn_alerting.models.job_risk.train.examples import Examples
-from forewarn_alerting.models.job_risk.train.members import Learner
-from forewarn_alerting.models.job_risk.train.z_scores import ZScores
+from forewarn_alerting.models.job_risk.train.dataset import JobDataset
+from forewarn_alerting.models.job_risk.train.members import FitMember, Scaler
 from forewarn_alerting.training.graph import Graph
 from forewarn_alerting.training.torch_export import network_to_onnx
 
 HIDDEN = 32
 BATCH = 256
-EPOCHS, FEWEST_STEPS = 4, 200
+EPOCHS, MIN_STEPS = 4, 200
 
 
 class _Sequence(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.lstm = nn.LSTM(WIDTH, HIDDEN, batch_first=True)
+        self.lstm = nn.LSTM(width, HIDDEN, batch_first=True)
 
     def forward(self, own: Tensor, jobs: Tensor) -> Tensor:
         states: Tensor = self.lstm(jobs)[0]
@@ -32,20 +30,18 @@ class _Sequence(nn.Module):
 class _Neighbourhood(nn.Module):
     """Two rounds of attention: the neighbours pass messages among themselves, and then to the job."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.embed, self.message, self.key = (
-            nn.Linear(WIDTH, HIDDEN),
-            nn.Linear(HIDDEN, HIDDEN),
-            nn.Linear(HIDDEN, HIDDEN),
-        )
+        self.embed = nn.Linear(width, HIDDEN)
+        self.message = nn.Linear(HIDDEN, HIDDEN)
+        self.key = nn.Linear(HIDDEN, HIDDEN)
 
     def forward(self, own: Tensor, jobs: Tensor) -> Tensor:
         present, cosine = jobs[:, None, :, 0], jobs[:, None, :, 1]
-        barred, nodes = 30 * (present - 1), self.embed(jobs).relu()
-        among = (self.key(nodes) @ nodes.transpose(1, 2) / HIDDEN + barred).softmax(-1) * present
+        mask, nodes = 30 * (present - 1), self.embed(jobs).relu()
+        among = (self.key(nodes) @ nodes.transpose(1, 2) / HIDDEN + mask).softmax(-1) * present
         nodes = nodes + self.message(among @ nodes).relu()
-        inward = (own[:, None] @ nodes.transpose(1, 2) / HIDDEN + 5 * cosine + barred).softmax(-1) * present
+        inward = (own[:, None] @ nodes.transpose(1, 2) / HIDDEN + 5 * cosine + mask).softmax(-1) * present
         return (inward @ nodes)[:, 0]
 
 
@@ -61,41 +57,41 @@ class _Network(nn.Module):
         return odds
 
 
-class Deep:
-    def __init__(self, reader: type[nn.Module], relatives: str, examples: Examples) -> None:
+class DeepMember:
+    def __init__(self, reader: type[nn.Module], input_name: str, data: JobDataset) -> None:
         torch.manual_seed(0)
         torch.set_num_threads(1)
-        self._scores, self._relatives = ZScores(examples), relatives
-        inputs = self._inputs(examples)
-        self._example = {"features": inputs[0][:2], "jobs": inputs[1][:2]}
-        self._network = _Network(inputs[0].shape[1], reader())
-        failed, weights = (torch.tensor(column[:, None]).float() for column in (examples.failed, examples.weight))
-        steps = max(EPOCHS * len(examples) // BATCH, FEWEST_STEPS)
+        self._scaler, self._input_name = Scaler(data), input_name
+        features, jobs = self._inputs(data)
+        self._example = {"features": features[:2], "jobs": jobs[:2]}
+        self._network = _Network(features.shape[1], reader(jobs.shape[2]))
+        failed, weights = (torch.tensor(column[:, None]).float() for column in (data.failed, data.weight))
+        steps = max(EPOCHS * len(data) // BATCH, MIN_STEPS)
         optimiser = torch.optim.AdamW(self._network.parameters(), weight_decay=0.1)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.004, total_steps=steps)
-        for rows in torch.randint(len(examples), (steps, BATCH)):
-            odds = self._network(*(tensor[rows] for tensor in inputs))
+        for rows in torch.randint(len(data), (steps, BATCH)):
+            odds = self._network(features[rows], jobs[rows])
             optimiser.zero_grad()
             nn.functional.binary_cross_entropy_with_logits(odds, failed[rows], weights[rows]).backward()
             optimiser.step()
             schedule.step()
         self._network.eval()
 
-    def predict(self, examples: Examples) -> Floats:
-        batches = zip(*(tensor.chunk(len(examples) // 4096 + 1) for tensor in self._inputs(examples)), strict=True)
+    def predict(self, data: JobDataset) -> Floats:
+        batches = zip(*(tensor.chunk(len(data) // 4096 + 1) for tensor in self._inputs(data)), strict=True)
         with torch.no_grad():
-            return np.asarray(torch.cat([self._network(*batch) for batch in batches]).sigmoid()[:, 0], float)
+            return np.asarray(torch.cat([self._network(*batch) for batch in batches]).sigmoid(), float)
 
     def emit(self, graph: Graph) -> str:
         model = network_to_onnx(self._network, self._example)
-        (odds,) = graph.embed(model, self._scores.emit(graph), self._relatives)
+        (odds,) = graph.embed(model, self._scaler.emit(graph), self._input_name)
         return graph.op("Sigmoid", odds)
 
-    def _inputs(self, examples: Examples) -> tuple[Tensor, Tensor]:
-        return torch.from_numpy(self._scores.of(examples)), torch.from_numpy(examples.inputs[self._relatives])
+    def _inputs(self, data: JobDataset) -> tuple[Tensor, Tensor]:
+        return torch.from_numpy(self._scaler.transform(data)), torch.from_numpy(data.inputs[self._input_name])
 
 
-DEEP: dict[str, Learner] = {
-    "graph network": partial(Deep, _Neighbourhood, "neighbours"),
-    "LSTM": partial(Deep, _Sequence, "latest_jobs"),
+DEEP_MEMBERS: dict[str, FitMember] = {
+    "graph network": partial(DeepMember, _Neighbourhood, "neighbours"),
+    "LSTM": partial(DeepMember, _Sequence, "latest_jobs"),
 }

@@ -1,34 +1,43 @@
-"""Scoring a test period's jobs with the serving code, and the figures that say how well that went."""
+"""`forewarn evaluate`: scoring a test period's jobs with the serving code, and reporting how well that went."""
 
+import csv
+import io
+import json
 import logging
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import precision_recall_curve, roc_auc_score, roc_curve
 
-from forewarn_alerting.models.job_risk.estimating import outcome_chances
-from forewarn_alerting.models.job_risk.features import views
-from forewarn_alerting.models.job_risk.model import STAGES, JobModel
-from forewarn_alerting.models.job_risk.past import Past
-from forewarn_alerting.models.job_risk.table import OUTCOMES, Floats, Indices
-from forewarn_common.config.settings import JobRiskConfig
+from forewarn_alerting.models.files import shipped_path
+from forewarn_alerting.models.job_risk.features import feature_batches
+from forewarn_alerting.models.job_risk.history import JobHistoryIndex
+from forewarn_alerting.models.job_risk.model import STAGES, JobKind, JobModel, load_model, outcome_chances
+from forewarn_alerting.models.job_risk.table import OUTCOMES, Floats, Indices, Mask, Moments
+from forewarn_alerting.models.job_risk.train.command import read_history, train_until
+from forewarn_alerting.training.export import reporting_export_errors
+from forewarn_alerting.training.request import require_torch
+from forewarn_alerting.training.split import InsufficientDataError
+from forewarn_common.config.settings import BUILTIN, JobRiskConfig
+from forewarn_common.plots import picture_of
+from forewarn_common.problems import InputError, Problem
+from forewarn_common.text import aligned, counted, printable, spreadsheet_cell
 
 log = logging.getLogger(__name__)
 
+TEST_PERCENT = 30
 ENSEMBLE = "ensemble"
 BASELINES = {"user's recent failure rate": "user_medium_rate", "partition's recent failure rate": "partition_rate"}
 BINS = 10
 PROGRESS_EVERY = 10.0
 
 
-class Figures(NamedTuple):
-    """NaN for what the test period cannot show."""
+class ModelMetrics(NamedTuple):
+    """A line of the report. NaN is for what the test period cannot show."""
 
     model: str
     role: str
@@ -40,92 +49,153 @@ class Figures(NamedTuple):
     recall_by_outcome: dict[str, float]
 
 
-@dataclass
 class Evaluation:
-    cluster_names: list[str]
-    """All that the store has."""
-    clusters: Indices
-    job_ids: Indices
-    failed: Floats
-    outcomes: Indices
-    likeliest: Indices
-    scores: dict[str, Floats]
-    weights: dict[str, float]
-    threshold: float
+    """The scores that the baselines, the members and the ensemble give to some rows of a history."""
 
-    @cached_property
-    def judged(self) -> NDArray[np.bool_]:
-        return self.failed >= 0
+    def __init__(
+        self,
+        model: JobModel,
+        history: JobHistoryIndex,
+        settings: JobRiskConfig,
+        rows: Indices,
+        at: str,
+        threshold: float,
+    ) -> None:
+        """`at` is `submit` or `start`. At start, a job that has not started has its score at submission."""
+        table, parts, logged_at = history.table, [], time.monotonic()
+        started = (table.start[rows] < np.inf) & (at == "start")
+        moments = Moments(rows, np.where(started, table.start[rows], table.submit[rows]), started)
+        for batch in feature_batches(history, moments, settings.similarity):
+            outputs, baselines = model.predict(batch), batch.matrix(list(BASELINES.values()))
+            outcomes = outcome_chances(outputs, batch, settings.failure_states).argmax(axis=1)
+            parts.append(np.column_stack([outcomes, baselines, outputs["members"], outputs["risk"]]))
+            if time.monotonic() > logged_at + PROGRESS_EVERY:
+                logged_at = time.monotonic()
+                log.info("Scored %d%% of the test jobs", 100 * sum(map(len, parts)) // len(rows))
+        self._predicted_outcomes, *columns = np.concatenate(parts).T
+        named = zip((*BASELINES, *model.card.weights, ENSEMBLE), columns, strict=True)
+        self.scores = {name: column for name, column in named if not np.isnan(column).any()}
+        self.job_ids, self._outcomes = table.job_id[rows], table.outcome[rows]
+        self._cluster_names, self._clusters = table.cluster_names, table.keys["cluster"][rows]
+        self._labelled = table.failed[rows] >= 0
+        self._failed = table.failed[rows][self._labelled] == 1
+        self._has_both_classes = self._failed.any() and not self._failed.all()
+        stage = STAGES.index("at start" if at == "start" else "waiting")
+        self._weights = {name: shares[stage] for name, shares in model.card.weights.items()}
+        self._threshold = threshold
 
-    def figures(self) -> Iterator[Figures]:
-        failed, outcomes = self.failed[self.judged] == 1, self.outcomes[self.judged]
+    def metrics(self) -> Iterator[ModelMetrics]:
+        failed, outcomes = self._failed, self._outcomes[self._labelled]
+        ways_of_failing = [code for code in np.unique(outcomes[failed]) if code >= 0]
         for name, every in self.scores.items():
-            scores = every[self.judged]
-            flagged = scores > self.threshold
-            _, sizes, said, true = self.calibration(name)
-            yield Figures(
-                name,
-                "baseline" if name in BASELINES else "member" if name in self.weights else ENSEMBLE,
-                self.weights.get(name, math.nan),
-                float(roc_auc_score(failed, scores)) if 0 < failed.sum() < len(failed) else math.nan,
-                _share(failed[flagged]),
-                _share(flagged[failed]),
-                float(sizes @ np.abs(said - true) / sizes.sum()) if len(sizes) else math.nan,
-                {
-                    OUTCOMES[code]: _share(flagged[outcomes == code])
-                    for code in np.unique(outcomes[failed])
-                    if code >= 0
-                },
+            scores = every[self._labelled]
+            flagged = scores > self._threshold
+            sizes, predicted, observed = self._calibration(scores)
+            yield ModelMetrics(
+                model=name,
+                role="baseline" if name in BASELINES else "member" if name in self._weights else ENSEMBLE,
+                weight=self._weights.get(name, math.nan),
+                auc=float(roc_auc_score(failed, scores)) if self._has_both_classes else math.nan,
+                precision=_share(failed[flagged]),
+                recall=_share(flagged[failed]),
+                calibration_error=float(sizes @ np.abs(predicted - observed) / sizes.sum()) if len(sizes) else math.nan,
+                recall_by_outcome={OUTCOMES[code]: _share(flagged[outcomes == code]) for code in ways_of_failing},
             )
 
-    def calibration(self, name: str) -> tuple[Indices, Indices, Floats, Floats]:
-        """For each tenth of the scale that has jobs: its number, its size, the mean score and the share that failed."""
-        scores = self.scores[name][self.judged]
-        bins, own = np.unique(np.minimum(scores * BINS, BINS - 1).astype(int), return_inverse=True)
-        sizes = np.bincount(own)
-        return bins, sizes, np.bincount(own, scores) / sizes, np.bincount(own, self.failed[self.judged]) / sizes
-
-    def endings(self) -> Iterator[tuple[str, int, float, float]]:
-        """For each outcome: its jobs, and the recall and precision of naming it as the likeliest."""
+    def tables(self) -> Iterator[str]:
+        tested = counted(len(self.job_ids), "test job")
+        yield f"{tested}: {self._failed.sum():,} failed and {(~self._failed).sum():,} did not."
+        if len(names := self._cluster_names) > 1:
+            sizes = (f"{(self._clusters == code).sum():,} of {name or '(no name)'}" for code, name in enumerate(names))
+            yield printable(f"The figures are for all clusters together: {', '.join(sizes)}.")
+        yield f"For precision and recall, a job is flagged if its score is over {self._threshold:g}.\n"
+        metrics = list(self.metrics())
+        header = ("MODEL", "ROLE", "WEIGHT", "AUC", "PRECISION", "RECALL", "CALIBRATION_ERROR")
+        rows = [(name, role, *_cells(*numbers, *recalls.values())) for name, role, *numbers, recalls in metrics]
+        yield from aligned((*header, *metrics[0].recall_by_outcome), rows)
+        yield "\nHow well the most likely end state matched the real one:\n"
+        rows = []
         for code, outcome in enumerate(OUTCOMES):
-            if (own := self.outcomes == code).any():
-                named = (self.likeliest == code) & (self.outcomes >= 0)
-                yield outcome, int(own.sum()), _share(named[own]), _share(own[named])
+            real, predicted = self._outcomes == code, (self._predicted_outcomes == code) & (self._outcomes >= 0)
+            if real.any():
+                rows.append((outcome, f"{real.sum():,}", *_cells(_share(predicted[real]), _share(real[predicted]))))
+        yield from aligned(("OUTCOME", "JOBS", "RECALL", "PRECISION"), rows)
+
+    def json_lines(self) -> Iterator[str]:
+        for metrics in self.metrics():
+            fields = metrics._asdict()
+            unknown = {name: None for name, value in fields.items() if isinstance(value, float) and math.isnan(value)}
+            yield json.dumps(fields | unknown)
+
+    def predictions_csv(self) -> bytes:
+        """Clusters number their jobs alike, so with several a third column tells them apart."""
+        columns = {"job_id": self.job_ids.tolist(), "score": [f"{score:.9f}" for score in self.scores[ENSEMBLE]]}
+        if len(self._cluster_names) > 1:
+            columns["cluster"] = [spreadsheet_cell(self._cluster_names[code]) for code in self._clusters.tolist()]
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
+        return text.getvalue().encode()
+
+    def picture(self, file_format: str) -> bytes:
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=(15, 5.6), layout="constrained")
+        ranking, precision, calibration = figure.subplots(1, 3)
+        for name, every in self.scores.items():
+            style = {"color": "black", "linewidth": 2.5} if name == ENSEMBLE else {"linewidth": 1.2}
+            line, scores = "--" if name in BASELINES else "-", every[self._labelled]
+            if self._has_both_classes:
+                false_rates, true_rates, _ = roc_curve(self._failed, scores)
+                ranking.plot(false_rates, true_rates, line, **style)
+                precisions, recalls, _ = precision_recall_curve(self._failed, scores)
+                precision.plot(recalls, precisions, line, **style)
+            _, predicted, observed = self._calibration(scores)
+            calibration.plot(predicted, observed, line, marker=".", label=name, **style)
+        calibration.plot((0, 1), (0, 1), ":", color="grey")
+        for axes, title, across, up in (
+            (ranking, "Ranking", "Share of successes flagged", "Share of failures flagged"),
+            (precision, "Precision", "Share of failures flagged", "Share of flagged jobs that failed"),
+            (calibration, "Calibration", "Risk given", "Share that failed"),
+        ):
+            axes.set(title=title, xlabel=across, ylabel=up, xlim=(0, 1), ylim=(0, 1.01))
+        figure.legend(loc="outside lower center", ncols=5)
+        return picture_of(figure, file_format)
+
+    def _calibration(self, scores: Floats) -> tuple[Indices, Floats, Floats]:
+        """For each tenth of the scale that has jobs, return their number, mean score and failure rate."""
+        _, bins = np.unique(np.minimum(scores * BINS, BINS - 1).astype(int), return_inverse=True)
+        sizes = np.bincount(bins)
+        return sizes, np.bincount(bins, scores) / sizes, np.bincount(bins, self._failed) / sizes
 
 
-def evaluate(
-    model: JobModel, past: Past, settings: JobRiskConfig, rows: Indices, at: str, threshold: float
+def evaluate_store(
+    store: Path, settings: JobRiskConfig, at: str, test_from: float | None, model_name: str | None, threshold: float
 ) -> Evaluation:
-    """At start, a job that has not started has its score at submission."""
-    table, parts, shown_at = past.table, [], time.monotonic()
-    started = (table.start[rows] < np.inf) & (at == "start")
-    moments = table.at_submit(rows)._replace(
-        times=np.where(started, table.start[rows], table.submit[rows]), started=started
-    )
-    for view in views(past, moments, settings.similarity):
-        outputs = model.run(model.inputs(view))
-        likeliest = outcome_chances(outputs, view, settings.failure_states).argmax(axis=1)
-        parts.append(
-            np.column_stack([likeliest, view.matrix(list(BASELINES.values())), outputs["members"], outputs["risk"]])
-        )
-        if time.monotonic() > shown_at + PROGRESS_EVERY:
-            shown_at = time.monotonic()
-            log.info("Scored %d%% of the test jobs", 100 * sum(map(len, parts)) // len(rows))
-    likeliest, *columns = np.concatenate(parts).T
-    scores = dict(zip((*BASELINES, *model.card.weights, ENSEMBLE), columns, strict=True))
-    stage = STAGES.index("at start" if at == "start" else "waiting")
-    return Evaluation(
-        table.cluster_names,
-        table.keys["cluster"][rows],
-        table.job_id[rows],
-        table.failed[rows],
-        table.outcome[rows],
-        likeliest.astype(np.intp),
-        {name: column for name, column in scores.items() if not np.isnan(column).any()},
-        {name: shares[stage] for name, shares in model.card.weights.items()},
-        threshold,
-    )
+    """Test the named model, or else one that is trained on the jobs before the test period."""
+    kind: JobKind = "job-failure"
+    model = load_model(shipped_path(kind) if model_name == BUILTIN else Path(model_name), kind) if model_name else None
+    if settings.deep and model is None:
+        require_torch("deep")
+    history = read_history(store, settings)
+    submits = history.table.submit
+    cut = float(submits[len(submits) * (100 - TEST_PERCENT) // 100]) if test_from is None else test_from
+    if submits[-1] < cut:
+        last = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(submits[-1]))
+        raise InputError(Problem("--test-from", None, "no job was submitted from then on", f"the last was at {last}"))
+    try:
+        with reporting_export_errors(store):
+            model = model or JobModel(train_until(kind, history, cut, settings, settings.deep), kind)
+    except InsufficientDataError as error:
+        log.warning("Using the shipped model, since too few jobs had ended by then: %s", error)
+        model = load_model(shipped_path(kind), kind)
+    if model.card.trained_until > cut:
+        log.warning("The model was trained on jobs of the test period, so these figures are too optimistic")
+    return Evaluation(model, history, settings, np.flatnonzero(submits >= cut), at, threshold)
 
 
-def _share(marks: NDArray[np.bool_]) -> float:
-    return float(marks.mean()) if len(marks) else math.nan
+def _share(flags: Mask) -> float:
+    return float(flags.mean()) if len(flags) else math.nan
+
+
+def _cells(*values: float) -> list[str]:
+    return ["-" if math.isnan(value) else f"{value:.3f}" for value in values]

@@ -1,0 +1,286 @@
+"""Scoring the store's jobs: all the current ones in a round, or for a hint, one that has not been submitted yet."""
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from forewarn_alerting.models.job_risk.estimate import OUTCOME_PHRASES, Estimate
+from forewarn_alerting.models.job_risk.features import FEW, FeatureBatch, feature_batches
+from forewarn_alerting.models.job_risk.history import DAY, HOUR, USER_JOBS, JobHistoryIndex, load_history_slice
+from forewarn_alerting.models.job_risk.model import DEFAULT_THRESHOLD, JobKind, JobModels, estimates, risks, run_times
+from forewarn_alerting.models.job_risk.reasons import impersonal
+from forewarn_alerting.models.job_risk.table import Floats, Indices, Moments, submitter
+from forewarn_alerting.models.job_series.live import LiveSeries
+from forewarn_alerting.models.job_series.model import SeriesModel, add_evidence
+from forewarn_alerting.rules.model import Score
+from forewarn_alerting.series.labels import to_labels
+from forewarn_alerting.store.jobs import Attempt, GivenRisk
+from forewarn_alerting.store.store import Store
+from forewarn_common.config.settings import JobRiskConfig
+from forewarn_common.durations import format_rounded
+from forewarn_common.slurm.jobs import Job, count_tasks, verdicts
+
+MAX_DELAY = HOUR
+"""A submission or start that is heard of later than this is given no risk of its own."""
+LINGER = 300
+"""A job that has failed is scored for this long. Otherwise jobs that fail at once would never be seen."""
+CLOCK_SKEW = 600
+"""Times further ahead than this are wrong, as after an import in another time zone."""
+MIN_FAILURES, RISK_CAP = 3, 0.5
+"""Everyone's job fails now and then. With fewer failures than this behind it, a risk from the history is capped."""
+MAX_RUN_TIME = 30 * DAY
+TRACKED_JOBS = 10_000
+
+_UNKNOWN_USER = ":"  # No account can have this name.
+_USER_DEFAULTS = ("account", "partition")
+_SCRIPT_DEFAULTS = ("time_limit", "requested_cpus", "requested_memory_bytes", "requested_nodes")
+
+
+class UserOutlook(NamedTuple):
+    """One model's scores for all of a user's current jobs. Rules see one score, so an array is one alert."""
+
+    cluster: str
+    user: str
+    scores: list[float]
+    counts: list[int]
+    """How many waiting or running jobs each score stands for. 0 for that of a job which has just failed."""
+    job_id: int
+    """One of the worst, which `estimate` is of."""
+    estimate: Estimate
+    job_ids: list[int]
+    """The job that each score is of."""
+
+    def score(self) -> Score:
+        labels = to_labels({"cluster": self.cluster, "user": self.user})
+        return Score(labels, max(self.scores), "; ".join(self.estimate.reasons), self._variables)
+
+    def _variables(self, threshold: float) -> dict[str, str]:
+        count = sum(count for score, count in zip(self.scores, self.counts, strict=True) if score > threshold)
+        low, _, high = map(format_rounded, self.estimate.run_time)
+        span = f"about {low}" if low == high else f"{low} to {high}"
+        few = {0: f"more jobs like {self.job_id}", 1: f"job {self.job_id}"}
+        return {
+            "jobs": few.get(count, f"{count:,} jobs, such as {self.job_id}"),
+            "outlook": f"most likely to {OUTCOME_PHRASES[self.estimate.outcome]}, after a run of {span}",
+        }
+
+
+Outlooks = dict[JobKind, list[UserOutlook]]
+
+
+class Risks(NamedTuple):
+    outlooks: Outlooks
+    unknown_because: str
+    """If this is set, there are no outlooks, which does not mean that no job is at risk."""
+
+
+@dataclass
+class Round:
+    outlooks: Outlooks
+    given: list[GivenRisk]
+    """The risks of new jobs at their submission and start, for the store."""
+
+
+def score_round(
+    store: Store,
+    models: JobModels,
+    settings: JobRiskConfig,
+    now: float,
+    series: SeriesModel | None = None,
+    threshold: float = DEFAULT_THRESHOLD,
+) -> Round:
+    """Score new jobs at their submission and start, and every current job as of now. Rules alert over `threshold`."""
+    result = Round({"job-failure": [], "runtime": []}, [])
+    live_series, since = LiveSeries(store.usage, series, now), now - MAX_DELAY - HOUR
+    for cluster in store.jobs.clusters():
+        jobs = store.jobs.not_ended_by(cluster, since)
+        submitted, started = _not_yet_scored(store, cluster, jobs, now)
+        current = _current(jobs, settings, now)
+        if users := {jobs[row].user for row in (*submitted, *started, *current)}:
+            history = load_history_slice(store, cluster, since, jobs, users, settings.failure_states)
+            scorer = _ClusterScorer(cluster, jobs, history, models, live_series, settings, threshold)
+            result.given += scorer.score_new(submitted, started)
+            if current:
+                scorer.score_current(current, now, result.outlooks)
+    return result
+
+
+def _not_yet_scored(store: Store, cluster: str, jobs: Sequence[Job], now: float) -> tuple[list[int], list[int]]:
+    submitted, started = [], []
+    for row, job in enumerate(jobs):
+        if now - MAX_DELAY <= (job.start or job.submit) <= now + CLOCK_SKEW:
+            at_submit, at_start = store.risks.given((cluster, *job.key))
+            if at_submit is None and job.submit >= now - MAX_DELAY:
+                submitted.append(row)
+            if at_start is None and job.start is not None:
+                started.append(row)
+    return submitted, started
+
+
+def _current(jobs: Sequence[Job], settings: JobRiskConfig, now: float) -> dict[int, int]:
+    """Return the rows to score, and how many jobs yet to end each stands for.
+
+    Of waiting jobs that are alike, one does for all.
+    A job whose end was never heard of must not alert for ever. So one counts only up to its limit, or if it is
+    waiting, while its user has submitted or started another within a day.
+    """
+    active = {submitter(job) for job in jobs if (job.start or job.submit) >= now - DAY}
+    counts = Counter[int]()
+    first_of_kind: dict[tuple[object, ...], int] = {}
+    for row, job in enumerate(jobs):
+        if job.end:
+            if job.start and now - LINGER <= job.end <= now + CLOCK_SKEW and job.state in settings.failure_states:
+                counts[row] = 0
+        elif job.start:
+            if now < job.start + (job.suspended or 0) + (job.time_limit or MAX_RUN_TIME) + HOUR:
+                counts[row] = 1
+        elif (who := submitter(job)) in active:
+            kind = (who, job.partition, job.name, job.array_job_id, job.time_limit, job.cpus, job.memory_bytes)
+            counts[first_of_kind.setdefault(kind, row)] += count_tasks(job)
+    return counts
+
+
+@dataclass
+class _ClusterScorer:
+    cluster: str
+    jobs: Sequence[Job]
+    history: JobHistoryIndex
+    models: JobModels
+    series: LiveSeries
+    settings: JobRiskConfig
+    threshold: float
+
+    def score_new(self, submitted: list[int], started: list[int]) -> list[GivenRisk]:
+        at_submit = self._risks_by_row(self.history.table.at_submit(np.array(submitted, np.intp)))
+        at_start = self._risks_by_row(self.history.table.at_start(np.array(started, np.intp)))
+        return [GivenRisk(*self._attempt(row), at_submit.get(row), at_start.get(row)) for row in at_submit | at_start]
+
+    def score_current(self, current: dict[int, int], now: float, outlooks: Outlooks) -> None:
+        table, rows, counts = self.history.table, np.array(list(current)), np.array(list(current.values()))
+        has_ended = table.end[rows] < np.inf
+        # A clock that is ahead of this one must not keep a running job waiting.
+        latest = np.where(table.start[rows] < np.inf, table.start[rows], table.submit[rows])
+        moments = table.at(rows, np.where(has_ended, table.start[rows], np.maximum(np.ceil(now), latest)))
+        parts = []
+        for batch in self._batches(moments):
+            failures = np.maximum(batch.user.failed, batch.on_worst_node[0])
+            parts.append((risks(self.models.failure, batch), run_times(self.models.runtime, batch).at_limit, failures))
+        risk, at_limit, failures = map(np.concatenate, zip(*parts, strict=True))
+        running, evidence = moments.started & ~has_ended, np.zeros(len(rows))
+        evidence[running] = self.series.evidence([self._attempt(row) for row in rows[running].tolist()], risk[running])
+        is_proven = (failures >= MIN_FAILURES) | (evidence > 0)
+        risk = np.minimum(add_evidence(risk, evidence), np.where(is_proven, 1, RISK_CAP))
+        outlooks["job-failure"] += self._by_user(moments, risk, counts, evidence)
+        # A suspended job gets no nearer to its limit.
+        timed = running & np.array([self.jobs[row].state != "SUSPENDED" for row in rows.tolist()])
+        outlooks["runtime"] += self._by_user(moments.part(timed), at_limit[timed], counts[timed], np.zeros(timed.sum()))
+
+    def _attempt(self, row: int) -> Attempt:
+        return self.cluster, *self.jobs[row].key
+
+    def _batches(self, moments: Moments) -> Iterator[FeatureBatch]:
+        return feature_batches(self.history, moments, self.settings.similarity)
+
+    def _risks_by_row(self, moments: Moments) -> dict[int, float]:
+        found = [risk for batch in self._batches(moments) for risk in risks(self.models.failure, batch).tolist()]
+        return dict(zip(moments.rows.tolist(), found, strict=True))
+
+    def _by_user(self, moments: Moments, scores: Floats, counts: Indices, evidence: Floats) -> Iterator[UserOutlook]:
+        places = defaultdict(list)
+        for place, row in enumerate(moments.rows.tolist()):
+            places[self.jobs[row].user].append(place)
+        # A job that can still be saved is the better example.
+        rank = scores + (counts > 0) * np.where(scores > self.threshold, 1, 0.1)
+        worst = np.array([own[rank[own].argmax()] for own in places.values()], np.intp)
+        from_series = {
+            row: (amount, self.series.symptoms(self._attempt(row)))
+            for row, amount in zip(moments.rows[worst].tolist(), evidence[worst], strict=True)
+            if amount
+        }
+        examples = []
+        for batch in self._batches(moments.part(worst)):
+            examples += estimates(self.models, batch, self.settings.failure_states, from_series)
+        ids = self.history.table.job_id[moments.rows]
+        for (user, own), job_id, estimate in zip(places.items(), ids[worst].tolist(), examples, strict=True):
+            own_scores, own_counts = scores[own].tolist(), counts[own].tolist()
+            yield UserOutlook(self.cluster, user, own_scores, own_counts, job_id, estimate, ids[own].tolist())
+
+
+class TrackRecord(NamedTuple):
+    """How the risks that were given live, `at` submit or start, have turned out."""
+
+    at: str
+    jobs: int
+    precision: float | None
+    recall: float | None
+
+
+def track_records(store: Store, failures: Collection[str], threshold: float) -> list[TrackRecord]:
+    has_failed = verdicts(failures)
+    ended = [job for cluster in store.jobs.clusters() for job in store.risks.of_last_ended(cluster, TRACKED_JOBS)]
+    by_moment = {
+        "submit": [(state, risk) for state, risk, _ in ended],
+        "start": [(state, risk) for state, _, risk in ended],
+    }
+    records = []
+    for at, jobs in by_moment.items():
+        known = [(has_failed[state], risk) for state, risk in jobs if risk is not None and state in has_failed]
+        precision = _mean([failed for failed, risk in known if risk > threshold])
+        recall = _mean([risk > threshold for failed, risk in known if failed])
+        records.append(TrackRecord(at, len(known), precision, recall))
+    return records
+
+
+def _mean(flags: list[bool]) -> float | None:
+    return statistics.fmean(flags) if flags else None
+
+
+def estimate_for(
+    store: Store, models: JobModels, settings: JobRiskConfig, cluster: str, job: Job, now: float
+) -> Estimate:
+    """Score a job that has not been submitted yet."""
+    if not job.user:
+        # Where names are not kept, everybody's jobs have the empty one. None of them is known to be this user's.
+        estimate = estimate_for(store, models, settings, cluster, job._replace(user=_UNKNOWN_USER), now)
+        return estimate._replace(reasons=impersonal(estimate.reasons))
+    cluster, since = _stored_name(store, cluster), now - HOUR
+    job = job._replace(job_id=0, submit=int(now) + 1)  # A second on, so that a job that has just ended counts.
+    latest = list(store.jobs.last_run(cluster, USER_JOBS, job.user))
+    jobs = [_with_defaults(job, latest), *store.jobs.not_ended_by(cluster, since, job.user)]
+    history = load_history_slice(store, cluster, since, jobs, [job.user], settings.failure_states)
+    batch = FeatureBatch(history, history.table.at_submit(np.arange(1)), settings.similarity)
+    return estimates(models, batch, settings.failure_states)[0]._replace(warning=_short_limit_warning(job, latest))
+
+
+def _stored_name(store: Store, cluster: str) -> str:
+    """Find the cluster in the store. A script names it as Slurm does, and the config often not at all."""
+    imported, stored = store.history.imported_clusters(), store.jobs.clusters()
+    if cluster in imported:
+        return imported[cluster]
+    return stored[0] if len(stored) == 1 and "" in (cluster, *stored) else cluster
+
+
+def _with_defaults(job: Job, latest: list[Job]) -> Job:
+    """Fill in what a script leaves to Slurm with what it got the last time."""
+    same_name = [other for other in latest if other.name == job.name]
+    for earlier, names in ((same_name, _USER_DEFAULTS + _SCRIPT_DEFAULTS), (latest, _USER_DEFAULTS)):
+        if earlier:
+            job = job._replace(**{name: getattr(earlier[0], name) for name in names if not getattr(job, name)})
+    return job
+
+
+def _short_limit_warning(job: Job, latest: list[Job]) -> str:
+    """To the models a new time limit makes a new kind of job, of which they know nothing until one has timed out."""
+    completed = [other for other in latest if other.name == job.name and other.state == "COMPLETED"][:FEW]
+    runs = [other.run_time for other in completed if other.run_time is not None]
+    longer = [run for run in runs if job.time_limit and run > job.time_limit]
+    # If the newest run fitted, the job has become shorter.
+    if len(longer) <= len(runs) / 2 or longer[0] != runs[0]:
+        return ""
+    usual = format_rounded(statistics.median(longer))
+    which = "the last completed job" if len(runs) == 1 else f"{len(longer)} of the last {len(runs)} completed jobs"
+    return f"{which} of this name took longer than this time limit: about {usual}"
