@@ -8,7 +8,7 @@ import tracemalloc
 
 from benchmarks.measuring import report, scratch_folder
 from forewarn_alerting.hint.request import read_request
-from forewarn_alerting.jobs.importing.attempts import read_attempts
+from forewarn_alerting.jobs.importing.attempts import LenientReader
 from forewarn_alerting.jobs.importing.rows import read_lines, read_rows
 from forewarn_alerting.offline.backtest.command import from_file
 from forewarn_alerting.offline.rule_tests.suite import load_suites
@@ -39,7 +39,7 @@ def import_jobs(path):
     def reject(line, error):
         raise error
 
-    return sum(1 for _ in read_attempts(read_rows(read_lines(str(path)), None, reject), reject))
+    return sum(1 for _ in LenientReader().read(read_rows(read_lines(str(path)), None, reject), reject))
 
 
 def read_reply(path):

@@ -27,8 +27,7 @@ from forewarn_alerting.jobs.importing import attempts, rows
 from forewarn_alerting.jobs.importing.attempts import epoch_seconds
 from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.models.node_anomaly.features import SIGNALS
-from forewarn_alerting.offline.rule_tests import notation
-from forewarn_alerting.offline.rule_tests.suite import load_suites
+from forewarn_alerting.offline.rule_tests.suite import load_suites, parse_values
 from forewarn_alerting.rules.templates import Template, UnansweredQueryError
 from forewarn_alerting.series.embedded.promql import compile_query
 from forewarn_alerting.series.embedded.source import SampleParser
@@ -148,7 +147,7 @@ def sacct_file(path):
     def reject(*_):
         pass
 
-    return list(attempts.read_attempts(rows.read_rows(rows.read_lines(str(path)), None, reject), reject))
+    return list(attempts.LenientReader().read(rows.read_rows(rows.read_lines(str(path)), None, reject), reject))
 
 
 def squeue(text):
@@ -361,7 +360,7 @@ PARSERS = {
         ['# TYPE m gauge\nm{a="b",job="c"} 1\nm{a="\\"\\n",b="} "} +Inf 17\nm 2\n'],
     ),
     "rule tests": (from_file(lambda path: load_suites([path], Config())), InputError, [RULE_TESTS]),
-    "a test's values": (notation.parse_values, BadValueError, ["1 _ _x3 stale 1.5+2e3x4 -inf 017"]),
+    "a test's values": (parse_values, BadValueError, ["1 _ _x3 stale 1.5+2e3x4 -inf 017"]),
     "a test's series": (parse_series, BadValueError, ["m{a=\"b\\n\", c='d\\'', e=`f`}"]),
     "series file": (from_file(read_series), InputError, SERIES_FILES),
     "date": (parse_date, (), DATES),

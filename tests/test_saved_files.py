@@ -5,7 +5,7 @@ import re
 import pytest
 
 from forewarn_alerting.hint.request import read_request
-from forewarn_alerting.jobs.importing.attempts import read_attempts
+from forewarn_alerting.jobs.importing.attempts import LenientReader
 from forewarn_alerting.jobs.importing.rows import read_lines, read_rows
 from forewarn_alerting.offline.rule_tests.runner import run_suite
 from forewarn_alerting.offline.rule_tests.suite import load_suites
@@ -129,7 +129,7 @@ def test_a_decimal_comma_in_a_sacct_file_is_named(write):
     def reject(line, error):
         causes.append((line.number, error.cause))
 
-    ((_, job),) = read_attempts(read_rows(read_lines(str(path)), None, reject), reject)
+    ((_, job),) = LenientReader().read(read_rows(read_lines(str(path)), None, reject), reject)
     assert (job.job_id, job.max_rss_bytes, causes) == (2, 3 << 29, [(2, "MaxRSS `1,5G` is not a size")])
 
 
@@ -140,7 +140,7 @@ def test_whole_numbers_in_a_sacct_file_that_pandas_has_saved(write):
     def reject(line, error):
         causes.append(error.cause)
 
-    ((_, job),) = read_attempts(read_rows(read_lines(str(write("s.csv", text))), None, reject), reject)
+    ((_, job),) = LenientReader().read(read_rows(read_lines(str(write("s.csv", text))), None, reject), reject)
     assert (job.start, job.end, job.cpus, causes) == (20, 30, 2, ["NCPUS `1.000` is not a count"])
 
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import bcrypt
 import pytest
 
-from forewarn_alerting.offline.checks.servers import try_connections
+from forewarn_alerting.offline.checks import try_connections
 from forewarn_alerting.server.wiring import check_access, exporters_of
 from forewarn_common.config.settings import load_config
 from forewarn_common.net.http import HttpError

@@ -15,8 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forewarn_alerting.jobs.importing import command
-from forewarn_alerting.jobs.importing.command import import_files
-from forewarn_alerting.jobs.importing.placement import MIN_SHIFTED_JOBS
+from forewarn_alerting.jobs.importing.command import MIN_SHIFTED_JOBS, import_files
 from forewarn_alerting.jobs.importing.rows import MAX_LINE_LENGTH, Line, read_lines, read_rows
 from forewarn_alerting.store import history
 from forewarn_alerting.store.history import Position

@@ -79,7 +79,7 @@ def test_the_table_says_how_early_and_how_often_wrongly(backtest):
     numbers = {"FIRED": "4", "SERIES": "4", "CROSSINGS": "2", "WARNED": "1", "FALSE": "1", "UNDECIDED": "1"}
     assert said == {"RULE": "Full", **numbers}
     assert re.split(r"  +", high) == ["High", "2", "2", "5 hours"]
-    assert note == "Not evaluated, for want of their metrics: 1 rule"
+    assert note == "Not evaluated, because their metrics are missing: 1 rule"
 
 
 def test_the_plot_has_each_series_that_alerted_with_its_limit_and_episodes(backtest, tmp_path):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from forewarn_alerting.models.files import shipped_path, site_model_path
-from forewarn_alerting.offline.checks.models import check_data_folder
+from forewarn_alerting.offline.checks import check_data_folder
 from forewarn_common.config.settings import load_config
 from forewarn_common.problems import InputError
 from tests.support.processes import forewarn

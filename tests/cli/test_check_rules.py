@@ -7,7 +7,7 @@ import time
 import pytest
 
 from forewarn.commands.check import exporter_metrics
-from forewarn_alerting.offline.checks.rules import ALERTER_METRICS
+from forewarn_alerting.offline.checks import ALERTER_METRICS
 from forewarn_alerting.rules.files import builtin_rule_files
 from forewarn_exporter.collectors.registry import BUILT_IN
 from tests.support.alerting import rule_file
@@ -48,7 +48,7 @@ def connect(write, tmp_path):
         write("c.yml", {"exporter": exporter, "alerter": {"rules": ["r.yml", *files], **alerter}})
         done = forewarn("check", "--connect", "--config", "c.yml", cwd=tmp_path)
         assert done.stderr == ""
-        return done.returncode, re.findall(r"(?m)^(.*), which nothing gives\n  fix: (.*)", done.stdout)
+        return done.returncode, re.findall(r"(?m)^(.*), which nothing provides\n  fix: (.*)", done.stdout)
 
     return connect
 

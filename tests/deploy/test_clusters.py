@@ -11,9 +11,8 @@ import pytest
 
 from forewarn_alerting.models.mining.live import expressions as mining_expressions
 from forewarn_alerting.models.node_anomaly.features import Input
-from forewarn_alerting.offline.rule_tests.runner import Replay
-from forewarn_alerting.offline.rule_tests.schema import steps_in
-from forewarn_alerting.offline.rule_tests.suite import load_suites
+from forewarn_alerting.offline.rule_tests.runner import Scenario
+from forewarn_alerting.offline.rule_tests.suite import load_suites, steps_in
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.health import QUERIES
 from forewarn_alerting.series.labels import to_labels
@@ -111,7 +110,7 @@ async def wrong_cases(replay, test, interval, *, with_texts=True):
 async def test_no_rule_lets_one_cluster_raise_or_excuse_anothers_alert(file):
     (whole,) = load_suites([file], Config())
     for suite, test in crowded(whole):
-        assert await wrong_cases(Replay(suite, test), test, suite.spec.evaluation_interval) == []
+        assert await wrong_cases(Scenario(suite, test), test, suite.spec.evaluation_interval) == []
 
 
 async def test_a_rule_that_matches_on_the_node_alone_would_be_caught(tmp_path):
@@ -120,7 +119,7 @@ async def test_a_rule_that_matches_on_the_node_alone_would_be_caught(tmp_path):
     (tmp_path / "tests").mkdir()
     (tmp_path / "tests/gpus.yml").write_text((REPOSITORY / "rules/tests/gpus.yml").read_text())
     (whole,) = load_suites([tmp_path / "tests/gpus.yml"], Config())
-    assert any([await wrong_cases(Replay(s, test), test, s.spec.evaluation_interval) for s, test in crowded(whole)])
+    assert any([await wrong_cases(Scenario(s, test), test, s.spec.evaluation_interval) for s, test in crowded(whole)])
 
 
 class Batched:
@@ -163,7 +162,7 @@ async def test_victoria_metrics_gives_the_same_alerts_and_runs_the_models_querie
         fetch(f"{url}/internal/force_flush")
         source = PrometheusSource(Endpoint(url=url), http)
         for suite, test, interval in worlds:
-            replay = Replay(suite, test)
+            replay = Scenario(suite, test)
             span = test.start_timestamp, test.start_timestamp + test.evaluations(interval) * interval, interval
             replay.engine = Engine(replay.engine.groups, Batched(source, *span))
             wrong += await wrong_cases(replay, test, interval, with_texts=False)

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from forewarn_alerting.jobs.importing.layout import SACCT
+from forewarn_alerting.jobs.importing.rows import SACCT
 from forewarn_alerting.store.store import read_store
 from forewarn_common.slurm.values import parse_bytes, parse_duration
 from forewarn_insights.efficiency.explanation import explain_stored

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from forewarn_alerting.jobs.importing.layout import SACCT
+from forewarn_alerting.jobs.importing.rows import SACCT
 from tests.support.processes import forewarn, wait_for
 
 NAME = "a|b\nc"

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forewarn.commands.explain import explain
-from forewarn_alerting.jobs.importing.attempts import read_attempts
+from forewarn_alerting.jobs.importing.attempts import LenientReader
 from forewarn_alerting.jobs.importing.command import import_files
 from forewarn_alerting.jobs.importing.rows import Line, read_rows
 from forewarn_alerting.store.store import read_store, write_store
@@ -146,7 +146,7 @@ def test_advised_memory_holds_all_that_ran_at_any_moment(sruns, script):
         for number, (size, tasks, first, length) in enumerate(sruns)
     ]
     lines = text_of(job(step("batch", f"{script}M"), *steps, mem="1T")).splitlines()
-    ((_, read),) = read_attempts(read_rows(map(Line._make, enumerate(lines)), None, pytest.fail), pytest.fail)
+    ((_, read),) = LenientReader().read(read_rows(map(Line._make, enumerate(lines)), None, pytest.fail), pytest.fail)
     running = [
         [size * tasks for size, tasks, first, length in sruns if first <= at < first + length] for at in range(18)
     ]

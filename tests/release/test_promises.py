@@ -9,7 +9,7 @@ import yaml
 
 from forewarn.main import build_parser
 from forewarn_alerting.models.job_risk.train.evaluation import ModelMetrics
-from forewarn_alerting.offline.rule_tests import schema as rule_tests
+from forewarn_alerting.offline.rule_tests import suite as rule_tests
 from forewarn_alerting.rules.files import builtin_rule_files
 from forewarn_alerting.rules.schema import RuleFileSpec
 from forewarn_alerting.rules.templates.functions import FUNCTIONS

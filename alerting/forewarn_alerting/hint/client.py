@@ -52,7 +52,8 @@ def ask(url: SplitResult, cluster: str, job: Job, deadline: float = DEADLINE) ->
 
     def work() -> None:
         try:
-            results.put(_read_reply(_exchange(url, encode_question(cluster, job), deadline)))
+            reply = _exchange(url, encode_question(cluster, job), deadline)
+            results.put(decode_estimate(reply.body) if reply.status == 200 else NoHintError(_refusal(reply)))
         except Exception as error:  # Whatever it is, the submission goes on.
             results.put(error)
 
@@ -70,7 +71,7 @@ def ask(url: SplitResult, cluster: str, job: Job, deadline: float = DEADLINE) ->
 
 
 def _exchange(url: SplitResult, body: bytes, timeout: float) -> _Reply:
-    """Give the URL's login if it has one. Otherwise prove who is asking, if the alerter wants that."""
+    """Post the question, with the URL's login if it has one, or else with MUNGE if the alerter asks for that."""
     if url.username is not None:
         login = unquote_to_bytes(f"{url.username}:{url.password or ''}")
         return _post(url, body, timeout, {"Authorization": f"Basic {base64.b64encode(login).decode()}"})
@@ -93,12 +94,6 @@ def _post(url: SplitResult, body: bytes, timeout: float, headers: dict[str, str]
         connection.request("POST", url.path.rstrip("/") + PATH, body, {"Content-Type": "application/json"} | headers)
         with connection.getresponse() as response:
             return _Reply(response.status, response.read(_MAX_REPLY_BYTES), response.getheader(munge.UID_HEADER, ""))
-
-
-def _read_reply(reply: _Reply) -> Estimate:
-    if reply.status != 200:
-        raise NoHintError(_refusal(reply))
-    return decode_estimate(reply.body)
 
 
 def _refusal(reply: _Reply) -> str:

@@ -16,12 +16,12 @@ _LAYOUT = ("sockets-per-node", "cores-per-socket", "threads-per-core")
 _COUNTS = ("ntasks", "ntasks-per-node", "ntasks-per-gpu", "cpus-per-task", "cpus-per-gpu")
 _NUMBERS: dict[str, Callable[[str], int]] = {
     "time": values.time_limit,
-    "nodes": values.least_nodes,
+    "nodes": values.min_nodes,
     "nodelist": values.listed_nodes,
     "extra-node-info": values.socket_layout,
     **dict.fromkeys(("gres", "tres-per-task"), values.gres_gpus),
     **dict.fromkeys(("gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task"), values.gpus),
-    **dict.fromkeys(_LAYOUT, values.least_count),
+    **dict.fromkeys(_LAYOUT, values.min_count),
     **dict.fromkeys(_MEMORY, values.memory),
     **dict.fromkeys(_COUNTS, values.count),
 }
@@ -71,16 +71,16 @@ def read_request(arguments: Sequence[str], environment: Mapping[str, str], user:
     memory = _kind_of_memory([*written, *given]) or _kind_of_memory(inherited)
     numbers = {key: number for key, number in numbers.items() if key not in _MEMORY or key == memory}
     job = Job(
-        0,
-        0,
-        "PENDING",
-        user,
-        texts.get("account", "").lower(),
-        texts.get("partition", ""),
-        texts.get("qos", "").lower(),
-        texts.get("job-name", name),
-        0 if "array" in texts else None,
-        texts.get("array", ""),
+        job_id=0,
+        submit=0,
+        state="PENDING",
+        user=user,
+        account=texts.get("account", "").lower(),
+        partition=texts.get("partition", ""),
+        qos=texts.get("qos", "").lower(),
+        name=texts.get("job-name", name),
+        array_job_id=0 if "array" in texts else None,
+        array_tasks=texts.get("array", ""),
         time_limit=float(numbers["time"]) if numbers.get("time") else None,
     )
     cluster = texts.get("clusters", "").partition(",")[0]

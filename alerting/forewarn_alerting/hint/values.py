@@ -42,7 +42,7 @@ def count(text: str) -> int:
     return int(_match(r"\+?(0*[1-9][0-9]{0,8})", text, "a count", "`4`")[1])
 
 
-def least_nodes(text: str) -> int:
+def min_nodes(text: str) -> int:
     match = _match(f"{_NUMBER}([KM]?)(?:[-,:][0-9]+[KM]?)*", text, "a number of nodes", "`2` or `2-4`")
     return int(match[1]) * _scale(match[2])
 
@@ -54,14 +54,14 @@ def listed_nodes(text: str) -> int:
 
 def socket_layout(text: str) -> int:
     """Return the least threads on a node that `sockets:cores:threads` asks for."""
-    return math.prod(map(least_count, text.split(":")))
+    return math.prod(map(min_count, text.split(":")))
 
 
 def sockets(text: str) -> int:
-    return least_count(text.partition(":")[0])
+    return min_count(text.partition(":")[0])
 
 
-def least_count(text: str) -> int:
+def min_count(text: str) -> int:
     return int(_match(rf"\*?|{_NUMBER}(?:-[0-9]*)?", text, "a count", "`2`")[1] or 1)
 
 

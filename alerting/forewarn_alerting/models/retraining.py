@@ -82,7 +82,7 @@ class Schedule:
         child.stdin.write(pickle.dumps(settings))  # They may hold secrets, which other users could read in arguments.
         try:
             async with asyncio.timeout(TIMEOUT):
-                said, complaints, status = await asyncio.gather(child.stdout.read(), child.stderr.read(), child.wait())
+                stdout, stderr, status = await asyncio.gather(child.stdout.read(), child.stderr.read(), child.wait())
         except TimeoutError:
             return f"it took over {TIMEOUT // 3600} hours"
         finally:
@@ -90,10 +90,10 @@ class Schedule:
                 child.kill()
             await child.wait()
         self._stamp.touch()
-        for line in said.decode(errors="replace").splitlines():
+        for line in stdout.decode(errors="replace").splitlines():
             log.info("Training: %s", line)
-        last_words = complaints.decode(errors="replace").strip().rpartition("\n")[2]
-        return (last_words or f"it ended with status {status}") if status else ""
+        last_line = stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        return (last_line or f"it ended with status {status}") if status else ""
 
 
 async def keep_retraining(schedules: Iterable[Schedule], context: ModelContext) -> None:

@@ -49,16 +49,15 @@ def _rule(rule: AlertRule | RecordingRule, label: str) -> dict[str, object]:
     if isinstance(rule, RecordingRule):
         return _set_only({"record": rule.name, "expr": rule.expr, "labels": dict(rule.labels)})
     matcher = f"rule={_quoted(label)}"
-    return _set_only(
-        {
-            "alert": rule.name,
-            "expr": _expression(rule, matcher),
-            "for": rule.hold and format_duration(rule.hold),
-            "keep_firing_for": rule.keep_firing_for and format_duration(rule.keep_firing_for),
-            "labels": _texts(rule, rule.labels, matcher),
-            "annotations": _texts(rule, rule.annotations, matcher),
-        }
-    )
+    settings = {
+        "alert": rule.name,
+        "expr": _expression(rule, matcher),
+        "for": rule.hold and format_duration(rule.hold),
+        "keep_firing_for": rule.keep_firing_for and format_duration(rule.keep_firing_for),
+        "labels": _texts(rule, rule.labels, matcher),
+        "annotations": _texts(rule, rule.annotations, matcher),
+    }
+    return _set_only(settings)
 
 
 def _expression(rule: AlertRule, matcher: str) -> str:

@@ -6,9 +6,14 @@ from collections.abc import Iterable
 
 from forewarn.commands.collect import describe_poll
 from forewarn.output import CHECK_FAILED
-from forewarn_alerting.offline.checks.models import check_data_folder
-from forewarn_alerting.offline.checks.rules import check_templates, unknown_metrics
-from forewarn_alerting.offline.checks.servers import names_in, served_metrics, try_connections
+from forewarn_alerting.offline.checks import (
+    check_data_folder,
+    check_templates,
+    names_in,
+    served_metrics,
+    try_connections,
+    unknown_metrics,
+)
 from forewarn_alerting.rules.files import expand_arguments
 from forewarn_alerting.rules.rule import Group
 from forewarn_alerting.server.wiring import check_access, load_groups

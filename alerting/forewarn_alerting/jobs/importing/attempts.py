@@ -3,18 +3,16 @@
 import re
 import time
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 
-from forewarn_alerting.jobs.importing.layout import TIMES
-from forewarn_alerting.jobs.importing.rows import Line, Reject
+from forewarn_alerting.jobs.importing.rows import TIMES
 from forewarn_alerting.series.files.dates import MILLISECONDS_FROM, MILLISECONDS_UNTIL, parse_date
 from forewarn_common.problems import BadValueError
 from forewarn_common.slurm.jobs import Job, job_from_sacct, stand_in_id
 from forewarn_common.slurm.repeated_hour import HOUR, likeliest_times
-from forewarn_common.slurm.sacct import MEND_LINE, Attempt, Row, SacctReader
+from forewarn_common.slurm.sacct import MEND_LINE, Row, SacctReader
 from forewarn_common.slurm.steps import NO_TOTALS, Step, step_from_sacct, with_steps
 from forewarn_common.slurm.values import parse_bytes
 
@@ -22,10 +20,6 @@ _MAX_AMOUNT = 1 << 62
 
 _TIME_FIX = "run sacct with SLURM_TIME_FORMAT=%s, or write times like 2025-01-31T12:00:00"
 _EITHER_ORDER = re.compile(r"(?<![\d/-])\d\d?[/-]\d\d?[/-]\d\d")
-
-
-def read_attempts(rows: Iterable[tuple[Line, Row]], reject: Reject) -> Iterator[Attempt]:
-    return LenientReader().read(rows, reject)
 
 
 class LenientReader(SacctReader):

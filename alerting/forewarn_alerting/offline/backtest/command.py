@@ -3,32 +3,36 @@
 import logging
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from forewarn_alerting.offline.backtest.file_sources import WholeFile
-from forewarn_alerting.offline.backtest.models import ReplayedModels, not_replayable
-from forewarn_alerting.offline.backtest.past_sources import KeptPast, Prefetching, StepByStep
+from forewarn_alerting.inference import read_model
+from forewarn_alerting.models.files import shipped_path
+from forewarn_alerting.models.interface import ModelContext, ModelKind
+from forewarn_alerting.models.registry import KINDS, kind_for_rule
 from forewarn_alerting.offline.backtest.replay import Replay
+from forewarn_alerting.offline.backtest.sources import Prefetching, StepByStep, StoredPast, WholeFile
+from forewarn_alerting.rules.model import Model, Score, Scorer
 from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS
 from forewarn_alerting.rules.rule import alert_rules
 from forewarn_alerting.series.embedded.promql import compile_query
 from forewarn_alerting.series.expressions import metric_names
-from forewarn_alerting.series.files import Track, read_series
-from forewarn_alerting.series.labels import NAME, Labels
+from forewarn_alerting.series.files import read_series
+from forewarn_alerting.series.labels import NAME
 from forewarn_alerting.series.prometheus import open_prometheus
+from forewarn_alerting.series.source import Source
 from forewarn_alerting.server import wiring
-from forewarn_alerting.store.store import FILE_NAME, read_store
+from forewarn_alerting.store.store import FILE_NAME, Store, read_store
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError, Problem, suggest
 from forewarn_common.text import counted
 
 log = logging.getLogger(__name__)
 
-USUAL_STEPS = 10_080
-MOST_STEPS = 1_000_000
+DEFAULT_STEPS = 10_080
+MAX_STEPS = 1_000_000
 
 
 async def from_file(config: Config, rules: Sequence[Path], path: Path, *, with_curves: bool) -> Replay:
@@ -39,10 +43,15 @@ async def from_file(config: Config, rules: Sequence[Path], path: Path, *, with_c
     conditions = [rule.condition for rule in alert_rules(groups) if not rule.condition.model_name]
     expressions += [expr for condition in conditions for expr in condition.expressions]
     replay = Replay(groups, wiring.external_of(config), with_curves=with_curves)
-    replay.leave_out_models(not_replayable())
     with_recorded = await replay.at_own_times(tracks)
     if replay.model_names():
-        await _models_on_file(config, replay, models, with_recorded)
+        source = WholeFile(with_recorded, config.alerter.interval)
+        # Rates are taken over a few intervals, which must hold several of the file's samples.
+        alerter = config.alerter.model_copy(update={"interval": source.step})
+        models.start(replay, config.model_copy(update={"alerter": alerter}), source, source.start, source.end)
+        replay.keep_only_models(source.step)
+        await replay.in_steps(source, None, source.moments())
+        models.finish(replay, has_every_series=False)
     present = sorted({dict(labels)[NAME] for labels in tracks})
     named = frozenset().union(*map(metric_names, expressions))
     if named and named.isdisjoint(present) and not replay.model_names():
@@ -51,57 +60,45 @@ async def from_file(config: Config, rules: Sequence[Path], path: Path, *, with_c
     return replay
 
 
-async def _models_on_file(
-    config: Config, replay: Replay, models: ReplayedModels, tracks: Mapping[Labels, Track]
-) -> None:
-    source = WholeFile(tracks, config.alerter.interval)
-    # Rates are taken over a few intervals, which must hold several of the file's samples.
-    config = config.model_copy(update={"alerter": config.alerter.model_copy(update={"interval": source.step})})
-    replay.leave_out_models(models.start(replay.model_names(), config, source, source.start, source.end))
-    await replay.models_in_steps(source, source.moments(), source.step)
-    replay.leave_out_models(models.unscored(has_every_series=False))
-
-
 async def from_source(
     config: Config, rules: Sequence[Path], since: float, step: float | None, *, with_curves: bool
 ) -> Replay:
-    step = step or max(config.alerter.interval, math.ceil(since / USUAL_STEPS))
-    if since / step > MOST_STEPS:
-        raise InputError(Problem("--step", None, f"makes more than {MOST_STEPS:,} evaluations", "make it longer"))
+    step = step or max(config.alerter.interval, math.ceil(since / DEFAULT_STEPS))
+    if since / step > MAX_STEPS:
+        raise InputError(Problem("--step", None, f"makes more than {MAX_STEPS:,} evaluations", "make it longer"))
     end = round(time.time(), 3)
     times = [round(end - step * index, 3) for index in range(math.floor(since / step), -1, -1)]
     models = ReplayedModels()
     groups = wiring.load_groups(config, rules or None, resolve_model=partial(models.resolve, config))
     groups = [replace(group, interval=max(group.interval, step)) for group in groups]
     replay = Replay(groups, wiring.external_of(config), with_curves=with_curves)
-    replay.leave_out_models(not_replayable())
     if config.alerter.prometheus:
         if recordings := sum(len(group.recordings) for group in groups):
             log.warning("Skipping %s: only what Prometheus recorded is there.", counted(recordings, "recording rule"))
         async with open_prometheus(config) as source:
             await source.instant("vector(1)", times[-1])
             span = times[0], times[-1]
-            past = Prefetching(source, *span, step)
-            replay.leave_out_models(models.start(replay.model_names(), config, past, *span))
+            models.start(replay, config, Prefetching(source, *span, step), *span)
             await replay.in_steps(StepByStep(source, *span, step), None, times)
     else:
-        kept, times = _kept_past(config, times, {rule.name for group in groups for rule in group.recordings})
-        replay.leave_out_models(models.start(replay.model_names(), config, kept, times[0], times[-1]))
+        kept, times = _stored_past(config, times, {rule.name for group in groups for rule in group.recordings})
+        models.start(replay, config, kept, times[0], times[-1])
         await replay.in_steps(kept, kept.storage.append, times)
-    replay.leave_out_models(models.unscored(has_every_series=True))
+    models.finish(replay, has_every_series=True)
     return replay
 
 
-def _kept_past(config: Config, times: list[float], recorded: set[str]) -> tuple[KeptPast, list[float]]:
+def _stored_past(config: Config, times: list[float], recorded: set[str]) -> tuple[StoredPast, list[float]]:
     """Return what the embedded source has stored, and those of `times` that it covers."""
-    source, path = KeptPast(), config.alerter.data_dir / FILE_NAME
+    path = config.alerter.data_dir / FILE_NAME
     fix = "give the alerter's config with --config, set `alerter.prometheus` in it, or use --series"
     with read_store(path, fix) as store:
-        store.frames.load(source.storage)
-    source.note_what_is_kept({ALERTS, ALERT_STARTS, *recorded})
+        source = StoredPast(store, {ALERTS, ALERT_STARTS, *recorded})
     spans = [(frame.time, frame.stands_until) for _, frame in source.storage.frames()]
-    first, last = min((start for start, _ in spans), default=math.inf), max((end for _, end in spans), default=0)
-    if not (times := [now for now in times if first <= now <= last + config.alerter.interval]):
+    first = min((start for start, _ in spans), default=math.inf)
+    last = max((end for _, end in spans), default=0)
+    times = [now for now in times if first <= now <= last + config.alerter.interval]
+    if not times:
         raise InputError(Problem(str(path), None, "has no samples of that time", "run the alerter, or use --series"))
     log.warning(
         "The embedded source keeps only what the running rules look back on, which for most metrics is minutes."
@@ -109,3 +106,53 @@ def _kept_past(config: Config, times: list[float], recorded: set[str]) -> tuple[
         " use --series."
     )
     return source, times
+
+
+class ReplayedModels:
+    """The built-in models in a backtest. They start after the rules are loaded, so that mistakes are reported early."""
+
+    def __init__(self) -> None:
+        self._scorers: dict[str, tuple[Scorer, Source]] = {}
+        self._have_scored: set[str] = set()
+
+    def resolve(self, config: Config, name: str) -> Model:
+        return kind_for_rule(name).for_rules(partial(self._scores, name), config)
+
+    def start(self, replay: Replay, config: Config, source: Source, start: float, end: float) -> None:
+        """Load the models, and leave out the rules on those that cannot be loaded."""
+        for name in replay.model_names():
+            try:
+                self._scorers[name] = _scorer(KINDS[name], config, start, end), source
+            except InputError as error:
+                problem = error.problems[0]
+                replay.leave_out_models({name: f"{problem.file}: {problem.cause}; {problem.fix}"})
+
+    def finish(self, replay: Replay, *, has_every_series: bool) -> None:
+        """Leave out the rules on a model that found nothing to score. That they raised no alert proves nothing."""
+        for name in self._scorers:
+            if name not in self._have_scored and not (has_every_series and KINDS[name].may_score_nothing):
+                replay.leave_out_models({name: f"there was nothing to score: it needs {KINDS[name].needs}"})
+
+    async def _scores(self, name: str, _: Source, now: float) -> list[Score]:
+        """Models read a source of their own. The rules' hides the past, since forecasts are shown it step by step."""
+        scorer, source = self._scorers[name]
+        scores = await scorer(source, now)
+        if scores:
+            self._have_scored.add(name)
+        return scores
+
+
+def _scorer(kind: ModelKind, config: Config, start: float, end: float) -> Scorer:
+    """Raises InputError."""
+    file = kind.file_in(config.alerter.data_dir)
+    if not shipped_path(kind.name).exists():
+        try:
+            file.path.stat()
+        except OSError as error:
+            fix = f"give the alerter's config with --config, or write the model there with `forewarn train {kind.name}`"
+            raise InputError(Problem(str(file.path), None, str(error.strerror).lower(), fix)) from None
+        read_model(file.path, kind.load_model)
+    if kind.replay:
+        return kind.replay(file.current(), config, start, end)
+    assert kind.live
+    return kind.live(file, ModelContext(config, Store(config.alerter.data_dir / FILE_NAME))).scores

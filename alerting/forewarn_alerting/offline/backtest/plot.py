@@ -1,6 +1,6 @@
 """Drawing series with their limits and episodes."""
 
-from collections import defaultdict
+import math
 from collections.abc import Iterable, Sequence
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -11,27 +11,25 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from forewarn_alerting.offline.backtest.record import Episode, Record, verdict
+from forewarn_alerting.offline.backtest.report import Record
 from forewarn_alerting.series.labels import Labels, format_labels, without
 from forewarn_common.files import write_output
 from forewarn_common.plots import picture_of
 from forewarn_common.text import printable, shorten
 
-MOST_PANELS = 24
+MAX_PANELS = 24
 # Some sensors say "no reading" with the largest float, which overflows matplotlib's axes.
-_LARGEST = 1e300
+_MAX_VALUE = 1e300
 _COLOURS = {"firing": "#e69f00", "false": "#cc3311"}
-
-Panel = tuple[Record, Labels, list[Episode]]
 
 
 def draw(records: Iterable[Record], path: Path) -> None:
     # Rules take turns, so that one with many series does not crowd the others out.
     every = [panel for panel in chain(*zip_longest(*map(_panels, records))) if panel]
-    eventful = [panel for panel in every if _is_eventful(*panel)]
-    shown = (eventful or every)[:MOST_PANELS]
+    eventful = [(record, series) for record, series in every if record.by_series[series] or series in record.at_limit]
+    shown = (eventful or every)[:MAX_PANELS]
     columns = 1 if len(shown) <= 4 else 2
-    rows = max(-(-len(shown) // columns), 1)
+    rows = max(math.ceil(len(shown) / columns), 1)
     figure = Figure(figsize=(6 + 5 * columns, 0.8 + 2.2 * rows), layout="constrained")
     for number, panel in enumerate(shown, 1):
         _draw_panel(figure.add_subplot(rows, columns, number), *panel)
@@ -43,25 +41,20 @@ def draw(records: Iterable[Record], path: Path) -> None:
     write_output(path, picture_of(figure, path.suffix[1:].lower()))
 
 
-def _panels(record: Record) -> list[Panel]:
-    episodes: dict[Labels, list[Episode]] = defaultdict(list)
-    for episode in record.episodes:
-        episodes[episode.series].append(episode)
-    return sorted(((record, series, episodes[series]) for series in record.curves), key=lambda p: (-len(p[2]), p[1]))
+def _panels(record: Record) -> list[tuple[Record, Labels]]:
+    """List a rule's series, those with the most episodes first."""
+    ordered = sorted(record.curves, key=lambda series: (-len(record.by_series[series]), series))
+    return [(record, series) for series in ordered]
 
 
-def _is_eventful(record: Record, series: Labels, episodes: list[Episode]) -> bool:
-    return bool(episodes) or series in record.at_limit
-
-
-def _draw_panel(axes: Any, record: Record, series: Labels, episodes: list[Episode]) -> None:
+def _draw_panel(axes: Any, record: Record, series: Labels) -> None:
     curve, condition = record.curves[series], record.rule.condition
-    values = np.where(np.abs(curve.values) < _LARGEST, curve.values, np.nan)
-    axes.plot(_dates(curve.times), values, color="#0072b2", linewidth=1.2, marker="." * (len(curve.times) < 50))
-    if abs(condition.limit) < _LARGEST:
+    values = np.where(np.abs(curve.values) < _MAX_VALUE, curve.values, np.nan)
+    axes.plot(_dates(curve.times), values, color="#0072b2", linewidth=1.2, marker="." if len(values) < 50 else "")
+    if abs(condition.limit) < _MAX_VALUE:
         axes.axhline(condition.limit, color="black", linestyle="--", linewidth=1)
-    for episode in episodes:
-        is_false = condition.within and verdict(record, episode, condition.within) == "false"
+    for episode in record.by_series[series]:
+        is_false = condition.within and record.verdict(episode, condition.within) == "false"
         colour = _COLOURS["false" if is_false else "firing"]
         axes.axvspan(*_dates([episode.starts_at, episode.seen_until]), color=colour, alpha=0.3)
     title = record.rule.name + format_labels(without(series, ("job", "instance")))

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forewarn_alerting.offline.backtest.file_sources import OwnTimes
-from forewarn_alerting.offline.backtest.record import Record
+from forewarn_alerting.models.registry import KINDS
+from forewarn_alerting.offline.backtest.report import Record
+from forewarn_alerting.offline.backtest.sources import OwnTimes
 from forewarn_alerting.rules.engine import Engine, Recorder, find_breaches
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule, model_thresholds
 from forewarn_alerting.rules.state import Absence, Alerts, Breach, step_all
@@ -34,13 +35,14 @@ class Replay:
         self.errors: dict[str, str] = {}
         """By a rule's name, the first reason why it could not be evaluated."""
         self.left_out: list[LeftOut] = []
+        self.leave_out_models({name: kind.no_replay for name, kind in KINDS.items()})
 
     def model_names(self) -> list[str]:
         """Name the built-in models that the rules read."""
         return list(model_thresholds(self._groups))
 
     def leave_out_models(self, reasons: Mapping[str, str]) -> None:
-        """Drop the rules on these models."""
+        """Drop the rules on the models for which there is a reason."""
         for group in self._groups:
             for rule in group.alerts:
                 if reason := reasons.get(rule.condition.model_name):
@@ -48,38 +50,32 @@ class Replay:
                     del self.records[rule.key]
         self._groups = [replace(g, alerts=tuple(r for r in g.alerts if r.key in self.records)) for g in self._groups]
 
-    async def models_in_steps(self, source: Source, times: Sequence[float], step: float) -> None:
-        """Evaluate the rules that `at_own_times` passes over."""
-        groups = [
-            replace(
-                g, alerts=tuple(filter(_reads_built_in_model, g.alerts)), recordings=(), interval=step, query_offset=0
-            )
-            for g in self._groups
-        ]
-        await self._in_steps(groups, source, None, times)
+    def keep_only_models(self, step: float) -> None:
+        """Keep only the rules that `at_own_times` skips, to be evaluated every `step`."""
+        for index, group in enumerate(self._groups):
+            alerts = tuple(rule for rule in group.alerts if rule.condition.model_name)
+            self._groups[index] = replace(group, alerts=alerts, recordings=(), interval=step, query_offset=0)
 
     async def in_steps(self, source: Source, record: Recorder | None, times: Sequence[float]) -> None:
         """Evaluate everything at these times, as the alerter would have."""
-        await self._in_steps(self._groups, source, record, times)
-
-    async def _in_steps(
-        self, groups: list[Group], source: Source, record: Recorder | None, times: Sequence[float]
-    ) -> None:
-        engine = Engine(groups, source, record, external=self._external)
+        engine = Engine(self._groups, source, record, external=self._external)
         for now in with_progress(times, "Replaying"):
             await engine.evaluate(now)
             self.errors = dict(engine.failures()) | self.errors
-            for group in groups:
+            for group in self._groups:
                 for rule in group.alerts:
                     status, alerts = engine.statuses[rule.key], engine.alerts.get(rule.key, {})
                     if status.evaluated_at == now:
                         await self._note(rule, alerts, source, now, group)
 
     async def at_own_times(self, tracks: Mapping[Labels, Track]) -> dict[Labels, Track]:
-        """Judge each series at its own samples' times. Give them all, with those that rules have recorded."""
+        """Judge each series at its own samples' times. Return them all, with those that rules have recorded.
+
+        Rules on built-in models are skipped, since a model reads many metrics at once.
+        """
         tracks = dict(tracks)
         rules: list[tuple[AlertRule | RecordingRule, Group]] = [(r, g) for g in self._groups for r in g.recordings]
-        rules += [(rule, group) for group in self._groups for rule in group.alerts if not _reads_built_in_model(rule)]
+        rules += [(rule, group) for group in self._groups for rule in group.alerts if not rule.condition.model_name]
         for rule, group in with_progress(rules, "Replaying rules"):
             if isinstance(rule, RecordingRule):
                 tracks |= await self._recorded(rule, OwnTimes(tracks, [rule.expr]))
@@ -127,8 +123,3 @@ class Replay:
             await self.records[rule.key].note(alerts, source, now, now - group.query_offset)
         except QueryError as error:
             self.errors.setdefault(rule.name, str(error))
-
-
-def _reads_built_in_model(rule: AlertRule) -> bool:
-    """Such a model looks at many metrics at once, so it cannot be run at the times of each series."""
-    return bool(rule.condition.model_name)

@@ -1,18 +1,114 @@
-"""A replay's outcome, for people and for programs."""
+"""What each rule did during a replay, and reporting that for people and for programs."""
 
 import json
 import math
 import statistics
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from array import array
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Literal
 
-from forewarn_alerting.offline.backtest.record import Record, verdict, warnings
-from forewarn_alerting.series.labels import without
+from forewarn_alerting.rules.rule import AlertRule
+from forewarn_alerting.rules.state import Alerts
+from forewarn_alerting.series.labels import Labels, unnamed, without
+from forewarn_alerting.series.source import Source
 from forewarn_common.durations import format_rounded
 from forewarn_common.text import aligned, counted, printable
 
+MAX_POINTS = 2000
+
+# An episode came true if the limit was reached within this many horizons of it.
+GRACE = 2
+
 _COLUMNS = ("RULE", "FIRED", "SERIES", "TIME_FIRING")
 _FORECAST_COLUMNS = ("CROSSINGS", "WARNED", "MEDIAN_LEAD", "FALSE", "UNDECIDED")
+
+
+@dataclass
+class Episode:
+    labels: Labels
+    series: Labels
+    starts_at: float
+    seen_until: float
+    ends_at: float | None = None
+
+
+@dataclass
+class Curve:
+    """A series' values for a plot, evenly thinned as they grow."""
+
+    times: "array[float]" = field(default_factory=lambda: array("d"))
+    values: "array[float]" = field(default_factory=lambda: array("d"))
+    _stride: int = 1
+    _offered: int = 0
+
+    def add(self, time: float, value: float) -> None:
+        if self._offered % self._stride == 0:
+            self.times.append(time)
+            self.values.append(value)
+        self._offered += 1
+        if len(self.times) > MAX_POINTS:
+            self.times, self.values, self._stride = self.times[::2], self.values[::2], self._stride * 2
+
+
+class Record:
+    """What one rule did."""
+
+    def __init__(self, rule: AlertRule, *, with_curves: bool) -> None:
+        self.rule = rule
+        self.episodes: list[Episode] = []
+        self.by_series: dict[Labels, list[Episode]] = defaultdict(list)
+        self.curves: dict[Labels, Curve] = defaultdict(Curve)
+        self.at_limit: dict[Labels, array[float]] = defaultdict(lambda: array("d"))
+        """For a forecast, the times at which each series was at its limit."""
+        self.first_seen: dict[Labels, float] = {}
+        self.last_time = -math.inf
+        """Of the latest evaluation. Minus infinity if there was nothing to evaluate."""
+        self._with_curves = with_curves
+        self._open: dict[Labels, Episode] = {}
+
+    async def note(self, alerts: Alerts, source: Source, now: float, at: float) -> None:
+        """Note an evaluation. `alerts` are those that it stepped, and `at` is when it read the series."""
+        self.last_time = now
+        for labels, alert in alerts.items():
+            if alert.state == "firing":
+                if labels not in self._open:
+                    self._open[labels] = new = Episode(labels, unnamed(alert.breach.series), now, now)
+                    self.episodes.append(new)
+                    self.by_series[new.series].append(new)
+                self._open[labels].seen_until = now
+            elif episode := self._open.pop(labels, None):
+                episode.ends_at = episode.seen_until = now
+        for series, seen in self.rule.condition.latest.items():
+            self.first_seen.setdefault(unnamed(series), now)
+            if seen.time_left == 0:
+                self.at_limit[unnamed(series)].append(now)
+        if self._with_curves:
+            for series, value in (await self.rule.condition.values(source, at)).items():
+                self.curves[unnamed(series)].add(now, value)
+
+    def verdict(self, episode: Episode, horizon: float) -> Literal["true", "false", "undecided"]:
+        """Say whether a forecast's episode came true."""
+        at_limit = self.at_limit.get(episode.series, ())
+        index = bisect_left(at_limit, episode.starts_at)
+        if index < len(at_limit) and at_limit[index] <= episode.seen_until + GRACE * horizon:
+            return "true"
+        return "false" if episode.starts_at + GRACE * horizon <= self.last_time else "undecided"
+
+    def leads(self, horizon: float) -> Iterator[float]:
+        """Yield how long before each crossing it was warned of, up to the horizon, or 0 if it was not.
+
+        A crossing is a series reaching its limit after it was under it for a horizon.
+        """
+        for series, at_limit in self.at_limit.items():
+            for before, time in pairwise([-math.inf, *at_limit]):
+                if time - before > horizon and time > self.first_seen[series]:
+                    recent = (e for e in self.by_series[series] if (e.ends_at or math.inf) > time - horizon)
+                    warned_at = min((e.starts_at for e in recent if e.starts_at < time), default=time)
+                    yield min(time - warned_at, horizon)
 
 
 def json_lines(records: Iterable[Record]) -> Iterator[str]:
@@ -22,8 +118,7 @@ def json_lines(records: Iterable[Record]) -> Iterator[str]:
         yield json.dumps({"alert": name, "labels": labels, "starts_at": episode.starts_at, "ends_at": episode.ends_at})
 
 
-def table(records: Iterable[Record]) -> Iterator[str]:
-    records = list(records)
+def table(records: Collection[Record]) -> Iterator[str]:
     rows = [_row(record) for record in records if record.last_time > -math.inf]
     if rows:
         header = (_COLUMNS + _FORECAST_COLUMNS)[: max(map(len, rows))]
@@ -33,21 +128,18 @@ def table(records: Iterable[Record]) -> Iterator[str]:
 
 def unevaluated(records: Iterable[Record]) -> Iterator[str]:
     if count := sum(record.last_time == -math.inf for record in records):
-        yield f"Not evaluated, for want of their metrics: {counted(count, 'rule')}"
+        yield f"Not evaluated, because their metrics are missing: {counted(count, 'rule')}"
 
 
-def _row(record: Record) -> tuple[str, ...]:
-    episodes, condition = record.episodes, record.rule.condition
+def _row(record: Record) -> list[str]:
+    episodes, horizon = record.episodes, record.rule.condition.within
+    series = {episode.labels for episode in episodes}
     firing = sum(episode.seen_until - episode.starts_at for episode in episodes)
-    row = (
-        printable(record.rule.name),
-        str(len(episodes)),
-        str(len({e.labels for e in episodes})),
-        format_rounded(firing),
-    )
-    if not condition.within:
-        return row
-    given = warnings(record, condition.within)
-    verdicts = Counter(verdict(record, episode, condition.within) for episode in episodes)
-    lead = format_rounded(statistics.median(given.leads)) if given.leads else "-"
-    return (*row, str(given.crossings), str(len(given.leads)), lead, str(verdicts["false"]), str(verdicts["undecided"]))
+    row = [printable(record.rule.name), str(len(episodes)), str(len(series)), format_rounded(firing)]
+    if horizon:
+        crossings = list(record.leads(horizon))
+        leads = [lead for lead in crossings if lead]
+        verdicts = Counter(record.verdict(episode, horizon) for episode in episodes)
+        median = format_rounded(statistics.median(leads)) if leads else "-"
+        row += [str(len(crossings)), str(len(leads)), median, str(verdicts["false"]), str(verdicts["undecided"])]
+    return row

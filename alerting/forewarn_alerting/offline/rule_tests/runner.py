@@ -1,13 +1,12 @@
-"""Running a file's tests, and wording the outcome."""
+"""Running a file's tests, and showing what differs from what they expect."""
 
+import math
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
-from forewarn_alerting.offline.rule_tests.comparing import compare_alerts, compare_samples
-from forewarn_alerting.offline.rule_tests.schema import AlertCase, TestSpec, steps_in
-from forewarn_alerting.offline.rule_tests.suite import Suite
+from forewarn_alerting.offline.rule_tests.suite import AlertCase, ExpressionCase, Suite, TestSpec, steps_in
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.model import SCORE
 from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS
@@ -16,14 +15,20 @@ from forewarn_alerting.rules.state import Alert
 from forewarn_alerting.rules.templates import External
 from forewarn_alerting.series.embedded.source import EmbeddedSource
 from forewarn_alerting.series.expressions import metric_names
-from forewarn_alerting.series.labels import NAME, format_labels, to_labels
-from forewarn_alerting.series.source import QueryError
+from forewarn_alerting.series.labels import NAME, Labels, format_labels, to_labels, without
+from forewarn_alerting.series.source import QueryError, Vector
 from forewarn_common.config.yamlfile import Location
 from forewarn_common.durations import format_duration
+from forewarn_common.exposition import escape_label, format_value
 from forewarn_common.text import counted, printable, shorten
 
+MAX_SHOWN = 20
 
-class Replay:
+Entry = tuple[Labels, Labels]
+"""An alert's labels and annotations."""
+
+
+class Scenario:
     """One test's series in a source, and an engine whose rules have seen nothing else."""
 
     def __init__(self, suite: Suite, test: TestSpec) -> None:
@@ -38,9 +43,8 @@ class Replay:
             for group in suite.groups
         ]
         labels = ({"cluster": suite.cluster} if suite.cluster else {}) | test.external_labels
-        self.engine = Engine(
-            groups, self.source, self.source.storage.append, external=External(labels, test.external_url)
-        )
+        external = External(labels, test.external_url)
+        self.engine = Engine(groups, self.source, self.source.storage.append, external=external)
 
     def time(self, offset: float) -> float:
         return round(self._test.start_timestamp + offset, 3)
@@ -106,7 +110,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SuiteResult:
     suite: Suite
     failures: list[tuple[int, Failure]]
     """Each with the index of its test."""
@@ -126,32 +130,98 @@ class Outcome:
         return "\n".join(map(printable, lines))
 
 
-async def run_suite(suite: Suite) -> Outcome:
+async def run_suite(suite: Suite) -> SuiteResult:
     tests = enumerate(suite.spec.tests)
-    return Outcome(suite, [(index, failure) for index, test in tests async for failure in _run(suite, test)])
+    return SuiteResult(suite, [(index, failure) for index, test in tests async for failure in _run(suite, test)])
 
 
 async def _run(suite: Suite, test: TestSpec) -> AsyncIterator[Failure]:
-    replay, interval = Replay(suite, test), suite.spec.evaluation_interval
+    scenario, interval = Scenario(suite, test), suite.spec.evaluation_interval
     # A case sees the last evaluation at or before its time.
     cases: dict[int, list[tuple[int, AlertCase]]] = defaultdict(list)
     for index, case in enumerate(test.alert_rule_test):
         cases[steps_in(case.eval_time, interval)].append((index, case))
     for step in range(test.evaluations(interval)):
-        await replay.evaluate(step)
-        if errors := replay.engine.failures():
+        await scenario.evaluate(step)
+        if errors := scenario.engine.failures():
             for name, error in errors:
                 yield Failure((), f"rule {name} cannot be evaluated", step * interval, [error])
             return
         for index, case in cases.get(step, ()):
-            if details := compare_alerts(case, replay.alerts(case.alertname), test.start_timestamp):
+            if details := _compare_alerts(case, scenario.alerts(case.alertname), test.start_timestamp):
                 yield Failure(("alert_rule_test", index), f"alert {case.alertname}", case.eval_time, details)
     for index, query in enumerate(test.promql_expr_test):
         try:
-            vector = await replay.source.instant(query.expr, replay.time(query.eval_time))
-            details = compare_samples(query, vector, fuzzy=suite.spec.fuzzy_compare)
+            vector = await scenario.source.instant(query.expr, scenario.time(query.eval_time))
+            details = _compare_samples(query, vector, fuzzy=suite.spec.fuzzy_compare)
         except QueryError as error:
             details = [f"cannot be evaluated: {error}"]
         if details:
             subject = f"`{shorten(' '.join(query.expr.split()))}`"
             yield Failure(("promql_expr_test", index), subject, query.eval_time, details)
+
+
+def _compare_alerts(case: AlertCase, alerts: list[Alert], start: float) -> list[str]:
+    """Return the lines that show what differs, and none if the case passes."""
+    expected = sorted(
+        (_pairs(alert.exp_labels | {"alertname": case.alertname}), _pairs(alert.exp_annotations))
+        for alert in case.exp_alerts
+    )
+    got = sorted((alert.breach.labels, _pairs(alert.breach.annotations)) for alert in alerts if alert.state == "firing")
+    if expected == got:
+        return []
+    lines = _side("expected", list(map(_alert, expected)), "no alerts")
+    lines += _side("got", list(map(_alert, got)), "no alerts")
+    if len(expected) == len(got) == 1:
+        lines += _differences(expected[0], got[0])
+    for alert in alerts[:MAX_SHOWN]:
+        labels = _unnamed(alert.breach.labels)
+        if alert.state == "pending":
+            lines.append(f"note: {labels} is only pending, since {format_duration(alert.active_at - start)}")
+        if alert.held_at is not None:
+            lines.append(f"note: {labels} is held, because its node, Slurm or its exporter does not answer")
+    return lines
+
+
+def _compare_samples(case: ExpressionCase, vector: Vector, *, fuzzy: bool) -> list[str]:
+    expected, got = sorted((_pairs(sample.labels), sample.value) for sample in case.exp_samples), sorted(vector.items())
+    if len(expected) == len(got) and all(
+        labels == other and (a == b or (fuzzy and math.nextafter(a, b) == b))
+        for (labels, a), (other, b) in zip(expected, got, strict=True)
+    ):
+        return []
+    lines = []
+    for title, samples in (("expected", expected), ("got", got)):
+        lines += _side(title, [[f"{format_labels(labels)} {format_value(v)}"] for labels, v in samples], "no samples")
+    if any(math.isnan(value) for _, value in expected):
+        lines.append("note: as in promtool, NaN equals nothing; test `x != bool x` for the value 1")
+    return lines
+
+
+def _pairs(mapping: Mapping[str, str]) -> Labels:
+    """Unlike `to_labels`, keep empty values, as promtool's comparison does."""
+    return tuple(sorted(mapping.items()))
+
+
+def _unnamed(labels: Labels) -> str:
+    return format_labels(without(labels, ("alertname",)))
+
+
+def _alert(entry: Entry) -> list[str]:
+    return [_unnamed(entry[0]), *(f'  {name}: "{escape_label(text)}"' for name, text in entry[1])]
+
+
+def _side(title: str, items: list[list[str]], empty: str) -> list[str]:
+    if not items:
+        return [f"{title}: {empty}"]
+    more = [f"  and {len(items) - MAX_SHOWN:,} more"] if len(items) > MAX_SHOWN else []
+    return [f"{title}:", *(f"  {line}" for item in items[:MAX_SHOWN] for line in item), *more]
+
+
+def _differences(expected: Entry, got: Entry) -> list[str]:
+    names = [
+        f"{kind} `{name}`"
+        for kind, ours, theirs in zip(("label", "annotation"), expected, got, strict=True)
+        for name in sorted(dict(set(ours) ^ set(theirs)))
+    ]
+    return [f"differs in: {', '.join(names)}"]

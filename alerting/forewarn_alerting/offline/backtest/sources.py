@@ -1,19 +1,27 @@
-"""A series file as a source."""
+"""What a backtest reads: a series file, Prometheus' past, or what the embedded source has stored."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import promql_parser as promql
 
 from forewarn_alerting.series.embedded.functions import Floats, RangeSamples
 from forewarn_alerting.series.embedded.promql import compile_query
+from forewarn_alerting.series.embedded.source import EmbeddedSource
 from forewarn_alerting.series.embedded.storage import LOOKBACK, LabelFilter
 from forewarn_alerting.series.expressions import metric_names, parse_expression
 from forewarn_alerting.series.files import Track
 from forewarn_alerting.series.labels import NAME, Labels, only
-from forewarn_alerting.series.source import Vector
+from forewarn_alerting.series.source import QueryError, Source, Vector
+from forewarn_alerting.store.store import Store
+
+FIRST_STEPS = 10
+MAX_STEPS = 120
+# A model reads every node or job, and the answers of all its queries are held at once.
+POINTS_PER_QUERY = 100_000
 
 Part = dict[str, dict[Labels, Track]]
 """Series by metric. The expressions never combine series of different parts, so each can be left out by itself."""
@@ -53,14 +61,13 @@ class OwnTimes:
         """Tell whether a series that agrees with a result on all the labels that both have was sampled at `at`."""
         if result not in self._times_of:
             own = dict(result)
-            self._times_of[result] = _timeline(
-                [
-                    track
-                    for series in self._parts.get(self.part_of(result), {}).values()
-                    for labels, track in series.items()
-                    if all(name == NAME or own.get(name, value) == value for name, value in labels)
-                ]
-            )
+            tracks = [
+                track
+                for series in self._parts.get(self.part_of(result), {}).values()
+                for labels, track in series.items()
+                if all(name == NAME or own.get(name, value) == value for name, value in labels)
+            ]
+            self._times_of[result] = _timeline(tracks)
         times = self._times_of[result]
         index = times.searchsorted(at)
         return bool(index < len(times) and times[index] == at)
@@ -70,7 +77,7 @@ class OwnTimes:
         return {labels: value for labels, value in vector.items() if self.is_judged(labels, at)}
 
     async def range(self, expr: str, start: float, end: float, step: float) -> dict[float, Vector]:
-        """No rule has a past to fetch: it is shown every sample in turn."""
+        """Return nothing: a rule is shown every sample in turn, so it has no past to fetch."""
         return {}
 
     def latest(self, metric: str, at: float) -> Vector:
@@ -112,15 +119,16 @@ def _never_combined(expressions: Sequence[str], series: list[Labels]) -> set[str
 
     def narrow(node: promql.Expr) -> None:
         match node:
-            case promql.AggregateExpr(modifier=modifier) if (
-                modifier and modifier.type == promql.AggModifierType.Without
-            ):
-                names.difference_update(modifier.labels)
             case promql.AggregateExpr(modifier=modifier):
-                names.intersection_update(modifier.labels if modifier else ())
+                if modifier and modifier.type == promql.AggModifierType.Without:
+                    names.difference_update(modifier.labels)
+                else:
+                    names.intersection_update(modifier.labels if modifier else ())
             case promql.BinaryExpr(modifier=modifier) if modifier and modifier.matching:
-                is_on = modifier.matching.type == promql.LabelModifierType.Include
-                (names.intersection_update if is_on else names.difference_update)(modifier.matching.labels)
+                if modifier.matching.type == promql.LabelModifierType.Include:
+                    names.intersection_update(modifier.matching.labels)
+                else:
+                    names.difference_update(modifier.matching.labels)
             case promql.Call() if node.func.name in ("absent", "vector"):
                 names.clear()
 
@@ -144,7 +152,7 @@ class WholeFile:
         self._lookback = max(LOOKBACK, 1.5 * self.step)
 
     def moments(self) -> list[float]:
-        """Give times a step apart, leaving out those that bring no new sample."""
+        """Return times a step apart, leaving out those that bring no new sample."""
         tracks = (track for of_metric in self._tracks.values() for track in of_metric.values())
         steps = {step for track in tracks for step in np.ceil((track.times - self.start) / self.step).tolist()}
         return [self.start + step * self.step for step in sorted(steps)]
@@ -165,3 +173,71 @@ class WholeFile:
 
     def between(self, metric: str, after: float, end: float, wanted: LabelFilter) -> RangeSamples | None:
         return _samples_between(self._tracks[metric].items(), after, end, wanted)
+
+
+class _Piece(NamedTuple):
+    first: float
+    steps: int
+    vectors: dict[int, Vector] | QueryError
+
+    @property
+    def next_steps(self) -> int:
+        series = 0 if isinstance(self.vectors, QueryError) else max(map(len, self.vectors.values()), default=0)
+        return max(1, min(MAX_STEPS, POINTS_PER_QUERY // max(series, 1)))
+
+
+class Prefetching:
+    """Answers the instant queries of a replay from a few range queries."""
+
+    def __init__(self, source: Source, start: float, end: float, step: float) -> None:
+        self._source = source
+        self._start, self._end, self._step = start, end, step
+        self._fetched: dict[tuple[str, int], _Piece] = {}
+
+    async def instant(self, expr: str, at: float) -> Vector:
+        # A group with a `query_offset` asks between the others' steps.
+        key = expr, round((at - self._start) * 1000) % round(self._step * 1000)
+        piece = self._fetched.get(key)
+        if piece is None or not 0 <= self._steps(piece.first, at) < piece.steps:
+            steps = piece.next_steps if piece else FIRST_STEPS
+            piece = self._fetched[key] = _Piece(at, steps, await self._fetch(expr, at, steps))
+        if isinstance(piece.vectors, QueryError):
+            raise QueryError(str(piece.vectors))
+        return piece.vectors.get(self._steps(piece.first, at), {})
+
+    async def range(self, expr: str, start: float, end: float, step: float) -> dict[float, Vector]:
+        return await self._source.range(expr, start, end, step)
+
+    async def _fetch(self, expr: str, first: float, steps: int) -> dict[int, Vector] | QueryError:
+        last = min(first + (steps - 1) * self._step, self._end) + self._step / 2
+        try:
+            vectors = await self._source.range(expr, first, last, self._step)
+        except QueryError as error:
+            return error
+        return {self._steps(first, time): vector for time, vector in vectors.items()}
+
+    def _steps(self, first: float, time: float) -> int:
+        return round((time - first) / self._step)
+
+
+class StepByStep(Prefetching):
+    async def range(self, expr: str, start: float, end: float, step: float) -> dict[float, Vector]:
+        """Give a forecast the past from before the replay. It is shown the rest step by step."""
+        return await super().range(expr, start, min(end, self._start), step) if start < self._start else {}
+
+
+class StoredPast(EmbeddedSource):
+    """The embedded source's stored past. Each metric reaches back only as far as the running rules needed."""
+
+    def __init__(self, store: Store, recorded_anew: Container[str]) -> None:
+        super().__init__()
+        store.frames.load(self.storage)
+        self._kept_since: dict[str, float] = {}
+        for (metric, _, time), _ in self.storage.frames():
+            if metric not in recorded_anew:
+                self._kept_since[metric] = min(time, self._kept_since.get(metric, math.inf))
+
+    async def instant(self, expr: str, at: float) -> Vector:
+        """Return nothing where a metric is no longer stored, since `absent` and `unless` would think it absent."""
+        is_known = all(self._kept_since.get(metric, at) <= at for metric in metric_names(expr))
+        return await super().instant(expr, at) if is_known else {}

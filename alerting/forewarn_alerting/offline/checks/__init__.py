@@ -1,1 +1,0 @@
-"""What `check` finds in rules that load, and yet would not work."""
