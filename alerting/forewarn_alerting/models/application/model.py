@@ -55,7 +55,7 @@ class ApplicationModel(TrainedModel[ApplicationCard]):
         self.check_outputs({FEATURES: np.zeros((1, len(self.features)))}, {"probabilities": shape, "distances": shape})
 
     def own_part(self, statistics: Floats, names: Sequence[str]) -> Floats:
-        """Give, of jobs by `names` by STATISTICS, the model's metrics in its order."""
+        """Pick the model's metrics, in its order, from an array of jobs by `names` by STATISTICS."""
         padded = np.append(statistics, np.full((len(statistics), 1, len(STATISTICS)), np.nan), axis=1)
         return padded[:, [names.index(name) if name in names else -1 for name in self.metrics]]
 

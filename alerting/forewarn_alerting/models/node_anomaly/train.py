@@ -50,7 +50,7 @@ from forewarn_alerting.training.request import Trained, TrainRequest
 from forewarn_common.config.settings import MONTH, AlerterConfig, Config
 from forewarn_common.durations import format_rounded
 from forewarn_common.files import write_output
-from forewarn_common.problems import InputError, LineError, Problem, in_file
+from forewarn_common.problems import BadValueError, InputError, Problem
 from forewarn_common.text import counted
 
 MAX_METRICS = 256
@@ -106,17 +106,22 @@ async def train(request: TrainRequest) -> Trained:
     else:
         start = time.time() - request.since if request.since else 0
         origin, data = str(request.store), from_store(request.store, start)
-    with in_file(origin):
-        return learn(data, settings.node_anomaly.false_alerts_per_node_month)
+    return _learn_from(origin, data, settings)
 
 
 def retrain(settings: AlerterConfig) -> list[str]:
     """Train on the store. There are no labels to compare models on, so the new one always replaces the old."""
     store = settings.data_dir / FILE_NAME
-    with in_file(store):
-        trained = learn(from_store(store, 0), settings.node_anomaly.false_alerts_per_node_month)
+    trained = _learn_from(str(store), from_store(store, 0), settings)
     write_output(site_model_path(settings.data_dir, KIND), trained.raw)
     return [f"a new {KIND} model is in use", *trained.report]
+
+
+def _learn_from(origin: str, data: NodeHistories, settings: AlerterConfig) -> Trained:
+    try:
+        return learn(data, settings.node_anomaly.false_alerts_per_node_month)
+    except BadValueError as error:
+        raise InputError(Problem(origin, None, error.cause, error.fix)) from None
 
 
 def from_store(path: Path, start: float) -> NodeHistories:
@@ -150,7 +155,7 @@ async def _from_prometheus(config: Config, span: float) -> NodeHistories:
 
 
 def learn(data: NodeHistories, budget: float) -> Trained:
-    """Train a model for a `budget` of false alerts per node and month. Raises LineError if there is too little data."""
+    """Train a model for a `budget` of false alerts per node and month. Raises BadValueError."""
     earlier, later, warm_up = {}, {}, {}
     for node, history in data.histories.items():
         known = np.flatnonzero(~np.isnan(history.values).all(axis=1))
@@ -159,13 +164,13 @@ def learn(data: NodeHistories, budget: float) -> Trained:
             warm_up[node] = min(cut, max(SPANS))
             earlier[node], later[node] = history.part(0, cut), history.part(cut - warm_up[node])
     if not earlier:
-        raise LineError(None, f"no node has {MIN_SAMPLES} samples from while it was in service", "give more history")
+        raise BadValueError(f"no node has {MIN_SAMPLES} samples from while it was in service", "give more history")
     noise = np.array([SIGNALS[metric].noise if data.is_signals else 0 for metric in data.metrics])
     # One thread gives the same model on any machine.
     with threadpool_limits(1):
         baseline, prototypes = _fit(list(earlier.values()), noise)
     if not baseline.gain.any():
-        raise LineError(None, f"no metric has {MIN_SAMPLES} samples on one node", "give more history")
+        raise BadValueError(f"no metric has {MIN_SAMPLES} samples on one node", "give more history")
     card = AnomalyCard(
         kind=KIND,
         nodes=list(earlier),
@@ -223,9 +228,8 @@ class Baseline:
 
 def _fit(histories: Sequence[History], noise: Values) -> tuple[Baseline, list[int]]:
     """Return the baseline, and a typical node of each group. `noise` is each metric's smallest spread."""
-    with warnings.catch_warnings():
-        # Of metrics that a node lacks, and of fewer distinct nodes than groups.
-        warnings.simplefilter("ignore")
+    # The warnings are about metrics that a node lacks, and about fewer distinct nodes than groups.
+    with warnings.catch_warnings(action="ignore"):
         centre, scale = map(np.array, zip(*map(_centre_and_scale, histories), strict=True))
         # Of a metric that was always 0 on a node, only the other nodes can say what a small change is.
         elsewhere = np.nan_to_num(np.nanmedian(np.where(scale > 0, scale, np.nan), axis=0), nan=1e-6)
@@ -286,6 +290,7 @@ def _daily_pattern(histories: Sequence[History]) -> Values:
 
 
 def _weights(histories: Sequence[History], day: Values) -> Values:
+    """Return one group's part of `Baseline.weights`."""
     width = day.shape[1]
     offsets = np.full((max(len(history.times) for history in histories), len(histories), width), np.nan, np.float32)
     for member, (times, values) in enumerate(histories):
@@ -406,5 +411,6 @@ def _peaks(scores: Values) -> Values:
 
 
 def _held(scores: Values) -> Values:
+    """Return the running maximum over MERGED_SAMPLES, which is what keeps an alert firing."""
     padded = np.append(np.zeros(MERGED_SAMPLES), scores)
     return np.asarray(sliding_window_view(padded, MERGED_SAMPLES + 1).max(axis=1))
