@@ -10,7 +10,7 @@ from forewarn_common.slurm.events import NodeState
 from forewarn_common.slurm.hostlist import expand_hostlist
 from forewarn_common.transport import Command, CommandResult, MountUsage
 from forewarn_insights.demo.cluster import CPUS, FIRST_JOB_ID, GPUS
-from forewarn_insights.demo.workload import DAY, MINUTE, Counters, Run, Work
+from forewarn_insights.demo.workload import DAY, MINUTE, Counters, ScheduledJob, Work
 
 INFINIBAND_PORT = "/sys/class/infiniband/mlx5_0/ports/1"
 NOT_RESPONDING_AFTER, SLURMD_TIMEOUT = 100, 300
@@ -37,8 +37,8 @@ class Node:
     partition: str
     """Empty for a login node. Those in `gpu` have GPUs."""
     booted: int = START - 20 * DAY
-    latest: Run | None = None
-    run: Run | None = None
+    latest: ScheduledJob | None = None
+    run: ScheduledJob | None = None
     idle_since: int = START
     dead_since: float = math.inf
     back_at: float = math.inf
@@ -100,7 +100,7 @@ class Cluster:
         self.nodes = {name: Node(name, part) for part, hosts in partitions.items() for name in expand_hostlist(hosts)}
         self._hosts = self.nodes | {name: Node(name, "") for name in expand_hostlist(logins)}
         self.mounts = mounts
-        self.runs: dict[int, Run] = {}
+        self.runs: dict[int, ScheduledJob] = {}
         self.reservations: list[Reservation] = []
         self.stopped: set[str] = set()
         """Services, forewarn's among them."""
@@ -116,7 +116,7 @@ class Cluster:
 
     def submit(self, work: Work, nodes: list[Node]) -> None:
         job_id = FIRST_JOB_ID + len(self.runs)
-        self.runs[job_id], self._queue[job_id] = Run(job_id, work, "", _NEVER, _NEVER, "", Counters()), nodes
+        self.runs[job_id], self._queue[job_id] = ScheduledJob(job_id, work, "", _NEVER, _NEVER, "", Counters()), nodes
 
     def end_job(self, node: Node, at: int, ending: str) -> None:
         """Have the node's job end by then."""
@@ -181,10 +181,10 @@ class Cluster:
         in_the_way = [each for each in self.reservations if each.start < self.now + seconds]
         return (node for node in nodes if not any(node.name in each.nodes for each in in_the_way))
 
-    def _start(self, run: Run, node: Node) -> None:
+    def _start(self, run: ScheduledJob, node: Node) -> None:
         now, work = self.now, run.work
         before = node.latest.node_counters(now) if node.latest else Counters()
-        started = Run(run.job_id, work, node.name, now, now + work.duration, work.ending, before)
+        started = ScheduledJob(run.job_id, work, node.name, now, now + work.duration, work.ending, before)
         node.run = node.latest = self.runs[run.job_id] = started
         del self._queue[run.job_id]
         if node.fails_jobs:

@@ -111,7 +111,7 @@ def shard_routes(poller: Poller) -> list[web.RouteDef]:
         return web.Response(body=body, content_type="application/json")
 
     async def executables(_: web.Request) -> web.Response:
-        return web.json_response(poller.cluster.ledger.executables.by_job())
+        return web.json_response(poller.cluster.tracker.executables.by_job())
 
     return [
         open_to(Audience.MONITORING, web.get(TARGETS_ROUTE, targets)),

@@ -165,7 +165,7 @@ class Poller:
             await self._close()
 
     def _set_up(self) -> None:
-        self.cluster.ledger.accounting_works_since = None
+        self.cluster.tracker.accounting_works_since = None
         self.renderer = Renderer(self.config, self._dropped)
         self._factory = TargetFactory(self.config, self.cluster, self.renderer, self._root, self._hosts)
 

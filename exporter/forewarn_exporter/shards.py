@@ -125,6 +125,8 @@ def check_shard_files(config: Config) -> None:
 
 
 class Peers:
+    """This shard's client of the other shards."""
+
     def __init__(self, cluster: Cluster) -> None:
         self.inventory_error: str | None = None
         """Empty if the last request for the inventory worked, and None before the first."""
@@ -139,7 +141,7 @@ class Peers:
             config = current_config()
             settings = config.exporter
             if settings.shard:
-                self._cluster.ledger.executables.forget(time.time() - EXECUTABLES_KEPT_INTERVALS * settings.interval)
+                self._cluster.tracker.executables.forget(time.time() - EXECUTABLES_KEPT_INTERVALS * settings.interval)
             elif settings.slurm != "none":
                 await asyncio.gather(*(self._fetch_executables(shard, config) for shard in settings.shards[1:]))
             if needs_inventory(config):
@@ -204,7 +206,7 @@ class Peers:
             self._silent.remove(shard)
         now = time.time()
         for job_id, names in by_job.items():
-            self._cluster.ledger.executables.see(job_id, names, now)
+            self._cluster.tracker.executables.record(job_id, names, now)
 
     async def _get(self, shard: Endpoint, route: str, query: dict[str, str], config: Config) -> bytes:
         url = shard.url.with_path(shard.base_path + route).with_query(query)

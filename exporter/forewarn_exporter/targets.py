@@ -144,7 +144,7 @@ class Target:
                     samples.fault = "Slurm lists no nodes to poll; make the account an operator, or name the nodes"
             except Exception as error:  # So does output that a parser did not expect.
                 outcome = poll.outcomes[collector.name] = self._explain(error)
-                if outcome.status == "skipped" and self.node and collector.rests_if_skipped:
+                if outcome.status == "skipped" and self.node and collector.pauses_if_skipped:
                     self._paused[collector] = Cooldown(collector.context.settings.slow_interval).start(), outcome
                 continue
             poll.hidden |= samples.hidden
@@ -206,6 +206,8 @@ class Plan(NamedTuple):
 
 
 class TargetFactory:
+    """Works out which targets a config asks for, and builds them."""
+
     def __init__(
         self, config: Config, cluster: Cluster, renderer: Renderer, root: str = "/", hosts: Hosts | None = None
     ) -> None:

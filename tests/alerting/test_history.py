@@ -1,4 +1,4 @@
-"""From an exporter's ledger, through its feed, into the store."""
+"""From an exporter's tracker, through its feed, into the store."""
 
 import json
 import time
@@ -31,8 +31,8 @@ class Site:
         config = config or Config(cluster="lab")
         poller = Poller(config)
         poller.backfill_transport = lambda: self
-        self.ledger, self.feed = poller.cluster.ledger, Feed(poller)
-        self.name, self.ledger.accounting_works_since = name, 1
+        self.tracker, self.feed = poller.cluster.tracker, Feed(poller)
+        self.name, self.tracker.accounting_works_since = name, 1
         self.recorder.configure({name: self._ask}, config)
 
     async def _ask(self, query):
@@ -61,24 +61,24 @@ def site(tmp_path, monkeypatch):
 
 async def test_many_pages_are_stored_whole_and_once(site):
     jobs = [RUNNING._replace(job_id=n, name="a\n'b") for n in range(1200)]
-    site.ledger.see_queue(jobs, NOW)
+    site.tracker.record_queue(jobs, NOW)
     assert await site.jobs() == jobs
     site.restart_exporter()
-    site.ledger.see_queue(jobs, NOW)
+    site.tracker.record_queue(jobs, NOW)
     assert await site.jobs() == jobs
 
 
 async def test_a_surer_record_is_never_replaced_and_programs_are_kept(site):
     accounted = ENDED._replace(max_rss_bytes=9)
-    site.ledger.executables.see(7, ["gmx"], NOW)
-    site.ledger.see_queue([ENDED], NOW)
+    site.tracker.executables.record(7, ["gmx"], NOW)
+    site.tracker.record_queue([ENDED], NOW)
     await site.jobs()
     site.restart_exporter()
-    site.ledger.see_accounting([accounted], NOW)
+    site.tracker.record_accounting([accounted], NOW)
     await site.jobs()
     for stale in (RUNNING, ENDED):
         site.restart_exporter()
-        site.ledger.see_queue([stale], NOW)
+        site.tracker.record_queue([stale], NOW)
         assert await site.jobs() == [accounted._replace(executables=("gmx",))]
 
 
@@ -89,21 +89,21 @@ async def test_a_long_gap_is_filled_an_hour_at_a_time_once_sacct_is_back(site):
     )
     site.restart_exporter()
     site.sacct = CommandResult(1, "", "Problem talking to the database")
-    site.ledger.see_queue([RUNNING], NOW)
+    site.tracker.record_queue([RUNNING], NOW)
     assert await site.jobs() == [RUNNING], "what is new is stored meanwhile"
     assert "Problem talking" in site.status.error
     assert site.status.open_seconds > 9000
 
-    site.sacct, site.ledger.accounting_works_since = CommandResult(0), time.time()
+    site.sacct, site.tracker.accounting_works_since = CommandResult(0), time.time()
     await site.jobs()
     assert site.status.open_seconds > 9000, "slurmctld may not have sent the database its backlog yet"
 
-    site.ledger.accounting_works_since, site.queries = 1, []
+    site.tracker.accounting_works_since, site.queries = 1, []
     await site.jobs()
     spans = [[int(word[3:]) for word in query.argv if word.startswith("uts")] for query in site.queries]
     assert max(end - start for start, end in spans) == 3600
     assert [start for start, _ in spans[1:]] == [end for _, end in spans[:-1]]
-    assert spans[-1][1] >= site.ledger.started_at
+    assert spans[-1][1] >= site.tracker.started_at
     assert (site.status.error, site.status.open_seconds, site.status.lost_seconds) == ("", 0, 0)
 
 
@@ -111,7 +111,7 @@ async def test_a_gap_that_cannot_be_filled_is_reported(site, monkeypatch, caplog
     await site.jobs()
     monkeypatch.setattr(event_log, "MAX_EVENTS", 1)
     site.sacct = CommandResult(1, "", "Slurm accounting storage is disabled")
-    site.ledger.see_queue([ENDED], NOW)
+    site.tracker.record_queue([ENDED], NOW)
     assert await site.jobs() == [ENDED]
     assert (site.status.open_seconds, site.status.lost_seconds > 0) == (0, True)
     assert "may be missing from the history: Slurm has no accounting" in caplog.text
@@ -127,7 +127,7 @@ async def test_an_exporter_that_moves_is_back_filled(site):
 async def test_a_node_is_stored_when_it_changes_and_not_when_the_exporter_restarts(site):
     for second, state in enumerate(("IDLE", "IDLE", "IDLE+DRAIN")):
         site.restart_exporter()
-        site.ledger.see_nodes(parse_nodes(node_record(state=state))[0], NOW + second)
+        site.tracker.record_nodes(parse_nodes(node_record(state=state))[0], NOW + second)
         await site.jobs()
     assert site.store.database.connection.execute("SELECT cluster, time, flags FROM node_states").fetchall() == [
         ("lab", NOW, ""),
@@ -139,7 +139,7 @@ async def test_the_privacy_settings_reach_the_store(site, write):
     write("key", "secret")
     settings = "exporter: {user_labels: hashed, user_hash_key_file: key}\nalerter: {retention: 1d}"
     site.restart_exporter(load_config(write("c.yml", settings)))
-    site.ledger.see_queue([RUNNING, Job(1, NOW - 200_000, "FAILED", end=NOW - 100_000)], NOW)
+    site.tracker.record_queue([RUNNING, Job(1, NOW - 200_000, "FAILED", end=NOW - 100_000)], NOW)
     (job,) = await site.jobs()
     assert (job.job_id, len(job.user)) == (7, 12)
 

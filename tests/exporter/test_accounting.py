@@ -84,6 +84,6 @@ def test_a_job_that_began_before_the_span_ends_at_once_and_has_its_usage_looked_
 
     for _ in range(4):
         host.collect("slurm_accounting", output=answer)
-    ends = [event for event in host.cluster.ledger.log.after(0, 9).events if event.kind == "end"]
+    ends = [event for event in host.cluster.tracker.log.after(0, 9).events if event.kind == "end"]
     assert [(e.job.job_id, e.job.cpu_seconds, e.accounted) for e in ends] == [(7, None, False), (7, 540, True)]
     assert lookups == ["7"] * (1 + failures)

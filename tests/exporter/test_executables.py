@@ -1,7 +1,7 @@
 import pytest
 
 from forewarn_common.slurm.jobs import Job
-from forewarn_exporter.feed.ledger import Ledger
+from forewarn_exporter.feed.tracker import JobTracker
 
 T = 1_750_000_000
 
@@ -16,8 +16,8 @@ T = 1_750_000_000
     ],
 )
 def test_jobs_with_one_id_keep_their_own_executables(start, end, names):
-    ledger = Ledger()
-    ledger.executables.see(7, ["sh", "gmx"], T)
-    ledger.executables.see(7, ["sh", "lmp"], T + 2000)
-    ledger.see_accounting([Job(7, (start or end) - 5, "FAILED", start=start, end=end)], T + 3000)
-    assert ledger.log.after(0, 9).events[-1].job.executables == names
+    tracker = JobTracker()
+    tracker.executables.record(7, ["sh", "gmx"], T)
+    tracker.executables.record(7, ["sh", "lmp"], T + 2000)
+    tracker.record_accounting([Job(7, (start or end) - 5, "FAILED", start=start, end=end)], T + 3000)
+    assert tracker.log.after(0, 9).events[-1].job.executables == names

@@ -159,5 +159,5 @@ def test_the_feed_tells_when_a_job_is_suspended_and_for_how_long():
     host, times = Host(), {"StartTime": "1700000000", "TimeLimit": "1:00:00"}
     for state, end in (("RUNNING", "1700003600"), ("SUSPENDED", "1700003600"), ("RUNNING", "1700004500")):
         host.collect("slurm_events", output=slurm(times | {"State": state, "EndTime": end}))
-    updates = [event.job for event in host.cluster.ledger.log.after(0, 9).events if event.kind == "update"]
+    updates = [event.job for event in host.cluster.tracker.log.after(0, 9).events if event.kind == "update"]
     assert [(job.state, job.suspended) for job in updates] == [("SUSPENDED", None), ("RUNNING", 900)]

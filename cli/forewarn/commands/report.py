@@ -19,7 +19,7 @@ from forewarn_common.progress import warn
 from forewarn_common.text import aligned, counted, printable, shorten, spreadsheet_cell
 from forewarn_insights.efficiency.scores import TITLES, level_of, score_text
 from forewarn_insights.efficiency.summary import (
-    Row,
+    ReportRow,
     Summary,
     hours_text,
     read_summary,
@@ -93,7 +93,7 @@ def _print_report(subject: str, summary: Summary, output: str) -> None:
         _print_table(title, summary.findings(), rows)
 
 
-def _print_table(title: str, findings: Iterable[str], rows: Iterable[Row]) -> None:
+def _print_table(title: str, findings: Iterable[str], rows: Iterable[ReportRow]) -> None:
     for line in (title, *findings):
         print_wrapped(line)
     header = "USER JOBS FAILED CPU MEMORY TIME I/O GPU CORE_HOURS WASTED GPU_HOURS WASTED".split()  # noqa: SIM905
@@ -107,5 +107,5 @@ def _print_table(title: str, findings: Iterable[str], rows: Iterable[Row]) -> No
     print("\nAfter a score, + is improving and - is declining. A dash alone means not measured.")
 
 
-def _name(row: Row) -> str:
+def _name(row: ReportRow) -> str:
     return "(all)" if row.user is None else row.user or "(unknown)"

@@ -60,7 +60,7 @@ class Collector(ABC):
     on_by_default: ClassVar[bool] = True
     is_essential: ClassVar[bool] = False
     """Whether `hpc_slurm_up` depends on it."""
-    rests_if_skipped: ClassVar[bool] = True
+    pauses_if_skipped: ClassVar[bool] = True
     """Whether it waits for the slow interval before it tries again on a node where it was skipped."""
 
     def __init__(self, context: Context) -> None:

@@ -66,7 +66,7 @@ class _Totals:
 
 class JobsCollector(Collector):
     name = "jobs"
-    rests_if_skipped = False
+    pauses_if_skipped = False
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -166,7 +166,7 @@ class JobsCollector(Collector):
             samples.add(PROCESSES, len(job.pids) - (len(everyone) - len(workers)), label, node=job.node)
         if workers:
             self._measure_processes(job, workers, files, samples)
-            self.context.cluster.ledger.executables.see(job.job_id, (p.name for p in workers), reply.received_at)
+            self.context.cluster.tracker.executables.record(job.job_id, (p.name for p in workers), reply.received_at)
         return cpu_seconds
 
     def _measure_processes(

@@ -46,7 +46,7 @@ class _Flagged(NamedTuple):
 
 class MiningCollector(Collector):
     name = "mining"
-    rests_if_skipped = False
+    pauses_if_skipped = False
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -83,11 +83,11 @@ class MiningCollector(Collector):
             raise NotApplicableError("the jobs' processes are not known")
         if now < self._polled_at:  # The node has rebooted.
             self._busy, self._inspected_at, self._reported_at = {}, 0.0, 0.0
-        self._note_work(jobs, now)
+        self._update_busy(jobs, now)
         if inspection:
             self._inspected_at = now
             try:
-                self._judge(inspection.read(reply), jobs, now)
+                self._update_evidence(inspection.read(reply), jobs, now)
             except CollectorError:
                 samples.fault = "the command lines of busy processes could not be read in time"
         self._flagged = {key: flagged for key, flagged in self._flagged.items() if key in self._busy}
@@ -99,7 +99,7 @@ class MiningCollector(Collector):
         if self._busy and self._is_due(now):
             self._plan(jobs, now)
 
-    def _note_work(self, jobs: JobsOnNode, now: float) -> None:
+    def _update_busy(self, jobs: JobsOnNode, now: float) -> None:
         enough, before = MIN_CPUS * (now - self._polled_at), self._cpu_seconds
         working = [_Key(job_id) for job_id, used in jobs.cpu_seconds.items() if used - before.get(job_id, 0) > enough]
         working += [
@@ -117,7 +117,7 @@ class MiningCollector(Collector):
         settings = self.context.settings
         is_new = any(now - first < 2.5 * settings.interval for first, _ in self._busy.values())
         is_stale = now - self._inspected_at + 1.5 * settings.interval > settings.slow_interval
-        return is_new or is_stale or self._connections.has_young
+        return is_new or is_stale or self._connections.has_recent
 
     def _plan(self, jobs: JobsOnNode, now: float) -> None:
         self._chosen = {key: [key.pid] for key in self._busy if key.pid}
@@ -131,11 +131,11 @@ class MiningCollector(Collector):
         if pids:
             self._next = Inspection(pids, self._connections.inodes(), self.context.settings.mining)
 
-    def _judge(self, findings: InspectionResult, jobs: JobsOnNode, now: float) -> None:
+    def _update_evidence(self, findings: InspectionResult, jobs: JobsOnNode, now: float) -> None:
         owners = {key: self._owner(key, findings, jobs) for key in self._chosen}
         self._report(findings.sockets, now)
         self._connections.update(findings.sockets.connections, now)
-        self._connections.blame(list(owners.values()), findings.holders, self.context.cluster.servers)
+        self._connections.add_evidence(list(owners.values()), findings.holders, self.context.cluster.servers)
         self._flagged = {
             key: _Flagged(self._user(key, owner.uids), owner.evidence)
             for key, owner in owners.items()

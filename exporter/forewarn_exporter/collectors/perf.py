@@ -17,7 +17,7 @@ _COUNT = re.compile(r"^(\d+),[^,]*,(?:\w+/)?(instructions|cycles)\b", re.MULTILI
 
 class PerfCollector(Collector):
     name = "perf"
-    rests_if_skipped = False
+    pauses_if_skipped = False
     on_by_default = False
 
     def __init__(self, context: Context) -> None:

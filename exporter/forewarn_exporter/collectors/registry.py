@@ -109,20 +109,20 @@ def guarded(kind: type[Collector]) -> type[Collector]:
     """Wrap another package's collector in checks of its requests and samples, so that its mistakes affect only it."""
 
     class Guarded(Collector):
-        name, scope, rests_if_skipped = kind.name, kind.scope, kind.rests_if_skipped
+        name, scope, pauses_if_skipped = kind.name, kind.scope, kind.pauses_if_skipped
 
         @cached_property
-        def _own(self) -> Collector:
+        def _collector(self) -> Collector:
             """Made during a poll, where a failure is this collector's alone."""
             return kind(self.context)
 
         def request(self) -> Request:
             with _exit_as_error():
-                return _checked_request(self._own.request())
+                return _checked_request(self._collector.request())
 
         def collect(self, reply: Reply, samples: Samples) -> None:
             with _exit_as_error():
-                self._own.collect(reply, samples)
+                self._collector.collect(reply, samples)
             for (metric, node), series in samples.series.items():
                 _check_metric(metric, has_node=self.scope == "node" or node is not None)
                 for labels, value in series.items():

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from forewarn_exporter.api import Collector, CollectorError, Reply, Request, Samples, gauge
 from forewarn_exporter.collectors.base import Context
-from forewarn_exporter.slurm.accounting import MAX_LOOKUPS, EndedJobsQuery, LookupQuery, Span
+from forewarn_exporter.slurm.accounting import MAX_LOOKUPS, EndedJobsQuery, LookupQuery, QuerySpan
 
 READ_UNTIL = gauge(
     "hpc_slurm_accounting_timestamp_seconds", "Unix time up to which ended jobs have been read from sacct."
@@ -21,34 +21,34 @@ class SlurmAccountingCollector(Collector):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._span, self._answered = Span(), True
+        self._span, self._answered = QuerySpan(), True
         self._query = EndedJobsQuery(0, 0)
         self._lookups: list[LookupQuery] = []
 
     def request(self) -> Request:
-        ledger = self.context.cluster.ledger
+        tracker = self.context.cluster.tracker
         self._span.adapt(answered=self._answered)
         self._answered = False
-        ledger.see_time(now := time.time())
+        tracker.record_time(now := time.time())
         # After the clock is set back, the span could end before it starts, which sacct refuses.
-        end = max(now + 1, ledger.accounted_until)
-        self._query = EndedJobsQuery(ledger.accounted_until - OVERLAP, end, self._span.seconds)
-        if not self._lookups and (job_ids := ledger.take_unaccounted(self._query.start, MAX_LOOKUPS)):
+        end = max(now + 1, tracker.accounted_until)
+        self._query = EndedJobsQuery(tracker.accounted_until - OVERLAP, end, self._span.seconds)
+        if not self._lookups and (job_ids := tracker.take_unaccounted(self._query.start, MAX_LOOKUPS)):
             self._lookups = [LookupQuery(job_ids)]
         return Request(commands=tuple(query.command for query in (self._query, *self._lookups)))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
-        cluster, ledger = self.context.cluster, self.context.cluster.ledger
+        cluster, tracker = self.context.cluster, self.context.cluster.tracker
         try:
             jobs, bad = self._query.read(reply)
         except CollectorError:
-            ledger.accounting_works_since = None
+            tracker.accounting_works_since = None
             raise
-        self._answered, ledger.accounting_works_since = True, ledger.accounting_works_since or reply.received_at
+        self._answered, tracker.accounting_works_since = True, tracker.accounting_works_since or reply.received_at
         whole, partial = self._query.split(jobs)
         with suppress(CollectorError):  # Spans overlap, so the next will mostly name these jobs again.
             whole += self._lookups.pop().read(reply)[0] if self._lookups else []
         until = self._query.end if cluster.is_accounting_current(reply.sent_at) else 0
-        ledger.see_accounting(whole, until, partial)
+        tracker.record_accounting(whole, until, partial)
         samples.bad_line(*bad)
-        samples.add(READ_UNTIL, int(ledger.accounted_until))
+        samples.add(READ_UNTIL, int(tracker.accounted_until))

@@ -46,28 +46,28 @@ class SlurmEventsCollector(Collector):
         return Request(commands=(self.context.cluster.queue.command(),))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
-        cluster, ledger = self.context.cluster, self.context.cluster.ledger
+        cluster, tracker = self.context.cluster, self.context.cluster.tracker
         jobs = cluster.queue.read(reply)
-        ledger.see_time(time.time())
-        ledger.see_queue(jobs, reply.sent_at, is_whole=not cluster.queue.bad_lines)
+        tracker.record_time(time.time())
+        tracker.record_queue(jobs, reply.sent_at, is_whole=not cluster.queue.bad_lines)
         for name, count in sorted(failed_alone(jobs, reply.received_at).items()):
             samples.add(FAILED_ALONE, count, name)
-        with ledger.lock:
+        with tracker.lock:
             # A counter must be seen at 0 first, or `increase` misses its first step.
             for partition in cluster.partitions():
-                ledger.finished.update({(partition, state): 0 for state in _USUAL_STATES})
-            for labels, count in sorted(ledger.finished.items()):
+                tracker.finished.update({(partition, state): 0 for state in _USUAL_STATES})
+            for labels, count in sorted(tracker.finished.items()):
                 samples.add(FINISHED, count, *labels)
-            for partition in sorted({*cluster.partitions(), *ledger.waits}):
-                samples.add(WAITS, deepcopy(ledger.waits[partition]), partition)
+            for partition in sorted({*cluster.partitions(), *tracker.waits}):
+                samples.add(WAITS, deepcopy(tracker.waits[partition]), partition)
             for name in cluster.nodes_by_name:
-                samples.add(NODE_FINISHED, ledger.finished_on[name], name)
-                samples.add(NODE_FAILED, ledger.failed_on[name], name)
-            for user in sorted({*(group.user for group in cluster.demand), *ledger.finished_by, *ledger.users_since}):
-                age = reply.sent_at - ledger.users_since.setdefault(user, reply.sent_at)
+                samples.add(NODE_FINISHED, tracker.finished_on[name], name)
+                samples.add(NODE_FAILED, tracker.failed_on[name], name)
+            for user in sorted({*(group.user for group in cluster.demand), *tracker.finished_by, *tracker.users_since}):
+                age = reply.sent_at - tracker.users_since.setdefault(user, reply.sent_at)
                 is_new = age < POLLS_AT_ZERO * self.context.settings.interval
-                samples.add(USER_FINISHED, 0 if is_new else ledger.finished_by[user], user)
-                samples.add(USER_FAILED, 0 if is_new else ledger.failed_by[user], user)
+                samples.add(USER_FINISHED, 0 if is_new else tracker.finished_by[user], user)
+                samples.add(USER_FAILED, 0 if is_new else tracker.failed_by[user], user)
 
 
 def failed_alone(jobs: Iterable[Job], now: float) -> Counter[str]:

@@ -38,7 +38,7 @@ class SlurmNodesCollector(Collector):
         samples.bad_line(*cluster.nodes.bad_lines)
         for node in nodes:
             _add_node(node, samples)
-        cluster.ledger.see_nodes(nodes, reply.received_at)
+        cluster.tracker.record_nodes(nodes, reply.received_at)
 
 
 def _add_node(node: SlurmNode, samples: Samples) -> None:

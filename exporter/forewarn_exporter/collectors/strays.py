@@ -28,7 +28,7 @@ class _Moment(NamedTuple):
 
 class StraysCollector(Collector):
     name = "strays"
-    rests_if_skipped = False
+    pauses_if_skipped = False
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

@@ -13,7 +13,7 @@ from forewarn_common.slurm.jobs import Job
 from forewarn_common.transport import Request, Transport, TransportError
 from forewarn_exporter.poller import Poller
 from forewarn_exporter.replies import CollectorError, NotApplicableError
-from forewarn_exporter.slurm.accounting import MAX_LOOKUPS, EndedJobsQuery, LookupQuery, SacctQuery, Span
+from forewarn_exporter.slurm.accounting import MAX_LOOKUPS, EndedJobsQuery, LookupQuery, QuerySpan, SacctQuery
 
 DEFAULT_PAGE = 1000
 MAX_PAGE = 10_000
@@ -26,7 +26,7 @@ REST = 1.0
 class Feed:
     def __init__(self, poller: Poller) -> None:
         self._poller = poller
-        self._span = Span()
+        self._span = QuerySpan()
         self._turn = asyncio.Lock()
         self._rested_at = 0.0
 
@@ -45,9 +45,9 @@ class Feed:
             # Shard 0 has every event. With no horizon, a restart here is not taken for a gap in the history.
             return 200, self._page([], until or 0, more=False) | {"horizon": 0, "complete_until": 0}
         if until is None:
-            ledger = self._poller.cluster.ledger
-            complete_until = ledger.complete_until  # Taken first: all that it covers is then in the log.
-            page = ledger.log.after(since or 0, limit)
+            tracker = self._poller.cluster.tracker
+            complete_until = tracker.complete_until  # Taken first: all that it covers is then in the log.
+            page = tracker.log.after(since or 0, limit)
             progress = {"horizon": page.horizon, "complete_until": complete_until}
             return 200, self._page(page.events, page.next, more=page.more) | progress
         if since is None or since > until:

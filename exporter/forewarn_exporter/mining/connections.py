@@ -151,6 +151,8 @@ class _Opened(NamedTuple):
 
 
 class Connections:
+    """Follows pool connections from one inspection to the next."""
+
     def __init__(self, lasting: float) -> None:
         self._lasting = lasting
         self._inspected_at = -math.inf
@@ -160,7 +162,7 @@ class Connections:
         return [connection.inode for connection in self._open]
 
     @property
-    def has_young(self) -> bool:
+    def has_recent(self) -> bool:
         return any(self._inspected_at - opened.by < self._lasting for opened in self._open.values())
 
     def update(self, found: Sequence[Connection], now: float) -> None:
@@ -168,7 +170,7 @@ class Connections:
         self._open = {connection: self._open.get(connection, new) for connection in found[:MAX_CONNECTIONS]}
         self._inspected_at = now
 
-    def blame(self, owners: Sequence[Owner], holders: Mapping[int, set[int]], servers: Servers) -> None:
+    def add_evidence(self, owners: Sequence[Owner], holders: Mapping[int, set[int]], servers: Servers) -> None:
         """Add the evidence to the owners."""
         by_candidates: dict[frozenset[Owner], list[_Opened]] = defaultdict(list)
         for connection, opened in self._open.items():

@@ -153,6 +153,8 @@ class InspectionResult(NamedTuple):
 
 
 class Inspection:
+    """The command that inspects some processes and the connections, and the parser of its output."""
+
     def __init__(self, pids: Iterable[int], inodes: Iterable[int], settings: MiningConfig) -> None:
         self._pids, self._settings = sorted(pids), settings
         arguments = (wanted_lines(settings), " ".join(map(str, inodes)), *map(str, self._pids))

@@ -22,7 +22,7 @@ _ENDED = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,RV,TO"
 _NO_USAGE: dict[str, Any] = dict.fromkeys(("cpu_seconds", "max_rss_bytes", *NO_TOTALS))
 
 
-class Span:
+class QuerySpan:
     """How much time one query covers. It shrinks while sacct cannot answer for that much, and grows back."""
 
     def __init__(self) -> None:

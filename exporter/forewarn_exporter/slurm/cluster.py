@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 from forewarn_common.slurm.hostlist import expand_hostlist
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.transport import Command, Reply
-from forewarn_exporter.feed.ledger import Ledger
+from forewarn_exporter.feed.tracker import JobTracker
 from forewarn_exporter.mining.connections import Servers
 from forewarn_exporter.replies import CollectorError, output_of
 from forewarn_exporter.slurm.queue import Demand, QueueReader, summarise
@@ -64,7 +64,7 @@ class SharedOutput(Generic[T]):
 
 class Cluster:
     def __init__(self) -> None:
-        self.ledger = Ledger()
+        self.tracker = JobTracker()
         self.queue_reader = QueueReader()
         self.nodes: SharedOutput[list[SlurmNode]] = SharedOutput(lambda: SHOW_NODES, self._parse_nodes, [])
         self.queue: SharedOutput[list[Job]] = SharedOutput(lambda: self.queue_reader.command, self._parse_queue, [])
@@ -93,9 +93,9 @@ class Cluster:
 
     def is_accounting_current(self, now: float) -> bool:
         """Check whether the accounting database has caught up with slurmctld. It lags after an outage."""
-        if self.ledger.accounting_works_since is None:
+        if self.tracker.accounting_works_since is None:
             return False
-        working_for = now - self.ledger.accounting_works_since
+        working_for = now - self.tracker.accounting_works_since
         backlog = self.diagnostics.latest.numbers.get(("", "DBD Agent queue size"))
         # A busy controller's queue is seldom empty, and sdiag may be off.
         if backlog == 0:

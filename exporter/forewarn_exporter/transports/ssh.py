@@ -71,6 +71,8 @@ class _Detour:
 
 
 class SshConnector:
+    """Opens connections, and keeps those to jump hosts."""
+
     def __init__(self, settings: SshConfig) -> None:
         _allow_many_connections()
         self.settings = settings

@@ -19,7 +19,7 @@ from forewarn_insights.demo.workload import (
     MINUTE,
     USERS,
     Counters,
-    Run,
+    ScheduledJob,
     Work,
     request,
     submissions,
@@ -111,8 +111,8 @@ class SyntheticCluster:
         self.start, self.faults = start, faults
         self.booted = start - HISTORY - DAY
         self.outages = faults.outages(start)
-        self._runs: list[Run] = []
-        self._by_node: dict[str, list[Run]] = {node: [] for node in NODES}
+        self._runs: list[ScheduledJob] = []
+        self._by_node: dict[str, list[ScheduledJob]] = {node: [] for node in NODES}
         self._random = Random(NAME)
         lanes = faults.lanes(start)
         self._taken_from = {lane.node: lane.since for lane in lanes}
@@ -120,17 +120,17 @@ class SyntheticCluster:
         streams += [zip(lane.jobs, repeat(lane.node)) for lane in lanes]
         self._arrivals = heapq.merge(*streams, key=lambda arrival: arrival[0].request.submit)
 
-    def runs(self, now: float) -> list[Run]:
+    def runs(self, now: float) -> list[ScheduledJob]:
         """Return every job that has been submitted by then, in order."""
         self._schedule_until(now)
         return self._runs[: bisect_right(self._runs, now, key=lambda run: run.work.request.submit)]
 
-    def latest_on(self, node: str, now: float) -> Run | None:
+    def latest_on(self, node: str, now: float) -> ScheduledJob | None:
         self._schedule_until(now)
         started = bisect_right(self._by_node[node], now, key=lambda run: run.start)
         return self._by_node[node][started - 1] if started else None
 
-    def running_on(self, node: str, now: float) -> Run | None:
+    def running_on(self, node: str, now: float) -> ScheduledJob | None:
         run = self.latest_on(node, now)
         return run if run and now < run.end else None
 
@@ -165,6 +165,6 @@ class SyntheticCluster:
         crashes = [each.start for each in self.outages if each.is_crash and each.node == node]
         end, ending = min([(end, work.ending), *((at, "NODE_FAIL") for at in crashes if start < at)])
         before = earlier[-1].node_counters(start) if earlier else Counters()
-        run = Run(FIRST_JOB_ID + len(self._runs), work, node, start, end, ending, before)
+        run = ScheduledJob(FIRST_JOB_ID + len(self._runs), work, node, start, end, ending, before)
         self._runs.append(run)
         earlier.append(run)

@@ -12,7 +12,7 @@ from forewarn_alerting.store.usage import Progress, UsageTables
 from forewarn_common.slurm.events import Event
 from forewarn_insights.demo.cluster import NAME, NODES, SyntheticCluster
 from forewarn_insights.demo.node_text import gpu_watts, node_watts
-from forewarn_insights.demo.workload import GPU_MEMORY, Run
+from forewarn_insights.demo.workload import GPU_MEMORY, ScheduledJob
 
 READINGS = 24
 """Of each job."""
@@ -33,7 +33,7 @@ def write_history(cluster: SyntheticCluster, store: Store, now: float) -> None:
     _write_usage([run for run in runs if run.end <= now], store.usage)
 
 
-def _write_usage(runs: Sequence[Run], tables: UsageTables) -> None:
+def _write_usage(runs: Sequence[ScheduledJob], tables: UsageTables) -> None:
     samples, signatures = [], []
     for run in runs:
         attempt, rates = (NAME, run.job_id, run.work.request.submit), run.work.rates
@@ -50,7 +50,7 @@ def _write_usage(runs: Sequence[Run], tables: UsageTables) -> None:
     tables.finish([attempt for attempt, _ in signatures], signatures)
 
 
-def _series(run: Run, ages: Floats) -> dict[str, Floats]:
+def _series(run: ScheduledJob, ages: Floats) -> dict[str, Floats]:
     work, job = run.work, run.work.request
     pace, memory = (np.array(list(map(function, ages.tolist())), float) for function in (work.pace, work.memory_bytes))
     busy, io_wait, read, local, network = np.outer(work.rates, pace)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Address
 
 from forewarn_insights.demo.cluster import CPUS, MEMORY
-from forewarn_insights.demo.workload import GPU_MEMORY, Counters, Run
+from forewarn_insights.demo.workload import GPU_MEMORY, Counters, ScheduledJob
 
 _SCOPE = "/sys/fs/cgroup/system.slice/slurmstepd.scope"
 _MOUNTS = "/dev/nvme0n1 / ext4 rw 0 0\nnas:/home /home nfs4 rw 0 0\nnas:/scratch /scratch nfs4 rw 0 0\n"
@@ -21,7 +21,7 @@ def gpu_watts(use: float) -> float:
 
 
 class NodeText:
-    def __init__(self, node: str, now: float, booted: int, latest: Run | None, gpus: int) -> None:
+    def __init__(self, node: str, now: float, booted: int, latest: ScheduledJob | None, gpus: int) -> None:
         """`latest` is the last job that has started on the node."""
         self._node, self._now, self._booted, self._gpus = node, now, booted, gpus
         self._used = latest.node_counters(now) if latest else Counters()
@@ -85,7 +85,7 @@ class NodeText:
             f"{_SCOPE}/memory.stat": "anon 0\n",
         }
 
-    def _cgroup(self, run: Run) -> dict[str, str]:
+    def _cgroup(self, run: ScheduledJob) -> dict[str, str]:
         age, folder = self._now - run.start, f"{_SCOPE}/job_{run.job_id}"
         used, memory = run.work.used(age), run.work.memory_bytes(age)
         return {
@@ -97,7 +97,7 @@ class NodeText:
             f"{folder}/step_batch/user/task_0/cgroup.procs": f"{_pid(run)}\n",
         }
 
-    def _process(self, run: Run) -> dict[str, str]:
+    def _process(self, run: ScheduledJob) -> dict[str, str]:
         pid, work, used = _pid(run), run.work, run.work.used(self._now - run.start)
         written, started = int(used.local + used.network), (run.start - self._booted) * _TICKS
         times = f"{int(used.cpu_seconds * _TICKS)} 0 0 0 20 0 {work.request.cpus} 0 {started}"
@@ -110,7 +110,7 @@ class NodeText:
             f"/proc/{pid}/fd": "12",
         }
 
-    def _inspection(self, run: Run) -> str:
+    def _inspection(self, run: ScheduledJob) -> str:
         folder = f"/proc/{_pid(run)}"
         files = self._process(run) | {f"{folder}/cmdline": "\0".join(run.work.command)}
         files["/proc/net/tcp"] = "".join(_socket(run, inode, *ends) for inode, ends in _sockets(run))
@@ -133,20 +133,20 @@ class NodeText:
         )
 
 
-def _pid(run: Run) -> int:
+def _pid(run: ScheduledJob) -> int:
     return 10_000 + run.job_id
 
 
-def _uid(run: Run) -> int:
+def _uid(run: ScheduledJob) -> int:
     return 2000 + int(run.work.request.user[-2:])
 
 
-def _sockets(run: Run) -> Iterator[tuple[int, tuple[str, str]]]:
+def _sockets(run: ScheduledJob) -> Iterator[tuple[int, tuple[str, str]]]:
     """Return each with its inode."""
     return enumerate(run.work.sockets, 100 * _pid(run))
 
 
-def _socket(run: Run, inode: int, own: str, peer: str) -> str:
+def _socket(run: ScheduledJob, inode: int, own: str, peer: str) -> str:
     def hexadecimal(endpoint: str) -> str:
         address, port = endpoint.split(":")
         return f"{IPv4Address(address).packed[::-1].hex().upper()}:{int(port):04X}"

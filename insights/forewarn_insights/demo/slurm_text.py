@@ -6,7 +6,7 @@ from itertools import pairwise
 from forewarn_common.slurm.events import NodeState
 from forewarn_common.slurm.jobs import Job
 from forewarn_insights.demo.cluster import CPUS, GPUS, MEMORY, NAME, NODES, SyntheticCluster
-from forewarn_insights.demo.workload import DAY, HOUR, MINUTE, Run
+from forewarn_insights.demo.workload import DAY, HOUR, MINUTE, ScheduledJob
 
 MIN_JOB_AGE = 300
 """How long squeue still lists a job that has ended."""
@@ -52,7 +52,9 @@ def _node(cluster: SyntheticCluster, node: str, now: float) -> str:
     return node_record(state, outage.start if outage else 0, NODES[node], gpus, run, now)
 
 
-def node_record(state: NodeState, reason_time: int, partition: str, gpus: int, run: Run | None, now: float) -> str:
+def node_record(
+    state: NodeState, reason_time: int, partition: str, gpus: int, run: ScheduledJob | None, now: float
+) -> str:
     job = run.work.request if run else _NO_JOB
     free = MEMORY - (run.work.memory_bytes(now - run.start) if run else 0)
     lines = [
@@ -67,7 +69,7 @@ def node_record(state: NodeState, reason_time: int, partition: str, gpus: int, r
     return "\n   ".join(lines) + "\n\n"
 
 
-def queue_rows(runs: Iterable[Run], columns: str, now: float) -> Iterator[str]:
+def queue_rows(runs: Iterable[ScheduledJob], columns: str, now: float) -> Iterator[str]:
     layout = [column.split(":") for column in columns.split(",")]
     for job in (run.record(now) for run in runs if run.end > now - MIN_JOB_AGE):
         cells = {
@@ -93,7 +95,7 @@ def queue_rows(runs: Iterable[Run], columns: str, now: float) -> Iterator[str]:
         yield "".join(f"{cells.get(field, '')}{suffix}" for field, suffix in layout) + "\n"
 
 
-def accounting_rows(runs: Iterable[Run], options: Sequence[str], now: float) -> Iterator[str]:
+def accounting_rows(runs: Iterable[ScheduledJob], options: Sequence[str], now: float) -> Iterator[str]:
     value_of = dict(pairwise(options))
     delimiter = next(option.partition("=")[2] for option in options if option.startswith("--delimiter="))
     since, until = (float(value_of.get(flag, "0").removeprefix("uts")) for flag in ("-S", "-E"))

@@ -73,7 +73,7 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Run:
+class ScheduledJob:
     job_id: int
     work: Work
     node: str

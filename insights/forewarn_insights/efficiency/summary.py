@@ -85,7 +85,7 @@ class Hours:
 
 
 @dataclass
-class Row:
+class ReportRow:
     user: str | None = None
     """None for all users together."""
     jobs: int = 0
@@ -103,13 +103,13 @@ class Row:
 
 @dataclass
 class Summary:
-    users: list[Row]
+    users: list[ReportRow]
     """The most wasteful first."""
-    total: Row
+    total: ReportRow
     start: int
     end: int
 
-    def cells(self, row: Row) -> dict[str, object]:
+    def cells(self, row: ReportRow) -> dict[str, object]:
         """Return a row's cells for JSON and CSV, with the period that they cover."""
         cells: dict[str, object] = {"user": row.user, "jobs": row.jobs, "failed_jobs": row.failed}
         trends = {trend.score: trend.trend for trend in row.trends}
@@ -168,9 +168,9 @@ def hours_text(hours: float) -> str:
 
 def summarise(records: Iterable[JobRecord], settings: ReportSettings) -> Summary:
     """Sum up attempts that have ended or are running. They must come in the order of submission."""
-    rows: dict[str, Row] = defaultdict(Row)
+    rows: dict[str, ReportRow] = defaultdict(ReportRow)
     trajectories: dict[str, Trajectory] = defaultdict(Trajectory)
-    total = Row()
+    total = ReportRow()
     now = time.time()
     first, last = math.inf, settings.since
     for record in records:

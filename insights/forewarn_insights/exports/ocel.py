@@ -83,7 +83,7 @@ _FIRST_COLUMNS = {
 }
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     """An event, or with no time an object."""
 
     id: str
@@ -93,7 +93,7 @@ class Entry(NamedTuple):
     links: list[Link]
 
 
-def read_log(path: Path, since: float) -> Iterator[Entry]:
+def read_log(path: Path, since: float) -> Iterator[LogEntry]:
     """Yield the events in the order of time, then the objects. Only the objects that jobs share are held in memory."""
     with read_store(path) as store:
         shared = _SharedObjects()
@@ -105,21 +105,21 @@ def read_log(path: Path, since: float) -> Iterator[Entry]:
         for cluster, job, earlier in with_progress(with_predecessors(store, since), "Writing jobs"):
             attributes = _known({"cluster": cluster} | {name: getattr(job, name) for name in _OF_JOB})
             links = [(_job_id(cluster, earlier), "continues")] if earlier else []
-            yield Entry(_job_id(cluster, job), "job", None, attributes, links)
+            yield LogEntry(_job_id(cluster, job), "job", None, attributes, links)
 
 
 class _SharedObjects:
     def __init__(self) -> None:
-        self.entries: dict[tuple[str, str, str], Entry] = {}
+        self.entries: dict[tuple[str, str, str], LogEntry] = {}
 
     def link(self, kind: str, cluster: str, name: str) -> Link:
         if (key := (kind, cluster, name)) not in self.entries:
             attributes = _known({"cluster": cluster, "name": name})
-            self.entries[key] = Entry(_prefix(kind, cluster) + quote(name, safe=""), kind, None, attributes, [])
+            self.entries[key] = LogEntry(_prefix(kind, cluster) + quote(name, safe=""), kind, None, attributes, [])
         return self.entries[key].id, kind
 
 
-def _job_events(store: Store, since: float, kind: JobEvent, shared: _SharedObjects) -> Iterator[Entry]:
+def _job_events(store: Store, since: float, kind: JobEvent, shared: _SharedObjects) -> Iterator[LogEntry]:
     earlier, delay = _STEPS[kind]
     for cluster, job in store.jobs.by_event(kind, since):
         if (when := getattr(job, kind)) is None:
@@ -132,13 +132,13 @@ def _job_events(store: Store, since: float, kind: JobEvent, shared: _SharedObjec
         if kind != "submit" and job.start is not None:
             names += [("node", name) for name in nodes_in(job.nodes)]
         links = [(_job_id(cluster, job), "job"), *(shared.link(what, cluster, name) for what, name in names if name)]
-        yield Entry("", kind, when, _known({name: getattr(job, name) for name in EVENT_TYPES[kind]}), links)
+        yield LogEntry("", kind, when, _known({name: getattr(job, name) for name in EVENT_TYPES[kind]}), links)
 
 
-def _node_events(store: Store, since: float, shared: _SharedObjects) -> Iterator[Entry]:
+def _node_events(store: Store, since: float, shared: _SharedObjects) -> Iterator[LogEntry]:
     for cluster, node, when, state, flags, reason in store.history.node_states(since):
         attributes = _known({"state": state, "flags": flags, "reason": reason})
-        yield Entry("", "node state change", when, attributes, [shared.link("node", cluster, node)])
+        yield LogEntry("", "node state change", when, attributes, [shared.link("node", cluster, node)])
 
 
 def _job_id(cluster: str, job: Job) -> str:
@@ -154,7 +154,7 @@ def _known(attributes: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in attributes.items() if value not in (None, "")}
 
 
-def write_json(entries: Iterable[Entry], path: Path) -> None:
+def write_json(entries: Iterable[LogEntry], path: Path) -> None:
     """All events must come before the first object."""
     with path.open("w", encoding="ascii") as file:
         file.write(f'{{"eventTypes": {_declared(EVENT_TYPES)},\n"objectTypes": {_declared(OBJECT_TYPES)},\n"events": [')
@@ -168,33 +168,33 @@ def write_json(entries: Iterable[Entry], path: Path) -> None:
         file.write('\n],\n"objects": []}\n' if in_events else "\n]}\n")
 
 
-def write_sqlite(entries: Iterable[Entry], path: Path) -> None:
+def write_sqlite(entries: Iterable[LogEntry], path: Path) -> None:
     """Raises OSError if the file cannot be written, as `write_json` does."""
     try:
-        _write_tables(entries, path)
+        with closing(sqlite3.connect(path)) as database:
+            _write_tables(entries, database)
     except sqlite3.Error as error:
         raise OSError(str(error)) from None
 
 
-def _write_tables(entries: Iterable[Entry], path: Path) -> None:
-    with closing(sqlite3.connect(path)) as database:
-        database.executescript(_TABLES)
-        for kind, types in _KINDS.items():
-            for name, attributes in types.items():
-                columns = "".join(f', "{column}" {_SQL_TYPES[its_type]}' for column, its_type in attributes.items())
-                database.execute(f"CREATE TABLE {kind}_{_mapped(name)} ({_FIRST_COLUMNS[kind]}{columns})")
-                database.execute(f"INSERT INTO {kind}_map_type VALUES (?, ?)", (name, _mapped(name)))
-        for entry in entries:
-            kind, when = ("object", [_EPOCH, None]) if entry.time is None else ("event", [_iso(entry.time)])
-            row = [entry.id, *when, *map(entry.attributes.get, _KINDS[kind][entry.type])]
-            database.execute(f"INSERT INTO {kind} VALUES (?, ?)", (entry.id, entry.type))
-            database.execute(f"INSERT INTO {kind}_{_mapped(entry.type)} VALUES (?{', ?' * (len(row) - 1)})", row)
-            links = [(entry.id, *link) for link in entry.links]
-            database.executemany(f"INSERT INTO {kind}_object VALUES (?, ?, ?)", links)
-        database.commit()
+def _write_tables(entries: Iterable[LogEntry], database: sqlite3.Connection) -> None:
+    database.executescript(_TABLES)
+    for kind, types in _KINDS.items():
+        for name, attributes in types.items():
+            columns = "".join(f', "{column}" {_SQL_TYPES[its_type]}' for column, its_type in attributes.items())
+            database.execute(f"CREATE TABLE {kind}_{_mapped(name)} ({_FIRST_COLUMNS[kind]}{columns})")
+            database.execute(f"INSERT INTO {kind}_map_type VALUES (?, ?)", (name, _mapped(name)))
+    for entry in entries:
+        kind, when = ("object", [_EPOCH, None]) if entry.time is None else ("event", [_iso(entry.time)])
+        row = [entry.id, *when, *map(entry.attributes.get, _KINDS[kind][entry.type])]
+        database.execute(f"INSERT INTO {kind} VALUES (?, ?)", (entry.id, entry.type))
+        database.execute(f"INSERT INTO {kind}_{_mapped(entry.type)} VALUES (?{', ?' * (len(row) - 1)})", row)
+        links = [(entry.id, *link) for link in entry.links]
+        database.executemany(f"INSERT INTO {kind}_object VALUES (?, ?, ?)", links)
+    database.commit()
 
 
-def _as_json(entry: Entry) -> dict[str, object]:
+def _as_json(entry: LogEntry) -> dict[str, object]:
     own_time, values_time = ({}, {"time": _EPOCH}) if entry.time is None else ({"time": _iso(entry.time)}, {})
     return {
         "id": entry.id,

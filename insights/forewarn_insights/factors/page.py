@@ -114,25 +114,25 @@ def render(analysis: Analysis) -> str:
     )
 
 
-class Finding(NamedTuple):
+class Conclusion(NamedTuple):
     claim: str
     detail: str
     section: str = ""
 
 
-def findings(analysis: Analysis) -> Iterator[Finding]:
+def findings(analysis: Analysis) -> Iterator[Conclusion]:
     overall = analysis.overall
     if not overall.jobs:
-        yield Finding("No job has completed or failed yet.", "There is nothing to compare.")
+        yield Conclusion("No job has completed or failed yet.", "There is nothing to compare.")
         return
     likely = _interval(overall.estimate)
     if overall.failures in (0, overall.jobs):
         claim = f"{'Every' if overall.failures else 'No'} job failed, of {overall.jobs:,}."
-        yield Finding(claim, f"There is nothing to compare. The underlying rate is probably {likely}.")
+        yield Conclusion(claim, f"There is nothing to compare. The underlying rate is probably {likely}.")
         return
     states = ", ".join(f"{count:,} {state}" for state, count in analysis.failure_states.most_common())
     claim = f"{overall.failures:,} of {overall.jobs:,} jobs failed: {percent(overall.estimate.value)} ({likely})."
-    yield Finding(claim, f"By state: {states}.")
+    yield Conclusion(claim, f"By state: {states}.")
     yield from _bursts(analysis)
     yield _at_start(analysis)
     yield from _groups(analysis)
@@ -140,12 +140,12 @@ def findings(analysis: Analysis) -> Iterator[Finding]:
     yield from _at_end(analysis)
 
 
-def _bursts(analysis: Analysis) -> Iterator[Finding]:
+def _bursts(analysis: Analysis) -> Iterator[Conclusion]:
     last, bursts = analysis.groups["last"], analysis.bursts
     if bursts and bursts.is_beyond_users and last.total == 2 and last.shown[0] in last.standing_out:
         after_failure, after_success = (percent(rate.estimate.value) for rate in last.shown)
         days = counted(bursts.days, "day")
-        yield Finding(
+        yield Conclusion(
             "Failures come in bursts.",
             f"If the user's last job failed, {after_failure} of jobs fail; if it completed, {after_success}. Counting "
             f"each user's days apart, half the failures fall in {bursts.holding_half:,} of {days}.",
@@ -153,43 +153,43 @@ def _bursts(analysis: Analysis) -> Iterator[Finding]:
         )
 
 
-def _at_start(analysis: Analysis) -> Finding:
+def _at_start(analysis: Analysis) -> Conclusion:
     best = _informative(analysis.before.found)[:3]
     if not best:
-        return Finding(
+        return Conclusion(
             "Nothing known at a job's start says much about whether it fails.",
             "A longer history may show more.",
             "factors",
         )
     shares = ", ".join(f"“{each.name}” {percent(each.information.share)}" for each in best)
     detail = f"The share of the uncertainty about the outcome that each removes alone: {shares}."
-    return Finding(
+    return Conclusion(
         f"Of what is known at a job's start, “{best[0].name}” is most strongly linked to failure.", detail, "factors"
     )
 
 
-def _groups(analysis: Analysis) -> Iterator[Finding]:
+def _groups(analysis: Analysis) -> Iterator[Conclusion]:
     for key, claim in _STANDING_OUT.items():
         for rate in analysis.groups[key].standing_out[:1]:
-            yield Finding(claim.format(rate.label), _evidence(rate), key)
+            yield Conclusion(claim.format(rate.label), _evidence(rate), key)
 
 
-def _first_use(analysis: Analysis) -> Iterator[Finding]:
+def _first_use(analysis: Analysis) -> Iterator[Conclusion]:
     claims = {"user_use": "A new user's first job", "name_use": "A user's first job of a new name"}
     for key, subject in claims.items():
         for rate in analysis.groups[key].standing_out:
             if rate.label == "First":
-                yield Finding(f"{subject} fails more than most.", _evidence(rate), key)
+                yield Conclusion(f"{subject} fails more than most.", _evidence(rate), key)
 
 
-def _at_end(analysis: Analysis) -> Iterator[Finding]:
+def _at_end(analysis: Analysis) -> Iterator[Conclusion]:
     for best in _informative(analysis.series.found)[:1]:
         detail = f"{_medians(best)} It may be a symptom of the failure."
-        yield Finding(f"Of the jobs' series, “{best.name}” is most strongly linked to failure.", detail, "series")
+        yield Conclusion(f"Of the jobs' series, “{best.name}” is most strongly linked to failure.", detail, "series")
     for each in analysis.after.found:
         if each.name == "Run time" and each.information.beats_chance:
             detail = f"A crash cuts a job short, and a timeout runs to the limit. {_medians(each)}"
-            yield Finding("Run time is a consequence of failing, not a cause.", detail, "afterwards")
+            yield Conclusion("Run time is a consequence of failing, not a cause.", detail, "afterwards")
 
 
 def _informative(found: list[Association]) -> list[Association]:

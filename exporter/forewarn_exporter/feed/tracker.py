@@ -39,7 +39,7 @@ class Executables:
         self._job_seen_at: dict[int, float] = {}
         self._swept_at = 0.0
 
-    def see(self, job_id: int, names: Iterable[str], now: float) -> None:
+    def record(self, job_id: int, names: Iterable[str], now: float) -> None:
         seen = dict(self._seen.get(job_id, {}))
         for name in sorted(set(names)):
             if name in seen or len(seen) < MAX_EXECUTABLES:
@@ -72,7 +72,7 @@ class _Stage(IntEnum):
     ACCOUNTED = 4
 
 
-class Ledger:
+class JobTracker:
     """Tracks each job attempt. Slurm's collectors write from several threads, so hold `lock` to read the counters."""
 
     def __init__(self) -> None:
@@ -100,10 +100,10 @@ class Ledger:
 
     @property
     def complete_until(self) -> float:
-        """Every job that ended between the start of the exporter and this time has been seen to."""
+        """Every job that ended between the start of the exporter and this time has its events in the log."""
         return self.accounted_until if self.accounted_until > self.started_at else self.queue_read_at
 
-    def see_time(self, now: float) -> None:
+    def record_time(self, now: float) -> None:
         """Move the cursors back if this host's clock was ahead, but not to before the latest time that Slurm gave."""
         with self.lock:
             latest = max(now, self._latest_by_slurm) + 1
@@ -111,7 +111,7 @@ class Ledger:
             self._counts_from = min(self._counts_from, int(latest))
             self.accounting_works_since = self.accounting_works_since and min(self.accounting_works_since, now)
 
-    def see_queue(self, jobs: Iterable[Job], now: float, *, is_whole: bool = True) -> None:
+    def record_queue(self, jobs: Iterable[Job], now: float, *, is_whole: bool = True) -> None:
         with self.lock:
             before, self._queue, events = self._queue, {job.job_id: job for job in jobs}, []
             for job_id, job in self._queue.items():
@@ -129,7 +129,7 @@ class Ledger:
             self.queue_read_at = now
             self._forget(now)
 
-    def see_accounting(self, jobs: Iterable[Job], until: float, partial: Iterable[Job] = ()) -> None:
+    def record_accounting(self, jobs: Iterable[Job], until: float, partial: Iterable[Job] = ()) -> None:
         """Take sacct's records. The `partial` jobs get their end events now, and their full records later."""
         with self.lock:
             events = [event for job in jobs for event in self._advance(job, _Stage.ACCOUNTED)]
@@ -149,7 +149,7 @@ class Ledger:
                 del self._unaccounted[key]
         return [job_id for job_id, _ in keys]
 
-    def see_nodes(self, nodes: Iterable[SlurmNode], now: float) -> None:
+    def record_nodes(self, nodes: Iterable[SlurmNode], now: float) -> None:
         before = self._node_states
         self._node_states = {node.name: NodeState(node.name, node.state, node.flags, node.reason) for node in nodes}
         changed = (state for name, state in self._node_states.items() if before.get(name) != state)

@@ -10,7 +10,7 @@ from forewarn_common.slurm.jobs import Job
 from forewarn_common.transport import CommandResult
 from forewarn_exporter.feed import event_log
 from forewarn_exporter.feed.event_log import EventLog
-from forewarn_exporter.feed.ledger import Ledger
+from forewarn_exporter.feed.tracker import JobTracker
 from forewarn_exporter.replies import CollectorError
 from tests.support.collectors import Host, node_record, slurm
 
@@ -21,24 +21,24 @@ FAILED = RUNNING._replace(state="FAILED", end=T + 90)
 AGAIN = PENDING._replace(submit=T + 91)
 
 
-def told(ledger):
-    return [(e.kind, e.job.state, e.job.submit - T) for e in ledger.log.after(0, 100).events]
+def told(tracker):
+    return [(e.kind, e.job.state, e.job.submit - T) for e in tracker.log.after(0, 100).events]
 
 
-def see(ledger, *snapshots):
+def see(tracker, *snapshots):
     for jobs in snapshots:
-        ledger.see_queue(jobs, T + 100)
-    return ledger
+        tracker.record_queue(jobs, T + 100)
+    return tracker
 
 
 def test_each_step_of_a_job_is_told_and_counted_once():
-    ledger = see(Ledger(), [PENDING], [PENDING._replace(reason="Priority")], [RUNNING], [FAILED], [FAILED], [])
+    tracker = see(JobTracker(), [PENDING], [PENDING._replace(reason="Priority")], [RUNNING], [FAILED], [FAILED], [])
     for _ in range(2):
-        ledger.see_accounting([FAILED._replace(max_rss_bytes=5)], T + 100)
-    assert told(ledger) == [("submit", "PENDING", 0), ("start", "RUNNING", 0), *[("end", "FAILED", 0)] * 2]
-    assert [event.accounted for event in ledger.log.after(0, 100).events[-2:]] == [False, True]
-    assert (ledger.finished, ledger.failed_on) == ({("batch", "failed"): 1}, {"n1": 1, "n2": 1})
-    assert (ledger.waits["batch"].sum, ledger.waits["batch"].at_most[60], ledger.waits["batch"].at_most[600]) == (
+        tracker.record_accounting([FAILED._replace(max_rss_bytes=5)], T + 100)
+    assert told(tracker) == [("submit", "PENDING", 0), ("start", "RUNNING", 0), *[("end", "FAILED", 0)] * 2]
+    assert [event.accounted for event in tracker.log.after(0, 100).events[-2:]] == [False, True]
+    assert (tracker.finished, tracker.failed_on) == ({("batch", "failed"): 1}, {"n1": 1, "n2": 1})
+    assert (tracker.waits["batch"].sum, tracker.waits["batch"].at_most[60], tracker.waits["batch"].at_most[600]) == (
         70,
         0,
         1,
@@ -46,67 +46,67 @@ def test_each_step_of_a_job_is_told_and_counted_once():
 
 
 def test_a_job_shorter_than_a_poll_has_all_its_events_and_no_late_snapshot_undoes_them():
-    ledger = Ledger()
-    ledger.see_accounting([FAILED], T + 100)
-    assert [kind for kind, *_ in told(see(ledger, [RUNNING], [FAILED]))] == ["submit", "start", "end"]
+    tracker = JobTracker()
+    tracker.record_accounting([FAILED], T + 100)
+    assert [kind for kind, *_ in told(see(tracker, [RUNNING], [FAILED]))] == ["submit", "start", "end"]
 
 
 @pytest.mark.parametrize(("after", "ending"), [([AGAIN], "REQUEUED"), ([], "UNKNOWN")])
 def test_without_accounting_an_attempt_that_leaves_the_queue_has_ended(after, ending):
-    assert ("end", ending, 0) in told(see(Ledger(), [RUNNING], after))
+    assert ("end", ending, 0) in told(see(JobTracker(), [RUNNING], after))
 
 
 def test_with_accounting_sacct_says_how_a_requeued_attempt_ended():
-    ledger = Ledger()
-    ledger.accounting_works_since = T
-    see(ledger, [RUNNING], [AGAIN]).see_accounting([FAILED._replace(state="NODE_FAIL")], T + 100)
-    assert told(ledger)[2:] == [("submit", "PENDING", 91), ("end", "NODE_FAIL", 0)]
-    assert ledger.finished == {("batch", "node_fail"): 1}
+    tracker = JobTracker()
+    tracker.accounting_works_since = T
+    see(tracker, [RUNNING], [AGAIN]).record_accounting([FAILED._replace(state="NODE_FAIL")], T + 100)
+    assert told(tracker)[2:] == [("submit", "PENDING", 91), ("end", "NODE_FAIL", 0)]
+    assert tracker.finished == {("batch", "node_fail"): 1}
 
 
 def test_a_row_that_could_not_be_read_is_not_a_job_that_ended():
-    ledger = see(Ledger(), [RUNNING])
-    ledger.see_queue([], T + 100, is_whole=False)
-    assert [kind for kind, *_ in told(ledger)] == ["submit", "start"]
+    tracker = see(JobTracker(), [RUNNING])
+    tracker.record_queue([], T + 100, is_whole=False)
+    assert [kind for kind, *_ in told(tracker)] == ["submit", "start"]
 
 
 def test_what_ended_before_the_exporter_started_is_told_but_not_counted():
-    ledger = see(Ledger(), [Job(1, 10, "FAILED", start=20, end=30, nodes="n1")])
-    assert (len(told(ledger)), ledger.finished, dict(ledger.waits)) == (3, {}, {})
+    tracker = see(JobTracker(), [Job(1, 10, "FAILED", start=20, end=30, nodes="n1")])
+    assert (len(told(tracker)), tracker.finished, dict(tracker.waits)) == (3, {}, {})
 
 
 def test_an_end_carries_the_programs_that_were_seen_on_the_nodes():
-    ledger = see(Ledger(), [RUNNING])
+    tracker = see(JobTracker(), [RUNNING])
     for names in (["sh", "gmx"], ["gmx", "tar"]):
-        ledger.executables.see(7, names, T)
-    assert see(ledger, [FAILED]).log.after(0, 9).events[-1].job.executables == ("gmx", "sh", "tar")
+        tracker.executables.record(7, names, T)
+    assert see(tracker, [FAILED]).log.after(0, 9).events[-1].job.executables == ("gmx", "sh", "tar")
 
 
 def test_old_attempts_are_forgotten_without_being_counted_again():
-    ledger = see(Ledger(), [FAILED], [])
-    ledger.see_queue([PENDING._replace(job_id=8, submit=T + 10_000)], T + 10_000)
-    ledger.see_accounting([FAILED], T + 10_000)
-    assert told(ledger).count(("submit", "FAILED", 0)) == 2
-    assert ledger.finished.total() == 1
+    tracker = see(JobTracker(), [FAILED], [])
+    tracker.record_queue([PENDING._replace(job_id=8, submit=T + 10_000)], T + 10_000)
+    tracker.record_accounting([FAILED], T + 10_000)
+    assert told(tracker).count(("submit", "FAILED", 0)) == 2
+    assert tracker.finished.total() == 1
 
 
 @pytest.mark.parametrize("has_accounting", [False, True])
 def test_a_clock_that_is_ahead_keeps_no_short_job_from_being_counted(has_accounting):
-    ledger, ahead = see(Ledger(), [RUNNING]), T + 400 * 86400
-    ledger.accounting_works_since = T if has_accounting else None
-    ledger.see_queue([], ahead)
-    before = ledger.finished.total()
-    ledger.see_queue([FAILED._replace(job_id=8)], ahead)
-    ledger.see_time(FAILED.end)
-    ledger.see_queue([FAILED._replace(job_id=8), FAILED._replace(job_id=9)], FAILED.end)
-    assert ledger.finished.total() == before + 2
+    tracker, ahead = see(JobTracker(), [RUNNING]), T + 400 * 86400
+    tracker.accounting_works_since = T if has_accounting else None
+    tracker.record_queue([], ahead)
+    before = tracker.finished.total()
+    tracker.record_queue([FAILED._replace(job_id=8)], ahead)
+    tracker.record_time(FAILED.end)
+    tracker.record_queue([FAILED._replace(job_id=8), FAILED._replace(job_id=9)], FAILED.end)
+    assert tracker.finished.total() == before + 2
 
 
 def test_counters_start_at_zero_and_nodes_tell_only_of_changes():
     host = Host()
     for state in ("IDLE", "IDLE", "IDLE+DRAIN"):
         host.collect("slurm_nodes", output=node_record(state=state))
-    assert [event.node.flags for event in host.cluster.ledger.log.after(0, 9).events] == [(), ("drain",)]
+    assert [event.node.flags for event in host.cluster.tracker.log.after(0, 9).events] == [(), ("drain",)]
     scrape = host.collect("slurm_events", output=slurm())
     assert scrape.value("hpc_slurm_jobs_finished_total", partition="gpu", state="failed") == 0
     assert scrape.value("hpc_slurm_node_jobs_failed_total", node="n1") == 0
@@ -169,10 +169,10 @@ def test_a_cursor_from_a_clock_that_was_ahead_starts_over():
 
 def test_an_array_that_shrinks_or_a_limit_that_changes_is_told():
     array = PENDING._replace(array_tasks="2-9")
-    ledger = see(
-        Ledger(), [array], [array._replace(array_tasks="4-9")], [array._replace(array_tasks="4-9", time_limit=5)]
+    tracker = see(
+        JobTracker(), [array], [array._replace(array_tasks="4-9")], [array._replace(array_tasks="4-9", time_limit=5)]
     )
-    events = ledger.log.after(0, 9).events
+    events = tracker.log.after(0, 9).events
     assert [(e.kind, e.job.array_tasks, e.job.time_limit) for e in events[1:]] == [
         ("update", "4-9", None),
         ("update", "4-9", 5),
@@ -181,18 +181,18 @@ def test_an_array_that_shrinks_or_a_limit_that_changes_is_told():
 
 def test_a_job_whose_end_lies_in_the_past_is_counted_and_looked_up_once():
     host, suspended = Host(), Job(7, 10, "SUSPENDED", partition="batch", start=20)
-    ledger = host.cluster.ledger
-    ledger.accounting_works_since = 1
-    see(ledger, [suspended], [suspended._replace(state="CANCELLED", end=30)])
+    tracker = host.cluster.tracker
+    tracker.accounting_works_since = 1
+    see(tracker, [suspended], [suspended._replace(state="CANCELLED", end=30)])
     asked = []
     for _ in range(2):
         host.collect("slurm_accounting", output=lambda command: asked.append(command.argv[3:5]) or "")
-    assert (asked.count(("-j", "7")), ledger.finished) == (1, {("batch", "cancelled"): 1})
+    assert (asked.count(("-j", "7")), tracker.finished) == (1, {("batch", "cancelled"): 1})
 
 
 def test_a_span_that_sacct_cannot_answer_for_shrinks():
     host, spans = Host(), []
-    host.cluster.ledger.accounted_until -= 86400
+    host.cluster.tracker.accounted_until -= 86400
 
     def sacct(command):
         spans.append(int(command.argv[6][3:]) - int(command.argv[4][3:]))
@@ -205,7 +205,7 @@ def test_a_span_that_sacct_cannot_answer_for_shrinks():
 
 
 def test_a_job_that_slurm_remembers_for_hours_keeps_its_ending():
-    ledger = see(Ledger(), [FAILED])
+    tracker = see(JobTracker(), [FAILED])
     for jobs in ([FAILED], []):
-        ledger.see_queue(jobs, T + 10_000)
-    assert {state for _, state, _ in told(ledger)} == {"FAILED"}
+        tracker.record_queue(jobs, T + 10_000)
+    assert {state for _, state, _ in told(tracker)} == {"FAILED"}
