@@ -40,7 +40,7 @@ def on_recorded_jobs():
         "job-failure": fitted.base_risks,
         "joined": fitted.combined_risks,
     }
-    print(f"Learnt from {len(fitted.training)} jobs, judged on {len(kinds)}.")
+    print(f"Trained on {len(fitted.training)} jobs, validated on {len(kinds)}.")
     print(f"The weight is {fitted.model.card.weight}, and the history's discount {fitted.model.card.discount}.")
     print(*later.table(risks), sep="\n")
     notices = [later.notice(each, DEFAULT_THRESHOLD) for each in risks.values()]

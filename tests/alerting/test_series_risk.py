@@ -265,7 +265,7 @@ async def test_a_file_with_other_names_trains_and_each_score_owes_nothing_to_lat
     _, *again = score_file(path, series_file(tmp_path / "cut.csv", long, ("metric", "timestamp", "job_id", "value")))
     assert len(again) == len(cut)
     assert [score for *_, score in again] == pytest.approx([scores[at, int(job)] for job, at, _ in again], abs=1e-5)
-    with pytest.raises(InputError, match="has none of the model's series"):
+    with pytest.raises(InputError, match="has none of the model's metrics"):
         list(score_file(path, series_file(tmp_path / "other.csv", rows, ("timestamp", "job_id", "label", "a", "b"))))
 
 
