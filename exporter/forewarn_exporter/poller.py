@@ -140,11 +140,17 @@ class Poller:
             if needs_inventory(self.config):
                 await self.peers.fetch_inventory(self.config)
             for scopes in (("slurm",), ("node", "slurm_slow", "accounting")):
-                self._update_targets()
-                await asyncio.gather(*(target.poll() for target in self.targets.values() if target.scope in scopes))
+                await self._poll_scopes(scopes)
+            # Nodes in maintenance are served with Slurm's poll, which came before the reservations were read.
+            if self.cluster.maintenance_windows:
+                await self._poll_scopes(("slurm",))
         finally:
             await asyncio.gather(*(target.transport.close() for target in self.targets.values()))
             await self._close()
+
+    async def _poll_scopes(self, scopes: tuple[str, ...]) -> None:
+        self._update_targets()
+        await asyncio.gather(*(target.poll() for target in self.targets.values() if target.scope in scopes))
 
     async def run(self, on_change: Callable[[], None]) -> None:
         def current_targets() -> Iterable[Target]:

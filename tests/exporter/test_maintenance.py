@@ -1,11 +1,17 @@
 """Which nodes a MAINT reservation covers, what is remembered while Slurm is away, and tasks that fail on one node."""
 
+import time
+
 import pytest
 
+from forewarn_common.config.settings import load_config
 from forewarn_common.slurm.jobs import Job
+from forewarn_common.transport import CommandResult, Reply
 from forewarn_exporter.collectors.slurm_events import failed_alone
 from forewarn_exporter.collectors.slurm_reservations import LAST_KNOWN, UNDER_MAINTENANCE, add_maintenance
 from forewarn_exporter.metrics import Samples
+from forewarn_exporter.poller import Poller
+from forewarn_exporter.rendering import assemble
 from tests.support.collectors import NOW, Host, node_record
 
 HOUR = 3600
@@ -45,6 +51,28 @@ def served(host, metric, later=0, *, is_slurm_down=False):
 )
 def test_a_reservation_covers_its_own_nodes_from_an_hour_before(reservation, expected):
     assert list(served(host_with(**reservation), UNDER_MAINTENANCE)) == expected
+
+
+async def test_a_single_poll_names_the_nodes_of_a_coming_maintenance(write):
+    start = int(time.time()) + HOUR // 2
+    record = (
+        f"ReservationName=work StartTime={start} EndTime={start + HOUR} Duration=01:00:00\n"
+        "   Nodes=n1 NodeCnt=1 Flags=MAINT,SPEC_NODES\n   Users=root State=INACTIVE\n"
+    )
+
+    class Controller:
+        async def fetch(self, request):
+            answers = {
+                each: CommandResult(0, record if "reservations" in each.argv else "") for each in request.commands
+            }
+            return Reply(commands=answers)
+
+        async def close(self):
+            pass
+
+    poller = Poller(load_config(write("c.yml", {"exporter": {"nodes": []}})), hosts=lambda _: Controller())
+    await poller.poll_once()
+    assert b'hpc_slurm_node_maintenance_info{node="n1"} 1' in assemble(poller.results())
 
 
 def test_a_deleted_reservation_is_forgotten():
