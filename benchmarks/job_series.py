@@ -12,8 +12,8 @@ from benchmarks.traces.failures import KINDS, submit, watched_lab
 from benchmarks.traces.failures_store import fill_store, recorded_jobs
 from forewarn_alerting.models.files import site_model_path
 from forewarn_alerting.models.job_risk.model import DEFAULT_THRESHOLD, ModelFolder
+from forewarn_alerting.models.job_risk.train.series import fit_on_store
 from forewarn_alerting.models.job_series.model import KIND
-from forewarn_alerting.models.job_series.train.command import fit_on_store
 from forewarn_common.config.settings import JobRiskConfig
 from forewarn_common.files import write_whole
 from forewarn_common.text import aligned

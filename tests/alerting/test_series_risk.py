@@ -18,10 +18,10 @@ from forewarn_alerting.models.files import site_model_path
 from forewarn_alerting.models.job_risk.model import ModelFolder
 from forewarn_alerting.models.job_risk.scoring import score_round
 from forewarn_alerting.models.job_risk.train.command import retrain
+from forewarn_alerting.models.job_risk.train.series import retrain_series, train
 from forewarn_alerting.models.job_series.kind import score_file
 from forewarn_alerting.models.job_series.live import symptoms_of
 from forewarn_alerting.models.job_series.model import KIND, SeriesCard, SeriesModel, expit
-from forewarn_alerting.models.job_series.train.command import retrain_series, train
 from forewarn_alerting.models.job_series.train.dataset import (
     LabelledRun,
     ValidationSet,

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 TIMEOUT = 4 * 3600
 REPLACE_BAD_MODEL_AFTER = 1800
-"""Since the last training. This is within the hour for which the model's alerts are held."""
+"""Seconds since the last training. A bad file is replaced sooner than the usual interval, but only once."""
 
 
 class Schedule:

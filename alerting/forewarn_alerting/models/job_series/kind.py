@@ -26,7 +26,7 @@ def score_file(model_path: Path, series: Path) -> Iterator[tuple[object, ...]]:
 JOB_SERIES = ModelKind(
     name=KIND,
     load=SeriesModel,
-    trainer=f"{__package__}.train.command",
+    trainer="forewarn_alerting.models.job_risk.train.series",
     train_options=("db", "series"),
     score_file=score_file,
 )

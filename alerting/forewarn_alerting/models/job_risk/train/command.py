@@ -14,7 +14,7 @@ from forewarn_alerting.models.job_risk.history import JobHistoryIndex, load_hist
 from forewarn_alerting.models.job_risk.model import QUANTILES, JobKind, JobModel, ModelFolder
 from forewarn_alerting.models.job_risk.train.dataset import MIN_PER_CLASS, JobDataset, make_dataset
 from forewarn_alerting.models.job_risk.train.fitting import fit, log_run_time
-from forewarn_alerting.models.job_series.train.command import retrain_series
+from forewarn_alerting.models.job_risk.train.series import retrain_series
 from forewarn_alerting.store.store import FILE_NAME, read_store
 from forewarn_alerting.training.export import reporting_export_errors
 from forewarn_alerting.training.request import Trained, TrainRequest, require_torch

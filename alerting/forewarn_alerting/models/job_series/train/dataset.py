@@ -14,7 +14,6 @@ from sklearn.metrics import roc_auc_score
 from forewarn_alerting.jobs.sampling.from_file import read_jobs
 from forewarn_alerting.jobs.sampling.samples import Numbers, Samples, stride_at
 from forewarn_alerting.jobs.sampling.signature import Floats
-from forewarn_alerting.models.job_risk.model import DEFAULT_THRESHOLD
 from forewarn_alerting.models.job_series.features import samples_of
 from forewarn_alerting.models.job_series.model import SeriesCard, SeriesModel, logit
 from forewarn_alerting.store.jobs import Attempt
@@ -169,12 +168,12 @@ class ValidationSet:
         is_clear = gains.mean() > STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))
         return best if is_clear and min(class_sizes(self.runs)) >= MIN_PER_CLASS else card
 
-    def table(self, risks: Mapping[str, Floats]) -> Iterator[str]:
-        header = ("", "AUC", "Log loss", f"Failures caught at {DEFAULT_THRESHOLD}", "Median notice", "False warnings")
-        return aligned(header, [(name, *self._cells(each)) for name, each in risks.items()])
+    def table(self, risks: Mapping[str, Floats], threshold: float) -> Iterator[str]:
+        header = ("", "AUC", "Log loss", f"Failures caught at {threshold}", "Median notice", "False warnings")
+        return aligned(header, [(name, *self._cells(each, threshold)) for name, each in risks.items()])
 
-    def _cells(self, risks: Floats) -> tuple[str, ...]:
-        notice = self.notice(risks, DEFAULT_THRESHOLD)
+    def _cells(self, risks: Floats, threshold: float) -> tuple[str, ...]:
+        notice = self.notice(risks, threshold)
         caught, false = notice[(notice >= 0) & self.job_failed], notice[(notice >= 0) & ~self.job_failed]
         failures, successes = class_sizes(self.runs)
         return (
