@@ -152,6 +152,21 @@ def test_a_bad_model_is_trained_again_early(tmp_path, is_usable, interval, is_du
     assert Schedule("node-anomaly", live).is_due() == is_due
 
 
+async def test_training_stays_in_the_data_folder_when_a_reload_names_another(tmp_path):
+    folders = []
+
+    class Watched(Schedule):
+        async def _run_child(self, settings):
+            folders.append(settings.data_dir)
+            return ""
+
+    live = live_model("node-anomaly", Config(alerter=AlerterConfig.model_construct(data_dir=tmp_path)))
+    schedule = Watched("node-anomaly", live)
+    live.context.config = Config(alerter=AlerterConfig.model_construct(data_dir=tmp_path / "next"))
+    await schedule.train()
+    assert folders == [tmp_path]
+
+
 def test_the_registry_loads_no_library_for_training_or_scoring():
     code = "import sys, forewarn_alerting.server.alerter; print(*{'onnx', 'onnxruntime', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

@@ -26,6 +26,7 @@ class Schedule:
     def __init__(self, name: str, live: LiveModel[Any]) -> None:
         self.name, self.live = name, live
         self.error = ""
+        self._data_dir = live.context.config.alerter.data_dir  # A reload does not move it.
         self._stamp = live.file.path.with_suffix(".last-training")
         self._tried_at = 0.0
         self._has_tried_to_replace = False
@@ -55,7 +56,7 @@ class Schedule:
         """Return what went wrong, if anything."""
         try:
             self._remove_partial_files()
-            error = await self._run_child(settings)
+            error = await self._run_child(settings.model_copy(update={"data_dir": self._data_dir}))
         except OSError as failure:
             error = describe_error(failure)
         if error:
