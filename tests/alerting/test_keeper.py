@@ -13,7 +13,7 @@ from forewarn_alerting.store.database import StoreError
 from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.keeper import Keeper
 from forewarn_alerting.store.store import FILE_NAME, read_store, write_store
-from forewarn_common.problems import BadValueError
+from forewarn_common.problems import BadValueError, InputError
 from tests.support.breakage import PAGE, damage_table, overwrite_page, query, small_disk
 from tests.support.histories import record, store_of, synthetic_jobs
 
@@ -135,6 +135,16 @@ async def test_jobs_that_are_imported_during_a_copy_are_not_lost(tmp_path, monke
         await copying
         await keeper.maintain(0)
         assert (count_jobs(tmp_path), keeper.damaged_files()) == (101, 1)
+
+
+async def test_an_import_that_outlasts_a_rebuild_says_to_run_it_again(tmp_path):
+    damaged_store(tmp_path, 100)
+    with (keeper := Keeper(tmp_path)).opened() as store:
+        store.restore_alerts()
+        with pytest.raises(InputError, match="run the same import again"), write_store(store.path) as importing:  # noqa: PT012
+            await keeper.maintain(0)
+            record(importing, synthetic_jobs(1), "other")
+        assert (count_jobs(tmp_path), repair.find_damage(store.path)) == (100, "")
 
 
 async def test_a_copy_waits_for_room_and_jobs_are_recorded_meanwhile(tmp_path):

@@ -145,12 +145,16 @@ def write_store(path: Path) -> Iterator[Store]:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
+        opened = path.stat()
         with closing(sqlite3.connect(path.absolute(), timeout=BUSY_TIMEOUT)) as connection:
             if not read_version(connection, path) and connection.execute("SELECT 1 FROM sqlite_master").fetchone():
                 raise BadValueError("is another program's database", "name a store, or a new file, with --db")
             migrate(connection, path)
             connection.execute("PRAGMA synchronous = NORMAL")  # A power cut can cost the last writes, but not the file.
             yield Store(path, connection)
+        if not os.path.samestat(opened, path.stat()):  # The last writes then went to the damaged file.
+            cause = "was rebuilt by the alerter meanwhile, and may lack some of these jobs"
+            raise BadValueError(cause, "run the same import again; it stores no job twice")
     except (OSError, sqlite3.Error, StoreError) as error:
         fix = "name a store, or a new file, with --db; this account must be able to write it, and the disk have room"
         cause = f"cannot be written as a store: {describe_error(error)}; nothing was added"
