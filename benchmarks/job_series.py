@@ -42,7 +42,7 @@ def on_recorded_jobs():
     }
     print(f"Trained on {len(fitted.training)} jobs, validated on {len(kinds)}.")
     print(f"The weight is {fitted.model.card.weight}, and the history's discount {fitted.model.card.discount}.")
-    print(*later.table(risks), sep="\n")
+    print(*later.table(risks, DEFAULT_THRESHOLD), sep="\n")
     notices = [later.notice(each, DEFAULT_THRESHOLD) for each in risks.values()]
     rows = [(kind, *(_warned(notice[kinds == kind]) for notice in notices)) for kind in KINDS]
     # One threshold favours the model that is the surer of itself.
