@@ -41,7 +41,7 @@ def test_a_model_is_one_folder_and_one_line(site, write, tmp_path):
     site.alerter |= {"data_dir": "data", "exporters": [f"http://127.0.0.1:{port}"]}
     config = site.save()
 
-    assert "Learnt from 20 samples" in output_of("train", "hot-node", "--series", calm, "--out", model)
+    assert "Trained on 20 samples" in output_of("train", "hot-node", "--series", calm, "--out", model)
     assert "n2,0.0,30.0\n" in output_of("score", model, "--series", today)
     assert f"{model}: valid" in output_of("check", "--config", config)
     episode = json.loads(output_of("backtest", "--config", config, "--series", today, "--output", "jsonl"))

@@ -85,6 +85,8 @@ class Graph:
         raw = serialised(model, self._features, {inference.CARD_KEY: card.model_dump_json()})
         actual = TrainedModel(raw, card.kind, BaseCard).run(inputs)
         for name, (_, expected) in outputs.items():
+            if actual[name].shape != expected.shape:
+                raise ValueError(f"the output `{name}` has the shape {actual[name].shape}, not {expected.shape}")
             checked_difference(actual[name], expected)
         return raw
 

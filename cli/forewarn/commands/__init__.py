@@ -16,7 +16,7 @@ COMMANDS = {
     "import": "load the output of sacct into the store",
     "jobs": "list the job attempts in the alerter's store",
     "train": "train a model on the store, a series file or the config's source",
-    "evaluate": "judge a model on later jobs than it learnt from",
+    "evaluate": "judge a model on later jobs than it learned from",
     "score": "run a model over a series file, and print CSV",
     "hint": "ask the alerter how a batch script is likely to fare",
     "explain": "say why a job ended as it did, and what to ask for next time",

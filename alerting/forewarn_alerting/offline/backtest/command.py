@@ -149,7 +149,7 @@ def _scorer(kind: ModelKind, config: Config, start: float, end: float) -> Scorer
         try:
             file.path.stat()
         except OSError as error:
-            fix = f"give the alerter's config with --config, or write the model there with `forewarn train {kind.name}`"
+            fix = f"write the model there with `forewarn train {kind.name}`, or give a config whose alerter has it"
             raise InputError(Problem(str(file.path), None, str(error.strerror).lower(), fix)) from None
         read_model(file.path, kind.load_model)
     if kind.replay:
