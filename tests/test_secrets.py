@@ -147,7 +147,7 @@ def test_no_secret_of_a_shard_or_of_tls_is_shown(site, write, tmp_path):
         site.exporter |= {"web_config": "web.yml", "shards": shards, "slurm": "auto"}
         site.exporter["environment"] = {"PATH": str(tmp_path)}  # Shard 0 must want Slurm, and need find none.
         process = site.start("exporter")
-        wait_for(lambda: process.output.count("the feed lacks the executables") == 6, "a request to every shard")
+        wait_for(lambda: process.output.count("cannot fetch the names") == 6, "a request to every shard")
         shown = {route: fetch(site.exporter_url + route, context=site.tls).decode() for route in EXPORTER_ROUTES}
         shown["log"] = process.output
         first = logins_to(host, "shard")[0].replace("shard0", f"first/{PATH_TOKEN}")

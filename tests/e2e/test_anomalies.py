@@ -77,7 +77,7 @@ def test_jobs_raise_nothing_and_a_leak_is_named(lab, lab_ssh, site, tmp_path):
     site.alerter |= {"rules": ["builtin"], "interval": "400ms", "data_dir": "data", "node_anomaly": settings}
     site.start("exporter", lab.inside)
     alerter = site.start("alerter")
-    wait_for(lambda: "Node anomalies: learning" in alerter.output, "the learning to begin")
+    wait_for(lambda: "Node anomalies: collecting" in alerter.output, "the learning to begin")
     quietly_until(lambda: scores().value("forewarn_model_score", rule=ALERT, node="n1") is not None, "a model")
 
     # The node counts the job's memory only while the job is seen to hold it, so none of it is ever outside jobs.

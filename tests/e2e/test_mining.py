@@ -64,7 +64,7 @@ def test_stand_ins_alert_and_innocent_jobs_do_not(lab, lab_ssh, site, steady_loa
     assert critical == {miners[name] for name in PAGED}
     told = {name: pages[job_id]["annotations"]["description"] for name, job_id in miners.items()}
     assert "miner's name; a mining pool's address" in told["undisguised"]
-    assert told["renamed"].startswith("Seen: a lasting connection to a port that mining pools use; a load as steady")
+    assert told["renamed"].startswith("Evidence: a lasting connection to a port that mining pools use; a load as")
     assert "kernel thread" in told["kernel thread"]
     # The innocent jobs were out of the account's sight.
     flags = {(s.labels["job_id"], s.labels["evidence"]) for s in scrape.select("hpc_job_mining_evidence", user="bob")}
