@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import yaml
 
 from tests.support.processes import fetch, free_port, program, running, wait_for
+from tests.support.versions import old
 
 
 @contextmanager
@@ -62,13 +63,13 @@ def webhook():
 
 
 @contextmanager
-def alertmanager(folder, hook, port=None):
-    with alertmanager_process(folder, hook, ["--cluster.listen-address="], port) as (url, _):
+def alertmanager(folder, hook, port=None, version=old):
+    with alertmanager_process(folder, hook, ["--cluster.listen-address="], port, version) as (url, _):
         yield url
 
 
 @contextmanager
-def alertmanager_process(folder, hook, flags, port=None):
+def alertmanager_process(folder, hook, flags, port=None, version=old):
     """Yield the URL and the process."""
     address = f"127.0.0.1:{port or free_port()}"
     config = {
@@ -77,7 +78,7 @@ def alertmanager_process(folder, hook, flags, port=None):
     }
     (folder / "alertmanager.yml").write_text(yaml.safe_dump(config))
     argv = [
-        program("prometheus-alertmanager", "alertmanager"),
+        *version("prometheus-alertmanager"),
         f"--config.file={folder}/alertmanager.yml",
         f"--storage.path={folder}/alertmanager",
         f"--web.listen-address={address}",
@@ -95,15 +96,15 @@ def _write_scrape_config(path, scrape):
 
 
 @contextmanager
-def prometheus(folder, scrape=None, backfill=None):
+def prometheus(folder, scrape=None, backfill=None, version=old):
     """`scrape` is a host and port, or `static_configs`. `backfill` is OpenMetrics text to start with."""
     address = f"127.0.0.1:{free_port()}"
     _write_scrape_config(folder / "prometheus.yml", scrape)
     if backfill:
         (folder / "backfill.txt").write_text(backfill + "# EOF\n")
-        promtool("tsdb", "create-blocks-from", "openmetrics", folder / "backfill.txt", folder / "tsdb")
+        promtool("tsdb", "create-blocks-from", "openmetrics", folder / "backfill.txt", folder / "tsdb", version=version)
     argv = [
-        program("prometheus"),
+        *version("prometheus"),
         f"--config.file={folder}/prometheus.yml",
         f"--storage.tsdb.path={folder}/tsdb",
         "--storage.tsdb.retention.time=100y",
@@ -161,8 +162,8 @@ def remote_write_at_once(url, samples):
     fetch(f"{url}/api/v1/write", {"Content-Type": "application/x-protobuf", "Content-Encoding": "snappy"}, body=body)
 
 
-def promtool(*arguments, stdin=None):
-    done = subprocess.run([program("promtool"), *map(str, arguments)], input=stdin, capture_output=True, text=True)
+def promtool(*arguments, stdin=None, version=old):
+    done = subprocess.run([*version("promtool"), *map(str, arguments)], input=stdin, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout + done.stderr
 
