@@ -1,4 +1,3 @@
-PYTHON ?= python3
 FUZZ_SECONDS ?= 600
 BIN := .venv/bin
 PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile
@@ -51,9 +50,8 @@ clean:
 	rm -rf .venv .*_cache .hypothesis dist
 
 .venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("forewarn needs Python 3.11 or later: try make PYTHON=python3.11")'
+	@tools/make-venv .venv
 	@echo "Installing forewarn into .venv. This takes about a minute, once." >&2
-	@$(PYTHON) -m venv .venv
 	@$(INSTALL) .
 	@touch $@
 
