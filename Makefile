@@ -1,6 +1,7 @@
 FUZZ_SECONDS ?= 600
+WORKERS ?= 2
 BIN := .venv/bin
-PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses $(WORKERS) --dist loadgroup --no-loadscope-reorder
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
 .PHONY: run demo drills install install-deep test test-fast lint format generated fuzz benchmarks clean

@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from tests.support.site import Site
 
-pytest_plugins = ["tests.support.markers"]
+pytest_plugins = ["tests.support.markers", "tests.support.scheduling"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
