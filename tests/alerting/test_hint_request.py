@@ -44,25 +44,25 @@ def test_only_what_is_asked_for_is_set(read, options, expected):
 
 
 # Each has the CPUs, MiB, nodes and GPUs in Slurm 26.05's ReqTRES. Slurm 22.05 refuses or totals them otherwise.
-@pytest.mark.parametrize(
-    ("options", "cpus", "mib", "nodes", "gpus"),
-    [
-        ("-n4 --ntasks-per-node=2 --mem=1G", 4, 2048, 2, 0),
-        ("-n5 --tasks-per-node=2 --mem=1G", 5, 3072, 3, 0),
-        ("-n4 --ntasks-per-node=2 -O", 1, None, 2, 0),
-        ("-n4 --ntasks-per-node=2 --gres=gpu:1 --cpus-per-gpu=4", 8, None, 2, 2),
-        ("--gpus=2 --cpus-per-gpu=3 --mem-per-cpu=100", 6, 600, 1, 2),
-        ("--gpus-per-node=2 --cpus-per-gpu=3", 6, None, 1, 2),
-        ("--gpus=2 --gpus-per-task=1 -c2", 4, None, 1, 2),
-        ("--tres-per-task=cpu=2", 2, None, 1, 0),
-        ("--tres-per-task=cpu:2 -n2", 4, None, 1, 0),
-        ("--tres-per-task=gres/gpu -n2", 2, None, 1, 2),
-        ("--tres-per-task=gres/gpu:a100=1,cpu=2 -n2 --mem-per-gpu=1G", 4, 2048, 1, 2),
-        ("--tres-per-task=gres/gpu=1 --cpus-per-gpu=3 -n2", 6, None, 1, 2),
-        ("--tres-per-task=cpu=2 --tres-per-task=gres/gpu=1 -n2", 2, None, 1, 2),
-        ("--gres=gpu:a100=2", 1, None, 1, 2),
-    ],
-)
+CURRENT_TOTALS = [
+    ("-n4 --ntasks-per-node=2 --mem=1G", 4, 2048, 2, 0),
+    ("-n5 --tasks-per-node=2 --mem=1G", 5, 3072, 3, 0),
+    ("-n4 --ntasks-per-node=2 -O", 1, None, 2, 0),
+    ("-n4 --ntasks-per-node=2 --gres=gpu:1 --cpus-per-gpu=4", 8, None, 2, 2),
+    ("--gpus=2 --cpus-per-gpu=3 --mem-per-cpu=100", 6, 600, 1, 2),
+    ("--gpus-per-node=2 --cpus-per-gpu=3", 6, None, 1, 2),
+    ("--gpus=2 --gpus-per-task=1 -c2", 4, None, 1, 2),
+    ("--tres-per-task=cpu=2", 2, None, 1, 0),
+    ("--tres-per-task=cpu:2 -n2", 4, None, 1, 0),
+    ("--tres-per-task=gres/gpu -n2", 2, None, 1, 2),
+    ("--tres-per-task=gres/gpu:a100=1,cpu=2 -n2 --mem-per-gpu=1G", 4, 2048, 1, 2),
+    ("--tres-per-task=gres/gpu=1 --cpus-per-gpu=3 -n2", 6, None, 1, 2),
+    ("--tres-per-task=cpu=2 --tres-per-task=gres/gpu=1 -n2", 2, None, 1, 2),
+    ("--gres=gpu:a100=2", 1, None, 1, 2),
+]
+
+
+@pytest.mark.parametrize(("options", "cpus", "mib", "nodes", "gpus"), CURRENT_TOTALS)
 def test_the_totals_are_those_of_a_current_slurm(read, options, cpus, mib, nodes, gpus):
     _, job = read(f"#!/bin/sh\n#SBATCH {options}\n")
     found = job.requested_cpus or 1, job.requested_memory_bytes, job.requested_nodes or 1, job.gpus

@@ -2,11 +2,13 @@ import pytest
 
 from tests.support.slurm import slurm_lab
 from tests.support.sshd import sshd
+from tests.support.versions import old
 
 
 @pytest.fixture(scope="module")
-def running_lab():
-    with slurm_lab() as lab:
+def running_lab(request):
+    """It has the host's Slurm, unless the test is marked with `on_slurm`."""
+    with slurm_lab(version=getattr(request, "param", old)) as lab:
         yield lab
 
 

@@ -10,7 +10,10 @@ from forewarn_exporter.feed.feed import Feed
 from forewarn_exporter.poller import Poller
 from tests.support.exposition import Scrape
 from tests.support.processes import FOREWARN, lacking, wait_for
-from tests.support.slurm import as_user
+from tests.support.slurm import as_user, on_slurm
+from tests.support.versions import current, old
+
+pytestmark = on_slurm(old, current)
 
 MIB = 1 << 20
 

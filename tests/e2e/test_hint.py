@@ -1,14 +1,20 @@
 """`hint` reads a script as the real sbatch does."""
 
+import re
 import shlex
 import subprocess
+from collections import deque
 
 import pytest
 
 from forewarn_alerting.hint.request import read_request
+from forewarn_alerting.hint.script import Word, take_options
 from forewarn_common.problems import InputError
 from forewarn_common.slurm.values import parse_duration, parse_tres
+from tests.alerting.test_hint_request import CURRENT_TOTALS
 from tests.support.processes import wait_for
+from tests.support.slurm import on_slurm
+from tests.support.versions import current, old
 
 FIELDS = ("JobName", "Account", "Partition", "Timelimit", "ReqTRES")
 LAB_MEMORY_PER_CPU = 256 << 20
@@ -59,6 +65,10 @@ ACCEPTED = [
     ("@ -c2", "SBATCH_OVERCOMMIT=1"),
     ("@ --gpus-per-task=1 -N1 --ntasks-per-node=2", ""),
 ]
+ACCEPTED_BY_CURRENT = [
+    *((f"@ {options}", "") for options, *_ in CURRENT_TOTALS),
+    ("@ -J two\\ words -t5", ""),
+]
 REFUSED = [
     "@ --time=1h",
     "@ --time=1:2:3:4",
@@ -73,7 +83,6 @@ REFUSED = [
     "@ --gres=gpu:a100:x",
     "@ --tim=5",
     "@ -J two words",
-    "@ -J two\\ words",
     "@ -J it's",
     "@ --time = 5",
     "@ -t",
@@ -95,15 +104,13 @@ def submit(lab, lines, command=""):
 def submitted(running_lab):
     """Submit them all at once, since accounting takes seconds to hear of a job."""
     outcomes = {}
-    for case in ACCEPTED:
+    for case in ACCEPTED + (ACCEPTED_BY_CURRENT if running_lab.version is current else []):
         done, read = submit(running_lab, *case)
         outcomes[case] = done, read()
     return outcomes
 
 
-@pytest.mark.parametrize("case", ACCEPTED, ids=" | ".join)
-def test_the_request_is_the_one_that_sacct_records(running_lab, submitted, case):
-    done, job = submitted[case]
+def assert_recorded(running_lab, done, job):
     assert done.returncode == 0, done.stderr
     sacct = ("sacct", "-XnP", "--noconvert", "-j", done.stdout.strip(), "-o", ",".join(FIELDS))
     rows = wait_for(lambda: running_lab.run(*sacct).splitlines(), "the job's record")
@@ -115,9 +122,31 @@ def test_the_request_is_the_one_that_sacct_records(running_lab, submitted, case)
     assert (cpus, memory, job.requested_nodes or 1, job.gpus) == parse_tres(tres)
 
 
+@on_slurm(old, current)
+@pytest.mark.parametrize("case", ACCEPTED, ids=" | ".join)
+def test_the_request_is_the_one_that_sacct_records(running_lab, submitted, case):
+    assert_recorded(running_lab, *submitted[case])
+
+
+@on_slurm(old, current)
+def test_each_option_in_sbatchs_help_takes_its_value(running_lab):
+    names = set(re.findall(r"(?m)^ +(?:-\w, )?--([a-z-]+)=", running_lab.run("sbatch", "--help")))
+    assert len(names) > 50
+    assert {
+        name for name in names if take_options(deque([Word(f"--{name}", ""), Word("1", "")]))[0].value.text != "1"
+    } == set()
+
+
+@on_slurm(old, current)
 @pytest.mark.parametrize("lines", REFUSED)
 def test_what_sbatch_refuses_is_bad_input(running_lab, lines):
     done, read = submit(running_lab, lines)
     assert done.returncode != 0
     with pytest.raises(InputError, match=r"job\.sh:2: "):
         read()
+
+
+@on_slurm(current)
+@pytest.mark.parametrize("case", ACCEPTED_BY_CURRENT, ids=" | ".join)
+def test_where_versions_differ_the_request_is_the_current_ones(running_lab, submitted, case):
+    assert_recorded(running_lab, *submitted[case])

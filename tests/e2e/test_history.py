@@ -5,6 +5,10 @@ import os
 import pytest
 
 from tests.support.processes import wait_for
+from tests.support.slurm import on_slurm
+from tests.support.versions import current, old
+
+pytestmark = on_slurm(old, current)
 
 
 @pytest.fixture

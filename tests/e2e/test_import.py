@@ -7,6 +7,10 @@ import pytest
 
 from forewarn_alerting.jobs.importing.rows import SACCT
 from tests.support.processes import forewarn, wait_for
+from tests.support.slurm import on_slurm
+from tests.support.versions import current, old
+
+pytestmark = on_slurm(old, current)
 
 NAME = "a|b\nc"
 

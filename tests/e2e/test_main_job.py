@@ -4,6 +4,7 @@ import shlex
 import subprocess
 from contextlib import ExitStack
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,7 +15,8 @@ from forewarn_alerting.training.export import export_model
 from tests.support.exposition import Scrape
 from tests.support.monitoring import alertmanager, prometheus, promtool, victoria_metrics, webhook
 from tests.support.processes import FOREWARN, fetch, fetch_json, free_port, running, wait_for
-from tests.support.slurm import as_user
+from tests.support.slurm import as_user, on_slurm
+from tests.support.versions import current, old
 
 RULES = """
 groups:
@@ -45,7 +47,11 @@ groups:
           reasons: "{{ $reasons }}"
 """
 
-SERVERS = {"prometheus": prometheus, "victoria-metrics": victoria_metrics}
+SERVERS = {
+    "prometheus-2": prometheus,
+    "prometheus-3": partial(prometheus, version=current),
+    "victoria-metrics": victoria_metrics,
+}
 
 GROW = """
 import time
@@ -69,11 +75,12 @@ def export_spinning_model(path):
     export_model(model, ["cpus", "memory_share"], rows[1500:], path)
 
 
-@pytest.fixture(params=["embedded", *SERVERS, "unprivileged"])
+@pytest.fixture
 def watch(request, lab, lab_ssh):
     """Run forewarn, and give the webhook and the URLs of both servers.
 
-    The first ways go over SSH, with each source. In the last, an ordinary user's process reads locally.
+    A way that is named for a source goes over SSH. In `unprivileged`, an ordinary user's process reads locally.
+    Alertmanager is as old as Slurm.
     """
     exporter, alerter = (f"127.0.0.1:{free_port()}" for _ in range(2))
     folder, is_local = lab.folder / request.param, request.param == "unprivileged"
@@ -87,7 +94,7 @@ def watch(request, lab, lab_ssh):
         if not is_local:
             reading |= {"slurm": "ssh://lab", "nodes": "slurm", "ssh": lab_ssh}
         alerting = {"listen": alerter, "interval": "1s", "data_dir": "data", "rules": ["builtin", "site.yml"]}
-        alerting["alertmanagers"] = [stack.enter_context(alertmanager(folder, hook))]
+        alerting["alertmanagers"] = [stack.enter_context(alertmanager(folder, hook, version=lab.version))]
         if server := SERVERS.get(request.param):
             alerting["prometheus"] = stack.enter_context(server(folder, exporter))
         config = folder / "forewarn.yml"
@@ -103,8 +110,19 @@ def watch(request, lab, lab_ssh):
         yield hook, f"http://{exporter}", f"http://{alerter}"
 
 
+@on_slurm(old)
+@pytest.mark.parametrize("watch", ["embedded", "prometheus-2", "victoria-metrics", "unprivileged"], indirect=True)
 def test_three_kinds_of_alert_reach_the_webhook(lab, watch):
-    hook, exporter, alerter = watch
+    assert_three_kinds_of_alert(lab, *watch)
+
+
+@on_slurm(current)
+@pytest.mark.parametrize("watch", ["prometheus-3", "unprivileged"], indirect=True)
+def test_they_do_so_with_current_versions(lab, watch):
+    assert_three_kinds_of_alert(lab, *watch)
+
+
+def assert_three_kinds_of_alert(lab, hook, exporter, alerter):
     growing = lab.submit(python(GROW), "--mem=400", "-w", "n1")
     resting = lab.submit(python(JUMP_THEN_REST), "--mem=400", "-w", "n1")
     spinning = lab.submit("while :; do :; done", "--mem=400", "-w", "g1", user="bob")
@@ -131,7 +149,7 @@ def test_three_kinds_of_alert_reach_the_webhook(lab, watch):
         "job_io"
     }
     assert not scrape.select("hpc_job_io_bytes_total")
-    assert promtool("check", "metrics", stdin=scrape.text) == ""
+    assert promtool("check", "metrics", stdin=scrape.text, version=lab.version) == ""
 
     lab.run("scancel", spinning)
     lab.run("scontrol", "update", "node=n2", "state=resume")

@@ -8,8 +8,9 @@ import yaml
 
 from drills.alertmanager import EXAMPLE, load_routing
 from forewarn_alerting.delivery.notification import rfc3339
-from tests.support.monitoring import http_server
-from tests.support.processes import PATIENCE, fetch, fetch_json, free_port, program, running, wait_for
+from tests.support.monitoring import assert_alertmanager, http_server
+from tests.support.processes import PATIENCE, fetch, fetch_json, free_port, running, wait_for
+from tests.support.versions import old
 
 
 def posted(labels, starts_at, ends_at):
@@ -61,7 +62,7 @@ class RealAlertmanager:
 
 
 @contextmanager
-def real_alertmanager(folder, path=EXAMPLE):
+def real_alertmanager(folder, path=EXAMPLE, version=old):
     """Its receivers' webhooks are pointed at a server of our own."""
     messages, address, config = [], f"127.0.0.1:{free_port()}", yaml.safe_load(path.read_text())
 
@@ -76,7 +77,7 @@ def real_alertmanager(folder, path=EXAMPLE):
         ]
         (folder / "real.yml").write_text(yaml.safe_dump(config))
         argv = [
-            program("prometheus-alertmanager", "alertmanager"),
+            *version("prometheus-alertmanager"),
             f"--config.file={folder}/real.yml",
             f"--storage.path={folder}/data",
             f"--web.listen-address={address}",
@@ -84,4 +85,5 @@ def real_alertmanager(folder, path=EXAMPLE):
         ]
         with running(argv, folder / "alertmanager.log"):
             wait_for(lambda: fetch(f"http://{address}/-/ready"), "Alertmanager")
+            assert_alertmanager(version, f"http://{address}")
             yield RealAlertmanager(f"http://{address}", messages)

@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import yaml
 
-from tests.support.processes import fetch, free_port, program, running, wait_for
-from tests.support.versions import old
+from tests.support.processes import fetch, fetch_json, free_port, program, running, wait_for
+from tests.support.versions import assert_release, old
 
 
 @contextmanager
@@ -62,6 +62,14 @@ def webhook():
         yield hook
 
 
+def assert_alertmanager(version, url):
+    assert_release("alertmanager", version, fetch_json(f"{url}/api/v2/status")["versionInfo"]["version"])
+
+
+def assert_prometheus(version, url):
+    assert_release("prometheus", version, fetch_json(f"{url}/api/v1/status/buildinfo")["data"]["version"])
+
+
 @contextmanager
 def alertmanager(folder, hook, port=None, version=old):
     with alertmanager_process(folder, hook, ["--cluster.listen-address="], port, version) as (url, _):
@@ -86,6 +94,7 @@ def alertmanager_process(folder, hook, flags, port=None, version=old):
     ]
     with running(argv, folder / "alertmanager.log") as process:
         wait_for(lambda: fetch(f"http://{address}/-/ready"), "Alertmanager")
+        assert_alertmanager(version, f"http://{address}")
         yield f"http://{address}", process
 
 
@@ -113,6 +122,7 @@ def prometheus(folder, scrape=None, backfill=None, version=old):
     ]
     with running(argv, folder / "prometheus.log"):
         wait_for(lambda: fetch(f"http://{address}/-/ready"), "Prometheus")
+        assert_prometheus(version, f"http://{address}")
         yield f"http://{address}"
 
 

@@ -9,10 +9,14 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from tests.support.processes import REPOSITORY, lacking, need_memory, need_root, program, wait_for, with_constants
+from tests.support.versions import assert_release, current, image, old, params
 
 SLURM_LAB = REPOSITORY / "tests/lab/slurm-lab"
 WITH_CGROUPS = REPOSITORY / "tests/lab/with-cgroups"
+VM_LAB = REPOSITORY / "tests/lab/vm-lab"
 
 ANY_CPU_IS_BUSY = with_constants(
     {"forewarn_exporter.collectors.strays.MIN_CPUS": 1e-6, "forewarn_exporter.collectors.mining.MIN_CPUS": 1e-6}
@@ -33,8 +37,8 @@ lab=$1 dir=$2; shift 2
 class Lab:
     """Nodes n1, n2 and g1. Users alice and bob in the account physics, and carol in biology."""
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, version=old):
+        self.folder, self.version = folder, version
         self.inside = [str(SLURM_LAB), "exec", str(folder)]
 
     def run(self, *argv):
@@ -61,21 +65,31 @@ class Lab:
 
 
 @contextmanager
-def slurm_lab(*options, cgroups=True):
+def slurm_lab(*options, cgroups=True, version=old):
     """Start the lab, and move this thread into its network, where servers started meanwhile then listen."""
     need_root()
     need_memory(2048)
     for name in ("slurmctld", "slurmd", "slurmdbd", "munged", "mariadbd", "ip"):
         program(name)
     if cgroups and not Path("/sys/fs/cgroup/memory/memory.stat").exists():
-        lacking("needs cgroup v1, which Slurm 22.05 uses in the lab")
+        lacking("needs cgroup v1, which Slurm uses in the lab")
+    prefix = [VM_LAB, "with", image()] if version is current else []
     folder = Path(tempfile.mkdtemp(prefix="forewarn-lab-"))
-    argv = [*([WITH_CGROUPS] if cgroups else []), "sh", "-c", _KEEPER, "sh", SLURM_LAB, folder, *options]
+    argv = [*prefix, *([WITH_CGROUPS] if cgroups else []), "sh", "-c", _KEEPER, "sh", SLURM_LAB, folder, *options]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True) as keeper:
         assert keeper.stdout.readline() == b"up\n", f"the lab did not start; see {folder}/log"
+        lab = Lab(folder, version)
+        if version is current:  # The virtual environment may have been made from the host's python3.
+            lab.run("mount", "--bind", Path("/usr/bin/python3").resolve(), "/usr/bin/python3")
+        assert_release("slurm", version, lab.run("sinfo", "-h", "-o", "%v"))
         with network_of((folder / "pid").read_text().strip()):
-            yield Lab(folder)
+            yield lab
     shutil.rmtree(folder)
+
+
+def on_slurm(*versions):
+    """Give a mark that runs tests with the fixture `running_lab` in each of these versions."""
+    return pytest.mark.parametrize("running_lab", params("slurm", versions), indirect=True)
 
 
 @contextmanager

@@ -14,9 +14,10 @@ from forewarn_common.text import shorten
 # Options that say nothing of the request are here too: they decide what an abbreviation means, and what is a value.
 _WITH_VALUE = """
     account:A acctg-freq array:a batch bb bbf begin:b chdir:D cluster cluster-constraint clusters:M comment
-    constraint:C container container-id core-spec:S cores-per-socket cpu-freq cpus-per-gpu cpus-per-task:c deadline
-    delay-boot dependency:d distribution:m error:e exclude:x export export-file extra extra-node-info:B gid gpu-bind
-    gpu-freq gpus:G gpus-per-node gpus-per-socket gpus-per-task gres gres-flags hint input:i job-name:J
+    constraint:C container container-id container-type core-spec:S cores-per-socket cpu-freq cpus-per-gpu
+    cpus-per-task:c deadline delay-boot dependency:d distribution:m error:e exclude:x export export-file extra
+    extra-node-info:B gid gpu-bind gpu-freq gpus:G gpus-per-node gpus-per-socket gpus-per-task gres gres-flags hint
+    input:i job-name:J
     kill-on-invalid-dep licenses:L mail-type mail-user mcs-label mem mem-bind mem-per-cpu mem-per-gpu mincpus network
     nodefile:F nodelist:w nodes:N ntasks:n ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket open-mode
     output:o partition:p power prefer priority profile qos:q reservation segment signal sockets-per-node switches
@@ -41,7 +42,7 @@ MAX_BYTES = 4 << 20  # Slurm's own default.
 
 _DIRECTIVE = re.compile("#SBATCH|#SLURM")
 _PIECE = re.compile(
-    r"""(?P<gap>\s+)|(?P<comment>\#)|(?P<bare>(?:\\\S?|[^\s\\#"'])+)"""
+    r"""(?P<gap>\s+)|(?P<comment>\#)|(?P<bare>(?:\\.?|[^\s\\#"'])+)"""
     r"""|"(?P<double>(?:\\.|[^\\"])*)"|'(?P<single>(?:\\.|[^\\'])*)'|(?P<unclosed>.)""",
     re.ASCII,
 )
@@ -135,7 +136,7 @@ def _words(text: str, file: str) -> Iterator[Word]:
 
 
 def _split(line: Word) -> Iterator[Word]:
-    """Unlike in a shell, `\\` escapes in any quotes but joins no words, and `""` or any bare `#` ends the line."""
+    """Unlike in a shell, `\\` escapes in any quotes, and `""` or any bare `#` ends the line."""
     parts = []
     for piece in _PIECE.finditer(line.text.lstrip(" \t")):
         kind = piece.lastgroup or ""
