@@ -4,6 +4,7 @@ import argparse
 import gc
 import io
 import keyword
+import os
 import signal
 import sys
 from collections.abc import Container, Coroutine, Sequence
@@ -13,6 +14,7 @@ from typing import NoReturn
 
 from forewarn.commands import COMMANDS
 from forewarn.output import BAD_INPUT, guard_errors, guard_output
+from forewarn.reaper import continue_in_child
 from forewarn_common import version
 from forewarn_common.problems import InputError
 
@@ -80,6 +82,8 @@ def _set_up_process(command: str) -> None:
     # A reload sent while the process is still starting must not end it.
     if command in _SERVICES:
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        if os.getpid() == 1:
+            continue_in_child()
     # A service keeps running without its terminal.
     if command not in (*_SERVICES, "demo"):
         guard_output()
