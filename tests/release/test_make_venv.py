@@ -60,6 +60,8 @@ def run(tmp_path):
         pytest.param(["python3 3.11.2", "python3.13 3.13.1"], "python3", id="python3 if it will do"),
         pytest.param(["python3 3.6.8", "python3.11 3.11.9"], "python3.11", id="RHEL 8"),
         pytest.param(["python3.12 3.12.8"], "python3.12", id="no python3"),
+        pytest.param(["python3 3.15.0", "python3.14 3.14.2"], "python3.14", id="one with wheels before a newer one"),
+        pytest.param(["python3 3.15.0"], "python3", id="only a newer one"),
         pytest.param(["python3 3.10.12", "python3.11 3.11.0rc1"], "python3.11", id="Ubuntu 22.04"),
         pytest.param(["python3.11 3.11.0rc1", "python3.12 3.12.8"], "python3.12", id="a release before a candidate"),
         pytest.param(["python3 3.12.3 ensurepip", "python3.11 3.11.9"], "python3.11", id="no venv package"),
