@@ -9,7 +9,8 @@ RUN python -m venv /opt/forewarn \
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/forewarn /opt/forewarn
 COPY docker/forewarn.yml /etc/forewarn/forewarn.yml
-RUN install -d /home/forewarn && install -d -o 65532 -g 65532 /var/lib/forewarn
+# COPY keeps the clone's permissions, which under a strict umask would shut out the image's user.
+RUN chmod -R a+rX /etc/forewarn && install -d /home/forewarn && install -d -o 65532 -g 65532 /var/lib/forewarn
 # With USER and HOME set, SSH works under a uid with no passwd entry. Caches go to /tmp: the root may be read-only.
 ENV PATH=/opt/forewarn/bin:$PATH \
     USER=forewarn \
