@@ -1,11 +1,14 @@
 """The alerter's alerts, as panels and as marks on graphs. Prometheus has no `ALERTS` series for them."""
 
-from grafana_foundation_sdk.builders import common, dashboard, stat
+from collections.abc import Sequence
+from dataclasses import replace
+
+from grafana_foundation_sdk.builders import dashboard, stat
 from grafana_foundation_sdk.builders import table as tables
 from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.common import TableColoredBackgroundCellOptions
 
-from tools.dashboards.panels import SOURCE, STEP, Column, Unit, faults, table
+from tools.dashboards.panels import SOURCE, STEP, Column, Unit, faults, table, title_of
 from tools.dashboards.promql import in_cluster, or_shared, or_zero
 
 NEWEST = 10
@@ -34,17 +37,26 @@ def count_listed(matchers: str) -> stat.Panel:
 
 def listing(matchers: str) -> tables.Panel:
     age = Column("Firing for", f"time() - topk by (alertname) ({NEWEST}, {_starts(matchers)})", Unit.SECONDS)
+    labels = ("severity", "alertname", "node", "job_id", "detail")
+    return worst_first("Firing alerts", labels, age, lowest_first=True).description(
+        f"The {NEWEST} newest firing alerts of each name."
+    )
+
+
+def worst_first(title: str, labels: Sequence[str], column: Column, *, lowest_first: bool = False) -> tables.Panel:
+    """Make a table of alerts. By the alphabet, info would come before warning. A site's own severity is a warning."""
+    ranked = column.expr
+    for rank, severity in ((2, ".*"), (1, "critical"), (3, "info")):
+        ranked = f'label_replace({ranked}, "rank", "{rank}", "severity", "{severity}")'
     colours = {name: models.ValueMappingResult(color=colour) for name, colour in COLOURS.items()}
     coloured = [
         models.DynamicConfigValue("mappings", [models.ValueMap(colours)]),
         models.DynamicConfigValue("custom.cellOptions", TableColoredBackgroundCellOptions()),
     ]
-    return (
-        table("Firing alerts", ("severity", "alertname", "node", "job_id", "detail"), age, empty="No alerts")
-        .description(f"The {NEWEST} newest firing alerts of each name.")
-        .sort_by([common.TableSortByFieldState().display_name("severity").desc(False)])
-        .override_by_name("severity", coloured)
+    panel = table(
+        title, labels, replace(column, expr=ranked), lowest_first=lowest_first, rank="rank", empty="No alerts"
     )
+    return panel.override_by_name(title_of("severity"), coloured)
 
 
 def marks(matchers: str) -> dashboard.AnnotationQuery:

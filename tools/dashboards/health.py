@@ -52,7 +52,7 @@ PAGE = Page(
             table(
                 "Failing collectors",
                 ("collector", "node"),
-                Column("Failing", f"topk by (collector) (10, {FAILING_COLLECTORS})"),
+                Column(None, f"topk by (collector) (10, {FAILING_COLLECTORS})"),
                 empty="None",
             ),
             table(

@@ -3,9 +3,11 @@
 from tools.dashboards.alerts import count_listed
 from tools.dashboards.page import Page, one_of
 from tools.dashboards.panels import STEP, Column, Unit, figure, graph, table, up_or_down, word
-from tools.dashboards.promql import INODES_USED, SPACE_USED, highest, matching, rate
+from tools.dashboards.promql import INODES_USED, SPACE_USED, highest, in_an_hour, matching, rate
 
 ALERTS = 'node="$node", node!=""'
+NUMBERED = {"gpu": "GPU ", "port": "port "}
+"""By label, the word that a legend needs before a bare number or address."""
 
 
 def own(expr: str, labels: str = "") -> str:
@@ -13,7 +15,8 @@ def own(expr: str, labels: str = "") -> str:
 
 
 def lines(expr: str, *labels: str) -> dict[str, str]:
-    return {" ".join(f"{{{{{label}}}}}" for label in labels): own(expr, ", ".join(labels))}
+    legend = " ".join(NUMBERED.get(label, "") + f"{{{{{label}}}}}" for label in labels)
+    return {legend: own(expr, ", ".join(labels))}
 
 
 BUSY = rate('hpc_node_cpu_seconds_total{mode!="idle"}') + " / ignoring (mode) group_left () hpc_node_cpus"
@@ -100,10 +103,10 @@ PAGE = Page(
             graph(
                 "Errors in the last hour",
                 {
-                    "memory, {{kind}}": own("increase(hpc_node_ecc_errors_total[1h])", "kind"),
-                    "{{device}} packets": own("increase(hpc_node_network_errors_total[1h])", "device"),
-                    "{{device}} link": own("increase(hpc_node_infiniband_errors_total[1h])", "device"),
-                    "OOM kills": own("increase(hpc_node_oom_kills_total[1h])"),
+                    "memory, {{kind}}": own(in_an_hour("hpc_node_ecc_errors_total"), "kind"),
+                    "{{device}} packets": own(in_an_hour("hpc_node_network_errors_total"), "device"),
+                    "{{device}} link": own(in_an_hour("hpc_node_infiniband_errors_total"), "device"),
+                    "OOM kills": own(in_an_hour("hpc_node_oom_kills_total")),
                 },
             ),
         ],

@@ -1,12 +1,13 @@
 """A whole cluster."""
 
-from tools.dashboards.alerts import COLOURS, count_by_name
+from tools.dashboards.alerts import COLOURS, count_by_name, worst_first
 from tools.dashboards.page import PARTITIONS, Page
 from tools.dashboards.panels import Column, Unit, faults, figure, graph, table, up_or_down
 from tools.dashboards.promql import (
     SPACE_USED,
     by_source,
     highest,
+    in_an_hour,
     lowest,
     nodes_in_partition,
     of_partition,
@@ -19,7 +20,10 @@ OUT_FOR = (
     "max by (node, reason) (hpc_slurm_node_reason_info)"
     " * on (node) group_left () max by (node) (time() - hpc_slurm_node_reason_timestamp_seconds)"
 )
-LOAD = "hpc_node_load5 / hpc_node_cpus or on (node) hpc_slurm_node_load / hpc_slurm_node_cpus"
+LOAD = (
+    f"hpc_node_load5 / hpc_node_cpus or on (node) (hpc_slurm_node_load / hpc_slurm_node_cpus unless on (node) {DOWN})"
+)
+"""Slurm goes on giving the last load of a node that is down."""
 STATES = nodes_in_partition("max by (node, state) (hpc_slurm_node_state)")
 USABLE_MEMORY = "(hpc_node_memory_bytes - hpc_node_memory_huge_pages_bytes or hpc_node_memory_bytes)"
 """What is set aside as huge pages is never available, and is no shortage."""
@@ -64,14 +68,13 @@ PAGE = Page(
     ],
     [
         [
-            table(
+            worst_first(
                 "Alerts in all clusters",
                 ("cluster", "severity", "alertname"),
                 Column(
                     "Firing",
                     'max by (cluster, severity, alertname) (forewarn_firing_alerts{cluster=~".*", severity!="none"})',
                 ),
-                empty="No alerts",
             ),
             table(
                 "Nodes last taken out of service",
@@ -106,7 +109,7 @@ PAGE = Page(
             table(
                 "Most failed jobs",
                 ("node",),
-                Column("In an hour", highest(each_node("round(increase(hpc_slurm_node_jobs_failed_total[1h])) > 0"))),
+                Column("In an hour", highest(each_node(in_an_hour("hpc_slurm_node_jobs_failed_total") + " > 0"))),
                 empty="None",
             ),
         ],

@@ -35,15 +35,17 @@ class Unit(StrEnum):
     SECONDS = "s"
     BYTES = "bytes"
     BYTES_A_SECOND = "binBps"
-    A_SECOND = "cps"
+    A_SECOND = "suffix:a second"
     CELSIUS = "celsius"
     WATTS = "watt"
     MILLISECONDS_SINCE_1970 = "dateTimeAsIso"
+    TEXT = "string"
 
 
 @dataclass(frozen=True)
 class Column:
-    title: str
+    title: str | None
+    """Without one, the query only says which rows there are."""
     expr: str
     unit: Unit = Unit.NUMBER
 
@@ -64,6 +66,8 @@ _LINKS = {
     "job_id": _Link("Open the job", f"{url_of('job')}&var-job_id={_CELL}"),
 }
 """By label, where a table's cell leads."""
+_TITLES = {"alertname": "Alert", "gpu": "GPU", "job_id": "Job", "mountpoint": "Mount point", "pid": "Process"}
+"""By label, the title of its column, where a capital letter is not enough."""
 
 
 def figure(title: str, expr: str, unit: Unit = Unit.NUMBER, limits: Mapping[float, str] | None = None) -> stat.Panel:
@@ -97,8 +101,13 @@ def up_or_down(title: str, expr: str) -> stat.Panel:
 
 
 def word(title: str, expr: str, label: str) -> stat.Panel:
-    query = _query(f"max by ({label}) ({expr})", 0).instant().legend_format(f"{{{{{label}}}}}")
-    return figure(title, expr).targets([query]).text_mode(styles.BigValueTextMode.NAME)
+    """Show a label as a value. A figure that shows its series' name instead is blank when there is no series."""
+    return (
+        figure(title, expr, Unit.TEXT)
+        .targets([_query(f"max by ({label}) ({expr})", 0).instant().format(PromQueryFormat.TABLE)])
+        .reduce_options(common.ReduceDataOptions().calcs([]).values(True).fields(f"/^{label}$/"))
+        .text_mode(styles.BigValueTextMode.VALUE)
+    )
 
 
 def graph(title: str, lines: Mapping[str, str], unit: Unit = Unit.NUMBER, *, stacked: bool = False) -> timeseries.Panel:
@@ -125,15 +134,25 @@ def graph(title: str, lines: Mapping[str, str], unit: Unit = Unit.NUMBER, *, sta
 
 
 def table(
-    title: str, labels: Sequence[str], *columns: Column, lowest_first: bool = False, empty: str = "No data"
+    title: str,
+    labels: Sequence[str],
+    *columns: Column,
+    lowest_first: bool = False,
+    rank: str | None = None,
+    empty: str = "No data",
 ) -> tables.Panel:
-    """Make a table with a row for each set of these labels, sorted by the first column."""
+    """Make a table with a row for each set of these labels, sorted by the first column.
+
+    `rank` is a label that is not shown, and that counts before that column.
+    """
     queries = [_query(column.expr, n).instant().format(PromQueryFormat.TABLE) for n, column in enumerate(columns)]
     # Grafana names a value after its query only if there are several.
-    titles = {"Value": columns[0].title} | {f"Value #{ascii_uppercase[n]}": c.title for n, c in enumerate(columns)}
+    values = [f"Value #{ascii_uppercase[n]}" for n in range(len(columns))] if len(columns) > 1 else ["Value"]
+    titles = {label: title_of(label) for label in labels}
+    titles |= {value: column.title for value, column in zip(values, columns, strict=True) if column.title}
     layout = {
-        "excludeByName": {"Time": True},
-        "indexByName": {name: n for n, name in enumerate((*labels, *titles))},
+        "excludeByName": {name: True for name in ("Time", rank, *values) if name and name not in titles},
+        "indexByName": {name: n for n, name in enumerate(titles)},
         "renameByName": titles,
     }
     panel = (
@@ -142,21 +161,34 @@ def table(
         .height(8)
         .targets([*queries])
         .with_transformation(models.DataTransformerConfig("merge", options={}))
-        .with_transformation(models.DataTransformerConfig("organize", options=layout))
-        .sort_by([common.TableSortByFieldState().display_name(columns[0].title).desc(not lowest_first)])
         .cell_options(styles.TableAutoCellOptions())
         .filterable(True)
         .no_value(empty)
         # The words for an empty table would otherwise fill its empty cells too.
         .override_by_regexp(".*", [models.DynamicConfigValue("noValue", "-")])
     )
+    first, descending = (values[0], not lowest_first) if columns[0].title else (labels[0], False)
+    if rank:
+        # A table can sort only by what it shows. A transformation sorts by one field, and keeps the order of ties.
+        for by in ({"field": first, "desc": descending}, {"field": rank}):
+            panel.with_transformation(models.DataTransformerConfig("sortBy", options={"sort": [by]}))
+    else:
+        panel.sort_by([common.TableSortByFieldState().display_name(titles[first]).desc(descending)])
+    panel.with_transformation(models.DataTransformerConfig("organize", options=layout))
     for column in columns:
-        panel.override_by_name(column.title, [models.DynamicConfigValue("unit", column.unit)])
+        if column.title:
+            panel.override_by_name(column.title, [models.DynamicConfigValue("unit", column.unit)])
     for label in labels:
         if link := _LINKS.get(label):
             target = {"title": link.title, "url": f"{link.url}&{_TIME}"}
-            panel.override_by_name(label, [models.DynamicConfigValue("links", [target])])
+            # A dash in an empty cell would be a link to nothing.
+            linked = [models.DynamicConfigValue("links", [target]), models.DynamicConfigValue("noValue", "")]
+            panel.override_by_name(titles[label], linked)
     return panel
+
+
+def title_of(label: str) -> str:
+    return _TITLES.get(label, label.replace("_", " ").capitalize())
 
 
 def _query(expr: str, place: int) -> prometheus.Dataquery:

@@ -49,6 +49,11 @@ def rate(selector: str) -> str:
     return f"rate({selector}[$__rate_interval])"
 
 
+def in_an_hour(counter: str) -> str:
+    """Prometheus extrapolates, and would count 1.02 of something that happened once."""
+    return f"round(increase({counter}[1h]))"
+
+
 def highest(expr: str) -> str:
     return f"topk({ROWS}, {expr})"
 

@@ -4,7 +4,7 @@ from forewarn_alerting.server.links import TOPICS
 from tools.dashboards.alerts import count_by_name
 from tools.dashboards.page import PARTITIONS, Page
 from tools.dashboards.panels import Column, Unit, faults, figure, graph, table, up_or_down
-from tools.dashboards.promql import highest, lowest, of_partition, or_zero, rate
+from tools.dashboards.promql import highest, in_an_hour, lowest, of_partition, or_zero, rate
 
 ALERTS = f'alertname=~"{TOPICS["queue"]}"'
 
@@ -18,7 +18,7 @@ ALLOCATED = each("hpc_slurm_partition_cpus_allocated / (hpc_slurm_partition_cpus
 OLDEST = each("hpc_slurm_oldest_pending_seconds")
 CLOSED = each('hpc_slurm_partition_state{state!="up"}')
 MEAN_WAIT = "increase(hpc_slurm_job_wait_seconds_sum[1h]) / (increase(hpc_slurm_job_wait_seconds_count[1h]) > 0)"
-ENDINGS = each("increase(hpc_slurm_jobs_finished_total[1h])", "partition, state")
+ENDINGS = each(in_an_hour("hpc_slurm_jobs_finished_total"), "partition, state")
 
 
 def cpus_of(label: str) -> Column:

@@ -112,7 +112,7 @@ PAGE = Page(
             table(
                 "Faulty mounts by node",
                 (*MOUNT, "fault"),
-                Column("Mounts", highest(FAULTY)),
+                Column(None, highest(FAULTY)),
                 empty="None",
             ),
         ],
