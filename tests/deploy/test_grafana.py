@@ -13,12 +13,12 @@ from forewarn_alerting.server.own_metrics import MODEL_FETCH_UP, PAIR_UP
 from forewarn_common.durations import parse_duration
 from tests.support.generated import assert_current
 from tests.support.grafana import DASHBOARDS, FOLDER, queries, variables
-from tests.support.processes import REPOSITORY, lacking, program
+from tests.support.grafana_panels import TOOLS, node_with
+from tests.support.processes import REPOSITORY
 from tools import dashboards
 from tools.dashboards.health import PAGE as HEALTH
 from tools.dashboards.page import to_json
 
-TOOLS = REPOSITORY / "tools/dashboards"
 MISTAKES = {
     "key": ('"gridPos"', '"gridPosition"'),
     "panel_type": ('"timeseries"', '"timeserie"'),
@@ -50,9 +50,7 @@ def test_the_json_is_current():
 
 
 def test_grafanas_schema_takes_each_dashboard_and_refuses_mistakes(write, tmp_path):
-    program("node")
-    if not (TOOLS / "node_modules/.bin/tsc").exists():
-        lacking("needs `npm install --prefix tools/dashboards`")
+    node_with("typescript")
     texts = {name: json.dumps(dashboard, indent=1) for name, dashboard in DASHBOARDS.items()}
     texts |= {name: texts["overview"].replace(right, wrong, 1) for name, (right, wrong) in MISTAKES.items()}
     for name, text in texts.items():

@@ -9,15 +9,19 @@ import re
 import shutil
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 import pytest
 import yaml
 
 from tests.support.alerting import rule_file
-from tests.support.grafana import DASHBOARDS, options, queries, run, variables
+from tests.support.grafana import DASHBOARDS, options, panels, queries, run, variables
+from tests.support.grafana_panels import faults, render, view
+from tests.support.models import doubling_model
 from tests.support.monitoring import http_server
 from tests.support.processes import REPOSITORY, fetch, fetch_json, free_port, program, running, wait_for
 from tests.support.slurm import slurm_lab
@@ -55,6 +59,11 @@ sed -i "s/ READ: .*/ READ: $n $n 1 20000 4200 5 ${n}00 ${n}00 0/" proc/self/moun
 }
 AT_ONCE = {"JobLikelyToFail": {"threshold": 0}, "SlurmControllerSlow": {"threshold": 0}}
 BROKEN_RULE = {"alert": "Broken", "expr": "hpc_gpu_up", "labels": {"gpu": "the same for both"}}
+SITE_RULES = (
+    {"record": "site:processes", "expr": "hpc_job_processes", "labels": {"pid": "216"}},
+    {"alert": "SiteModel", "model": {"path": "double.onnx", "inputs": {"x": "site:processes"}, "above": 1000}},
+)
+"""No bundled model scores a single job or process here."""
 
 
 class Scene(NamedTuple):
@@ -72,7 +81,8 @@ def write_config(folder, lab, exporter, alerter, silent_node):
     for name, script in STAND_INS.items():
         (folder / "bin" / name).write_text(f"#!/bin/sh{script}")
         (folder / "bin" / name).chmod(0o755)
-    (folder / "broken.yml").write_text(yaml.safe_dump(rule_file(BROKEN_RULE)))
+    (folder / "site.yml").write_text(yaml.safe_dump(rule_file(BROKEN_RULE, *SITE_RULES)))
+    (folder / "double.onnx").write_bytes(doubling_model())
     bundled = re.findall(r"- alert: (\w+)", "".join(path.read_text() for path in REPOSITORY.glob("rules/*.yml")))
     config = {
         "cluster": "lab",
@@ -88,7 +98,7 @@ def write_config(folder, lab, exporter, alerter, silent_node):
             "listen": alerter,
             "interval": "300ms",
             "data_dir": "data",
-            "rules": ["builtin", "broken.yml"],
+            "rules": ["builtin", "site.yml"],
             "overrides": {name: {"for": "0s", **AT_ONCE.get(name, {})} for name in bundled},
             "alertmanagers": f"http://127.0.0.1:{free_port()}",
             "job_risk": {"retrain_interval": "0s"},
@@ -121,10 +131,13 @@ def job(name, *targets, **settings):
     return {"job_name": name, "static_configs": [{"targets": list(targets)}], **settings}
 
 
-def has_data(prometheus, query, cluster):
+def choices(page, cluster):
     """Of one node's panels, some need a node that works and some one that is out of service."""
-    nodes = ("n1", "g1") if query.page == "node" else (".*",)
-    found = [value for node in nodes for _, value in run(prometheus, query, cluster=cluster, node=node, job_id="1")]
+    return [{"cluster": cluster, "node": node, "job_id": "1"} for node in (("n1", "g1") if page == "node" else (".*",))]
+
+
+def has_data(prometheus, query, cluster):
+    found = [value for chosen in choices(query.page, cluster) for _, value in run(prometheus, query, **chosen)]
     # A count of faults falls back to 0, which says nothing for the rest of its query.
     return any(found) if " or 0 * " in query.target["expr"] else bool(found)
 
@@ -186,6 +199,62 @@ def shown(prometheus, page, title, **chosen):
     return wait_for(lambda: run(prometheus, query, **{"cluster": "lab"} | chosen), str(query))
 
 
+@pytest.fixture(scope="module")
+def views(scene):
+    """Each panel, at a moment when all its queries answer."""
+
+    def answered(page, panel):
+        found = [view(scene.named, page, panel, **chosen) for chosen in choices(page, "lab")]
+        return all(any(each.answers[target["refId"]] for each in found) for target in panel["targets"]) and found
+
+    return [each for page, panel in panels() for each in wait_for(partial(answered, page, panel), panel["title"])]
+
+
+@pytest.fixture(scope="module")
+def seen(views):
+    """By a panel's name, what it shows in each of its views."""
+    found = defaultdict(list)
+    for each, shown in zip(views, render(views), strict=True):
+        found[str(each)].append(shown)
+    return found
+
+
+def test_grafanas_library_makes_something_readable_of_every_panel(views, seen):
+    """Run this with -s to read them all."""
+    for name, own in seen.items():
+        print(f"\n{name}", *(f"    {' | '.join(row)}" for shown in own for row in shown.rows), sep="\n")
+    assert faults(views) == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("overview / Slurm", ["Up"]),
+        ("overview / Highest load", [r"Node \| Load per CPU", r"[ng]1 \| [\d.]+", r"[ng]1 \| [\d.]+"]),
+        ("queue / Reservations", [r"Reservation \| Start", r"r \| 2\d{3}-\d\d-\d\d \d\d:\d\d:\d\d"]),
+        ("node / Reason", ["None", "bad DIMM"]),
+        ("node / Temperature", [r"coretemp \| 70 °C", r"GPU 0000:3b:00.0 \| 93 °C"]),
+        ("node / Jobs", [r"Job \| CPUs in use \| Memory \| Of its limit", r"1 \| 0 \| 103 MiB \| 100%"]),
+        ("gpus / Power", [r"drawn \| 632 W", r"cap \| 700 W"]),
+        ("job / User", ["alice"]),
+        ("storage / Time for an NFS request", [r"files:/export/home \| 100(\.0)? ms"]),
+        ("storage / Faulty mounts by node", [r"Node \| Mount point \| Fault", r"n1 \| /apps \| unreadable"]),
+    ],
+)
+def test_panels_read_as_they_should(seen, name, expected):
+    lines = "\n".join(" | ".join(row) for shown in seen[name] for row in shown.rows)
+    assert re.fullmatch("\n".join(expected), lines), lines
+
+
+def test_alerts_are_listed_worst_first_and_link_only_to_what_they_name(seen):
+    titles, *rows = seen["overview / Alerts in all clusters"][0].rows
+    severities = [severity for severity, _ in groupby(row[titles.index("Severity")] for row in rows)]
+    assert severities == ["critical", "warning", "info"]
+    links = seen["overview / Firing alerts"][0].links
+    assert "/d/forewarn-node?var-datasource=any&var-cluster=lab&var-node=n2&from=now-6h&to=now" in links
+    assert [link for link in links if "=&" in link] == []
+
+
 def test_every_query_has_data_without_the_label_cluster_too(scene):
     assert left_empty(scene.nameless, "", seconds=30) == []
 
@@ -235,7 +304,8 @@ def test_a_cluster_that_is_not_scraped_shows_nothing_of_others_and_no_false_zero
 
 
 def test_the_overview_says_what_is_wrong_and_where(scene):
-    rows = [labels for labels, _ in shown(scene.named, "overview", "Firing alerts")]
+    listed = shown(scene.named, "overview", "Firing alerts")
+    rows = [{name: value for name, value in labels.items() if name != "rank"} for labels, _ in listed]
     assert {"alertname": "NodeDown", "severity": "warning", "node": "n2", "detail": "reason=no power"} in rows
     assert {"alertname": "SharedFilesystemFull", "severity": "critical", "detail": "source=files:/export/home"} in rows
     assert "Watchdog" not in str(rows)
@@ -243,14 +313,12 @@ def test_the_overview_says_what_is_wrong_and_where(scene):
     assert 0 < time.time() - marks["NodeDown"] / 1000 < 600
 
 
-def test_series_have_just_the_labels_that_tables_and_legends_show(scene):
-    """A table's queries are joined on their labels, and two lines with one legend cannot be told apart."""
+def test_series_have_just_the_labels_that_their_legends_show(scene):
+    """Another label could give two lines one legend, even where it does not here."""
     for query in QUERIES:
         node = "n1" if query.page == "node" else ".*"
         found = {name for labels, _ in run(scene.named, query, cluster="lab", node=node, job_id="1") for name in labels}
-        if query.panel["type"] == "table":
-            assert found <= query.panel["transformations"][-1]["options"]["indexByName"].keys(), query
-        elif query.panel["type"] != "annotation" and found:
+        if query.panel["type"] != "annotation" and query.target.get("format") != "table" and found:
             assert found == set(re.findall(r"{{(\w+)}}", query.target.get("legendFormat", ""))), query
 
 

@@ -9,14 +9,13 @@ import subprocess
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 
-import numpy as np
 import pytest
 import yaml
-from onnx import TensorProto, helper, numpy_helper
 
 from tests.support.alerting import rule_file
 from tests.support.exposition import Scrape
 from tests.support.kubernetes import CHART, kubernetes_api
+from tests.support.models import doubling_model
 from tests.support.pods import GATEWAY, files_of, pod_network
 from tests.support.processes import REPOSITORY, fetch, fetch_json, free_port, program, running, wait_for
 from tests.support.sshd import make_key, sshd
@@ -41,17 +40,6 @@ def assert_configs_pass_check(pods):
     for check in [subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) for argv in checks]:
         output, _ = check.communicate()
         assert check.returncode == 0, output.decode()
-
-
-def doubling_model():
-    graph = helper.make_graph(
-        [helper.make_node("MatMul", ["x", "weights"], ["score"])],
-        "double",
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, [None, 1])],
-        [helper.make_tensor_value_info("score", TensorProto.FLOAT, [None, 1])],
-        [numpy_helper.from_array(np.array([[2]], np.float32), "weights")],
-    )
-    return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
 
 
 def certificate(folder, name):

@@ -44,10 +44,21 @@ def variables(page):
     return {variable["name"]: variable for variable in DASHBOARDS[page]["templating"]["list"]}
 
 
-def queries():
+def panels():
+    """Give each panel with its page. A folded row holds its own."""
     for page, dashboard in DASHBOARDS.items():
-        for panel in dashboard["panels"]:
-            yield from (Query(page, panel["title"], target, panel) for target in panel.get("targets", ()))
+        for each in dashboard["panels"]:
+            yield from ((page, panel) for panel in (each.get("panels", ()) if each["type"] == "row" else [each]))
+
+
+def queries_of(page, panel):
+    return [Query(page, panel["title"], target, panel) for target in panel["targets"]]
+
+
+def queries():
+    for page, panel in panels():
+        yield from queries_of(page, panel)
+    for page, dashboard in DASHBOARDS.items():
         for annotation in dashboard["annotations"]["list"]:
             yield Query(page, "marks", annotation, {"type": "annotation"})
 
@@ -62,15 +73,19 @@ def _ask(url, parameters, *, post=True):
     return answer["data"]
 
 
+def answer(prometheus, query, now, **chosen):
+    """Give the series as Prometheus writes them."""
+    parameters = {"query": query.text(**chosen)}
+    if query.target.get("instant"):
+        return _ask(f"{prometheus}/api/v1/query", parameters | {"time": now})["result"]
+    return _ask(f"{prometheus}/api/v1/query_range", parameters | {"start": now - 60, "end": now, "step": 15})["result"]
+
+
 def run(prometheus, query, **chosen):
     """Give the labels and last value of each series that Grafana could draw."""
-    now, parameters = round(time.time(), 3), {"query": query.text(**chosen)}
-    if query.target.get("instant"):
-        found = [(s["metric"], s["value"]) for s in _ask(f"{prometheus}/api/v1/query", parameters)["result"]]
-    else:
-        parameters |= {"start": now - 60, "end": now, "step": 15}
-        found = [(s["metric"], s["values"][-1]) for s in _ask(f"{prometheus}/api/v1/query_range", parameters)["result"]]
-    return [(labels, float(value)) for labels, (_, value) in found if math.isfinite(float(value))]
+    found = answer(prometheus, query, round(time.time(), 3), **chosen)
+    last = [(series["metric"], float((series.get("value") or series["values"][-1])[1])) for series in found]
+    return [(labels, value) for labels, value in last if math.isfinite(value)]
 
 
 def options(prometheus, variable, cluster):

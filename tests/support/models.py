@@ -1,6 +1,9 @@
-"""Built-in models as a running alerter has them."""
+"""Built-in models as a running alerter has them, and a site's own."""
 
 from functools import partial
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
 
 from forewarn_alerting.models.interface import ModelContext
 from forewarn_alerting.models.live import LiveModels
@@ -24,3 +27,14 @@ def live_groups(models):
     groups = load_groups(config, resolve_model=partial(models.resolve, config))
     models.configure(config, groups)
     return groups
+
+
+def doubling_model():
+    graph = helper.make_graph(
+        [helper.make_node("MatMul", ["x", "weights"], ["score"])],
+        "double",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, [None, 1])],
+        [helper.make_tensor_value_info("score", TensorProto.FLOAT, [None, 1])],
+        [numpy_helper.from_array(np.array([[2]], np.float32), "weights")],
+    )
+    return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
