@@ -120,6 +120,15 @@ HELD = {
     ),
     "a site's collector of Slurm fails": ("site_queue", scrape(more="site_queue{} 1"), scrape(more=failing("site"))),
     "only the scrape's `up` can tell": ("max(hpc_node_load1) > 5", "hpc_node_load1 9", None),
+    "the node behind a pattern of names is down": ('{__name__=~"hpc_node_load.*"} > 5', BUSY, scrape(down=["n1"])),
+    "the node behind a selector with no name is down": ('{node="n1"} == 9', BUSY, scrape(down=["n1"])),
+    "the collector behind a pattern fails": ('{__name__=~"hpc_node_load.+"} > 5', BUSY, scrape(n1=failing("load"))),
+    "a listed name's collector fails": ('{__name__=~"hpc_node_(cpus|load1)"} > 5', BUSY, scrape(n1=failing("load"))),
+    "Slurm is down, for a pattern": ('{__name__=~"hpc_slurm_node_.*"}', scrape(more=SLURM_DOWN), scrape(slurm=0)),
+    "the node behind a pattern's maximum dies": ('max({__name__=~"hpc_node_load.*"}) > 5', BUSY, scrape(down=["n1"])),
+    "the node behind a subquery dies": ("max_over_time(max(hpc_node_load1)[1m:10s]) > 5", BUSY, scrape(down=["n1"])),
+    "the node behind a counted value dies": ('count_values("load", hpc_node_load1 > 5)', BUSY, scrape(down=["n1"])),
+    "the top node dies": ("topk(1, hpc_node_load1) > 5", BUSY, scrape(down=["n1"])),
     "a site's metric, with the exporter away": ("max(site_leak)", scrape(n1="site_leak{} 1"), None),
 }
 OVER = {
@@ -136,6 +145,7 @@ OVER = {
     "Slurm has left the config": (DOWN, scrape(more=SLURM_DOWN), scrape(slurm=None)),
     "the cluster is renamed": (LOADED, BUSY, scrape(cluster="d")),
     "the cluster of a total is renamed": (MANY, scrape(down=NODES[:3]), scrape(cluster="d")),
+    "it recovers, for a pattern of names": ('{__name__=~"hpc_node_load.*"} > 5', BUSY, scrape(down=["n2"], slurm=0)),
     "its collector is turned off": (LOADED, BUSY, scrape(n1="")),
     "most of the lost nodes are back": (MANY, scrape(down=NODES[:4]), scrape(down=["n1"])),
     "a full file system is unmounted": (FULL, NO_SPACE, scrape(free=None)),
@@ -307,7 +317,7 @@ def test_the_members_of_a_total_keep_their_strings():
 def test_the_inputs_of_any_rule_that_loads_can_be_told(expr):
     parse_expression(expr)
     inputs = inputs_of((expr,), (("loop", "sum(loop)"),), aggregates=False)
-    assert inputs.metrics <= {"hpc_node_load1", "hpc_slurm_up", "loop"}
+    assert inputs.metrics <= {"hpc_node_load1", "hpc_slurm_up", "loop", '{node!=""}'}
 
 
 def test_every_bundled_total_can_name_its_members():

@@ -25,10 +25,16 @@ def rule(*lines):
         (rule("expr: rate(up)"), 5, "is not valid PromQL", "rate(name[5m])"),
         (rule("expr: up[5m]"), 5, "not a range or a string", "avg_over_time"),
         (rule("expr: " + "up + " * 1200 + "1"), 5, "more than 2000 parts", "split it"),
-        (rule("expr: topk(3, up)"), 5, "`topk` is outside the embedded source's", "set `alerter.prometheus`"),
-        (rule("expr: histogram_quantile(0.9, up)"), 5, "`histogram_quantile` is outside", "docs/sources.md"),
-        (rule("expr: rate(up[5m:1m])"), 5, "a subquery is outside", "docs/sources.md"),
-        (rule("expr: up @ 5"), 5, "`@` is outside", "docs/sources.md"),
+        (rule("expr: limitk(3, up)"), 5, "`limitk` is outside the embedded source's", "set `alerter.prometheus`"),
+        (rule("expr: histogram_count(up)"), 5, "`histogram_count` is outside", "docs/sources.md"),
+        (rule("expr: mad_over_time(up[5m])"), 5, "`mad_over_time` is outside", "docs/sources.md"),
+        (rule("expr: rate(up[30d:1ms])"), 5, "takes 2,592,000,000 steps, and the limit is 100,000", "longer step"),
+        (rule("expr: rate(rate(up[1d:])[1d:])"), 5, "takes 2,073,600 steps", "longer step"),
+        (rule("expr: up @ -5"), 5, "`@` with a time before 1970", "docs/sources.md"),
+        (rule("expr: up @ 1e12"), 5, "`@` with a time after the year 9999", "docs/sources.md"),
+        (rule('expr: count_values("a b", up)'), 5, "`a b` cannot be a name", "letters, digits and _"),
+        (rule('expr: label_join(up, "", "")'), 5, "cannot be a name", "letters, digits and _"),
+        (rule('expr: label_replace(up, "a", "", "b", "(")'), 5, "not a regular expression", "RE2"),
         (rule('expr: up{a=~"a{1001}"}'), 5, "not a regular expression", "counts over 1000"),
         (rule("expr: up", "labels: {a-b: c}"), 6, "`a-b` cannot be a name", "letters, digits and _"),
         (rule("expr: up", "labels: [a]"), 6, "`labels` must hold keys and values", "name: ..."),
@@ -69,7 +75,7 @@ def test_a_mistake_names_its_line_cause_and_fix(write, text, line, cause, fix):
 
 def test_prometheus_as_the_source_takes_all_of_promql(write):
     config = load_config(write("c.yml", "alerter: {prometheus: http://127.0.0.1:9}"))
-    (group,) = load_groups(config, [write("r.yml", rule("expr: topk(3, rate(up[5m:1m]))"))])
+    (group,) = load_groups(config, [write("r.yml", rule("expr: limitk(3, rate(up[30d:1s]))"))])
     assert [alert.name for alert in group.alerts] == ["A"]
 
 

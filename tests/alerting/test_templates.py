@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from forewarn_alerting.rules.templates import Context, External, Template, UnansweredQueryError
 from forewarn_alerting.series.embedded.promql import compile_query
+from forewarn_alerting.series.embedded.source import Need, retentions_for
 from forewarn_common.problems import BadValueError
 from tests.support.alerting import rule_file
 from tests.support.monitoring import promtool
@@ -154,11 +155,13 @@ def test_a_wrong_template_is_refused_at_load(text, error):
         ('{{ printf "sum by (k) (rate(a{k=%q}[1h] offset 1m))" $labels.k | query }}', {"a": 3660}),
         ('{{ printf "rate(a_%s[%s])" "b" "1h" | query }}', {"a_": 3600, "a_b": 3600, "b": 3600}),
         ('{{ $q := print "topk(1, a{k=\'" $labels.k "\'}) * NaN" }}{{ query $q }}', {"a": 300}),
+        ('{{ query "max_over_time(rate(a[10m])[1h:])" }}', {"a": 4200}),
+        ('{{ query `{__name__=~"a_.*"}` }}', {"a_1": 300}),
     ],
 )
 def test_the_metrics_that_queries_need_are_found(text, reach):
-    kept = {name: span for expr in Template(text).expressions for name, span in compile_query(expr).reach.items()}
-    assert kept == reach
+    kept = retentions_for(map(Need, Template(text).expressions), ["a_1", "b_1"])
+    assert {name: retention.whole for name, retention in kept.items()} == reach
 
 
 def test_values_that_are_not_finite():
@@ -225,8 +228,8 @@ def test_any_text_renders_or_is_refused(text):
         ("{{ $eta | title }}", "`title` cannot take a number"),
         ('{{ parseDuration "1 hour" }}', "`parseDuration` fails"),
         ('{{ $pattern := "(" }}{{ match $pattern "" }}', "`match` fails"),
-        ('{{ query "topk(1, m)" }}', "`topk` is outside"),
-        ('{{ printf "sort(%s)" $labels.__name__ | query }}', "`sort` is outside"),
+        ('{{ query "limitk(1, m)" }}', "`limitk` is outside"),
+        ('{{ printf "info(%s)" $labels.__name__ | query }}', "`info` is outside"),
         ('{{ printf "m{node=%q" $labels.node | query }}', "is not valid PromQL"),
         ('{{ define "a" }}{{ query . }}{{ end }}{{ template "a" "m[5m]" }}', "not a range"),
     ],

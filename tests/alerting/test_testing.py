@@ -15,7 +15,8 @@ from forewarn_alerting.training.export import export_model
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
 from tests.support.alerting import rule_file
-from tests.support.processes import REPOSITORY, forewarn, program
+from tests.support.processes import REPOSITORY, forewarn
+from tests.support.versions import current, old
 
 M = 'm{node="n1"}'
 N1 = {"node": "n1"}
@@ -64,8 +65,8 @@ async def outcome(path):
     return await run_suite(load_suites([path], Config())[0])
 
 
-def promtool_passes(path):
-    return subprocess.run([program("promtool"), "test", "rules", path], capture_output=True).returncode == 0
+def promtool_passes(path, version=old):
+    return subprocess.run([*version("promtool"), "test", "rules", path], capture_output=True).returncode == 0
 
 
 TWO_GROUPS = {"groups": [{"name": "alerts", "rules": [READER]}, {"name": "records", "rules": [DOUBLE]}]}
@@ -136,6 +137,65 @@ VERDICTS = {
     "NaN": (False, [], scenario("NaN", gives("0m", "m", {M: float("nan")}))),
     "a query fails": (False, [], scenario({M: "1", "m": "1"}, gives("0m", "m * on () m", {}))),
     "a series twice": (True, [], scenario({M: "1 1", 'm{ node = "n1", }': "2"}, gives("1m", "m", {M: 2}))),
+    "a subquery's default step": (
+        True,
+        [],
+        scenario("1x9", gives("5m", "count_over_time(m[2m:])", {'{node="n1"}': 6})),
+        {"evaluation_interval": "20s"},
+    ),
+    "a rule sees no later sample": (
+        True,
+        [HIGH | {"expr": "m offset -1m > 5 or m @ 60 > 5"}],
+        scenario("0 9", quiet("0m"), fires("1m"), gives("0m", "m offset -1m", {M: 9})),
+    ),
+    "a rule with no metric's name": (True, [HIGH | {"expr": '{node="n1"} > 5'}], scenario("0 9", fires("1m"))),
+    "ALERTS by a pattern": (
+        True,
+        [HIGH | {"expr": "vector(1)"}],
+        scenario("0", gives("1m", 'count({__name__=~"ALERT."})', {"{}": 1}), gives("9m", "count(ALERTS)", {"{}": 1})),
+    ),
+    "an error that cannot change the result": (
+        False,
+        [HIGH | {"expr": "(m * on () m) and nothing"}],
+        scenario({M: "1", "m": "1"}, quiet("0m")),
+    ),
+    "a series that is both given and recorded": (
+        True,
+        [DOUBLE],
+        scenario(
+            {M: "_ 2 3", 'd{node="n1"}': "7"},
+            gives("0m", "d", {'d{node="n1"}': 7}),
+            gives("2m", "d", {'d{node="n1"}': 6}),
+            gives("2m", "sum_over_time(d[5m])", {'{node="n1"}': 17}),
+        ),
+    ),
+    "rules as a mixin has them": (
+        True,
+        [
+            {"record": "pod:node:", "expr": 'topk by (pod) (1, label_replace(info, "pod", "$1", "id", "p-(.*)"))'},
+            {"record": "p90", "expr": "histogram_quantile(0.9, rate(wait_bucket[5m]))", "labels": {"q": 0.9}},
+            {
+                "alert": "A",
+                "expr": "p90 * on (pod) group_left (node) pod:node: > 1",
+                "for": "2m",
+                "annotations": {
+                    "a": "{{ $value | humanizeDuration }} {{ with $labels.node -}} on {{ . }} {{- end }}",
+                    "b": '{{ range query "sort_desc(wait_bucket)" }}{{ .Labels.le }} {{ end }}',
+                },
+            },
+        ],
+        scenario(
+            {
+                'info{id="p-a",node="n0"}': "1 stale",
+                'info{id="p-a",node="n1"}': "stale 1+0x9",
+                'wait_bucket{pod="a",le="1"}': "0x9",
+                'wait_bucket{pod="a",le="101"}': "0+18x9",
+                'wait_bucket{pod="a",le="+Inf"}': "1+18x9",
+            },
+            quiet("2m"),
+            fires("5m", N1 | {"pod": "a", "q": 0.9}, a="1m 31s on n1", b="+Inf 101 1 "),
+        ),
+    ),
     "quoting": (
         True,
         [HIGH],
@@ -151,7 +211,7 @@ VERDICTS = {
 async def test_the_verdict_is_promtools(suite, name):
     passes, rules, test, *keys = VERDICTS[name]
     path = suite(rules, test, **(keys[0] if keys else {}))
-    assert (not (await outcome(path)).failures, promtool_passes(path)) == (passes, passes)
+    assert (not (await outcome(path)).failures, promtool_passes(path, current)) == (passes, passes)
 
 
 async def test_values_expand_as_in_promtool(suite):
@@ -189,6 +249,13 @@ async def test_what_prometheus_3_added(suite):
         ),
     ]
     assert (await outcome(suite([HIGH], *tests, fuzzy_compare=True))).failures == []
+    # `start_timestamp` is newer than the lab's promtool.
+    assert promtool_passes(suite([HIGH], *tests[:3], fuzzy_compare=True), current)
+
+
+@pytest.mark.parametrize("name", ["node-exporter.yml", "dcgm-exporter.yml"])
+async def test_the_mappings_pass_their_own_tests(name):
+    assert (await outcome(REPOSITORY / "rules/mappings/tests" / name)).failures == []
 
 
 async def test_a_forecast_starts_each_test_with_no_past(suite):
@@ -229,7 +296,7 @@ async def test_a_failure_says_that_an_alert_is_held(suite):
         (scenario({'m{a="\\d"}': "1"}), {}, "unknown escape"),
         (scenario("1x999999999999"), {}, "1,000,000,000,000 samples, and the limit is 1,000,000"),
         (scenario("1", quiet("1y")), {}, "525,601 evaluations, and the limit is 100,000"),
-        (scenario("1", gives("0m", "topk(1, m)", {})), {}, "test this with `promtool test rules`"),
+        (scenario("1", gives("0m", "limitk(1, m)", {})), {}, "test this with `promtool test rules`"),
         (scenario("1", start_timestamp="noon"), {}, "`noon` is not a time"),
         (scenario("1", {"alertname": "A", "exp_alert": []}), {}, "did you mean `exp_alerts`?"),
         (scenario("1"), {"rule_files": ["site/*.yml"]}, "t.yml:2: no rule file matches `site/*.yml`"),

@@ -62,6 +62,33 @@ def test_series_are_combined_across_their_times(backtest):
     assert episodes(backtest(rules, text, "--output", "jsonl")) == [("High", None, 5000, 20_000)]
 
 
+def test_selectors_with_no_name_subqueries_and_new_labels_are_replayed(backtest):
+    text = long_form(("used", "a", {0: 1, 600: 9, 1200: 1, 1800: 1}), ("used", "b", dict.fromkeys((0, 600, 1200), 2)))
+    expressions = {
+        "AnyName": '{__name__=~"us.d"} > 5',
+        "Lately": "max_over_time(used[5m:]) > 5",
+        "Renamed": 'label_replace(used > 5, "node", "x-$1", "node", "(.*)")',
+        "Share": "used / scalar(sum(used)) > 0.8",
+        "Top": "topk(1, used) and used > 5",
+    }
+    rules = [{"alert": name, "expr": expr} for name, expr in expressions.items()]
+    assert sorted(episodes(backtest(rules, text, "--output", "jsonl"))) == [
+        ("AnyName", "a", 600, 1200),
+        ("Lately", "a", 600, 1800),
+        ("Renamed", "x-a", 600, 1200),
+        ("Share", "a", 600, 1200),
+        ("Share", "a", 1800, None),
+        ("Top", "a", 600, 1200),
+    ]
+
+
+def test_a_quantile_is_taken_over_all_buckets(backtest):
+    rows = [f"wait_bucket,{le},{at},{n}" for le, n in ((1, 0), (9, 10), ("+Inf", 10)) for at in (0, 60)]
+    rule = {"alert": "Slow", "expr": "histogram_quantile(0.5, wait_bucket) == 5"}
+    done = backtest([rule], "\n".join(["metric,le,timestamp,value", *rows]), "--output", "jsonl")
+    assert episodes(done) == [("Slow", None, 0, None)]
+
+
 RAMPS = long_form(
     ("used", "fills", {60 * minute: minute / 3 for minute in range(500)}),
     ("used", "stops", {60 * minute: min(minute / 3, 95) for minute in range(500)}),
@@ -96,7 +123,7 @@ def test_the_plot_has_each_series_that_alerted_with_its_limit_and_episodes(backt
     ("rule", "more", "status", "message"),
     [
         (HIGH | {"expr": "usde > 5"}, (), 2, "did you mean `used`?"),
-        (HIGH | {"expr": "topk(1, used)"}, (), 2, "r.yml:5: expr: `topk` is outside"),
+        (HIGH | {"expr": "limitk(1, used)"}, (), 2, "r.yml:5: expr: `limitk` is outside"),
         (HIGH | {"expr": "used / on () used"}, (), 1, "High could not always be evaluated: many-to-many"),
         (FULL | {"forecast": None}, (), 2, "`forecast` is empty"),
         (HIGH, ("--plot", "p.html"), 2, "must end in one of .png"),

@@ -34,14 +34,14 @@ def test_an_export_gives_one_episode_from_noon_to_two(write, shape):
 
 
 @pytest.mark.parametrize(
-    ("template", "refused"),
+    "template",
     [
-        ('{{ range printf "topk(1, pool_used{site=%q})" $labels.site | query }}{{ .Labels.pool }}{{ end }}', "`topk`"),
-        ('{{ range printf "pool_used{site=%q} > 50" $labels.site | query }}{{ .Labels.pool }}{{ end }}', None),
-        ("{{ if gt $value .9 }}big{{ end }}", None),
+        '{{ range printf "topk(1, pool_used{site=%q})" $labels.site | query }}{{ .Labels.pool }}{{ end }}',
+        '{{ range printf "pool_used{site=%q} > 50" $labels.site | query }}{{ .Labels.pool }}{{ end }}',
+        "{{ if gt $value .9 }}big{{ end }}",
     ],
 )
-def test_a_template_that_passes_check_renders_as_in_promtool(write, template, refused):
+def test_a_template_that_passes_check_renders_as_in_promtool(write, template):
     rules = write("r.yml", rule_file({"alert": "Full", "expr": "pool_full > 0", "annotations": {"pool": template}}))
     series = {'pool_full{site="a"}': 1, 'pool_used{site="a",pool="small"}': 10, 'pool_used{site="a",pool="big"}': 99}
     expected = {"exp_labels": {"site": "a"}, "exp_annotations": {"pool": "big"}}
@@ -52,8 +52,4 @@ def test_a_template_that_passes_check_renders_as_in_promtool(write, template, re
     }
     tests = write("t.yml", {"rule_files": ["r.yml"], "tests": [test]})
     assert "SUCCESS" in promtool("test", "rules", tests)
-    checked = forewarn("check", rules)
-    if refused:
-        assert (checked.returncode, refused in checked.stderr) == (2, True)
-    else:
-        assert (checked.returncode, forewarn("test", tests).returncode) == (0, 0)
+    assert (forewarn("check", rules).returncode, forewarn("test", tests).returncode) == (0, 0)

@@ -23,7 +23,7 @@ groups:
         expr: pool_full > 0
         annotations:
           summary: '{{ if gt $value .9 }}Full{{ end }}'
-          description: '{{ range printf "topk(1, used{site=%q})" $labels.site | query }}{{ .Labels.pool }}{{ end }}'
+          description: '{{ range printf "limitk(1, used{site=%q})" $labels.site | query }}{{ .Labels.pool }}{{ end }}'
 """
 
 
@@ -32,7 +32,7 @@ def test_a_templates_query_is_held_to_what_the_source_can_run(write, tmp_path):
     done = forewarn("check", "r.yml", cwd=tmp_path)
     assert done.returncode == 2
     assert done.stderr.splitlines()[::2] == [
-        "r.yml:9: description: `topk` is outside the embedded source's PromQL subset"
+        "r.yml:9: description: `limitk` is outside the embedded source's PromQL subset"
     ]
     config = write("c.yml", {"alerter": {"prometheus": f"http://127.0.0.1:{free_port()}", "rules": ["r.yml"]}})
     assert forewarn("check", "--config", config).returncode == 0
@@ -71,6 +71,17 @@ def test_a_metric_that_nothing_gives_is_named(connect):
             "take a name from docs/metrics.md, or set `alerter.prometheus` to read other exporters",
         ),
     ]
+
+
+def test_a_selector_with_no_name_must_match_some_metric(connect):
+    status, found = connect(
+        {"alert": "Given", "expr": '{__name__=~"hpc_node_load.*"} > 5 or {node="n1"}'},
+        {"alert": "Typo", "expr": '{__name__=~"hpc_nodes_.*"} or {"pdu_watts"}'},
+    )
+    assert (status, [complaint for complaint, _ in found]) == (
+        1,
+        ["r.yml:7: Typo reads `pdu_watts`", 'r.yml:7: Typo reads `{__name__=~"hpc_nodes_.*"}`'],
+    )
 
 
 def test_a_site_with_no_gpu_and_no_job_hears_nothing_of_its_copies_of_the_bundled_rules(connect, tmp_path):

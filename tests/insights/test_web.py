@@ -196,7 +196,7 @@ async def test_a_panel_that_fails_costs_only_itself(start, monkeypatch):
     made = {
         "raises": panels.Panel("Raises", ["a"], [], lambda: [[1 / 0]]),
         "hangs": panels.Panel("Hangs", ["a"], [], lambda: [[calls.append(1), released.wait()]]),
-        "refused": panels.Panel("Refused", ["a"], ["topk(1, up)"], lambda _: []),
+        "refused": panels.Panel("Refused", ["a"], ["limitk(1, up)"], lambda _: []),
         "endless": panels.Panel("Endless", ["a"], [], lambda: iter(lambda: ["<b>"], None)),
         "wrong": panels.Panel("Wrong", ["a"], "up", list),
     }

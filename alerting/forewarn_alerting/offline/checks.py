@@ -118,16 +118,16 @@ def unknown_metrics(config: Config, groups: list[Group], given: Set[str], off: M
         lines.problem(group, rule, keys, f"{rule.name} reads `{metric}`, which nothing provides", fix(metric))
         for group in groups
         for rule in group.rules
-        for keys, metrics in (() if group.file in bundled else _metrics_of(rule))
+        for keys, metrics in (() if group.file in bundled else _metrics_of(rule, known))
         for metric in sorted(metrics - known)
     ]
 
 
-def _metrics_of(rule: AlertRule | RecordingRule) -> Iterator[tuple[Location, frozenset[str]]]:
+def _metrics_of(rule: AlertRule | RecordingRule, known: frozenset[str]) -> Iterator[tuple[Location, frozenset[str]]]:
     if isinstance(rule, RecordingRule):
-        yield ("expr",), metric_names(rule.expr)
+        yield ("expr",), metric_names(rule.expr, known)
         return
-    yield (rule.condition.key,), frozenset().union(*map(metric_names, rule.condition.expressions))
+    yield (rule.condition.key,), frozenset().union(*(metric_names(expr, known) for expr in rule.condition.expressions))
     yield from ((keys, template.metrics()) for keys, template in _templates_of(rule))
 
 

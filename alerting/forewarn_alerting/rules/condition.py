@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from forewarn_alerting.rules.state import Alerts, Breach
 from forewarn_alerting.series.embedded.functions import COMPARISONS
-from forewarn_alerting.series.expressions import parse_expression
+from forewarn_alerting.series.expressions import Parts, parse_expression
 from forewarn_alerting.series.gauges import Gauge
 from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.series.source import Source, Vector
@@ -125,22 +126,27 @@ class Threshold(Condition):
 
     def __init__(self, expr: str) -> None:
         self.expressions = (expr,)
-        self._compared, self.limit = _comparison_in(expr)
+        self.limit = _comparison_in(parse_expression(expr))[1]
 
     async def find(self, source: Source, now: float) -> list[Finding]:
         vector = await source.instant(self.expressions[0], now)
         return [Finding(labels, value) for labels, value in vector.items()]
 
     async def values(self, source: Source, now: float) -> Vector:
-        return await source.instant(str(self._compared), now)
+        return await source.instant(self._compared, now)
+
+    @cached_property
+    def _compared(self) -> str:
+        parts = Parts(self.expressions[0])
+        compared, limit = _comparison_in(parts.tree)
+        return (not math.isnan(limit) and parts.text_of(compared)) or self.expressions[0]
 
     def to_promql(self, served: Callable[[Gauge], str], is_active: str) -> str:
         return self.expressions[0]
 
 
-def _comparison_in(expr: str) -> tuple[promql.Expr | str, float]:
+def _comparison_in(node: promql.Expr) -> tuple[promql.Expr, float]:
     """Return what an expression compares, and with which number. Of `x > 1 unless y` they are `x` and 1."""
-    node = parse_expression(expr)
     while True:
         match node:
             case promql.ParenExpr():
@@ -150,4 +156,4 @@ def _comparison_in(expr: str) -> tuple[promql.Expr | str, float]:
             case promql.BinaryExpr(rhs=promql.NumberLiteral(val=limit)) if str(node.op) in COMPARISONS:
                 return node.lhs, limit
             case _:
-                return expr, math.nan
+                return node, math.nan

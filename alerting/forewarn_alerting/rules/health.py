@@ -189,4 +189,6 @@ def _address(labels: LabelMap) -> tuple[str, ...]:
 
 
 def _selector(metric: str) -> str:
+    if "{" in metric:  # It stands for a selector with no name.
+        return metric[metric.index("{") :]
     return metric if metric.isascii() and metric.replace(":", "_").isidentifier() else f"{{__name__={quoted(metric)}}}"

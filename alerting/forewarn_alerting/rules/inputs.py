@@ -1,5 +1,6 @@
 """Working out from a rule's expressions which data its alerts depend on. No query is run here."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -9,7 +10,9 @@ import promql_parser as promql
 
 from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS
 from forewarn_alerting.series.embedded.functions import COMPARISONS
-from forewarn_alerting.series.expressions import Parts, may_have_label, parse_expression
+from forewarn_alerting.series.embedded.relabelling import RELABELLINGS
+from forewarn_alerting.series.expressions import Parts, format_matchers, may_have_label, name_of, parse_expression
+from forewarn_alerting.series.labels import NAME
 
 # By collector, how its metrics start after `hpc_`. The first match counts. `hpc_slurm_up` covers Slurm's others.
 _METRIC_PREFIXES = {
@@ -144,7 +147,7 @@ def _walk(node: promql.Expr, recorded: _Recorded) -> Iterator[promql.Expr]:
     waiting, unread = [node], dict(recorded)
     while waiting:
         node = waiting.pop()
-        if isinstance(node, promql.VectorSelector) and (name := _name(node)) in recorded:
+        if isinstance(node, promql.VectorSelector) and (name := name_of(node)) in recorded:
             waiting += map(parse_expression, unread.pop(name, ()))
         else:
             yield node
@@ -179,7 +182,7 @@ def _series_children(node: promql.Expr) -> list[promql.Expr]:
 
 def _aggregations(node: promql.Expr, parts: Parts, recorded: _Recorded, comparison: str = "") -> Iterator[Aggregation]:
     """`comparison` is the comparison with a number that the node's value goes straight into, if any."""
-    if isinstance(node, promql.VectorSelector) and (name := _name(node)) in recorded:
+    if isinstance(node, promql.VectorSelector) and (name := name_of(node)) in recorded:
         others = {other: texts for other, texts in recorded.items() if other != name}  # A rule may read itself.
         for each in map(Parts, recorded[name]):
             yield from _aggregations(each.tree, each, others, comparison)
@@ -193,9 +196,15 @@ def _aggregations(node: promql.Expr, parts: Parts, recorded: _Recorded, comparis
             else:
                 yield Aggregation(members, metrics, Kind.BREACHES if str(node.op) in ("count", "group") else Kind.PARTS)
     else:
-        comparison = comparison if isinstance(node, promql.ParenExpr) else _comparison(node)
+        comparison = comparison if _passes_value_on(node) else _comparison(node)
         for child in _series_children(node):
             yield from _aggregations(child, parts, recorded, comparison)
+
+
+def _passes_value_on(node: promql.Expr) -> bool:
+    if isinstance(node, promql.Call):
+        return node.func.name in ("last_over_time", "min_over_time", "max_over_time", *RELABELLINGS)
+    return isinstance(node, promql.ParenExpr | promql.SubqueryExpr)
 
 
 def _merges(node: promql.AggregateExpr, metrics: frozenset[str]) -> bool:
@@ -238,13 +247,20 @@ def _slurm_exemptions(node: promql.Expr) -> Iterator[promql.Expr]:
 
 
 def _metrics(nodes: Iterable[promql.Expr]) -> frozenset[str]:
-    names = (_name(node) for node in nodes if isinstance(node, promql.VectorSelector))
-    return frozenset(names) - {"", ALERTS, ALERT_STARTS}
+    names = (name for node in nodes if isinstance(node, promql.VectorSelector) for name in _names(node))
+    return frozenset(names) - {ALERTS, ALERT_STARTS}
 
 
-def _name(node: promql.VectorSelector) -> str:
-    named = (each for each in node.matchers.matchers if each.name == "__name__" and each.op == promql.MatchOp.Equal)
-    return node.name or next((each.value for each in named), "")
+def _names(node: promql.VectorSelector) -> list[str]:
+    """Name a selector's metrics. If it does not list them, give how they all start, followed by its braces."""
+    if name := name_of(node):
+        return [name]
+    patterns = (each.value for each in node.matchers.matchers if each.name == NAME and each.op == promql.MatchOp.Re)
+    pattern = next(patterns, "")
+    if listed := re.fullmatch(r"([\w:]*)\(([\w:]+(?:\|[\w:]+)*)\)", pattern if "(" in pattern else f"({pattern})"):
+        return [listed[1] + name for name in listed[2].split("|")]
+    start = re.match(r"[\w:]*(?![?*{])", pattern)
+    return [(start[0] if start else "") + format_matchers(node)]
 
 
 def _window(node: promql.Expr) -> float:

@@ -5,10 +5,12 @@ import operator
 import re
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import pairwise
 
 import promql_parser as promql
 
 from forewarn_alerting.series.labels import NAME
+from forewarn_common.config.regexes import compile_regex
 from forewarn_common.problems import BadValueError
 from forewarn_common.text import shorten
 
@@ -30,8 +32,14 @@ _OPERATORS: dict[str, Callable[[float, float], float]] = {
 # The parser's time grows with the square of an expression's size. Each use of maintenance adds some hundreds.
 MAX_TOKENS = 2000
 
-_PICKING = ("topk", "bottomk", "limitk", "limit_ratio", "count_values")
+_PICKING = ("topk", "bottomk", "limitk", "limit_ratio")
 """Aggregations whose results have other labels than `by` names."""
+_MATCH_SIGNS = (
+    (promql.MatchOp.Equal, "="),
+    (promql.MatchOp.NotEqual, "!="),
+    (promql.MatchOp.Re, "=~"),
+    (promql.MatchOp.NotRe, "!~"),
+)
 _SERIES = re.compile(r"([A-Za-z_:][A-Za-z0-9_:]*)?\s*(?:\{(.*)\})?", re.DOTALL)
 _LABEL = re.compile(rf"\s*([A-Za-z_]\w*)\s*=\s*({STRING})\s*(?:,\s*|$)", re.ASCII)
 _TOKEN = re.compile(rf"{STRING}|#.*|\w+|\S")
@@ -98,16 +106,68 @@ def parse_expression(text: str) -> promql.Expr:
 
 
 @lru_cache(maxsize=4096)
-def metric_names(text: str) -> frozenset[str]:
-    names = set()
+def metric_names(text: str, among: frozenset[str] | None = None) -> frozenset[str]:
+    """Name the metrics that an expression reads.
+
+    A selector with no name counts only if `among` is given. It then stands for the names there that it matches, or
+    else for itself.
+    """
+    names: set[str] = set()
 
     def visit(node: promql.Expr) -> None:
         selector = node.vector_selector if isinstance(node, promql.MatrixSelector) else node
-        if isinstance(selector, promql.VectorSelector) and selector.name:
-            names.add(selector.name)
+        if not isinstance(selector, promql.VectorSelector):
+            return
+        if name := name_of(selector):
+            names.add(name)
+        elif among is not None:
+            names.update(set(filter(name_test(selector), among)) or [format_matchers(selector)])
 
     promql.walk(parse_expression(text), visit)
     return frozenset(names)
+
+
+def name_of(selector: promql.VectorSelector) -> str:
+    """Return the one metric that a selector reads, or nothing if it can read several."""
+    named = (each for each in selector.matchers.matchers if each.name == NAME and each.op == promql.MatchOp.Equal)
+    return selector.name or next((each.value for each in named), "")
+
+
+def name_test(selector: promql.VectorSelector) -> Callable[[str], bool]:
+    tests = [value_test(each) for each in selector.matchers.matchers if each.name == NAME]
+    return lambda name: all(test(name) for test in tests)
+
+
+def value_test(matcher: promql.Matcher) -> Callable[[str], bool]:
+    wanted, expected = matcher.op in (promql.MatchOp.Equal, promql.MatchOp.Re), matcher.value
+    if matcher.op in (promql.MatchOp.Equal, promql.MatchOp.NotEqual):
+        return lambda value: (value == expected) == wanted
+    pattern = compile_regex(expected, dot_matches_newline=True)
+    return lambda value: (pattern.fullmatch(value) is not None) == wanted
+
+
+def format_matchers(selector: promql.VectorSelector) -> str:
+    """Write a selector's braces. The parser would leave out the escapes."""
+
+    def written(matcher: promql.Matcher) -> str:
+        name = matcher.name if matcher.name.isascii() and matcher.name.isidentifier() else quoted(matcher.name)
+        return name + next(sign for op, sign in _MATCH_SIGNS if op == matcher.op) + quoted(matcher.value)
+
+    return f"{{{','.join(map(written, selector.matchers.matchers))}}}"
+
+
+def has_time_before_1970(text: str) -> bool:
+    """The parser crashes when it is asked for such a time."""
+    return "-" in _after_at_signs(text)
+
+
+def reads_start_or_end(text: str) -> bool:
+    return not _after_at_signs(text).isdisjoint(("start", "end"))
+
+
+def _after_at_signs(text: str) -> set[str]:
+    tokens = (token for token in _TOKEN.findall(text) if token[0] != "#") if "@" in text else ()
+    return {token.lower() for before, token in pairwise(tokens) if before == "@"}
 
 
 class Parts:
@@ -116,7 +176,7 @@ class Parts:
     def __init__(self, text: str) -> None:
         self._strings: list[str] = []
         try:
-            self.tree, self._is_masked = parse_expression(_TOKEN.sub(self._masked, text)), True
+            self.tree, self._is_masked = parse_expression(_TOKEN.sub(self._masked, _with_steps(text))), True
         except BadValueError:  # As for `{node!=""}`, which is a selector only as it stands.
             self.tree, self._is_masked = parse_expression(text), False
 
@@ -132,10 +192,17 @@ class Parts:
         return text
 
     def _masked(self, token: re.Match[str]) -> str:
-        if token[0][0] not in "\"'`" or (token[0][1:-1].isidentifier() and "__string" not in token[0]):
+        text, is_regex = token[0][1:-1], token.string[: token.start()].rstrip().endswith("~")
+        is_printed_right = text.isidentifier() or (is_regex and quoted(text) == token[0])
+        if token[0][0] not in "\"'`" or (is_printed_right and "__string" not in text):
             return token[0]
         self._strings.append(token[0])
         return f'"__string{len(self._strings) - 1}__"'
+
+
+def _with_steps(text: str) -> str:
+    """Give each subquery a step, by default Prometheus' own. The parser would print `[1h:]` as the range `[1h]`."""
+    return re.sub(rf"{STRING}|#.*|(:\s*\])", lambda match: ":1m]" if match[1] else match[0], text)
 
 
 def quoted(text: str) -> str:
@@ -156,6 +223,8 @@ def may_have_label(tree: promql.Expr, name: str) -> bool:
                 waiting += [node.lhs, node.rhs]
             case promql.Call() if not node.func.name.startswith(("label_", "info")):
                 waiting += node.args
+            case promql.AggregateExpr(param=promql.StringLiteral(val=added)) if added == name:
+                return True
             case promql.AggregateExpr(modifier=modifier) if str(node.op) not in _PICKING:
                 if modifier and (name in modifier.labels) == (modifier.type == promql.AggModifierType.By):
                     return True

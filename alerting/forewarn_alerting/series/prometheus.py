@@ -12,6 +12,7 @@ from typing import Any
 from yarl import URL
 
 from forewarn_alerting.clock import server_lead
+from forewarn_alerting.series.expressions import reads_start_or_end
 from forewarn_alerting.series.labels import Labels, to_labels
 from forewarn_alerting.series.source import Partial, QueryError, Vector
 from forewarn_common.config.endpoint import Endpoint
@@ -62,6 +63,9 @@ class PrometheusSource:
         return Partial(vector, warning) if warning else vector
 
     async def range(self, expr: str, start: float, end: float, step: float) -> dict[float, Vector]:
+        if reads_start_or_end(expr):  # To a rule these mean the time of each evaluation, and not an end of the range.
+            times = (start + index * step for index in range(math.floor((end - start) / step) + 1))
+            return {at: await self.instant(expr, at) for at in times}
         vectors: dict[float, Vector] = defaultdict(dict)
         lead, warning = self._lead, ""
         start, end = start + lead, end + lead

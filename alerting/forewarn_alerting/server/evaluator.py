@@ -79,6 +79,7 @@ class Evaluator:
             targets = {name: access.exposition for name, access in setup.exporters.items()}
             needs = [*wiring.queries_of(groups), *wiring.job_queries_of(config), *wiring.runnable(other_queries)]
             self.embedded.configure(targets, needs, own_metrics)
+            self.embedded.subquery_step = config.alerter.interval
             source = f"the exporter at {', '.join(targets)}"
         rules = counted(len(alert_rules(groups)), "alert rule")
         log.info("Evaluating %s every %gs against %s", rules, config.alerter.interval, source)

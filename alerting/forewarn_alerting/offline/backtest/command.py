@@ -43,7 +43,7 @@ async def from_file(config: Config, rules: Sequence[Path], path: Path, *, with_c
     conditions = [rule.condition for rule in alert_rules(groups) if not rule.condition.model_name]
     expressions += [expr for condition in conditions for expr in condition.expressions]
     replay = Replay(groups, wiring.external_of(config), with_curves=with_curves)
-    with_recorded = await replay.at_own_times(tracks)
+    with_recorded = await replay.at_own_times(tracks, config.alerter.interval)
     if replay.model_names():
         source = WholeFile(with_recorded, config.alerter.interval)
         # Rates are taken over a few intervals, which must hold several of the file's samples.
@@ -53,7 +53,7 @@ async def from_file(config: Config, rules: Sequence[Path], path: Path, *, with_c
         await replay.in_steps(source, None, source.moments())
         models.finish(replay, has_every_series=False)
     present = sorted({dict(labels)[NAME] for labels in tracks})
-    named = frozenset().union(*map(metric_names, expressions))
+    named = frozenset().union(*(metric_names(expr, frozenset(present)) for expr in expressions))
     if named and named.isdisjoint(present) and not replay.model_names():
         cause = f"has none of the metrics that the rules read, such as `{min(named)}`"
         raise InputError(Problem(str(path), None, cause, f"in the rules, {suggest(min(named), present[:20])}"))
@@ -93,7 +93,7 @@ def _stored_past(config: Config, times: list[float], recorded: set[str]) -> tupl
     path = config.alerter.data_dir / FILE_NAME
     fix = "give the alerter's config with --config, set `alerter.prometheus` in it, or use --series"
     with read_store(path, fix) as store:
-        source = StoredPast(store, {ALERTS, ALERT_STARTS, *recorded})
+        source = StoredPast(store, {ALERTS, ALERT_STARTS, *recorded}, config.alerter.interval)
     spans = [(frame.time, frame.stands_until) for _, frame in source.storage.frames()]
     first = min((start for start, _ in spans), default=math.inf)
     last = max((end for _, end in spans), default=0)

@@ -14,6 +14,7 @@ from forewarn_alerting.rules.engine import Engine, Recorder, find_breaches
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule, model_thresholds
 from forewarn_alerting.rules.state import Absence, Alerts, Breach, step_all
 from forewarn_alerting.rules.templates import Context, External
+from forewarn_alerting.series.embedded.selecting import DEFAULT_SUBQUERY_STEP
 from forewarn_alerting.series.files import Track
 from forewarn_alerting.series.labels import NAME, Labels, to_labels
 from forewarn_alerting.series.source import QueryError, Source
@@ -68,7 +69,9 @@ class Replay:
                     if status.evaluated_at == now:
                         await self._note(rule, alerts, source, now, group)
 
-    async def at_own_times(self, tracks: Mapping[Labels, Track]) -> dict[Labels, Track]:
+    async def at_own_times(
+        self, tracks: Mapping[Labels, Track], subquery_step: float = DEFAULT_SUBQUERY_STEP
+    ) -> dict[Labels, Track]:
         """Judge each series at its own samples' times. Return them all, with those that rules have recorded.
 
         Rules on built-in models are skipped, since a model reads many metrics at once.
@@ -78,9 +81,10 @@ class Replay:
         rules += [(rule, group) for group in self._groups for rule in group.alerts if not rule.condition.model_name]
         for rule, group in with_progress(rules, "Replaying rules"):
             if isinstance(rule, RecordingRule):
-                tracks |= await self._recorded(rule, OwnTimes(tracks, [rule.expr]))
+                tracks |= await self._recorded(rule, OwnTimes(tracks, [rule.expr], subquery_step))
             else:
-                await self._judge(rule, replace(group, query_offset=0), OwnTimes(tracks, rule.condition.expressions))
+                source = OwnTimes(tracks, rule.condition.expressions, subquery_step)
+                await self._judge(rule, replace(group, query_offset=0), source)
         return tracks
 
     async def _judge(self, rule: AlertRule, group: Group, source: OwnTimes) -> None:

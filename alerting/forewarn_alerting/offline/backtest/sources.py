@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import promql_parser as promql
 
-from forewarn_alerting.series.embedded.functions import Floats, RangeSamples
+from forewarn_alerting.series.embedded.functions import Floats
 from forewarn_alerting.series.embedded.promql import compile_query
+from forewarn_alerting.series.embedded.ranges import RangeSamples
+from forewarn_alerting.series.embedded.relabelling import RELABELLINGS
 from forewarn_alerting.series.embedded.source import EmbeddedSource
 from forewarn_alerting.series.embedded.storage import LOOKBACK, LabelFilter
 from forewarn_alerting.series.expressions import metric_names, parse_expression
@@ -30,10 +32,12 @@ Part = dict[str, dict[Labels, Track]]
 class OwnTimes:
     """Serves one rule's expressions at the time that `moments` last gave, for only the series sampled then."""
 
-    def __init__(self, tracks: Mapping[Labels, Track], expressions: Sequence[str]) -> None:
-        metrics = frozenset().union(*map(metric_names, expressions))
+    def __init__(self, tracks: Mapping[Labels, Track], expressions: Sequence[str], subquery_step: float) -> None:
+        present = frozenset(dict(labels)[NAME] for labels in tracks)
+        metrics = frozenset().union(*(metric_names(expr, present) for expr in expressions))
+        self._subquery_step, self._rewritten = subquery_step, _rewritten_labels(expressions)
         used = {labels: track for labels, track in tracks.items() if dict(labels)[NAME] in metrics}
-        self._apart = _never_combined(expressions, list(used))
+        self._apart = _never_combined(expressions, list(used)) - self._rewritten
         self._parts: dict[Labels, Part] = defaultdict(lambda: defaultdict(dict))
         for labels, track in used.items():
             self._parts[self.part_of(labels)][dict(labels)[NAME]][labels] = track
@@ -65,7 +69,7 @@ class OwnTimes:
                 track
                 for series in self._parts.get(self.part_of(result), {}).values()
                 for labels, track in series.items()
-                if all(name == NAME or own.get(name, value) == value for name, value in labels)
+                if all(name in self._rewritten or own.get(name, value) == value for name, value in labels)
             ]
             self._times_of[result] = _timeline(tracks)
         times = self._times_of[result]
@@ -73,18 +77,21 @@ class OwnTimes:
         return bool(index < len(times) and times[index] == at)
 
     async def instant(self, expr: str, at: float) -> Vector:
-        vector = compile_query(expr).evaluate(self, at)
+        vector = compile_query(expr).evaluate(self, at, self._subquery_step)
         return {labels: value for labels, value in vector.items() if self.is_judged(labels, at)}
 
     async def range(self, expr: str, start: float, end: float, step: float) -> dict[float, Vector]:
         """Return nothing: a rule is shown every sample in turn, so it has no past to fetch."""
         return {}
 
-    def latest(self, metric: str, at: float) -> Vector:
+    def metrics(self) -> Iterable[str]:
+        return {metric for part in self.sampled for metric in self._parts[part]}
+
+    def latest(self, metric: str, at: float, *, times: bool = False) -> Vector:
         return {
-            labels: float(values[index - 1])
-            for labels, (times, values) in self._tracks(metric)
-            if (index := times.searchsorted(at, "right")) and (index < len(times) or times[-1] > at - LOOKBACK)
+            labels: float((taken if times else values)[index - 1])
+            for labels, (taken, values) in self._tracks(metric)
+            if (index := taken.searchsorted(at, "right")) and (index < len(taken) or taken[-1] > at - LOOKBACK)
         }
 
     def between(self, metric: str, after: float, end: float, wanted: LabelFilter) -> RangeSamples | None:
@@ -111,6 +118,24 @@ def _timeline(tracks: list[Track]) -> Floats:
     return np.unique(np.concatenate([np.empty(0), *(track.times for track in tracks)]))
 
 
+def _rewritten_labels(expressions: Sequence[str]) -> set[str]:
+    """Name the labels whose values in a result need not be those of the series behind it."""
+    names = {NAME}
+
+    def note(node: promql.Expr) -> None:
+        target: object = None
+        if isinstance(node, promql.Call) and node.func.name in RELABELLINGS:
+            target = node.args[1]
+        elif isinstance(node, promql.AggregateExpr):
+            target = node.param
+        if isinstance(target, promql.StringLiteral):
+            names.add(target.val)
+
+    for expr in expressions:
+        promql.walk(parse_expression(expr), note)
+    return names
+
+
 def _never_combined(expressions: Sequence[str], series: list[Labels]) -> set[str]:
     """Name the labels across which the expressions neither aggregate nor match."""
     names = {name for labels in series for name, _ in labels} - {NAME}
@@ -129,8 +154,10 @@ def _never_combined(expressions: Sequence[str], series: list[Labels]) -> set[str
                     names.intersection_update(modifier.matching.labels)
                 else:
                     names.difference_update(modifier.matching.labels)
-            case promql.Call() if node.func.name in ("absent", "vector"):
+            case promql.Call() if node.func.name in ("absent", "absent_over_time", "vector", "scalar"):
                 names.clear()
+            case promql.Call() if node.func.name == "histogram_quantile":
+                names.discard("le")
 
     for expr in expressions:
         promql.walk(parse_expression(expr), narrow)
@@ -164,11 +191,14 @@ class WholeFile:
         times = (start + index * step for index in range(math.floor((end - start) / step) + 1))
         return {time: vector for time in times if time >= self.start and (vector := await self.instant(expr, time))}
 
-    def latest(self, metric: str, at: float) -> Vector:
+    def metrics(self) -> Iterable[str]:
+        return self._tracks.keys()
+
+    def latest(self, metric: str, at: float, *, times: bool = False) -> Vector:
         return {
-            labels: float(values[index - 1])
-            for labels, (times, values) in self._tracks[metric].items()
-            if (index := times.searchsorted(at, "right")) and times[index - 1] > at - self._lookback
+            labels: float((taken if times else values)[index - 1])
+            for labels, (taken, values) in self._tracks[metric].items()
+            if (index := taken.searchsorted(at, "right")) and taken[index - 1] > at - self._lookback
         }
 
     def between(self, metric: str, after: float, end: float, wanted: LabelFilter) -> RangeSamples | None:
@@ -229,8 +259,8 @@ class StepByStep(Prefetching):
 class StoredPast(EmbeddedSource):
     """The embedded source's stored past. Each metric reaches back only as far as the running rules needed."""
 
-    def __init__(self, store: Store, recorded_anew: Container[str]) -> None:
-        super().__init__()
+    def __init__(self, store: Store, recorded_anew: Container[str], subquery_step: float) -> None:
+        super().__init__(subquery_step)
         store.frames.load(self.storage)
         self._kept_since: dict[str, float] = {}
         for (metric, _, time), _ in self.storage.frames():
@@ -239,5 +269,6 @@ class StoredPast(EmbeddedSource):
 
     async def instant(self, expr: str, at: float) -> Vector:
         """Return nothing where a metric is no longer stored, since `absent` and `unless` would think it absent."""
-        is_known = all(self._kept_since.get(metric, at) <= at for metric in metric_names(expr))
+        metrics = metric_names(expr, frozenset(self._kept_since))
+        is_known = all(self._kept_since.get(metric, at) <= at for metric in metrics)
         return await super().instant(expr, at) if is_known else {}

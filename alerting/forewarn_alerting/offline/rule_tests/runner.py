@@ -1,10 +1,11 @@
 """Running a file's tests, and showing what differs from what they expect."""
 
 import math
-from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 from forewarn_alerting.offline.rule_tests.suite import AlertCase, ExpressionCase, Suite, TestSpec, steps_in
 from forewarn_alerting.rules.engine import Engine
@@ -34,8 +35,8 @@ class Scenario:
     def __init__(self, suite: Suite, test: TestSpec) -> None:
         self._test = test
         self._interval = suite.spec.evaluation_interval
-        self.source = EmbeddedSource()
-        self._load_series()
+        self.source = EmbeddedSource(self._interval)
+        self._unloaded = deque(sorted(self._samples(), key=itemgetter(2)))
         scored = {given.series.get("rule") for given in test.input_series if given.series.get(NAME) == SCORE.name}
         # promtool evaluates every group at every step, whatever the group's own interval.
         groups = [
@@ -49,18 +50,23 @@ class Scenario:
     def time(self, offset: float) -> float:
         return round(self._test.start_timestamp + offset, 3)
 
-    async def evaluate(self, step: int) -> None:
+    async def evaluate(self, step: int, *, in_full: bool) -> None:
+        """With `in_full`, an error counts even in a part of an expression that cannot change its result."""
+        now, self.source.may_skip = self.time(step * self._interval), not in_full
+        # As in promtool, no query sees a sample that is later than the last evaluation.
+        while self._unloaded and self._unloaded[0][2] <= now:
+            self.source.storage.append(*self._unloaded.popleft())
         if step == 1:
             self.engine.groups = _without_idle_rules(self.engine.groups, self._test)
-        await self.engine.evaluate(self.time(step * self._interval))
+        await self.engine.evaluate(now)
 
     def alerts(self, name: str) -> list[Alert]:
         keys = [rule.key for group in self.engine.groups for rule in group.alerts if rule.name == name]
         return [alert for key in keys for alert in self.engine.alerts.get(key, {}).values()]
 
-    def _load_series(self) -> None:
+    def _samples(self) -> Iterator[tuple[str, str, float, Vector]]:
+        """Yield the metric, origin, time and series of each input sample."""
         interval = self._test.interval or self._interval
-        # As in promtool, samples after the last evaluation are not loaded, even for a later expression case.
         last = steps_in((self._test.evaluations(self._interval) - 1) * self._interval, interval)
         series = {to_labels(given.series): given.values for given in self._test.input_series}
         for number, (labels, runs) in enumerate(series.items()):
@@ -68,8 +74,7 @@ class Scenario:
             metric, origin = dict(labels).get(NAME, ""), f"input {number}"
             for run in runs:
                 for position, value in run.expand(last):
-                    vector = {} if value is None else {labels: value}
-                    self.source.storage.append(metric, origin, self.time(position * interval), vector)
+                    yield metric, origin, self.time(position * interval), {} if value is None else {labels: value}
 
 
 def _fresh(rule: AlertRule, is_scored: bool) -> AlertRule:
@@ -88,14 +93,15 @@ def _without_idle_rules(groups: list[Group], test: TestSpec) -> list[Group]:
         expressions += [rule.expr for rule in group.recordings]
         expressions += [expr for rule in group.alerts for expr in rule.condition.expressions]
         expressions += [expr for rule in group.alerts for expr in rule.template_expressions]
-    if any(metric_names(expr) & {ALERTS, ALERT_STARTS} for expr in expressions):
+    own = frozenset((ALERTS, ALERT_STARTS))
+    if any(metric_names(expr, own) & own for expr in expressions):
         return groups
     asked = {case.alertname for case in test.alert_rule_test}
-    fed = {given.series.get(NAME) for given in test.input_series}
+    fed = frozenset(given.series.get(NAME, "") for given in test.input_series)
     fed |= {rule.name for group in groups for rule in group.recordings}
 
     def matters(rule: AlertRule) -> bool:
-        return rule.name in asked or any(metric_names(expr) & fed for expr in rule.condition.expressions)
+        return rule.name in asked or any(metric_names(expr, fed) & fed for expr in rule.condition.expressions)
 
     return [replace(group, alerts=tuple(filter(matters, group.alerts))) for group in groups]
 
@@ -141,8 +147,9 @@ async def _run(suite: Suite, test: TestSpec) -> AsyncIterator[Failure]:
     cases: dict[int, list[tuple[int, AlertCase]]] = defaultdict(list)
     for index, case in enumerate(test.alert_rule_test):
         cases[steps_in(case.eval_time, interval)].append((index, case))
-    for step in range(test.evaluations(interval)):
-        await scenario.evaluate(step)
+    steps = range(test.evaluations(interval))
+    for step in steps:
+        await scenario.evaluate(step, in_full=step in cases or step == steps[-1])
         if errors := scenario.engine.failures():
             for name, error in errors:
                 yield Failure((), f"rule {name} cannot be evaluated", step * interval, [error])

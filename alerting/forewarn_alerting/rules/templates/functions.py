@@ -11,11 +11,10 @@ from urllib.parse import quote_plus, unquote, urlsplit
 from forewarn_alerting.rules.templates import formats
 from forewarn_alerting.rules.templates.run import Context, UnansweredQueryError, check_size
 from forewarn_alerting.rules.templates.values import SECOND, Duration, Sample, Time
-from forewarn_common.config.regexes import compile_regex
+from forewarn_common.config.regexes import compile_regex, expand_groups
 from forewarn_common.durations import parse_duration
 from forewarn_common.exposition import format_value
 
-_REFERENCE = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)\})")
 _HTML = str.maketrans({'"': "&#34;", "'": "&#39;", "&": "&amp;", "<": "&lt;", ">": "&gt;", "\0": "\ufffd"})
 
 
@@ -41,19 +40,13 @@ def _replace_all(pattern: str, replacement: str, text: str) -> str:
 
 
 def _replaced(regex: Any, replacement: str, text: str) -> Iterator[str]:
-    numbers = {str(number): number for number in range(regex.groups + 1)} | regex.groupindex
     end = 0
     for match in regex.finditer(text):
         if match.end() == end != 0:  # Go skips an empty match right after another match.
             continue
         yield text[end : match.start()]
-        end, copied = match.end(), 0
-        for reference in _REFERENCE.finditer(replacement):
-            number = numbers.get(reference[2] or reference[3])
-            group = "" if number is None else match[number] or ""
-            yield replacement[copied : reference.start()] + (reference[1] or group)
-            copied = reference.end()
-        yield replacement[copied:]
+        yield from expand_groups(match, replacement)
+        end = match.end()
     yield text[end:]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from forewarn_alerting.rules.templates.parser import STRING, Parser
 from forewarn_alerting.rules.templates.run import RENDERING_ERRORS, Context, External, Run
 from forewarn_alerting.rules.templates.values import Sample, WrongTypeError, kind_of
+from forewarn_alerting.series.embedded.promql import compile_query
 from forewarn_alerting.series.embedded.storage import LOOKBACK
 from forewarn_alerting.series.expressions import metric_names, parse_expression
 from forewarn_common.durations import parse_duration
@@ -94,7 +95,8 @@ class Template:
         parser = Parser(text, ("$", *_FIELDS, *(f"${name}" for name in extra_variables)))
         self._body = parser.compile()
         literals = list(parser.query_literals())
-        self.expressions = _expressions_to_keep([*literals, *self._dry_run("1", 1.0).queries] if literals else [])
+        queries = self._dry_run("1", 1.0).queries if literals else []
+        self.expressions = (*filter(_compiles, queries), *_expressions_to_keep([*literals, *queries]))
         """What a source must keep for this template's queries."""
 
     def render(
@@ -164,6 +166,13 @@ def _shape(expr: str) -> str:
 def _parses(expr: str) -> bool:
     with suppress(BadValueError):
         parse_expression(expr)
+        return True
+    return False
+
+
+def _compiles(expr: str) -> bool:
+    with suppress(BadValueError):
+        compile_query(expr)
         return True
     return False
 

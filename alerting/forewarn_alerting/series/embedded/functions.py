@@ -1,22 +1,15 @@
-"""PromQL's operators and functions. As in Prometheus, they give NaN or infinity and never raise.
+"""PromQL's operators and its functions of one value. As in Prometheus, they give NaN or infinity and never raise."""
 
-Functions over a range work on all series at once.
-"""
-
+import calendar
 import math
 import operator
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+import time
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from forewarn_alerting.series.labels import Labels
-
 Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
 
 
 def divide(a: float, b: float) -> float:
@@ -38,19 +31,6 @@ def _power(a: float, b: float) -> float:
         return math.copysign(math.inf, a) if b % 2 == 1 else math.inf
 
 
-def _ignoring_nan(pick: Callable[[list[float]], float]) -> Callable[[list[float]], float]:
-    def aggregate(values: list[float]) -> float:
-        if len(values) == 1:
-            return values[0]
-        return pick([value for value in values if not math.isnan(value)] or values)
-
-    return aggregate
-
-
-def _mean(values: list[float]) -> float:
-    return sum(values) / len(values)
-
-
 ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -58,6 +38,7 @@ ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "/": divide,
     "%": _modulo,
     "^": _power,
+    "atan2": math.atan2,
 }
 
 COMPARISONS: dict[str, Callable[[float, float], bool]] = {
@@ -69,121 +50,57 @@ COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     "<=": operator.le,
 }
 
-AGGREGATIONS: dict[str, Callable[[list[float]], float]] = {
-    "sum": sum,
-    "avg": _mean,
-    "min": _ignoring_nan(min),
-    "max": _ignoring_nan(max),
-    "count": lambda values: float(len(values)),
+
+def _round(values: Floats, nearest: float = 1.0) -> Floats:
+    per_unit = divide(1, nearest)
+    return np.floor(values * per_unit + 0.5) / per_unit
+
+
+def _of_date(part: Callable[[time.struct_time], int]) -> Callable[[Floats], Floats]:
+    def of_one(seconds: float) -> float:
+        try:
+            return part(time.gmtime(int(seconds)))
+        except (ValueError, OverflowError, OSError):
+            return math.nan
+
+    return lambda values: np.array([of_one(seconds) for seconds in values.tolist()], float)
+
+
+def _days_in_month(date: time.struct_time) -> int:
+    return calendar.monthrange(2000 + date.tm_year % 400, date.tm_mon)[1]  # The calendar repeats every 400 years.
+
+
+DATES = {
+    "minute": _of_date(lambda date: date.tm_min),
+    "hour": _of_date(lambda date: date.tm_hour),
+    "day_of_week": _of_date(lambda date: (date.tm_wday + 1) % 7),
+    "day_of_month": _of_date(lambda date: date.tm_mday),
+    "day_of_year": _of_date(lambda date: date.tm_yday),
+    "days_in_month": _of_date(_days_in_month),
+    "month": _of_date(lambda date: date.tm_mon),
+    "year": _of_date(lambda date: date.tm_year),
 }
 
-ELEMENTWISE: dict[str, Callable[..., float]] = {
-    "abs": abs,
-    "clamp_min": lambda value, low: math.nan if math.isnan(low) else max(value, low),
-    "clamp_max": lambda value, high: math.nan if math.isnan(high) else min(value, high),
+_TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+
+# Each takes the values of all series, and its scalar arguments. None leaves no series.
+ELEMENTWISE: dict[str, Callable[..., Floats | None]] = {
+    "abs": np.abs,
+    "sgn": np.sign,
+    "ceil": np.ceil,
+    "floor": np.floor,
+    "round": _round,
+    "sqrt": np.sqrt,
+    "exp": np.exp,
+    "ln": np.log,
+    "log2": np.log2,
+    "log10": lambda values: np.log(values) * math.log10(math.e),  # Rounded as in Go.
+    "clamp": lambda values, low, high: None if high < low else np.maximum(np.minimum(values, high), low),
+    "clamp_min": np.maximum,
+    "clamp_max": np.minimum,
+    "deg": lambda values: values * 180 / math.pi,
+    "rad": lambda values: values * math.pi / 180,
+    **{name: getattr(np, name) for name in _TRIGONOMETRIC},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in _TRIGONOMETRIC},
+    **DATES,
 }
-
-
-@dataclass(frozen=True)
-class RangeSamples:
-    """The samples of several series, one series after another. Each has at least one."""
-
-    series: list[Labels]
-    counts: Indices
-    times: Floats
-    values: Floats
-
-    @classmethod
-    def joined(cls, parts: Iterable["RangeSamples"]) -> "RangeSamples | None":
-        parts = [part for part in parts if part.series]
-        if len(parts) < 2:
-            return parts[0] if parts else None
-        arrays = zip(*((part.counts, part.times, part.values) for part in parts), strict=True)
-        return cls([labels for part in parts for labels in part.series], *map(np.concatenate, arrays))
-
-    @cached_property
-    def last(self) -> Indices:
-        return np.cumsum(self.counts) - 1
-
-    @cached_property
-    def first(self) -> Indices:
-        return self.last - self.counts + 1
-
-    def total(self, terms: Floats) -> Floats:
-        return np.add.reduceat(terms, self.first)
-
-    def total_of_pairs(self, terms: Floats) -> Floats:
-        """Sum a term for each two samples in a row, leaving out the pairs that span two series."""
-        terms = np.append(terms, 0)
-        terms[self.last] = 0
-        return self.total(terms)
-
-
-class Span(NamedTuple):
-    start: float
-    end: float
-    now: float
-
-
-def _extrapolated(samples: RangeSamples, span: Span, *, is_counter: bool) -> Floats:
-    """Estimate the change over the whole range from the samples inside it, as Prometheus 3 does."""
-    times, values, first, last = samples.times, samples.values, samples.first, samples.last
-    change = values[last] - values[first]
-    if is_counter:
-        change += samples.total_of_pairs(np.where(values[1:] < values[:-1], values[:-1], 0))
-    sampled = times[last] - times[first]
-    spacing = sampled / (samples.counts - 1)
-    # A series that stops well short of an edge began or ended there.
-    lead, trail = (
-        np.where(gap < 1.1 * spacing, gap, spacing / 2) for gap in (times[first] - span.start, span.end - times[last])
-    )
-    if is_counter:
-        lead = np.where((change > 0) & (values[first] >= 0), np.fmin(lead, sampled * values[first] / change), lead)
-    return np.asarray(change * ((sampled + lead + trail) / sampled))
-
-
-def _line(samples: RangeSamples, now: float) -> tuple[Floats, Floats]:
-    """Return each series' least-squares slope, and the line's value at `now`."""
-    times, base = samples.times - now, samples.values[samples.first]
-    values = samples.values - np.repeat(base, samples.counts)  # A constant series then has a slope of exactly 0.
-    mid_time, mid_value = samples.total(times) / samples.counts, samples.total(values) / samples.counts
-    offsets = times - np.repeat(mid_time, samples.counts)
-    slope = samples.total(offsets * values) / samples.total(offsets * offsets)
-    slope[np.isinf(slope)] = np.nan  # As Prometheus' sums give with an infinite sample.
-    return slope, base + mid_value - slope * mid_time
-
-
-def _changes(samples: RangeSamples, _: Span) -> Floats:
-    before, after = samples.values[:-1], samples.values[1:]
-    both_nan = np.isnan(before) & np.isnan(after)
-    return samples.total_of_pairs(((before != after) & ~both_nan).astype(float))
-
-
-NEED_TWO_SAMPLES: dict[str, Callable[..., Floats]] = {
-    "rate": lambda samples, span: _extrapolated(samples, span, is_counter=True) / (span.end - span.start),
-    "increase": lambda samples, span: _extrapolated(samples, span, is_counter=True),
-    "delta": lambda samples, span: _extrapolated(samples, span, is_counter=False),
-    "deriv": lambda samples, span: _line(samples, span.now)[0],
-    "predict_linear": lambda samples, span, ahead: _line(samples, span.now + ahead)[1],
-}
-
-OVER_RANGE: dict[str, Callable[..., Floats]] = {
-    **NEED_TWO_SAMPLES,
-    "changes": _changes,
-    "last_over_time": lambda samples, _: samples.values[samples.last],
-    "sum_over_time": lambda samples, _: samples.total(samples.values),
-    "avg_over_time": lambda samples, _: samples.total(samples.values) / samples.counts,
-    "min_over_time": lambda samples, _: np.fmin.reduceat(samples.values, samples.first),
-    "max_over_time": lambda samples, _: np.fmax.reduceat(samples.values, samples.first),
-    "count_over_time": lambda samples, _: samples.counts.astype(float),
-}
-
-
-def over_range(name: str, samples: RangeSamples, span: Span, *parameters: float) -> Iterable[tuple[Labels, float]]:
-    with np.errstate(all="ignore"):
-        results = OVER_RANGE[name](samples, span, *parameters).tolist()
-    min_samples = 2 if name in NEED_TWO_SAMPLES else 1
-    counts = samples.counts.tolist()
-    return [
-        (s, result) for s, result, count in zip(samples.series, results, counts, strict=True) if count >= min_samples
-    ]

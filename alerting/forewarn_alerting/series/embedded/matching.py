@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import Literal, TypeVar
 
 from forewarn_alerting.series.labels import NAME, Labels, format_labels, only, without
 from forewarn_alerting.series.source import QueryError, Vector
@@ -16,9 +16,10 @@ Operation = Callable[[float, float], float | None]
 MAX_CACHED_LABEL_SETS = 600_000
 
 Projection = Callable[[Labels], Labels]
+T = TypeVar("T")
 
 
-def unique(pairs: Iterable[tuple[Labels, float]]) -> Vector:
+def unique(pairs: Iterable[tuple[Labels, T]]) -> dict[Labels, T]:
     """Build a vector, or raise QueryError if two series have the same labels."""
     pairs = list(pairs)
     vector = dict(pairs)
@@ -61,19 +62,21 @@ class Matching:
         if len(partners) < len(one):
             duplicate = next(labels for labels in one if partners[key(labels)][0] is not labels)
             raise QueryError(f"many-to-many matching: several series match {format_labels(key(duplicate))}")
-        results = [
-            (labels, partner[0], result)
-            for (labels, value), partner in zip(many.items(), map(partners.get, map(key, many)), strict=True)
-            if partner
-            and (result := operation(partner[1], value) if swapped else operation(value, partner[1])) is not None
-        ]
-        if self.many is None and len({id(partner) for _, partner, _ in results}) < len(results):
-            ((signature, _),) = Counter(key(labels) for labels, _, _ in results).most_common(1)
+        partnered = zip(many.items(), map(partners.get, map(key, many)), strict=True)
+        pairs = [(labels, value, *partner) for (labels, value), partner in partnered if partner]
+        # As in current Prometheus, a match is ambiguous even if a comparison would leave only one of its series.
+        if self.many is None and len({id(partner) for _, _, partner, _ in pairs}) < len(pairs):
+            ((signature, _),) = Counter(key(labels) for labels, *_ in pairs).most_common(1)
             raise QueryError(f"several series match {format_labels(signature)}: use group_left")
-        own = self._own_labels(keep_name)
-        if not self.copied:
-            return unique([(own(labels), result) for labels, _, result in results])
-        return unique([(tuple(sorted(own(s) + only(partner, self.copied))), result) for s, partner, result in results])
+        own, copied = self._own_labels(keep_name), self.copied
+        results = unique(
+            (
+                tuple(sorted(own(labels) + only(partner, copied))) if copied else own(labels),
+                operation(other, value) if swapped else operation(value, other),
+            )
+            for labels, value, partner, other in pairs
+        )
+        return {labels: result for labels, result in results.items() if result is not None}
 
     def _own_labels(self, keep_name: bool) -> Projection:
         name = frozenset(() if keep_name else (NAME,))

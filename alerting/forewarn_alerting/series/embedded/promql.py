@@ -1,37 +1,72 @@
 """Compiling the PromQL subset into functions over the storage. Anything outside it is refused by name."""
 
-from collections import defaultdict
-from collections.abc import Callable
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
+import numpy as np
 import promql_parser as promql
 
-from forewarn_alerting.series.embedded import functions
+from forewarn_alerting.series.embedded import aggregations, functions, ranges
 from forewarn_alerting.series.embedded.matching import Matching, Operation, dropping, keeping, unique, unnamed
-from forewarn_alerting.series.embedded.storage import LOOKBACK, Readable
-from forewarn_alerting.series.expressions import fold_durations, parse_expression
-from forewarn_alerting.series.labels import NAME, Labels, to_labels
+from forewarn_alerting.series.embedded.relabelling import RELABELLINGS
+from forewarn_alerting.series.embedded.selecting import (
+    DEFAULT_SUBQUERY_STEP,
+    MAX_SUBQUERY_STEPS,
+    Evaluation,
+    Node,
+    Selector,
+    Shift,
+    Subquery,
+    Window,
+)
+from forewarn_alerting.series.embedded.storage import LOOKBACK, Readable, Retention
+from forewarn_alerting.series.expressions import fold_durations, has_time_before_1970, parse_expression
+from forewarn_alerting.series.labels import NAME, to_labels
 from forewarn_alerting.series.source import Vector
-from forewarn_common.config.regexes import compile_regex
+from forewarn_common.config.schema import label_name
 from forewarn_common.problems import BadValueError
+from forewarn_common.text import shorten
 
 MAX_DEPTH = 100
 
-# The parser has checked the types, so each node knows whether its children give a float or a Vector.
-Node: TypeAlias = Callable[[Readable, float], Any]
+# The functions that have no table of their own. Each takes the time, and then its arguments' values.
+_OTHERS: dict[str, Callable[..., Vector | float]] = {
+    "time": lambda at: at,
+    "pi": lambda _: math.pi,
+    "vector": lambda _, value: {(): value},
+    "scalar": lambda _, vector: next(iter(vector.values())) if len(vector) == 1 else math.nan,
+    "sort": lambda _, vector: aggregations.by_value(vector, 1),
+    "sort_desc": lambda _, vector: aggregations.by_value(vector, -1),
+    "timestamp": lambda at, vector: unique((unnamed(labels), at) for labels in vector),
+    "histogram_quantile": lambda _, share, vector: aggregations.histogram_quantile(share, vector),
+}
+_SIGNS = {"topk": -1, "bottomk": 1}
 
 
 @dataclass(frozen=True)
 class CompiledQuery:
     root: Node
-    reach: dict[str, float]
-    """How many seconds back the query reads, by metric."""
+    reads: list[tuple[Selector, Retention]]
 
-    def evaluate(self, storage: Readable, at: float) -> Vector:
-        result: Vector | float = self.root(storage, at)
+    def evaluate(
+        self, storage: Readable, at: float, subquery_step: float = DEFAULT_SUBQUERY_STEP, *, may_skip: bool = True
+    ) -> Vector:
+        result: Vector | float = self.root(Evaluation(storage, at, subquery_step, may_skip), at)
         return result if isinstance(result, dict) else {(): result}
+
+    @property
+    def names_all_metrics(self) -> bool:
+        return all(selector.name for selector, _ in self.reads)
+
+    def retentions(self, metrics: Iterable[str] = ()) -> Iterator[tuple[str, Retention]]:
+        """Say what must be kept of each metric that it names, and of those `metrics` that it selects with no name."""
+        for selector, retention in self.reads:
+            names = [selector.name] if selector.name else filter(selector.takes_metric, metrics)
+            yield from ((name, retention) for name in names)
 
 
 @lru_cache(maxsize=4096)
@@ -39,7 +74,9 @@ def compile_query(text: str) -> CompiledQuery:
     compiler, tree = _Compiler(), parse_expression(text)
     if fold_durations(text) != text:
         raise _refused("arithmetic in a range or an offset")
-    return CompiledQuery(compiler.compile(tree), dict(compiler.reach))
+    if has_time_before_1970(text):
+        raise _refused("`@` with a time before 1970")
+    return CompiledQuery(compiler.compile(tree), compiler.reads)
 
 
 class OutsideSubsetError(BadValueError):
@@ -55,8 +92,10 @@ def _refused(feature: str) -> OutsideSubsetError:
 
 class _Compiler:
     def __init__(self) -> None:
-        self.reach: dict[str, float] = defaultdict(float)
+        self.reads: list[tuple[Selector, Retention]] = []
         self._depth = 0
+        # When, and how many times, the subqueries around the current node evaluate it.
+        self._window, self._steps = Window(), 1.0
 
     def compile(self, node: promql.Expr) -> Node:
         self._depth += 1
@@ -69,65 +108,62 @@ class _Compiler:
     def _dispatch(self, node: promql.Expr) -> Node:
         match node:
             case promql.NumberLiteral(val=number):
-                return lambda _storage, _at: number
+                return lambda _run, _at: number
             case promql.VectorSelector():
-                return self._instant_selector(node)
+                return self._selector(node, LOOKBACK).latest
             case promql.UnaryExpr():
-                return _mapped(lambda value: -value, self.compile(node.expr), [])
+                return _mapped(np.negative, self.compile(node.expr))
             case promql.AggregateExpr():
                 return self._aggregation(node)
             case promql.BinaryExpr():
                 return self._binary(node)
             case promql.Call():
-                return self._call(node)
+                return self._call(node.func.name, list(map(_unwrapped, node.args)))
         raise _refused(f"`{node}`")
 
-    def _selector(self, node: promql.VectorSelector, span: float) -> tuple[str, float, Callable[[Labels], bool]]:
-        offset = node.offset.total_seconds() if node.offset else 0.0
-        if node.name is None:
-            raise _refused("a selector that does not start with a metric name")
-        if node.at is not None:
-            raise _refused("`@`")
-        if offset < 0:
-            raise _refused("a negative `offset`")
+    def _selector(self, node: promql.VectorSelector, length: float) -> Selector:
         if node.matchers.or_matchers:
             raise _refused("`or` between labels")
-        self.reach[node.name] = max(self.reach[node.name], span + offset)
-        tests = [(matcher.name, _value_test(matcher)) for matcher in node.matchers.matchers]
-        tested = keeping(frozenset(name for name, _ in tests))
+        selector = Selector(node, _shift(node))
+        if not re.fullmatch(r"[\w:]*", selector.name, re.ASCII):
+            raise _refused(f"the quoted metric name `{shorten(selector.name)}`")
+        self.reads.append((selector, self._window.looking_back(selector.shift, length).retention))
+        return selector
 
-        @lru_cache(maxsize=1024)
-        def passes(labels: Labels) -> bool:
-            return all(test(dict(labels).get(name, "")) for name, test in tests)
-
-        def matches(labels: Labels) -> bool:
-            return not tests or passes(tested(labels))
-
-        return node.name, offset, matches
-
-    def _instant_selector(self, node: promql.VectorSelector) -> Node:
-        metric, offset, matches = self._selector(node, LOOKBACK)
-        if not node.matchers.matchers:
-            return lambda storage, at: storage.latest(metric, at - offset)
-        return lambda storage, at: {
-            labels: value for labels, value in storage.latest(metric, at - offset).items() if matches(labels)
-        }
+    def _range(self, node: Any) -> tuple[Selector | Subquery, float]:
+        """Compile a range selector or a subquery, and return it with its length."""
+        length = node.range.total_seconds()
+        if isinstance(node, promql.MatrixSelector):
+            return self._selector(node.vector_selector, length), length
+        step, shift, outer = node.step.total_seconds() if node.step else None, _shift(node), (self._window, self._steps)
+        self._window = self._window.looking_back(shift, length)
+        self._steps *= max(length / (step or DEFAULT_SUBQUERY_STEP), 1)
+        if self._steps > MAX_SUBQUERY_STEPS:
+            cause = f"a subquery takes {self._steps:,.0f} steps, and the limit is {MAX_SUBQUERY_STEPS:,}"
+            raise BadValueError(cause, "write a longer step after the colon, as in `[30d:5m]`")
+        inner = self.compile(node.expr)
+        self._window, self._steps = outer
+        return Subquery(inner, step, shift), length
 
     def _aggregation(self, node: promql.AggregateExpr) -> Node:
-        if str(node.op) not in functions.AGGREGATIONS:
-            raise _refused(f"`{node.op}`")
-        reduce, inner = functions.AGGREGATIONS[str(node.op)], self.compile(node.expr)
-        names = frozenset(node.modifier.labels if node.modifier else ())
+        name = str(node.op)
+        if name not in (*aggregations.AGGREGATIONS, *_SIGNS, "count_values"):
+            raise _refused(f"`{name}`")
+        inner, names = self.compile(node.expr), frozenset(node.modifier.labels if node.modifier else ())
         is_without = node.modifier and node.modifier.type == promql.AggModifierType.Without
-        project = dropping(names | {NAME}) if is_without else keeping(names)
-
-        def evaluate(storage: Readable, at: float) -> Vector:
-            groups: dict[Labels, list[float]] = defaultdict(list)
-            for labels, value in inner(storage, at).items():
-                groups[project(labels)].append(value)
-            return {labels: reduce(values) for labels, values in groups.items()}
-
-        return evaluate
+        group_of = dropping(names | {NAME}) if is_without else keeping(names)
+        if name == "count_values":
+            label = _new_label(node.param)
+            with_label = group_of if is_without else keeping(names | {label})
+            return lambda run, at: aggregations.count_values(inner(run, at), with_label, label)
+        if node.param is None:
+            return lambda run, at: aggregations.aggregate(name, inner(run, at), group_of)
+        parameter = self.compile(node.param)
+        if name in _SIGNS:
+            return lambda run, at: aggregations.first_of_groups(
+                aggregations.by_value(inner(run, at), _SIGNS[name]), group_of, parameter(run, at)
+            )
+        return lambda run, at: aggregations.aggregate(name, inner(run, at), group_of, parameter(run, at))
 
     def _binary(self, node: promql.BinaryExpr) -> Node:
         symbol, matching = str(node.op), _matching(node.modifier)
@@ -137,8 +173,8 @@ class _Compiler:
         filters = symbol in functions.COMPARISONS and not (node.modifier and node.modifier.return_bool)
         operation = _operation(symbol, filters=filters)
 
-        def evaluate(storage: Readable, at: float) -> Vector | float | None:
-            a, b = left(storage, at), right(storage, at)
+        def evaluate(run: Evaluation, at: float) -> Vector | float | None:
+            a, b = left(run, at), right(run, at)
             if isinstance(a, dict) and isinstance(b, dict):
                 return matching.combine(operation, a, b, keep_name=filters)
             if not isinstance(a, dict) and not isinstance(b, dict):
@@ -151,39 +187,45 @@ class _Compiler:
 
         return evaluate
 
-    def _call(self, node: promql.Call) -> Node:
-        name = node.func.name
-        if name in functions.OVER_RANGE:
-            return self._range_call(name, node.args)
-        if name not in (*functions.ELEMENTWISE, "time", "vector", "absent"):
+    def _call(self, name: str, args: list[Any]) -> Node:
+        if name in ranges.OVER_RANGE:
+            return self._range_call(name, args)
+        if name in ("absent", "absent_over_time"):
+            return self._absence(args[0])
+        if name in RELABELLINGS:
+            inner = self.compile(args[0])
+            relabel = RELABELLINGS[name](_new_label(args[1]), *(arg.val for arg in args[2:]))
+            return lambda run, at: unique((relabel(labels), value) for labels, value in inner(run, at).items())
+        if name == "timestamp" and isinstance(args[0], promql.VectorSelector):
+            selector = self._selector(args[0], LOOKBACK)
+            return _mapped(np.positive, lambda run, at: selector.latest(run, at, times=True))
+        if name not in (*functions.ELEMENTWISE, *_OTHERS):
             raise _refused(f"`{name}`")
-        if name == "time":
-            return lambda _storage, at: at
-        first, *others = map(self.compile, node.args)
-        if name == "vector":
-            return lambda storage, at: {(): first(storage, at)}
-        if name == "absent":
-            labels = _fixed_labels(_unwrapped(node.args[0]))
-            return lambda storage, at: {} if first(storage, at) else {labels: 1.0}
-        return _mapped(functions.ELEMENTWISE[name], first, others)
+        operands = list(map(self.compile, args))
+        if name in _OTHERS:
+            return lambda run, at: _OTHERS[name](at, *(operand(run, at) for operand in operands))
+        # A function of a date that is given none takes the present.
+        return _mapped(functions.ELEMENTWISE[name], *(operands or [lambda _run, at: {(): at}]))
 
     def _range_call(self, name: str, args: list[promql.Expr]) -> Node:
-        matrix = _unwrapped(args[0])
-        if not isinstance(matrix, promql.MatrixSelector):
-            raise _refused("a subquery")
-        span = matrix.range.total_seconds()
-        metric, offset, matches = self._selector(matrix.vector_selector, span)
-        parameters = [self.compile(arg) for arg in args[1:]]
+        samples_of, length = self._range(next(filter(_is_range, args)))
+        parameters = [self.compile(arg) for arg in args if not _is_range(arg)]
         relabel = unnamed if name != "last_over_time" else lambda labels: labels
 
-        def evaluate(storage: Readable, at: float) -> Vector:
-            end, extra = at - offset, [parameter(storage, at) for parameter in parameters]
-            if (samples := storage.between(metric, end - span, end, matches)) is None:
+        def evaluate(run: Evaluation, at: float) -> Vector:
+            end, extra = samples_of.shift.time(run, at), [parameter(run, at) for parameter in parameters]
+            if (samples := samples_of.between(run, end - length, end)) is None:
                 return {}
-            results = functions.over_range(name, samples, functions.Span(end - span, end, at), *extra)
+            results = ranges.over_range(name, samples, ranges.Span(end, length, at), *extra)
             return unique((relabel(labels), value) for labels, value in results)
 
         return evaluate
+
+    def _absence(self, node: promql.Expr) -> Node:
+        inner = self._range_call("last_over_time", [node]) if _is_range(node) else self.compile(node)
+        is_selector = isinstance(node, promql.VectorSelector | promql.MatrixSelector)
+        labels = to_labels(self.reads[-1][0].labels_if_absent() if is_selector else {})
+        return lambda run, at: {} if inner(run, at) else {labels: 1.0}
 
 
 def _unwrapped(node: promql.Expr) -> promql.Expr:
@@ -192,12 +234,36 @@ def _unwrapped(node: promql.Expr) -> promql.Expr:
     return node
 
 
-def _mapped(function: Callable[..., float], inner: Node, parameters: list[Node]) -> Node:
-    def evaluate(storage: Readable, at: float) -> Vector | float:
-        operand, extra = inner(storage, at), [parameter(storage, at) for parameter in parameters]
+def _is_range(node: promql.Expr) -> bool:
+    return isinstance(node, promql.MatrixSelector | promql.SubqueryExpr)
+
+
+def _shift(node: promql.VectorSelector | promql.SubqueryExpr) -> Shift:
+    try:
+        fixed = node.at.at if node.at else None
+    except (ValueError, OverflowError):
+        raise _refused("`@` with a time after the year 9999") from None
+    offset = node.offset.total_seconds() if node.offset else 0.0
+    return Shift(offset, node.at is not None, fixed.timestamp() if fixed else None)
+
+
+def _new_label(node: Any) -> str:
+    """Read the name of a label that a query sets."""
+    literal = _unwrapped(node)
+    assert isinstance(literal, promql.StringLiteral)
+    return NAME if literal.val == NAME else label_name(literal.val)
+
+
+def _mapped(function: Callable[..., Any], inner: Node, *parameters: Node) -> Node:
+    def evaluate(run: Evaluation, at: float) -> Vector | float:
+        operand, extra = inner(run, at), [parameter(run, at) for parameter in parameters]
         if not isinstance(operand, dict):
-            return function(operand, *extra)
-        return unique((unnamed(labels), function(value, *extra)) for labels, value in operand.items())
+            return float(function(operand, *extra))
+        if not operand:
+            return {}
+        with np.errstate(all="ignore"):
+            results = function(np.array(list(operand.values()), float), *extra)
+        return {} if results is None else unique(zip(map(unnamed, operand), results.tolist(), strict=True))
 
     return evaluate
 
@@ -205,12 +271,13 @@ def _mapped(function: Callable[..., float], inner: Node, parameters: list[Node])
 def _set_operation(symbol: str, matching: Matching, left: Node, right: Node) -> Node:
     """Rules put a costly range behind a guard that is nearly always empty, so skip what cannot matter."""
 
-    def evaluate(storage: Readable, at: float) -> Vector:
+    def evaluate(run: Evaluation, at: float) -> Vector:
         if symbol == "and":
-            guard = right(storage, at)
-            return matching.set_operation(symbol, left(storage, at), guard) if guard else {}
-        found = left(storage, at)
-        return matching.set_operation(symbol, found, right(storage, at)) if found or symbol == "or" else {}
+            guard = right(run, at)
+            return matching.set_operation(symbol, left(run, at), guard) if guard or not run.may_skip else {}
+        found = left(run, at)
+        is_needed = found or symbol == "or" or not run.may_skip
+        return matching.set_operation(symbol, found, right(run, at)) if is_needed else {}
 
     return evaluate
 
@@ -242,18 +309,3 @@ def _matching(modifier: promql.BinModifier | None) -> Matching:
         many=many,
         copied=frozenset(modifier.group_labels or ()),
     )
-
-
-def _value_test(matcher: promql.Matcher) -> Callable[[str], bool]:
-    wanted, expected = matcher.op in (promql.MatchOp.Equal, promql.MatchOp.Re), matcher.value
-    if matcher.op in (promql.MatchOp.Equal, promql.MatchOp.NotEqual):
-        return lambda value: (value == expected) == wanted
-    pattern = compile_regex(expected, dot_matches_newline=True)
-    return lambda value: (pattern.fullmatch(value) is not None) == wanted
-
-
-def _fixed_labels(node: promql.Expr) -> Labels:
-    """Return the labels that `absent` takes from a selector: those matched once, with `=`."""
-    matchers = node.matchers.matchers if isinstance(node, promql.VectorSelector) else []
-    names = [matcher.name for matcher in matchers]
-    return to_labels({m.name: m.value for m in matchers if m.op == promql.MatchOp.Equal and names.count(m.name) == 1})

@@ -7,12 +7,14 @@ import re
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Container, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Container, Iterable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from forewarn_alerting.series.embedded.promql import compile_query
+from forewarn_alerting.series.embedded.selecting import DEFAULT_SUBQUERY_STEP
 from forewarn_alerting.series.embedded.storage import Retention, Storage
 from forewarn_alerting.series.labels import NAME, Labels, to_labels
 from forewarn_alerting.series.source import Vector
@@ -29,6 +31,7 @@ PAUSE_SECONDS = 0.01
 
 _PAIR = re.compile(r'(\w+)="([^"]*)"')
 _PLAIN = re.compile(rf"[\w:]+\{{(?:{_PAIR.pattern},?)*\}}")
+_METRIC = re.compile(r"^[A-Za-z_:][\w:]*", re.MULTILINE)
 _START = re.compile(r"\s*(?:#|$|[\w:]+(?:\s*\{|\s+(?:[-+.\d]|NaN|Inf)))")
 
 Fetch = Callable[[], Awaitable[bytes]]
@@ -44,11 +47,12 @@ class Need(NamedTuple):
     """How much of its past a forecast wants."""
 
 
-def retentions_for(needs: Iterable[Need]) -> dict[str, Retention]:
+def retentions_for(needs: Iterable[Need], metrics: Collection[str] = ()) -> dict[str, Retention]:
+    """`metrics` are the names among which a selector that has none chooses."""
     retentions: dict[str, Retention] = {}
     for expr, offset, history in needs:
-        for metric, reach in compile_query(expr).reach.items():
-            needed = Retention(reach + offset, history)
+        for metric, read in compile_query(expr).retentions(metrics):
+            needed = replace(read, whole=read.whole + offset, thinned=history)
             retentions[metric] = retentions.get(metric, needed) | needed
     return retentions
 
@@ -61,7 +65,7 @@ class SampleParser:
         self._known: dict[str, tuple[str, Labels]] = {}
 
     def parse(self, text: str, wanted: Container[str]) -> dict[str, Vector]:
-        """Return the wanted metrics, which must be the same each time. Raises ValueError for a wrong format."""
+        """Return the wanted metrics, from which none may leave later. Raises ValueError for a wrong format."""
         # Whatever else answers on the port must not pass for an exporter that has nothing to report.
         if not _START.match(text):
             raise ValueError(f"the reply is {'a web page' if text.lstrip()[0] == '<' else 'other text'}, not metrics")
@@ -97,8 +101,15 @@ class SampleParser:
 
 
 class EmbeddedSource:
-    def __init__(self) -> None:
+    def __init__(self, subquery_step: float = DEFAULT_SUBQUERY_STEP) -> None:
         self.storage = Storage()
+        self.subquery_step = subquery_step
+        """For a subquery that names none."""
+        self.may_skip = True
+        """Whether to skip the parts of a query that cannot change its result."""
+        self._needs: list[Need] = []
+        self._seen: set[str] | None = None
+        """Every metric's name so far, if a selector has no name and so chooses among them."""
         self._targets: dict[str, tuple[Fetch, SampleParser]] = {}
         self._retentions: dict[str, Retention] = {}
         self._errors: dict[str, str] = {}
@@ -109,10 +120,13 @@ class EmbeddedSource:
         self._targets = {name: (fetch, SampleParser({"job": JOB, "instance": name})) for name, fetch in targets.items()}
         if own:
             self._targets[OWN_JOB] = own, SampleParser({"job": OWN_JOB, "instance": OWN_JOB})
-        self._retentions = retentions_for(needs)
+        self._needs = list(needs)
+        self._retentions = retentions_for(self._needs)
+        self._seen = None if all(compile_query(need.expr).names_all_metrics for need in self._needs) else set()
 
     async def scrape(self, now: float, doubtful_lead: float = 0.0) -> None:
         """`doubtful_lead` is the seconds by which `now` may be too late. They age no sample."""
+        self._admit(["up", *self.storage.metrics()])
         await asyncio.gather(*(self._scrape(instance, now) for instance in self._targets))
         self.storage.thin(self._retentions, now - doubtful_lead)
 
@@ -122,17 +136,24 @@ class EmbeddedSource:
         await asyncio.sleep(PAUSE_SECONDS if is_due else 0)
         if is_due:
             self._paused_at = time.monotonic()
-        return compile_query(expr).evaluate(self.storage, at)
+        return compile_query(expr).evaluate(self.storage, at, self.subquery_step, may_skip=self.may_skip)
 
     async def range(self, expr: str, start: float, end: float, step: float) -> dict[float, Vector]:
         times = (start + index * step for index in range(math.floor((end - start) / step) + 1))
         return {at: vector for at in times if (vector := await self.instant(expr, at))}
+
+    def _admit(self, metrics: Iterable[str]) -> None:
+        """Start to keep those of the metrics that a selector with no name takes."""
+        if self._seen is not None and (new := set(metrics) - self._seen):
+            self._seen |= new
+            self._retentions = retentions_for(self._needs, self._seen)
 
     async def _scrape(self, instance: str, now: float) -> None:
         fetch, parser = self._targets[instance]
         vectors, error = {}, ""
         try:
             text = (await fetch()).decode(errors="replace")
+            self._admit(match[0] for match in _METRIC.finditer(text))
             vectors = await asyncio.to_thread(parser.parse, text, self._retentions)
         except (HttpError, ValueError) as failure:
             error = str(failure)

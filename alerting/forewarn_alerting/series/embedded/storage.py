@@ -11,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from forewarn_alerting.series.embedded.functions import RangeSamples
+from forewarn_alerting.series.embedded.ranges import RangeSamples
 from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.series.source import Vector
 
@@ -41,9 +41,11 @@ class Retention:
     """Seconds for which every sample is kept."""
     thinned: float = 0.0
     """Seconds for which some are, for forecasts."""
+    fixed: frozenset[tuple[float, float]] = frozenset()
+    """The start and end of each period that is kept for good, since an `@` names its time."""
 
     def __or__(self, other: "Retention") -> "Retention":
-        return Retention(max(self.whole, other.whole), max(self.thinned, other.thinned))
+        return Retention(max(self.whole, other.whole), max(self.thinned, other.thinned), self.fixed | other.fixed)
 
 
 Stream = tuple[str, str]
@@ -56,7 +58,10 @@ LabelFilter = Callable[[Labels], bool]
 class Readable(Protocol):
     """What a query needs of whatever holds the samples."""
 
-    def latest(self, metric: str, at: float) -> Vector: ...
+    def metrics(self) -> Iterable[str]: ...
+
+    def latest(self, metric: str, at: float, *, times: bool = False) -> Vector:
+        """With `times`, give each sample's time in place of its value."""
 
     def between(self, metric: str, after: float, end: float, wanted: LabelFilter) -> RangeSamples | None:
         """As in Prometheus 3, a sample exactly at `after` is left out."""
@@ -77,12 +82,19 @@ class Storage:
             series = frames[-1].series
         frames.append(Frame(time, series, array("d", vector.values()), max(time, until)))
 
-    def latest(self, metric: str, at: float) -> Vector:
-        vector: Vector = {}
-        for frames in self._frames.get(metric, {}).values():
-            index = bisect_right(frames, at, key=_time_of)
-            if index and frames[index - 1].stands_until > at - LOOKBACK:
-                vector.update(zip(frames[index - 1].series, frames[index - 1].values, strict=True))
+    def metrics(self) -> Iterable[str]:
+        return self._frames.keys()
+
+    def latest(self, metric: str, at: float, *, times: bool = False) -> Vector:
+        current = [
+            frames[index - 1]
+            for frames in self._frames.get(metric, {}).values()
+            if (index := bisect_right(frames, at, key=_time_of)) and frames[index - 1].stands_until > at - LOOKBACK
+        ]
+        vector = _vector_of(current, times=times)
+        if len(vector) < sum(len(frame.series) for frame in current):
+            # Two origins have the same series. Its newest sample stands, and of two at one time the first.
+            vector = _vector_of(sorted(current, key=_time_of, reverse=True)[::-1], times=times)
         return vector
 
     def between(self, metric: str, after: float, end: float, wanted: LabelFilter) -> RangeSamples | None:
@@ -112,6 +124,15 @@ class Storage:
                 yield from (((metric, origin, frame.time), frame) for frame in frames)
 
 
+def _vector_of(frames: list[Frame], *, times: bool) -> Vector:
+    vector: Vector = {}
+    for frame in frames:
+        vector.update(
+            dict.fromkeys(frame.series, frame.time) if times else zip(frame.series, frame.values, strict=True)
+        )
+    return vector
+
+
 def _gather(frames: list[Frame], wanted: LabelFilter) -> RangeSamples:
     rows: dict[Labels, int] = {}
     runs = []
@@ -134,8 +155,12 @@ def _gather(frames: list[Frame], wanted: LabelFilter) -> RangeSamples:
 def _thin(frames: list[Frame], retention: Retention, now: float) -> list[Frame]:
     recent = bisect_right(frames, now - retention.whole, key=_time_of)
     kept: list[Frame] = []
-    for frame in frames[:recent] if retention.thinned else ():
-        if kept and frame.stands_until - kept[-1].time < THINNING * (now - frame.time):
+    for frame in frames[:recent] if retention.thinned or retention.fixed else ():
+        if any(start <= frame.time <= end for start, end in retention.fixed):
+            kept.append(frame)
+        elif not retention.thinned:
+            continue
+        elif kept and frame.stands_until - kept[-1].time < THINNING * (now - frame.time):
             kept[-1].stands_until = frame.stands_until
         elif frame.stands_until > now - retention.thinned - retention.whole:
             kept.append(frame)

@@ -1,0 +1,146 @@
+"""Where a query's samples come from: selectors and subqueries, with their `offset` and `@`."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import promql_parser as promql
+
+from forewarn_alerting.series.embedded.matching import keeping
+from forewarn_alerting.series.embedded.ranges import RangeSamples
+from forewarn_alerting.series.embedded.storage import LabelFilter, Readable, Retention
+from forewarn_alerting.series.expressions import name_of, name_test, value_test
+from forewarn_alerting.series.labels import NAME, Labels
+from forewarn_alerting.series.source import QueryError, Vector
+
+DEFAULT_SUBQUERY_STEP = 60.0
+# For one query with subqueries. No other rule runs meanwhile.
+MAX_SUBQUERY_STEPS = 100_000
+MAX_SUBQUERY_SAMPLES = 20_000_000
+
+# Times are floats, so a sample that is exactly on the edge of a range can seem to lie just after it.
+_SLACK = 1e-5
+
+
+@dataclass(slots=True)
+class Evaluation:
+    """One run of one query."""
+
+    storage: Readable
+    now: float
+    subquery_step: float
+    may_skip: bool
+    """Whether to skip a side of `and` or `unless` that cannot change the result, and with it any error there."""
+    samples_read: int = 0
+    subquery_steps: int = 0
+
+
+# The parser has checked the types, so each node knows whether its children give a float or a Vector.
+Node: TypeAlias = Callable[[Evaluation, float], Any]
+
+
+class Shift(NamedTuple):
+    """An `offset` and an `@`. A rule's query has one time, which is both its `start()` and its `end()`."""
+
+    offset: float
+    is_fixed: bool
+    fixed_time: float | None
+    """None for the query's own time."""
+
+    def time(self, run: Evaluation, at: float) -> float:
+        if self.is_fixed:
+            at = run.now if self.fixed_time is None else self.fixed_time
+        return at - self.offset
+
+
+class Window(NamedTuple):
+    """The times at which a part of a query is evaluated, or from which it reads."""
+
+    origin: float | None = None
+    """None for the query's own time."""
+    nearest: float = 0.0
+    farthest: float = 0.0
+    """Both are seconds before the origin."""
+
+    def looking_back(self, shift: Shift, seconds: float) -> "Window":
+        origin, nearest, farthest = Window(shift.fixed_time) if shift.is_fixed else self
+        return Window(origin, nearest + shift.offset, farthest + shift.offset + seconds)
+
+    @property
+    def retention(self) -> Retention:
+        if self.origin is None:
+            return Retention(max(self.farthest, 1.0))
+        return Retention(0.0, fixed=frozenset({(self.origin - self.farthest, self.origin - self.nearest)}))
+
+
+class Selector:
+    def __init__(self, node: promql.VectorSelector, shift: Shift) -> None:
+        self.shift = shift
+        self.name = name_of(node)
+        """Empty if it can select several metrics."""
+        self.takes_metric = lru_cache(maxsize=4096)(name_test(node))
+        self._matchers = [each for each in node.matchers.matchers if each.name != NAME]
+        self._matches = _label_filter(self._matchers)
+
+    def latest(self, run: Evaluation, at: float, *, times: bool = False) -> Vector:
+        vector: Vector = {}
+        for metric in self._metrics(run):
+            found = run.storage.latest(metric, self.shift.time(run, at) + _SLACK, times=times)
+            vector = vector | found if vector else found
+        run.samples_read += len(vector)
+        return {labels: v for labels, v in vector.items() if self._matches(labels)} if self._matchers else vector
+
+    def between(self, run: Evaluation, after: float, end: float) -> RangeSamples | None:
+        parts = (run.storage.between(name, after + _SLACK, end + _SLACK, self._matches) for name in self._metrics(run))
+        samples = RangeSamples.joined(filter(None, parts))
+        run.samples_read += len(samples.values) if samples else 0
+        return samples
+
+    def labels_if_absent(self) -> dict[str, str]:
+        """Return the labels that `absent` gives: those that an `=` sets and no later matcher questions."""
+        labels: dict[str, str] = {}
+        for each in self._matchers:
+            if each.name in labels:
+                labels[each.name] = ""
+            elif each.op == promql.MatchOp.Equal:
+                labels[each.name] = each.value
+        return labels
+
+    def _metrics(self, run: Evaluation) -> list[str]:
+        return list(filter(self.takes_metric, [self.name] if self.name else sorted(run.storage.metrics())))
+
+
+def _label_filter(matchers: list[promql.Matcher]) -> LabelFilter:
+    tests = [(matcher.name, value_test(matcher)) for matcher in matchers]
+    tested = keeping(frozenset(name for name, _ in tests))
+
+    @lru_cache(maxsize=1024)
+    def passes(labels: Labels) -> bool:
+        return all(test(dict(labels).get(name, "")) for name, test in tests)
+
+    return lambda labels: not tests or passes(tested(labels))
+
+
+@dataclass(frozen=True)
+class Subquery:
+    inner: Node
+    step: float | None
+    shift: Shift
+
+    def between(self, run: Evaluation, after: float, end: float) -> RangeSamples | None:
+        """Evaluate at each multiple of the step, counted from 1970."""
+        step = max(round((self.step or run.subquery_step) * 1000), 1)
+        first, last = (round(time * 1000) // step for time in (after, end))
+        run.subquery_steps += last - first
+        if run.subquery_steps > MAX_SUBQUERY_STEPS:
+            raise QueryError(f"its subqueries take more than {MAX_SUBQUERY_STEPS:,} steps: write a longer step")
+        points: dict[Labels, dict[float, float]] = defaultdict(dict)
+        for at in (index * step / 1000 for index in range(first + 1, last + 1)):
+            for labels, value in self.inner(run, at).items():
+                points[labels][at] = value
+            if run.samples_read > MAX_SUBQUERY_SAMPLES:
+                cause = f"with its subqueries it reads more than {MAX_SUBQUERY_SAMPLES:,} samples"
+                raise QueryError(f"{cause}: write a longer step, or record the inner expression")
+        return RangeSamples.of(points)
