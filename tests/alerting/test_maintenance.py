@@ -6,20 +6,27 @@ cover. Each story runs on the embedded source, and in promtool on the exported r
 
 import json
 import re
+import struct
+import time
 from dataclasses import replace
+from functools import partial
+from urllib.parse import quote
 
 import pytest
 
 from forewarn_alerting.offline.plain_rules import to_prometheus
 from forewarn_alerting.rules import maintenance
 from forewarn_alerting.rules.files import builtin_rule_files
+from forewarn_alerting.rules.overrides import planned_reasons
 from forewarn_alerting.server.wiring import load_groups
 from forewarn_common.config.regexes import compile_regex
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError
 from tests.support.alerting import rule_file
-from tests.support.monitoring import promtool
-from tests.support.processes import forewarn
+from tests.support.markers import slow
+from tests.support.monitoring import prometheus, promtool, remote_write_at_once, victoria_metrics
+from tests.support.processes import fetch_json, forewarn, wait_for
+from tests.support.versions import current
 
 STEP = 2
 FILES = [file for file in builtin_rule_files() if file.stem in ("nodes", "slurm", "storage", "forewarn")]
@@ -215,6 +222,38 @@ DIMM_A1 failed: maintenance|overdue for maintenance|node needs maintenance|power
 def test_the_usual_planned_reasons(reasons, expected):
     pattern = compile_regex(maintenance.USUAL_PLANNED_REASONS)
     assert [each for each in re.split("[|\n]", reasons) if bool(pattern.fullmatch(each)) != expected] == []
+
+
+@pytest.mark.parametrize(
+    "server",
+    [prometheus, partial(prometheus, version=current), victoria_metrics],
+    ids=["prometheus-2", "prometheus-3", "victoria-metrics"],
+)
+def test_each_server_reads_them_alike(server, tmp_path):
+    slow("starts a server")
+    planned, unplanned = (set(re.split("[|\n]", reasons)) for reasons in (PLANNED, UNPLANNED))
+    sample = [(time.time() - 60, struct.pack("d", 1))]
+    with server(tmp_path) as url:
+        remote_write_at_once(url, {(("__name__", "x"), ("reason", each)): sample for each in planned | unplanned})
+
+        def reasons(selector):
+            query = quote(f"last_over_time({selector}[1h])")
+            found = fetch_json(f"{url}/api/v1/query?nocache=1&query={query}")["data"]["result"]
+            return {series["metric"]["reason"] for series in found}
+
+        wait_for(lambda: reasons("x") == planned | unplanned, "the samples")
+        assert reasons(f"x{{reason=~{planned_reasons(Config())}}}") == planned
+
+
+def test_no_class_takes_prometheus_3_through_most_of_unicode():
+    """It stops at the first letter whose other case is not in the class."""
+    pattern = maintenance.USUAL_PLANNED_REASONS
+    wide = re.findall(r"\[\^.*?]|\\[WSD]", pattern)
+    assert wide
+    assert not re.search(r"\(\?\w*i\w*\)", pattern)
+    for each in map(compile_regex, wide):
+        letters = [chr(code) for code in range(0x180) if len(chr(code).upper()) == 1]
+        assert any(each.fullmatch(letter) and not each.fullmatch(letter.upper()) for letter in letters), each.pattern
 
 
 def test_a_name_in_a_string_or_a_comment_is_left_alone():

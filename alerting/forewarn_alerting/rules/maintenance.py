@@ -13,6 +13,11 @@ NODE = "forewarn:node_in_maintenance"
 CLUSTER = "forewarn:cluster_in_maintenance"
 RESERVED = "forewarn:cluster_reserved"
 
+# On every query, Prometheus 3 searches each class for a letter that lacks its other case. For `\S` or `(?i)\W` that
+# means most of Unicode. So only the words ignore case, and a class with no such letter gives up one that nobody types.
+_IJ = "\N{LATIN CAPITAL LIGATURE IJ}"
+_TEXT = rf"[^\s{_IJ}]*"
+_GAP = r"[^A-Za-z\d]"
 # RE2 cannot refuse a word, so the words that may come first are listed: "needs" and "emergency" are not among them.
 _SUBJECTS = (
     "cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os"
@@ -20,14 +25,14 @@ _SUBJECTS = (
     "|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec)[a-z]*"
 )
 # Such as "ana:" or "[hpc]", but not "Unplanned:", "Urgent:", "Emergency:", "Error:", "Failed:", "NHC:" or "Needs:".
-_TAG = r"([a-dg-mo-tv-z]|u[^nr]|e[^mr]|f[^a]|n[^eho])\w*[:\]]"
-_LEAD_IN = rf"\W*(({_SUBJECTS}|\S*\d\S*)[^a-z\d]+|{_TAG}\W*)*"
-_REGULAR = "(sched(uled)?|routine|regular|weekly|monthly|quarterly|(semi.?)?annual)"
-_WORK = "(maint|downtime|outage|shutdown|upgrade|update|patch)"
-_ANNOUNCED = rf"(.*(\(|\s-\s))?((pre.?)?planned\b|{_REGULAR}[^a-z\d]*(\w+\W+){{0,2}}{_WORK}).*"
+_TAG = rf"((?i:[a-dg-mo-tv-z])|[Uu][^NnRr{_IJ}]|[Ee][^MmRr{_IJ}]|[Ff][^Aa{_IJ}]|[Nn][^EeHhOo{_IJ}])\w*[:\]]"
+_LEAD_IN = rf"\W*(((?i:{_SUBJECTS})|{_TEXT}\d{_TEXT}){_GAP}+|{_TAG}\W*)*"
+_REGULAR = "(?i:sched(uled)?|routine|regular|weekly|monthly|quarterly|(semi.?)?annual)"
+_WORK = "(?i:maint|downtime|outage|shutdown|upgrade|update|patch)"
+_ANNOUNCED = rf"(.*(\(|\s-\s))?((?i:(pre.?)?planned)\b|{_REGULAR}{_GAP}*(\w+\W+){{0,2}}{_WORK}).*"
 # Slurm itself adds " : Not responding" when the node is switched off.
-_PLAIN = r"maint(enance)?( window)?\s*(\S*\d.*|[^\w\s].*)?"
-USUAL_PLANNED_REASONS = f"(?is)(planned|maint).*|{_LEAD_IN}({_ANNOUNCED}|{_PLAIN})"
+_PLAIN = rf"(?i:maint(enance)?( window)?)\s*({_TEXT}\d.*|[^\w\s].*)?"
+USUAL_PLANNED_REASONS = f"(?s)(?i:planned|maint).*|{_LEAD_IN}({_ANNOUNCED}|{_PLAIN})"
 
 # With scrapes and evaluations five minutes apart, one evaluation sees both that Slurm is away and what it last said.
 _LATELY = "11m"
