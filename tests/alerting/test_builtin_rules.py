@@ -12,6 +12,7 @@ from forewarn_alerting.server.wiring import load_groups
 from forewarn_common.config.settings import Config
 from tests.support.monitoring import promtool
 from tests.support.processes import REPOSITORY
+from tests.support.versions import params
 
 PACK = REPOSITORY / "rules"
 FILES = {
@@ -57,10 +58,30 @@ def test_forewarn_passes_the_rule_tests(file):
     assert main(["test", str(PACK / "tests" / file)]) == 0
 
 
+def with_only(exported, names):
+    """Keep these alerts, those whose state they read, and any recording rule."""
+    rules = [rule for group in exported["groups"] for rule in group["rules"]]
+    kept = [rule for rule in rules if "record" in rule or rule["alert"] in names]
+    read = {word for rule in kept for word in re.findall(r"\w+", str(rule)) if word in NAMES}
+    if not read <= names:
+        return with_only(exported, names | read)
+    return {"groups": [group | {"rules": [r for r in group["rules"] if r in kept]} for group in exported["groups"]]}
+
+
+@pytest.mark.parametrize("version", params("prometheus"))
 @pytest.mark.parametrize("file", sorted(FILES.keys() - {"forecasts.yml", "models.yml"}))
-def test_promtool_passes_the_same_tests_on_the_exported_rules(file, write):
-    write(file, to_prometheus(load_groups(Config(), [PACK / file]), Config().alerter.interval))
-    assert "SUCCESS" in promtool("test", "rules", write(f"tests/{file}", (PACK / "tests" / file).read_text()))
+def test_promtool_passes_the_same_tests_on_the_exported_rules(file, version, write):
+    """promtool evaluates every rule that it has at every step, so each test gets only the rules that it needs."""
+    text = to_prometheus(load_groups(Config(), [PACK / file]), Config().alerter.interval)
+    promtool("check", "rules", write(file, text), version=version)
+    exported, tests = yaml.safe_load(text), yaml.load((PACK / "tests" / file).read_text(), yaml.BaseLoader)
+    paths = []
+    for number, test in enumerate(tests["tests"]):
+        rules = write(
+            f"rules/{number}.yml", with_only(exported, {case["alertname"] for case in test["alert_rule_test"]})
+        )
+        paths.append(write(f"tests/{number}.yml", tests | {"rule_files": [str(rules)], "tests": [test]}))
+    assert promtool("test", "rules", *paths, version=version).count("SUCCESS") == len(paths)
 
 
 @pytest.mark.parametrize("file", FILES)
@@ -132,6 +153,12 @@ def test_the_runbooks_table_is_in_step_with_the_rules():
         f"[{name}](#{name.lower()})": (severity_of(rule), threshold_of(rule), rule.get("for", ""))
         for name, rule in zip(NAMES, RULES, strict=True)
     }
+
+
+def test_every_query_fits_victoria_metrics_default_limit_with_room_for_alerts():
+    rules = [rule for group in load_groups(Config()) for rule in group.alerts]
+    room = 16384 - 1000
+    assert [rule.name for rule in rules for expr in rule.condition.expressions if len(expr.encode()) > room] == []
 
 
 def test_no_rule_has_a_definition_of_maintenance_pasted_in():
