@@ -453,18 +453,34 @@ groups:
             * on (cluster, job, instance, mountpoint, fstype) group_left (node) instance_mountpoint:hpc_filesystem:name
           )
       # From 1.7, node_exporter calls a mount that hangs writable. It stays what it was, for as long as it hangs.
-      - record: hpc_filesystem_readonly
+      - record: mountpoint:hpc_filesystem_readonly:reported
         expr: |
           max by (cluster, node, mountpoint, fstype) (
             (node_filesystem_readonly unless node_filesystem_device_error == 1)
             * on (cluster, job, instance, mountpoint, fstype) group_left (node) instance_mountpoint:hpc_filesystem:name
           )
-          or last_over_time(hpc_filesystem_readonly{instance=""}[5m])
+          or last_over_time(mountpoint:hpc_filesystem_readonly:reported[5m])
           and on (cluster, node, mountpoint, fstype) instance_mountpoint:hpc_filesystem:name
+      # 1.10 and 1.11 miss `ro` among other mount options. Their 0 is left out, or an upgrade would look like a remount.
+      - record: node:hpc_filesystem_readonly:partly_seen
+        expr: |
+          group by (cluster, node) (
+            instance:hpc_node:name and on (cluster, job, instance) node_exporter_build_info{version=~`1\.1[01]\..*`}
+          )
+      - record: hpc_filesystem_readonly
+        expr: |
+          mountpoint:hpc_filesystem_readonly:reported == 1
+          or mountpoint:hpc_filesystem_readonly:reported
+          unless on (cluster, node) node:hpc_filesystem_readonly:partly_seen
       - record: hpc_filesystem_remounted_readonly
         expr: |
           hpc_filesystem_readonly{instance=""} == 1
-          and (min_over_time(hpc_filesystem_readonly[5m]) == 0 or last_over_time(hpc_filesystem_remounted_readonly[5m]))
+          and (
+            min_over_time(hpc_filesystem_readonly[5m]) == 0
+            or last_over_time(hpc_filesystem_remounted_readonly[5m])
+            or min_over_time(mountpoint:hpc_filesystem_readonly:reported[5m]) == 0
+            and on (cluster, node) node:hpc_filesystem_readonly:partly_seen
+          )
       - record: hpc_filesystem_size_bytes
         expr: |
           max by (cluster, node, mountpoint, fstype) (

@@ -3,6 +3,7 @@
 import re
 import shutil
 import socket
+import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,8 +17,9 @@ from forewarn_common.config.settings import load_config
 from forewarn_exporter.poller import Poller
 from forewarn_exporter.rendering import assemble
 from tests.support.exposition import Scrape
-from tests.support.monitoring import promtool
-from tests.support.processes import REPOSITORY, fetch_json, free_port, program, running, wait_for
+from tests.support.monitoring import assert_prometheus, promtool
+from tests.support.processes import REPOSITORY, fetch_json, free_port, lacking, need_root, running, wait_for
+from tests.support.versions import assert_release, old, params
 
 MAPPINGS = REPOSITORY / "rules/mappings"
 FILES = ("node-exporter.yml", "dcgm-exporter.yml")
@@ -29,6 +31,23 @@ SLACK = {"hpc_node_load1": 3, "hpc_node_load5": 1, "hpc_node_load15": 1, "hpc_no
 SLACK |= {"hpc_node_memory_available_bytes": 2 << 30, "hpc_node_swap_free_bytes": 1 << 30}
 SLACK |= {"hpc_filesystem_available_bytes": 1 << 30, "hpc_filesystem_inodes_free": 1e5}
 SLACK |= {"hpc_node_cpu_seconds_total": 1, "hpc_node_temperature_celsius": 30, "hpc_node_power_watts": 300}
+
+# Runs a program as the first process of its namespaces, beside two mounts that are read-only. One is a FUSE mount whose
+# server never reads a request, so that statfs blocks in the kernel, as on a dead NFS server.
+WITH_MOUNTS = """
+import ctypes, os, sys
+folder, mount, fuse = os.fsencode(sys.argv[1]), ctypes.CDLL(None).mount, os.open("/dev/fuse", os.O_RDWR)
+os.set_inheritable(fuse, True)
+assert mount(b"dead", folder + b"/dead", b"fuse.ceph", 1, b"fd=%d,rootmode=40000,user_id=0,group_id=0" % fuse) == 0
+assert mount(b"apps", folder + b"/apps", b"tmpfs", 1, b"size=1m") == 0
+os.execv(sys.argv[2], sys.argv[2:])
+"""
+
+
+@pytest.fixture(params=params("node_exporter"))
+def version(request):
+    """Prometheus is as old as node_exporter."""
+    return request.param
 
 
 @pytest.fixture
@@ -69,26 +88,54 @@ def tree(tmp_path, write):
 
 
 @pytest.fixture
-def mapped(tmp_path, write, tree):
-    """Set Prometheus up as the docs say, and give a function from a cluster to its mapped series."""
-    this, fixture, address = (f"127.0.0.1:{free_port()}" for _ in range(3))
+def scraping(tmp_path, write, version):
+    """Give a function that starts a node_exporter's argv for each cluster, and Prometheus as the docs set it up.
+
+    That gives a function from a query to its results.
+    """
+    address = f"127.0.0.1:{free_port()}"
     config = yaml.safe_load(re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[0])
     config["global"] = dict.fromkeys(config["global"], "500ms")
-    targets = [
-        {"targets": [this], "labels": {"cluster": "real"}},
-        {"targets": [fixture], "labels": {"cluster": "tree"}},
-    ]
-    config["scrape_configs"] = [{"job_name": "node", "static_configs": targets}]
     for name in FILES:
         shutil.copy(MAPPINGS / name, tmp_path)
-    exporter = [program("prometheus-node-exporter", "node_exporter"), "--collector.disable-defaults"]
+
+    def query(expr):
+        groups = fetch_json(f"http://{address}/api/v1/rules")["data"]["groups"]
+        assert [rule["name"] for group in groups for rule in group["rules"] if rule.get("lastError")] == []
+        return fetch_json(f"http://{address}/api/v1/query?query={quote(expr)}")["data"]["result"]
+
+    def start(name, argv, listen):
+        stack.enter_context(running([*argv, f"--web.listen-address={listen}"], tmp_path / f"{name}.log"))
+        return listen
+
+    def scraping(**exporters):
+        targets = [
+            {"targets": [start(cluster, argv, f"127.0.0.1:{free_port()}")], "labels": {"cluster": cluster}}
+            for cluster, argv in exporters.items()
+        ]
+        path = write("p.yml", config | {"scrape_configs": [{"job_name": "node", "static_configs": targets}]})
+        start(
+            "prometheus",
+            [*version("prometheus"), f"--config.file={path}", f"--storage.tsdb.path={tmp_path}/tsdb"],
+            address,
+        )
+        build = wait_for(lambda: query("node_exporter_build_info"), "a scrape")[0]
+        assert_release("node_exporter", version, build["metric"]["version"])
+        assert_prometheus(version, f"http://{address}")
+        return query
+
+    with ExitStack() as stack:
+        yield scraping
+
+
+@pytest.fixture
+def mapped(scraping, tree, version):
+    """Give a function from a cluster to its mapped series."""
+    exporter = [*version("prometheus-node-exporter"), "--collector.disable-defaults"]
     exporter += [f"--collector.{name}" for name in (*COLLECTORS.split(), "mountstats", "zfs")]
     exporter += ["--collector.filesystem.mount-points-exclude=^$"]
     on_tree = [f"--path.procfs={tree}/proc", f"--path.sysfs={tree}/sys", "--no-collector.netdev.netlink"]
-    server = [program("prometheus"), f"--config.file={write('p.yml', config)}", f"--storage.tsdb.path={tmp_path}/tsdb"]
-
-    def query(expr):
-        return fetch_json(f"http://{address}/api/v1/query?query={quote(expr)}")["data"]["result"]
+    query = scraping(real=exporter, tree=exporter + on_tree)
 
     def mapped(cluster):
         # Under load a scrape may time out, and leave a hole in the results.
@@ -100,14 +147,9 @@ def mapped(tmp_path, write, tree):
             and on () min_over_time(up{{{own}}}[2s]) == 1
         """
         found = wait_for(lambda: query(fresh), "results from scrapes that began after this call")
-        groups = fetch_json(f"http://{address}/api/v1/rules")["data"]["groups"]
-        assert [rule["name"] for group in groups for rule in group["rules"] if rule.get("lastError")] == []
         return {(s["metric"].pop("__name__"), *sorted(s["metric"].items())): float(s["value"][1]) for s in found}
 
-    with ExitStack() as stack:
-        for index, (argv, listen) in enumerate(((exporter, this), (exporter + on_tree, fixture), (server, address))):
-            stack.enter_context(running([*argv, f"--web.listen-address={listen}"], tmp_path / f"{index}.log"))
-        yield mapped
+    return mapped
 
 
 async def own(write, cluster, root="/"):
@@ -127,7 +169,7 @@ def is_bind_mount(key):
     return any(("mountpoint", point) in key and root != "/" for _, _, _, root, point, *_ in mounts)
 
 
-async def test_the_mapped_values_are_forewarns_own(mapped, write, tree):
+async def test_the_mapped_values_are_forewarns_own(mapped, write, tree, version):
     # The tree's mounts do not exist, so their sizes are compared on the real machine alone.
     def is_in_tree(key):
         return key[0] == "hpc_filesystem_shared_info" or not key[0].startswith(("hpc_filesystem", "hpc_node_clock"))
@@ -141,6 +183,8 @@ async def test_the_mapped_values_are_forewarns_own(mapped, write, tree):
     assert theirs["hpc_node_up", ("cluster", "real"), ("node", socket.gethostname().partition(".")[0])] == 1
     # Of a disk's bind mounts, as a container has, each may choose another.
     for key in before.keys() & after.keys() - {key for key in before if is_bind_mount(key)}:
+        if key[0] == "hpc_filesystem_readonly" and key not in theirs and version is not old:
+            continue  # node_exporter 1.11 cannot tell.
         low, high = sorted((before[key], after[key]))
         slack = SLACK.get(key[0], 0) + abs(high) * 1e-9
         assert low - slack <= theirs[key] <= high + slack, key
@@ -151,9 +195,30 @@ async def test_the_mapped_values_are_forewarns_own(mapped, write, tree):
     }
 
 
+def test_a_mount_that_hangs_is_told_and_none_that_is_read_only_is_called_writable(scraping, tmp_path, version):
+    need_root()
+    if not Path("/dev/fuse").exists():
+        lacking("needs /dev/fuse")
+    for name in ("dead", "apps"):
+        (tmp_path / name).mkdir()
+    alone = ["unshare", "--pid", "--fork", "--mount-proc", sys.executable, "-c", WITH_MOUNTS, tmp_path]
+    flags = ["disable-defaults", "filesystem", "filesystem.mount-points-exclude=^$", "filesystem.mount-timeout=500ms"]
+    query = scraping(a=[*alone, *version("prometheus-node-exporter"), *(f"--collector.{flag}" for flag in flags)])
+    fault = "hpc_filesystem_unreadable" if version is old else "hpc_filesystem_hung"
+
+    def values(name, folder):
+        return {each["value"][1] for each in query(f'{name}{{mountpoint="{tmp_path / folder}"}}')}
+
+    wait_for(lambda: values(fault, "dead") == {"1"} and values("hpc_filesystem_size_bytes", "apps"), "the hang")
+    assert query(f'min_over_time(hpc_filesystem_readonly{{mountpoint=~"{tmp_path}/.*"}}[1h]) == 0') == []
+    if version is old:
+        wait_for(lambda: values("hpc_filesystem_readonly", "apps") == {"1"}, "the mount to be read-only")
+
+
+@pytest.mark.parametrize("version", params("prometheus"))
 @pytest.mark.parametrize("name", FILES)
-def test_promtool_passes_their_tests(name):
-    assert "SUCCESS" in promtool("test", "rules", MAPPINGS / "tests" / name)
+def test_promtool_passes_their_tests(name, version):
+    assert "SUCCESS" in promtool("test", "rules", MAPPINGS / "tests" / name, version=version)
 
 
 def test_they_record_only_documented_names_and_builtin_leaves_them_out():

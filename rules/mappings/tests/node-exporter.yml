@@ -52,6 +52,28 @@ tests:
         exp_samples: [{labels: '{node="n1", mountpoint="/"}', value: 1}]
       - {expr: hpc_filesystem_remounted_readonly, eval_time: 20m, exp_samples: []}
 
+  - name: 1.11 calls most read-only mounts writable, so its upgrade is no remount, but one that it does see is
+    interval: 1m
+    input_series:
+      - {series: 'up{job="node", instance="n1"}', values: 1x20}
+      - {series: 'node_exporter_build_info{job="node", instance="n1", version="1.11.1"}', values: 1x9 stale}
+      - {series: 'node_exporter_build_info{job="node", instance="n1", version="1.12.1"}', values: _x10 1x10}
+      - {series: 'node_filesystem_device_error{job="node", instance="n1", mountpoint="/"}', values: 0x20}
+      - {series: 'node_filesystem_readonly{job="node", instance="n1", mountpoint="/"}', values: 0x4 1x12 0x2}
+      - {series: 'node_filesystem_device_error{job="node", instance="n1", mountpoint="/apps"}', values: 0x20}
+      - {series: 'node_filesystem_readonly{job="node", instance="n1", mountpoint="/apps"}', values: 0x9 1x10}
+    promql_expr_test:
+      - {expr: hpc_filesystem_readonly, eval_time: 4m, exp_samples: []}
+      - expr: hpc_filesystem_remounted_readonly + 0
+        eval_time: 6m
+        exp_samples: &root [{labels: '{node="n1", mountpoint="/"}', value: 1}]
+      - {expr: hpc_filesystem_remounted_readonly + 0, eval_time: 12m, exp_samples: *root}
+      - expr: hpc_filesystem_readonly + 0
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{node="n1", mountpoint="/"}', value: 0}
+          - {labels: '{node="n1", mountpoint="/apps"}', value: 1}
+
   - name: a slow scrape is no clock offset
     interval: 1m
     input_series:
