@@ -1,4 +1,4 @@
-"""The tests of the store and its readers, on the SQLite of RHEL 8."""
+"""The tests of the store and its readers, on the SQLite of RHEL 8. A new statement needs a test in this list."""
 
 import os
 import subprocess
@@ -8,7 +8,16 @@ from tests.support.processes import REPOSITORY, lacking
 
 TESTS = (
     "tests/alerting/test_store.py",
+    "tests/alerting/test_store_readers.py",
+    "tests/alerting/test_keeper.py",
     "tests/alerting/test_history.py",
+    "tests/alerting/test_import.py::test_while_an_alerter_has_the_store",
+    "tests/alerting/test_import.py::test_exact_times_of_that_night_correct_those_that_the_first_release_guessed",
+    "tests/alerting/test_import.py::test_a_running_job_of_that_night_ends_after_its_true_start",
+    "tests/alerting/test_import.py::test_pruning_goes_in_shares_and_takes_what_belongs_to_a_job",
+    "tests/alerting/test_job_series.py::test_what_is_missing_stays_unknown",
+    "tests/release/test_formats.py::test_a_store_opens_whole",
+    "tests/release/test_formats.py::test_the_jobs_of_a_damaged_store_of_any_format_are_copied",
     "tests/alerting/test_anomaly_watch.py::test_the_store_is_bounded_and_passes_over_what_it_cannot_read",
     "tests/insights/test_ocel.py::test_sqlite_has_the_standards_keys_and_keeps_them",
     "tests/alerting/test_live_risk.py::test_risks_that_cannot_be_stored_are_reported_and_given_again",
