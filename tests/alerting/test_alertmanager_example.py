@@ -10,7 +10,8 @@ import yaml
 from drills.alertmanager import EXAMPLE, load_routing, match_all
 from forewarn_alerting.rules.engine import SELF_CHECK_NAME
 from tests.support.alertmanager import key_of, real_alertmanager
-from tests.support.processes import REPOSITORY, program
+from tests.support.processes import REPOSITORY
+from tests.support.versions import params
 
 ROUTING = load_routing()
 
@@ -41,15 +42,16 @@ def names(alerts):
     return {alert["alertname"] for alert in alerts}
 
 
-@pytest.fixture(scope="module")
-def real(tmp_path_factory):
-    with real_alertmanager(tmp_path_factory.mktemp("alertmanager")) as alertmanager:
+@pytest.fixture(scope="module", params=params("alertmanager"))
+def real(request, tmp_path_factory):
+    with real_alertmanager(tmp_path_factory.mktemp("alertmanager"), version=request.param) as alertmanager:
         yield alertmanager
 
 
-def test_amtool_accepts_the_example():
-    done = subprocess.run([program("amtool"), "check-config", EXAMPLE], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+@pytest.mark.parametrize("version", params("alertmanager"))
+def test_amtool_accepts_the_example_with_no_warning(version):
+    done = subprocess.run([*version("amtool"), "check-config", EXAMPLE], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
 
 
 def test_the_cases_have_every_bundled_alert():

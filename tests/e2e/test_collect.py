@@ -67,32 +67,19 @@ def test_vpensos_metrics_agree_with_sinfo(lab, write):
 
 @pytest.mark.parametrize("private", ["nodes", "partitions"])
 def test_a_controller_that_keeps_something_private_is_up(lab, private):
-    conf = lab.folder / "slurm.conf"
-    original = conf.read_text()
-    try:
-        conf.write_text(f"{original}PrivateData={private}\n")
-        lab.run("scontrol", "reconfigure")
+    with lab.configured(f"PrivateData={private}"):
         scrape = Scrape(subprocess.run([*as_user(lab, "carol"), "collect"], capture_output=True).stdout)
-    finally:
-        conf.write_text(original)
-        lab.run("scontrol", "reconfigure")
     assert (scrape.value("hpc_slurm_up"), scrape.value("forewarn_hidden_data_info", data=f"slurm_{private}")) == (1, 1)
 
 
 def test_a_hidden_partition_is_counted_and_private_data_is_reported(lab):
     lab.wait_for_state(lab.submit("sleep 600", "-p", "gpu"), "RUNNING")
-    conf = lab.folder / "slurm.conf"
-    original, carol = conf.read_text(), as_user(lab, "carol")
-    try:
-        lab.run("scontrol", "update", "partitionname=gpu", "hidden=yes")
-        scrape = Scrape(subprocess.run([*carol, "collect"], capture_output=True).stdout)
-        assert scrape.value("hpc_slurm_jobs", partition="gpu", state="running") == 1
-        conf.write_text(original + "PrivateData=jobs\n")
-        lab.run("scontrol", "reconfigure")
+    carol = as_user(lab, "carol")
+    lab.run("scontrol", "update", "partitionname=gpu", "hidden=yes")
+    scrape = Scrape(subprocess.run([*carol, "collect"], capture_output=True).stdout)
+    assert scrape.value("hpc_slurm_jobs", partition="gpu", state="running") == 1
+    with lab.configured("PrivateData=jobs"):
         checked = subprocess.run([*carol, "check", "--connect"], capture_output=True, text=True)
-    finally:
-        conf.write_text(original)
-        lab.run("scontrol", "reconfigure")
     assert checked.returncode == 0
     assert "Slurm: this account cannot see other users' jobs (PrivateData=jobs)" in checked.stdout
     assert "Node lab: this account cannot see the I/O and open files of other users' jobs" in checked.stdout
@@ -109,6 +96,7 @@ def test_odd_requests_are_read_as_slurm_grants_them(lab):
     assert (memory[first], memory[second]) == (3000 * MIB, 8000 * MIB)
     assert scrape.by("hpc_slurm_job_gpus", "job_id") == {on_gpu: 1}
     assert not scrape.select("forewarn_collector_bad_lines")
+    assert not [sample.labels for sample in scrape.select("forewarn_collector_up") if not sample.value]
 
 
 async def test_a_back_fill_counts_the_steps_that_ended_before_its_span(lab, write):

@@ -52,6 +52,18 @@ def test_short_requeued_and_cancelled_jobs(lab, site):
     assert scrape.value("hpc_slurm_job_wait_seconds_count", partition="batch") == 2
 
 
+def test_exit_codes_need_no_accounting(lab, site):
+    site.exporter |= {"interval": "1s", "collectors": {"slurm_accounting": False}}
+    site.exporter["environment"]["PATH"] = str(folder := lab.folder / "bin-no-sacct") + f":{os.defpath}"
+    folder.mkdir()
+    (folder / "sacct").symlink_to("/bin/false")
+    site.start("run", lab.inside)
+    failed, killed, fine = (lab.submit(script) for script in ("exit 3", "kill -KILL $$", "true"))
+    wait_for_attempts(site, (failed, "FAILED"), (killed, "FAILED"), (fine, "COMPLETED"))
+    rows = {row["job_id"]: (row["exit_code"], row["signal"], row["cpu_seconds"]) for row in site.jobs()}
+    assert [rows[job] for job in (failed, killed, fine)] == [(3, 0, None), (0, 9, None), (0, 0, None)]
+
+
 def test_jobs_that_end_while_either_process_is_down(lab, site):
     exporter, alerter = site.start("exporter", lab.inside), site.start("alerter")
     first = lab.submit("true")

@@ -56,6 +56,19 @@ class Lab:
     def wait_for_state(self, job_id, state):
         wait_for(lambda: self.state(job_id) == state, f"job {job_id} to be {state}")
 
+    @contextmanager
+    def configured(self, *lines):
+        """Add these lines to slurm.conf for a while."""
+        conf = self.folder / "slurm.conf"
+        original = conf.read_text()
+        try:
+            conf.write_text(original + "".join(f"{line}\n" for line in lines))
+            self.run("scontrol", "reconfigure")
+            yield
+        finally:
+            conf.write_text(original)
+            self.run("scontrol", "reconfigure")
+
     def reset(self):
         self.run("sh", "-c", "squeue -h -o %F | sort -u | xargs -r scancel")
         self.run(
