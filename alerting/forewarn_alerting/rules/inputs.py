@@ -11,6 +11,7 @@ import promql_parser as promql
 from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS
 from forewarn_alerting.series.embedded.functions import COMPARISONS
 from forewarn_alerting.series.embedded.relabelling import RELABELLINGS
+from forewarn_alerting.series.embedded.selecting import DEFAULT_SUBQUERY_STEP
 from forewarn_alerting.series.expressions import Parts, format_matchers, may_have_label, name_of, parse_expression
 from forewarn_alerting.series.labels import NAME
 
@@ -62,6 +63,7 @@ _METRIC_PREFIXES = {
 }
 
 NODE_UP, SLURM_UP, JOB_INFO = "hpc_node_up", "hpc_slurm_up", "hpc_job_info"
+ORIGINAL = "forewarn_original"
 MAX_WINDOW = 3600.0
 MAX_DEPTH = 100
 """An expression that is nested deeper is not searched for aggregations."""
@@ -102,6 +104,15 @@ class Aggregation:
 
 
 @dataclass(frozen=True)
+class Relabelling:
+    """A `label_replace` or `label_join` that an alert's series has gone through."""
+
+    label: str
+    query: str
+    """Gives the function's results, each with the label's earlier value in the label ORIGINAL."""
+
+
+@dataclass(frozen=True)
 class Inputs:
     metrics: frozenset[str]
     """The metrics that an alert needs. Those in an exemption, on the right of `unless`, are left out."""
@@ -111,7 +122,9 @@ class Inputs:
     slurm_exemptions: tuple[str, ...]
     """The right sides of `unless on (node)` that read only Slurm's metrics, as for maintenance."""
     window: float
-    """The longest range that must fill again after an outage before the rule can be believed."""
+    """How long after an outage the rule's ranges have filled again, so that it can be believed."""
+    relabellings: tuple[Relabelling, ...] = ()
+    """The outermost comes first."""
 
 
 def is_slurm_metric(metric: str) -> bool:
@@ -130,7 +143,8 @@ def inputs_of(expressions: tuple[str, ...], recordings: Recordings, *, aggregate
         if not is_built_in(name):
             recorded.setdefault(name, []).append(expr)
     nodes = [node for expr in expressions for node in _walk(parse_expression(expr), recorded)]
-    metrics, window = _metrics(nodes), min(max(map(_window, nodes), default=0), MAX_WINDOW)
+    metrics = _metrics(nodes)
+    window = min(max(map(_window, nodes), default=0) + max(map(_step, nodes), default=0), MAX_WINDOW)
     if not expressions or _is_too_deep(parse_expression(expressions[0])):
         return Inputs(metrics, (), "", (), window)
     first = Parts(expressions[0])
@@ -139,7 +153,8 @@ def inputs_of(expressions: tuple[str, ...], recordings: Recordings, *, aggregate
         aggregations = (Aggregation(expressions[0], _metrics(_walk(first.tree, recorded)), Kind.PARTS),)
     without_slurm = "" if aggregations else _without_slurm(first.tree, first, recorded)
     exemptions = tuple(filter(None, map(first.text_of, _slurm_exemptions(first.tree))))
-    return Inputs(metrics, aggregations, without_slurm, exemptions, window)
+    relabellings = tuple(_relabellings(first.tree, first, recorded))
+    return Inputs(metrics, aggregations, without_slurm, exemptions, window, relabellings)
 
 
 def _walk(node: promql.Expr, recorded: _Recorded) -> Iterator[promql.Expr]:
@@ -201,6 +216,20 @@ def _aggregations(node: promql.Expr, parts: Parts, recorded: _Recorded, comparis
             yield from _aggregations(child, parts, recorded, comparison)
 
 
+def _relabellings(node: promql.Expr, parts: Parts, recorded: _Recorded) -> Iterator[Relabelling]:
+    if isinstance(node, promql.VectorSelector) and (name := name_of(node)) in recorded:
+        others = {other: texts for other, texts in recorded.items() if other != name}
+        for each in map(Parts, recorded[name]):
+            yield from _relabellings(each.tree, each, others)
+    elif isinstance(node, promql.Call) and node.func.name in RELABELLINGS:
+        call, inner, label = parts.text_of(node), parts.text_of(node.args[0]), node.args[1]
+        if call and inner and isinstance(label, promql.StringLiteral):
+            copying = f'label_join({inner}, "{ORIGINAL}", "", "{label.val}")'
+            yield Relabelling(label.val, call.replace(f"({inner}", f"({copying}", 1))
+    for child in _series_children(node):
+        yield from _relabellings(child, parts, recorded)
+
+
 def _passes_value_on(node: promql.Expr) -> bool:
     if isinstance(node, promql.Call):
         return node.func.name in ("last_over_time", "min_over_time", "max_over_time", *RELABELLINGS)
@@ -257,10 +286,22 @@ def _names(node: promql.VectorSelector) -> list[str]:
         return [name]
     patterns = (each.value for each in node.matchers.matchers if each.name == NAME and each.op == promql.MatchOp.Re)
     pattern = next(patterns, "")
-    if listed := re.fullmatch(r"([\w:]*)\(([\w:]+(?:\|[\w:]+)*)\)", pattern if "(" in pattern else f"({pattern})"):
-        return [listed[1] + name for name in listed[2].split("|")]
-    start = re.match(r"[\w:]*(?![?*{])", pattern)
-    return [(start[0] if start else "") + format_matchers(node)]
+    names = []
+    for choice in re.split(r"\|(?![^()]*\))", pattern):
+        if listed := re.fullmatch(r"([\w:]*)(?:\(([\w:|]+)\)([\w:]*))?", choice) if choice else None:
+            start, middles, end = listed.groups("")
+            names += [start + middle + end for middle in middles.split("|")]
+        else:
+            shared = re.match(r"[\w:]*(?![?*{])", choice)
+            names.append((shared[0] if shared else "") + format_matchers(node))
+    return names
+
+
+def _step(node: promql.Expr) -> float:
+    """A subquery sees nothing of data that has come back until its next step."""
+    if not isinstance(node, promql.SubqueryExpr):
+        return 0
+    return node.step.total_seconds() if node.step else DEFAULT_SUBQUERY_STEP
 
 
 def _window(node: promql.Expr) -> float:

@@ -26,9 +26,11 @@ from forewarn_alerting.rules.health import (
 from forewarn_alerting.rules.inputs import (
     JOB_INFO,
     NODE_UP,
+    ORIGINAL,
     SLURM_UP,
     Inputs,
     Kind,
+    Relabelling,
     collector_of,
     is_built_in,
     is_site_collector,
@@ -58,7 +60,7 @@ class UpSeries:
     async def behind(self, series: Labels, earlier: Sequence[Labels] | None) -> tuple[Labels, ...]:
         """Return those of a series that has just been found. `earlier` is None if its alert is new."""
         labels = dict(series)
-        found = await self._current(labels)
+        found = [up for each in await self._with_originals(labels) for up in await self._current(each)]
         if found or earlier:
             found += await self._already_failing(labels, earlier)
         # A range goes on giving a series after its node has fallen silent, and aggregated nodes fall silent one by one.
@@ -84,6 +86,23 @@ class UpSeries:
             return await self._enough_nodes_answer(labels)
         silent = [member for member in members if await self._is_silent(member, labels, ignored)]
         return not silent or await self._enough_have_recovered(labels, members, silent)
+
+    async def _with_originals(self, series: LabelMap) -> list[LabelMap]:
+        """Add the labels that a series had before the rule renamed its node, mount or the like."""
+        found = [series]
+        for each in self._inputs.relabellings:
+            if each.label in (*_SUBJECT, *TARGET):
+                with suppress(QueryError):
+                    found += [
+                        dict(to_labels({**later, each.label: value}))
+                        for later in found
+                        for value in await self._earlier_values(each, later)
+                    ]
+        return found
+
+    async def _earlier_values(self, relabelling: Relabelling, series: LabelMap) -> set[str]:
+        rows = await self._health.matching(relabelling.query, series) if relabelling.label in series else []
+        return {row.labels.get(ORIGINAL, "") for row in rows} - {series.get(relabelling.label)}
 
     async def _current(self, series: LabelMap) -> list[Labels]:
         health, metrics = self._health, self._metrics
@@ -131,7 +150,7 @@ class UpSeries:
     async def _members_now(self, series: LabelMap) -> list[LabelMap]:
         queries = [each.members for each in self._inputs.aggregations]
         rows = [row for query in queries for row in await self._health.matching(query, series)]
-        return [row.labels for row in rows if "node" in row.labels]
+        return [each for row in rows for each in await self._with_originals(row.labels) if "node" in each]
 
     async def _already_failing(self, series: LabelMap, earlier: Sequence[Labels] | None) -> list[Labels]:
         """Return the collectors that have failed since before the alert began. It cannot need those."""
