@@ -1,12 +1,16 @@
 """What the embedded source keeps for a query, and where it stops one. All series are synthetic."""
 
+import tracemalloc
+
 import pytest
 
 from forewarn_alerting.rules.condition import Threshold
 from forewarn_alerting.series.embedded import selecting
 from forewarn_alerting.series.embedded.source import EmbeddedSource, Need, retentions_for
+from forewarn_alerting.series.expressions import parse_expression
 from forewarn_alerting.series.labels import to_labels
 from forewarn_alerting.series.source import QueryError
+from forewarn_common.problems import BadValueError
 from tests.alerting.test_sources import START, STEP, embedded_with
 from tests.support.alerting import Bench, rule_file
 
@@ -69,6 +73,13 @@ async def test_an_ambiguous_comparison_is_an_error_whatever_the_values(expr):
         await source_of(a=1, b=2).instant(expr, 0)
 
 
+async def test_series_that_only_their_names_told_apart_are_named_in_the_error():
+    source = source_of(a=1, b=2)
+    source.storage.append("other", "test", 0, {to_labels({"__name__": "other", "k": "b"}): 3})
+    with pytest.raises(QueryError, match=r'same labels, \{k="b"\}: .* drop a metric'):
+        await source.instant('abs({k=~".+"})', 0)
+
+
 async def test_a_tie_does_not_depend_on_the_order_of_a_scrape():
     for source in (source_of(a=1, b=1), source_of(b=1, a=1)):
         assert [dict(labels)["k"] for labels in await source.instant("topk(1, m)", 0)] == ["a"]
@@ -93,6 +104,32 @@ async def test_a_query_that_would_hold_up_the_others_fails(monkeypatch):
     monkeypatch.setattr(selecting, "MAX_SUBQUERY_SAMPLES", 100)
     with pytest.raises(QueryError, match="more than 100 samples"):
         await source.instant("max_over_time(sum(m)[1m:])", 60)
+
+
+async def test_a_subquery_takes_little_more_memory_than_its_numbers():
+    source = source_of(**{f"n{index}": index for index in range(200)})
+    tracemalloc.start()
+    try:
+        assert len(await source.instant("max_over_time(m[250s:1s])", 250)) == 200
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 50 * 200 * 250
+
+
+@pytest.mark.parametrize(
+    ("expr", "fix"),
+    [
+        ("max_over_time(rate(m[5m])[1h])", "write a subquery"),
+        ('{node=~".*"}', "`.+`"),
+        ("max_over_time(m[1h:0s])", "longer duration"),
+        ("topk(m)", "topk(3, name)"),
+    ],
+)
+def test_a_common_mistake_is_told_its_own_fix(expr, fix):
+    with pytest.raises(BadValueError) as caught:
+        parse_expression(expr)
+    assert fix in caught.value.fix
 
 
 async def test_a_plot_shows_the_values_of_a_subquery():

@@ -40,6 +40,19 @@ _MATCH_SIGNS = (
     (promql.MatchOp.Re, "=~"),
     (promql.MatchOp.NotRe, "!~"),
 )
+# By a part of the parser's message.
+_FIXES = {
+    "illegal regex": (
+        r"use RE2's syntax, with no look-around, back-references or `\Q`, and `\[` for a bracket in a class"
+    ),
+    "label matching": 'write labels as in `{node="n1", state!="down"}`',
+    "expected type matrix": "give the metric a range, as in `rate(name[5m])`",
+    "ranges only allowed": "for a range of anything but a metric, write a subquery, as in `[1h:]` or `[1h:5m]`",
+    "non-empty matcher": "name a metric, or write `.+` in place of `.*`",
+    "greater than 0": "write a longer duration, such as `1m`",
+    "arguments for aggregate": "only `topk`, `bottomk`, `quantile` and `count_values` take two, as in `topk(3, name)`",
+    "unknown function": "check the function's spelling",
+}
 _SERIES = re.compile(r"([A-Za-z_:][A-Za-z0-9_:]*)?\s*(?:\{(.*)\})?", re.DOTALL)
 _LABEL = re.compile(rf"\s*([A-Za-z_]\w*)\s*=\s*({STRING})\s*(?:,\s*|$)", re.ASCII)
 _TOKEN = re.compile(rf"{STRING}|#.*|\w+|\S")
@@ -242,14 +255,9 @@ def _without_backticks(token: re.Match[str]) -> str:
 
 
 def _likely_fix(message: str, tokens: list[str]) -> str:
-    if "illegal regex" in message:
-        return r"use RE2's syntax, with no look-around, back-references or `\Q`, and `\[` for a bracket in a class"
-    if "label matching" in message:
-        return 'write labels as in `{node="n1", state!="down"}`'
-    if "expected type matrix" in message:
-        return "give the metric a range, as in `rate(name[5m])`"
-    if "unknown function" in message:
-        return "check the function's spelling"
+    for part, fix in _FIXES.items():
+        if part in message:
+            return fix
     if re.search(r"(?<![=!<>])=(?![=~])", re.sub(r"\{[^}]*\}", "", "".join(tokens))):
         return "compare with `==`, not `=`"
     return "check that brackets and quotes are closed, and that each operator has a value on both sides"

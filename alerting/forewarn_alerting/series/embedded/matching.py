@@ -8,6 +8,7 @@ from typing import Literal, TypeVar
 
 from forewarn_alerting.series.labels import NAME, Labels, format_labels, only, without
 from forewarn_alerting.series.source import QueryError, Vector
+from forewarn_common.text import shorten
 
 Operation = Callable[[float, float], float | None]
 """None drops the pair, as a comparison that is false does."""
@@ -24,7 +25,9 @@ def unique(pairs: Iterable[tuple[Labels, T]]) -> dict[Labels, T]:
     pairs = list(pairs)
     vector = dict(pairs)
     if len(vector) < len(pairs):
-        raise QueryError("the result has several series with the same labels")
+        ((labels, _),) = Counter(labels for labels, _ in pairs).most_common(1)
+        cause = f"the result has several series with the same labels, {shorten(format_labels(labels), 200)}"
+        raise QueryError(f"{cause}: keep a label that tells them apart, since functions drop a metric's name")
     return vector
 
 

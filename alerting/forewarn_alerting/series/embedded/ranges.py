@@ -3,10 +3,12 @@
 Rule tests compare values to the last digit, so the steps come in the order that gives Prometheus' rounding.
 """
 
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -29,10 +31,12 @@ class RangeSamples:
     values: Floats
 
     @classmethod
-    def of(cls, points: Mapping[Labels, Mapping[float, float]]) -> "RangeSamples | None":
-        """Take each series' values by time."""
-        rows = [row for by_time in points.values() for row in sorted(by_time.items())]
-        return cls(list(points), np.array(list(map(len, points.values()))), *np.array(rows).T) if rows else None
+    def of(cls, points: Mapping[Labels, "array[float]"]) -> "RangeSamples | None":
+        """Take each series' samples, the oldest first, as time, value, time, value and so on."""
+        if not points:
+            return None
+        flat = np.concatenate(list(points.values()))
+        return cls(list(points), np.array(list(map(len, points.values()))) // 2, flat[::2], flat[1::2])
 
     @classmethod
     def joined(cls, parts: Iterable["RangeSamples"]) -> "RangeSamples | None":
@@ -48,7 +52,7 @@ class RangeSamples:
         points: dict[Labels, dict[float, float]] = defaultdict(dict)
         for labels, times, values in zip(self.series, self.split(self.times), self.split(self.values), strict=True):
             points[labels] = dict(zip(times, values, strict=True)) | points[labels]
-        return self.of(points)
+        return self.of({labels: array("d", chain(*sorted(by_time.items()))) for labels, by_time in points.items()})
 
     @cached_property
     def last(self) -> Indices:

@@ -1,5 +1,6 @@
 """Where a query's samples come from: selectors and subqueries, with their `offset` and `@`."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -136,10 +137,10 @@ class Subquery:
         run.subquery_steps += last - first
         if run.subquery_steps > MAX_SUBQUERY_STEPS:
             raise QueryError(f"its subqueries take more than {MAX_SUBQUERY_STEPS:,} steps: write a longer step")
-        points: dict[Labels, dict[float, float]] = defaultdict(dict)
+        points: dict[Labels, array[float]] = defaultdict(lambda: array("d"))
         for at in (index * step / 1000 for index in range(first + 1, last + 1)):
             for labels, value in self.inner(run, at).items():
-                points[labels][at] = value
+                points[labels].fromlist([at, value])
             if run.samples_read > MAX_SUBQUERY_SAMPLES:
                 cause = f"with its subqueries it reads more than {MAX_SUBQUERY_SAMPLES:,} samples"
                 raise QueryError(f"{cause}: write a longer step, or record the inner expression")
