@@ -52,8 +52,14 @@ async def test_another_node_does_not_hold_it(bench, expr):
     assert await bench(expr).states([BUSY, BUSY, scrape(down=["n2"])]) == "FF."
 
 
-@pytest.mark.parametrize("outage", range(30, 35))
+@pytest.mark.parametrize("outage", range(5, 15))
 async def test_a_subquery_that_has_yet_to_see_a_node_come_back_is_no_recovery(bench, outage):
     running = bench(f"avg_over_time({LOAD}[10m:5m]) > 5")
     await running.states([BUSY] * 6)
     assert set(await running.states([*[DEAD] * outage, *[BUSY] * 7])) == {"F"}
+
+
+async def test_a_subquery_with_a_long_step_resolves_at_the_first_step_that_is_low(bench):
+    running = bench(f"last_over_time({LOAD}[20m:20m]) > 5")
+    assert (await running.states([BUSY] * 21))[-1] == "F"
+    assert (await running.states([scrape()] * 20))[-1] == "."

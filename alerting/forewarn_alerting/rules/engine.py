@@ -181,6 +181,10 @@ class Engine:
             return
         old, inputs = _after_pause(self.alerts.get(rule.key, {}), group.interval, now), self._inputs_of(rule)
         up_series = UpSeries(inputs, health)
+        checks = [up_series]
+        if inputs.step:  # A subquery has seen nothing since its last step, so the data must have been there then too.
+            last_step = (now - group.query_offset) // inputs.step * inputs.step
+            checks.append(UpSeries(inputs, Health(self.source, last_step, self.exporters)))
         readings: dict[Labels, Breach | Absence] = dict.fromkeys(old, Absence.UNKNOWN)
         for labels, breach in (found or {}).items():
             earlier = old[labels].breach.up_series if labels in old and old[labels].state != "resolved" else None
@@ -190,20 +194,20 @@ class Engine:
         if found is not None and not self.statuses[rule.key].error:
             try:
                 for labels in old.keys() - found.keys():
-                    if await self._is_over(old[labels], up_series, health, now):
+                    if await self._is_over(old[labels], checks, health, now):
                         readings[labels] = rule.absence(old[labels], now)
             except QueryError as error:
                 self.statuses[rule.key] = replace(self.statuses[rule.key], error=str(error), is_partial=True)
         alerts = step_all(old, readings, now, hold=rule.hold, keep=rule.keep_firing_for, settle=inputs.window)
         self._set_alerts(rule.key, rule.condition.deduplicate(alerts, now), now - group.query_offset)
 
-    async def _is_over(self, alert: Alert, up_series: UpSeries, health: Health, now: float) -> bool:
+    async def _is_over(self, alert: Alert, checks: list[UpSeries], health: Health, now: float) -> bool:
         """Tell whether an alert's absence from a complete answer means that its condition is false."""
         if alert.state == "resolved" or (self.holds_firing and alert.state == "firing"):
             return False
         if not self.record and now - alert.seen_at > LOOKBACK and await health.is_warming_up():
             return False
-        return await up_series.all_up(alert.breach.labels, alert.breach.up_series)
+        return all([await each.all_up(alert.breach.labels, alert.breach.up_series) for each in checks])
 
     def _inputs_of(self, rule: AlertRule) -> Inputs:
         if rule.key not in self._inputs:

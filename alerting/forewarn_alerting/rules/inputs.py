@@ -123,6 +123,8 @@ class Inputs:
     """The right sides of `unless on (node)` that read only Slurm's metrics, as for maintenance."""
     window: float
     """How long after an outage the rule's ranges have filled again, so that it can be believed."""
+    step: float
+    """The longest step of its subqueries, or 0."""
     relabellings: tuple[Relabelling, ...] = ()
     """The outermost comes first."""
 
@@ -143,10 +145,10 @@ def inputs_of(expressions: tuple[str, ...], recordings: Recordings, *, aggregate
         if not is_built_in(name):
             recorded.setdefault(name, []).append(expr)
     nodes = [node for expr in expressions for node in _walk(parse_expression(expr), recorded)]
-    metrics = _metrics(nodes)
-    window = min(max(map(_window, nodes), default=0) + max(map(_step, nodes), default=0), MAX_WINDOW)
+    metrics, step = _metrics(nodes), max(map(_step, nodes), default=0)
+    window = min(max(map(_window, nodes), default=0) + step, MAX_WINDOW)
     if not expressions or _is_too_deep(parse_expression(expressions[0])):
-        return Inputs(metrics, (), "", (), window)
+        return Inputs(metrics, (), "", (), window, step)
     first = Parts(expressions[0])
     aggregations = tuple(_aggregations(first.tree, first, recorded))
     if aggregates and not aggregations:
@@ -154,7 +156,11 @@ def inputs_of(expressions: tuple[str, ...], recordings: Recordings, *, aggregate
     without_slurm = "" if aggregations else _without_slurm(first.tree, first, recorded)
     exemptions = tuple(filter(None, map(first.text_of, _slurm_exemptions(first.tree))))
     relabellings = tuple(_relabellings(first.tree, first, recorded))
-    return Inputs(metrics, aggregations, without_slurm, exemptions, window, relabellings)
+    return Inputs(metrics, aggregations, without_slurm, exemptions, window, step, relabellings)
+
+
+def longest_step(expressions: Iterable[str]) -> float:
+    return max((_step(node) for expr in expressions for node in _walk(parse_expression(expr), {})), default=0)
 
 
 def _walk(node: promql.Expr, recorded: _Recorded) -> Iterator[promql.Expr]:
@@ -298,10 +304,9 @@ def _names(node: promql.VectorSelector) -> list[str]:
 
 
 def _step(node: promql.Expr) -> float:
-    """A subquery sees nothing of data that has come back until its next step."""
     if not isinstance(node, promql.SubqueryExpr):
         return 0
-    return node.step.total_seconds() if node.step else DEFAULT_SUBQUERY_STEP
+    return min(node.step.total_seconds(), MAX_WINDOW) if node.step else DEFAULT_SUBQUERY_STEP
 
 
 def _window(node: promql.Expr) -> float:
