@@ -90,7 +90,7 @@ async def wrong_cases(replay, test, interval, *, with_texts=True):
 
     wrong = []
     for step in range(test.evaluations(interval)):
-        await replay.evaluate(step)
+        await replay.evaluate(step, in_full=False)
         if failures := replay.engine.failures():
             return [(test.name, step * interval, failures)]
         for case in (case for case in test.alert_rule_test if steps_in(case.eval_time, interval) == step):
