@@ -63,3 +63,12 @@ async def test_a_subquery_with_a_long_step_resolves_at_the_first_step_that_is_lo
     running = bench(f"last_over_time({LOAD}[20m:20m]) > 5")
     assert (await running.states([BUSY] * 21))[-1] == "F"
     assert (await running.states([scrape()] * 20))[-1] == "."
+
+
+@pytest.mark.parametrize("past", [f"{LOAD} offset 10m", f"max_over_time({LOAD}[2m] offset 10m)"])
+@pytest.mark.parametrize("outage", [3, 15])
+async def test_the_gap_that_an_offset_reads_later_is_no_recovery(bench, past, outage):
+    running = bench(f"{LOAD} + {past} > 10")
+    assert (await running.states([BUSY] * 12))[-1] == "F"
+    assert set(await running.states([*[DEAD] * outage, *[BUSY] * 14])) == {"F"}
+    assert (await running.states([scrape()] * 12))[-1] == "."

@@ -15,7 +15,7 @@ from forewarn_alerting.rules.own_alerts import WithOwnAlerts, alert_series
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule, alert_rules, render_all
 from forewarn_alerting.rules.state import Absence, Alert, Alerts, Breach, step_all
 from forewarn_alerting.rules.templates import Context, External
-from forewarn_alerting.rules.up_series import UpSeries
+from forewarn_alerting.rules.up_series import UpSeries, has_job_ended
 from forewarn_alerting.series.embedded.storage import LOOKBACK
 from forewarn_alerting.series.labels import NAME, Labels, to_labels
 from forewarn_alerting.series.source import Partial, QueryError, Source, Vector
@@ -181,10 +181,8 @@ class Engine:
             return
         old, inputs = _after_pause(self.alerts.get(rule.key, {}), group.interval, now), self._inputs_of(rule)
         up_series = UpSeries(inputs, health)
-        checks = [up_series]
-        if inputs.step:  # A subquery has seen nothing since its last step, so the data must have been there then too.
-            last_step = (now - group.query_offset) // inputs.step * inputs.step
-            checks.append(UpSeries(inputs, Health(self.source, last_step, self.exporters)))
+        past = [Health(self.source, at, self.exporters) for at in inputs.earlier_reads(now - group.query_offset)]
+        checks = [up_series, *(UpSeries(inputs, each) for each in past)]
         readings: dict[Labels, Breach | Absence] = dict.fromkeys(old, Absence.UNKNOWN)
         for labels, breach in (found or {}).items():
             earlier = old[labels].breach.up_series if labels in old and old[labels].state != "resolved" else None
@@ -207,6 +205,8 @@ class Engine:
             return False
         if not self.record and now - alert.seen_at > LOOKBACK and await health.is_warming_up():
             return False
+        if await has_job_ended(alert.breach.labels, alert.breach.up_series, health):
+            return True
         return all([await each.all_up(alert.breach.labels, alert.breach.up_series) for each in checks])
 
     def _inputs_of(self, rule: AlertRule) -> Inputs:

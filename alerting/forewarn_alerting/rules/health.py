@@ -28,10 +28,12 @@ _LISTS_ALL_JOBS = (
     ' unless on (cluster) forewarn_hidden_data_info{data="jobs"}'
 )
 _WARMING_UP = "count(up) unless count(up offset 2m)"
-QUERIES = (
-    *(UP, EXPORTER, NODE_UP, SLURM_UP, GPU_UP, JOB_INFO, DCGM, SILENT_MOUNTS, SILENT_SHARES),
-    *(_FAILING, _FAILING_OF_SLURM, _FOREWARN, _MAY_OMIT_NODES, _SLURM_UNPOLLED, _LISTS_ALL_JOBS),
+SILENCE_QUERIES = (
+    *(UP, EXPORTER, NODE_UP, SLURM_UP, GPU_UP, DCGM, SILENT_MOUNTS, SILENT_SHARES),
+    *(_FAILING, _FAILING_OF_SLURM, _FOREWARN, _MAY_OMIT_NODES, _SLURM_UNPOLLED),
 )
+"""These are also asked of the past, for rules that read it."""
+QUERIES = (*SILENCE_QUERIES, JOB_INFO, _LISTS_ALL_JOBS)
 
 TARGET = ("job", "instance")
 NODE = ("cluster", "node")

@@ -1,6 +1,7 @@
 """Working out from a rule's expressions which data its alerts depend on. No query is run here."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -125,8 +126,15 @@ class Inputs:
     """How long after an outage the rule's ranges have filled again, so that it can be believed."""
     step: float
     """The longest step of its subqueries, or 0."""
+    offsets: frozenset[float]
+    """Those at which a gap in the data would empty the rule's result."""
     relabellings: tuple[Relabelling, ...] = ()
     """The outermost comes first."""
+
+    def earlier_reads(self, at: float) -> set[float]:
+        """Return the past times whose data an evaluation depends on. A subquery sees nothing after its last step."""
+        latest = at // self.step * self.step if self.step else at
+        return {latest, *(latest - offset for offset in self.offsets)} - {at}
 
 
 def is_slurm_metric(metric: str) -> bool:
@@ -146,9 +154,10 @@ def inputs_of(expressions: tuple[str, ...], recordings: Recordings, *, aggregate
             recorded.setdefault(name, []).append(expr)
     nodes = [node for expr in expressions for node in _walk(parse_expression(expr), recorded)]
     metrics, step = _metrics(nodes), max(map(_step, nodes), default=0)
+    offsets = frozenset(_offsets(nodes))
     window = min(max(map(_window, nodes), default=0) + step, MAX_WINDOW)
     if not expressions or _is_too_deep(parse_expression(expressions[0])):
-        return Inputs(metrics, (), "", (), window, step)
+        return Inputs(metrics, (), "", (), window, step, offsets)
     first = Parts(expressions[0])
     aggregations = tuple(_aggregations(first.tree, first, recorded))
     if aggregates and not aggregations:
@@ -156,11 +165,13 @@ def inputs_of(expressions: tuple[str, ...], recordings: Recordings, *, aggregate
     without_slurm = "" if aggregations else _without_slurm(first.tree, first, recorded)
     exemptions = tuple(filter(None, map(first.text_of, _slurm_exemptions(first.tree))))
     relabellings = tuple(_relabellings(first.tree, first, recorded))
-    return Inputs(metrics, aggregations, without_slurm, exemptions, window, step, relabellings)
+    return Inputs(metrics, aggregations, without_slurm, exemptions, window, step, offsets, relabellings)
 
 
-def longest_step(expressions: Iterable[str]) -> float:
-    return max((_step(node) for expr in expressions for node in _walk(parse_expression(expr), {})), default=0)
+def longest_lag(expressions: Iterable[str]) -> float:
+    """Return how far back the `earlier_reads` of any of these can lie."""
+    nodes = [node for expr in expressions for node in _walk(parse_expression(expr), {})]
+    return max(map(_step, nodes), default=0) + max(_offsets(nodes), default=0)
 
 
 def _walk(node: promql.Expr, recorded: _Recorded) -> Iterator[promql.Expr]:
@@ -307,6 +318,14 @@ def _step(node: promql.Expr) -> float:
     if not isinstance(node, promql.SubqueryExpr):
         return 0
     return min(node.step.total_seconds(), MAX_WINDOW) if node.step else DEFAULT_SUBQUERY_STEP
+
+
+def _offsets(nodes: Sequence[promql.Expr]) -> Iterator[float]:
+    """Leave out the offsets of long ranges, which bridge a gap by themselves."""
+    ranges = [node for node in nodes if isinstance(node, promql.MatrixSelector)]
+    bridged = Counter(each.vector_selector.offset for each in ranges if each.range.total_seconds() >= MAX_WINDOW)
+    every = Counter(node.offset for node in nodes if isinstance(node, promql.VectorSelector | promql.SubqueryExpr))
+    return (offset.total_seconds() for offset in every - bridged if offset and offset.total_seconds() > 0)
 
 
 def _window(node: promql.Expr) -> float:

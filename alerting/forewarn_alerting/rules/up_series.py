@@ -75,9 +75,6 @@ class UpSeries:
         labels, ups, ignored = dict(alert), list(map(dict, recorded)), _ignored_collectors(recorded)
         if not ups:
             return True
-        listed = [each for each in ups if each[NAME] == JOB_INFO]
-        if await self._health.has_job_ended(listed[0] if listed else labels, was_listed=bool(listed)):
-            return True
         members = [each for each in ups if _is_member(each)]
         for up in ups:
             if not _is_member(up) and await self._is_silent(up, labels, ignored):
@@ -234,6 +231,11 @@ class UpSeries:
         is_silent |= await self._health.may_omit_nodes(alert)
         is_silent |= "source" in alert and bool(await self._health.matching(SILENT_SHARES, alert))
         return not is_silent or bool(await self._members_now(alert))
+
+
+async def has_job_ended(alert: Labels, recorded: Sequence[Labels], health: Health) -> bool:
+    listed = [each for each in recorded if (NAME, JOB_INFO) in each]
+    return bool(recorded) and await health.has_job_ended(dict(listed[0] if listed else alert), was_listed=bool(listed))
 
 
 def _is_site_metric(metric: str) -> bool:

@@ -14,7 +14,7 @@ from forewarn_alerting.jobs.sampling.queries import JobQuery, window_of
 from forewarn_alerting.models.registry import kind_for_rule, resolve_unscored
 from forewarn_alerting.rules import health
 from forewarn_alerting.rules.files import configured_rule_files
-from forewarn_alerting.rules.inputs import longest_step
+from forewarn_alerting.rules.inputs import longest_lag
 from forewarn_alerting.rules.loading import load_rules
 from forewarn_alerting.rules.model import Model, Resolver
 from forewarn_alerting.rules.overrides import Overrides
@@ -143,10 +143,11 @@ def exporters_of(config: Config, http: HttpClient, own: ExporterAccess | None = 
 def queries_of(groups: Iterable[Group]) -> Iterator[Need]:
     groups = list(groups)
     expressions = [rule.expr for group in groups for rule in group.recordings]
-    step = longest_step(expressions + [expr for rule in alert_rules(groups) for expr in rule.condition.expressions])
+    lag = longest_lag(expressions + [expr for rule in alert_rules(groups) for expr in rule.condition.expressions])
     for group in groups:
         offset = group.query_offset
-        yield from (Need(query, offset + step) for query in health.QUERIES)
+        yield from (Need(query, offset) for query in health.QUERIES)
+        yield from (Need(query, offset + lag) for query in health.SILENCE_QUERIES)
         yield from (Need(rule.expr, offset) for rule in group.recordings)
         for rule in group.alerts:
             yield from (Need(expr, offset, rule.condition.history) for expr in rule.condition.expressions)
