@@ -99,16 +99,33 @@ def test_a_slurm_without_the_feature_is_no_fault(name, stderr):
         collect(name, output=CommandResult(1, "", stderr))
 
 
+def hidden_by(host, controller="none", database="none", user="monitor", level="None"):
+    """`database` is None if slurmdbd is down."""
+    config = "PrivateData             = {}\nSlurmUser               = slurm(64030)\n".format
+    both = f"{config(controller)}\nSlurmDBD configuration:\n{config(database)}AdminLevel = {level}\n"
+    answers = {"id": user, "scontrol": config(controller), "sh": both if database else CommandResult(1)}
+    return set(host.collect("slurm_visibility", output=lambda command: answers[command.argv[0]]).hidden)
+
+
 @pytest.mark.parametrize(
-    ("user", "job_owner", "hidden"),
-    [("monitor", "monitor", {"slurm_jobs", "slurm_usage"}), ("monitor", "ana", set()), ("slurm", "slurm", set())],
+    ("user", "level", "hidden"),
+    [("monitor", "None", {"slurm_jobs", "slurm_usage"}), ("monitor", "Operator", set()), ("slurm", "", set())],
 )
-def test_private_data_is_reported_unless_the_account_sees_through_it(user, job_owner, hidden):
-    host, config = Host(), "PrivateData             = cloud,jobs,usage\nSlurmUser               = slurm(64030)\n"
-    host.collect("slurm_queue", output=slurm({"UserName": job_owner}))
-    answers = {"id": user, "scontrol": config}
-    scrape = host.collect("slurm_visibility", output=lambda command: answers.get(command.argv[0], ""))
-    assert set(scrape.hidden) == hidden
+def test_private_data_is_reported_unless_the_account_sees_through_it(user, level, hidden):
+    assert hidden_by(Host(), "cloud,jobs,usage", user=user, level=level) == hidden
+
+
+def test_what_the_account_saw_earlier_does_not_make_it_an_operator():
+    host = Host()
+    host.collect("slurm_queue", output=slurm({"UserName": "ana"}))
+    assert hidden_by(host, "jobs", level="Operator") == set()
+    assert hidden_by(host, "jobs") == {"slurm_jobs"}
+
+
+@pytest.mark.parametrize(("level", "hidden"), [("None", {"slurm_jobs", "slurm_accounting"}), ("Operator", set())])
+def test_an_outage_of_slurmdbd_does_not_change_what_is_hidden(level, hidden):
+    host = Host()
+    assert hidden_by(host, "jobs", "jobs", level=level) == hidden_by(host, "jobs", None) == hidden
 
 
 def test_an_accounts_own_share_does_not_depend_on_naming_users():
@@ -146,7 +163,4 @@ def test_the_limit_of_threads_goes_by_version_and_settings_and_outlasts_a_flood(
     ],
 )
 def test_private_data_in_slurmdbd_alone_is_reported(private, user, level, hidden):
-    config = f"PrivateData = none\n\nSlurmDBD configuration:\nPrivateData = {private}\nSlurmUser = slurm(64030)\n"
-    config += f"User = {user}\nAdminLevel = {level}\n"
-    scrape = Host().collect("slurm_visibility", output=lambda command: config if command.argv[0] == "sh" else "")
-    assert set(scrape.hidden) == hidden
+    assert hidden_by(Host(), database=private, user=user, level=level) == hidden
