@@ -12,11 +12,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.processes import REPOSITORY, lacking, need_memory, need_root, program, wait_for, with_constants
-from tests.support.versions import assert_release, current, image, old, params
+from tests.support.versions import VM_LAB, assert_release, current, image, old, params
 
 SLURM_LAB = REPOSITORY / "tests/lab/slurm-lab"
 WITH_CGROUPS = REPOSITORY / "tests/lab/with-cgroups"
-VM_LAB = REPOSITORY / "tests/lab/vm-lab"
 
 ANY_CPU_IS_BUSY = with_constants(
     {"forewarn_exporter.collectors.strays.MIN_CPUS": 1e-6, "forewarn_exporter.collectors.mining.MIN_CPUS": 1e-6}

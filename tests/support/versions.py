@@ -7,13 +7,15 @@ from pathlib import Path
 import pytest
 
 from tests.support.markers import slow
-from tests.support.processes import lacking, program
+from tests.support.processes import REPOSITORY, lacking, program
+
+VM_LAB = REPOSITORY / "tests/lab/vm-lab"
 
 
 def image():
     slow("needs the lab's image")
     folder = os.environ.get("FOREWARN_LAB_IMAGE")
-    if not folder or not Path(folder, "root/usr/bin").is_dir():
+    if not folder or not Path(folder, "disk").exists():
         lacking("FOREWARN_LAB_IMAGE names no image; `tests/lab/vm-lab build` makes one")
     return Path(folder)
 
