@@ -72,6 +72,9 @@ SLURM_DOWN = 'hpc_slurm_node_state{node="n1",state="down"} 1'
 NOT_RESPONDING = 'hpc_slurm_node_flag{node="n1",flag="not_responding"} 1'
 JOB = 'hpc_job_info{job_id="7"} 1'
 FORKS = scrape(n1='hpc_job_processes{job_id="7"} 9000', more=JOB)
+LISTS_JOBS = 'forewarn_collector_up{collector="slurm_running_jobs"} 1\n'
+HIDES_JOBS = LISTS_JOBS + 'forewarn_hidden_data_info{data="slurm_jobs"} 1'
+FORKS_UNLISTED = scrape(n1='hpc_job_processes{job_id="7"} 9000', more=HIDES_JOBS)
 UNPOLLED = 'forewarn_unpolled_targets{scope="%s"} 1'
 UNREADABLE = "".join(line.replace("_hung", "_unreadable") for line in scrape(hung=NODES).splitlines(keepends=True))
 
@@ -107,6 +110,17 @@ HELD = {
     "a job's node is down": (FORKING, FORKS, scrape(down=["n1"], more=JOB)),
     "a job's node is down, in a total": (BIG_JOB, FORKS, scrape(down=["n1"], more=JOB)),
     "a job's node is down, and so is Slurm": (FORKING, FORKS, scrape(down=["n1"], slurm=0)),
+    "a job's node is down, and Slurm hides jobs": (FORKING, FORKS_UNLISTED, scrape(down=["n1"], more=HIDES_JOBS)),
+    "a job's node is down, and Slurm does not say whether it hides jobs": (
+        FORKING,
+        FORKS_UNLISTED,
+        scrape(down=["n1"], more=LISTS_JOBS + failing("slurm_visibility")),
+    ),
+    "a job's node is down, and Slurm has yet to be asked whether it hides jobs": (
+        FORKING,
+        FORKS_UNLISTED,
+        scrape(down=["n1"], more=LISTS_JOBS + UNPOLLED % "slurm_slow"),
+    ),
     "a site's collector fails": ("site_leak > 0", scrape(n1="site_leak{} 1"), scrape(n1=failing("site"))),
     "a site's collector fails, in a total": (
         "sum(site_leak) > 0",
@@ -157,6 +171,8 @@ OVER = {
     "a sum falls while another node dies": ("sum(hpc_node_load1) > 10", BUSY, scrape(down=["n2"])),
     "a GPU cools while another is lost": (HOT, scrape(n1=gpus(99)), scrape(n1=f"{gpus(50, 0)}\n{failing('gpus')}")),
     "a job ends while its node is down": (FORKING, FORKS, scrape(down=["n1"])),
+    "a job that Slurm hides ends": (FORKING, FORKS_UNLISTED, scrape(more=HIDES_JOBS)),
+    "Slurm no longer hides jobs, and lacks the one": (FORKING, FORKS_UNLISTED, scrape(down=["n1"], more=LISTS_JOBS)),
     "a job ends while its node is down, in a total": (BIG_JOB, FORKS, scrape(down=["n1"])),
     "a site's collector fails for another metric": (LOADED, BUSY, scrape(n1="hpc_node_load1{} 1\n" + failing("site"))),
     "another collector has failed all along": (

@@ -23,10 +23,11 @@ _FOREWARN = f"{EXPORTER} or forewarn_alerter_info"
 _UNPOLLED = "forewarn_unpolled_targets"
 _MAY_OMIT_NODES = f'{_UNPOLLED}{{scope=~"node|slurm"}} or {SLURM_UP} == 0 or forewarn_inventory_up == 0'
 _SLURM_UNPOLLED = f'{_UNPOLLED}{{scope=~"slurm.*"}}'
-_LISTS_ALL_JOBS = (
-    f'{COLLECTOR_UP}{{collector="slurm_running_jobs"}} == 1'
-    ' unless on (cluster) forewarn_hidden_data_info{data="jobs"}'
+_MAY_HIDE_JOBS = (
+    f'forewarn_hidden_data_info{{data="slurm_jobs"}} or {COLLECTOR_UP}{{collector="slurm_visibility"}} == 0'
+    f" or {_SLURM_UNPOLLED}"
 )
+_LISTS_ALL_JOBS = f'{COLLECTOR_UP}{{collector="slurm_running_jobs"}} == 1 unless on (cluster) ({_MAY_HIDE_JOBS})'
 _WARMING_UP = "count(up) unless count(up offset 2m)"
 SILENCE_QUERIES = (
     *(UP, EXPORTER, NODE_UP, SLURM_UP, GPU_UP, DCGM, SILENT_MOUNTS, SILENT_SHARES),
