@@ -91,7 +91,7 @@ class TestUnits:
 
         reload, pids = f"systemctl reload {' '.join(units)}", [show(guest, unit, "MainPID") for unit in units]
         assert (statuses_for("alice"), statuses_for("prometheus")) == ({"403"}, {"200"})
-        with guest.changed(f"echo 'nonsense: 1' >>{CONFIG}", undo=f"sed -i '$d' {CONFIG}; {reload}"):
+        with guest.changed(f"echo 'nonsense: 1' >>{CONFIG}", undo=f"sed -i '$d' {CONFIG}"):
             guest.run(reload)
             wait_until_is(guest, units, "StatusText", "Running, but the last reload was refused")
             guest.run(f"sed -i '$c admins: [alice]' {CONFIG}; {reload}")
@@ -106,7 +106,7 @@ class TestUnits:
             cursor = guest.run("journalctl --lines=0 --show-cursor --quiet").split()[-1]
             guest.run(f"systemctl kill --kill-whom=main --signal={signal} {' '.join(units)}")
             wait_until_is(guest, units, "NRestarts", f"{int(before[0]) + 1}$")
-            wait_until_is(guest, units, "ActiveState", "active")
+            wait_until_is(guest, units, "MainPID", "[1-9]")
             return [guest.run(f"journalctl --output=cat --unit={unit} --after-cursor='{cursor}'") for unit in units]
 
         for unit in units:
@@ -117,6 +117,7 @@ class TestUnits:
             assert show(guest, unit, "NRestarts") == ("0",)
         assert all("Failed with result 'watchdog'" in log for log in restarted_after("STOP"))
         assert all("Failed with result 'signal'" in log for log in restarted_after("KILL"))
+        wait_until_is(guest, units, "ActiveState", "active")
 
         guest.run(f"systemctl stop {' '.join(units)}; ! pgrep -u forewarn")
         assert {show(guest, unit, "Result", "ExecMainStatus") for unit in units} == {("success", "0")}

@@ -14,7 +14,7 @@ from tests.support.versions import VM_LAB, image
 
 CONFIG = "/etc/forewarn/forewarn.yml"
 UNITS = ("forewarn", "forewarn-exporter", "forewarn-alerter")
-WATCHDOG_SECONDS = 45
+WATCHDOG_SECONDS = 60  # Under emulation, a reload blocks the event loop for about 10.
 
 # Taken before a test gets its own HOME, since pip's config is in the real one.
 _ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
