@@ -79,11 +79,13 @@ class WatchedLab:
             lambda: subprocess.run([*self.lab.inside, "test", "-e", f"/proc/{pid}"]).returncode, f"{daemon} to end"
         )
 
-    def switch_nodes_off(self):
-        self._ssh.close()
-        self.lab.run("pkill", "-u", "carol")  # The lab's own processes only: it has a PID namespace.
+    def switch_nodes_off(self, *, slurm_notices_first=False):
         for node in NODES:
             self._stop(node)
+        if slurm_notices_first:
+            self._wait(lambda: not self.lab.run("sinfo", "-hN", "--responding"), "Slurm to miss the nodes")
+        self._ssh.close()
+        self.lab.run("pkill", "-u", "carol")  # The lab's own processes only: it has a PID namespace.
         self._wait_for_metric("hpc_node_up", 0)
 
     @contextmanager
@@ -137,7 +139,8 @@ def maintenance_then_outage(lab, speed):
             watched.pass_minutes(15)
         watched.pass_minutes(2)
         during_maintenance = watched.told()
-        watched.switch_nodes_off()
+        # The rules leave Slurm minutes to notice. Its retries cannot be sped up as their waits are.
+        watched.switch_nodes_off(slurm_notices_first=speed > 1)
         watched.wait_until_told()
         watched.pass_minutes(16)
         return during_maintenance, watched.told()
