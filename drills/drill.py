@@ -5,7 +5,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from drills import events
+from drills.events import AnyEvent
+from drills.events.base import Hostlist
 from forewarn_common.config.schema import Duration, OneOrMore, PositiveDuration, Section, Texts, validate
 from forewarn_common.config.yamlfile import read_yaml
 from forewarn_common.problems import BadValueError
@@ -14,12 +15,12 @@ FOLDER = Path(__file__).parent / "situations"
 
 
 class Layout(Section):
-    partitions: dict[str, events.Hostlist]
+    partitions: dict[str, Hostlist]
     """Nodes in `gpu` have two GPUs each."""
-    logins: events.Hostlist = "login1"
+    logins: Hostlist = "login1"
     polled: bool = True
     """Whether the exporter polls the compute nodes. It always polls Slurm and the login nodes."""
-    busy: events.Hostlist | None = None
+    busy: Hostlist | None = None
     """The nodes on which ordinary jobs come and go."""
     mounts: dict[str, str] = Field(default={"/home": "nfs4 nas:/home", "/scratch": "nfs4 nas:/scratch"})
     """Each one's type and source."""
@@ -51,7 +52,7 @@ class Drill(Section):
     title: str
     cluster: Layout
     lasts: PositiveDuration
-    timeline: tuple[events.AnyEvent, ...] = ()
+    timeline: tuple[AnyEvent, ...] = ()
     told: tuple[Expectation, ...]
 
     @model_validator(mode="after")

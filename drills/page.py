@@ -54,7 +54,7 @@ sent, even if forewarn does not send them yet.
 ```yaml
 {example}```
 
-`drills/drill.py` describes the other keys, and `drills/events.py` has a class for each kind of event. To run one drill,
+`drills/drill.py` describes the other keys, and `drills/events/` has a class for each kind of event. To run one drill,
 and see forewarn's log and the text of each alert, use `python -m drills --log NAME`. Then run `make generated` to add
 the drill to this page.
 

@@ -1,0 +1,50 @@
+"""Events that are users' doing."""
+
+from itertools import cycle
+from typing import Literal
+
+from drills.cluster import Cluster
+from drills.events.base import Event, Hostlist
+from forewarn_common.config.schema import Duration
+from forewarn_common.slurm.hostlist import count_hosts, expand_hostlist
+from forewarn_common.text import counted
+from forewarn_insights.demo.workload import HOUR, MB, Counters, Work, request
+
+
+class JobsSubmitted(Event):
+    what: Literal["jobs are submitted"]
+    that: str
+    user: Hostlist
+    """Several take turns."""
+    nodes: Hostlist
+    """Where they may run."""
+    count: int = 1
+    as_array: bool = False
+    name: str = "solve"
+    command: str = "/opt/bin/solver input.dat"
+    runs: Duration
+    ends: str = "COMPLETED"
+    mem: int = 8192
+    """In MiB, like `uses`."""
+    uses: tuple[int, int] = (4096, 4096)
+    """At its start and at its end."""
+    only_computes: bool = False
+    sockets: tuple[tuple[str, str], ...] = ()
+
+    def happen(self, cluster: Cluster) -> None:
+        nodes = cluster.named(self.nodes)
+        job = request(cluster.now, "", "chemistry", self.name, 32, 0, 4 * HOUR)
+        job = job._replace(partition=nodes[0].partition, memory_bytes=self.mem << 20)
+        rates = Counters(31.9) if self.only_computes else Counters(27, 0.005, MB, 4 * MB, MB)
+        memory, sway = (self.uses[0] / self.mem, self.uses[1] / self.mem), 0 if self.only_computes else 0.04
+        for task, user in zip(range(self.count), cycle(expand_hostlist(self.user))):
+            job = job._replace(user=user, array_tasks=str(task) if self.as_array else "")
+            command = tuple(self.command.split())
+            work = Work(job, command, int(self.runs), self.ends, rates, memory, sway=sway, sockets=self.sockets)
+            cluster.submit(work, nodes)
+
+    def words(self) -> str:
+        jobs = f"an array of {self.count} tasks" if self.as_array else counted(self.count, "job")
+        users = count_hosts(self.user)
+        who = f"{self.user} submits" if users == 1 else f"{users} users submit"
+        return f"{who} {'a job' if self.count == 1 else jobs} that {self.that}"
