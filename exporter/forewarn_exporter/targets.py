@@ -78,6 +78,7 @@ class Target:
         self._devices_apart = False
         self._unread_lines = UNREAD_LINES if all(type(collector) in BUILT_IN for collector in collectors) else None
         self._paused: dict[Collector, tuple[Cooldown, CollectorStatus]] = {}
+        self._kept: dict[Collector, tuple[Cooldown, Samples]] = {}
 
     async def poll(self) -> Poll:
         started, poll, health = time.monotonic(), Poll(), Samples()
@@ -89,6 +90,7 @@ class Target:
             reply = await self.transport.fetch(request)
         except TransportError as error:
             poll.error, poll.outcomes = str(error), {}
+            self._kept.clear()  # The node may come back changed.
         else:
             self._devices_apart = not reply.late.isdisjoint(request.device_files)
             await self._process(reply, requests, poll, health)
@@ -119,12 +121,13 @@ class Target:
 
     def _requests(self, poll: Poll) -> dict[Collector, Request]:
         requests = {}
+        self._kept = {collector: kept for collector, kept in self._kept.items() if not kept[0].is_over}
         for collector in self._collectors:
             if (paused := self._paused.get(collector)) and not paused[0].is_over:
                 poll.outcomes[collector.name] = paused[1]
                 continue
             try:
-                requests[collector] = collector.request()
+                requests[collector] = Request() if collector in self._kept else collector.request()
             except Exception as error:  # A site's own collector may fail in any way, and costs only itself.
                 poll.outcomes[collector.name] = self._explain(error)
         return requests
@@ -132,11 +135,10 @@ class Target:
     def _collect_all(self, reply: Reply, requests: dict[Collector, Request], poll: Poll, health: Samples) -> None:
         room = self._budget
         for collector, request in requests.items():
-            samples = Samples()
+            samples = self._kept[collector][1] if collector in self._kept else Samples()
             try:
-                if not reply.late.isdisjoint(request.device_files):
-                    raise CollectorError("a file that it reads did not answer in time")
-                collector.collect(reply, samples)
+                if collector not in self._kept:
+                    self._collect(collector, request, reply, samples)
                 room = self._renderer.render(samples, self.node, poll.chunks, room)
             except PrivateDataError as error:
                 samples.cannot_see(error.data, str(error))
@@ -144,7 +146,8 @@ class Target:
                     samples.fault = "Slurm lists no nodes to poll; make the account an operator, or name the nodes"
             except Exception as error:  # So does output that a parser did not expect.
                 outcome = poll.outcomes[collector.name] = self._explain(error)
-                if outcome.status == "skipped" and self.node and collector.pauses_if_skipped:
+                is_absent = outcome.status == "skipped" and self.node and collector.pauses_if_skipped
+                if is_absent or collector.is_slow:
                     self._paused[collector] = Cooldown(collector.context.settings.slow_interval).start(), outcome
                 continue
             poll.hidden |= samples.hidden
@@ -153,6 +156,13 @@ class Target:
                 CollectorStatus("failed", samples.fault) if samples.fault else CollectorStatus("ok", remark)
             )
             health.add(BAD_LINES, len(samples.bad_lines) or None, collector.name)
+
+    def _collect(self, collector: Collector, request: Request, reply: Reply, samples: Samples) -> None:
+        if not reply.late.isdisjoint(request.device_files):
+            raise CollectorError("a file that it reads did not answer in time")
+        collector.collect(reply, samples)
+        if collector.is_slow:
+            self._kept[collector] = Cooldown(collector.context.settings.slow_interval).start(), samples
 
 
 class SlurmTarget(Target):

@@ -11,6 +11,7 @@ from forewarn_common.config.settings import Config, load_config
 from forewarn_common.problems import InputError
 from forewarn_common.transport import CommandResult, Reply, TransportError
 from forewarn_exporter import targets
+from forewarn_exporter.collectors.load import LoadCollector
 from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.poller import Poller, check_exporter_config
 from forewarn_exporter.rendering import Renderer, assemble
@@ -81,6 +82,16 @@ async def test_a_collector_that_is_off_or_has_nothing_to_read_asks_for_nothing(h
     first, second = host.requests
     assert "/proc/loadavg" not in first.files
     assert (bool(first.device_files and first.commands), second.device_files, second.commands) == (True, (), ())
+
+
+async def test_a_slow_collector_is_served_between_its_reads_but_not_after_an_outage(host, poller, monkeypatch):
+    monkeypatch.setattr(LoadCollector, "is_slow", True)
+    running, loads = poller(slurm="none", slow_interval="1h"), []
+    changed = {"/proc/loadavg": "7 2 3 1/2 3\n"}
+    for host.files in (FILES, changed, None, changed):
+        loads.append((await scrape(running)).value("hpc_node_load1"))
+    assert loads == [1, 1, None, 7]
+    assert ["/proc/loadavg" in request.files for request in host.requests] == [True, False, False, True]
 
 
 async def test_slurm_that_was_never_found_is_no_fault_but_slurm_that_has_gone_is(host, poller):

@@ -62,6 +62,8 @@ class Collector(ABC):
     """Whether `hpc_slurm_up` depends on it."""
     pauses_if_skipped: ClassVar[bool] = True
     """Whether it waits for the slow interval before it tries again on a node where it was skipped."""
+    is_slow: ClassVar[bool] = False
+    """Whether a node is read only every slow interval. The polls between serve the same samples again."""
 
     def __init__(self, context: Context) -> None:
         self.context = context
