@@ -11,7 +11,7 @@ class Command:
 
     argv: tuple[str, ...]
     timeout: float | None = None
-    """A limit in seconds, for a command that deserves less than the configured one."""
+    """A limit in seconds, in place of the configured one. Only in the background can it be longer than that."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,13 @@ class Request:
     """Read each kind of device on its own, which costs more but shows which one hangs."""
     unread_lines: str | None = None
     """Lines of `files` that match this POSIX extended regex may be left out."""
+    background: tuple[Command, ...] = ()
+    """Commands to start, unless they are running. The poll does not wait for them.
+
+    The first reply after one has ended has its result, with the first 600 bytes of its output and of its errors.
+    """
+    waits_for_background: bool = False
+    """Wait for them after all, as no later poll will come."""
 
     @classmethod
     def combine(
@@ -58,6 +65,7 @@ class Request:
             next((request.mounts_except for request in requests if request.mounts_except), None),
             devices_apart,
             unread_lines,
+            tuple(dict.fromkeys([command for request in requests for command in request.background])),
         )
 
 
@@ -88,6 +96,8 @@ class Reply:
     """The `device_files` that ran out of time, as they were asked for, and "processes" if those did."""
     sent_at: float = 0.0
     received_at: float = 0.0
+    running: frozenset[Command] = frozenset()
+    """The background commands that have not ended. Those of a connection that was lost are not among them."""
 
 
 class TransportError(Exception):

@@ -32,12 +32,15 @@ begin() {
     set -f
     for entry in $hung; do
         set +f
-        grep -qs ") [^Z] [0-9]* ${entry%%:*} [^)]*\$" /proc/[0-9]*/stat && still_hung="$still_hung $entry"
+        has_processes "${entry%%:*}" && still_hung="$still_hung $entry"
     done
     set +f
     hung=$still_hung
     end_part begin
 }
+
+# has_processes GROUP
+has_processes() { grep -qs ") [^Z] [0-9]* $1 [^)]*\$" /proc/[0-9]*/stat; }
 
 is_hung() {
     case "$hung " in *":$1 "*) return 0 ;; esac
@@ -138,6 +141,34 @@ run() {
         finish "$child" "$name" || end_part late
     fi
     end_part errors
+}
+
+# background TAG SECONDS SECONDS_TO_READ GROUP COMMAND...: returns at once. GROUP is what the last run left behind.
+# It needs no file and no second session, as its reports go straight into the shell's output, even amid a reply.
+background() (
+    tag=$1 seconds=$2 seconds_to_read=$3 group=$4
+    shift 4
+    { { run_and_report "$@" | report_start_of out; } 4>&1 | report_start_of err; } 3>&1 &
+)
+
+# A pipe keeps one short write in one piece, and the exporter cuts it out by its tag.
+report() { printf '\001%s %s %s\n' "$tag" "$1" "$2" >&3; }
+
+run_and_report() {
+    status=
+    if [ -z "$group" ] || ! has_processes "$group"; then
+        timeout -s KILL "$seconds" "$@" </dev/null 2>&4 3>&- 4>&- &
+        group=$!
+        wait "$group"
+        status=$?
+        kill -KILL "-$group" || [ $status = 137 ] || group=
+    fi
+    report end "$status $group"
+}
+
+# The rest is read too, or SIGPIPE would fail a talkative command. A process that got away may never close the pipe.
+report_start_of() {
+    report "$1" "$(timeout -s KILL "$seconds_to_read" sh -c 'dd bs=1 count=600; exec cat >/dev/null' | base64 -w 0)"
 }
 
 start_statfs() {

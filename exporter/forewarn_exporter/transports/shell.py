@@ -6,11 +6,12 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from typing import Protocol
 
 from forewarn_common.transport import Reply, Request, TransportError
+from forewarn_exporter.transports.background import BackgroundRuns
 from forewarn_exporter.transports.framing import Exchange
 
 _FUNCTIONS = files(__package__).joinpath("session.sh").read_bytes()
@@ -48,7 +49,8 @@ class ShellSettings:
 class _Inbox:
     """Passes one shell's output to the exchange under way, and wakes the poll only when that is over."""
 
-    def __init__(self) -> None:
+    def __init__(self, timeout: float) -> None:
+        self.background = BackgroundRuns(timeout)
         self._exchange: Exchange | None = None
         self._done: asyncio.Future[None] | None = None
         self._early: deque[bytes] = deque(maxlen=16)
@@ -58,10 +60,14 @@ class _Inbox:
         self._done, early = done, list(self._early)
         self._early.clear()
         for data in early:
-            self.receive(data)
+            self._pass_on(data)
         return done
 
     def receive(self, data: bytes) -> None:
+        if not data or (data := self.background.without_reports(data)):
+            self._pass_on(data)
+
+    def _pass_on(self, data: bytes) -> None:
         if self._exchange is None or self._done is None or self._done.done():
             self._early.append(data)  # A login script's output, or the shell's end.
             return
@@ -88,7 +94,7 @@ class ShellTransport(ABC):
     def __init__(self, settings: ShellSettings) -> None:
         self._settings = settings
         self._shell: Shell | None = None
-        self._inbox = _Inbox()
+        self._inbox = _Inbox(settings.timeout)
 
     @abstractmethod
     async def _open(self, listener: Listener) -> Shell: ...
@@ -110,11 +116,13 @@ class ShellTransport(ABC):
 
     async def _exchange(self, request: Request) -> Reply:
         exchange = Exchange(request, self._settings.timeout)
-        script = exchange.script()
+        prologue = b""
         if self._shell is None:
-            self._inbox = _Inbox()
+            self._inbox = _Inbox(self._settings.timeout)
             self._shell = await self._open(self._inbox.receive)
-            script = self._settings.prologue() + script
+            prologue = self._settings.prologue()
+        background = self._inbox.background
+        script = prologue + background.script(request.background) + exchange.script()
         sent_at = time.time()
         try:
             async with asyncio.timeout(exchange.deadline):
@@ -128,4 +136,7 @@ class ShellTransport(ABC):
             raise
         finally:
             _large_replies.discard(exchange)
-        return exchange.reply(sent_at, time.time())
+        reply = exchange.reply(sent_at, time.time())
+        if request.waits_for_background:
+            await background.wait()
+        return replace(reply, commands={**reply.commands, **background.take_results()}, running=background.running)

@@ -42,5 +42,5 @@ def usage(terabytes: int, fullness: float) -> MountUsage:
 
 
 def results_of(request: Request, output_of: Callable[[Sequence[str]], str | None]) -> dict[Command, CommandResult]:
-    outputs = {command: output_of(command.argv) for command in request.commands}
+    outputs = {command: output_of(command.argv) for command in (*request.commands, *request.background)}
     return {command: _NOT_FOUND if text is None else CommandResult(0, text) for command, text in outputs.items()}
