@@ -64,6 +64,7 @@ def node_series(steps, seed):
 
 def accounted(job):
     steps = [Step(name, "COMPLETED", job.start, job.end, 64 << 20, 1, 1, 1) for name in ("batch", "0", "1")]
+    steps = [step._replace(read=3 << 20, written=2 << 20, gpu_percent=40, gpu_memory=1 << 30) for step in steps]
     return with_steps(job._replace(elapsed=job.run_time), steps[: 1 + job.job_id % 3])
 
 

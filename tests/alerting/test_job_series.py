@@ -101,6 +101,8 @@ def everything(minute, **labels):
         for direction, storage, rate in (("read", "local", 30), ("write", "network", 10)):
             scrape.rate("hpc_job_io_bytes_total", 2 * rate * size, **job, direction=direction)
             scrape.rate("hpc_job_stored_bytes_total", rate * size, **job, storage=storage)
+        for resource, share in (("io", 0.2), ("memory", 0.02), ("cpu", 0.04)):
+            scrape.rate("hpc_job_pressure_seconds_total", share * size, **job, resource=resource)
         scrape.set("hpc_node_cpus", 10, node=node)
         scrape.rate("hpc_node_cpu_seconds_total", size, node=node, mode="iowait")
         scrape.rate("hpc_node_cpu_seconds_total", 7, node=node, mode="user")
@@ -116,7 +118,8 @@ def everything(minute, **labels):
     return scrape.text(**labels)
 
 
-MEANS = dict(zip(SERIES, (6, 0.75, 300, 0.2, 180, 60, 90, 30, 0.15, 3, 6, 15, 0.6, 21, 300, 500, 1.5), strict=True))
+VALUES = (6, 0.75, 300, 0.2, 180, 60, 90, 30, 0.15, 3, 6, 15, 0.6, 21, 300, 500, 1.5, 0.3, 0.03, 0.06)
+MEANS = dict(zip(SERIES, VALUES, strict=True))
 
 
 def means(signature):
@@ -145,7 +148,7 @@ async def test_every_series_is_combined_over_the_nodes(rig):
     signature = await rig.end(WIDE)
     assert means(signature) == pytest.approx(MEANS)
     assert tuple(signature["cpus_busy"]) == STATISTICS
-    assert rig.usage()[4] == pytest.approx((0.75, 0.2, 0.15, 3, 0.25))
+    assert rig.usage()[4] == pytest.approx((0.75, 0.2, 0.15, 3, 0.25, 0.3, 0.03, 0.06))
     assert rig.sampler.summaries.attempts() == list(rig.store.usage.summaries()) == []
 
 
@@ -165,7 +168,7 @@ async def test_a_real_prometheus_with_two_replicas_and_its_own_cluster_label(rig
 async def test_what_is_missing_stays_unknown(rig):
     rig.tell(JOB)
     await rig.run(2, plain)
-    assert rig.usage() == {1: (None, 0.1, None, None, None), 2: (0.5, 0.1, None, None, None)}
+    assert rig.usage() == {1: (None, 0.1, *[None] * 6), 2: (0.5, 0.1, *[None] * 6)}
     assert set(await rig.end(JOB)) == {"cpus_busy", "cpu_efficiency", "memory_bytes", "memory_share"}
 
 

@@ -95,12 +95,34 @@ def test_a_job_with_nothing_but_an_id_and_times_is_scored(shipped):
 
 def test_usage_counts_from_the_time_it_was_recorded():
     job = finished(1, "FAILED", minutes=30)
-    usage = [("", 1, job.submit, job.start + age, share, None, 0, 0, 0) for age, share in ((60, 0.5), (1200, 0.25))]
+    usage = [("", 1, job.submit, job.start + age, share, None, *[0] * 6) for age, share in ((60, 0.5), (1200, 0.25))]
     past = past_of([job], usage=usage)
     moments = past.table.at(np.zeros(4, int), job.start + np.array([59.0, 60, 1199, 1200]))
     np.testing.assert_array_equal(
         FeatureBatch(past, moments, 0.7).columns["usage_cpu_efficiency"], [np.nan, 0.5, 0.5, 0.25]
     )
+
+
+def test_sacct_s_totals_count_only_for_later_jobs():
+    totals = {"gpus": 2, "read_bytes": 60_000, "written_bytes": 600, "gpu_busy_seconds": 300.0}
+    first, second = (finished(n, "COMPLETED", minutes=10)._replace(**totals) for n in (1, 2))
+    past = past_of([first, second._replace(read_bytes=1 << 40)])
+    moments = past.table.at(np.arange(2), np.array([first.end - 1.0, second.end - 1]))
+    found = FeatureBatch(past, moments, 0.7).matrix(["kin_reads", "kin_writes", "kin_gpu_efficiency"])
+    np.testing.assert_allclose(found, [[np.nan] * 3, [np.log(101), np.log(2), 0.25]], rtol=1e-6)
+
+
+def test_a_job_s_own_stalls_are_features_but_do_not_change_which_jobs_are_similar():
+    jobs = [finished(n, "FAILED", minutes=30) for n in range(1, 5)]
+
+    def columns(stall):
+        usage = [("", job.job_id, job.submit, job.start + 60, *[0.5] * 5, stall(job), 0, 0) for job in jobs]
+        past = past_of(jobs, usage=usage)
+        return FeatureBatch(past, past.table.at(np.array([3]), np.array([jobs[3].start + 99.0])), 0.7).columns
+
+    stalled, unknown = columns(lambda job: job.job_id % 4 == 0), columns(lambda _: None)
+    assert stalled["usage_io_stall"] == 1
+    assert (stalled["similar_nearest"], stalled["similar_jobs"]) == (unknown["similar_nearest"], 3)
 
 
 def test_a_node_is_blamed_for_other_users_failures_and_its_outages():

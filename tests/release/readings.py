@@ -18,6 +18,7 @@ from forewarn_alerting.models.job_risk.model import load_model
 from forewarn_alerting.models.job_risk.table import Moments
 from forewarn_alerting.models.registry import KINDS
 from forewarn_alerting.series.embedded.storage import Storage
+from forewarn_alerting.store.usage import STALLS
 
 FIXTURES = Path(__file__).with_name("fixtures")
 EXPORTER = "http://127.0.0.1:10190"
@@ -46,7 +47,8 @@ def contents(store):
             "ledgers": store.ledgers.saved,
             "frames": dict(storage.frames()),
             "jobs": jobs,
-            "job_usage": store.usage.all_rows(),
+            "job_usage": [row[: -len(STALLS)] for row in store.usage.all_rows()],
+            "job_stalls": [row[-len(STALLS) :] for row in store.usage.all_rows()],
             "job_summaries": summaries.signatures(summaries.attempts()),
             "job_signatures": {job: json.loads(text) for job, text in signatures},
             "job_samples": [Samples.from_bytes(raw) for *_, raw in store.usage.finished()],

@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from forewarn_alerting.store.database import StoreError, may_be_damage
+from forewarn_alerting.store.usage import USAGE
 from forewarn_common.problems import BadValueError
 from forewarn_common.slurm.jobs import Job
 
@@ -158,6 +159,13 @@ _MIGRATIONS = (
     ALTER TABLE jobs ADD COLUMN het_job_id INTEGER;
     ALTER TABLE jobs ADD COLUMN het_job_offset INTEGER;
     ALTER TABLE jobs ADD COLUMN clocks_back_at INTEGER;
+    ALTER TABLE jobs ADD COLUMN read_bytes INTEGER;
+    ALTER TABLE jobs ADD COLUMN written_bytes INTEGER;
+    ALTER TABLE jobs ADD COLUMN gpu_busy_seconds REAL;
+    ALTER TABLE jobs ADD COLUMN gpu_memory_bytes INTEGER;
+    ALTER TABLE job_usage ADD COLUMN io_stall REAL;
+    ALTER TABLE job_usage ADD COLUMN memory_stall REAL;
+    ALTER TABLE job_usage ADD COLUMN cpu_stall REAL;
     CREATE INDEX jobs_by_component ON jobs (cluster, het_job_id) WHERE het_job_id IS NOT NULL;
     CREATE INDEX jobs_in_doubt ON jobs (clocks_back_at) WHERE clocks_back_at IS NOT NULL;
     """,
@@ -177,9 +185,14 @@ def migrate(connection: sqlite3.Connection, path: Path) -> None:
 
 def show_as_migrated(connection: sqlite3.Connection) -> None:
     """Let a reader, which must not change the file, see the columns of later formats as NULL."""
-    if stored := [name for _, name, *_ in connection.execute("PRAGMA table_info(jobs)")]:
-        columns = (name if name in stored else f"NULL AS {name}" for name in ("cluster", *Job._fields, "certainty"))
-        connection.execute(f"CREATE TEMP VIEW jobs AS SELECT {', '.join(columns)} FROM main.jobs")
+    tables = {
+        "jobs": ("cluster", *Job._fields, "certainty"),
+        "job_usage": ("cluster", "job_id", "submit", "time", *USAGE),
+    }
+    for table, names in tables.items():
+        if stored := [name for _, name, *_ in connection.execute(f"PRAGMA table_info({table})")]:
+            columns = (name if name in stored else f"NULL AS {name}" for name in names)
+            connection.execute(f"CREATE TEMP VIEW {table} AS SELECT {', '.join(columns)} FROM main.{table}")
 
 
 def read_version(connection: sqlite3.Connection, path: Path) -> int:

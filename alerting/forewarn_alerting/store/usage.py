@@ -9,7 +9,8 @@ from forewarn_alerting.store.database import Table
 from forewarn_alerting.store.jobs import IS_ATTEMPT, JOB_FIELDS, LAST_SEEN, Attempt, cluster_and_user
 from forewarn_common.slurm.jobs import Job
 
-USAGE = ("cpu_efficiency", "memory_efficiency", "io_wait", "swapping", "network_share")
+STALLS = ("io_stall", "memory_stall", "cpu_stall")
+USAGE = ("cpu_efficiency", "memory_efficiency", "io_wait", "swapping", "network_share", *STALLS)
 MAX_SAMPLED_JOBS = 50_000
 
 UsageRecord = tuple[str, int, int, float, *tuple[float | None, ...]]
@@ -17,6 +18,7 @@ UsageRecord = tuple[str, int, int, float, *tuple[float | None, ...]]
 Signature = Mapping[str, Mapping[str, float]]
 """The statistics of an ended job's series, by series and then by statistic."""
 
+_TOTALS = {"read_bytes_per_second": "read_bytes", "written_bytes_per_second": "written_bytes"}
 _SELECT_USAGE = f"SELECT cluster, job_id, submit, time, {', '.join(USAGE)} FROM job_usage"
 _SELECT_RECORDS = f"""
     SELECT jobs.cluster, signature, used.time - (
@@ -28,6 +30,7 @@ _SELECT_RECORDS = f"""
         SELECT max(time) FROM job_usage WHERE cluster = jobs.cluster AND job_id = jobs.job_id AND submit = jobs.submit
     )
 """
+_INSERT_USAGE = f"INSERT INTO job_usage VALUES (?, ?, ?, ?{', ?' * len(USAGE)})"
 # Unlike REPLACE, an update writes only the pages that change.
 _UPSERT_SUMMARY = """
     INSERT INTO job_summaries VALUES (?, ?, ?, ?, ?)
@@ -88,7 +91,7 @@ class UsageTables(Table):
         with self._database.transaction() as connection:
             for attempt, usage, replaces_after, kept_at, summary in jobs:
                 connection.execute(f"DELETE FROM job_usage WHERE {IS_ATTEMPT} AND time > ?", (*attempt, replaces_after))
-                connection.execute("INSERT INTO job_usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*attempt, time, *usage))
+                connection.execute(_INSERT_USAGE, (*attempt, time, *usage))
                 connection.execute(_UPSERT_SUMMARY, (*attempt, kept_at, summary))
 
     def keep_samples(self, samples: Iterable[tuple[Attempt, bytes]]) -> None:
@@ -169,13 +172,21 @@ class UsageTables(Table):
             yield state, json.loads(signature)
 
     def last_means(self, cluster: str, series: Iterable[str], count: int, user: str | None = None) -> list[Any]:
-        """Of the last jobs to end, return the id, submit time, state, user and series' means of those with series."""
+        """Of the last jobs to end, return the id, submit time, state, user and series' means of those with any usage.
+
+        Where a job has no series of its reads or writes, their means come from sacct's totals.
+        """
         whose, values = cluster_and_user(cluster, user)
-        means = ", ".join(f"json_extract(signature, '$.{name}.mean')" for name in series)
+        means = ", ".join(
+            f"coalesce(json_extract(signature, '$.{name}.mean'), "
+            f"1.0 * {_TOTALS.get(name, 'NULL')} / coalesce(elapsed, end - start))"
+            for name in series
+        )
         query = f"""
             SELECT job_id, submit, state, user, {means}
             FROM (SELECT * FROM jobs WHERE {whose} AND end IS NOT NULL ORDER BY end DESC LIMIT ?)
-            CROSS JOIN job_signatures USING (cluster, job_id, submit) ORDER BY end DESC
+            LEFT JOIN job_signatures USING (cluster, job_id, submit)
+            WHERE signature IS NOT NULL OR written_bytes IS NOT NULL ORDER BY end DESC
         """
         return list(self._database.rows(query, (*values, count)))
 

@@ -68,6 +68,13 @@ class Job(NamedTuple):
     het_job_offset: int | None = None
     clocks_back_at: int | None = None
     """Set if some of its times were read off a local clock in the hour that comes twice, and may be an hour out."""
+    read_bytes: int | None = None
+    """What its steps had read by Slurm's last sample of each, from files, caches and pipes alike."""
+    written_bytes: int | None = None
+    gpu_busy_seconds: float | None = None
+    """The most that its GPUs can have been busy, added up over them. Slurm keeps only each task's peak."""
+    gpu_memory_bytes: int | None = None
+    """The peak of its largest step."""
     executables: tuple[str, ...] = ()
 
     @property

@@ -12,6 +12,7 @@ FIELDS = (
     *("JobIDRaw", "JobID", "JobName", "User", "Account", "Partition", "QOS", "Cluster", "State"),
     *("Submit", "Eligible", "Start", "End", "Elapsed", "Timelimit"),
     *("ReqTRES", "AllocTRES", "NodeList", "ExitCode", "TotalCPU", "MaxRSS", "NTasks"),
+    *("TRESUsageInTot", "TRESUsageOutTot"),
 )
 MEND_LINE = "mend or remove the line"
 

@@ -31,6 +31,8 @@ _STATE_SUFFIXES = {
     "-": "planned",
 }
 
+MAX_USAGE = 1 << 60
+"""Slurm's marks for no value are near 2 to the 64th, and can find their way into its sums."""
 SEPARATOR = "\0"
 """Between the fields of a row. No text in Slurm can hold it."""
 
@@ -154,6 +156,16 @@ def parse_tres(text: str) -> Tres:
     typed = sum(int(count) for name, count in counts.items() if name.startswith("gres/gpu:"))
     cpus, nodes = (parse_bytes(counts.get(name, "")) for name in ("cpu", "node"))  # 1024 nodes may read `1K`.
     return Tres(cpus, parse_bytes(counts.get("mem", "")), nodes, int(counts.get("gres/gpu", typed)))
+
+
+def parse_usage(text: str, name: str) -> int | None:
+    """Read one amount of a `TRESUsage` column. One that is absent, unreadable or beyond belief is unknown."""
+    match = re.search(rf"(?:^|,){name}=([^,]*)", text)
+    try:
+        amount = parse_bytes(match[1].upper()) if match else None
+    except ValueError:
+        return None
+    return amount if (amount or 0) <= MAX_USAGE else None
 
 
 @lru_cache(maxsize=4096)

@@ -8,7 +8,7 @@ from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.jobs.sampling.signature import Floats, statistics_of, to_signature
 from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.store import Store
-from forewarn_alerting.store.usage import Progress, UsageTables
+from forewarn_alerting.store.usage import STALLS, Progress, UsageTables
 from forewarn_common.slurm.events import Event
 from forewarn_insights.demo.cluster import NAME, NODES, SyntheticCluster
 from forewarn_insights.demo.node_text import gpu_watts, node_watts
@@ -45,7 +45,8 @@ def _write_usage(runs: Sequence[ScheduledJob], tables: UsageTables) -> None:
         network_share = rates.network / (rates.local + rates.network) if rates.network else np.nan
         cpu, memory = signature["cpu_efficiency"]["mean"], signature["memory_share"]["max"]
         usage = cpu, memory, signature["io_wait"]["mean"], 0, network_share
-        tables.advance(run.end, [Progress(attempt, usage, 0, run.end, b"")])
+        stalls = [signature[name]["mean"] for name in STALLS]
+        tables.advance(run.end, [Progress(attempt, (*usage, *stalls), 0, run.end, b"")])
     tables.keep_samples(samples)
     tables.finish([attempt for attempt, _ in signatures], signatures)
 
@@ -65,6 +66,9 @@ def _series(run: ScheduledJob, ages: Floats) -> dict[str, Floats]:
         "local_bytes_per_second": local,
         "network_bytes_per_second": network,
         "io_wait": io_wait,
+        "io_stall": io_wait,
+        "memory_stall": 0 * steady,
+        "cpu_stall": 0 * steady,
         "swapping": 0 * steady,
         "processes": steady,
         "threads": steady * (job.cpus or 1),

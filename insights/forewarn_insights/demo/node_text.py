@@ -94,6 +94,9 @@ class NodeText:
             f"{folder}/memory.events": "oom 0\noom_kill 0\n",
             f"{folder}/cpu.stat": f"usage_usec {int(used.cpu_seconds * 1e6)}\n",
             f"{folder}/io.stat": f"259:0 rbytes=0 wbytes={int(used.local)}\n",
+            f"{folder}/io.pressure": _pressure(used.io_wait_seconds),
+            f"{folder}/memory.pressure": _pressure(0),
+            f"{folder}/cpu.pressure": _pressure(0),
             f"{folder}/step_batch/user/task_0/cgroup.procs": f"{_pid(run)}\n",
         }
 
@@ -131,6 +134,10 @@ class NodeText:
         return (
             f"{address}, {index}, {uuid}, {readings}, {gpu_watts(use):.2f}, 300, 0x0, 0, 0, Disabled, Synthetic GPU\n"
         )
+
+
+def _pressure(seconds: float) -> str:
+    return f"some avg10=0.00 avg60=0.00 avg300=0.00 total={int(seconds * 1e6)}\n"
 
 
 def _pid(run: ScheduledJob) -> int:

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from forewarn_common.slurm.events import NodeState
 from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.steps import Step
 from forewarn_insights.demo.cluster import CPUS, GPUS, MEMORY, NAME, NODES, SyntheticCluster
 from forewarn_insights.demo.workload import DAY, HOUR, MINUTE, ScheduledJob
 
@@ -102,11 +103,11 @@ def accounting_rows(runs: Iterable[ScheduledJob], options: Sequence[str], now: f
     ids = value_of.get("-j", "").split(",")
     for run in runs:
         if run.end <= now and (since <= run.end <= until or str(run.job_id) in ids):
-            for cells in _accounted(run.record(now)):
+            for cells in _accounted(run.record(now), run.batch_step()):
                 yield "".join(f"{cells.get(field, '')}{delimiter}" for field in value_of["-o"].split(",")) + "\n"
 
 
-def _accounted(job: Job) -> Iterator[dict[str, object]]:
+def _accounted(job: Job, batch: Step) -> Iterator[dict[str, object]]:
     shown = f"{job.array_job_id}_{job.array_tasks}" if job.array_tasks else job.job_id
     shared = {
         "Account": job.account,
@@ -124,7 +125,9 @@ def _accounted(job: Job) -> Iterator[dict[str, object]]:
     names = {"JobIDRaw": job.job_id, "JobID": shown, "JobName": job.name, "User": job.user, "Partition": job.partition}
     yield {**shared, **names, "QOS": job.qos, "Timelimit": slurm_duration(job.time_limit or 0), "ReqTRES": _tres(job)}
     step = {"JobIDRaw": f"{job.job_id}.batch", "JobID": f"{shown}.batch", "JobName": "batch", "NTasks": 1}
-    yield {**shared, **step, "MaxRSS": job.max_rss_bytes}
+    gpus = f",gres/gpumem={batch.gpu_memory},gres/gpuutil={batch.gpu_percent}" if job.gpus else ""
+    usage = {"TRESUsageInTot": f"fs/disk={batch.read}{gpus}", "TRESUsageOutTot": f"fs/disk={batch.written}"}
+    yield {**shared, **step, **usage, "MaxRSS": job.max_rss_bytes}
 
 
 def diagnostics(uptime: float, submitted: int, threads: int = 3) -> str:

@@ -106,8 +106,19 @@ class ScheduledJob:
             elapsed=age,
             executables=(self.work.program,),
         )
-        batch = Step("batch", self.ending, self.start, self.end, self.work.memory_bytes(age), 1, job.cpus, 1)
-        return with_steps(job, [batch])
+        return with_steps(job, [self.batch_step()])
+
+    def batch_step(self) -> Step:
+        """Return its only step, as sacct has it after the end."""
+        work, age = self.work, self.end - self.start
+        used, gpus = work.used(age), work.request.gpus
+        step = Step("batch", self.ending, self.start, self.end, work.memory_bytes(age), 1, work.request.cpus, 1)
+        return step._replace(
+            read=int(used.read),
+            written=int(used.local + used.network),
+            gpu_percent=round(100 * gpus * work.gpu_use * (1 + work.sway)),
+            gpu_memory=int(gpus * work.gpu_use * GPU_MEMORY),
+        )
 
 
 def request(submit: int, user: str, account: str, name: str, cpus: int, gib: int, limit: int, gpus: int = 0) -> Job:

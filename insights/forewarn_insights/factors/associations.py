@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forewarn_alerting.store.store import Store
+from forewarn_alerting.store.usage import STALLS
 from forewarn_common.progress import with_progress
 from forewarn_insights.factors.statistics import (
     Floats,
@@ -55,12 +56,15 @@ _SERIES_TITLES = {
     "local_bytes_per_second": "local writes per second",
     "network_bytes_per_second": "network writes per second",
     "io_wait": "I/O wait",
+    "io_stall": "stalls on I/O",
+    "memory_stall": "stalls on memory",
+    "cpu_stall": "waits for a CPU",
     "gpu_utilization": "GPU utilisation",
     "gpu_memory_bytes": "GPU memory use",
     "gpu_power_watts": "GPU power in watts",
     "node_power_watts": "node power in watts",
 }
-_SHARES = ("cpu_efficiency", "memory_share", "io_wait", "gpu_utilization")
+_SHARES = ("cpu_efficiency", "memory_share", "io_wait", "gpu_utilization", *STALLS)
 
 
 class Factor(NamedTuple):

@@ -14,7 +14,7 @@ from forewarn_common.slurm.jobs import Job, job_from_sacct, stand_in_id
 from forewarn_common.slurm.repeated_hour import HOUR, likeliest_times
 from forewarn_common.slurm.sacct import MEND_LINE, Row, SacctReader
 from forewarn_common.slurm.steps import NO_TOTALS, Step, step_from_sacct, with_steps
-from forewarn_common.slurm.values import parse_bytes
+from forewarn_common.slurm.values import parse_bytes, parse_usage
 
 _MAX_AMOUNT = 1 << 62
 
@@ -45,8 +45,9 @@ class LenientReader(SacctReader):
         return job
 
     def own_steps(self, row: Row) -> list[Step]:
-        # Some tools put the memory of a job's steps on its own row. That row's CPU time is the job's, and no step's.
-        return [self.step(row)._replace(cpu_seconds=0.0)] if parse_bytes(row.get("MaxRSS", "")) else []
+        # Some tools put the usage of a job's steps on its own row. That row's CPU time is the job's, and no step's.
+        has_usage = parse_bytes(row.get("MaxRSS", "")) or parse_usage(row.get("TRESUsageInTot", ""), "fs/disk")
+        return [self.step(row)._replace(cpu_seconds=0.0)] if has_usage else []
 
     def step(self, row: Row) -> Step:
         start, end = epoch_seconds(row.get("Start", "")), epoch_seconds(row.get("End", ""))

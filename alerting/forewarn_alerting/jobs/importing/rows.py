@@ -23,13 +23,14 @@ FREE_TEXT = {
     *("JobName", "WorkDir", "SubmitLine", "Comment", "AdminComment", "SystemComment", "Constraints"),
     *("Container", "Extra", "Licenses", "StdIn", "StdOut", "StdErr", "WCKey"),
 }
-LISTS = frozenset(("ReqTRES", "AllocTRES", "NodeList", "Partition"))
+LISTS = frozenset(("ReqTRES", "AllocTRES", "TRESUsageInTot", "TRESUsageOutTot", "NodeList", "Partition"))
 
 _ABSENT = r"||N/A|\(null\)|Unknown|None|NONE|UNLIMITED|INFINITE|NOT_SET|INVALID|Partition_Limit"
 # sacct prints at most two decimals, so the point of 225.280K is a spreadsheet's mark for thousands.
 _SIZE = r"\d{1,20}(?:\.(?!\d{3}K?$)\d+)?[KMGTP]?"
 _COUNT = r"\d{1,10}(?:(?:\.\d+)?[KM])?(?:-\w+)?"
 _DURATION = r"(?:\d{1,9}-)?(?:\d{1,9}:)?\d{1,9}:\d\d?(?:\.\d+)?"
+_USAGE = r"[^\s,=]+=[^\s,=]*(?:,[^\s,=]+=[^\s,=]*)*"
 _SHAPES = {
     ("JobID", "JobIDRaw"): ("a job id", r"\d{1,10}(?:_\d{1,7}|_\[\d[-\d,:%.]*\]?|\+\d{1,4})?(?:\.[\w+]+)?"),
     ("State",): ("a job state", r"(?i:[A-Z_]{4,30}(?: by [-\w.@]+)?|CANCELLED\+)"),
@@ -40,6 +41,7 @@ _SHAPES = {
     ("ReqCPUS", "ReqNodes", "NCPUS", "AllocCPUS", "NNodes", "AllocNodes", "NTasks"): ("a count", _COUNT + _ABSENT),
     ("ReqMem", "MaxRSS"): ("a size", _SIZE + "[cn?]?" + _ABSENT),
     ("ReqTRES", "AllocTRES"): ("a list such as cpu=4,mem=8G", r"[^\s,=]+=[\w.]*(?:,[^\s,=]+=[\w.]*)*|"),
+    ("TRESUsageInTot", "TRESUsageOutTot"): ("a list such as fs/disk=8G", _USAGE + _ABSENT),
     ("ExitCode",): ("an exit code such as 1:0", r"\d{1,10}(?::\d{1,10})?|"),
     ("User", "Account", "Partition", "QOS", "Cluster", "NodeList"): ("a name", r"[^\x00-\x1f]*"),
 }

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from forewarn_alerting.jobs.sampling.signature import Floats
 from forewarn_alerting.series.source import Source
 from forewarn_alerting.store.jobs import Attempt, Running
+from forewarn_alerting.store.usage import STALLS
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import BadValueError
 from forewarn_common.slurm.hostlist import expand_hostlist
@@ -37,6 +38,7 @@ class JobQuery(StrEnum):
     IO = "deriv(hpc_job_io_bytes_total[WINDOW])"
     STORING = "deriv(hpc_job_stored_bytes_total[WINDOW])"
     STORED = "hpc_job_stored_bytes_total"
+    STALLED = "deriv(hpc_job_pressure_seconds_total[WINDOW])"
     INSTRUCTIONS = "hpc_job_instructions_per_cycle"
     START = "hpc_slurm_job_start_timestamp_seconds"
     NODE_UP = "hpc_node_up"
@@ -142,6 +144,8 @@ class JobReader:
             "instructions_per_cycle": by_job.mean(await self._per_place(JobQuery.INSTRUCTIONS, places)),
             "network_share": _ratio(by_job.total(all_network), by_job.total(all_local + all_network)),
         }
+        stalls = await self._split(JobQuery.STALLED, places, "resource", "io", "memory", "cpu")
+        levels |= {name: by_job.mean(np.minimum(shares, 1)) for name, shares in zip(STALLS, stalls, strict=True)}
         nodes_up = {node for node, up in (await self._query(JobQuery.NODE_UP, "node")).items() if up}
         starts = _at(await self._query(JobQuery.START, "job_id"), jobs)
         return Reading(jobs, totals, levels, starts, nodes, nodes_up)

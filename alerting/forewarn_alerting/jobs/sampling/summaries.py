@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from forewarn_alerting.jobs.sampling.samples import KEPT_SAMPLES, Samples
 from forewarn_alerting.jobs.sampling.signature import Floats, Signature, statistics_of, to_signature
 from forewarn_alerting.store.jobs import Attempt
+from forewarn_alerting.store.usage import STALLS
 
 SERIES = (
     "cpus_busy",
@@ -28,23 +29,30 @@ SERIES = (
     "gpu_power_watts",
     "node_power_watts",
     "instructions_per_cycle",
+    *STALLS,
 )
 # Statistics need several copies of the samples, so they are worked out for this many jobs at a time.
 _BATCH = 250
 
-# The store holds these bytes. A record of another size is taken for another version's, and skipped.
-_RECORD = np.dtype(
-    [
-        ("readings", "<i8"),
-        ("halvings", "<i8"),
-        ("network_share", "<f8"),
-        ("count", "<i4", len(SERIES)),
-        ("total", "<f8", len(SERIES)),
-        ("peak", "<f8", len(SERIES)),
-        ("times", "<u4", KEPT_SAMPLES),
-        ("samples", "<f4", (KEPT_SAMPLES, len(SERIES))),
-    ]
-)
+
+def _record_type(series: int) -> np.dtype[np.void]:
+    return np.dtype(
+        [
+            ("readings", "<i8"),
+            ("halvings", "<i8"),
+            ("network_share", "<f8"),
+            ("count", "<i4", series),
+            ("total", "<f8", series),
+            ("peak", "<f8", series),
+            ("times", "<u4", KEPT_SAMPLES),
+            ("samples", "<f4", (KEPT_SAMPLES, series)),
+        ]
+    )
+
+
+# The store holds these bytes. SERIES grows only at its end, so a record's size tells which series it has.
+_RECORD = _record_type(len(SERIES))
+_TYPES_BY_SIZE = {kind.itemsize: kind for kind in map(_record_type, range(1, len(SERIES) + 1))}
 _BLANK = np.zeros((), _RECORD)
 _BLANK["network_share"] = _BLANK["peak"] = _BLANK["samples"] = np.nan
 
@@ -90,7 +98,8 @@ class Summaries:
         means = _mean(records["total"][rows], records["count"][rows])
         cpu, io_wait, swapping = (means[:, column(name)] for name in ("cpu_efficiency", "io_wait", "swapping"))
         memory = records["peak"][rows, column("memory_share")]
-        return np.column_stack([cpu, memory, io_wait, swapping, records["network_share"][rows]])
+        stalls = means[:, list(map(column, STALLS))]
+        return np.column_stack([cpu, memory, io_wait, swapping, records["network_share"][rows], stalls])
 
     def add(self, attempts: Sequence[Attempt], time: int, values: Mapping[str, Floats]) -> None:
         """`values` has, for each of SERIES and for `network_share`, a value or NaN for each attempt."""
@@ -115,10 +124,10 @@ class Summaries:
         row = self._rows[attempt]
         return self._records[row : row + 1].tobytes()
 
-    def restore(self, attempt: Attempt, record: bytes) -> None:
-        if len(record) == _RECORD.itemsize:
+    def restore(self, attempt: Attempt, raw: bytes) -> None:
+        if (record := _decode(raw)) is not None:
             self._allocate([attempt])
-            self._records[self._rows[attempt]] = np.frombuffer(record, _RECORD)[0]
+            self._records[self._rows[attempt]] = record
 
     def _rows_of(self, attempts: Iterable[Attempt]) -> NDArray[np.intp]:
         return np.array([self._rows[attempt] for attempt in attempts], np.intp)
@@ -140,9 +149,20 @@ class Summaries:
         self._records["halvings"][rows] += 1
 
 
-def samples_in(record: bytes) -> Samples | None:
+def samples_in(raw: bytes) -> Samples | None:
     """Read a running job's samples from its summary in the store."""
-    return _samples_of(np.frombuffer(record, _RECORD)[0]) if len(record) == _RECORD.itemsize else None
+    record = _decode(raw)
+    return None if record is None else _samples_of(record)
+
+
+def _decode(raw: bytes) -> NDArray[Any] | None:
+    """Read a stored record. The series that an earlier version lacked are unknown, and a later version's is None."""
+    if len(raw) not in _TYPES_BY_SIZE:
+        return None
+    stored, record = np.frombuffer(raw, _TYPES_BY_SIZE[len(raw)]).reshape(()), _BLANK.copy()
+    for name in _RECORD.names or ():
+        record[name][tuple(slice(size) for size in stored[name].shape)] = stored[name]
+    return record
 
 
 def _samples_of(record: Any) -> Samples:

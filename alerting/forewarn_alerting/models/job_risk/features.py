@@ -270,7 +270,11 @@ class FeatureBatch:
         of_peers, of_user = (window.newest(FEW).mean(history.log_run_time) for window in (self.peers, self.user))
         guess = np.where(np.isnan(of_peers), np.nan_to_num(of_user, nan=np.log(HOUR)), of_peers)
         yield "kin_expected_run", np.maximum(np.fmin(guess, self._log_limit), np.log1p(self.elapsed))
-        yield "kin_memory_efficiency", self.peers.newest(FEW).mean(self.table.memory_efficiency)
+        few = self.peers.newest(FEW)
+        yield "kin_memory_efficiency", few.mean(self.table.memory_efficiency)
+        yield "kin_gpu_efficiency", few.mean(self.table.gpu_efficiency)
+        yield "kin_reads", few.mean(self.table.log_reads)
+        yield "kin_writes", few.mean(self.table.log_writes)
         yield from self._latest("kin", self.peers, self._prior)
 
     def _latest(self, group: str, window: JobWindow, prior: Floats) -> Columns:

@@ -101,11 +101,14 @@ def _time(batch: FeatureBatch, job: int) -> str:
 
 
 def _usage(batch: FeatureBatch, job: int) -> str:
-    cpu, memory, io_wait, swapping, network = batch.usage[:, job]
+    cpu, memory, io_wait, swapping, network, io_stall, memory_stall, cpu_stall = batch.usage[:, job]
     symptoms = (
         (memory > 0.85, f"it has used {memory:.0%} of its memory"),
+        (memory_stall > 0.1, f"it spends {memory_stall:.0%} of the time waiting for memory"),
         (swapping > 10, "its node is swapping"),
-        (io_wait > 0.2, f"its node spends {io_wait:.0%} of the time waiting for I/O"),
+        (io_stall > 0.2, f"it spends {io_stall:.0%} of the time waiting for I/O"),
+        (io_wait > 0.2 and math.isnan(io_stall), f"its node spends {io_wait:.0%} of the time waiting for I/O"),
+        (cpu_stall > 0.2, f"it spends {cpu_stall:.0%} of the time waiting for a CPU"),
         (cpu < 0.2, f"it uses {cpu:.0%} of its CPUs"),
         (network > 0.8, f"{network:.0%} of its writes go over the network"),
     )

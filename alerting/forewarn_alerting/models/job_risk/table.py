@@ -31,7 +31,8 @@ MAX_NODES = 16
 # The fields of a Job that give REQUEST.
 _REQUESTED = ("time_limit", "requested_cpus", "requested_memory_bytes", "requested_nodes", "gpus")
 _ALLOCATED = ("time_limit", "cpus", "memory_bytes", "node_count", "gpus")
-_JOB_FIELDS = sorted({"job_id", "submit", "end", "run_time", "cpu_seconds", "max_rss_bytes", *_REQUESTED, *_ALLOCATED})
+_USED = ("run_time", "cpu_seconds", "max_rss_bytes", "read_bytes", "written_bytes", "gpu_busy_seconds")
+_JOB_FIELDS = sorted({"job_id", "submit", "end", *_USED, *_REQUESTED, *_ALLOCATED})
 _ROW = (*_JOB_FIELDS, "start", "outcome", "failed", "tasks", *KEYS)
 _get_fields = attrgetter(*_JOB_FIELDS)
 _OUTCOME_CODES = {state: code for code, state in enumerate(OUTCOMES)}
@@ -82,6 +83,10 @@ class JobTable:
     """The request, with what it lacks filled in from the allocation."""
     cpu_efficiency: Matrix
     memory_efficiency: Matrix
+    log_reads: Matrix
+    log_writes: Matrix
+    """Of bytes a second. Like the efficiencies, these are from sacct, and so not to be read before the job's end."""
+    gpu_efficiency: Matrix
     keys: dict[str, Indices]
     """A code for each of KEYS. Equal names in one cluster have equal codes."""
     cluster_names: list[str]
@@ -148,6 +153,9 @@ def to_table(
         allocated=np.where(np.isnan(requested), allocated, requested),
         cpu_efficiency=_ratio(column["cpu_seconds"], column["cpus"] * column["run_time"]),
         memory_efficiency=_ratio(column["max_rss_bytes"] * np.fmax(column["node_count"], 1), column["memory_bytes"]),
+        log_reads=np.log1p(_ratio(column["read_bytes"], column["run_time"])),
+        log_writes=np.log1p(_ratio(column["written_bytes"], column["run_time"])),
+        gpu_efficiency=np.minimum(_ratio(column["gpu_busy_seconds"], column["gpus"] * column["run_time"]), 1),
         keys={key: column[key].astype(np.intp) for key in KEYS},
         cluster_names=cluster_names,
         is_named=np.array([isinstance(user, str) for _, user in codes["user"]], bool),

@@ -14,7 +14,7 @@ from forewarn_alerting.jobs.sampling.summaries import samples_in
 from forewarn_alerting.models.job_series.features import steps_of
 from forewarn_alerting.models.job_series.model import SeriesModel, batches
 from forewarn_alerting.store.jobs import Attempt
-from forewarn_alerting.store.usage import UsageTables
+from forewarn_alerting.store.usage import STALLS, UsageTables
 from forewarn_common.durations import format_rounded
 
 MAX_SILENCE = 900
@@ -29,7 +29,7 @@ IDLE = 0.05
 _LAST_SAMPLE = np.array([-1])
 _MEMORY = ("memory_bytes", "memory_share")
 _IO = (f"{kind}_bytes_per_second" for kind in ("read", "written", "local", "network"))
-_WORK = ("cpus_busy", "cpu_efficiency", "gpu_utilization", "gpu_power_watts", "node_power_watts", *_IO)
+_WORK = ("cpus_busy", "cpu_efficiency", "gpu_utilization", "gpu_power_watts", "node_power_watts", *_IO, *STALLS)
 
 
 class Symptom(NamedTuple):
