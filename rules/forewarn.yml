@@ -88,6 +88,10 @@ groups:
             forewarn_collector_up == 0
             unless (forewarn_collector_up{node=""} and on (cluster) hpc_slurm_up == 0)
             unless (forewarn_collector_up{collector="gpus"} and on (cluster, node) (hpc_gpu_up or hpc_slurm_node_gpus))
+            unless (
+              forewarn_collector_up{collector="gpu_health"}
+              and on (cluster, node) (forewarn_collector_up{collector="gpus"} == 0 or hpc_gpu_up == 0)
+            )
             unless on (cluster, node) forewarn:node_in_maintenance
           )
           unless on (cluster) forewarn:cluster_in_maintenance

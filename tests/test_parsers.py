@@ -49,10 +49,11 @@ from forewarn_common.slurm import values as slurm_values
 from forewarn_common.slurm.hostlist import expand_hostlist
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.transport import Command, CommandResult, Reply, Request, TransportError
-from forewarn_exporter.collectors import gpus
+from forewarn_exporter.collectors import gpu_health, gpus
 from forewarn_exporter.collectors.base import parse_entities
 from forewarn_exporter.collectors.slurm_limits import thread_limit
 from forewarn_exporter.mining.inspection import Inspection, Program, signs_of
+from forewarn_exporter.node import amd_gpus
 from forewarn_exporter.node.cgroups import JobCgroup
 from forewarn_exporter.node.mounts import parse_mounts
 from forewarn_exporter.node.processes import find_job_processes, parse_stat
@@ -66,6 +67,7 @@ from forewarn_exporter.transports.framing import Exchange
 from forewarn_insights.efficiency.lookup import parse_job
 from tests.support.collectors import JOB_DEFAULTS, Host, node_record, process
 from tests.support.exposition import Scrape
+from tests.support.gpus import REPORT, amd_card, amd_compute_device
 from tests.support.hints import ESTIMATE
 
 SECONDS = float(os.environ.get("FUZZ_SECONDS", 0))
@@ -121,6 +123,16 @@ def from_file(read):
         return read(Path("input"))
 
     return parse
+
+
+AMD_FILES = amd_card("0000:1b:00.0") | amd_compute_device(2, 7, 0x1B00) | {"/sys/class/kfd/kfd/proc/5/vram_7": "9"}
+
+
+def amd_files(text):
+    path, _, content = text.partition("\0")
+    cards = amd_gpus.parse_cards(files := AMD_FILES | {path: content})
+    users = amd_gpus.parse_processes(files, amd_gpus.parse_compute_devices(files, cards))
+    return users, [(card.answers, card.partitioning, card.memory_errors("ue")) for card in cards]
 
 
 def as_text(blob):
@@ -343,6 +355,14 @@ PARSERS = {
     ),
     "GPUs": (lambda text: (gpus.parse_gpus(text), gpus.parse_lost(text)), (), [GPU + LOST]),
     "GPU processes": (gpus.parse_processes, ValueError, ["00000000:07:00.0, 214\n"]),
+    "GPUs' health": (lambda text: gpu_health.parse_rows(text, gpu_health.RECOVERY), (), ["0000:07:00.0, None\n"]),
+    "GPUs' report": (gpu_health.parse_report, (), [REPORT]),
+    "NVLinks": (
+        lambda text: (gpu_health.parse_link_states(text), gpu_health.parse_link_errors(text)),
+        (),
+        ["GPU 0: A100 (UUID: GPU-1)\n\t Link 0: 25 GB/s\n\t Link 1: <inactive>\n\t Link 0: CRC Errors: 7\n"],
+    ),
+    "AMD GPUs": (amd_files, (), [f"{path}\0{text}" for path, text in AMD_FILES.items()]),
     "MIG devices": (gpus.parse_mig_devices, (), ["GPU 0: A100 (UUID: GPU-1)\n  MIG 1g.5gb Device 0:\n"]),
     "a node's files": (poll, (), [f"{path}\0{text}" for path, text in node_files().items() if text]),
     "inspection": (inspection, ValueError, [INSPECTION]),

@@ -116,6 +116,7 @@ tests:
       - {series: 'hpc_slurm_up{cluster="a"}', values: 0x20}
       - {series: 'forewarn_collector_up{cluster="a", collector="slurm_queue"}', values: 0x20}
       - {series: 'forewarn_collector_up{cluster="a", node="g1", collector="gpus"}', values: 0x20}
+      - {series: 'forewarn_collector_up{cluster="a", node="g1", collector="gpu_health"}', values: 0x20}
       - {series: 'hpc_gpu_up{cluster="a", node="g1", gpu="0000:3b:00.0"}', values: 0x20}
       - {series: 'forewarn_collector_up{cluster="a", node="m1", collector="nfs"}', values: 0x20}
       - {series: 'forewarn_collector_up{cluster="a", node="m2", collector="nfs"}', values: 0x20}

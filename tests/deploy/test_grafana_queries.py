@@ -39,6 +39,10 @@ sys.exit(main())
 STAND_INS = {
     "nvidia-smi": """
 case $1 in
+*driver_version*) echo '00000000:3B:00.0, GPU-1, H100, 580.95.05, 97, 16, 16, [N/A], [N/A], [N/A]' ;;
+*remapped_rows*) echo '00000000:3B:00.0, 1, 0, No, No, 0, 0, No' ;;
+*recovery_action) echo '00000000:3B:00.0, None' ;;
+nvlink) printf 'GPU 0: H100 (UUID: GPU-1)\\n Link 0: Replay Errors: 3\\n' ;;
 --query-gpu=*)
     echo '00000000:3B:00.0, 0, GPU-1, 97, 81559, 1024, 93, 631.95, 700.00, 0x0000000000000024, 2, 1, Disabled, H100'
     echo 'Unable to determine the device handle for GPU 0000:5E:00.0: Unknown Error'

@@ -122,6 +122,21 @@ def test_nvidia_smi():
         assert gpus.parse_mig_devices(text).total() == text.count("  MIG "), name
 
 
+def test_the_health_of_sound_gpus():
+    for name, text in outputs("nvidia-smi/*query-gpu.csv"):
+
+        def answer(command, text=text):
+            option, _, fields = command.argv[1].partition("=")
+            return as_asked(text, fields.split(",")) if option == "--query-gpu" else ""
+
+        scrape, rows = collect("gpu_health", output=answer), None if "mig" in name else 0
+        assert (scrape.fault, scrape.bad_lines, scrape.value("hpc_gpu_driver_info")) == ("", [], 1), name
+        assert scrape.by("hpc_gpu_recovery_action_info", "action") == {"none": 1}, name
+        assert scrape.by("hpc_gpu_worn_banks", "spare_rows") == {"low": 0, "none": 0}, name
+        metrics = ("repair_pending", "repair_failed", "sram_threshold_exceeded", "pcie_lanes", "retired_pages")
+        assert [scrape.value(f"hpc_gpu_{metric}") for metric in metrics] == [rows, rows, 0, 16, None], name
+
+
 @pytest.mark.parametrize("version", ["v1", "v2"])
 async def test_cgroups(version, tmp_path, write, open_transport):
     ((_, values),), contents = outputs(f"cgroup/{version}-values.txt"), defaultdict(str)

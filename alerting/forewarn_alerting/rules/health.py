@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from forewarn_alerting.rules.inputs import JOB_INFO, NODE_UP, SLURM_UP, collector_of, is_built_in
+from forewarn_alerting.rules.inputs import JOB_INFO, NODE_UP, SLURM_UP, collector_of, is_built_in, is_gpu_metric
 from forewarn_alerting.series.expressions import quoted
 from forewarn_alerting.series.source import Partial, QueryError, Source
 from forewarn_common.problems import BadValueError
@@ -141,7 +141,7 @@ class Health:
         return not await self.find(DCGM, up, NODE) and bool(await self.find(UP, up, TARGET))
 
     async def is_device_silent(self, subject: LabelMap, metrics: Collection[str]) -> bool:
-        if "gpu" in subject and any(collector_of(metric) == "gpus" and metric != GPU_UP for metric in metrics):
+        if "gpu" in subject and any(is_gpu_metric(metric) and metric != GPU_UP for metric in metrics):
             return not all(row.value for row in await self.find(GPU_UP, subject, (*NODE, "gpu")))
         if any(metric.startswith(_MEASURED_ON_MOUNTS) for metric in metrics):
             for name, query in (("mountpoint", SILENT_MOUNTS), ("source", SILENT_SHARES)):

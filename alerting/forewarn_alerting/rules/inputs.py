@@ -30,6 +30,10 @@ _METRIC_PREFIXES = {
     ),
     "slurm_running_jobs": ("job_info", "slurm_job_"),
     "jobs": ("job_",),
+    "gpu_health": (
+        *("gpu_driver_", "gpu_nvlink", "gpu_pcie_", "gpu_recovery_"),
+        *("gpu_remapped_", "gpu_repair_", "gpu_retired_", "gpu_sram_", "gpu_worn_"),
+    ),
     "gpus": ("gpu_",),
     "filesystems": ("filesystem_",),
     "cpu": ("node_cpu",),
@@ -139,6 +143,10 @@ class Inputs:
 
 def is_slurm_metric(metric: str) -> bool:
     return metric.startswith("hpc_slurm_") or metric == JOB_INFO
+
+
+def is_gpu_metric(metric: str) -> bool:
+    return metric.startswith("hpc_gpu_")
 
 
 def is_built_in(metric: str) -> bool:
@@ -255,9 +263,8 @@ def _passes_value_on(node: promql.Expr) -> bool:
 
 def _merges(node: promql.AggregateExpr, metrics: frozenset[str]) -> bool:
     names = ["node"] if not all(map(is_slurm_metric, metrics)) else []
-    names += [
-        name for name, kind in (("gpu", "gpus"), ("mountpoint", "filesystems")) if kind in map(collector_of, metrics)
-    ]
+    names += ["gpu"] if any(map(is_gpu_metric, metrics)) else []
+    names += ["mountpoint"] if "filesystems" in map(collector_of, metrics) else []
     return any(may_have_label(node.expr, name) and not may_have_label(node, name) for name in names)
 
 

@@ -33,6 +33,7 @@ from forewarn_alerting.rules.inputs import (
     Relabelling,
     collector_of,
     is_built_in,
+    is_gpu_metric,
     is_site_collector,
     is_slurm_metric,
 )
@@ -135,7 +136,7 @@ class UpSeries:
         subjects: list[LabelMap] = []
         with suppress(QueryError):
             subjects = await self._members_now(series)
-        reads_gpus = "gpus" in map(collector_of, self._metrics)
+        reads_gpus = any(map(is_gpu_metric, self._metrics))
         members = []
         for subject in subjects or ([series] if "node" in series else []):
             rows = await self._health.find(DCGM, subject, NODE) if reads_gpus else []

@@ -50,6 +50,8 @@ class Context:
     jobs: JobsOnNode | None = None
     suspected_jobs: set[int] = field(default_factory=set)
     """Jobs with evidence of mining. They are exempt from the caps, since the alerter needs their series."""
+    gpu_vendors: set[str] | None = None
+    """Whose GPUs the node has or should have, once the GPUs collector has looked."""
 
 
 class Collector(ABC):

@@ -1,4 +1,4 @@
-"""NVIDIA GPUs, from nvidia-smi. The label `gpu` is the PCI address, which a lost GPU still has."""
+"""GPUs, from nvidia-smi and from AMD's files. The label `gpu` is the PCI address, which a lost GPU still has."""
 
 import re
 from collections import Counter
@@ -7,6 +7,7 @@ from typing import NamedTuple
 from forewarn_common.transport import Command, Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context, JobsOnNode
 from forewarn_exporter.metrics import Samples, counter, gauge
+from forewarn_exporter.node import amd_gpus
 from forewarn_exporter.replies import CollectorError, NotApplicableError, output_of
 
 UP = gauge(
@@ -16,7 +17,7 @@ UP = gauge(
 )
 INFO = gauge(
     "hpc_gpu_info",
-    "The GPU's UUID, model and index in nvidia-smi, which may not be Slurm's.",
+    "The GPU's UUID, model and index in nvidia-smi, which may not be Slurm's. AMD's are counted by address.",
     "gpu",
     "index",
     "uuid",
@@ -26,12 +27,17 @@ UTILISATION = gauge("hpc_gpu_utilization_ratio", "Share of time that the GPU was
 MEMORY = gauge("hpc_gpu_memory_bytes", "Total memory of the GPU.", "gpu")
 MEMORY_USED = gauge("hpc_gpu_memory_used_bytes", "GPU memory in use.", "gpu")
 TEMPERATURE = gauge("hpc_gpu_temperature_celsius", "Core temperature of the GPU.", "gpu")
+HOTSPOT_LIMIT = gauge(
+    "hpc_gpu_hotspot_limit_celsius",
+    "Critical temperature of a GPU whose only core sensor is at its hottest spot, as on an MI300.",
+    "gpu",
+)
 POWER = gauge("hpc_gpu_power_watts", "Power that the GPU draws.", "gpu")
 POWER_LIMIT = gauge("hpc_gpu_power_limit_watts", "Power cap of the GPU.", "gpu")
 THROTTLED = gauge("hpc_gpu_throttled", "1 if the GPU is throttled for this reason.", "gpu", "reason")
 ECC_ERRORS = counter("hpc_gpu_ecc_errors_total", "GPU ECC errors since the driver was loaded.", "gpu", "kind")
-MIG_ENABLED = gauge("hpc_gpu_mig_enabled", "1 if the GPU is split by MIG.", "gpu")
-MIG_DEVICES = gauge("hpc_gpu_mig_devices", "Number of MIG devices with this profile.", "gpu", "profile")
+MIG_ENABLED = gauge("hpc_gpu_mig_enabled", "1 if the GPU is split by MIG, or into AMD's partitions.", "gpu")
+MIG_DEVICES = gauge("hpc_gpu_mig_devices", "Number of MIG devices or partitions with this profile.", "gpu", "profile")
 JOB = gauge("hpc_gpu_job_info", "Names a job that holds the GPU.", "gpu", "job_id")
 STRAY = gauge("hpc_gpu_stray_process_info", "Names a process outside any job that uses the GPU.", "gpu", "pid")
 
@@ -66,8 +72,8 @@ _FORMAT = "--format=csv,noheader,nounits"
 QUERY_PROCESSES = Command(("nvidia-smi", "--query-compute-apps=gpu_bus_id,pid", _FORMAT), TIMEOUT)
 LIST_DEVICES = Command(("nvidia-smi", "-L"), TIMEOUT)
 
-_PCI = r"[0-9A-Fa-f]*([0-9A-Fa-f]{4}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-7])"
-_LOST = re.compile(rf"Unable to determine the device handle for (?i:GPU) ?(?:\d+: )?{_PCI}")
+PCI = r"[0-9A-Fa-f]*([0-9A-Fa-f]{4}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-7])"
+_LOST = re.compile(rf"Unable to determine the device handle for (?i:GPU) ?(?:\d+: )?{PCI}")
 _UNKNOWN_FIELD = re.compile(r'Field "(\S+)" is not a valid field to query')
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)(?: ?(?:%|MiB|W))?")
 
@@ -101,14 +107,50 @@ class GpusCollector(Collector):
         super().__init__(context)
         self._fields: tuple[str, ...] = FIELDS
         self._known: set[str] = set()
-        self._may_have_mig = True
+        self._known_amd: set[str] = set()
+        self._may_have_mig = self._may_have_amd = True
         self._holders: set[tuple[str, int]] = set()
 
     def request(self) -> Request:
         listing = (LIST_DEVICES,) if self._may_have_mig else ()
-        return Request(commands=(query_gpus(self._fields), QUERY_PROCESSES, *listing))
+        lacks_gpus = self._slurm_counts_gpus() and not (self._known or self._known_amd)
+        return Request(
+            files=(amd_gpus.CARDS, amd_gpus.PCI_DEVICES) if lacks_gpus else (amd_gpus.CARDS,),
+            device_files=amd_gpus.READINGS if self._may_have_amd else (),
+            commands=(query_gpus(self._fields), QUERY_PROCESSES, *listing),
+        )
 
     def collect(self, reply: Reply, samples: Samples) -> None:
+        users = self._add_amd(reply, samples)
+        vendors = self.context.gpu_vendors = {"nvidia", "amd"} if self._known_amd else {"nvidia"}
+        try:
+            users += self._add_nvidia(reply, samples)
+        except NotApplicableError:
+            vendors.remove("nvidia")
+            if not vendors and amd_gpus.has_card_without_driver(reply.files):
+                raise CollectorError("the node has AMD GPUs, but the driver amdgpu has taken none of them") from None
+            if not vendors:
+                raise
+        if jobs := self.context.jobs:
+            self._add_users(users, jobs, samples)
+
+    def _add_amd(self, reply: Reply, samples: Samples) -> list[tuple[str, int]]:
+        """Add AMD's GPUs, and return their processes."""
+        found = amd_gpus.parse_cards(reply.files)
+        cards = [card for card in found if not card.is_integrated]
+        answering = {card.pci: card for card in cards if card.answers}
+        devices = amd_gpus.parse_compute_devices(reply.files, cards)
+        self._known_amd |= answering.keys()
+        # A node with only NVIDIA's should not lose a poll when some other device hangs.
+        self._may_have_amd = bool(found) or not self._known
+        for index, pci in enumerate(sorted(self._known_amd)):
+            samples.add(UP, int(pci in answering), pci)
+            if pci in answering:
+                _add_amd_card(answering[pci], index, list(devices.values()).count(pci), samples)
+        return amd_gpus.parse_processes(reply.files, devices)
+
+    def _add_nvidia(self, reply: Reply, samples: Samples) -> list[tuple[str, int]]:
+        """Add NVIDIA's GPUs, and return their processes."""
         asked, query = self._fields, query_gpus(self._fields)
         result = reply.commands[query]
         self._fields = without_refused(asked, result.stdout + result.stderr)
@@ -136,8 +178,7 @@ class GpusCollector(Collector):
             for (uuid, profile), count in parse_mig_devices(reply.commands[LIST_DEVICES].stdout).items():
                 samples.add(MIG_DEVICES, count if uuid in addresses else None, addresses.get(uuid, ""), profile)
         self._may_have_mig = not gpus or any(gpu.mig_enabled for gpu in gpus)
-        if jobs := self.context.jobs:
-            self._add_users(parse_processes(reply.commands[QUERY_PROCESSES].stdout), jobs, samples)
+        return parse_processes(reply.commands[QUERY_PROCESSES].stdout)
 
     def _add_users(self, users: list[tuple[str, int]], jobs: JobsOnNode, samples: Samples) -> None:
         for pci, job_id in sorted(self._find_holders(users, jobs)):
@@ -148,18 +189,21 @@ class GpusCollector(Collector):
         jobs.on_gpus = {pid for _, pid in users if pid in jobs.by_pid} | {pid for _, pid in strays}
 
     def _skip_if_no_gpu_is_expected(self, error: CollectorError, *, has_hung: bool) -> None:
-        """Skip a node that should have no GPU. Sites often install nvidia-smi on all nodes."""
-        node = self.context.cluster.nodes_by_name.get(self.context.node)
+        """Skip a node that should have no NVIDIA GPU. Sites often install nvidia-smi on all nodes."""
         is_installed = not isinstance(error, NotApplicableError)
-        if not (has_hung or self._known or (is_installed and node and node.has_gpus)):
+        if not (has_hung or self._known or (is_installed and self._slurm_counts_gpus() and not self._known_amd)):
             # Raised again, `error` and this frame would hold each other, and with them the whole reply.
             raise NotApplicableError("nvidia-smi finds no GPU" if is_installed else str(error))
+
+    def _slurm_counts_gpus(self) -> bool:
+        node = self.context.cluster.nodes_by_name.get(self.context.node)
+        return bool(node and node.has_gpus)
 
     def _find_holders(self, users: list[tuple[str, int]], jobs: JobsOnNode) -> set[tuple[str, int]]:
         """Match GPUs to jobs: those on which a job was seen to run, and those that no other job can have."""
         self._holders = {(pci, job_id) for pci, job_id in self._holders if job_id in jobs.cpu_seconds}
         self._holders |= {(pci, jobs.by_pid[pid]) for pci, pid in users if pid in jobs.by_pid}
-        unclaimed = self._known - {pci for pci, _ in self._holders}
+        unclaimed = (self._known | self._known_amd) - {pci for pci, _ in self._holders}
         seen_on = Counter(job_id for _, job_id in self._holders)
         lacking = {
             job.job_id: job.gpus // (job.node_count or 1) - seen_on[job.job_id]
@@ -193,6 +237,25 @@ def _add_gpu(gpu: Gpu, samples: Samples) -> None:
             samples.add(THROTTLED, int(bool(gpu.throttle_bits & bits)), gpu.pci, reason)
 
 
+def _add_amd_card(card: amd_gpus.Card, index: int, partitions: int, samples: Samples) -> None:
+    pci, model = card.pci, card.files.get("product_name") or f"AMD {card.files.get('device', 'GPU')}"
+    samples.add(INFO, 1, pci, str(index), card.files.get("unique_id", ""), model)
+    samples.add(MEMORY, card.number("mem_info_vram_total"), pci)
+    samples.add(MEMORY_USED, card.number("mem_info_vram_used"), pci)
+    samples.add(POWER, card.number("power1_average", "power1_input", per=1e6), pci)
+    samples.add(POWER_LIMIT, card.number("power1_cap", per=1e6) or None, pci)
+    samples.add(TEMPERATURE, card.number("temp1_input", "temp2_input", per=1000), pci)
+    if card.number("temp1_input") is None:
+        samples.add(HOTSPOT_LIMIT, card.number("temp2_crit", per=1000) or None, pci)
+    for kind, key in (("corrected", "ce"), ("uncorrected", "ue")):
+        samples.add(ECC_ERRORS, card.memory_errors(key), pci, kind)
+    samples.add(MIG_ENABLED, int(bool(card.partitioning)), pci)
+    if card.partitioning:  # The whole card's use says nothing of the job on one partition.
+        samples.add(MIG_DEVICES, partitions or None, pci, card.partitioning)
+    else:
+        samples.add(UTILISATION, 0 if card.is_asleep else card.number("gpu_busy_percent", per=100), pci)
+
+
 def query_gpus(fields: tuple[str, ...]) -> Command:
     return Command(("nvidia-smi", f"--query-gpu={','.join(fields)}", _FORMAT), TIMEOUT)
 
@@ -209,7 +272,7 @@ def parse_gpus(output: str, fields: tuple[str, ...] = FIELDS) -> tuple[list[Gpu]
     gpus, bad = [], []
     for line in filter(str.strip, output.splitlines()):
         cells = line.split(", ", len(fields) - 1)
-        if len(cells) == len(fields) and (address := re.fullmatch(_PCI, cells[0])):
+        if len(cells) == len(fields) and (address := re.fullmatch(PCI, cells[0])):
             row = dict.fromkeys(FIELDS, "") | dict(zip(fields, cells, strict=True))
             gpus.append(Gpu(address[1].lower(), row, is_lost="GPU is lost" in line or "GPU requires reset" in line))
         elif not _LOST.search(line):
@@ -222,7 +285,7 @@ def parse_lost(output: str) -> list[str]:
 
 
 def parse_processes(output: str) -> list[tuple[str, int]]:
-    return [(address.lower(), int(pid)) for address, pid in re.findall(rf"^{_PCI}, (\d+)$", output, re.MULTILINE)]
+    return [(address.lower(), int(pid)) for address, pid in re.findall(rf"^{PCI}, (\d+)$", output, re.MULTILINE)]
 
 
 def parse_mig_devices(output: str) -> Counter[tuple[str, str]]:

@@ -48,6 +48,7 @@ _MODULES = (
     "strays",
     "perf",
     "gpus",
+    "gpu_health",
     "mining",
     "sensors",
     "rapl",

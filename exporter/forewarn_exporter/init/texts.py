@@ -70,7 +70,7 @@ def _exporter(found: Machine) -> Iterator[str]:
     yield ""
     if found.gpus:
         yield f"# nvidia-smi lists {found.gpus} here."
-    yield "# GPUs are read on every node that has nvidia-smi, unless you turn that off."
+    yield "# GPUs are read on every node that has nvidia-smi or AMD's driver, unless you turn that off."
     yield "# collectors: {gpus: false}"
 
 

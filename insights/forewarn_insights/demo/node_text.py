@@ -10,6 +10,25 @@ _SCOPE = "/sys/fs/cgroup/system.slice/slurmstepd.scope"
 _MOUNTS = "/dev/nvme0n1 / ext4 rw 0 0\nnas:/home /home nfs4 rw 0 0\nnas:/scratch /scratch nfs4 rw 0 0\n"
 _TICKS = 100
 _BLOCK = 1 << 20
+_SOUND_GPU = {
+    "name": "Synthetic GPU",
+    "driver_version": "580.95.05",
+    "power.limit": "300",
+    "clocks_throttle_reasons.active": "0x0",
+    "mig.mode.current": "Disabled",
+    "gpu_recovery_action": "None",
+    "pcie.link.width.current": "16",
+    "pcie.link.width.max": "16",
+    "ecc.errors.corrected.volatile.total": "0",
+    "ecc.errors.uncorrected.volatile.total": "0",
+    "ecc.errors.uncorrected.aggregate.sram.thresholdExceeded": "No",
+    "remapped_rows.correctable": "0",
+    "remapped_rows.uncorrectable": "0",
+    "remapped_rows.pending": "No",
+    "remapped_rows.failure": "No",
+    "remapped_rows.histogram.low": "0",
+    "remapped_rows.histogram.none": "0",
+}
 
 
 def node_watts(busy_cpus: float) -> float:
@@ -37,6 +56,8 @@ class NodeText:
         match argv:
             case ("date", *_):
                 return f"{self._now:.9f}\n"
+            case ("nvidia-smi", "nvlink" | "-q", *_) if self._gpus:  # Its GPUs have no NVLink, and a new driver.
+                return ""
             case ("nvidia-smi", query, *_) if self._gpus:
                 return "".join(self._gpu(query, index) for index in range(self._gpus))
             case ("sh", *_):  # The search for busy processes.
@@ -130,10 +151,17 @@ class NodeText:
         if query.startswith("--query-compute-apps"):
             return f"{address}, {_pid(run)}\n" if run else ""
         use, size = (run.work.gpu_use * self._pace if run else 0), GPU_MEMORY >> 20
-        readings = f"{100 * use:.0f}, {size}, {size * run.work.gpu_use if run else 0:.0f}, {32 + 35 * use:.0f}"
-        return (
-            f"{address}, {index}, {uuid}, {readings}, {gpu_watts(use):.2f}, 300, 0x0, 0, 0, Disabled, Synthetic GPU\n"
-        )
+        cells = _SOUND_GPU | {
+            "pci.bus_id": address,
+            "index": str(index),
+            "uuid": uuid,
+            "utilization.gpu": f"{100 * use:.0f}",
+            "memory.total": str(size),
+            "memory.used": f"{size * run.work.gpu_use if run else 0:.0f}",
+            "temperature.gpu": f"{32 + 35 * use:.0f}",
+            "power.draw": f"{gpu_watts(use):.2f}",
+        }
+        return ", ".join([cells.get(field, "[N/A]") for field in query.partition("=")[2].split(",")]) + "\n"
 
 
 def _pressure(seconds: float) -> str:
