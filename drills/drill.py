@@ -18,6 +18,8 @@ class Layout(Section):
     partitions: dict[str, Hostlist]
     """Nodes in `gpu` have two GPUs each."""
     logins: Hostlist = "login1"
+    checks: dict[str, str] = Field(default_factory=dict)
+    """The command of each of the site's own checks. They pass unless an event says otherwise."""
     polled: bool = True
     """Whether the exporter polls the compute nodes. It always polls Slurm and the login nodes."""
     busy: Hostlist | None = None

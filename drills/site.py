@@ -68,10 +68,12 @@ class Site:
         """Say only where things are. All else is the default."""
         layout = self._drill.cluster
         exporter = {"nodes": ["slurm", layout.logins] if layout.polled else [layout.logins]}
+        exporter["login_nodes"] = [layout.logins]
+        checks = {"checks": [{"name": name, "command": command} for name, command in layout.checks.items()]}
         alerter = {"data_dir": "data", "alertmanagers": ["http://alertmanager.invalid"]}
         alerter |= {"prometheus": "http://prometheus.invalid"} if layout.prometheus else {}
         path = self._folder / "forewarn.yml"
-        path.write_text(yaml.safe_dump({"cluster": "drill", "exporter": exporter, "alerter": alerter}))
+        path.write_text(yaml.safe_dump({"cluster": "drill", "exporter": exporter | checks, "alerter": alerter}))
         return load_config(path)
 
     async def _follow_timeline(self) -> None:

@@ -39,6 +39,7 @@ groups:
             max by (cluster, node, uid, pid) (hpc_stray_process_cpus{uid!~"[0-9]{1,3}"})
           ) > 0.5  # threshold
           and on (cluster, node) hpc_slurm_node_state
+          unless on (cluster, node) hpc_node_login_info
           unless on (cluster, node) forewarn:node_in_maintenance
         for: 15m
         labels:

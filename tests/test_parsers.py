@@ -51,12 +51,14 @@ from forewarn_common.slurm.jobs import Job
 from forewarn_common.transport import Command, CommandResult, Reply, Request, TransportError
 from forewarn_exporter.collectors import gpu_health, gpus
 from forewarn_exporter.collectors.base import parse_entities
+from forewarn_exporter.collectors.checks import first_line
 from forewarn_exporter.collectors.slurm_limits import thread_limit
 from forewarn_exporter.mining.inspection import Inspection, Program, signs_of
 from forewarn_exporter.node import amd_gpus
 from forewarn_exporter.node.cgroups import JobCgroup
 from forewarn_exporter.node.mounts import parse_mounts
 from forewarn_exporter.node.processes import find_job_processes, parse_stat
+from forewarn_exporter.node.users import parse_accounts
 from forewarn_exporter.rendering import Renderer, assemble
 from forewarn_exporter.slurm.accounting import SacctQuery
 from forewarn_exporter.slurm.queue import FIELDS, QueueReader
@@ -347,6 +349,15 @@ PARSERS = {
     "mounts": (parse_mounts, (), [node_files()["/proc/mounts"]]),
     "cgroup": (cgroup, ValueError, ["usage_usec 5\nactive_anon 1\nfile_dirty 2\noom_kill 1\n8:0 rbytes=1 wbytes=2\n"]),
     "process": (parse_stat, ValueError, [process(7)["/proc/7/stat"]]),
+    "a check's output": (first_line, (), ["\x1b[1mDISK WARNING - 9% free | '/ a'=91%;90;95 b=U\nmore\n"]),
+    "users' usage": (
+        parse_accounts,
+        ValueError,
+        [
+            f"./proc/7/stat:{process(7)['/proc/7/stat']}./proc/7/status:Uid:\t1000\n./proc/7/status:RssAnon:\t4 kB\n"
+            "./sys/fs/cgroup/user.slice/user-1000.slice/cpu.stat:usage_usec 5\n.passwd:ana:1000\n"
+        ],
+    ),
     "process name": (process_name, (), ["a) S 1 (b"]),
     "process tree": (
         lambda title: find_job_processes(process(7, uid=0) | {"/proc/7/cmdline": title}, 0),

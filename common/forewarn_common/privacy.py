@@ -65,6 +65,11 @@ class Mentions:
             node=node and node._replace(reason=self.hide(node.reason)),
         )
 
+    def hide_in_output(self, text: str) -> str:
+        """A program's output can name any account, and any home."""
+        homes = set().union(*map(_below_homes, text.split()))
+        return self._replace(text, lambda word: word in homes or word in self._users or _is_person(word))
+
     def _hide(self, text: str) -> str:
         return self._replace(text, self._users.__contains__)
 

@@ -64,6 +64,8 @@ class Exporter:
             await wait_at_most(FIRST_POLLS_WAIT, self._all_polled)
             for line in describe_targets(self._poller.targets.values()):
                 log.info("%s", line)
+            for line in self._poller.describe_unused_checks():
+                log.warning("%s", line)
             self._poller.log_first_polls = True
             while True:
                 started = time.monotonic()

@@ -59,6 +59,10 @@ class Samples:
         self.series: dict[tuple[Metric, str | None], Series] = {}
         self.bad_lines: list[str] = []
         self.hidden: dict[str, str] = {}
+        self.pending: list[str] = []
+        """The checks that have no result yet, or "" if the collector as a whole needs another read."""
+        self.notes: list[tuple[str, str]] = []
+        """Findings for whoever asked for a poll, each with any words of the host's that go with it."""
         self.over_job_cap = 0
         self.fault = ""
         """The error of a collector that failed but still has some samples."""

@@ -115,6 +115,18 @@ class Poller:
             return False
         return not self._replan.is_set() and all(target.last for target in self.targets.values())
 
+    def describe_unused_checks(self) -> list[str]:
+        """Name the checks that run on no node of any shard. Without Slurm's list of nodes, that cannot be told."""
+        settings, nodes = self.config.exporter, self._factory.nodes(self.config)
+        if "slurm" in settings.nodes and not self.cluster.nodes_by_name:
+            return []
+        unused = [
+            check.name
+            for check in settings.checks
+            if not any(check.runs_on(name, is_local=plan.address is None) for name, plan in nodes.items())
+        ]
+        return [f"Check {name}: runs nowhere, as its `nodes` match no polled node" for name in unused]
+
     def results(self) -> list[Chunks]:
         samples, own = Samples(), Chunks()
         samples.add(INFO, 1, version())
@@ -150,7 +162,7 @@ class Poller:
 
     async def _poll_scopes(self, scopes: tuple[str, ...]) -> None:
         self._update_targets()
-        await asyncio.gather(*(target.poll() for target in self.targets.values() if target.scope in scopes))
+        await asyncio.gather(*(target.poll(is_last=True) for target in self.targets.values() if target.scope in scopes))
 
     async def run(self, on_change: Callable[[], None]) -> None:
         def current_targets() -> Iterable[Target]:

@@ -23,6 +23,7 @@ _NEEDS_CARE = re.compile(rf'["\\\n]|(?<![^\0])[^\0]{{{MAX_LABEL_LENGTH + 1}}}')
 _USER_LABELS = ("user", "uid")
 _MOUNT_LABELS = ("mountpoint", "source")
 _DRAIN_REASON = ("hpc_slurm_node_reason_info", "reason")
+_CHECK_OUTPUT = ("hpc_node_check_failure_info", "output")
 
 
 def _label_text(value: str) -> str:
@@ -115,7 +116,7 @@ def _users_in(samples: Samples) -> Iterator[str]:
 
 def _may_mention(metric: Metric, label: str) -> bool:
     is_mount = label in _MOUNT_LABELS and "mountpoint" in metric.labels
-    return is_mount or label in ("account", "reservation") or (metric.name, label) == _DRAIN_REASON
+    return is_mount or label in ("account", "reservation") or (metric.name, label) in (_DRAIN_REASON, _CHECK_OUTPUT)
 
 
 def _without_mentions(mentions: Mentions, metric: Metric, layout: _Layout, series: Series) -> Series:
@@ -127,9 +128,10 @@ def _without_mentions(mentions: Mentions, metric: Metric, layout: _Layout, serie
     # Rules join on the mount point, so it may have only one type and one source.
     details = ("fstype", "source") if "mountpoint" in metric.labels else ()
     keys: dict[tuple[str, ...], tuple[str, ...]] = {}
+    hide = mentions.hide_in_output if metric.name == _CHECK_OUTPUT[0] else mentions.hide
     for values, value in sorted(series.items()):
         old = dict(zip(metric.labels, values, strict=True))
-        new = old | {name: mentions.hide(old[name]) for name in layout.mentioning}
+        new = old | {name: hide(old[name]) for name in layout.mentioning}
         if "mountpoint" in old:
             mount = mentions.hide_in_mount(old["mountpoint"], old.get("source", ""))
             new |= {name: text for name, text in zip(_MOUNT_LABELS, mount, strict=True) if name in old}

@@ -20,16 +20,22 @@ def describe_targets(targets: Iterable[Target]) -> Iterator[str]:
     slurm = _describe_all(target.last for target in targets if target.node is None)
     yield from (f"Slurm: {line.text}" for line in slurm)
     alike: dict[tuple[_Line, ...], list[Target]] = defaultdict(list)
+    noted: dict[str, list[Target]] = defaultdict(list)
     for target in targets:
         if target.node is not None:
             alike[tuple(_describe_all([target.last]))].append(target)
+        for note in target.last.notes if target.last else ():
+            noted[note].append(target)
     for lines, group in alike.items():
-        title = group[0].title
-        if len(group) > 1:
-            title = "Nodes " + ", ".join(str(target.node) for target in group[:_NAMED_NODES])
-        if len(group) > _NAMED_NODES:
-            title += f" and {len(group) - _NAMED_NODES:,} more"
-        yield from (f"{title}: {line.text}" for line in lines)
+        yield from (f"{_title(group)}: {line.text}" for line in lines)
+    yield from (f"{_title(group)}: {note}" for note, group in noted.items())
+
+
+def _title(group: list[Target]) -> str:
+    if len(group) == 1:
+        return group[0].title
+    more = f" and {len(group) - _NAMED_NODES:,} more" if len(group) > _NAMED_NODES else ""
+    return "Nodes " + ", ".join(str(target.node) for target in group[:_NAMED_NODES]) + more
 
 
 def describe_change(target: Target, before: Poll | None, poll: Poll) -> Iterator[str]:

@@ -6,12 +6,13 @@ import math
 import socket
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Literal, NamedTuple, get_args
 
 from forewarn_common.config.addresses import Address
+from forewarn_common.config.node_sets import names_of
 from forewarn_common.config.settings import Config
 from forewarn_common.transport import Reply, Request, Transport, TransportError
 from forewarn_exporter.collectors.base import Collector, Context, Cooldown, Scope
@@ -38,6 +39,12 @@ SLURM_UP = gauge("hpc_slurm_up", "1 if Slurm's nodes and queue could be read at 
 COLLECTOR_UP = gauge("forewarn_collector_up", "1 if the collector worked. Absent if skipped.", "collector")
 BAD_LINES = gauge("forewarn_collector_bad_lines", "Lines that could not be parsed. Absent if none.", "collector")
 HIDDEN = gauge("forewarn_hidden_data_info", "1 for each kind of data that forewarn's account may not read.", "data")
+PENDING = gauge(
+    "forewarn_collector_pending",
+    "1 while a collector, or one of the site's checks, has no result yet. Alerts that need it are held.",
+    "collector",
+    "check",
+)
 POLL_DURATION = gauge("forewarn_poll_duration_seconds", "How long the last poll took.", "scope")
 
 Hosts = Callable[[str | None], Transport]
@@ -57,6 +64,7 @@ class Poll:
     outcomes: dict[str, CollectorStatus] = field(default_factory=dict)
     """By collector. Empty if the host could not be reached."""
     hidden: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
     error: str | None = None
     is_slurm_down: bool = False
 
@@ -80,17 +88,19 @@ class Target:
         self._paused: dict[Collector, tuple[Cooldown, CollectorStatus]] = {}
         self._kept: dict[Collector, tuple[Cooldown, Samples]] = {}
 
-    async def poll(self) -> Poll:
+    async def poll(self, *, is_last: bool = False) -> Poll:
         started, poll, health = time.monotonic(), Poll(), Samples()
         requests = self._requests(poll)
         request = Request.combine(
             list(requests.values()), devices_apart=self._devices_apart, unread_lines=self._unread_lines
         )
         try:
-            reply = await self.transport.fetch(request)
+            reply = await self.transport.fetch(replace(request, waits_for_background=True) if is_last else request)
         except TransportError as error:
             poll.error, poll.outcomes = str(error), {}
             self._kept.clear()  # The node may come back changed.
+            for collector in self._collectors:
+                collector.reset()
         else:
             self._devices_apart = not reply.late.isdisjoint(request.device_files)
             await self._process(reply, requests, poll, health)
@@ -156,6 +166,13 @@ class Target:
                 CollectorStatus("failed", samples.fault) if samples.fault else CollectorStatus("ok", remark)
             )
             health.add(BAD_LINES, len(samples.bad_lines) or None, collector.name)
+            for check in samples.pending:
+                health.add(PENDING, 1, collector.name, check)
+            poll.notes += [self._note(finding, words) for finding, words in samples.notes]
+
+    def _note(self, finding: str, words: str) -> str:
+        mentions = self._renderer.mentions
+        return f"{finding}: {mentions.hide_in_output(words) if mentions else words}" if words else finding
 
     def _collect(self, collector: Collector, request: Request, reply: Reply, samples: Samples) -> None:
         if not reply.late.isdisjoint(request.device_files):
@@ -231,17 +248,25 @@ class TargetFactory:
         self._login = settings.slurm if isinstance(settings.slurm, Address) else None
         self._login_link = SshLink(self._login, self._connector) if self._login else None
 
-    def plans(self, config: Config) -> list[Plan]:
-        known, shards = self._cluster.nodes_by_name, len(config.exporter.shards)
+    def nodes(self, config: Config) -> dict[str, Plan]:
+        """Return the nodes of all shards, by name."""
+        known, logins = self._cluster.nodes_by_name, config.exporter.login_nodes
         nodes: dict[str, Plan] = {}
-        for entry in config.exporter.nodes:
+        for entry in (*config.exporter.nodes, *["local"] * logins.has_local):
             if entry == "slurm":
                 nodes |= {n: Plan("node", n, Address(n), node.address) for n, node in known.items() if n not in nodes}
-            elif entry == "local":
+            elif isinstance(entry, str):
                 name = socket.gethostname().partition(".")[0]
                 nodes[name] = Plan("node", name, None)
             else:
                 nodes |= {str(address): Plan("node", str(address), address) for address in entry}
+        if unlisted := [address for address in logins.hosts if str(address) not in nodes]:
+            listed = {names_of(node)[1] for node in nodes if ":" in node}
+            nodes |= {str(each): Plan("node", str(each), each) for each in unlisted if str(each) not in listed}
+        return nodes
+
+    def plans(self, config: Config) -> list[Plan]:
+        known, shards, nodes = self._cluster.nodes_by_name, len(config.exporter.shards), self.nodes(config)
         scopes = [scope for scope in get_args(Scope) if scope != "node" and self.polls(scope)]
         return [Plan(scope, None, self._login) for scope in scopes] + [
             plan
@@ -257,8 +282,9 @@ class TargetFactory:
 
     def build(self, plan: Plan) -> Target:
         settings = self._settings
-        context = Context(plan.node or "", settings, self._cluster)
+        context = Context(plan.node or "", settings, self._cluster, is_local=plan.address is None)
         collectors = [kind(context) for kind in self._kinds if kind.scope == plan.scope]
+        collectors = [collector for collector in collectors if collector.is_configured()]
         if plan.node is None:
             required = settings.slurm != "auto" or "slurm" in settings.nodes
             return SlurmTarget(self.slurm_transport(), collectors, self._renderer, required=required)

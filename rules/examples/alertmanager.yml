@@ -70,6 +70,27 @@ inhibit_rules:
     target_matchers: ['alertname=~"Node(LoadRunaway|IoWaitHigh)"']
     equal: [cluster, node]
 
+  # A site's check often finds what has taken the node out already, or hangs on a mount.
+  - source_matchers: ['alertname=~"Node(Down|Drained)|FilesystemHung"']
+    target_matchers: ['alertname="NodeCheckFailing"']
+    equal: [cluster, node]
+
+  - source_matchers: ['alertname="SharedFilesystemHung"']
+    target_matchers: ['alertname="NodeCheckFailing"']
+    equal: [cluster]
+
+  - source_matchers: ['alertname=~"LoginNode(Cpu|Memory)Hog"']
+    target_matchers: ['alertname="NodeLoadRunaway"']
+    equal: [cluster, node]
+
+  - source_matchers: ['alertname="LoginNodeMemoryHog"']
+    target_matchers: ['alertname=~"NodeSwapping|NodeMemoryLow"']
+    equal: [cluster, node]
+
+  - source_matchers: ['alertname="LoginNodeMemoryHog"']
+    target_matchers: ['alertname="LoginNodeCpuHog"']
+    equal: [cluster, node, user]
+
   - source_matchers: ['alertname="NodeEatingJobs"']
     target_matchers: ['alertname="NodeFailuresRising"']
     equal: [cluster, node]

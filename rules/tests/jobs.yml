@@ -94,6 +94,15 @@ tests:
     alert_rule_test:
       - {eval_time: 20m, alertname: NodeWorkOutsideJobs, exp_alerts: []}
 
+  - name: NodeWorkOutsideJobs leaves a login node to its own alerts
+    interval: 1m
+    input_series:
+      - {series: 'hpc_slurm_node_state{cluster="a", node="head", state="idle"}', values: 1x20}
+      - {series: 'hpc_node_login_info{cluster="a", node="head"}', values: 1x20}
+      - {series: 'hpc_stray_process_cpus{cluster="a", node="head", pid="7", uid="2001", name="make"}', values: 4x20}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: NodeWorkOutsideJobs, exp_alerts: []}
+
   - name: NodeNetworkFlood fires
     interval: 1m
     input_series:

@@ -93,7 +93,8 @@ def test_each_rule_has_a_case_that_fires_and_a_near_miss(file):
         fired = [alert["exp_labels"] for case, _ in own for alert in case["exp_alerts"]]
         shown = set(re.findall(r"\$labels\.(\w+)", str(rule["annotations"])))
         assert fired, name
-        assert shown <= set().union(*fired), name
+        emptied = {label for label, value in rule["labels"].items() if value == ""}
+        assert shown - emptied <= set().union(*fired), name
         quiet = [inputs for case, inputs in own if not case["exp_alerts"]]
         assert name == "Watchdog" or any(inputs & names_in(rule["expr"]) for inputs in quiet), name
 

@@ -27,3 +27,9 @@ def test_drill(pool, real, name):
     assert outcome.faults == [], f"python -m drills --log {name}"
     for alerts in dict.fromkeys(alerts for _, alerts in outcome.record.firing):
         real.assert_like_the_simulated(alerts)
+
+
+def test_a_check_that_fails_on_every_node_is_one_message(pool):
+    notices = pool.submit(run, load_drill(all_drills()["hardware-own-check-fails"])).result().record.notices
+    first = next(firing for _, receiver, firing, _ in notices if receiver == "tickets")
+    assert sorted(alert.labels["node"] for alert in first) == ["login1", "n1", "n2", "n3"]

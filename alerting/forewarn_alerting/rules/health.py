@@ -13,6 +13,7 @@ from forewarn_common.problems import BadValueError
 UP = "up"
 GPU_UP = "hpc_gpu_up"
 COLLECTOR_UP = "forewarn_collector_up"
+_PENDING = "forewarn_collector_pending"
 EXPORTER = "forewarn_exporter_info"
 DCGM = "instance:hpc_gpu:name"
 """The DCGM mapping records this for each DCGM exporter that answers."""
@@ -31,7 +32,7 @@ _LISTS_ALL_JOBS = f'{COLLECTOR_UP}{{collector="slurm_running_jobs"}} == 1 unless
 _WARMING_UP = "count(up) unless count(up offset 2m)"
 SILENCE_QUERIES = (
     *(UP, EXPORTER, NODE_UP, SLURM_UP, GPU_UP, DCGM, SILENT_MOUNTS, SILENT_SHARES),
-    *(_FAILING, _FAILING_OF_SLURM, _FOREWARN, _MAY_OMIT_NODES, _SLURM_UNPOLLED),
+    *(_FAILING, _FAILING_OF_SLURM, _FOREWARN, _MAY_OMIT_NODES, _SLURM_UNPOLLED, _PENDING),
 )
 """These are also asked of the past, for rules that read it."""
 QUERIES = (*SILENCE_QUERIES, JOB_INFO, _LISTS_ALL_JOBS)
@@ -148,6 +149,11 @@ class Health:
                 if name in subject:
                     return bool(await self.find(query, subject, (*NODE, name)))
         return False
+
+    async def is_pending(self, subject: LabelMap, metrics: Collection[str]) -> bool:
+        """Tell whether the collector of one of the metrics, or the subject's check, has no result yet."""
+        rows = await self.find(_PENDING, subject, (*NODE, "check"))
+        return any(row.labels.get("collector", "") in map(collector_of, metrics) for row in rows)
 
     async def failing_collectors(self, subject: LabelMap) -> set[str]:
         """Return the failing collectors of the subject's node, or Slurm's if it has no node."""

@@ -20,6 +20,8 @@ from forewarn_alerting.series.labels import NAME
 _METRIC_PREFIXES = {
     "mining": ("job_mining_", "stray_process_mining_"),
     "strays": ("stray_process_",),
+    "checks": ("node_check_",),
+    "users": ("node_user_", "node_login_"),
     "perf": ("job_instructions_",),
     "slurm_events": (
         "slurm_job_wait_",

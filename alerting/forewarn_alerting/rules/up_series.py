@@ -183,7 +183,7 @@ class UpSeries:
         return await self._has_lost_collector(_picked(up, ("cluster",)), metrics, ignored)
 
     async def _is_member_silent(self, up: LabelMap, alert: LabelMap, ignored: _Collectors) -> bool:
-        health, subject = self._health, _picked(alert, ("mountpoint", "gpu")) | dict(up)
+        health, subject = self._health, _picked(alert, ("check", "mountpoint", "gpu")) | dict(up)
         metrics = {m for m in (self._metrics if "node" in alert else self._member_metrics) if not is_slurm_metric(m)}
         if not metrics:
             return False
@@ -194,7 +194,7 @@ class UpSeries:
             return False
         if up[NAME] == NODE_UP and await health.is_node_down(subject):
             return True
-        is_silent = await health.is_device_silent(subject, metrics)
+        is_silent = await health.is_device_silent(subject, metrics) or await health.is_pending(subject, metrics)
         return is_silent or await self._has_lost_collector(subject, metrics, ignored)
 
     async def _has_lost_collector(self, subject: LabelMap, metrics: Collection[str], ignored: _Collectors) -> bool:

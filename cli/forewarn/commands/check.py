@@ -76,7 +76,7 @@ async def _connects(config: Config, groups: list[Group]) -> bool:
         print(printable(line))
     has_failed = poller.peers.inventory_error or any(has_failure(target.last) for target in poller.targets.values())
     has_metrics = await _has_metrics(config, groups, poller)
-    return all(ok for ok, _ in servers) and not has_failed and has_metrics
+    return all(ok for ok, _ in servers) and not (has_failed or poller.describe_unused_checks()) and has_metrics
 
 
 async def _has_metrics(config: Config, groups: list[Group], poller: Poller) -> bool:

@@ -22,4 +22,4 @@ async def run(arguments: Namespace) -> None:
 
 def describe_poll(poller: Poller) -> list[str]:
     inventory = [] if poller.peers.inventory_error is None else [poller.peers.describe()]
-    return [*inventory, *describe_targets(poller.targets.values())]
+    return [*inventory, *describe_targets(poller.targets.values()), *poller.describe_unused_checks()]

@@ -10,7 +10,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, PlainV
 
 from forewarn_common.config.addresses import Address, parse_listen, parse_ssh_host, parse_ssh_hosts
 from forewarn_common.config.applications import Applications
+from forewarn_common.config.checks import Checks
 from forewarn_common.config.endpoint import Endpoint, Endpoints, Link
+from forewarn_common.config.node_sets import Nodes, NodeSet
 from forewarn_common.config.regexes import compile_regex
 from forewarn_common.config.schema import (
     Duration,
@@ -139,6 +141,8 @@ class ExporterConfig(Section):
     timeout: PositiveDuration = 20.0
     slurm: SlurmLocation = "auto"
     nodes: Annotated[OneOrMore[NodeEntry], BeforeValidator(_check_host_count)] = ("local",)
+    login_nodes: Nodes = NodeSet()
+    checks: Checks = ()
     ssh: SshConfig = SshConfig()
     environment: dict[Annotated[str, AfterValidator(_variable_name)], str] = Field(default_factory=dict)
     collectors: dict[str, bool] = Field(default_factory=dict)

@@ -50,6 +50,8 @@ class Context:
     jobs: JobsOnNode | None = None
     suspected_jobs: set[int] = field(default_factory=set)
     """Jobs with evidence of mining. They are exempt from the caps, since the alerter needs their series."""
+    is_local: bool = False
+    """Whether the node is this machine."""
     gpu_vendors: set[str] | None = None
     """Whose GPUs the node has or should have, once the GPUs collector has looked."""
 
@@ -69,6 +71,13 @@ class Collector(ABC):
 
     def __init__(self, context: Context) -> None:
         self.context = context
+
+    def is_configured(self) -> bool:
+        """Whether the config gives it anything to do on this host. If not, it is left out without a word."""
+        return True
+
+    def reset(self) -> None:  # noqa: B027
+        """Forget what may no longer be true, as the host has been out of reach."""
 
     @abstractmethod
     def request(self) -> Request: ...
