@@ -88,6 +88,7 @@ groups:
       - alert: GpuHeatingUp
         expr: |
           max by (cluster, node, gpu) (clamp_min(hpc_gpu_temperature_celsius, 70))
+          unless on (cluster, node, gpu) hpc_gpu_hotspot_limit_celsius
           unless on (cluster, node) forewarn:node_in_maintenance
         forecast: {reaches: 90, within: 30m}
         for: 10m

@@ -1,9 +1,11 @@
 groups:
   - name: gpus
     rules:
+      # NodeHot judges a hot spot, by its own limit.
       - alert: GpuHot
         expr: |
           max by (cluster, node, gpu) (hpc_gpu_temperature_celsius) > 85  # threshold
+          unless on (cluster, node, gpu) hpc_gpu_hotspot_limit_celsius
           unless on (cluster, node) forewarn:node_in_maintenance
         for: 10m
         keep_firing_for: 10m
@@ -35,9 +37,9 @@ groups:
           severity: warning
         annotations:
           summary: GPU {{ $labels.gpu }} on {{ $labels.node }} does not answer
-          description: Jobs that get this GPU will fail. Drain the node, and look for Xid errors in `journalctl -k`.
+          description: Jobs that get this GPU will fail. Drain the node, and look for the cause in `journalctl -k`.
 
-      # Slurm counts MIG devices in place of their GPU. A node whose nvidia-smi fails has none.
+      # Slurm counts MIG devices and partitions in place of their GPU. A node whose driver fails has none.
       - alert: GpuMissing
         expr: |
           sum by (cluster, node) (max by (cluster, node, model) (hpc_slurm_node_gpus))
@@ -54,7 +56,7 @@ groups:
           severity: warning
         annotations:
           summary: Node {{ $labels.node }} lacks {{ $value }} of the GPUs that Slurm counts
-          description: Compare `nvidia-smi -L` with `scontrol show node {{ $labels.node }}`.
+          description: Compare `nvidia-smi -L` or `amd-smi list` with `scontrol show node {{ $labels.node }}`.
 
       # The count lasts until the GPU is reset, which is also the cure.
       - alert: GpuEccErrorsUncorrected
@@ -66,7 +68,7 @@ groups:
           severity: warning
         annotations:
           summary: GPU {{ $labels.gpu }} on {{ $labels.node }} has had a memory error that it could not correct
-          description: Drain the node, then run `nvidia-smi -r -i {{ $labels.gpu }}`.
+          description: Drain the node, then run `nvidia-smi -r -i {{ $labels.gpu }}` or reboot it.
 
       - alert: JobGpusIdle
         expr: |

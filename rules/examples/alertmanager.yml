@@ -104,6 +104,23 @@ inhibit_rules:
     target_matchers: ['alertname=~"NodeInfiniband(Errors|Down)"']
     equal: [cluster, node, device, port]
 
+  - source_matchers: ['alertname="GpuNeedsReplacing"']
+    target_matchers: ['alertname=~"Gpu(NeedsReset|MemoryWearingOut)"']
+    equal: [cluster, node, gpu]
+
+  - source_matchers: ['alertname=~"GpuNeeds.*"']
+    target_matchers: ['alertname=~"Gpu(Lost|EccErrorsUncorrected|PcieLinkNarrow)"']
+    equal: [cluster, node, gpu]
+
+  # A sick GPU takes down the far ends of its links too.
+  - source_matchers: ['alertname=~"Gpu(Needs.*|Lost|Missing)"']
+    target_matchers: ['alertname=~"GpuNvlink.*"']
+    equal: [cluster, node]
+
+  - source_matchers: ['alertname="GpuNvlinkDown"']
+    target_matchers: ['alertname="GpuNvlinkErrors"']
+    equal: [cluster, node, gpu]
+
   - source_matchers: ['alertname="GpuHot"']
     target_matchers: ['alertname=~"Gpu(HeatingUp|Throttled)"']
     equal: [cluster, node, gpu]

@@ -185,3 +185,180 @@ groups:
       - record: hpc_gpu_throttled
         expr: gpu:hpc_gpu_throttled:bits % 128 >= bool 32
         labels: {reason: thermal}
+
+      # The version is a label of every series.
+      - record: hpc_gpu_driver_info
+        expr: |
+          group by (cluster, node, version) (
+            (
+              label_join(
+                uuid:hpc_gpu:celsius{DCGM_FI_SYSTEM_DRIVER_VERSION!=""}, "version", "", "DCGM_FI_SYSTEM_DRIVER_VERSION"
+              )
+              or label_join(uuid:hpc_gpu:celsius{DCGM_FI_DRIVER_VERSION!=""}, "version", "", "DCGM_FI_DRIVER_VERSION")
+            )
+            * on (cluster, job, instance) group_left (node) instance:hpc_gpu:name
+          )
+
+      - record: hpc_gpu_remapped_rows
+        expr: |
+          max by (cluster, node, gpu) (
+            (DCGM_FI_DEV_ROW_REMAP_CORRECTABLE_TOTAL or DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS)
+            * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
+          )
+        labels: {cause: correctable}
+      - record: hpc_gpu_remapped_rows
+        expr: |
+          max by (cluster, node, gpu) (
+            (DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL or DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS)
+            * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
+          )
+        labels: {cause: uncorrectable}
+      - record: hpc_gpu_retired_pages
+        expr: |
+          max by (cluster, node, gpu) (
+            (DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL or DCGM_FI_DEV_RETIRED_SBE)
+            * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
+          )
+        labels: {cause: correctable}
+      - record: hpc_gpu_retired_pages
+        expr: |
+          max by (cluster, node, gpu) (
+            (DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL or DCGM_FI_DEV_RETIRED_DBE)
+            * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
+          )
+        labels: {cause: uncorrectable}
+      - record: hpc_gpu_worn_banks
+        expr: |
+          max by (cluster, node, gpu) (
+            (DCGM_FI_DEV_BANK_REMAP_AVAIL_LOW or DCGM_FI_DEV_BANKS_REMAP_ROWS_AVAIL_LOW)
+            * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
+          )
+        labels: {spare_rows: low}
+      - record: hpc_gpu_worn_banks
+        expr: |
+          max by (cluster, node, gpu) (
+            (DCGM_FI_DEV_BANK_REMAP_AVAIL_NONE or DCGM_FI_DEV_BANKS_REMAP_ROWS_AVAIL_NONE)
+            * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
+          )
+        labels: {spare_rows: none}
+      - record: hpc_gpu_repair_pending
+        expr: |
+          max by (cluster, node, gpu) (
+            clamp_max(
+              DCGM_FI_DEV_ROW_REMAP_PENDING or DCGM_FI_DEV_PAGE_RETIRED_PENDING or DCGM_FI_DEV_RETIRED_PENDING, 1
+            )
+            * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
+          )
+      - record: hpc_gpu_repair_failed
+        expr: |
+          max by (cluster, node, gpu) (
+            (DCGM_FI_DEV_ROW_REMAP_FAILED or DCGM_FI_DEV_ROW_REMAP_FAILURE)
+            * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
+          )
+      - record: hpc_gpu_sram_threshold_exceeded
+        expr: |
+          max by (cluster, node, gpu) (
+            (DCGM_FI_DEV_SRAM_EXCEEDED or DCGM_FI_DEV_THRESHOLD_SRM)
+            * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
+          )
+
+      # NVML's numbers: 1, 4 and 6 are kinds of reset, 2 and 7 are reboots, and 3 is a drain of peer traffic.
+      - record: gpu:hpc_gpu_recovery_action:number
+        expr: |
+          max by (cluster, node, gpu) (
+            (DCGM_FI_DEV_GPU_RECOVERY_ACTION or DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION)
+            * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
+          )
+      - record: hpc_gpu_recovery_action_info
+        expr: group by (cluster, node, gpu) (gpu:hpc_gpu_recovery_action:number == 0)
+        labels: {action: none}
+      - record: hpc_gpu_recovery_action_info
+        expr: |
+          group by (cluster, node, gpu) (
+            gpu:hpc_gpu_recovery_action:number == 1
+            or gpu:hpc_gpu_recovery_action:number == 4
+            or gpu:hpc_gpu_recovery_action:number == 6
+          )
+        labels: {action: reset}
+      - record: hpc_gpu_recovery_action_info
+        expr: |
+          group by (cluster, node, gpu) (
+            gpu:hpc_gpu_recovery_action:number == 2
+            or gpu:hpc_gpu_recovery_action:number == 7
+          )
+        labels: {action: reboot}
+      - record: hpc_gpu_recovery_action_info
+        expr: group by (cluster, node, gpu) (gpu:hpc_gpu_recovery_action:number == 3)
+        labels: {action: drain}
+      - record: hpc_gpu_recovery_action_info
+        expr: |
+          group by (cluster, node, gpu) (
+            gpu:hpc_gpu_recovery_action:number == 5
+            or gpu:hpc_gpu_recovery_action:number > 7
+          )
+        labels: {action: other}
+
+      # An idle GPU may narrow its link to save power.
+      - record: hpc_gpu_pcie_max_lanes
+        expr: |
+          max by (cluster, node, gpu, model) (
+            DCGM_FI_DEV_PCIE_MAX_LINK_WIDTH
+            * on (cluster, job, instance, UUID) group_left (node, gpu, model) instance_uuid:hpc_gpu:name
+          )
+      - record: gpu:hpc_gpu_pcie:lanes
+        expr: |
+          max by (cluster, node, gpu, model) (
+            DCGM_FI_DEV_PCIE_LINK_WIDTH
+            * on (cluster, job, instance, UUID) group_left (node, gpu, model) instance_uuid:hpc_gpu:name
+          )
+      - record: hpc_gpu_pcie_lanes
+        expr: |
+          gpu:hpc_gpu_pcie:lanes == on (cluster, node, gpu, model) hpc_gpu_pcie_max_lanes{instance=""}
+          or gpu:hpc_gpu_pcie:lanes and on (cluster, node, gpu) hpc_gpu_utilization_ratio >= 0.5
+
+      # Each generation of NVLink has its own fields.
+      - record: hpc_gpu_nvlink_errors_total
+        expr: |
+          max by (cluster, node, gpu) (
+            (
+              DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL
+              or DCGM_FI_DEV_NVLINK_ERROR_DL_CRC
+              or DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_TOTAL
+              or DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL
+            )
+            * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
+          )
+        labels: {kind: crc}
+      - record: hpc_gpu_nvlink_errors_total
+        expr: |
+          max by (cluster, node, gpu) (
+            (
+              DCGM_FI_DEV_NVLINK_REPLAY_TOTAL
+              or DCGM_FI_DEV_NVLINK_ERROR_DL_REPLAY
+              or DCGM_FI_DEV_NVLINK_REPLAY_ERROR_TOTAL
+              or DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL
+            )
+            * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
+          )
+        labels: {kind: replay}
+      - record: hpc_gpu_nvlink_errors_total
+        expr: |
+          max by (cluster, node, gpu) (
+            (
+              DCGM_FI_DEV_NVLINK_RECOVERY_EVENT_TOTAL
+              or DCGM_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS
+              or DCGM_FI_DEV_NVLINK_RECOVERY_TOTAL
+              or DCGM_FI_DEV_NVLINK_ERROR_DL_RECOVERY
+              or DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_TOTAL
+              or DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL
+            )
+            * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
+          )
+        labels: {kind: recovery}
+      - record: hpc_gpu_nvlink_errors_total
+        expr: |
+          max by (cluster, node, gpu) (
+            (DCGM_FI_DEV_NVLINK_RX_SYMBOL_ERROR_TOTAL or DCGM_FI_DEV_NVLINK_COUNT_RX_SYMBOL_ERRORS)
+            * on (cluster, job, instance, UUID) group_left (node, gpu) instance_uuid:hpc_gpu:name
+          )
+        labels: {kind: symbol}

@@ -14,10 +14,12 @@ tests:
               summary: GPU 0000:3b:00.0 on g1 is at 91 °C
               description: Compare with its limits in `nvidia-smi -q -d TEMPERATURE`, and check the cooling.
 
-  - name: GpuHot ignores a GPU at work, and a burn-in
+  - name: GpuHot ignores a GPU at work, a hot spot, and a burn-in
     interval: 1m
     input_series:
       - {series: 'hpc_gpu_temperature_celsius{cluster="a", node="g1", gpu="0000:3b:00.0"}', values: 83x15}
+      - {series: 'hpc_gpu_temperature_celsius{cluster="a", node="g2", gpu="0000:3b:00.0"}', values: 91x15}
+      - {series: 'hpc_gpu_hotspot_limit_celsius{cluster="a", node="g2", gpu="0000:3b:00.0"}', values: 100x15}
       - {series: 'hpc_gpu_temperature_celsius{cluster="a", node="m1", gpu="0000:3b:00.0"}', values: 91x15}
       - {series: 'hpc_gpu_temperature_celsius{cluster="a", node="m2", gpu="0000:3b:00.0"}', values: 91x15}
       - {series: 'hpc_slurm_node_flag{cluster="a", node="m1", flag="maintenance"}', values: 1x15}
@@ -60,7 +62,7 @@ tests:
           - exp_labels: {cluster: a, node: g1, gpu: "0000:3b:00.0", severity: warning}
             exp_annotations:
               summary: GPU 0000:3b:00.0 on g1 does not answer
-              description: Jobs that get this GPU will fail. Drain the node, and look for Xid errors in `journalctl -k`.
+              description: Jobs that get this GPU will fail. Drain the node, and look for the cause in `journalctl -k`.
 
   - name: GpuLost ignores one missed answer
     interval: 1m
@@ -84,11 +86,11 @@ tests:
           - exp_labels: {cluster: a, node: g1, severity: warning}
             exp_annotations:
               summary: Node g1 lacks 1 of the GPUs that Slurm counts
-              description: Compare `nvidia-smi -L` with `scontrol show node g1`.
+              description: Compare `nvidia-smi -L` or `amd-smi list` with `scontrol show node g1`.
           - exp_labels: {cluster: a, node: g2, severity: warning}
             exp_annotations:
               summary: Node g2 lacks 3 of the GPUs that Slurm counts
-              description: Compare `nvidia-smi -L` with `scontrol show node g2`.
+              description: Compare `nvidia-smi -L` or `amd-smi list` with `scontrol show node g2`.
 
   - name: GpuMissing counts MIG devices, and ignores a node that is not polled or has raised GpuLost
     interval: 1m
@@ -116,7 +118,7 @@ tests:
           - exp_labels: {cluster: a, node: g1, gpu: "0000:3b:00.0", severity: warning}
             exp_annotations:
               summary: GPU 0000:3b:00.0 on g1 has had a memory error that it could not correct
-              description: Drain the node, then run `nvidia-smi -r -i 0000:3b:00.0`.
+              description: Drain the node, then run `nvidia-smi -r -i 0000:3b:00.0` or reboot it.
 
   - name: GpuEccErrorsUncorrected ignores corrected ones
     interval: 1m

@@ -143,3 +143,77 @@ tests:
           - {labels: '{node="g1", gpu="0000:bb:00.0"}', value: 50}
           - {labels: '{node="g1", gpu="face:de:1e.0"}', value: 50}
       - {expr: hpc_gpu_up == 0, eval_time: 1m, exp_samples: []}
+
+  - name: the health of memory and links, under the new names
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="g1:9400"}', values: 1}
+      - series: DCGM_FI_DEV_GPU_TEMP{instance="g1:9400", UUID="a", gpu="0", DCGM_FI_SYSTEM_DRIVER_VERSION="580.9"}
+        values: 50
+      - {series: 'DCGM_FI_DEV_ROW_REMAP_CORRECTABLE_TOTAL{instance="g1:9400", UUID="a"}', values: 2}
+      - {series: 'DCGM_FI_DEV_ROW_REMAP_UNCORRECTABLE_TOTAL{instance="g1:9400", UUID="a"}', values: 3}
+      - {series: 'DCGM_FI_DEV_PAGE_RETIRED_SBE_TOTAL{instance="g1:9400", UUID="a"}', values: 4}
+      - {series: 'DCGM_FI_DEV_PAGE_RETIRED_DBE_TOTAL{instance="g1:9400", UUID="a"}', values: 5}
+      - {series: 'DCGM_FI_DEV_BANK_REMAP_AVAIL_LOW{instance="g1:9400", UUID="a"}', values: 6}
+      - {series: 'DCGM_FI_DEV_BANK_REMAP_AVAIL_NONE{instance="g1:9400", UUID="a"}', values: 7}
+      - {series: 'DCGM_FI_DEV_ROW_REMAP_PENDING{instance="g1:9400", UUID="a"}', values: 1}
+      - {series: 'DCGM_FI_DEV_ROW_REMAP_FAILED{instance="g1:9400", UUID="a"}', values: 1}
+      - {series: 'DCGM_FI_DEV_SRAM_EXCEEDED{instance="g1:9400", UUID="a"}', values: 0}
+      - {series: 'DCGM_FI_DEV_GPU_RECOVERY_ACTION{instance="g1:9400", UUID="a"}', values: 4}
+      - {series: 'DCGM_FI_DEV_NVLINK_CRC_ERROR_TOTAL{instance="g1:9400", UUID="a"}', values: 8}
+      - {series: 'DCGM_FI_DEV_NVLINK_REPLAY_TOTAL{instance="g1:9400", UUID="a"}', values: 9}
+      - {series: 'DCGM_FI_DEV_NVLINK_RECOVERY_EVENT_TOTAL{instance="g1:9400", UUID="a"}', values: 10}
+      - {series: 'DCGM_FI_DEV_NVLINK_RX_SYMBOL_ERROR_TOTAL{instance="g1:9400", UUID="a"}', values: 11}
+    promql_expr_test: &health
+      - expr: '{__name__=~"hpc_gpu_(driver|re|worn|sram|nvlink).*"}'
+        exp_samples:
+          - {labels: 'hpc_gpu_driver_info{node="g1", version="580.9"}', value: 1}
+          - {labels: 'hpc_gpu_remapped_rows{node="g1", gpu="0", cause="correctable"}', value: 2}
+          - {labels: 'hpc_gpu_remapped_rows{node="g1", gpu="0", cause="uncorrectable"}', value: 3}
+          - {labels: 'hpc_gpu_retired_pages{node="g1", gpu="0", cause="correctable"}', value: 4}
+          - {labels: 'hpc_gpu_retired_pages{node="g1", gpu="0", cause="uncorrectable"}', value: 5}
+          - {labels: 'hpc_gpu_worn_banks{node="g1", gpu="0", spare_rows="low"}', value: 6}
+          - {labels: 'hpc_gpu_worn_banks{node="g1", gpu="0", spare_rows="none"}', value: 7}
+          - {labels: 'hpc_gpu_repair_pending{node="g1", gpu="0"}', value: 1}
+          - {labels: 'hpc_gpu_repair_failed{node="g1", gpu="0"}', value: 1}
+          - {labels: 'hpc_gpu_sram_threshold_exceeded{node="g1", gpu="0"}', value: 0}
+          - {labels: 'hpc_gpu_recovery_action_info{node="g1", gpu="0", action="reset"}', value: 1}
+          - {labels: 'hpc_gpu_nvlink_errors_total{node="g1", gpu="0", kind="crc"}', value: 8}
+          - {labels: 'hpc_gpu_nvlink_errors_total{node="g1", gpu="0", kind="replay"}', value: 9}
+          - {labels: 'hpc_gpu_nvlink_errors_total{node="g1", gpu="0", kind="recovery"}', value: 10}
+          - {labels: 'hpc_gpu_nvlink_errors_total{node="g1", gpu="0", kind="symbol"}', value: 11}
+
+  - name: the health of memory and links, under the old names
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="g1:9400"}', values: 1}
+      - series: DCGM_FI_DEV_GPU_TEMP{instance="g1:9400", UUID="a", gpu="0", DCGM_FI_DRIVER_VERSION="580.9"}
+        values: 50
+      - {series: 'DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS{instance="g1:9400", UUID="a"}', values: 2}
+      - {series: 'DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS{instance="g1:9400", UUID="a"}', values: 3}
+      - {series: 'DCGM_FI_DEV_RETIRED_SBE{instance="g1:9400", UUID="a"}', values: 4}
+      - {series: 'DCGM_FI_DEV_RETIRED_DBE{instance="g1:9400", UUID="a"}', values: 5}
+      - {series: 'DCGM_FI_DEV_BANKS_REMAP_ROWS_AVAIL_LOW{instance="g1:9400", UUID="a"}', values: 6}
+      - {series: 'DCGM_FI_DEV_BANKS_REMAP_ROWS_AVAIL_NONE{instance="g1:9400", UUID="a"}', values: 7}
+      - {series: 'DCGM_FI_DEV_RETIRED_PENDING{instance="g1:9400", UUID="a"}', values: 1}
+      - {series: 'DCGM_FI_DEV_ROW_REMAP_FAILURE{instance="g1:9400", UUID="a"}', values: 1}
+      - {series: 'DCGM_FI_DEV_THRESHOLD_SRM{instance="g1:9400", UUID="a"}', values: 0}
+      - {series: 'DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION{instance="g1:9400", UUID="a"}', values: 4}
+      - {series: 'DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL{instance="g1:9400", UUID="a"}', values: 8}
+      - {series: 'DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL{instance="g1:9400", UUID="a"}', values: 9}
+      - {series: 'DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL{instance="g1:9400", UUID="a"}', values: 10}
+      - {series: 'DCGM_FI_DEV_NVLINK_COUNT_RX_SYMBOL_ERRORS{instance="g1:9400", UUID="a"}', values: 11}
+    promql_expr_test: *health
+
+  - name: a narrow PCIe link counts only under load
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="g1:9400"}', values: 1x2}
+      - {series: 'DCGM_FI_DEV_GPU_TEMP{instance="g1:9400", UUID="a", gpu="0", modelName="A"}', values: 50x2}
+      - {series: 'DCGM_FI_DEV_PCIE_MAX_LINK_WIDTH{instance="g1:9400", UUID="a"}', values: 16x2}
+      - {series: 'DCGM_FI_DEV_PCIE_LINK_WIDTH{instance="g1:9400", UUID="a"}', values: 16 8 8}
+      - {series: 'DCGM_FI_DEV_GPU_UTIL{instance="g1:9400", UUID="a"}', values: 0 0 90}
+    promql_expr_test:
+      - {expr: &lanes sum by (model) (hpc_gpu_pcie_lanes), exp_samples: [{labels: '{model="A"}', value: 16}]}
+      - {expr: *lanes, eval_time: 1m, exp_samples: []}
+      - {expr: *lanes, eval_time: 2m, exp_samples: [{labels: '{model="A"}', value: 8}]}
