@@ -56,6 +56,7 @@ from forewarn_exporter.collectors.slurm_limits import thread_limit
 from forewarn_exporter.mining.inspection import Inspection, Program, signs_of
 from forewarn_exporter.node import amd_gpus
 from forewarn_exporter.node.cgroups import JobCgroup
+from forewarn_exporter.node.io_counters import WRITE_COUNTERS, NodeWrites
 from forewarn_exporter.node.mounts import parse_mounts
 from forewarn_exporter.node.processes import find_job_processes, parse_stat
 from forewarn_exporter.node.users import parse_accounts
@@ -182,8 +183,20 @@ def framed(text):
 
 
 def cgroup(text):
-    job = JobCgroup(dict.fromkeys(("memory.stat", "cpu.stat", "io.stat", "memory.events"), text))
-    return job.cpu_seconds(), job.memory_bytes(), job.oom_kills(), job.local_written_bytes(), job.unwritten_bytes()
+    job = JobCgroup(dict.fromkeys(("memory.stat", "cpu.stat", "io.stat", "memory.events", "io.pressure"), text))
+    return (
+        job.stalled_seconds(),
+        job.cpu_seconds(),
+        job.memory_bytes(),
+        job.oom_kills(),
+        job.local_written_bytes(),
+        job.unwritten_bytes(),
+    )
+
+
+def node_writes(text):
+    files = dict.fromkeys(("/proc/mounts", *WRITE_COUNTERS), text)
+    return (writes := NodeWrites.read(files, frozenset())).local_since(writes), writes.network_since(writes)
 
 
 def process_name(name):
@@ -292,8 +305,9 @@ SACCT_FILES = [
     "7_[1-3].batch|batch||FAILED|1750000000|1750000010|1750000020||||2|10K|00:01.5|1:0\n",
 ]
 SACCT = (
-    "7|6_1|a|ana|lab|batch|normal|FAILED|1750000000|1750000000|1750000010|1750000020|1:00|cpu=1|cpu=2|n1|1:0|00:01|||\n"
-    "7.0|6_1.0|a||lab|||FAILED|1750000000|1750000000|1750000010|1750000020|||cpu=2|n1|1:0|00:01|10K|2|\n"
+    "7|6_1|a|ana|lab|batch|normal|FAILED|1750000000|1750000000|1750000010|1750000020|1:00|cpu=1|cpu=2|n1|1:0|00:01|||||\n"
+    "7.0|6_1.0|a||lab|||FAILED|1750000000|1750000000|1750000010|1750000020|||cpu=2|n1|1:0|00:01|10K|2|"
+    "fs/disk=2M,gres/gpuutil=7|fs/disk=1|\n"
 )
 SCRIPTS = [
     "#!/bin/sh\n#SBATCH -J 'a b' -t 1-2:03 --mem=4G -N 2-4 -w n[1-2] # c\n#SBATCH -a 0-9:2%3 --gres gpu:a:2\nrun\n",
@@ -347,7 +361,20 @@ PARSERS = {
     ),
     "framing": (framed, TransportError, [FRAMES]),
     "mounts": (parse_mounts, (), [node_files()["/proc/mounts"]]),
-    "cgroup": (cgroup, ValueError, ["usage_usec 5\nactive_anon 1\nfile_dirty 2\noom_kill 1\n8:0 rbytes=1 wbytes=2\n"]),
+    "node writes": (
+        node_writes,
+        ValueError,
+        [
+            node_files()["/proc/self/mountstats"],
+            node_files()["/proc/diskstats"],
+            "1 2 0:5 / /h rw - nfs4 s:/h rw\nwrite_bytes 1 samples [bytes] 2 3 4\n",
+        ],
+    ),
+    "cgroup": (
+        cgroup,
+        ValueError,
+        ["some avg10=0.00 total=7\nusage_usec 5\nactive_anon 1\nfile_dirty 2\noom_kill 1\n8:0 rbytes=1 wbytes=2\n"],
+    ),
     "process": (parse_stat, ValueError, [process(7)["/proc/7/stat"]]),
     "a check's output": (first_line, (), ["\x1b[1mDISK WARNING - 9% free | '/ a'=91%;90;95 b=U\nmore\n"]),
     "users' usage": (

@@ -1,7 +1,7 @@
 import pytest
 
 from forewarn_exporter.replies import NotApplicableError
-from tests.support.collectors import Host, collect, node_record, process, slurm
+from tests.support.collectors import NOW, Host, collect, node_record, process, slurm
 
 LOCAL_ONLY = {"/proc/1/comm": "init\n", "/proc/mounts": "/dev/a / xfs rw 0 0\n"}
 WITH_NFS = LOCAL_ONLY | {"/proc/mounts": "/dev/a / xfs rw 0 0\ns:/h /home nfs rw 0 0\n"}
@@ -185,3 +185,78 @@ def test_an_automount_that_comes_and_goes_makes_no_count_of_writes_fall():
 
     host = Host()
     assert [poll(LOCAL_ONLY, 350), poll(WITH_NFS, 1000), poll(LOCAL_ONLY, 1000)] == [(350, 0), (350, 650), (350, 650)]
+
+
+def test_a_job_s_own_stalls_come_from_its_cgroup():
+    folder = "/sys/fs/cgroup/system.slice/slurmstepd.scope/job_42"
+    line = "{} avg10=0.18 avg60=0.03 avg300=0.00 total={}\n".format
+    files = {
+        f"{folder}/{name}.pressure": line("some", total) + line("full", 7)
+        for name, total in (("io", 2500000), ("cpu", 0))
+    }
+    assert collect("jobs", files=v2() | files).by("hpc_job_pressure_seconds_total", "resource") == {"io": 2.5, "cpu": 0}
+
+
+def written(sectors, to_nfs, points=("/home",)):
+    """A node's counters. Its disk is under the device mapper, and all its NFS mounts are of one export."""
+    disks = (f" 8 0 {name} 1 0 8 0 1 0 {sectors} 0 0 0 0\n" for name in ("sda", "sda1", "dm-0"))
+    mounts = (
+        f"device s:/h mounted on {p} with fstype nfs4 statvers=1.1\n\tbytes:\t0 0 0 0 9 {to_nfs} 0 0\n" for p in points
+    )
+    return WITH_NFS | {
+        "/proc/diskstats": "".join(disks),
+        "/proc/self/mountstats": "".join(mounts),
+        "/proc/self/mountinfo": "".join(f"30 1 0:52 / {p} rw shared:7 - nfs4 s:/h rw\n" for p in points),
+    }
+
+
+class Unprivileged:
+    """Polls a node with job 42, whose processes' I/O may not be read. It has seen the job once."""
+
+    def __init__(self):
+        self.host, self.now = Host(), NOW
+        assert self.poll(written(0, 0)) == {}
+
+    def poll(self, files, after=30):
+        self.now += after
+        self.scrape = self.host.collect("jobs", files=v2(pids="10\n") | process(10) | files, now=self.now)
+        return self.scrape.by("hpc_job_stored_bytes_total", "storage")
+
+
+def test_a_node_s_writes_are_a_job_s_only_between_polls_at_which_it_was_alone():
+    poll, other = Unprivileged().poll, v2(name="job_43")
+    assert poll(written(100, 5000)) == {"local": 0, "network": 0}
+    assert poll(written(102, 5700, points=("/home", "/bound"))) == {"local": 1024, "network": 700}
+    assert poll(written(200, 9000) | other) == poll(written(300, 10_000)) == {}
+    assert poll(written(400, 11_000)) == {"local": 1024, "network": 700}
+    assert poll(written(400, 11_001)) == {"local": 1024, "network": 701}
+    assert poll(written(900, 99_000), after=3600) == {"local": 1024, "network": 701}, "other jobs may have run"
+    assert poll(written(900, 99_000) | v2(name="s8G5M22WGXB100")) == {}, "a job with no id yet is a job too"
+
+
+def test_local_writes_are_those_of_slurm_s_scope_where_it_counts_them():
+    def scope(size):
+        return {"/sys/fs/cgroup/system.slice/slurmstepd.scope/io.stat": f"8:0 rbytes=1 wbytes={size}\n"}
+
+    poll = Unprivileged().poll
+    poll(written(0, 0) | scope(1000))
+    assert poll(written(9999, 0) | scope(1300)) == {"local": 300, "network": 0}
+
+
+@pytest.mark.parametrize(
+    ("mount", "stats", "network", "is_hidden"),
+    [
+        ("lustre rw", "/sys/kernel/debug/lustre/llite/fs-ffff01/stats", 8392, False),
+        ("lustre rw", "/proc/fs/lustre/llite/fs-ffff01/stats", 8392, False),
+        ("lustre rw", "/elsewhere", None, True),
+        ("gpfs rw", "/elsewhere", None, False),
+        ("gpfs ro", "/elsewhere", 200, False),
+    ],
+)
+def test_network_writes_are_unknown_unless_every_file_system_counts_them(mount, stats, network, is_hidden):
+    node, mounts = Unprivileged(), {"/proc/mounts": f"{WITH_NFS['/proc/mounts']}fs /scratch {mount} 0 0\n"}
+    before = "snapshot_time             1700000000.1 secs.nsecs\nread_bytes                1 samples [bytes] 9 9 9 81\n"
+    node.poll(written(0, 0) | mounts | {stats: before})
+    after = f"{before}write_bytes               2 samples [bytes] 4096 4096 8192 33554432\n"
+    found = node.poll(written(1, 200) | mounts | {stats: after})
+    assert (found["local"], found.get("network"), "lustre_io" in node.scrape.hidden) == (512, network, is_hidden)

@@ -14,7 +14,7 @@ from forewarn_common.problems import InputError
 from forewarn_common.slurm.values import parse_bytes, parse_duration
 from forewarn_insights.efficiency.advice import PartitionLimits
 from forewarn_insights.efficiency.explanation import explain_attempts
-from forewarn_insights.efficiency.scores import score_job
+from forewarn_insights.efficiency.scores import Score, score_job
 from tests.support.explained_jobs import GIB, START, stored, used_job
 
 SIZES = st.none() | st.integers(1 << 20, 1 << 40)
@@ -137,6 +137,51 @@ def test_series_give_the_io_and_gpu_scores(tmp_path, run):
     assert [score["value"] for score in run("1")["scores"].values()] == [25, 18, 17, 35, 1]
     assert "hardly used a GPU" in run("1")["notes"][-1]
     assert [score["level"] for score in run("2")["scores"].values()][3:] == ["not measured"] * 2
+
+
+def explained(job, **usage):
+    found = explain_attempts([JobRecord("", job, usage)], PartitionLimits())
+    return found, {score.name: (score.value, score.sentence) for score in found.scores}
+
+
+HEAVY = {"read_bytes": 2 * GIB, "written_bytes": 30 * GIB}
+AMOUNTS = "It read at least 2 GiB and wrote 30 GiB, pipes included."
+NOWHERE = "Where its writes went is not known."
+
+
+@pytest.mark.parametrize(
+    ("totals", "usage", "expected"),
+    [
+        (HEAVY, {}, (None, f"{AMOUNTS} {NOWHERE}")),
+        (HEAVY, {"io_wait": 0.4, "io_stall": 0.1}, (75, f"{AMOUNTS} It waited for I/O 10% of the time. {NOWHERE}")),
+        (HEAVY, {"io_wait": 0.2}, (50, f"{AMOUNTS} Its nodes waited for I/O 20% of the time. {NOWHERE}")),
+        (
+            {"read_bytes": 9 << 20, "written_bytes": 1 << 20},
+            {"io_wait": 0.4},
+            (100, "It read at least 9 MiB and wrote 1 MiB, pipes included. It did too little I/O to be held up by it."),
+        ),
+    ],
+)
+def test_without_root_the_io_score_is_from_the_job_s_own_stalls_and_sacct(totals, usage, expected):
+    assert explained(used_job(**totals), **usage)[1]["io"] == expected
+
+
+@pytest.mark.parametrize(("peak", "value"), [(0.2, 20), (0.95, None)])
+def test_a_gpu_s_peak_can_show_only_that_its_use_was_poor_and_skews_no_mean(peak, value):
+    job = used_job(gpus=2, gpu_busy_seconds=2 * 3600 * peak, read_bytes=9000, written_bytes=0)
+    found, scores = explained(job)
+    assert (scores["gpu"][0], scores["io"][0]) == (value, 100)
+    assert f"its 2 GPUs at most {peak:.0%} busy" in scores["gpu"][1]
+    assert not any("ask for none" in note for note in found.notes)
+    assert score_job(JobRecord("", job))[3:] == (Score(), Score())
+
+
+@pytest.mark.parametrize(("resource", "option"), [("memory", "--mem=1280M"), ("cpu", "--cpus-per-task=1")])
+def test_a_job_is_not_advised_to_ask_for_less_of_what_it_waited_for(resource, option):
+    for share, is_advised in ((0.01, True), (0.3, False)):
+        found, scores = explained(used_job(), **{f"{resource}_stall": share})
+        assert (f"#SBATCH {option}" in [advice.line for advice in found.advice]) == is_advised
+        assert ("30% of the time" in scores[resource][1]) != is_advised
 
 
 def test_arrays_tasks_requeues_and_clusters_are_told_apart(tmp_path, run):

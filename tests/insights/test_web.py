@@ -180,6 +180,19 @@ async def test_the_network_zooms_in_on_its_worst_region_though_more_jobs_fail_el
     assert drawing["focus"] == [1, 1, 0]
 
 
+async def test_jobs_that_share_nodes_are_drawn_by_sacct_s_bytes_and_their_own_stalls(start, tmp_path):
+    jobs = [used_job(n, "FAILED" if n <= 30 else "COMPLETED", read_bytes=GIB, written_bytes=GIB) for n in range(1, 200)]
+    jobs[:30] = [job._replace(written_bytes=3600 * 10**8) for job in jobs[:30]]
+    store_of(tmp_path, jobs)
+    served = await start()
+    page = await served.text("network")
+    assert re.search("not measured: I/O wait.*instead: writes, reads.*Jobs with writes of .* or more 30 of 30", page)
+    signature = {"io_stall": {"mean": 0.05}, "io_wait": {"mean": 0.5}}
+    with open_store(tmp_path) as store:
+        store.usage.finish([], [(("", *job[:2]), signature) for job in jobs])
+    assert "has writes of 100 MB/s, reads of 298 kB/s and I/O wait of 5%" in await served.text("network")
+
+
 def test_regions_are_found_where_they_are_and_not_in_noise():
     rng, cuts = np.random.default_rng(0), [axis.cuts() for axis in AXES]
     values = 10 ** rng.uniform([[4], [4], [-3]], [[9], [9], [0]], (3, 3000))

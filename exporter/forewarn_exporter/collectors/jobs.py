@@ -11,6 +11,7 @@ from forewarn_exporter.api import Collector, NotApplicableError, Reply, Request,
 from forewarn_exporter.collectors.base import Context, JobsOnNode
 from forewarn_exporter.node import cgroups, processes
 from forewarn_exporter.node.cgroups import JobCgroup
+from forewarn_exporter.node.io_counters import WRITE_COUNTERS, NodeWrites
 from forewarn_exporter.node.mounts import parse_mounts
 from forewarn_exporter.node.processes import FamilyTotal, Process, io_of, memory_of, process_in, uid_of
 
@@ -30,12 +31,21 @@ IO = counter(
 )
 STORED = counter(
     "hpc_job_stored_bytes_total",
-    "Bytes that the job wrote to local or network storage. Absent if the two cannot be told apart.",
+    "Bytes that the job wrote to local or network storage. Where the kernel does not tell, it counts only while the "
+    "job has the node to itself.",
     "job_id",
     "storage",
 )
+STALLED = counter(
+    "hpc_job_pressure_seconds_total",
+    "Time in which some of the job's tasks were stalled on the resource (PSI). Needs cgroup v2.",
+    "job_id",
+    "resource",
+)
 
 MAX_JOBS_PER_NODE = 1024
+MAX_LATENESS = 60
+"""If a poll is later than this many seconds, whole jobs may have come and gone unseen."""
 
 _FILES = ("/proc/1/comm", "/proc/mounts", *cgroups.SIGNS_OF_SLURM, *cgroups.JOB_FILES)
 _DEVICES = "/proc/devices"
@@ -62,6 +72,8 @@ class _Totals:
     oom_kills: dict[str, int] = field(default_factory=dict)
     stored_locally: float = 0
     stored_on_network: float = 0
+    alone: tuple[float, NodeWrites] | None = None
+    """The time and the node's counters at the last poll, if the job had the node to itself then."""
 
 
 class JobsCollector(Collector):
@@ -76,10 +88,14 @@ class JobsCollector(Collector):
         self._ids_by_name: dict[str, int] = {}
         self._stacked_majors = cgroups.USUAL_STACKED_MAJORS
         self._needs_titles = self._needs_devices = True
+        self._job_count = 0
+        """On the host, with those that get no series here."""
+        self._needs_writes = self._asked_for_writes = False
 
     def request(self) -> Request:
         files = _FILES if self._own_uid is not None else (*_FILES, "/proc/self/status")
-        files += (_DEVICES,) if self._needs_devices else ()
+        files += (_DEVICES,) if self._needs_devices or self._needs_writes else ()
+        files += WRITE_COUNTERS if self._needs_writes else ()
         return Request(files=files, processes=_ANYWHERE if self._needs_titles else _IN_CGROUPS)
 
     def collect(self, reply: Reply, samples: Samples) -> None:
@@ -91,6 +107,7 @@ class JobsCollector(Collector):
             self._own_uid = uid_of(reply.files, "self")
         jobs = sorted(self._find(reply.files, on_node.unnamed), key=lambda job: job.job_id)
         self._needs_titles = not self._has_cgroups or bool(on_node.unnamed)
+        self._asked_for_writes, self._needs_writes = self._needs_writes, False
         self._needs_devices = any("io.stat" in job.cgroup.files for job in jobs)
         self._stacked_majors = cgroups.parse_stacked_majors(reply.files.get(_DEVICES, "")) or self._stacked_majors
         if "/proc/mounts" in reply.files and "/proc/1/comm" not in reply.files:
@@ -118,7 +135,7 @@ class JobsCollector(Collector):
 
     def _find(self, files: Mapping[str, str], unnamed: set[int]) -> list[_Found]:
         in_cgroups, own = cgroups.find_cgroups(files), self.context.node
-        self._has_cgroups = in_cgroups is not None
+        self._has_cgroups, self._job_count = in_cgroups is not None, len(in_cgroups or ())
         found = []
         earlier, self._ids_by_name = self._ids_by_name, {}
         for (name, slurmd), cgroup in (in_cgroups or {}).items():
@@ -133,6 +150,7 @@ class JobsCollector(Collector):
                 unnamed.update(cgroup.pids())
         if in_cgroups is None:
             for name, pids in processes.find_job_processes(files, self._own_uid or 0).items():
+                self._job_count += 1
                 if (job_id := self._job_id(name)) and not self._runs_elsewhere(job_id):
                     found.append(_Found(job_id, own, JobCgroup(), pids))
         return found
@@ -162,24 +180,29 @@ class JobsCollector(Collector):
         oom_kills = sum(totals.oom_kills.values()) if totals.oom_kills else None
         for metric, value in ((CPU, cpu_seconds), (MEMORY, memory), (LIMIT, limit), (OOM_KILLS, oom_kills)):
             samples.add(metric, value, label, node=job.node)
+        for resource, seconds in cgroup.stalled_seconds().items():
+            samples.add(STALLED, seconds, label, resource, node=job.node)
         if "processes" not in reply.late:
             samples.add(PROCESSES, len(job.pids) - (len(everyone) - len(workers)), label, node=job.node)
+        stored = None
         if workers:
-            self._measure_processes(job, workers, files, samples)
+            stored = self._measure_processes(job, workers, files, samples)
             self.context.cluster.tracker.executables.record(job.job_id, (p.name for p in workers), reply.received_at)
+        self._measure_storage(job, stored, reply, samples)
         return cpu_seconds
 
     def _measure_processes(
         self, job: _Found, workers: list[Process], files: Mapping[str, str], samples: Samples
-    ) -> None:
+    ) -> float | None:
+        """Add the processes' samples, and return what they have written to storage."""
         totals, label, node = self._totals[job.key], str(job.job_id), job.node
         samples.add(THREADS, sum([process.threads for process in workers]), label, node=node)
         counts = [(process, io) for process in workers if (io := io_of(files, process.pid))]
         if not counts:
             # One process may have ended between two reads; its open files would then be gone too.
             if all(f"/proc/{process.pid}/fd" not in files for process in workers):
-                samples.cannot_see("job_io", "the I/O and open files of other users' jobs, which need root")
-            return
+                samples.cannot_see("job_io", "the I/O and open files of other users' processes, which need root")
+            return None
         samples.add(OPEN_FILES, sum([int(files.get(f"/proc/{p.pid}/fd", 0)) for p in workers]), label, node=node)
         read, written, stored = (
             totals.families[name].update({process.pid: (process.parent, io[column]) for process, io in counts})
@@ -187,12 +210,43 @@ class JobsCollector(Collector):
         )
         samples.add(IO, read, label, "read", node=node)
         samples.add(IO, written, label, "write", node=node)
-        if not any(mount.is_shared for mount in parse_mounts(files.get("/proc/mounts", ""))):
-            local: float | None = stored - totals.stored_on_network
-        elif (local := job.cgroup.local_written_bytes(self._stacked_majors)) is not None:
-            totals.stored_on_network = max(totals.stored_on_network, stored - local - job.cgroup.unwritten_bytes())
-        if local is not None:
-            # An automount that comes or goes changes how this is worked out, and must not make it fall.
-            totals.stored_locally = max(totals.stored_locally, local)
-            samples.add(STORED, totals.stored_locally, label, "local", node=node)
-            samples.add(STORED, totals.stored_on_network, label, "network", node=node)
+        return stored
+
+    def _measure_storage(self, job: _Found, stored: float | None, reply: Reply, samples: Samples) -> None:
+        """Split the job's writes by its own counters if they can tell, and otherwise by the node's."""
+        totals, local = self._totals[job.key], job.cgroup.local_written_bytes(self._stacked_majors)
+        before, totals.alone = totals.alone, None
+        mounts = parse_mounts(reply.files.get("/proc/mounts", ""))
+        found: tuple[float | None, float | None] = local, None
+        if stored is not None and not any(mount.is_shared for mount in mounts):
+            found = stored - totals.stored_on_network, totals.stored_on_network
+        elif stored is not None and local is not None:
+            found = local, stored - local - job.cgroup.unwritten_bytes()
+        elif self._job_count == 1:
+            self._needs_writes = True
+            if self._asked_for_writes:
+                on_disks, on_network = self._written_alone(totals, before, reply, samples)
+                found = on_disks if local is None else local, on_network
+        # An automount that comes or goes changes how these are worked out, and must not make them fall.
+        if found[0] is not None:
+            totals.stored_locally = max(totals.stored_locally, found[0])
+            samples.add(STORED, totals.stored_locally, str(job.job_id), "local", node=job.node)
+        if found[1] is not None:
+            totals.stored_on_network = max(totals.stored_on_network, found[1])
+            samples.add(STORED, totals.stored_on_network, str(job.job_id), "network", node=job.node)
+
+    def _written_alone(
+        self, totals: _Totals, before: tuple[float, NodeWrites] | None, reply: Reply, samples: Samples
+    ) -> tuple[float | None, float | None]:
+        """Return the job's local and network totals, with what the node wrote since a poll at which it was alone."""
+        now = NodeWrites.read(reply.files, self._stacked_majors)
+        totals.alone = reply.received_at, now
+        if now.is_lustre_hidden:
+            samples.cannot_see("lustre_io", "jobs' writes to Lustre, which need access to /sys/kernel/debug/lustre")
+        oldest = reply.received_at - self.context.settings.interval - MAX_LATENESS
+        earlier = before[1] if before and before[0] >= oldest else now
+        local, network = now.local_since(earlier), now.network_since(earlier)
+        return (
+            None if local is None else totals.stored_locally + local,
+            None if network is None else totals.stored_on_network + network,
+        )

@@ -5,6 +5,7 @@ import re
 from forewarn_exporter.api import Collector, NotApplicableError, Reply, Request, Samples, counter, file_in
 from forewarn_exporter.collectors.base import Context
 from forewarn_exporter.metrics import RisingCounter
+from forewarn_exporter.node.io_counters import MOUNTSTATS, nfs_bytes, parse_mountstats
 from forewarn_exporter.node.mounts import parse_mounts, unescape
 
 OPERATIONS = counter("hpc_node_nfs_operations_total", "NFS requests of all kinds.", "mountpoint")
@@ -16,9 +17,6 @@ ROUND_TRIP = counter(
 )
 BYTES = counter("hpc_node_nfs_bytes_total", "Bytes read from or written to the NFS server.", "mountpoint", "direction")
 
-_PATH = "/proc/self/mountstats"
-_MOUNT = re.compile(r"^device \S+ mounted on (\S+) with fstype nfs4? .*\n((?:(?:\t.*)?\n)*)", re.MULTILINE)
-_BYTES = re.compile(r"\tbytes:\s+(?:\d+ ){4}(\d+) (\d+)")
 # Most kinds of request are never made, so only rows that do not start with 0 are read.
 _OPERATION = re.compile(r"[A-Z]: ([1-9]\d*) (\d+) \d+ \d+ \d+ \d+ (\d+)")
 
@@ -32,12 +30,12 @@ class NfsCollector(Collector):
         self._retransmits: dict[str, RisingCounter] = {}
 
     def request(self) -> Request:
-        return Request(files=("/proc/mounts", _PATH))
+        return Request(files=("/proc/mounts", MOUNTSTATS))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
         if not any(mount.fstype in ("nfs", "nfs4") for mount in parse_mounts(file_in(reply, "/proc/mounts"))):
             raise NotApplicableError("no NFS is mounted")
-        mounts = dict(_MOUNT.findall(reply.files.get(_PATH, "")))
+        mounts = parse_mountstats(reply.files.get(MOUNTSTATS, ""))
         self._retransmits = {escaped: self._retransmits.get(escaped) or RisingCounter() for escaped in mounts}
         for escaped, text in mounts.items():
             mountpoint, rows = unescape(escaped), [tuple(map(int, row)) for row in _OPERATION.findall(text)]
@@ -45,6 +43,6 @@ class NfsCollector(Collector):
             sent_again = sum([max(row[1] - row[0], 0) for row in rows])
             samples.add(RETRANSMITS, self._retransmits[escaped].update(sent_again), mountpoint)
             samples.add(ROUND_TRIP, sum([row[2] for row in rows]) / 1000, mountpoint)
-            if sizes := _BYTES.search(text):
-                samples.add(BYTES, int(sizes[1]), mountpoint, "read")
-                samples.add(BYTES, int(sizes[2]), mountpoint, "write")
+            if sizes := nfs_bytes(text):
+                samples.add(BYTES, sizes[0], mountpoint, "read")
+                samples.add(BYTES, sizes[1], mountpoint, "write")

@@ -10,7 +10,15 @@ _V1_MEMORY = _V1.format("memory") + "/uid_*/job_*"
 _V2 = tuple(f"/sys/fs/cgroup/{'*.slice/' * depth}*slurmstepd.scope" for depth in (1, 2))
 # Since 26.05 a job's folder is named by its SLUID. This matches both, and not the folder `system`.
 _V2_JOBS = tuple(f"{scope}/[js][o0-9A-Z]*" for scope in _V2)
-_V2_FILES = ("memory.stat", "memory.max", "memory.events", "cpu.stat", "io.stat")
+_RESOURCES = ("cpu", "memory", "io")
+_V2_FILES = (
+    "memory.stat",
+    "memory.max",
+    "memory.events",
+    "cpu.stat",
+    "io.stat",
+    *(f"{r}.pressure" for r in _RESOURCES),
+)
 _DAEMON_LIST = "slurm/cgroup.procs"
 
 SIGNS_OF_SLURM = (_V1.format("memory") + "/memory.limit_in_bytes", *(f"{scope}/memory.stat" for scope in _V2))
@@ -22,6 +30,8 @@ JOB_FILES = (
     *(f"{job}/{name}" for job in _V2_JOBS for name in _V2_FILES),
     *(f"{scope}/s[0-9A-Z]*/step_*/{_DAEMON_LIST}" for scope in _V2),
 )
+# systemd turns the io controller on for the scope, though Slurm does not for the jobs in it.
+ALL_JOBS_IO = tuple(f"{scope}/io.stat" for scope in _V2)
 PROCESS_LISTS = (
     *(f"{_V1_MEMORY}/{step}cgroup.procs" for step in ("step_*/", "step_*/task_*/")),
     *(f"{job}/step_*/user/{task}cgroup.procs" for job in _V2_JOBS for task in ("", "task_*/")),
@@ -36,6 +46,7 @@ _V1_HELD = re.compile(r"\ntotal_(?:active_anon|inactive_anon|unevictable) (\d+)"
 _V2_HELD = re.compile(r"\n(?:active_anon|inactive_anon|unevictable) (\d+)")
 _UNWRITTEN = re.compile(r"\nfile_(?:dirty|writeback) (\d+)")
 _V2_CPU = re.compile(r"usage_usec (\d{1,20})\b")
+_STALLED = re.compile(r"some .* total=(\d{1,20})\b")
 _OOM_KILLS = re.compile(r"\noom_kill (\d+)")
 _DISK_WRITES = re.compile(r"^(\d+):\d+ .*?\bwbytes=(\d+)", re.MULTILINE)
 _V1_UNLIMITED = 1 << 62
@@ -78,6 +89,11 @@ class JobCgroup:
         counts = ((path, text) for path, text in self.files.items() if path.endswith(("oom_control", ".events")))
         return {path: int(match[1]) for path, text in counts if (match := _OOM_KILLS.search(text))}
 
+    def stalled_seconds(self) -> dict[str, float]:
+        """Return, by resource, the time in which some of its tasks were stalled on it."""
+        texts = ((resource, self.files.get(f"{resource}.pressure", "")) for resource in _RESOURCES)
+        return {resource: int(match[1]) / 1e6 for resource, text in texts if (match := _STALLED.match(text))}
+
     def local_written_bytes(self, stacked_majors: Collection[str] = USUAL_STACKED_MAJORS) -> int | None:
         """Return what has reached local disks, where the io controller is on and the job has touched one."""
         writes = _DISK_WRITES.findall(self.files.get("io.stat", ""))
@@ -86,6 +102,12 @@ class JobCgroup:
 
     def unwritten_bytes(self) -> int:
         return sum(map(int, _UNWRITTEN.findall(self.files.get("memory.stat", ""))))
+
+
+def written_by_all_jobs(files: Mapping[str, str], stacked_majors: Collection[str]) -> dict[str, int]:
+    """Return what has reached local disks from the scope of each slurmd."""
+    scopes = {path: JobCgroup({"io.stat": files[path]}) for path in files if path.endswith("slurmstepd.scope/io.stat")}
+    return {path: scope.local_written_bytes(stacked_majors) or 0 for path, scope in scopes.items()}
 
 
 def parse_stacked_majors(devices: str) -> frozenset[str]:

@@ -118,6 +118,8 @@ def _fewer_cpus(ran: Sequence[JobRecord], limits: PartitionLimits) -> int | None
         # Memory may come with each CPU, so it must be known, and have been enough, in order to be kept as it was.
         if share.value is None or not _is_one_program(job) or (job.memory_bytes or 0) < (job.max_rss_bytes or 1):
             return None
+        if facts.stall(record, "cpu"):  # It had more work ready than it could run.
+            return None
         busiest = max(busiest, share.value * (job.cpus or 0), record.statistic("cpus_busy", "p95") or 0)
     enough = max(math.ceil(busiest - 0.1), 1)
     longest_allowed = max(limits.time_limit or math.inf, *(job.time_limit or 0 for job in jobs))
@@ -146,6 +148,8 @@ def _fitted_memory(ran: Sequence[JobRecord], *, keeps_cpus: bool = True) -> list
         return []  # Each has a share of the job's memory, by options that the record lacks.
     if any(map(_relies_on_unasked_cpus, ran)):
         return []
+    if any(facts.stall(record, "memory") for record in ran):
+        return []  # It is short of room for its files' cache, which no peak counts.
     is_bound = any(job.total_rss_bytes and job.most_steps is None for job in jobs)
     # Only --mem-per-cpu follows nodes' unequal shares of the tasks, and lets any steps still run side by side.
     by_cpu = any((job.node_count or 1) > 1 for job in jobs) or (is_bound and keeps_cpus and jobs[0].cpus != 1)

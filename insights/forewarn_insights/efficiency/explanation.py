@@ -100,14 +100,15 @@ def explain_attempts(
 
 
 def _of_one(record: JobRecord) -> list[ExplainedScore]:
-    scores = score_job(record)
+    scores = score_job(record, one_sided=True)
     return list(map(_explained, TITLES, scores, remarks(record, scores)))
 
 
 def _of_array(tasks: Sequence[JobRecord]) -> list[ExplainedScore]:
     task = next((record for record in tasks if record.job.start), tasks[0])
     explained = []
-    for of_example, scores in zip(_of_one(task), zip(*map(score_job, tasks), strict=True), strict=True):
+    by_task = (score_job(record, one_sided=True) for record in tasks)
+    for of_example, scores in zip(_of_one(task), zip(*by_task, strict=True), strict=True):
         scored = [score for score in scores if score.value is not None]
         if not scored:
             why = f"No task has a score. Task {shorten(task.job.array_tasks, 30)}: {of_example.sentence}"
@@ -173,4 +174,5 @@ def _on_idle_cpus(jobs: Sequence[Job], busy: float) -> Iterator[str]:
 def _used_a_gpu(record: JobRecord) -> bool:
     """Check for any use. A job that needs a GPU only briefly, or only for its memory, still fails without one."""
     busiest = max(record.statistic("gpu_utilization", name) or 0 for name in ("mean", "max"))
-    return busiest >= _IDLE or (record.statistic("gpu_memory_bytes", "max") or 0) > SMALL_MEMORY
+    memory = max(record.statistic("gpu_memory_bytes", "max") or 0, record.job.gpu_memory_bytes or 0)
+    return busiest >= _IDLE or memory > SMALL_MEMORY or bool(record.job.gpu_busy_seconds)

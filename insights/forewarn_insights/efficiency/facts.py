@@ -21,6 +21,7 @@ _MAX_PLAUSIBLE = 1.25
 SHORT_RUN = 180
 """The 30 seconds after Slurm's last sample are much of such a job, and its memory may have gone on growing."""
 _SAMPLED_ENOUGH = 0.8
+_STALLED = 0.1
 # In busy CPUs.
 _AT_WORK, _SERIAL = 0.5, (0.8, 1.1)
 
@@ -135,8 +136,29 @@ def time_share(job: Job) -> Share:
 
 
 def gpu_share(record: JobRecord) -> Share:
-    busy = record.statistic("gpu_utilization")
-    return Share() if busy is None else Share(busy, "series")
+    job = record.job
+    if (busy := record.statistic("gpu_utilization")) is not None:
+        return Share(busy, "series")
+    if job.gpu_busy_seconds and job.gpus and (seconds := elapsed(job)):
+        return Share(min(job.gpu_busy_seconds / (job.gpus * seconds), 1), "at most")
+    return Share()
+
+
+def io_rates(record: JobRecord) -> tuple[float, float] | None:
+    """Return the bytes that it read and wrote a second, from its series or else from sacct."""
+    read, written = (record.statistic(f"{way}_bytes_per_second") for way in ("read", "written"))
+    if read is not None and written is not None:
+        return read, written
+    job = record.job
+    if job.read_bytes is None or job.written_bytes is None or not (seconds := elapsed(job)):
+        return None
+    return job.read_bytes / seconds, job.written_bytes / seconds
+
+
+def stall(record: JobRecord, resource: Literal["cpu", "memory"]) -> float:
+    """Return the share of the time in which the job waited for the resource, or 0 if that is small or not known."""
+    share = record.usage.get(f"{resource}_stall", 0)
+    return share if share >= _STALLED else 0
 
 
 def _sampled(record: JobRecord, name: str) -> Share:

@@ -50,25 +50,33 @@ def level_of(value: float | None) -> str:
     return NOT_MEASURED if value is None else next(name for name, least in LEVELS.items() if value >= least)
 
 
-def score_job(record: JobRecord) -> Scores:
+def score_job(record: JobRecord, *, one_sided: bool = False) -> Scores:
+    """sacct alone can show only that I/O habits were good, or that GPU use was poor.
+
+    Such scores would skew a mean over many jobs, so they are given only if `one_sided`.
+    """
     job = record.job
     if job.start is None:
         return Scores(*[Score()] * len(TITLES))
     judged = not facts.is_too_brief(job)
+    io, gpu = _io(record) if judged else Score(), _gpu(facts.gpu_share(record), judged)
     return Scores(
         _score(facts.cpu_share(record), judged),
         _memory(job, facts.memory_share(record), judged),
         _time(job, facts.time_share(job), judged),
-        _io(record) if judged else Score(),
-        _score(facts.gpu_share(record), judged),
+        io if one_sided or io.basis == "series" else Score(),
+        gpu if one_sided or gpu.basis == "series" else Score(),
     )
 
 
 def own_io_wait(record: JobRecord) -> float | None:
-    """Return the I/O wait of the job's nodes, or 0 if the job itself hardly reads or writes."""
-    rates = [record.statistic(f"{way}_bytes_per_second") for way in ("read", "written")]
-    is_quiet = all(rate is not None and rate < _LITTLE_IO for rate in rates)
-    return 0.0 if is_quiet else record.usage.get("io_wait")
+    """Return the job's own stalls. Without them, the I/O wait of its nodes, or 0 if it hardly reads or writes."""
+    return record.usage.get("io_stall", 0.0 if does_little_io(record) else record.usage.get("io_wait"))
+
+
+def does_little_io(record: JobRecord) -> bool:
+    rates = facts.io_rates(record)
+    return rates is not None and max(rates) < _LITTLE_IO
 
 
 def network_writes(record: JobRecord) -> float | None:
@@ -109,7 +117,12 @@ def _io(record: JobRecord) -> Score:
         return Score()
     unhindered = 1 - min((wait or 0) / _WORST_IO_WAIT, 1)
     considerate = 1 - _HEAVY_WRITES_COST * min((writes or 0) / _HEAVY_WRITES, 1)
-    return Score(round(100 * unhindered * considerate), None, "series")
+    return Score(round(100 * unhindered * considerate), None, "series" if record.usage or record.signature else "sacct")
+
+
+def _gpu(share: Share, judged: bool) -> Score:
+    """A high peak says nothing of the mean."""
+    return _score(share, judged and not (share.basis == "at most" and 100 * (share.value or 0) >= GOOD))
 
 
 def score_text(value: float | None) -> str:

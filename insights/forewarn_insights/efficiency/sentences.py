@@ -9,7 +9,7 @@ from forewarn_common.slurm.jobs import Job, count_tasks
 from forewarn_common.text import counted, listed, percent, shorten, size
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.facts import elapsed, label_of, ran_out_of_memory
-from forewarn_insights.efficiency.scores import SMALL_MEMORY, Score, Scores, network_writes, own_io_wait
+from forewarn_insights.efficiency.scores import SMALL_MEMORY, Score, Scores, does_little_io, network_writes, own_io_wait
 
 _LAUNCH_FAILED = 53  # Not a signal, but the low bits of one of Slurm's error numbers.
 _READ_OUTPUT = "The end of its output file should say why."
@@ -159,10 +159,18 @@ def remarks(record: JobRecord, scores: Scores) -> list[str]:
     job = record.job
     if job.start is None:
         return ["It has not run."] * len(scores)
-    said = _cpu(job, scores.cpu), _memory(job, scores.memory), _time(job, scores.time), _io(record)
+
+    def remark(text: str, score: Score) -> str:
+        return text + _why_no_score(job, score) if score.value is None and score.efficiency is not None else text
+
+    for_cpu = f" Its processes waited for a CPU {percent(s)} of the time." if (s := facts.stall(record, "cpu")) else ""
+    for_memory = f" It waited for memory {percent(s)} of the time." if (s := facts.stall(record, "memory")) else ""
     return [
-        text + _why_no_score(job, score) if score.value is None and score.efficiency is not None else text
-        for text, score in zip((*said, _gpu(job, scores.gpu)), scores, strict=True)
+        remark(_cpu(job, scores.cpu), scores.cpu) + for_cpu,
+        remark(_memory(job, scores.memory), scores.memory) + for_memory,
+        remark(_time(job, scores.time), scores.time),
+        _io(record),
+        _gpu_peak(job, scores.gpu) if scores.gpu.basis == "at most" else remark(_gpu(job, scores.gpu), scores.gpu),
     ]
 
 
@@ -230,10 +238,27 @@ def _if_small(score: Score) -> str:
 
 def _io(record: JobRecord) -> str:
     wait, writes = own_io_wait(record), network_writes(record)
-    parts = [] if wait is None else [f"kept its nodes waiting for I/O {percent(wait)} of the time"]
+    job, said = record.job, []
+    if job.read_bytes is not None and job.written_bytes is not None:
+        said.append(f"It read at least {size(job.read_bytes)} and wrote {size(job.written_bytes)}, pipes included.")
+    if wait is not None and "io_stall" in record.usage:
+        said.append(f"It waited for I/O {percent(wait)} of the time.")
+    elif does_little_io(record):
+        said.append("It did too little I/O to be held up by it.")
+    elif wait is not None:
+        said.append(f"Its nodes waited for I/O {percent(wait)} of the time.")
     if writes is not None:
-        parts.append(f"wrote {size(writes) + '/s a node' if writes else 'nothing'} to network file systems")
-    return f"It {listed(parts)}." if parts else "No I/O series were recorded."
+        share = record.usage.get("network_share")
+        of_all = f", which was {percent(share)} of its writes to storage" if writes and share else ""
+        said.append(f"It wrote {size(writes) + '/s a node' if writes else 'nothing'} to network file systems{of_all}.")
+    elif said and not does_little_io(record):
+        said.append("Where its writes went is not known.")
+    return " ".join(said) or "No I/O series were recorded."
+
+
+def _gpu_peak(job: Job, score: Score) -> str:
+    gpus, peak = counted(job.gpus, "GPU"), percent(score.efficiency or 0)
+    return f"It kept its {gpus} at most {peak} busy. Slurm records only peaks, so the mean is not known."
 
 
 def _gpu(job: Job, score: Score) -> str:

@@ -100,11 +100,21 @@ class Axis(NamedTuple):
         return np.asarray(np.log1p(np.maximum(values, 0) / self.floor))
 
 
+def _rate_axis(name: str, kind: str) -> Axis:
+    return Axis(name, f"{kind}_bytes_per_second", 1e4, 7, partial(amount, unit="B/s"))
+
+
 AXES = (
-    Axis("network writes", "network_bytes_per_second", 1e4, 7, partial(amount, unit="B/s")),
-    Axis("local writes", "local_bytes_per_second", 1e4, 7, partial(amount, unit="B/s")),
-    Axis("I/O wait", "io_wait", 0.01, 2, percent),
+    _rate_axis("network writes", "network"),
+    _rate_axis("local writes", "local"),
+    Axis("I/O wait", "io_stall", 0.01, 2, percent),
 )
+STAND_INS = (
+    _rate_axis("writes", "written"),
+    _rate_axis("reads", "read"),
+    Axis("node I/O wait", "io_wait", 0.01, 2, percent),
+)
+"""For each of AXES, what takes its place if few jobs have it."""
 
 
 class RegionSummary(NamedTuple):
@@ -132,50 +142,61 @@ def network_page(request: PageRequest) -> Variables:
 
 def _network(history: VisibleJobs, cluster: str, settings: JobRiskConfig) -> Variables:
     has_failed = verdicts(settings.failure_states)
-    jobs = [
-        job for job in history.sampled(cluster, (axis.series for axis in AXES), LATEST_JOBS) if job.state in has_failed
-    ]
-    values = np.array([job.means for job in jobs], float).reshape(-1, len(AXES)).T
-    known = np.isfinite(values)
-    # An axis that few jobs have would cost all the others their place.
-    measured = known.sum(axis=1) > known.sum(axis=1).max() / 4
-    whole = known[measured].all(axis=0)
-    missing = [axis.name for axis, has in zip(AXES, measured, strict=True) if not has]
+    offered = (*AXES, *STAND_INS)
+    found = history.sampled(cluster, (axis.series for axis in offered), LATEST_JOBS)
+    jobs = [job for job in found if job.state in has_failed]
+    values = np.array([job.means for job in jobs], float).reshape(-1, len(offered)).T
+    rows, measured = _choose_axes(np.isfinite(values).sum(axis=1))
+    axes, values = [offered[row] for row in rows], values[rows]
+    whole = np.isfinite(values[measured]).all(axis=0)
+    missing = [axis.name for axis, has in zip(axes, measured, strict=True) if not has]
     if measured.sum() < 2 or not whole.any():
-        return {"lacking": missing or [axis.name for axis in AXES], "drawing": None}
+        return {"lacking": missing or [axis.name for axis in axes], "drawing": None}
     jobs, values = [jobs[row] for row in np.flatnonzero(whole)], np.where(measured[:, None], values[:, whole], 0)
     failed = np.array([has_failed[job.state] for job in jobs])
-    regions = failure_prone(values, failed, [axis.cuts() for axis in AXES])
+    regions = failure_prone(values, failed, [axis.cuts() for axis in axes])
     elsewhere = ~np.any([np.zeros_like(failed), *(region.members for region in regions)], axis=0)
     worst = failed & regions[0].members if regions else failed
     return {
         "lacking": missing,
+        "replaced": [(own.name, axis.name) for own, axis in zip(AXES, axes, strict=True) if axis != own],
         "job_count": len(jobs),
         "regions": [
-            _summarise(letter, region, jobs, failed, measured) for letter, region in zip("ABC", regions, strict=False)
+            _summarise(letter, region, jobs, failed, axes, np.where(measured[:, None], values, np.nan))
+            for letter, region in zip("ABC", regions, strict=False)
         ],
         "elsewhere": (int(elsewhere.sum()), int(failed[elsewhere].sum())),
         "states": sorted({job.state for job in jobs[:MAX_DRAWN]}),
         "drawing": {"cluster": cluster}
-        | _drawing(jobs[:MAX_DRAWN], values[:, :MAX_DRAWN], worst[:MAX_DRAWN], measured, regions, settings.similarity),
+        | _drawing(
+            jobs[:MAX_DRAWN], values[:, :MAX_DRAWN], worst[:MAX_DRAWN], axes, measured, regions, settings.similarity
+        ),
     }
 
 
+def _choose_axes(counts: NDArray[np.intp]) -> tuple[NDArray[np.intp], Flags]:
+    """Take how many jobs have each of AXES and STAND_INS. Return which of them to draw, and whether each is measured."""
+    # An axis that few jobs have would cost the others their place. Only sacct knows of jobs too short to be sampled.
+    sampled = max(*counts[: len(AXES)], counts[-1])
+    has_own, has_stand_in = (counts > sampled / 4).reshape(2, -1)
+    return np.arange(len(AXES)) + len(AXES) * (has_stand_in & ~has_own), has_own | has_stand_in
+
+
 def _summarise(
-    letter: str, region: Region, jobs: Sequence[SampledJob], failed: Flags, measured: Flags
+    letter: str, region: Region, jobs: Sequence[SampledJob], failed: Flags, axes: Sequence[Axis], values: Floats
 ) -> RegionSummary:
     bounds = [
         f"{axis.name} of {axis.format(low)} or more" if low > 0 else f"{axis.name} under {axis.format(high)}"
-        for axis, (low, high) in zip(AXES, region.bounds, strict=True)
+        for axis, (low, high) in zip(axes, region.bounds, strict=True)
         if math.isfinite(low) or math.isfinite(high)
     ]
     lost = [jobs[row] for row in np.flatnonzero(region.members & failed).tolist()]
     states = sorted(job.state for job in lost)
     commonest = max(dict.fromkeys(states), key=states.count)
     users = len({job.user for job in lost if job.user})
-    medians = np.median(np.array([job.means for job in lost], float), axis=0)
+    medians = np.median(values[:, region.members & failed], axis=1)
     typical = [
-        f"{axis.name} of {axis.format(each)}" for axis, each, has in zip(AXES, medians, measured, strict=True) if has
+        f"{axis.name} of {axis.format(each)}" for axis, each in zip(axes, medians, strict=True) if math.isfinite(each)
     ]
     return RegionSummary(
         letter, listed(bounds), int(region.members.sum()), len(lost), users, commonest, listed(typical)
@@ -186,22 +207,23 @@ def _drawing(
     jobs: Sequence[SampledJob],
     values: Floats,
     worst: Flags,
+    axes: Sequence[Axis],
     measured: Flags,
     regions: Sequence[Region],
     similarity: float,
 ) -> Variables:
     """Places are in a cube from 0 to 1. `worst` are the jobs to zoom in on."""
-    tops = np.maximum(values.max(axis=1), [axis.floor for axis in AXES])
+    tops = np.maximum(values.max(axis=1), [axis.floor for axis in axes])
 
     def placed(rows: Floats) -> Floats:
-        heights = [axis.height(row) / axis.height(top) for axis, row, top in zip(AXES, rows, tops, strict=True)]
+        heights = [axis.height(row) / axis.height(top) for axis, row, top in zip(axes, rows, tops, strict=True)]
         return np.asarray(np.clip(heights, 0, 1).T.round(3))
 
     places = placed(values)
     return {
         "axes": [
             (axis.name, f"0 to {axis.format(top)}" if has else "not measured")
-            for axis, top, has in zip(AXES, tops.tolist(), measured, strict=True)
+            for axis, top, has in zip(axes, tops.tolist(), measured, strict=True)
         ],
         "jobs": [(*place, job.job_id, job.state) for place, job in zip(places.tolist(), jobs, strict=True)],
         "links": _links(places, similarity),

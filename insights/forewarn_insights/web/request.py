@@ -88,7 +88,7 @@ class VisibleJobs:
         return sorted(jobs, key=lambda stored: -(stored.job.end or 0))[:count]
 
     def sampled(self, cluster: str, series: Iterable[str], count: int) -> list[SampledJob]:
-        """Return those of the last `count` jobs to end that have series."""
+        """Return those of the last `count` jobs to end that have series, or sacct's totals of I/O."""
         rows = self._store.usage.last_means(cluster, series, count, self._user)
         return [SampledJob(job_id, state, user, means) for job_id, _, state, user, *means in rows]
 
