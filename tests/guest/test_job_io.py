@@ -14,8 +14,8 @@ SIZE = 20 * MIB
 
 def write_and_pause(folder):
     write = f"dd if=/dev/zero of={folder}/written bs=1M count={SIZE // MIB} conv=fsync; rm {folder}/written"
-    # Slurm samples the bytes, and `sleep` outlasts its interval.
-    return f"{PAUSE}; {write}; read <pause.$SLURM_JOB_ID; rm pause.$SLURM_JOB_ID; sleep 2"
+    # Slurm samples the bytes, so the job lasts for one more sample.
+    return f"{PAUSE}; {write}; read <pause.$SLURM_JOB_ID; rm pause.$SLURM_JOB_ID; sleep 1"
 
 
 def test_jobs_get_their_stalls_bytes_and_network_share(site, guest, submit, tmp_path):
@@ -34,6 +34,7 @@ def test_jobs_get_their_stalls_bytes_and_network_share(site, guest, submit, tmp_
     for folder, storage, other in (("/shared", "network", "local"), ("/var/tmp", "local", "network")):
         job_id = submit(write_and_pause(folder), "--acctg-freq=task=1")
         wait_for(lambda job_id=job_id: len(stored(job_id)) == 2, "the node's counters")
+        site.wait_for_evaluations(1)
         resume(job_id)
         wait_for(lambda job_id=job_id, storage=storage: stored(job_id).get(storage, 0) >= SIZE, "the writes")
         scrape, counted = site.scrape(), stored(job_id)
@@ -47,7 +48,6 @@ def test_jobs_get_their_stalls_bytes_and_network_share(site, guest, submit, tmp_
         score = wait_for(
             lambda job_id=job_id: "network file" in str(io := explained(job_id)["scores"]["io"]) and io, "its signature"
         )
-        print(score)
         where = (
             "/s a node to network file systems, which was (100|99)" if storage == "network" else "nothing to network"
         )
@@ -55,9 +55,7 @@ def test_jobs_get_their_stalls_bytes_and_network_share(site, guest, submit, tmp_
         assert score["value"] is not None
 
     page = fetch(f"{site.alerter_url}/network").decode()
-    print(text_of(page))
     drawing = json.loads(re.search("data-network='(.*?)'", page)[1])
-    print(drawing)
     assert [name for name, _ in drawing["axes"]] == ["network writes", "local writes", "I/O wait"]
     assert "not measured" not in text_of(page)
     assert [(round(network), round(local)) for network, local, *_ in drawing["jobs"]] == [(0, 1), (1, 0)]

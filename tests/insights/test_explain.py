@@ -139,7 +139,7 @@ def test_series_give_the_io_and_gpu_scores(tmp_path, run):
     assert [score["level"] for score in run("2")["scores"].values()][3:] == ["not measured"] * 2
 
 
-def explained(job, **usage):
+def with_usage(job, **usage):
     found = explain_attempts([JobRecord("", job, usage)], PartitionLimits())
     return found, {score.name: (score.value, score.sentence) for score in found.scores}
 
@@ -163,13 +163,13 @@ NOWHERE = "Where its writes went is not known."
     ],
 )
 def test_without_root_the_io_score_is_from_the_job_s_own_stalls_and_sacct(totals, usage, expected):
-    assert explained(used_job(**totals), **usage)[1]["io"] == expected
+    assert with_usage(used_job(**totals), **usage)[1]["io"] == expected
 
 
 @pytest.mark.parametrize(("peak", "value"), [(0.2, 20), (0.95, None)])
 def test_a_gpu_s_peak_can_show_only_that_its_use_was_poor_and_skews_no_mean(peak, value):
     job = used_job(gpus=2, gpu_busy_seconds=2 * 3600 * peak, read_bytes=9000, written_bytes=0)
-    found, scores = explained(job)
+    found, scores = with_usage(job)
     assert (scores["gpu"][0], scores["io"][0]) == (value, 100)
     assert f"its 2 GPUs at most {peak:.0%} busy" in scores["gpu"][1]
     assert not any("ask for none" in note for note in found.notes)
@@ -179,7 +179,7 @@ def test_a_gpu_s_peak_can_show_only_that_its_use_was_poor_and_skews_no_mean(peak
 @pytest.mark.parametrize(("resource", "option"), [("memory", "--mem=1280M"), ("cpu", "--cpus-per-task=1")])
 def test_a_job_is_not_advised_to_ask_for_less_of_what_it_waited_for(resource, option):
     for share, is_advised in ((0.01, True), (0.3, False)):
-        found, scores = explained(used_job(), **{f"{resource}_stall": share})
+        found, scores = with_usage(used_job(), **{f"{resource}_stall": share})
         assert (f"#SBATCH {option}" in [advice.line for advice in found.advice]) == is_advised
         assert ("30% of the time" in scores[resource][1]) != is_advised
 

@@ -175,7 +175,7 @@ def _network(history: VisibleJobs, cluster: str, settings: JobRiskConfig) -> Var
 
 
 def _choose_axes(counts: NDArray[np.intp]) -> tuple[NDArray[np.intp], Flags]:
-    """Take how many jobs have each of AXES and STAND_INS. Return which of them to draw, and whether each is measured."""
+    """Take how many jobs have each of AXES and STAND_INS. Return which to draw, and whether each is measured."""
     # An axis that few jobs have would cost the others their place. Only sacct knows of jobs too short to be sampled.
     sampled = max(*counts[: len(AXES)], counts[-1])
     has_own, has_stand_in = (counts > sampled / 4).reshape(2, -1)
