@@ -53,6 +53,7 @@ from forewarn_exporter.collectors import gpu_health, gpus
 from forewarn_exporter.collectors.base import parse_entities
 from forewarn_exporter.collectors.checks import first_line
 from forewarn_exporter.collectors.slurm_limits import thread_limit
+from forewarn_exporter.kernel.lines import parse_reading
 from forewarn_exporter.mining.inspection import Inspection, Program, signs_of
 from forewarn_exporter.node import amd_gpus
 from forewarn_exporter.node.cgroups import JobCgroup
@@ -227,6 +228,11 @@ def poll(text):
     assert Scrape(assemble([found.chunks])).value("hpc_node_up") == 1
 
 
+def kernel_events(text):
+    files = {"/proc/sys/kernel/random/boot_id": "b" * 32, "/proc/uptime": "9 9"}
+    Host().collect("kernel_log", output=f"3,7,5000,-;{text}\nkmsg 1 0 0\n", files=files)
+
+
 def stored_frames(text):
     with closing(sqlite3.connect(":memory:")) as connection:
         connection.execute("CREATE TABLE frames (metric, origin, time, stands_until, series, samples)")
@@ -320,6 +326,7 @@ INSPECTION = (
     + "./proc/7/cmdline\0app\0-x\0\n./proc/net/tcp\0 0: 0100007F:9C40 0100007F:0D05 01 0:0 0:0 0 1000 0 99 1\n\n"
     + "./proc/7/exe\0/bin/app\0./proc/7/fd/3\0socket:[99]\0"
 )
+KERNEL_LOGS = [(FIXTURES / "journal.json").read_text() + "journal 2 0 0\n", "3,7,5000,-;a\\x0ab\nkmsg 1 0 1\n"]
 FRAMES = "\n@ begin\nout\n\n@ 0\nerr\n@ errors\n512 9 8 7 6 ./a\0hung /b\0\n@ ok\n./a\x001\n./a\x002\n\n@ ok\n\n@ end\n"
 JOB_SAMPLES = Samples(("cpu",), np.arange(3), np.arange(3.0), np.ones((1, 3))).to_bytes()
 TIMES = ["2025-06-15T17:06:40", "1750000000"]
@@ -403,6 +410,8 @@ PARSERS = {
     "AMD GPUs": (amd_files, (), [f"{path}\0{text}" for path, text in AMD_FILES.items()]),
     "MIG devices": (gpus.parse_mig_devices, (), ["GPU 0: A100 (UUID: GPU-1)\n  MIG 1g.5gb Device 0:\n"]),
     "a node's files": (poll, (), [f"{path}\0{text}" for path, text in node_files().items() if text]),
+    "kernel log": (lambda text: parse_reading(text, "b" * 32), ValueError, KERNEL_LOGS),
+    "kernel events": (kernel_events, (), [pattern.example for pattern in Config().exporter.kernel_log.all_patterns()]),
     "inspection": (inspection, ValueError, [INSPECTION]),
     "command line": (
         lambda text: signs_of(Program(text[:15], text.split(" "), text), MiningConfig()),

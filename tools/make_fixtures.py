@@ -27,7 +27,7 @@ from forewarn_alerting.store.node_samples import Sample
 from forewarn_alerting.store.saved_state import Entry, Ledger, Pause
 from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_alerting.store.usage import Progress
-from forewarn_common.slurm.events import Event, NodeState
+from forewarn_common.slurm.events import Event, KernelEvent, NodeState
 from forewarn_common.slurm.steps import Step, with_steps
 from tests.release.readings import EXPORTER, NOW, contents, scores, unpack
 from tests.support.alerting import Bench, rule_file
@@ -78,6 +78,8 @@ def add_history(store):
     jobs[3] = jobs[3]._replace(suspended=30)
     events = [Event("update", now, job, accounted=True) for job in jobs]
     events.append(Event("node_state", now - DAY, node=NodeState("n13", "down", ("drain",), "Lüfter")))
+    xid = KernelEvent("n13", "b" * 32, 5_000_000, "xid", "Xid", "restart", "0000:3b:00.0", 79, 7, "NVRM: Xid")
+    events.append(Event("kernel", now - DAY, kernel=xid))
     store.history.add_live(EXPORTER, CLUSTER, events, Position(now, now - 60), (now - 900, now - 600))
     store.risks.save([GivenRisk(CLUSTER, job.job_id, job.submit, 0.25, 0.5) for job in jobs[-5:]])
     store.history.add_imported_clusters({"linux": CLUSTER})

@@ -63,6 +63,8 @@ class Mentions:
         return event._replace(
             job=job and job._replace(user=self._pseudonymize(job.user), account=self.hide(job.account)),
             node=node and node._replace(reason=self.hide(node.reason)),
+            # Such a line can hold uids, paths and names in any form.
+            kernel=event.kernel and event.kernel._replace(text=""),
         )
 
     def hide_in_output(self, text: str) -> str:

@@ -12,6 +12,7 @@ from aiohttp import ClientSession
 from forewarn_common.config.settings import load_config
 from forewarn_common.net.serving import serve
 from forewarn_common.problems import InputError
+from forewarn_common.slurm.events import Event, KernelEvent
 from forewarn_exporter.collectors.mining import IN_JOB
 from forewarn_exporter.exporter import shard_routes
 from forewarn_exporter.feed.feed import Feed
@@ -179,10 +180,15 @@ async def test_targets_are_the_shards_without_their_passwords(pair):
     assert alone["targets"] == [f"127.0.0.1:{pair.port}"]
 
 
-async def test_the_feed_of_another_shard_is_empty_and_has_no_gap(pair):
+async def test_the_feed_of_another_shard_has_only_kernel_events_and_no_gap(pair):
     second = pair.poller(shard=1)
     status, page = await Feed(second).answer({"since": "100"})
     assert (status, page["events"], page["more"], page["horizon"]) == (200, [], False, 0)
+    event = Event("kernel", 5.0, kernel=KernelEvent("n1", "b", 1, "oops", "oops", "fault"))
+    second.cluster.tracker.log.append([event])
+    _, page = await Feed(second).answer({"since": repr(page["next"])})
+    assert (page["events"], page["horizon"]) == ([event.to_json()], 0)
+    assert (await Feed(second).answer({"since": repr(page["next"])}))[1]["events"] == []
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,7 @@ def contents(store):
             "job_risks": [store.risks.given((cluster, *job.key)) for cluster, job in jobs],
             "imported_clusters": list(store.history.imported_clusters().items()),
             "node_states": store.history.outages(),
+            "kernel_events": store.history.kernel_events(),
             "feeds": store.history.position(EXPORTER),
             "gaps": store.history.gap_seconds(EXPORTER),
         }

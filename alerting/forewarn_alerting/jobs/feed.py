@@ -21,7 +21,7 @@ from forewarn_common.config.settings import Config
 from forewarn_common.logs import log_error_change
 from forewarn_common.net.http import HttpClient, HttpError
 from forewarn_common.service import keep_running
-from forewarn_common.slurm.events import Event, NodeState
+from forewarn_common.slurm.events import Event, KernelEvent, NodeState
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import shorten
 
@@ -86,7 +86,7 @@ async def read_page(ask: AskFeed, **parameters: float) -> Page:
 def _event(raw: dict[str, Any]) -> Event | None:
     """Read an event. Fields from a newer exporter are ignored, and an unreadable event is skipped."""
     known = {key: raw[key] for key in Event._fields if key in raw}
-    for key, fields in (("job", Job._fields), ("node", NodeState._fields)):
+    for key, fields in (("job", Job._fields), ("node", NodeState._fields), ("kernel", KernelEvent._fields)):
         if isinstance(known.get(key), dict):
             known[key] = {name: value for name, value in known[key].items() if name in fields}
     try:

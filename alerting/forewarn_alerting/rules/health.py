@@ -17,7 +17,9 @@ _PENDING = "forewarn_collector_pending"
 EXPORTER = "forewarn_exporter_info"
 DCGM = "instance:hpc_gpu:name"
 """The DCGM mapping records this for each DCGM exporter that answers."""
-_FAILING, _FAILING_OF_SLURM = f"{COLLECTOR_UP} == 0", f'{COLLECTOR_UP}{{node=""}} == 0'
+# A log that may not be read is no failure, but says as little.
+_HIDDEN_LOG = 'label_join(forewarn_hidden_data_info{data="kernel_log"}, "collector", "", "data")'
+_FAILING, _FAILING_OF_SLURM = f"({COLLECTOR_UP} == 0 or {_HIDDEN_LOG})", f'{COLLECTOR_UP}{{node=""}} == 0'
 SILENT_MOUNTS = "hpc_filesystem_hung == 1 or hpc_filesystem_unreadable == 1"
 SILENT_SHARES = f"hpc_filesystem_shared_info and ignoring (source) ({SILENT_MOUNTS})"
 _FOREWARN = f"{EXPORTER} or forewarn_alerter_info"

@@ -32,6 +32,7 @@ _METRIC_PREFIXES = {
     ),
     "slurm_running_jobs": ("job_info", "slurm_job_"),
     "jobs": ("job_",),
+    "kernel_log": ("node_kernel_event_", "node_kernel_log_", "gpu_xid_", "gpu_serious_xid_"),
     "gpu_health": (
         *("gpu_driver_", "gpu_nvlink", "gpu_pcie_", "gpu_recovery_"),
         *("gpu_remapped_", "gpu_repair_", "gpu_retired_", "gpu_sram_", "gpu_worn_"),

@@ -1,5 +1,6 @@
-"""Recording the history: jobs and node states, how far each feed has been read, and pruning."""
+"""Recording the history: jobs, node states and kernel events, how far each feed has been read, and pruning."""
 
+import math
 import sqlite3
 from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 from forewarn_alerting.store.database import StoreError, Table
 from forewarn_alerting.store.upserts import upsert_imported, upsert_live
-from forewarn_common.slurm.events import Event
+from forewarn_common.slurm.events import Event, KernelEvent
 from forewarn_common.slurm.jobs import Job
 
 PRUNED_AT_ONCE = 10_000
@@ -32,6 +33,12 @@ _STATE_BEFORE = """
     SELECT state, flags, reason FROM node_states WHERE cluster = ? AND node = ? AND time <= ?
     ORDER BY time DESC LIMIT 1
 """
+# An exporter that starts reads each log again. Only a job that was not known before is news.
+_ADD_KERNEL_EVENT = f"""
+    INSERT INTO kernel_events VALUES (?, ?{", ?" * len(KernelEvent._fields)})
+    ON CONFLICT (cluster, node, boot_id, cursor, device) DO UPDATE SET job_id = excluded.job_id WHERE job_id IS NULL
+"""
+_OLD_KERNEL_EVENTS = f"SELECT rowid FROM kernel_events WHERE time < ? LIMIT {PRUNED_AT_ONCE}"
 _IS_GAP = "exporter = ? AND start = ? AND end = ? AND lost_because IS NULL"
 
 
@@ -106,7 +113,8 @@ class HistoryTables(Table):
             jobs = connection.execute(f"DELETE FROM jobs WHERE rowid IN ({_PRUNE_JOBS})", {"t": before}).rowcount
             connection.execute("DELETE FROM node_states WHERE time < ?", (before,))
             connection.execute("DELETE FROM gaps WHERE end < ?", (before,))
-        return jobs == PRUNED_AT_ONCE
+            events = connection.execute(f"DELETE FROM kernel_events WHERE rowid IN ({_OLD_KERNEL_EVENTS})", (before,))
+        return PRUNED_AT_ONCE in (jobs, events.rowcount)
 
     def add_imported(self, jobs: list[tuple[str, Job]]) -> tuple[int, int]:
         """Store sacct's records, each with its cluster. Return how many were new, and how many changed a stored one."""
@@ -131,6 +139,18 @@ class HistoryTables(Table):
         query = "SELECT cluster, node, time, state, flags, reason FROM node_states WHERE time >= ? ORDER BY time, node"
         return self._database.rows(query, (since,))
 
+    def kernel_events(
+        self, since: float = 0, until: float = math.inf, node: str | None = None
+    ) -> Iterator[tuple[str, float, KernelEvent]]:
+        """Yield the cluster and time of each event from `since` up to and including `until`, in the order of time."""
+        of_node, values = ("", ()) if node is None else ("AND node = ?", (node,))
+        query = f"""
+            SELECT cluster, time, {", ".join(KernelEvent._fields)} FROM kernel_events
+            WHERE time BETWEEN ? AND ? {of_node} ORDER BY time, cursor
+        """
+        for cluster, time, *fields in self._database.rows(query, (since, until, *values)):
+            yield cluster, time, KernelEvent(*fields)
+
     def outages(self, since: float = 0) -> Iterator[tuple[str, str, float]]:
         """Yield the cluster, node and time of each change to a state in which a node is out of service."""
         query = """
@@ -142,6 +162,7 @@ class HistoryTables(Table):
 
 def _add_events(connection: sqlite3.Connection, cluster: str, events: list[Event]) -> None:
     upsert_live(connection, cluster, dict.fromkeys((event.job, event.accounted) for event in events if event.job))
+    connection.executemany(_ADD_KERNEL_EVENT, [(cluster, each.time, *each.kernel) for each in events if each.kernel])
     for event in events:
         if node := event.node:
             key, state = (cluster, node.node, event.time), (node.state, ",".join(node.flags), node.reason)

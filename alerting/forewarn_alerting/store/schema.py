@@ -7,6 +7,7 @@ from pathlib import Path
 from forewarn_alerting.store.database import StoreError, may_be_damage
 from forewarn_alerting.store.usage import USAGE
 from forewarn_common.problems import BadValueError
+from forewarn_common.slurm.events import KernelEvent
 from forewarn_common.slurm.jobs import Job
 
 # Script N turns format N into format N + 1. The format's number is SQLite's user_version.
@@ -168,6 +169,23 @@ _MIGRATIONS = (
     ALTER TABLE job_usage ADD COLUMN cpu_stall REAL;
     CREATE INDEX jobs_by_component ON jobs (cluster, het_job_id) WHERE het_job_id IS NOT NULL;
     CREATE INDEX jobs_in_doubt ON jobs (clocks_back_at) WHERE clocks_back_at IS NOT NULL;
+    CREATE TABLE kernel_events (
+        cluster TEXT NOT NULL,
+        time REAL NOT NULL,
+        node TEXT NOT NULL,
+        boot_id TEXT NOT NULL,
+        cursor INTEGER NOT NULL,
+        kind TEXT NOT NULL,
+        name TEXT NOT NULL,
+        category TEXT NOT NULL,
+        device TEXT NOT NULL,
+        code INTEGER,
+        job_id INTEGER,
+        text TEXT NOT NULL,
+        PRIMARY KEY (cluster, node, boot_id, cursor, device)
+    );
+    CREATE INDEX kernel_events_by_node ON kernel_events (node, time);
+    CREATE INDEX kernel_events_by_time ON kernel_events (time);
     """,
 )
 FORMAT_VERSION = len(_MIGRATIONS)
@@ -184,7 +202,7 @@ def migrate(connection: sqlite3.Connection, path: Path) -> None:
 
 
 def show_as_migrated(connection: sqlite3.Connection) -> None:
-    """Let a reader, which must not change the file, see the columns of later formats as NULL."""
+    """Let a reader, which must not change the file, see later formats' columns as NULL and their tables as empty."""
     tables = {
         "jobs": ("cluster", *Job._fields, "certainty"),
         "job_usage": ("cluster", "job_id", "submit", "time", *USAGE),
@@ -193,6 +211,7 @@ def show_as_migrated(connection: sqlite3.Connection) -> None:
         if stored := [name for _, name, *_ in connection.execute(f"PRAGMA table_info({table})")]:
             columns = (name if name in stored else f"NULL AS {name}" for name in names)
             connection.execute(f"CREATE TEMP VIEW {table} AS SELECT {', '.join(columns)} FROM main.{table}")
+    connection.execute(f"CREATE TEMP TABLE kernel_events (cluster, time, {', '.join(KernelEvent._fields)})")
 
 
 def read_version(connection: sqlite3.Connection, path: Path) -> int:

@@ -12,6 +12,7 @@ from forewarn_common.config.addresses import Address, parse_listen, parse_ssh_ho
 from forewarn_common.config.applications import Applications
 from forewarn_common.config.checks import Checks
 from forewarn_common.config.endpoint import Endpoint, Endpoints, Link
+from forewarn_common.config.kernel_log import KernelLogConfig
 from forewarn_common.config.node_sets import Nodes, NodeSet
 from forewarn_common.config.regexes import compile_regex
 from forewarn_common.config.schema import (
@@ -151,6 +152,7 @@ class ExporterConfig(Section):
     max_jobs: int = Field(default=20_000, ge=0)
     user_labels: Annotated[Literal["plain", "hashed", "none"], BeforeValidator(lambda v: text_of(v).lower())] = "plain"
     user_hash_key_file: RelativePath | None = None
+    kernel_log: KernelLogConfig = KernelLogConfig()
     mining: MiningConfig = MiningConfig()
     shards: Endpoints = ()
     shard: int = Field(default=0, ge=0)

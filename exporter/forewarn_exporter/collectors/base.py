@@ -30,6 +30,8 @@ class JobsOnNode:
     processes: dict[int, list[Process]] = field(default_factory=dict)
     nodes: dict[int, str] = field(default_factory=dict)
     """The node that each job's series name. One host may run several slurmd."""
+    ids_by_name: dict[str, int] = field(default_factory=dict)
+    """By the name of each job's cgroup, which may be a SLUID."""
     unnamed: set[int] = field(default_factory=set)
     """Processes of jobs whose ids are not known yet. They are not strays."""
     strays: set[int] = field(default_factory=set)

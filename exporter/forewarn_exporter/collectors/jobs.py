@@ -106,6 +106,7 @@ class JobsCollector(Collector):
         if self._own_uid is None:
             self._own_uid = uid_of(reply.files, "self")
         jobs = sorted(self._find(reply.files, on_node.unnamed), key=lambda job: job.job_id)
+        on_node.ids_by_name = self._ids_by_name
         self._needs_titles = not self._has_cgroups or bool(on_node.unnamed)
         self._asked_for_writes, self._needs_writes = self._needs_writes, False
         self._needs_devices = any("io.stat" in job.cgroup.files for job in jobs)

@@ -46,6 +46,7 @@ _MODULES = (
     "edac",
     "checks",
     "jobs",
+    "kernel_log",
     "strays",
     "users",
     "perf",

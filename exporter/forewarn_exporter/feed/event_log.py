@@ -7,7 +7,7 @@ from array import array
 from bisect import bisect_right
 from typing import NamedTuple
 
-from forewarn_common.slurm.events import Event, NodeState
+from forewarn_common.slurm.events import Event, KernelEvent, NodeState
 from forewarn_common.slurm.jobs import Job
 
 MAX_EVENTS = 200_000
@@ -58,10 +58,10 @@ class EventLog:
 
 def _pack(event: Event) -> bytes:
     """Serialise an event. It is kept for a day, and would take several times the memory as objects."""
-    kind, when, job, node, accounted = event
-    return marshal.dumps((kind, when, job and tuple(job), node and tuple(node), accounted))
+    kind, when, job, node, accounted, kernel = event
+    return marshal.dumps((kind, when, job and tuple(job), node and tuple(node), accounted, kernel and tuple(kernel)))
 
 
 def _unpack(packed: bytes) -> Event:
-    kind, when, job, node, accounted = marshal.loads(packed)
-    return Event(kind, when, job and Job(*job), node and NodeState(*node), accounted)
+    kind, when, job, node, accounted, kernel = marshal.loads(packed)
+    return Event(kind, when, job and Job(*job), node and NodeState(*node), accounted, kernel and KernelEvent(*kernel))

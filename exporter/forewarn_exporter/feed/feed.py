@@ -41,15 +41,16 @@ class Feed:
             limit = int(_number(query, "limit", 1, MAX_PAGE) or DEFAULT_PAGE)
         except ValueError as error:
             return 400, {"error": str(error)}
-        if self._poller.config.exporter.shard:
-            # Shard 0 has every event. With no horizon, a restart here is not taken for a gap in the history.
-            return 200, self._page([], until or 0, more=False) | {"horizon": 0, "complete_until": 0}
+        # Shard 0 has every job. With no horizon, a restart of another is not taken for a gap in their history.
+        without_jobs = {"horizon": 0, "complete_until": 0} if self._poller.config.exporter.shard else {}
         if until is None:
             tracker = self._poller.cluster.tracker
             complete_until = tracker.complete_until  # Taken first: all that it covers is then in the log.
             page = tracker.log.after(since or 0, limit)
             progress = {"horizon": page.horizon, "complete_until": complete_until}
-            return 200, self._page(page.events, page.next, more=page.more) | progress
+            return 200, self._page(page.events, page.next, more=page.more) | progress | without_jobs
+        if without_jobs:
+            return 200, self._page([], until, more=False) | without_jobs
         if since is None or since > until:
             return 400, {"error": "`until` needs a `since` that is not later"}
         try:

@@ -70,9 +70,7 @@ class QueueReader:
             except ValueError:
                 bad.append(row.replace(SEPARATOR, "|"))
         self._parsed = parsed
-        self.job_ids_by_sluid = {
-            row.rpartition(SEPARATOR)[2]: job.job_id for row, job in parsed.items() if job.start and not job.end
-        }
+        self.job_ids_by_sluid = {row.rpartition(SEPARATOR)[2]: job.job_id for row, job in parsed.items() if job.start}
         self._renew_delimiter()
         return list(parsed.values()), bad
 

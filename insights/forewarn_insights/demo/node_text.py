@@ -1,5 +1,6 @@
 """What a synthetic node's /proc, /sys, cgroups and commands say."""
 
+import json
 from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Address
 
@@ -39,6 +40,21 @@ def gpu_watts(use: float) -> float:
     return 55 + 230 * use
 
 
+def journal(lines: Sequence[tuple[float, str]], booted: int) -> str:
+    """Answer a read of the kernel's log with these times and lines, which are all since the boot."""
+    entries = [
+        {
+            "__CURSOR": f"s=0;i={number:x};b={booted:032x}",
+            "__REALTIME_TIMESTAMP": str(int(time * 1e6)),
+            "__MONOTONIC_TIMESTAMP": str(int((time - booted) * 1e6) + number),
+            "_BOOT_ID": f"{booted:032x}",
+            "MESSAGE": text,
+        }
+        for number, (time, text) in enumerate(lines)
+    ]
+    return "".join(f"{json.dumps(entry)}\n" for entry in reversed(entries)) + f"journal {len(entries)} 0 0\n"
+
+
 class NodeText:
     def __init__(self, node: str, now: float, booted: int, latest: ScheduledJob | None, gpus: int) -> None:
         """`latest` is the last job that has started on the node."""
@@ -60,6 +76,8 @@ class NodeText:
                 return ""
             case ("nvidia-smi", query, *_) if self._gpus:
                 return "".join(self._gpu(query, index) for index in range(self._gpus))
+            case ("env", *_, "kernel-log", _, _, _):
+                return journal([(self._booted, "Linux version 6.12.0")], self._booted)
             case ("sh", *_):  # The search for busy processes.
                 return self._process(self._run)[f"/proc/{_pid(self._run)}/stat"] if self._run else ""
             case ("/bin/sh", *arguments):  # The close look at the processes whose ids it is given.
@@ -91,6 +109,7 @@ class NodeText:
         available = int(0.97 * MEMORY) - (run.work.memory_bytes(self._now - run.start) if run else 0)
         return {
             "/proc/1/comm": "systemd\n",
+            "/proc/sys/kernel/random/boot_id": f"{self._booted:032x}\n",
             "/proc/self/status": "Name:\tsh\nUid:\t0\t0\t0\t0\n",
             "/proc/mounts": _MOUNTS,
             "/proc/loadavg": f"{busy:.2f} {busy:.2f} {busy:.2f} 1/400 9000\n",

@@ -1,0 +1,1 @@
+"""The kernel's log: reading its new lines, and recognising the events in them."""
