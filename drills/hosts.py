@@ -17,6 +17,7 @@ _NO_CONTROLLER = CommandResult(1, "", "slurm_load_node error: Unable to contact 
 _GIVES_UP_AFTER = 9
 _INFINIBAND = {
     f"{INFINIBAND_PORT}/state": "4: ACTIVE\n",
+    f"{INFINIBAND_PORT}/rate": "200 Gb/sec (4X HDR)\n",
     f"{INFINIBAND_PORT}/counters/link_downed": "0\n",
     f"{INFINIBAND_PORT}/counters/symbol_error": "0\n",
 }

@@ -58,6 +58,7 @@ from forewarn_exporter.mining.inspection import Inspection, Program, signs_of
 from forewarn_exporter.node import amd_gpus
 from forewarn_exporter.node.cgroups import JobCgroup
 from forewarn_exporter.node.io_counters import WRITE_COUNTERS, NodeWrites
+from forewarn_exporter.node.lasting_mounts import lasting_mounts, parse_fstab
 from forewarn_exporter.node.mounts import parse_mounts
 from forewarn_exporter.node.processes import find_job_processes, parse_stat
 from forewarn_exporter.node.users import parse_accounts
@@ -382,6 +383,8 @@ PARSERS = {
         ValueError,
         ["some avg10=0.00 total=7\nusage_usec 5\nactive_anon 1\nfile_dirty 2\noom_kill 1\n8:0 rbytes=1 wbytes=2\n"],
     ),
+    "lasting mounts": (lasting_mounts, (), [node_files()["/proc/mounts"]]),
+    "fstab": (parse_fstab, (), ["# a\nUUID=1 /a\\040b/ xfs defaults 0 2\nnas:/x\t/x nfs noauto\n/s none swap sw\n"]),
     "process": (parse_stat, ValueError, [process(7)["/proc/7/stat"]]),
     "a check's output": (first_line, (), ["\x1b[1mDISK WARNING - 9% free | '/ a'=91%;90;95 b=U\nmore\n"]),
     "users' usage": (

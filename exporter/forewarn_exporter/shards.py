@@ -67,7 +67,10 @@ def take_inventory(cluster: Cluster, config: Config, pseudonymize: Pseudonymizer
     # Taken first, so that a poll that ends meanwhile makes the next inventory a new one.
     nodes_read_at, queue_read_at = cluster.nodes_read_at, cluster.queue_read_at
     allowed = frozenset(config.exporter.mining.allowed_users)
-    nodes = [ListedNode(n.name, n.is_switched_off, n.has_gpus, n.address) for n in cluster.nodes_by_name.values()]
+    nodes = [
+        ListedNode(n.name, n.is_switched_off, n.has_gpus, n.address, n.definition)
+        for n in cluster.nodes_by_name.values()
+    ]
     jobs = [
         ListedJob(
             job.job_id,

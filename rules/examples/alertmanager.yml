@@ -121,6 +121,15 @@ inhibit_rules:
     target_matchers: ['alertname="GpuNvlinkErrors"']
     equal: [cluster, node, gpu]
 
+  - source_matchers: ['alertname=~"NodeInfiniband(Flapping|Errors|Down)"']
+    target_matchers: ['alertname="NodeInfinibandSlow"']
+    equal: [cluster, node, device, port]
+
+  # Slurm takes out a node that is short of memory, and a health check one that lacks a mount.
+  - source_matchers: ['alertname=~"Node(Down|Drained)"']
+    target_matchers: ['alertname=~"Node(MemoryShort|MountMissing)"']
+    equal: [cluster, node]
+
   - source_matchers: ['alertname="GpuHot"']
     target_matchers: ['alertname=~"Gpu(HeatingUp|Throttled)"']
     equal: [cluster, node, gpu]

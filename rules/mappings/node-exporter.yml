@@ -243,6 +243,12 @@ groups:
             (node_infiniband_state_id == bool 4)
             * on (cluster, job, instance) group_left (node) instance:hpc_node:name
           )
+      - record: hpc_node_infiniband_rate_bytes_per_second
+        expr: |
+          max by (cluster, node, device, port) (
+            (node_infiniband_rate_bytes_per_second and node_infiniband_state_id == 4)
+            * on (cluster, job, instance) group_left (node) instance:hpc_node:name
+          )
       - record: hpc_node_infiniband_bytes_total
         expr: |
           max by (cluster, node, device, port) (
@@ -517,6 +523,73 @@ groups:
           max by (cluster, node, mountpoint, fstype) (
             (node_filesystem_device_error{device_error!="mountpoint timeout"} == 1)
             * on (cluster, job, instance, mountpoint, fstype) group_left (node) instance_mountpoint:hpc_filesystem:name
+          )
+
+      # A node's fellows go by its model, and by Slurm's definition of it or else by its name and its CPUs.
+      - record: node:hpc_node_fellows:definition
+        expr: |
+          group by (cluster, node, definition) (
+            hpc_slurm_node_info
+            or (
+              label_replace(
+                label_join(
+                  count_values by (cluster, node) ("cpus", hpc_node_cpus{instance=""}), "definition", " ", "node", "cpus"
+                ),
+                "definition", "$1*, $2 CPUs", "definition", "([^0-9]*).* ([0-9]+)"
+              )
+              unless on (cluster, node) hpc_slurm_node_info
+            )
+          )
+      - record: instance:hpc_node_fellows:name
+        expr: |
+          group by (cluster, job, instance, node, fellows) (
+            label_replace(
+              label_join(
+                (
+                  instance:hpc_node:name * on (cluster, job, instance) group_left (product_name)
+                  topk by (cluster, job, instance) (1, node_dmi_info)
+                  or (instance:hpc_node:name unless on (cluster, job, instance) node_dmi_info)
+                )
+                * on (cluster, node) group_left (definition)
+                topk by (cluster, node) (1, node:hpc_node_fellows:definition),
+                "fellows", ", ", "product_name", "definition"
+              ),
+              "fellows", "$1", "fellows", ", (.*)"
+            )
+          )
+          and on (cluster, job, instance) up == 1
+      - record: hpc_node_fellows_info
+        expr: group by (cluster, node, fellows) (instance:hpc_node_fellows:name)
+      - record: hpc_node_version_info
+        expr: |
+          group by (cluster, node, fellows, version) (
+            label_replace(node_uname_info{release!=""}, "version", "$1", "release", "(.*)")
+            * on (cluster, job, instance) group_left (node, fellows) instance:hpc_node_fellows:name
+          )
+        labels: {component: kernel}
+      - record: hpc_node_version_info
+        expr: |
+          group by (cluster, node, fellows, version) (
+            label_replace(node_dmi_info{bios_version!=""}, "version", "$1", "bios_version", "(.*)")
+            * on (cluster, job, instance) group_left (node, fellows) instance:hpc_node_fellows:name
+          )
+        labels: {component: BIOS}
+      # By default node_exporter hides autofs. So the kinds that are often automounted count only at the top level.
+      - record: hpc_node_mounted
+        expr: |
+          group by (cluster, node, fellows, mountpoint) (
+            (
+              instance_device_mountpoint:hpc_filesystem:watched{
+                mountpoint!~"/mnt|/(boot|dev|efi|etc|media|proc|root|run|sys|usr|var)(/.*)?",
+                mountpoint!~".*/(home|homes|users|u)/.*|.*beeond.*",
+                mountpoint!~".*[-_./](job)?[0-9]{3,}([-_./].*)?|.*/(job|slurm)[-_.]?[0-9].*"
+              }
+              unless instance_device_mountpoint:hpc_filesystem:watched{
+                fstype=~"nfs4?|cifs|smb3|fuse.*", mountpoint=~"/.+/.+"
+              }
+              or node_filesystem_device_error{fstype="autofs", mountpoint=~"/[^/]+", mountpoint!~"/(boot|efi|media|mnt)"}
+            )
+            * on (cluster, job, instance) group_left (node, fellows) instance:hpc_node_fellows:name
           )
 
       # These need `--collector.mountstats`.

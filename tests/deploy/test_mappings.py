@@ -1,5 +1,6 @@
 """The recording rules give what forewarn's own collectors give, from a real node_exporter in a real Prometheus."""
 
+import platform
 import re
 import shutil
 import socket
@@ -57,12 +58,13 @@ def tree(tmp_path, write):
     card = "sys/class/infiniband/mlx5_0"
     files = {f"{card}/{name}": "x" for name in ("board_id", "fw_ver", "hca_type", "node_guid")}
     files[f"{card}/ports/1/link_layer"] = "InfiniBand"
-    files |= {f"{card}/ports/1/phys_state": "5: LinkUp", f"{card}/ports/1/rate": "100 Gb/sec (4X EDR)"}
+    files |= {f"{card}/ports/1/phys_state": "5: LinkUp", "proc/sys/kernel/osrelease": platform.release()}
     errors = ("link_downed", "link_error_recovery", "port_rcv_errors", "port_xmit_discards")
     files |= {f"{card}/ports/1/counters/{n}": str(len(n)) for n in (*errors, "local_link_integrity_errors")}
     files |= {f"{card}/ports/1/hw_counters/lifespan": "1", "sys/devices/system/edac/mc/mc1/ue_count": "1"}
     files |= {f"sys/devices/system/edac/mc/mc{n}/{kind}_noinfo_count": "0" for n in (0, 1) for kind in ("ce", "ue")}
     mounts = ("/ rw - xfs /dev/sda2", "/home rw - nfs4 files:/export/home", "/apps ro - lustre 10.0.0.1@o2ib:/apps")
+    mounts += ("/local\\040scratch rw - ext4 /dev/nvme0n1",)
     files["proc/1/mountinfo"] = "".join(f"{n} 1 0:{n} / {line} rw\n" for n, line in enumerate(mounts))
     files["proc/1/mountstats"] = (root / "proc/self/mountstats").read_text()
     memory = re.sub(r"Hugetlb: +0", "Hugetlb: 4096", (root / "proc/meminfo").read_text())
@@ -132,7 +134,7 @@ def scraping(tmp_path, write, version):
 def mapped(scraping, tree, version):
     """Give a function from a cluster to its mapped series."""
     exporter = [*version("prometheus-node-exporter"), "--collector.disable-defaults"]
-    exporter += [f"--collector.{name}" for name in (*COLLECTORS.split(), "mountstats", "zfs")]
+    exporter += [f"--collector.{name}" for name in (*COLLECTORS.split(), "mountstats", "zfs", "dmi")]
     exporter += ["--collector.filesystem.mount-points-exclude=^$"]
     on_tree = [f"--path.procfs={tree}/proc", f"--path.sysfs={tree}/sys", "--no-collector.netdev.netlink"]
     query = scraping(real=exporter, tree=exporter + on_tree)
@@ -183,6 +185,8 @@ async def test_the_mapped_values_are_forewarns_own(mapped, write, tree, version)
     assert theirs["hpc_node_up", ("cluster", "real"), ("node", socket.gethostname().partition(".")[0])] == 1
     # Of a disk's bind mounts, as a container has, each may choose another.
     for key in before.keys() & after.keys() - {key for key in before if is_bind_mount(key)}:
+        if key[0] == "hpc_node_mounted":
+            continue  # node_exporter cannot tell an automount or a container, which this machine may have or be.
         if key[0] == "hpc_filesystem_readonly" and key not in theirs and version is not old:
             continue  # node_exporter 1.11 cannot tell.
         low, high = sorted((before[key], after[key]))

@@ -45,6 +45,8 @@ _METRIC_PREFIXES = {
     "pressure": ("node_pressure_",),
     "clock": ("node_boot_", "node_clock_"),
     "edac": ("node_ecc_",),
+    "fellows": ("node_fellows_", "node_version_"),
+    "mounts": ("node_mounted",),
     "sensors": ("node_temperature_", "node_power_"),
     "rapl": ("node_energy_",),
     "infiniband": ("node_infiniband_",),

@@ -45,6 +45,7 @@ _MODULES = (
     "clock",
     "edac",
     "checks",
+    "fellows",
     "jobs",
     "kernel_log",
     "strays",
@@ -58,6 +59,7 @@ _MODULES = (
     "infiniband",
     "network",
     "filesystems",
+    "mounts",
     "nfs",
     "disks",
 )

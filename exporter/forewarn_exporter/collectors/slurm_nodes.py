@@ -3,6 +3,13 @@
 from forewarn_exporter.api import Collector, Reply, Request, Samples, gauge
 from forewarn_exporter.slurm.scontrol import SHOW_NODES, SlurmNode
 
+INFO = gauge(
+    "hpc_slurm_node_info",
+    "How Slurm defines the node, and its slurmd's version. The version is empty while the node is away.",
+    "node",
+    "definition",
+    "version",
+)
 STATE = gauge("hpc_slurm_node_state", "1 for the node's current base state in Slurm.", "node", "state")
 FLAG = gauge("hpc_slurm_node_flag", "1 for each state flag that the node has, such as drain.", "node", "flag")
 REASON = gauge("hpc_slurm_node_reason_info", "Slurm's reason for the node being down or drained.", "node", "reason")
@@ -43,6 +50,7 @@ class SlurmNodesCollector(Collector):
 
 def _add_node(node: SlurmNode, samples: Samples) -> None:
     name, gpus = node.name, node.gpus
+    samples.add(INFO, 1, name, node.definition, node.version)
     samples.add(STATE, 1, name, node.state)
     for flag in node.flags:
         samples.add(FLAG, 1, name, flag)

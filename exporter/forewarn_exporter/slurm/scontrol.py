@@ -10,7 +10,10 @@ from forewarn_common.transport import Command
 
 SHOW_NODES = Command(("scontrol", "-a", "-d", "show", "nodes"))
 
-_KEYS = "State|CPUAlloc|CPUEfctv|CPUTot|CPULoad|RealMemory|AllocMem|FreeMem|Gres|GresUsed|Partitions|NodeAddr"
+_KEYS = (
+    "State|CPUAlloc|CPUEfctv|CPUTot|CPULoad|RealMemory|AllocMem|FreeMem|Gres|GresUsed|Partitions|NodeAddr"
+    "|AvailableFeatures|Version"
+)
 _FIELD = re.compile(rf" ({_KEYS})=(\S*)")
 _FREE_TEXT = re.compile(r" (?:Reason|Comment|Extra)=")
 # Further lines of a reason are indented more deeply than the keys are.
@@ -29,6 +32,7 @@ _OUT_OF_SERVICE = (
 )
 _KEPT_FROM_JOBS = ("reserved", "external", "blocked", "perfctrs", "reboot_issued", "powering_down")
 _UNUSABLE = frozenset((*_OUT_OF_SERVICE, *_KEPT_FROM_JOBS))
+_DEFINING_KEYS = ("Partitions", "CPUTot", "RealMemory", "Gres", "AvailableFeatures")
 _MIB = 1 << 20
 
 
@@ -69,6 +73,16 @@ class SlurmNode(NamedTuple):
     reason_time: int | None
     address: str
     """Its `NodeAddr`, if that is not simply its name."""
+    definition: str
+    """What slurm.conf says that it is, in words. Nodes with the same are meant to be alike."""
+    last_version: str
+    """slurmd's, when it last registered."""
+
+    @property
+    def version(self) -> str:
+        """slurmd's, or nothing if the node is away and may come back with another."""
+        is_away = self.is_switched_off or self.state == "down" or "not_responding" in self.flags
+        return "" if is_away else self.last_version
 
     @property
     def is_switched_off(self) -> bool:
@@ -99,6 +113,7 @@ class ListedNode:
     is_switched_off: bool
     has_gpus: bool
     address: str = ""
+    definition: str = ""
 
 
 def parse_nodes(output: str) -> tuple[list[SlurmNode], list[str]]:
@@ -134,7 +149,13 @@ def _parse_node(record: str) -> SlurmNode:
         reason[1] + re.sub(r"\n +", "\n", reason[3]).rstrip() if reason else "",
         int(reason[2]) if reason and reason[2] and reason[2].isdigit() else None,
         "" if address == name else address,
+        _definition(*(fields.get(key, "") for key in _DEFINING_KEYS)),
+        _known(fields.get("Version", "")),
     )
+
+
+def _known(text: str) -> str:
+    return "" if text in ("(null)", "N/A") else text
 
 
 # Thousands of nodes share a handful of these values.
@@ -154,6 +175,15 @@ def _gpus(gres: str, used: str | None) -> Gpus:
     shards, shards_used = (sum(values.parse_gres(text, "shard").values()) for text in (gres, used or ""))
     allocated = None if used is None else values.parse_gres(used)
     return Gpus(values.parse_gres(gres), allocated, shards, shards_used, values.count_shared_gpus(used or ""))
+
+
+@lru_cache(maxsize=4096)
+def _definition(partitions: str, cpus: str, mebibytes: str, gres: str, features: str) -> str:
+    # Where RealMemory was copied from each node's `slurmd -C`, it differs by a few MiB.
+    parts = ["+".join(sorted(_partitions(partitions))), f"{cpus} CPUs", f"{(int(mebibytes) + 512) // 1024} GiB"]
+    parts += [f"{count} {model or 'GPUs'}" for model, count in sorted(values.parse_gres(gres).items())]
+    parts.append("+".join(sorted(_known(features).split(","))))
+    return ", ".join(filter(None, parts))
 
 
 def parse_config(output: str) -> dict[str, str]:

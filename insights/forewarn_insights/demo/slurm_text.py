@@ -59,7 +59,7 @@ def node_record(
     job = run.work.request if run else _NO_JOB
     free = MEMORY - (run.work.memory_bytes(now - run.start) if run else 0)
     lines = [
-        f"NodeName={state.node} Arch=x86_64",
+        f"NodeName={state.node} Arch=x86_64 Version=24.11.5",
         f"CPUAlloc={job.cpus or 0} CPUTot={CPUS} CPULoad={run.work.rates.cpu_seconds if run else 0:.2f}",
         f"Gres=gpu:{NAME}:{gpus} GresUsed=gpu:{NAME}:{job.gpus}" if gpus else "Gres=(null)",
         f"RealMemory={MEMORY >> 20} AllocMem={(job.memory_bytes or 0) >> 20} FreeMem={free >> 20}",

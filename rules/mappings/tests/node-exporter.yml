@@ -146,3 +146,24 @@ tests:
           - {labels: '{mountpoint="/m"}', value: 1}
           - {labels: '{mountpoint="/b1", source="beegfs_nodev:/b1"}', value: 1}
           - {labels: '{mountpoint="/b2", source="beegfs_nodev:/b2"}', value: 1}
+
+  - name: fellows go by Slurm's definition or the name, and a mount that may be an automount is left out
+    interval: 1m
+    input_series:
+      - {series: 'up{job="node", instance="n1"}', values: 1x2}
+      - {series: 'up{job="node", instance="login1"}', values: 1x2}
+      - {series: 'hpc_slurm_node_info{node="n1", definition="batch, 8 CPUs"}', values: 1x2}
+      - {series: 'node_dmi_info{job="node", instance="n1", product_name="Box"}', values: 1x2}
+      - {series: 'node_cpu_seconds_total{job="node", instance="login1", cpu="0", mode="idle"}', values: 1x2}
+      - {series: 'node_filesystem_device_error{job="node", instance="login1", mountpoint="/"}', values: 0x2}
+      - {series: 'node_filesystem_device_error{job="node", instance="n1", mountpoint="/a", fstype="nfs"}', values: 0x2}
+      - {series: 'node_filesystem_device_error{job="node", instance="n1", mountpoint="/b/c", fstype="nfs"}', values: 0x2}
+      - {series: 'node_filesystem_device_error{job="node", instance="n1", mountpoint="/b", fstype="autofs"}', values: 0x2}
+      - {series: 'node_filesystem_device_error{job="node", instance="n1", mountpoint="/l/4711", fstype="xfs"}', values: 0x2}
+    promql_expr_test:
+      - expr: hpc_node_mounted + 0
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{node="login1", fellows="login*, 1 CPUs", mountpoint="/"}', value: 1}
+          - {labels: '{node="n1", fellows="Box, batch, 8 CPUs", mountpoint="/a"}', value: 1}
+          - {labels: '{node="n1", fellows="Box, batch, 8 CPUs", mountpoint="/b"}', value: 1}

@@ -1,0 +1,56 @@
+"""The mounts that are meant to stay, and those of /etc/fstab that are not there."""
+
+from forewarn_exporter.api import Collector, Command, Reply, Request, Samples, file_in, gauge
+from forewarn_exporter.collectors.base import Context
+from forewarn_exporter.collectors.fellows import FILES_FOR_FELLOWS, fellows_of
+from forewarn_exporter.node.lasting_mounts import lasting_mounts, mount_points, parse_fstab
+from forewarn_exporter.node.mounts import unescape
+
+MOUNTED = gauge(
+    "hpc_node_mounted",
+    "1 for a mount that is meant to stay. 0 for one in /etc/fstab that is not mounted.",
+    "fellows",
+    "mountpoint",
+)
+
+# A sandbox around forewarn's own process can hide mounts, which process 1 still has.
+_HOSTS_MOUNTS = "/proc/1/mounts"
+# The kernel lists a mount by its real path. Only paths that it does not list are followed, so no hung mount is touched.
+_FOLLOW_LINKS = r"""
+mounts=$(cat ./proc/mounts)
+sed -nE '/noauto|automount/d; s,^\s*[^#[:space:]]\S*\s+(/\S*[^/[:space:]]).*,\1,p' ./etc/fstab |
+while read -r point; do
+    case $mounts in *" $point "*) continue ;; esac
+    path=$(printf %b "$(printf %s "$point" | sed 's/\\/\\0/g')")
+    printf '%s\0%s\0' "$point" "$(readlink -m -- "$path")"
+done
+"""
+# While a program hangs, no other of its name starts. `env` keeps this from holding up other collectors' `sh`.
+_LINKS = Command(("env", "sh", "-c", _FOLLOW_LINKS), timeout=5)
+
+
+class MountsCollector(Collector):
+    name = "mounts"
+    is_slow = True
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._links: dict[str, str] = {}
+
+    def request(self) -> Request:
+        return Request(files=("/proc/mounts", _HOSTS_MOUNTS, "/etc/fstab", *FILES_FOR_FELLOWS), commands=(_LINKS,))
+
+    def collect(self, reply: Reply, samples: Samples) -> None:
+        table = f"{file_in(reply, '/proc/mounts')}\n{reply.files.get(_HOSTS_MOUNTS, '')}"
+        if (result := reply.commands[_LINKS]).status == 0:  # Otherwise, the links are taken to be as they were.
+            words = result.stdout.split("\0")
+            self._links = {unescape(point): path for point, path in zip(words[::2], words[1::2], strict=False)}
+        fellows, mounted = fellows_of(self.context, reply), mount_points(table)
+        if "/etc/hosts" in mounted:  # A container's mounts are not its host's.
+            fellows += ", in a container"
+        for written, point in parse_fstab(reply.files.get("/etc/fstab", "")).items():
+            if mounted.isdisjoint((point, real := self._links.get(written) or point)):
+                samples.add(MOUNTED, 0, fellows, real)
+        # The root comes last, so that rules can tell from it that no series was dropped.
+        for point in (*lasting_mounts(table), "/"):
+            samples.add(MOUNTED, 1, fellows, point)
