@@ -53,6 +53,8 @@ class Expectation(Window):
 class Drill(Section):
     title: str
     cluster: Layout
+    overrides: dict[str, object] = Field(default_factory=dict)
+    """The config's `alerter.overrides`, for a drill that is about them."""
     lasts: PositiveDuration
     timeline: tuple[AnyEvent, ...] = ()
     told: tuple[Expectation, ...]

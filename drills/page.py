@@ -32,9 +32,10 @@ INTRODUCTION = """\
 A drill is a test of one situation at a site, such as a rack losing power. It says what happens to the cluster, and
 which alerts must then reach which receiver. Read this page to learn what forewarn will send you, and how soon.
 
-Each drill runs the real exporter and alerter, with default settings and the bundled rules, on a simulated cluster and
-clock. The alerts go to a simulated Alertmanager with [the example config](../rules/examples/alertmanager.yml). That
-config sends critical alerts to the receiver **pager**, warnings to **tickets**, and informational alerts to **digest**.
+Each drill runs the real exporter and alerter with the bundled rules, on a simulated cluster and clock. Settings are the
+defaults, unless the table says otherwise. The alerts go to a simulated Alertmanager with
+[the example config](../rules/examples/alertmanager.yml). That config sends critical alerts to the receiver **pager**,
+warnings to **tickets**, and informational alerts to **digest**.
 
 - **A drill fails if any receiver gets an alert that is not listed.** It also fails if the heartbeat alert, `Watchdog`,
   stops arriving.
@@ -80,6 +81,7 @@ def _section_of(name: str) -> str:
 def _row(path: Path) -> str:
     drill = load_drill(path)
     happens = [f"{_cluster(drill.cluster)}, watched for {format_duration(drill.lasts)}."]
+    happens += [f"The config has overrides for `{name}`." for name in drill.overrides]
     for at, events in groupby(drill.timeline, lambda event: event.at):
         words = "; ".join(event.words() for event in events)
         happens.append(f"At {format_duration(at) if at else 'the start'}, {words}.")

@@ -72,8 +72,10 @@ class Site:
         checks = {"checks": [{"name": name, "command": command} for name, command in layout.checks.items()]}
         alerter = {"data_dir": "data", "alertmanagers": ["http://alertmanager.invalid"]}
         alerter |= {"prometheus": "http://prometheus.invalid"} if layout.prometheus else {}
+        overrides = {"overrides": self._drill.overrides}
         path = self._folder / "forewarn.yml"
-        path.write_text(yaml.safe_dump({"cluster": "drill", "exporter": exporter | checks, "alerter": alerter}))
+        config = {"cluster": "drill", "exporter": exporter | checks, "alerter": alerter | overrides}
+        path.write_text(yaml.safe_dump(config))
         return load_config(path)
 
     async def _follow_timeline(self) -> None:

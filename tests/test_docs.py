@@ -15,6 +15,7 @@ from forewarn_alerting.server.own_metrics import GAUGES
 from forewarn_alerting.server.wiring import check_access
 from forewarn_common.config.endpoint import Authorization, BasicAuth, Endpoint, TlsConfig
 from forewarn_common.config.kernel_log import KernelLogConfig
+from forewarn_common.config.overrides import RuleOverride
 from forewarn_common.config.settings import (
     AlerterConfig,
     ExporterConfig,
@@ -22,7 +23,6 @@ from forewarn_common.config.settings import (
     MiningConfig,
     NodeAnomalyConfig,
     NotifyConfig,
-    RuleOverride,
     SshConfig,
     load_config,
 )

@@ -192,7 +192,7 @@ async def test_a_template_query_is_asked_once_and_its_failure_costs_only_its_fie
 
 
 async def test_template_queries_are_bounded_in_number(bench, monkeypatch):
-    monkeypatch.setattr("forewarn_alerting.rules.rule.MAX_TEMPLATE_QUERIES", 1)
+    monkeypatch.setattr("forewarn_alerting.rules.breaches.MAX_TEMPLATE_QUERIES", 1)
     first, second = await bench(asking(OWN_UP)).tick(cluster())
     assert first.breach.annotations == {"q0": "1"}
     assert "more than 1 different queries" in second.breach.annotations["q0"]
@@ -201,7 +201,7 @@ async def test_template_queries_are_bounded_in_number(bench, monkeypatch):
 async def test_a_template_query_that_hangs_does_not_hold_up_the_alert(bench, monkeypatch):
     running = bench(asking(OWN_UP))
     instant = running.source.instant
-    monkeypatch.setattr("forewarn_alerting.rules.rule.MAX_TEMPLATE_SECONDS", 0.01)
+    monkeypatch.setattr("forewarn_alerting.rules.breaches.MAX_TEMPLATE_SECONDS", 0.01)
     monkeypatch.setattr(
         running.source, "instant", lambda e, at: asyncio.Future() if "node_up{" in e else instant(e, at)
     )

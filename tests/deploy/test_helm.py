@@ -126,7 +126,8 @@ def test_rule_files_are_added_to_the_configs(given, kept):
 
 
 def test_with_no_password_the_config_opts_out_and_passes_check(write):
-    settings = {"exporter": {"max_jobs": 2_000_000}, "alerter": {"overrides": {"JobStalled": {"enabled": False}}}}
+    overrides = {"JobStalled": {"enabled": False}, "GpuHot": [{"match": {"node": "g1.*", "gpu": 0}, "threshold": 90}]}
+    settings = {"exporter": {"max_jobs": 2_000_000}, "alerter": {"overrides": overrides}}
     objects = render({"auth": {"enabled": False}, "alerter": {"sidecar": False}, "config": settings})
     assert "Secret" not in {kind for kind, _ in objects}
     (text,) = set(objects["ConfigMap", "forewarn"]["data"].values())
@@ -136,6 +137,7 @@ def test_with_no_password_the_config_opts_out_and_passes_check(write):
     assert config.exporter.allow_anonymous_jobs
     assert config.alerter.allow_anonymous_jobs
     assert config.exporter.max_jobs == 2_000_000
+    assert config.alerter.overrides["GpuHot"][0].match == {"node": "g1.*", "gpu": "0"}
 
 
 def test_a_secret_of_ones_own_makes_the_output_repeatable():

@@ -107,6 +107,8 @@ class ModelKind:
     """How many seconds of their past it looks at."""
     is_probability: bool = True
     """Whether scores are from 0 to 1."""
+    labels: tuple[str, ...] = ()
+    """All that its scores can have besides `cluster`. With them, an override's `match` on another is refused."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """Template variables besides `$score` and `$reasons`, each with the text to use where only the score is known."""
     gauges: tuple[Gauge, ...] = ()
@@ -130,4 +132,4 @@ class ModelKind:
         """Describe the model to a rule. With no `config`, it is one that asks nothing of the source."""
         expressions = tuple(self.expressions(config)) if config else ()
         history = self.history(config) if config else 0.0
-        return Model(scores, self.name, expressions, history, self.variables, self.is_probability)
+        return Model(scores, self.name, expressions, history, self.variables, self.is_probability, self.labels)

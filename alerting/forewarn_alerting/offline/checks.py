@@ -65,13 +65,15 @@ def check_data_folder(config: Config) -> list[Path]:
 
 
 class _RuleLines:
-    """Finds a loaded rule's line in its file."""
+    """Finds a loaded rule's line in its file, or in the config for what an override has set."""
 
-    def __init__(self, groups: list[Group]) -> None:
-        self._groups = groups
+    def __init__(self, config: Config, groups: list[Group]) -> None:
+        self._config, self._groups = config, groups
         self._documents: dict[str, Document] = {}
 
     def problem(self, group: Group, rule: AlertRule | RecordingRule, keys: Location, cause: str, fix: str) -> Problem:
+        if isinstance(rule, AlertRule) and keys in rule.places:
+            return self._config.problem(rule.places[keys], cause, fix)
         if group.file not in self._documents:
             self._documents[group.file] = read_yaml(Path(group.file))
         index = [each.name for each in self._groups if each.file == group.file].index(group.name)
@@ -80,15 +82,16 @@ class _RuleLines:
 
 def check_templates(config: Config, groups: list[Group]) -> None:
     """Refuse templates that would put an error in an alert. The alerter loads them: a poor text beats no alert."""
-    check_query, lines = parse_expression if config.alerter.prometheus else compile_query, _RuleLines(groups)
+    check_query, lines = parse_expression if config.alerter.prometheus else compile_query, _RuleLines(config, groups)
     if problems := [
         lines.problem(group, rule, keys, f"{keys[-1]}: {fault.cause}", fault.fix)
         for group in groups
-        for rule in group.alerts
+        for alert in group.alerts
+        for rule in alert.variants
         for keys, template in _templates_of(rule)
         for fault in template.faults(check_query, _NUMBERS)
     ]:
-        raise InputError(*problems)
+        raise InputError(*dict.fromkeys(problems))
 
 
 def _templates_of(rule: AlertRule) -> Iterator[tuple[tuple[str, str], Template]]:
@@ -113,7 +116,7 @@ def unknown_metrics(config: Config, groups: list[Group], given: Set[str], off: M
         return "take a name from docs/metrics.md, or set `alerter.prometheus` to read other exporters"
 
     # A site that turns a collector off need not disable the bundled rules on it.
-    bundled, lines = set(map(str, builtin_rule_files())), _RuleLines(groups)
+    bundled, lines = set(map(str, builtin_rule_files())), _RuleLines(config, groups)
     return [
         lines.problem(group, rule, keys, f"{rule.name} reads `{metric}`, which nothing provides", fix(metric))
         for group in groups

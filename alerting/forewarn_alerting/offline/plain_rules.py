@@ -1,19 +1,29 @@
 """Rules as a file that Prometheus can load. Forecasts and models become thresholds on the alerter's metrics."""
 
 import json
+import logging
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import yaml
 
+from forewarn_alerting.offline.plain_matches import SharedOut
+from forewarn_alerting.rules.condition import Condition
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
 from forewarn_alerting.rules.templates import Template
 from forewarn_alerting.rules.templates.predefined import definitions_for_prometheus
 from forewarn_alerting.series.expressions import may_have_label, parse_expression
 from forewarn_alerting.series.gauges import Gauge
+from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.server import predictions
 from forewarn_common.durations import format_duration
+
+log = logging.getLogger(__name__)
+
+MAX_QUERY_BYTES = 16384
+"""VictoriaMetrics' default limit."""
 
 _HEADER = "# Written by `forewarn export rules`. Forecast and model rules need Prometheus to scrape the alerter.\n"
 
@@ -29,7 +39,7 @@ _Dumper.add_representer(
 
 def to_prometheus(groups: Sequence[Group], default_interval: float) -> str:
     labels = {rule.key: label for label, rule in predictions.rule_labels(groups)}
-    names, written = Counter[str](), []
+    names, prefixes, written = Counter[str](), Counter[str](), []
     for group in groups:
         # Names need only be unique within a file, and these come from several.
         names[group.name] += 1
@@ -38,20 +48,50 @@ def to_prometheus(groups: Sequence[Group], default_interval: float) -> str:
             "interval": group.interval != default_interval and format_duration(group.interval),
             "query_offset": group.query_offset and format_duration(group.query_offset),
             "limit": group.limit,
-            "rules": [_rule(rule, labels.get(rule.key, "")) for rule in group.rules],
+            "rules": [each for rule in group.rules for each in _rules(rule, labels.get(rule.key, ""), prefixes)],
         }
         if group.rules:
             written.append(_set_only(settings))
     return _HEADER + yaml.dump({"groups": written}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
 
 
-def _rule(rule: AlertRule | RecordingRule, label: str) -> dict[str, object]:
+def _rules(rule: AlertRule | RecordingRule, label: str, prefixes: Counter[str]) -> list[dict[str, object]]:
     if isinstance(rule, RecordingRule):
-        return _set_only({"record": rule.name, "expr": rule.expr, "labels": dict(rule.labels)})
+        return [_set_only({"record": rule.name, "expr": rule.expr, "labels": dict(rule.labels)})]
     matcher = f"rule={_quoted(label)}"
+    if not rule.cases:
+        return [_alert(rule, _expression(rule, rule.condition, matcher), matcher)]
+    prefix = "forewarn_override:" + re.sub(r"\W", "_", rule.name, flags=re.ASCII)
+    prefixes[prefix] += 1
+    prefix += f":{prefixes[prefix]}" if prefixes[prefix] > 1 else ""
+    shared = SharedOut(rule, prefix, lambda variant: _expression(rule, variant.condition, matcher))
+    if any(len(expr.encode()) > MAX_QUERY_BYTES for expr in shared.records.values()):
+        log.warning("%s has so many overrides that VictoriaMetrics needs a larger -search.maxQueryLen", rule.name)
+    records: list[dict[str, object]] = [{"record": name, "expr": expr} for name, expr in shared.records.items()]
+    return records + _alerts(shared.alerting, matcher)
+
+
+def _alerts(alerting: Sequence[tuple[AlertRule, str]], matcher: str) -> list[dict[str, object]]:
+    """Write one rule for all variants that differ only in their condition, the default's first."""
+    alike: dict[str, list[tuple[AlertRule, str]]] = {}
+    for variant, metric in reversed(alerting):
+        alike.setdefault(json.dumps(_alert(variant, "", matcher), sort_keys=True), []).append((variant, metric))
+    alerts, seen = [], Counter[Labels]()
+    for members in alike.values():
+        variant = members[0][0]
+        # Prometheus tells rules of one name apart by their labels. An empty label never reaches an alert.
+        if repeats := seen[variant.override_labels]:
+            variant = replace(variant, labels={**variant.labels, f"forewarn_override_{repeats}": Template("")})
+        seen[members[0][0].override_labels] += 1
+        # The product drops the recorded metric's name, which templates would find in `$labels`.
+        alerts.append(_alert(variant, f"({' or '.join(metric for _, metric in members)}) * 1", matcher))
+    return alerts
+
+
+def _alert(rule: AlertRule, expr: str, matcher: str) -> dict[str, object]:
     settings = {
         "alert": rule.name,
-        "expr": _expression(rule, matcher),
+        "expr": expr,
         "for": rule.hold and format_duration(rule.hold),
         "keep_firing_for": rule.keep_firing_for and format_duration(rule.keep_firing_for),
         "labels": _texts(rule, rule.labels, matcher),
@@ -60,7 +100,7 @@ def _rule(rule: AlertRule | RecordingRule, label: str) -> dict[str, object]:
     return _set_only(settings)
 
 
-def _expression(rule: AlertRule, matcher: str) -> str:
+def _expression(rule: AlertRule, condition: Condition, matcher: str) -> str:
     def served(gauge: Gauge) -> str:
         expr = f"max without ({', '.join(predictions.SCRAPE_LABELS)}) ({gauge.name}{{{matcher}}})"
         if not (renamed := _renamed_labels(rule)):
@@ -69,11 +109,15 @@ def _expression(rule: AlertRule, matcher: str) -> str:
             expr = f'label_replace({expr}, "{name}", "$1", "exported_{name}", "(.*)")'
         return f"max without ({', '.join(f'exported_{name}' for name in renamed)}) ({expr})"
 
-    added = ", ".join(("alertname", "alertstate", *rule.labels))
+    texts = [
+        {name: it.text for name, it in each.labels.items()} for each in rule.variants if each.condition is condition
+    ]
+    added = ", ".join(("alertname", "alertstate", *dict.fromkeys(name for each in texts for name in each)))
     # Two rules of one name differ in a label, such as `severity`.
-    fixed = {"alertname": rule.name} | {name: it.text for name, it in rule.labels.items() if "{{" not in it.text}
+    shared = {name: text for name, text in texts[0].items() if all(each.get(name) == text for each in texts)}
+    fixed = {"alertname": rule.name} | {name: text for name, text in shared.items() if "{{" not in text}
     own_alerts = ", ".join(f"{name}={_quoted(text)}" for name, text in fixed.items())
-    return rule.condition.to_promql(served, f"ignoring ({added}) ALERTS{{{own_alerts}}}")
+    return condition.to_promql(served, f"ignoring ({added}) ALERTS{{{own_alerts}}}")
 
 
 def _renamed_labels(rule: AlertRule) -> list[str]:

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from forewarn_alerting.rules.state import Alerts, Breach
 from forewarn_alerting.series.embedded.functions import COMPARISONS
-from forewarn_alerting.series.expressions import Parts, parse_expression
+from forewarn_alerting.series.embedded.storage import LabelFilter
+from forewarn_alerting.series.expressions import Parts, may_have_label, parse_expression
 from forewarn_alerting.series.gauges import Gauge
 from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.series.source import Source, Vector
@@ -80,8 +81,11 @@ class Condition(ABC):
     """The other template variables, each with the Go expression that stands for it in an exported rule."""
 
     @abstractmethod
-    async def find(self, source: Source, now: float) -> list[Finding]:
-        """Return the series for which the condition holds. Raises QueryError if it cannot tell."""
+    async def find(self, source: Source, now: float, wanted: LabelFilter | None = None) -> list[Finding]:
+        """Return the series for which the condition holds. Raises QueryError if it cannot tell.
+
+        A series that is not `wanted` is another condition's matter, and may be left out.
+        """
 
     @abstractmethod
     async def values(self, source: Source, now: float) -> Vector:
@@ -90,6 +94,10 @@ class Condition(ABC):
     @abstractmethod
     def to_promql(self, served: Callable[[Gauge], str], is_active: str) -> str:
         """Write it for Prometheus. `served` selects a gauge, and `and {is_active}` keeps series that have an alert."""
+
+    def may_have_label(self, name: str) -> bool:
+        """Say whether a finding can have this label. In doubt, it can."""
+        return any(may_have_label(parse_expression(expr), name) for expr in self.expressions)
 
     def samples(self) -> Iterable[tuple[Gauge, Labels, float]]:
         """Return what the last `find` worked out, to be served as metrics."""
@@ -128,7 +136,7 @@ class Threshold(Condition):
         self.expressions = (expr,)
         self.limit = _comparison_in(parse_expression(expr))[1]
 
-    async def find(self, source: Source, now: float) -> list[Finding]:
+    async def find(self, source: Source, now: float, wanted: LabelFilter | None = None) -> list[Finding]:
         vector = await source.instant(self.expressions[0], now)
         return [Finding(labels, value) for labels, value in vector.items()]
 

@@ -9,10 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
+from forewarn_alerting.rules.breaches import Found, check_size, find_breaches
+from forewarn_alerting.rules.condition import Condition
 from forewarn_alerting.rules.health import Health
 from forewarn_alerting.rules.inputs import Inputs, inputs_of
+from forewarn_alerting.rules.matching import Known
 from forewarn_alerting.rules.own_alerts import WithOwnAlerts, alert_series
-from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule, alert_rules, render_all
+from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule, alert_rules
 from forewarn_alerting.rules.state import Absence, Alert, Alerts, Breach, step_all
 from forewarn_alerting.rules.templates import Context, External
 from forewarn_alerting.rules.up_series import UpSeries, has_job_ended
@@ -29,8 +32,6 @@ SELF_CHECK_KEY = "forewarn's own rules check"
 SELF_CHECK_NAME = "ForewarnRulesFailing"
 SELF_CHECK_INTERVALS = 10
 
-Found = dict[Labels, Breach]
-"""What one rule found, by the labels of the alert."""
 Recorder = Callable[[str, str, float, Vector], None]
 """Takes a metric's name, the key of the rule that made it, the time, and its series."""
 
@@ -96,15 +97,20 @@ class Engine:
     """How long a model may work between two queries before the evaluation goes on without it."""
     slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(sys.maxsize))
     """Limits the rules that run at once."""
+    known: Known = field(default_factory=Known)
+    """The partitions, owners and nodes that overrides match on."""
     _scoring: dict[str, asyncio.Task[Found | None]] = field(default_factory=dict)
     _due: dict[int, float] = field(default_factory=dict)
     _recorded_at: dict[str, float] = field(default_factory=dict)
-    _inputs: dict[str, Inputs] = field(default_factory=dict)
+    _inputs: dict[Condition, Inputs] = field(default_factory=dict)
 
     async def evaluate(self, now: float) -> None:
         due = [(rule, g) for index, g in enumerate(self.groups) if self._is_due(index, now) for rule in g.rules]
         source = self.source if self.record else WithOwnAlerts(self.source, self.groups, self.alerts, self.lead)
         health = {g.query_offset: Health(source, now - g.query_offset, self.exporters) for _, g in due}
+        self._adopt_released_alerts()
+        lookups = {each for rule, _ in due if isinstance(rule, AlertRule) for each in rule.lookups}
+        await self.known.refresh(lookups, self.source, now)
         if self.record:
             self._record_stale_alerts(now)
             # One at a time, as in Prometheus: a rule sees what those before it have just recorded.
@@ -168,35 +174,46 @@ class Engine:
 
     async def _query(self, rule: AlertRule, group: Group, source: _WatchedSource, now: float) -> Found | None:
         with self._attempt(rule, now):
-            found = await find_breaches(rule, group, source, Context(now, self.external))
+            context, alerts = Context(now, self.external), self.alerts.get(rule.key, {})
+            found = await find_breaches(rule, group, source, context, self.known, alerts)
         if self.statuses[rule.key].error:
             return None
-        if source.warning:
-            self.statuses[rule.key] = replace(self.statuses[rule.key], error=source.warning, is_partial=True)
+        if warning := source.warning or next(filter(None, map(self.known.errors.get, rule.lookups)), ""):
+            self.statuses[rule.key] = replace(self.statuses[rule.key], error=warning, is_partial=True)
         return found
 
     async def _advance(self, rule: AlertRule, group: Group, found: Found | None, health: Health, now: float) -> None:
         """Advance a rule's alerts. One that was not found is held unless its data is known to be there."""
         if not (found or self.alerts.get(rule.key)):
             return
-        old, inputs = _after_pause(self.alerts.get(rule.key, {}), group.interval, now), self._inputs_of(rule)
-        up_series = UpSeries(inputs, health)
-        past = [Health(self.source, at, self.exporters) for at in inputs.earlier_reads(now - group.query_offset)]
-        checks = [up_series, *(UpSeries(inputs, each) for each in past)]
+        old = _relabelled(_after_pause(self.alerts.get(rule.key, {}), group.interval, now), found or {})
+        times = self._inputs_of(rule.condition).earlier_reads(now - group.query_offset)
+        healths = [health, *(Health(self.source, at, self.exporters) for at in times)]
+        checks = {each: [UpSeries(self._inputs_of(each), then) for then in healths] for each in rule.conditions}
         readings: dict[Labels, Breach | Absence] = dict.fromkeys(old, Absence.UNKNOWN)
         for labels, breach in (found or {}).items():
             earlier = old[labels].breach.up_series if labels in old and old[labels].state != "resolved" else None
             readings[labels] = replace(breach, up_series=earlier or ())
+            up_series = checks[rule.variants_for(breach.series, self.known)[-1].condition][0]
             with suppress(QueryError):
                 readings[labels] = replace(breach, up_series=await up_series.behind(breach.series, earlier))
+        absent = {
+            labels: rule.variants_for(old[labels].breach.series or labels, self.known)
+            for labels in old.keys() - (found or {}).keys()
+        }
         if found is not None and not self.statuses[rule.key].error:
             try:
-                for labels in old.keys() - found.keys():
-                    if await self._is_over(old[labels], checks, health, now):
+                for labels, variants in absent.items():
+                    if await self._is_over(old[labels], checks[variants[-1].condition], health, now):
                         readings[labels] = rule.absence(old[labels], now)
             except QueryError as error:
                 self.statuses[rule.key] = replace(self.statuses[rule.key], error=str(error), is_partial=True)
-        alerts = step_all(old, readings, now, hold=rule.hold, keep=rule.keep_firing_for, settle=inputs.window)
+        # As when a rule is removed, an alert that an override turns off ends even if it is held.
+        off = {labels: old[labels] for labels, variants in absent.items() if not any(v.is_enabled for v in variants)}
+        readings = {labels: reading for labels, reading in readings.items() if labels not in off}
+        settle = self._inputs_of(rule.condition).window
+        alerts = step_all(old, readings, now, hold=rule.hold, keep=rule.keep_firing_for, settle=settle)
+        alerts |= _ended(off, now)
         self._set_alerts(rule.key, rule.condition.deduplicate(alerts, now), now - group.query_offset)
 
     async def _is_over(self, alert: Alert, checks: list[UpSeries], health: Health, now: float) -> bool:
@@ -209,12 +226,22 @@ class Engine:
             return True
         return all([await each.all_up(alert.breach.labels, alert.breach.up_series) for each in checks])
 
-    def _inputs_of(self, rule: AlertRule) -> Inputs:
-        if rule.key not in self._inputs:
+    def _inputs_of(self, condition: Condition) -> Inputs:
+        if condition not in self._inputs:
             recordings = tuple((each.name, each.expr) for group in self.groups for each in group.recordings)
-            condition = rule.condition
-            self._inputs[rule.key] = inputs_of(condition.expressions, recordings, aggregates=condition.aggregates)
-        return self._inputs[rule.key]
+            self._inputs[condition] = inputs_of(condition.expressions, recordings, aggregates=condition.aggregates)
+        return self._inputs[condition]
+
+    def _adopt_released_alerts(self) -> None:
+        """Move the alerts of a store of format 1 to their rule's key, if an override's labels gave it another."""
+        rules = alert_rules(self.groups)
+        strays = self.alerts.keys() - {rule.key for rule in rules}
+        for rule in rules:
+            if rule.released_key in strays and rule.key not in self.alerts:
+                self.alerts[rule.key] = {
+                    labels: replace(alert, breach=replace(alert.breach, override_labels=rule.override_labels))
+                    for labels, alert in self.alerts.pop(rule.released_key).items()
+                }
 
     def _set_alerts(self, key: str, alerts: Alerts, at: float) -> None:
         """Store a rule's alerts, and record them as Prometheus does. A series left out goes stale."""
@@ -245,7 +272,7 @@ class Engine:
         with self._attempt(rule, now):
             found = await self.source.instant(rule.expr, at)
             vector = {to_labels({**dict(labels), **rule.labels, NAME: rule.name}): v for labels, v in found.items()}
-            _check_size(len(vector), len(found), group)
+            check_size(len(vector), len(found), group)
             record(rule.name, rule.key, at, vector)
 
     @contextmanager
@@ -264,17 +291,20 @@ class Engine:
         """Resolve the alerts of rules that are no longer loaded."""
         loaded = {rule.key for rule in alert_rules(self.groups)}
         for key in self.alerts.keys() - loaded:
-            readings = dict.fromkeys(self.alerts[key], Absence.CLEAR)
-            self._set_alerts(key, step_all(self.alerts[key], readings, now, hold=0, keep=0), now)
+            self._set_alerts(key, _ended(self.alerts[key], now), now)
             if not self.alerts[key]:
                 del self.alerts[key]
 
 
-async def find_breaches(rule: AlertRule, group: Group, source: Source, context: Context) -> Found:
-    findings = await rule.condition.find(source, context.now - group.query_offset)
-    found = {breach.labels: breach for breach in await render_all(rule, findings, source, context)} if findings else {}
-    _check_size(len(found), len(findings), group)
-    return found
+def _ended(alerts: Alerts, now: float) -> Alerts:
+    return step_all(alerts, dict.fromkeys(alerts, Absence.CLEAR), now, hold=0, keep=0)
+
+
+def _relabelled(alerts: Alerts, found: Found) -> Alerts:
+    """Move each pending alert whose labels an override has changed, so that its `for` goes on."""
+    moves = {breach.continues: labels for labels, breach in found.items() if breach.continues in alerts}
+    kept = {labels: alert for labels, alert in alerts.items() if labels not in moves}
+    return kept | {labels: alerts[before] for before, labels in moves.items()}
 
 
 def _after_pause(alerts: Alerts, interval: float, now: float) -> Alerts:
@@ -285,10 +315,3 @@ def _after_pause(alerts: Alerts, interval: float, now: float) -> Alerts:
         for labels, alert in waiting.items()
         if now - (evaluated_at := alert.clear_at or alert.seen_at) > max(MIN_PAUSE, 4 * interval)
     }
-
-
-def _check_size(distinct: int, series: int, group: Group) -> None:
-    if distinct < series:
-        raise QueryError("several series are left with the same labels once the rule's own are applied")
-    if 0 < group.limit < series:
-        raise QueryError(f"{series} series exceed the group's limit of {group.limit}")

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from forewarn_alerting.inference import MAX_MODEL_BYTES, OnnxModel
@@ -13,7 +13,7 @@ from forewarn_alerting.rules.files import is_bundled
 from forewarn_alerting.rules.forecast import condition as forecast
 from forewarn_alerting.rules.forecast.predict import WINDOW_IN_HORIZONS
 from forewarn_alerting.rules.model import Model, ModelCondition, Resolver, file_model
-from forewarn_alerting.rules.overrides import Overrides
+from forewarn_alerting.rules.overrides import Overrides, Variant
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
 from forewarn_alerting.rules.schema import GroupSpec, ModelSpec, RuleFileSpec, RuleSpec
 from forewarn_alerting.rules.templates import Template
@@ -32,14 +32,33 @@ def load_rules(
 ) -> list[Group]:
     """Load the files. `check_expression` raises BadValueError for PromQL that the source cannot run."""
     groups: list[Group] = []
-    problems, keys = Problems(), Counter[str]()
+    problems, files = Problems(), []
     for path in {path.resolve(): path for path in paths}.values():
         with problems.gathering():
             document = read_yaml(path)
             spec = validate(document, RuleFileSpec, check_expression=check_expression, resolve_model=resolve_model)
-            groups += _FileLoader(document, interval, overrides, keys, problems).groups(spec)
+            files.append((document, spec))
+    own = (spec for document, spec in files if not is_bundled(Path(document.file)))
+    names, keys = {rule.alert for spec in own for group in spec.groups for rule in group.rules}, _Keys()
+    for document, spec in files:
+        with problems.gathering():
+            groups += _FileLoader(document, interval, overrides, names, keys, problems).groups(spec)
     problems.raise_if_any()
     return groups
+
+
+@dataclass
+class _Keys:
+    """Identifies rules by what their alerts are called, so that moving or retuning one keeps them."""
+
+    current: Counter[str] = field(default_factory=Counter)
+    released: Counter[str] = field(default_factory=Counter)
+
+    @staticmethod
+    def take(taken: Counter[str], rule: RuleSpec, group: GroupSpec) -> str:
+        identity = json.dumps([rule.alert or rule.record, group.labels | rule.labels], sort_keys=True)
+        taken[identity] += 1
+        return f"{identity} {taken[identity]}"
 
 
 @dataclass
@@ -47,7 +66,8 @@ class _FileLoader:
     _document: Document
     _interval: float
     _overrides: Overrides
-    _keys: Counter[str]
+    _site_alerts: set[str]
+    _keys: _Keys
     _problems: Problems
 
     def groups(self, file: RuleFileSpec) -> Iterator[Group]:
@@ -63,34 +83,57 @@ class _FileLoader:
         bundled = is_bundled(Path(file))
         alerts, recordings = [], []
         for index, written in enumerate(spec.rules):
-            rule = None
-            with self._reporting_at((*place, "rules", index, "model" if written.model else "expr")):
-                rule = self._overrides.apply(written, is_bundled=bundled)
-            if rule is None:
+            default, has_namesake = None, written.alert in self._site_alerts
+            with (
+                self._problems.gathering(),
+                self._reporting_at((*place, "rules", index, "model" if written.model else "expr")),
+            ):
+                default = self._overrides.apply(written, is_bundled=bundled, has_namesake=has_namesake)
+            if default is None:
                 continue
-            key = self._key(rule, spec)
+            key, rule = _Keys.take(self._keys.current, written, spec), default.spec
             if rule.record:
                 recordings.append(RecordingRule(rule.record, key, rule.expr, spec.labels | rule.labels, index))
-            elif alert := self._alert(rule, key, spec, place, index):
-                alerts.append(alert)
+                continue
+            with self._problems.gathering(), self._reporting_at((*place, "rules", index, "model", "path")):
+                alerts.append(self._alert(written, default, key, spec, place, index))
         return Group(spec.name, file, interval, tuple(alerts), tuple(recordings), spec.limit, spec.query_offset)
 
-    def _key(self, rule: RuleSpec, group: GroupSpec) -> str:
-        """Identify a rule by what its alerts are called, so that moving or retuning it keeps them."""
-        identity = json.dumps([rule.alert or rule.record, group.labels | rule.labels], sort_keys=True)
-        self._keys[identity] += 1
-        return f"{identity} {self._keys[identity]}"
+    def _alert(
+        self, written: RuleSpec, default: Variant, key: str, group: GroupSpec, group_place: Location, index: int
+    ) -> AlertRule:
+        place, variables, interval = (*group_place, "rules", index), written.variables, group.interval or self._interval
+        group_labels = self._templates(group.labels, (*group_place, "labels"), variables)
 
-    def _alert(self, spec: RuleSpec, key: str, group: GroupSpec, group_place: Location, index: int) -> AlertRule | None:
-        place = (*group_place, "rules", index)
-        variables = spec.variables
-        labels = self._templates(group.labels, (*group_place, "labels"), variables)
-        labels |= self._templates(spec.labels, (*place, "labels"), variables)
-        annotations = self._templates(spec.annotations, (*place, "annotations"), variables)
-        with self._reporting_at((*place, "model", "path")):
-            condition = _condition(spec, group.interval or self._interval)
-            return AlertRule(spec.alert, key, condition, spec.hold, spec.keep_firing_for, labels, annotations, index)
-        return None
+        def loaded(variant: Variant, condition: Condition) -> AlertRule:
+            return AlertRule(
+                written.alert,
+                key,
+                condition,
+                variant.spec.hold,
+                written.keep_firing_for,
+                group_labels | self._templates(variant.spec.labels, (*place, "labels"), variables),
+                self._templates(variant.spec.annotations, (*place, "annotations"), variables),
+                index,
+                is_enabled=variant.is_enabled,
+                written_labels=group.labels | written.labels,
+                variables=variables,
+                places=variant.places,
+            )
+
+        first = _condition(default.spec, interval)
+        conditions, cases = {_tuning(default.spec): first}, []
+        for variant, match in self._overrides.cases(default, group.labels | default.spec.labels, first):
+            spec = variant.spec if variant.is_enabled else default.spec
+            if _tuning(spec) not in conditions:
+                conditions[_tuning(spec)] = (
+                    first.with_limit(spec.model.above)
+                    if spec.model and isinstance(first, ModelCondition)
+                    else _condition(spec, interval)
+                )
+            cases.append(replace(loaded(variant, conditions[_tuning(spec)]), match=match))
+        released_key = _Keys.take(self._keys.released, default.spec, group)
+        return replace(loaded(default, first), cases=tuple(cases), released_key=released_key)
 
     def _templates(self, texts: dict[str, str], place: Location, variables: tuple[str, ...]) -> dict[str, Template]:
         templates = {}
@@ -105,6 +148,11 @@ class _FileLoader:
             yield
         except BadValueError as error:
             self._problems.add(self._document.problem(place, f"{place[-1]}: {error.cause}", error.fix))
+
+
+def _tuning(spec: RuleSpec) -> tuple[object, ...]:
+    """Return all that an override can change about a rule's condition."""
+    return spec.expr, spec.forecast, spec.model and spec.model.above
 
 
 def _condition(spec: RuleSpec, interval: float) -> Condition:

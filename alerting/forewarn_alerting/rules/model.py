@@ -14,6 +14,7 @@ from forewarn_alerting.inference import OnnxModel
 from forewarn_alerting.rules.condition import Condition, Finding
 from forewarn_alerting.rules.state import Alert, Alerts
 from forewarn_alerting.rules.templates.formats import humanize
+from forewarn_alerting.series.embedded.storage import LabelFilter
 from forewarn_alerting.series.gauges import Gauge
 from forewarn_alerting.series.labels import NAME, Labels, only, unnamed, without
 from forewarn_alerting.series.source import QueryError, Source, Vector
@@ -54,6 +55,8 @@ class Model:
     variables: Mapping[str, str] = field(default_factory=dict)
     """Its own template variables, each with the text to use where only the score is known."""
     is_probability: bool = False
+    labels: tuple[str, ...] = ()
+    """All that its scores can have besides `cluster`, if that is known."""
 
 
 Resolver = Callable[[str], Model]
@@ -73,13 +76,24 @@ class ModelCondition(Condition):
         self.fixed_variables = {"score": "$value", "reasons": '"not known to Prometheus"'}
         self.fixed_variables |= {name: json.dumps(text) for name, text in model.variables.items()}
         self._model = model
-        self._scores: Vector = {}
+        self._scores: list[Score] = []
 
-    async def find(self, source: Source, now: float) -> list[Finding]:
-        self._scores = {}
-        scores = [score for score in await self._model.scores(source, now) if math.isfinite(score.value)]
-        self._scores = {score.labels: score.value for score in scores}
-        return [self._finding(score) for score in scores if score.value > self.limit]
+    async def find(self, source: Source, now: float, wanted: LabelFilter | None = None) -> list[Finding]:
+        self._scores = []
+        self._scores = [score for score in await self._model.scores(source, now) if math.isfinite(score.value)]
+        return [self._finding(score) for score in self._scores if score.value > self.limit]
+
+    def with_limit(self, above: float) -> "ModelCondition":
+        """Return a condition that compares this one's latest scores with another limit."""
+        return ModelCondition(replace(self._model, scores=self._latest_scores), above)
+
+    async def _latest_scores(self, source: Source, now: float) -> list[Score]:
+        return self._scores
+
+    def may_have_label(self, name: str) -> bool:
+        if self._model.labels:
+            return name in ("cluster", *self._model.labels)
+        return bool(self.model_name) or super().may_have_label(name)
 
     def _finding(self, score: Score) -> Finding:
         variables: dict[str, float | str] = {"score": score.value, "reasons": score.reasons, **self._model.variables}
@@ -88,10 +102,10 @@ class ModelCondition(Condition):
         return Finding(score.labels, score.value, variables)
 
     async def values(self, source: Source, now: float) -> Vector:
-        return self._scores
+        return {score.labels: score.value for score in self._scores}
 
     def samples(self) -> Iterator[tuple[Gauge, Labels, float]]:
-        return ((SCORE, labels, score) for labels, score in self._scores.items())
+        return ((SCORE, score.labels, score.value) for score in self._scores)
 
     def to_promql(self, served: Callable[[Gauge], str], is_active: str) -> str:
         return f"{served(SCORE)} > {format_value(self.limit)}"

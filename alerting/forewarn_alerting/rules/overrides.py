@@ -2,21 +2,29 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from forewarn_alerting.rules import maintenance
+from forewarn_alerting.rules.condition import Condition
 from forewarn_alerting.rules.engine import SELF_CHECK_NAME
 from forewarn_alerting.rules.files import bundled_alerts
+from forewarn_alerting.rules.matching import LOOKUPS, Matcher, matches
 from forewarn_alerting.rules.schema import RuleSpec
 from forewarn_alerting.rules.templates import Template
+from forewarn_common.config.overrides import RuleOverride
 from forewarn_common.config.settings import Config
 from forewarn_common.config.yamlfile import Location
-from forewarn_common.problems import BadValueError, InputError, Problems, suggest
+from forewarn_common.privacy import load_pseudonymizer
+from forewarn_common.problems import BadValueError, InputError, Problems, closest, suggest
 
 _NUMBER = r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # A PromQL comment marks the last value on its line as one that the config may set.
 _THRESHOLD = re.compile(rf"(?<![\w.]){_NUMBER}(?=[ \t,)]*#[ \t]*threshold(?: \(share\))?[ \t]*$)", re.MULTILINE)
 _PLANNED = re.compile(r'"(?:[^"\\\n]|\\.)*"(?=[ \t,})]*#[ \t]*planned_reasons[ \t]*$)', re.MULTILINE)
+_USER = re.compile(r"(?:[\w.@-]|\\[.-])+")
+_PSEUDONYM = re.compile(r"[0-9a-f]{12}|\.[*+]")
+_USUAL_LABELS = ("node", "partition", "job_id", "user", "account", "gpu", "mountpoint", "source", "cluster")
 
 
 def planned_reasons(config: Config) -> str:
@@ -29,6 +37,29 @@ def _is_about_a_share(rule: RuleSpec) -> bool:
     if rule.model:
         return rule.model.scores_to_one
     return rule.forecast.reaches == 1 if rule.forecast else "# threshold (share)" in rule.expr
+
+
+class Entry(NamedTuple):
+    """One override, and its place in the alerter's config."""
+
+    override: RuleOverride
+    place: Location
+
+
+class Variant(NamedTuple):
+    """A rule, as some overrides have changed it."""
+
+    spec: RuleSpec
+    is_enabled: bool = True
+    places: Mapping[Location, Location] = {}
+    """Where the config has each label and annotation that they set."""
+
+
+def entries_for(config: Config, name: str) -> list[Entry]:
+    written = config.alerter.overrides.get(name, ())
+    if isinstance(written, RuleOverride):
+        return [Entry(written, ("overrides", name))]
+    return [Entry(override, ("overrides", name, index)) for index, override in enumerate(written)]
 
 
 class Overrides:
@@ -44,29 +75,52 @@ class Overrides:
                 cause = "`planned_reasons` is not a regular expression that the source can run"
                 raise self._error(("planned_reasons",), cause, "write it like `(?i)(upgrade|bios).*`") from None
 
-    def apply(self, rule: RuleSpec, *, is_bundled: bool) -> RuleSpec | None:
-        """Return the rule as the site wants it, or None if it is turned off. Raises InputError or BadValueError."""
+    def apply(self, rule: RuleSpec, *, is_bundled: bool, has_namesake: bool) -> Variant | None:
+        """Apply the entries with no `match`. Return None if the rule is off for every series.
+
+        `has_namesake` says that the site has a rule of this name. Raises InputError or BadValueError.
+        """
         self._names.add(rule.alert)
         rule = rule.model_copy(update={"expr": self._expanded(rule.expr)})
         if rule.model:
             inputs = {name: self._expanded(expr) for name, expr in rule.model.inputs.items()}
             rule = rule.model_copy(update={"model": rule.model.model_copy(update={"inputs": inputs})})
-        if (override := self._config.alerter.overrides.get(rule.alert)) is None:
-            return rule
+        entries = entries_for(self._config, rule.alert)
+        general = [entry for entry in entries if not entry.override.match]
+        is_enabled = all(entry.override.enabled for entry in general)
         # A site that turns a bundled rule off, and writes its own under that name, means to replace it.
-        if not (override.enabled or is_bundled) and rule.alert in bundled_alerts(self._config):
-            return rule
-        for name, text in override.labels.items():
-            try:
-                Template(text, rule.variables)
-            except BadValueError as error:
-                raise self._error(("overrides", rule.alert, "labels", name), error.cause, error.fix) from None
-        changes: dict[str, object] = {"labels": rule.labels | override.labels}
-        if override.hold is not None:
-            changes["hold"] = override.hold
-        if override.threshold is not None:
-            changes |= self._with_threshold(rule, override.threshold)
-        return rule.model_copy(update=changes) if override.enabled else None
+        if not is_enabled and has_namesake and rule.alert in bundled_alerts(self._config):
+            return None if is_bundled else Variant(rule)
+        variant = Variant(rule)
+        for entry in reversed(general):
+            variant = self._changed(variant, entry)
+        is_used = is_enabled or any(entry.override.match and entry.override.enabled for entry in entries)
+        return variant._replace(is_enabled=is_enabled) if is_used else None
+
+    def cases(
+        self, default: Variant, labels: Mapping[str, str], condition: Condition
+    ) -> list[tuple[Variant, tuple[Matcher, ...]]]:
+        """Apply each entry with a `match`, to a rule that sets these `labels`. Raises InputError."""
+        name, problems, cases, seen = default.spec.alert, Problems(), [], []
+        fixed = {label: text for label, text in labels.items() if "{{" not in text} | {"alertname": name}
+        for entry in entries_for(self._config, name):
+            if not (match := entry.override.match):
+                continue
+            with problems.gathering():
+                if match in seen:
+                    cause = "an earlier entry has the same `match`, so this one would never apply"
+                    raise self._error((*entry.place, "match"), cause, "merge the two")
+                seen.append(match)
+                for label in sorted(match.keys() & labels.keys() - fixed.keys()):
+                    if not condition.may_have_label(label):
+                        cause = f"{name}'s `{label}` comes from a template, which is filled in after `match`"
+                        raise self._error((*entry.place, "match", label), cause, "match on another label")
+                matchers = tuple(self._matcher(name, entry, label, condition) for label in match if label not in fixed)
+                variant = self._changed(default, entry)
+                if all(fixed[label] and matches(match[label], fixed[label]) for label in match.keys() & fixed):
+                    cases.append((variant, matchers))
+        problems.raise_if_any()
+        return cases
 
     def check_all_applied(self) -> None:
         problems = Problems()
@@ -86,10 +140,57 @@ class Overrides:
             self._check_expression(expanded)
         return expanded
 
-    def _with_threshold(self, rule: RuleSpec, threshold: float) -> dict[str, object]:
+    def _changed(self, variant: Variant, entry: Entry) -> Variant:
+        rule, places, (override, place) = variant.spec, dict(variant.places), entry
+        for part, texts in (("labels", override.labels), ("annotations", override.annotations)):
+            for name, text in texts.items():
+                places[part, name] = ("alerter", *place, part, name)
+                try:
+                    Template(text, rule.variables)
+                except BadValueError as error:
+                    raise self._error((*place, part, name), error.cause, error.fix) from None
+        if override.within is not None:
+            if rule.forecast is None:
+                raise self._error((*place, "within"), f"{rule.alert} is no forecast", "remove `within`, or use `for`")
+            rule = rule.model_copy(update={"forecast": rule.forecast.model_copy(update={"within": override.within})})
+        changes: dict[str, object] = {"labels": rule.labels | override.labels}
+        changes["annotations"] = rule.annotations | override.annotations
+        if override.hold is not None:
+            changes["hold"] = override.hold
+        if override.threshold is not None:
+            changes |= self._with_threshold(rule, override.threshold, (*place, "threshold"))
+        return Variant(rule.model_copy(update=changes), override.enabled, places)
+
+    def _matcher(self, name: str, entry: Entry, label: str, condition: Condition) -> Matcher:
+        place, pattern = (*entry.place, "match", label), entry.override.match[label]
+        usable = [lookup for lookup in LOOKUPS if condition.may_have_label(lookup.subject)]
+        lookups = tuple(lookup for lookup in usable if label in lookup.labels)
+        if not (lookups or condition.may_have_label(label)):
+            looked_up = {each for lookup in usable for each in lookup.labels}
+            choices = [each for each in _USUAL_LABELS if each in looked_up or condition.may_have_label(each)]
+            fix = f"match on another, such as `{'`, `'.join(choices)}`" if choices else "remove `match`"
+            if label not in _USUAL_LABELS and (near := closest(label, choices)):
+                fix = f"did you mean `{near}`?"
+            raise self._error(place, f"{name}'s alerts have no label `{label}` to match on", fix)
+        return Matcher(label, self._users(pattern, place) if label == "user" else pattern, lookups)
+
+    def _users(self, pattern: str, place: Location) -> str:
+        """Return the pattern for users as the metrics name them."""
+        if self._config.exporter.user_labels == "none":
+            cause = "no series names a user, since `exporter.user_labels` is `none`"
+            raise self._error(place, cause, "match on `account` or `partition`")
+        names = pattern.split("|")
+        if all(map(_PSEUDONYM.fullmatch, names)) or not (pseudonymize := load_pseudonymizer(self._config)):
+            return pattern
+        if not all(map(_USER.fullmatch, names)):
+            cause = "a pattern cannot match names that `exporter.user_labels` has hashed"
+            raise self._error(place, cause, 'list whole names, as in "ana|bo"')
+        return "|".join(name if _PSEUDONYM.fullmatch(name) else pseudonymize(name.replace("\\", "")) for name in names)
+
+    def _with_threshold(self, rule: RuleSpec, threshold: float, place: Location) -> dict[str, object]:
         if threshold > 1 and _is_about_a_share(rule):  # It could never fire, or never stop.
             cause = f"{rule.alert}'s threshold is a share from 0 to 1, not {threshold:g}"
-            raise self._error(("overrides", rule.alert, "threshold"), cause, "write 90% as 0.9")
+            raise self._error(place, cause, "write 90% as 0.9")
         if rule.model:
             return {"model": rule.model.model_copy(update={"above": threshold})}
         if rule.forecast:
@@ -97,7 +198,7 @@ class Overrides:
             return {"forecast": rule.forecast.model_copy(update={limit: threshold})}
         if not _THRESHOLD.search(rule.expr):
             fix = "remove the key; in your own rule, write `expr: |` and end the number's line with `# threshold`"
-            raise self._error(("overrides", rule.alert, "threshold"), f"{rule.alert} has no threshold", fix)
+            raise self._error(place, f"{rule.alert} has no threshold", fix)
         return {"expr": _THRESHOLD.sub(repr(threshold).removesuffix(".0"), rule.expr)}
 
     def _error(self, place: Location, cause: str, fix: str) -> InputError:

@@ -1,29 +1,23 @@
 """Loaded rules and their groups, and turning a rule's findings into labels and annotations."""
 
-import asyncio
 import math
-import time
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from forewarn_alerting.rules.condition import Condition, Finding
+from forewarn_alerting.rules.matching import Known, Lookup, Matcher
 from forewarn_alerting.rules.state import Absence, Alert, Breach
-from forewarn_alerting.rules.templates import Context, Template, UnansweredQueryError
-from forewarn_alerting.series.labels import NAME, to_labels
-from forewarn_alerting.series.source import QueryError, Source, Vector
-from forewarn_common.problems import BadValueError
-
-# For one evaluation of one rule. A query for each alert must not hold up the alerts when a thousand nodes fail.
-MAX_TEMPLATE_QUERIES = 200
-MAX_TEMPLATE_SECONDS = 10.0
+from forewarn_alerting.rules.templates import Context, Template
+from forewarn_alerting.series.labels import NAME, Labels, to_labels
+from forewarn_common.config.yamlfile import Location
 
 
 @dataclass(frozen=True)
 class AlertRule:
     name: str
     key: str
-    """Ties stored alerts to their rule across reloads and restarts."""
+    """Ties stored alerts to their rule across reloads and restarts. No override changes it."""
     condition: Condition
     hold: float = 0.0
     keep_firing_for: float = 0.0
@@ -32,11 +26,62 @@ class AlertRule:
     position: int = 0
     """Its place among its group's rules of both kinds."""
 
+    cases: tuple["AlertRule", ...] = ()
+    """The rule as each override with a `match` has it. All share its key and alerts, and some its condition."""
+    match: tuple[Matcher, ...] = ()
+    """For a case, what a series must fit."""
+    is_enabled: bool = True
+    written_labels: Mapping[str, str] = field(default_factory=dict)
+    """The templates of its labels, before any override."""
+    variables: tuple[str, ...] = ()
+    """What its templates get besides Prometheus' own."""
+    places: Mapping[Location, Location] = field(default_factory=dict)
+    """Where the config has each label and annotation that an override sets."""
+    released_key: str = ""
+    """Its key in a store of format 1, where an override's labels were part of that."""
+
+    @cached_property
+    def variants(self) -> tuple["AlertRule", ...]:
+        """In order of precedence. The last is the rule itself, for every series that no case matches."""
+        return (*self.cases, self)
+
+    @cached_property
+    def conditions(self) -> tuple[Condition, ...]:
+        """The rule's own comes first, and must be evaluated first: a model's other conditions reuse its scores."""
+        return tuple(dict.fromkeys((self.condition, *(case.condition for case in self.cases))))
+
+    @cached_property
+    def lookups(self) -> tuple[Lookup, ...]:
+        return tuple(dict.fromkeys(each for case in self.cases for matcher in case.match for each in matcher.lookups))
+
+    @cached_property
+    def override_labels(self) -> Labels:
+        """The templates of the labels that overrides have added or changed."""
+        texts = ((name, template.text) for name, template in self.labels.items())
+        return tuple(sorted(pair for pair in texts if pair not in self.written_labels.items()))
+
     @property
     def template_expressions(self) -> tuple[str, ...]:
         """What the embedded source must keep for the templates' queries. All are within its subset."""
-        templates = (*self.labels.values(), *self.annotations.values())
-        return tuple(dict.fromkeys(expr for template in templates for expr in template.expressions))
+        return tuple(dict.fromkeys(expr for template in self.templates for expr in template.expressions))
+
+    @property
+    def templates(self) -> list[Template]:
+        return [each for rule in self.variants for each in (*rule.labels.values(), *rule.annotations.values())]
+
+    def variants_for(self, series: Labels, known: Known) -> list["AlertRule"]:
+        """Return the variant that judges a series. While a lookup has no answer, return all that might."""
+        possible, labels = [], dict(series)
+        for case in self.cases:
+            results = [matcher.test(labels, known) for matcher in case.match]
+            if False not in results:
+                possible.append(case)
+                if None not in results:
+                    return possible
+        return [*possible, self]
+
+    def with_each_variant(self, change: Callable[["AlertRule"], "AlertRule"]) -> "AlertRule":
+        return replace(change(self), cases=tuple(map(change, self.cases)))
 
     def breach(self, finding: Finding, context: Context) -> Breach:
         series = dict(finding.labels)
@@ -44,14 +89,20 @@ class AlertRule:
             {name: text.render(series, finding.value, finding.variables, context) for name, text in part.items()}
             for part in (self.labels, self.annotations)
         )
-        identity = to_labels(series | labels | {NAME: "", "alertname": self.name})
-        return Breach(identity, finding.value, annotations, can_start=finding.can_start, series=finding.labels)
+        return Breach(
+            to_labels(series | labels | {NAME: "", "alertname": self.name}),
+            finding.value,
+            annotations,
+            can_start=finding.can_start,
+            series=finding.labels,
+            override_labels=self.override_labels,
+        )
 
     def absence(self, alert: Alert, now: float) -> Absence:
         """Say what it means that the condition had its data just now, and did not find this alert."""
         if alert.state != "firing" or alert.clear_at is not None:
             return Absence.CLEAR
-        is_too_soon = self.condition.needs_more_samples(alert.breach, now - alert.seen_at)
+        is_too_soon = any(each.needs_more_samples(alert.breach, now - alert.seen_at) for each in self.conditions)
         return Absence.TOO_SOON if is_too_soon else Absence.CLEAR
 
 
@@ -87,34 +138,7 @@ def alert_rules(groups: Iterable[Group]) -> list[AlertRule]:
 def model_thresholds(groups: Iterable[Group]) -> dict[str, float]:
     """Return, for each built-in model that a rule reads, the lowest score at which one alerts."""
     thresholds: dict[str, float] = {}
-    for rule in alert_rules(groups):
+    for rule in (variant for each in alert_rules(groups) for variant in each.variants if variant.is_enabled):
         if name := rule.condition.model_name:
             thresholds[name] = min(rule.condition.limit, thresholds.get(name, math.inf))
     return thresholds
-
-
-async def render_all(rule: AlertRule, findings: list[Finding], source: Source, context: Context) -> list[Breach]:
-    """Render a rule's templates for each finding, running the queries that they turn out to need."""
-    breaches: list[Breach] = []
-    deadline = time.monotonic() + MAX_TEMPLATE_SECONDS
-    while len(breaches) < len(findings):
-        try:
-            breaches.append(rule.breach(findings[len(breaches)], context))
-        except UnansweredQueryError as need:
-            context.answers[need.expr] = await _answer(need.expr, source, context, deadline - time.monotonic())
-    return breaches
-
-
-async def _answer(expr: str, source: Source, context: Context, seconds_left: float) -> Vector | str:
-    if len(context.answers) >= MAX_TEMPLATE_QUERIES:
-        return f"this rule's templates need more than {MAX_TEMPLATE_QUERIES} different queries"
-    too_slow = f"this rule's template queries take more than {MAX_TEMPLATE_SECONDS:g}s"
-    if seconds_left <= 0:
-        return too_slow
-    try:
-        async with asyncio.timeout(seconds_left):
-            return await source.instant(expr, context.now)
-    except TimeoutError:
-        return too_slow
-    except (QueryError, BadValueError) as error:
-        return str(error)

@@ -23,6 +23,14 @@ class Breach:
     can_start: bool = True
     series: Labels = field(default=(), compare=False)
     """What the rule's condition found, before the rule's own labels. It is not stored."""
+    override_labels: Labels = ()
+    """The templates of the labels that it has from overrides."""
+    hold: float | None = field(default=None, compare=False)
+    """The `for` of the override that its series matches. Like the fields below, it is not stored."""
+    is_undecided: bool = field(default=False, compare=False)
+    """It is not known which override its series matches, and not all of them would alert."""
+    continues: Labels = field(default=(), compare=False)
+    """The labels of the pending alert that it takes over, if an override has changed them."""
 
 
 class Absence(Enum):
@@ -72,6 +80,9 @@ def step(
     old: Alert | None, reading: Breach | Absence, now: float, *, hold: float, keep: float, settle: float = 0.0
 ) -> Alert | None:
     """Advance one alert. `hold` is the rule's `for`, `keep` its `keep_firing_for`, and `settle` its rates' range."""
+    if isinstance(reading, Breach):
+        hold = hold if reading.hold is None else reading.hold
+        reading = Absence.UNKNOWN if reading.is_undecided else reading
     active = old if old and old.resolved_at is None else None
     was_held = active is not None and active.held_at is not None
     if active and active.held_at is not None:

@@ -62,6 +62,7 @@ class Evaluator:
             groups,
             self.embedded,
             alerts=old.alerts,
+            known=old.known,
             external=wiring.external_of(config),
             exporters=len(setup.exporters),
             model_timeout=MODEL_TIMEOUT,
@@ -108,7 +109,8 @@ class Evaluator:
                 part.update({labels: after_clock_step(alert, step.seconds, now) for labels, alert in part.items()})
             self.embedded.storage.move(step.moved)
             for rule in alert_rules(self.engine.groups):
-                rule.condition.forget()
+                for condition in rule.conditions:
+                    condition.forget()
         return now
 
 

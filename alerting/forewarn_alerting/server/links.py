@@ -45,7 +45,9 @@ def with_links(groups: Iterable[Group], config: Config) -> list[Group]:
         return replace(rule, annotations={**rule.annotations, **added})
 
     return [
-        replace(group, alerts=tuple(map(linked, group.alerts))) if is_bundled(Path(group.file)) else group
+        replace(group, alerts=tuple(rule.with_each_variant(linked) for rule in group.alerts))
+        if is_bundled(Path(group.file))
+        else group
         for group in groups
     ]
 

@@ -30,7 +30,7 @@ def render_predictions(groups: Iterable[Group]) -> bytes:
     values: dict[Gauge, dict[Labels, float]] = defaultdict(dict)
     for label, rule in rule_labels(groups):
         served_labels = cache(partial(_series, label))
-        for gauge, labels, value in rule.condition.samples():
+        for gauge, labels, value in (sample for condition in rule.conditions for sample in condition.samples()):
             values[gauge][served_labels(labels)] = value
     families = {gauge: gauge.values({}) for gauge in values}
     for gauge, family in families.items():

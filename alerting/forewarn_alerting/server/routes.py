@@ -44,7 +44,7 @@ def alerter_routes(parts: Parts, pages: Pages | None) -> list[web.RouteDef]:
         open_to(Audience.MONITORING, web.get("/api/v1/rules", rules)),
         hint_route(lambda: parts.config, job_scorer(parts.models.context).estimate),
         *pair_routes(lambda: parts.config, parts.partner),
-        *runbook_routes(lambda: parts.config.cluster),
+        *runbook_routes(lambda: parts.config),
         *(pages.routes(partial(_view, parts)) if pages else ()),
         *health_routes(lambda: parts.last_evaluation is not None),
     ]
@@ -106,17 +106,34 @@ def _recording(rule: RecordingRule, engine: Engine) -> Json:
 def _alerting(rule: AlertRule, engine: Engine) -> Json:
     alerts = engine.alerts.get(rule.key, {}).values()
     states = {alert.state for alert in alerts}
-    return {
+    described: Json = {
         "type": "alerting",
         "name": rule.name,
-        "query": ", ".join(rule.condition.expressions),
-        "duration": rule.hold,
         "keepFiringFor": rule.keep_firing_for,
-        "labels": {name: template.text for name, template in rule.labels.items()},
-        "annotations": {name: template.text for name, template in rule.annotations.items()},
         "state": next((state for state in ("firing", "pending") if state in states), "inactive"),
         "alerts": describe_alerts(alerts),
-    } | _health(rule.key, engine)
+    }
+    if rule.cases:
+        described["overrides"] = [_override(variant) for variant in rule.variants]
+    return described | _settings(rule) | _health(rule.key, engine)
+
+
+def _settings(rule: AlertRule) -> Json:
+    return {
+        "query": ", ".join(rule.condition.expressions),
+        "duration": rule.hold,
+        "labels": {name: template.text for name, template in rule.labels.items()},
+        "annotations": {name: template.text for name, template in rule.annotations.items()},
+    }
+
+
+def _override(rule: AlertRule) -> Json:
+    described: Json = {"match": {each.label: each.pattern for each in rule.match}, "enabled": rule.is_enabled}
+    if rule.condition.gauges:  # Any other rule has its threshold in its query.
+        described["threshold"] = rule.condition.limit
+    if rule.condition.within:
+        described["within"] = rule.condition.within
+    return described | _settings(rule)
 
 
 def _health(key: str, engine: Engine) -> Json:

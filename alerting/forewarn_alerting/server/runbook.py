@@ -8,10 +8,17 @@ from functools import cache
 from aiohttp import web
 
 from forewarn_alerting.rules.files import builtin_rule_files
+from forewarn_alerting.rules.overrides import entries_for
+from forewarn_common.config.overrides import RuleOverride
+from forewarn_common.config.settings import Config
+from forewarn_common.durations import format_duration
+from forewarn_common.exposition import format_value
 from forewarn_common.net.callers import Audience, open_to
 
 ROUTE = "/runbook"
 
+# Anyone may read the page, and the values of other labels can name users.
+_PUBLIC_LABELS = ("cluster", "partition", "node", "gpu", "severity")
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'"
 _HEAD = """\
 <!doctype html>
@@ -52,15 +59,48 @@ def has_entry(alert: str) -> bool:
     return f'<h2 id="{anchor(alert)}">' in _page()
 
 
-def runbook_routes(cluster: Callable[[], str]) -> list[web.RouteDef]:
+def runbook_routes(config: Callable[[], Config]) -> list[web.RouteDef]:
     async def serve(_: web.Request) -> web.Response:
-        whose = f"<span>Cluster: <strong>{html.escape(cluster())}</strong></span>" if cluster() else ""
+        cluster = config().cluster
+        whose = f"<span>Cluster: <strong>{html.escape(cluster)}</strong></span>" if cluster else ""
         bar = f'<nav><a href="./">← Back to forewarn</a> {whose}</nav>'
         return web.Response(
-            text=_HEAD + bar + _page(), content_type="text/html", headers={"Content-Security-Policy": _POLICY}
+            text=_HEAD + bar + _with_overrides(_page(), config()),
+            content_type="text/html",
+            headers={"Content-Security-Policy": _POLICY},
         )
 
     return [open_to(Audience.ANYONE, web.get(ROUTE, serve))]
+
+
+def _with_overrides(page: str, config: Config) -> str:
+    """Say under each alert's heading where the site departs from the table."""
+
+    def noted(heading: re.Match[str]) -> str:
+        overrides = sorted((entry.override for entry in entries_for(config, heading[1])), key=lambda o: not o.match)
+        has_match = any(each.match for each in overrides)
+        items = "".join(f"<li>{_described(each, has_match=has_match)}</li>" for each in overrides)
+        return f"{heading[0]}<p>This site has changed the rule:</p><ul>{items}</ul>" if items else heading[0]
+
+    return re.sub(r'<h2 id="\w+">(\w+)</h2>', noted, page)
+
+
+def _described(override: RuleOverride, *, has_match: bool) -> str:
+    where = " and ".join(
+        f"{label} <code>{html.escape(pattern)}</code>" if label in _PUBLIC_LABELS else f"certain values of {label}"
+        for label, pattern in override.match.items()
+    )
+    severity = override.labels.get("severity", "")
+    changes = (
+        "" if override.threshold is None else f"threshold {format_value(override.threshold)}",
+        "" if override.within is None else f"within {format_duration(override.within)}",
+        "" if override.hold is None else f"for {format_duration(override.hold)}",
+        f"severity {severity}" if severity.isalpha() else "",
+        "other labels" if override.labels.keys() - {"severity"} or "{{" in severity else "",
+        "other annotations" if override.annotations else "",
+    )
+    what = (", ".join(filter(None, changes)) or "on") if override.enabled else "off"
+    return f"With {where}: {what}" if where else f"{'By default' if has_match else 'Everywhere'}: {what}"
 
 
 @cache

@@ -8,10 +8,10 @@ from typing import NamedTuple, Protocol
 from aiohttp import web
 
 from forewarn_alerting.models.job_risk.scoring import Risks
-from forewarn_alerting.rules.condition import Prediction
+from forewarn_alerting.rules.condition import Condition, Prediction
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.forecast.history import Floats
-from forewarn_alerting.rules.rule import AlertRule, alert_rules
+from forewarn_alerting.rules.rule import alert_rules
 from forewarn_alerting.rules.state import Alert, Alerts
 from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.series.source import Source
@@ -19,7 +19,7 @@ from forewarn_common.config.settings import Config
 
 
 class Forecasts(NamedTuple):
-    """What one forecast rule predicts."""
+    """What one forecast rule predicts, of the series that share a limit and a horizon."""
 
     name: str
     limit: float
@@ -31,9 +31,8 @@ class Forecasts(NamedTuple):
     """Gives a series' times and values. Only for the event loop, on which they change."""
 
     @classmethod
-    def of(cls, rule: AlertRule, alerts: Alerts) -> "Forecasts":
-        condition = rule.condition
-        return cls(rule.name, condition.limit, condition.within, condition.near, alerts.values(), condition.past_of)
+    def of(cls, name: str, condition: Condition, alerts: Alerts) -> "Forecasts":
+        return cls(name, condition.limit, condition.within, condition.near, alerts.values(), condition.past_of)
 
 
 class Evaluation(NamedTuple):
@@ -51,12 +50,13 @@ class Evaluation(NamedTuple):
     @classmethod
     def of(cls, engine: Engine, alerts: Mapping[str, Alerts], now: float) -> "Evaluation":
         rules = alert_rules(engine.groups)
-        forecasts = [Forecasts.of(rule, alerts.get(rule.key, {})) for rule in rules if rule.condition.within]
-        querying = {
-            rule.name
+        forecasts = [
+            Forecasts.of(rule.name, condition, alerts.get(rule.key, {}))
             for rule in rules
-            if any(re.search(r"\bquery\b", each.text) for each in (*rule.labels.values(), *rule.annotations.values()))
-        }
+            for condition in rule.conditions
+            if condition.within
+        ]
+        querying = {rule.name for rule in rules if any(re.search(r"\bquery\b", each.text) for each in rule.templates)}
         return cls(now, len(rules), engine.failures(), list(alerts.values()), forecasts, querying)
 
     def active(self) -> Iterator[Alert]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -92,10 +93,10 @@ def load_groups(
 
 def keep_forecasts(old: Iterable[Group], new: Iterable[Group]) -> None:
     """Hand what rules know of the past on to their reloaded selves."""
-    conditions = {rule.key: rule.condition for rule in alert_rules(old)}
+    conditions = {rule.key: rule.conditions for rule in alert_rules(old)}
     for rule in alert_rules(new):
-        if rule.key in conditions:
-            rule.condition.take_over(conditions[rule.key])
+        for condition, before in product(rule.conditions, conditions.get(rule.key, ())):
+            condition.take_over(before)
 
 
 def external_of(config: Config) -> External:
@@ -150,7 +151,8 @@ def queries_of(groups: Iterable[Group]) -> Iterator[Need]:
         yield from (Need(query, offset + lag) for query in health.SILENCE_QUERIES)
         yield from (Need(rule.expr, offset) for rule in group.recordings)
         for rule in group.alerts:
-            yield from (Need(expr, offset, rule.condition.history) for expr in rule.condition.expressions)
+            yield from (Need(expr, offset, each.history) for each in rule.conditions for expr in each.expressions)
+            yield from (Need(query) for each in rule.lookups for query in (each.query, each.silence_query))
             yield from map(Need, rule.template_expressions)
 
 

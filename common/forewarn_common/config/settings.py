@@ -14,6 +14,7 @@ from forewarn_common.config.checks import Checks
 from forewarn_common.config.endpoint import Endpoint, Endpoints, Link
 from forewarn_common.config.kernel_log import KernelLogConfig
 from forewarn_common.config.node_sets import Nodes, NodeSet
+from forewarn_common.config.overrides import RuleOverrides
 from forewarn_common.config.regexes import compile_regex
 from forewarn_common.config.schema import (
     Duration,
@@ -22,7 +23,6 @@ from forewarn_common.config.schema import (
     PositiveDuration,
     RelativePath,
     Section,
-    Texts,
     text_of,
     validate,
 )
@@ -173,13 +173,6 @@ class NotifyConfig(Section):
         return self
 
 
-class RuleOverride(Section):
-    enabled: bool = True
-    threshold: FiniteFloat | None = None
-    hold: Duration | None = Field(None, alias="for")
-    labels: Texts = Field(default_factory=dict)
-
-
 class JobRiskConfig(Section):
     failure_states: Annotated[OneOrMore[Annotated[str, AfterValidator(_ending)]], Field(min_length=1)] = tuple(
         sorted(FAILURES)
@@ -198,7 +191,7 @@ class AlerterConfig(Section):
     exporters: Endpoints = ()
     prometheus: Endpoint | None = None
     rules: OneOrMore[str] = (BUILTIN,)
-    overrides: dict[str, RuleOverride] = Field(default_factory=dict)
+    overrides: dict[str, RuleOverrides] = Field(default_factory=dict)
     planned_reasons: str | None = None
     alertmanagers: Endpoints = ()
     notify: NotifyConfig | None = None

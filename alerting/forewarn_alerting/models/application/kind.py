@@ -26,6 +26,7 @@ APPLICATION = ModelKind(
     train_options=("db", "series", "plot"),
     score_file=score_file,
     live=LiveApplication,
+    labels=("job_id", "application"),
     gauges=(APPLICATION_INFO,),
     replay=ReplayedApplication,
     needs="series such as `hpc_job_memory_bytes`, of a stored job that is named like a known application",

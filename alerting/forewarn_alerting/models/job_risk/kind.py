@@ -28,6 +28,7 @@ JOB_FAILURE = ModelKind(
     train_options=("db", "deep"),
     check_config=_check_torch,
     live=live.LiveJobFailure,
+    labels=("user",),
     variables=_VARIABLES,
     gauges=live.GAUGES,
     no_replay=_NO_REPLAY,
@@ -38,6 +39,7 @@ RUNTIME = ModelKind(
     trainer=f"{__package__}.train.command",
     train_options=("db",),
     live=live.LiveRuntime,
+    labels=("user",),
     variables=_VARIABLES,
     no_replay=_NO_REPLAY,
 )

@@ -38,6 +38,7 @@ MINING = ModelKind(
     trainer=f"{__package__}.train",
     score_file=score_file,
     live=live.LiveMining,
+    labels=("exported_cluster", "node", "job_id", "user", "pid", "uid"),
     expressions=live.expressions,
     history=live.history,
     needs="`hpc_job_mining_evidence` or `hpc_stray_process_mining_evidence`",

@@ -30,6 +30,7 @@ NODE_ANOMALY = ModelKind(
     train_options=("db", "series", "since"),
     score_file=score_file,
     live=live.LiveNodeAnomaly,
+    labels=("node",),
     expressions=live.expressions,
     is_probability=False,
     gauges=(live.LEARNED,),

@@ -48,13 +48,13 @@ def _panels(record: Record) -> list[tuple[Record, Labels]]:
 
 
 def _draw_panel(axes: Any, record: Record, series: Labels) -> None:
-    curve, condition = record.curves[series], record.rule.condition
+    curve, condition = record.curves[series], record.condition_of(series)
     values = np.where(np.abs(curve.values) < _MAX_VALUE, curve.values, np.nan)
     axes.plot(_dates(curve.times), values, color="#0072b2", linewidth=1.2, marker="." if len(values) < 50 else "")
     if abs(condition.limit) < _MAX_VALUE:
         axes.axhline(condition.limit, color="black", linestyle="--", linewidth=1)
     for episode in record.by_series[series]:
-        is_false = condition.within and record.verdict(episode, condition.within) == "false"
+        is_false = condition.within and record.verdict(episode) == "false"
         colour = _COLOURS["false" if is_false else "firing"]
         axes.axvspan(*_dates([episode.starts_at, episode.seen_until]), color=colour, alpha=0.3)
     title = record.rule.name + format_labels(without(series, ("job", "instance")))

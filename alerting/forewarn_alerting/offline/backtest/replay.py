@@ -1,16 +1,20 @@
 """Running rules over the past, with the conditions and the state machine of a live alerter."""
 
-from collections import defaultdict
+import logging
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from forewarn_alerting.models.registry import KINDS
 from forewarn_alerting.offline.backtest.report import Record
-from forewarn_alerting.offline.backtest.sources import OwnTimes
-from forewarn_alerting.rules.engine import Engine, Recorder, find_breaches
+from forewarn_alerting.offline.backtest.sources import OwnTimes, WholeFile
+from forewarn_alerting.rules.breaches import find_breaches
+from forewarn_alerting.rules.engine import Engine, Recorder
+from forewarn_alerting.rules.matching import Known
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule, model_thresholds
 from forewarn_alerting.rules.state import Absence, Alerts, Breach, step_all
 from forewarn_alerting.rules.templates import Context, External
@@ -20,6 +24,8 @@ from forewarn_alerting.series.labels import NAME, Labels, to_labels
 from forewarn_alerting.series.source import QueryError, Source
 from forewarn_common.progress import with_progress
 
+log = logging.getLogger(__name__)
+
 
 class LeftOut(NamedTuple):
     name: str
@@ -27,10 +33,36 @@ class LeftOut(NamedTuple):
     reason: str
 
 
+class _LookupsInFile:
+    """What a series file says of the partitions, owners and nodes that a rule's overrides match on."""
+
+    def __init__(self, rule: AlertRule, tracks: Mapping[Labels, Track]) -> None:
+        self._rule, self._known, self._has_warned = rule, Known(), False
+        self._metrics = [metric for lookup in rule.lookups for metric in lookup.metrics]
+        used = {labels: track for labels, track in tracks.items() if dict(labels)[NAME] in self._metrics}
+        self._source = WholeFile(used, 0) if used else None
+        self._times = deque(sorted({time for track in used.values() for time in track.times.tolist()}))
+
+    async def until(self, now: float) -> Known:
+        while self._source and self._times and self._times[0] <= now:
+            await self._known.refresh(self._rule.lookups, self._source, self._times.popleft())
+        if not (self._source or self._has_warned) and (labels := self._only_looked_up()):
+            log.warning(
+                "%s: with no %s in the file, no series matches on %s.", self._rule.name, self._metrics[0], labels
+            )
+        self._has_warned = True
+        return self._known
+
+    def _only_looked_up(self) -> str:
+        labels = {matcher.label for case in self._rule.cases for matcher in case.match}
+        return " or ".join(sorted(label for label in labels if not self._rule.condition.may_have_label(label)))
+
+
 class Replay:
     def __init__(self, groups: Sequence[Group], external: External, *, with_curves: bool) -> None:
         # Annotations change no alert's life, and cost more than all the rest.
-        self._groups = [replace(g, alerts=tuple(replace(rule, annotations={}) for rule in g.alerts)) for g in groups]
+        bare = partial(replace, annotations={})
+        self._groups = [replace(g, alerts=tuple(rule.with_each_variant(bare) for rule in g.alerts)) for g in groups]
         self._external = external
         self.records = {rule.key: Record(rule, with_curves=with_curves) for g in self._groups for rule in g.alerts}
         self.errors: dict[str, str] = {}
@@ -67,7 +99,7 @@ class Replay:
                 for rule in group.alerts:
                     status, alerts = engine.statuses[rule.key], engine.alerts.get(rule.key, {})
                     if status.evaluated_at == now:
-                        await self._note(rule, alerts, source, now, group)
+                        await self._note(rule, alerts, source, now, group, engine.known)
 
     async def at_own_times(
         self, tracks: Mapping[Labels, Track], subquery_step: float = DEFAULT_SUBQUERY_STEP
@@ -84,17 +116,19 @@ class Replay:
                 tracks |= await self._recorded(rule, OwnTimes(tracks, [rule.expr], subquery_step))
             else:
                 source = OwnTimes(tracks, rule.condition.expressions, subquery_step)
-                await self._judge(rule, replace(group, query_offset=0), source)
+                await self._judge(rule, replace(group, query_offset=0), source, _LookupsInFile(rule, tracks))
         return tracks
 
-    async def _judge(self, rule: AlertRule, group: Group, source: OwnTimes) -> None:
-        rule.condition.tolerate_gaps()
+    async def _judge(self, rule: AlertRule, group: Group, source: OwnTimes, lookups: _LookupsInFile) -> None:
+        for condition in rule.conditions:
+            condition.tolerate_gaps()
         active: Alerts = {}
         # Where each series has times of its own, a look at every alert at every moment would cost their square.
         by_part: dict[Labels, dict[Labels, Labels]] = defaultdict(dict)
         for now in source.moments():
+            known = await lookups.until(now)
             try:
-                found = await find_breaches(rule, group, source, Context(now, self._external))
+                found = await find_breaches(rule, group, source, Context(now, self._external), known, {})
             except QueryError as error:
                 self.errors.setdefault(rule.name, str(error))
                 continue
@@ -104,7 +138,7 @@ class Replay:
             readings |= found
             stepped = step_all(active, readings, now, hold=rule.hold, keep=rule.keep_firing_for)
             stepped = rule.condition.deduplicate(stepped, now)
-            await self._note(rule, stepped, source, now, group)
+            await self._note(rule, stepped, source, now, group, known)
             for labels in readings:
                 if old := active.pop(labels, None):
                     del by_part[source.part_of(old.breach.series)][labels]
@@ -122,8 +156,10 @@ class Replay:
                 self.errors.setdefault(rule.name, str(error))
         return {labels: Track(np.array(list(s)), np.array(list(s.values()))) for labels, s in samples.items()}
 
-    async def _note(self, rule: AlertRule, alerts: Alerts, source: Source, now: float, group: Group) -> None:
+    async def _note(
+        self, rule: AlertRule, alerts: Alerts, source: Source, now: float, group: Group, known: Known
+    ) -> None:
         try:
-            await self.records[rule.key].note(alerts, source, now, now - group.query_offset)
+            await self.records[rule.key].note(alerts, source, now, now - group.query_offset, known)
         except QueryError as error:
             self.errors.setdefault(rule.name, str(error))

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
 
+from forewarn_alerting.rules.condition import Condition
+from forewarn_alerting.rules.matching import Known
 from forewarn_alerting.rules.rule import AlertRule
 from forewarn_alerting.rules.state import Alerts
 from forewarn_alerting.series.labels import Labels, unnamed, without
@@ -68,9 +70,10 @@ class Record:
         self.last_time = -math.inf
         """Of the latest evaluation. Minus infinity if there was nothing to evaluate."""
         self._with_curves = with_curves
+        self._conditions: dict[Labels, Condition] = {}
         self._open: dict[Labels, Episode] = {}
 
-    async def note(self, alerts: Alerts, source: Source, now: float, at: float) -> None:
+    async def note(self, alerts: Alerts, source: Source, now: float, at: float, known: Known) -> None:
         """Note an evaluation. `alerts` are those that it stepped, and `at` is when it read the series."""
         self.last_time = now
         for labels, alert in alerts.items():
@@ -82,28 +85,39 @@ class Record:
                 self._open[labels].seen_until = now
             elif episode := self._open.pop(labels, None):
                 episode.ends_at = episode.seen_until = now
-        for series, seen in self.rule.condition.latest.items():
-            self.first_seen.setdefault(unnamed(series), now)
-            if seen.time_left == 0:
-                self.at_limit[unnamed(series)].append(now)
-        if self._with_curves:
-            for series, value in (await self.rule.condition.values(source, at)).items():
-                self.curves[unnamed(series)].add(now, value)
+        for condition in self.rule.conditions:
+            for series, seen in condition.latest.items():
+                self._conditions[unnamed(series)] = condition
+                self.first_seen.setdefault(unnamed(series), now)
+                if seen.time_left == 0:
+                    self.at_limit[unnamed(series)].append(now)
+            if self._with_curves:
+                for series, value in (await condition.values(source, at)).items():
+                    variant = self.rule.variants_for(series, known)[-1]
+                    if variant.is_enabled and variant.condition is condition:
+                        self._conditions[unnamed(series)] = condition
+                        self.curves[unnamed(series)].add(now, value)
 
-    def verdict(self, episode: Episode, horizon: float) -> Literal["true", "false", "undecided"]:
+    def condition_of(self, series: Labels) -> Condition:
+        """Return the condition that last judged a series. With overrides, each may have its own."""
+        return self._conditions.get(series, self.rule.condition)
+
+    def verdict(self, episode: Episode) -> Literal["true", "false", "undecided"]:
         """Say whether a forecast's episode came true."""
+        horizon = self.condition_of(episode.series).within
         at_limit = self.at_limit.get(episode.series, ())
         index = bisect_left(at_limit, episode.starts_at)
         if index < len(at_limit) and at_limit[index] <= episode.seen_until + GRACE * horizon:
             return "true"
         return "false" if episode.starts_at + GRACE * horizon <= self.last_time else "undecided"
 
-    def leads(self, horizon: float) -> Iterator[float]:
+    def leads(self) -> Iterator[float]:
         """Yield how long before each crossing it was warned of, up to the horizon, or 0 if it was not.
 
         A crossing is a series reaching its limit after it was under it for a horizon.
         """
         for series, at_limit in self.at_limit.items():
+            horizon = self.condition_of(series).within
             for before, time in pairwise([-math.inf, *at_limit]):
                 if time - before > horizon and time > self.first_seen[series]:
                     recent = (e for e in self.by_series[series] if (e.ends_at or math.inf) > time - horizon)
@@ -132,14 +146,14 @@ def unevaluated(records: Iterable[Record]) -> Iterator[str]:
 
 
 def _row(record: Record) -> list[str]:
-    episodes, horizon = record.episodes, record.rule.condition.within
+    episodes = record.episodes
     series = {episode.labels for episode in episodes}
     firing = sum(episode.seen_until - episode.starts_at for episode in episodes)
     row = [printable(record.rule.name), str(len(episodes)), str(len(series)), format_rounded(firing)]
-    if horizon:
-        crossings = list(record.leads(horizon))
+    if record.rule.condition.within:
+        crossings = list(record.leads())
         leads = [lead for lead in crossings if lead]
-        verdicts = Counter(record.verdict(episode, horizon) for episode in episodes)
+        verdicts = Counter(map(record.verdict, episodes))
         median = format_rounded(statistics.median(leads)) if leads else "-"
         row += [str(len(crossings)), str(len(leads)), median, str(verdicts["false"]), str(verdicts["undecided"])]
     return row

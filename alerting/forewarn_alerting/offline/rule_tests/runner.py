@@ -79,11 +79,13 @@ class Scenario:
 
 def _fresh(rule: AlertRule, is_scored: bool) -> AlertRule:
     """Return a rule that has seen no other test. If the test gives its model's scores, the rule reads those."""
+    conditions = rule.conditions
     if is_scored:
         query = format_labels(to_labels({NAME: SCORE.name, "rule": rule.name}))
-        rule = replace(rule, condition=rule.condition.with_given_scores(query))
+        conditions = tuple(condition.with_given_scores(query) for condition in conditions)
     # Only a condition that looks at the past remembers anything.
-    return replace(rule, condition=deepcopy(rule.condition)) if rule.condition.history else rule
+    fresh = dict(zip(rule.conditions, deepcopy(conditions) if rule.condition.history else conditions, strict=True))
+    return rule.with_each_variant(lambda each: replace(each, condition=fresh[each.condition]))
 
 
 def _without_idle_rules(groups: list[Group], test: TestSpec) -> list[Group]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from forewarn_alerting.rules.condition import Condition, Finding, Prediction
 from forewarn_alerting.rules.forecast.history import Floats, History
 from forewarn_alerting.rules.forecast.predict import predict
 from forewarn_alerting.rules.state import Breach
+from forewarn_alerting.series.embedded.storage import LabelFilter
 from forewarn_alerting.series.gauges import Gauge
 from forewarn_alerting.series.labels import Labels, unnamed
 from forewarn_alerting.series.source import Source, Vector
@@ -63,12 +65,15 @@ class Forecast(Condition):
         self._past = History(window)
         self._known_until = -math.inf
 
-    async def find(self, source: Source, now: float) -> list[Finding]:
+    async def find(self, source: Source, now: float, wanted: LabelFilter | None = None) -> list[Finding]:
         self.latest, self.near = {}, {}
         current = _finite(await source.instant(self.expressions[0], now))
         await self._catch_up(source, now)
         self._past.forget(now - self._forget_after)
         rows, self._known_until = self._past.add(now, current), now
+        if wanted:  # It keeps the past of the others too, since one may come under its override later.
+            rows = rows[np.array([wanted(labels) for labels in current], bool)]
+            current = {labels: value for labels, value in current.items() if wanted(labels)}
         if not current:
             return []
         times, values = self._past.of(rows, now)
@@ -144,7 +149,7 @@ and (
 
     def take_over(self, old: Condition) -> None:
         if isinstance(old, Forecast) and (old.expressions, old.history) == (self.expressions, self.history):
-            self._past, self._known_until = old._past, old._known_until
+            self._past, self._known_until = deepcopy(old._past), old._known_until
             if old._settings == self._settings:
                 self._last_near = old._last_near
 
