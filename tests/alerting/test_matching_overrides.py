@@ -10,6 +10,7 @@ from forewarn.main import main
 from forewarn_alerting.offline.checks import check_templates
 from forewarn_alerting.offline.plain_rules import MAX_QUERY_BYTES, to_prometheus
 from forewarn_alerting.rules.engine import Engine
+from forewarn_alerting.rules.files import builtin_rule_files
 from forewarn_alerting.rules.model import Model, Score
 from forewarn_alerting.rules.rule import alert_rules
 from forewarn_alerting.series.labels import NAME, format_labels, to_labels
@@ -137,7 +138,7 @@ async def test_exported_rules_give_the_same_alerts(write):
 
 async def test_a_forecast_has_a_limit_and_a_horizon_for_each_entry_in_prometheus_too(write):
     overrides = [
-        {"match": {"partition": "gpu"}, "within": "1h", "labels": {"severity": "critical"}},
+        {"match": {"partition": "gpu"}, "within": "30m", "labels": {"severity": "critical"}},
         {"match": {"node": "n1"}, "threshold": 150, "annotations": {"left": "{{ $eta }}"}},
         off(partition="debug"),
     ]
@@ -145,7 +146,7 @@ async def test_a_forecast_has_a_limit_and_a_horizon_for_each_entry_in_prometheus
     starts = {}
     for minute, case in enumerate(cases):
         starts = {alert["exp_labels"]["node"]: minute for alert in case["exp_alerts"]} | starts
-    assert starts == pytest.approx({"g1": 41, "n1": 41, "login": 91}, abs=2)
+    assert starts == pytest.approx({"g1": 71, "n1": 41, "login": 91}, abs=2)
 
 
 async def test_a_model_scores_once_for_all_entries(write):
@@ -253,7 +254,8 @@ def test_every_bundled_rule_takes_a_match(write):
 def test_a_mistake_names_its_line(write, name, entry, message):
     def check(path):
         config = load_config(path)
-        check_templates(config, load_groups(config))
+        files = [file for file in builtin_rule_files() if f"alert: {name}\n" in file.read_text()]
+        check_templates(config, load_groups(config, files))
 
     text = f"alerter:\n  overrides:\n    {name}:\n    - match: {{cluster: a}}\n    - {entry}\n"
     with pytest.raises(InputError, match=f"c.yml:5: .*{message}"):

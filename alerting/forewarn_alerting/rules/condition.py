@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,9 @@ from forewarn_alerting.series.expressions import Parts, may_have_label, parse_ex
 from forewarn_alerting.series.gauges import Gauge
 from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.series.source import Source, Vector
+
+# A long expression takes a tenth of a second to parse.
+_parsed = lru_cache(maxsize=512)(parse_expression)
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,7 @@ class Condition(ABC):
 
     def may_have_label(self, name: str) -> bool:
         """Say whether a finding can have this label. In doubt, it can."""
-        return any(may_have_label(parse_expression(expr), name) for expr in self.expressions)
+        return any(may_have_label(_parsed(expr), name) for expr in self.expressions)
 
     def samples(self) -> Iterable[tuple[Gauge, Labels, float]]:
         """Return what the last `find` worked out, to be served as metrics."""
@@ -134,7 +137,7 @@ class Threshold(Condition):
 
     def __init__(self, expr: str) -> None:
         self.expressions = (expr,)
-        self.limit = _comparison_in(parse_expression(expr))[1]
+        self.limit = _comparison_in(_parsed(expr))[1]
 
     async def find(self, source: Source, now: float, wanted: LabelFilter | None = None) -> list[Finding]:
         vector = await source.instant(self.expressions[0], now)
