@@ -12,6 +12,9 @@ groups:
             or 2 + 0 * (sum by (cluster, node, gpu) (
               max by (cluster, node, gpu, cause) (hpc_gpu_retired_pages{cause!="unknown"})
             ) >= 60)
+            or 1 + 0 * (
+              hpc_gpu_serious_xid_bursts >= 5  # threshold
+            )
           )
           unless on (cluster, node) forewarn:node_in_maintenance
         keep_firing_for: 5m
@@ -22,16 +25,20 @@ groups:
             GPU {{ $labels.gpu }} on {{ $labels.node }} needs replacing, because
             {{ if eq $value 4.0 }}a bad row of its memory could not be remapped
             {{- else if eq $value 3.0 }}its SRAM has had too many errors
-            {{- else }}too many pages of its memory have been retired{{ end }}
+            {{- else if eq $value 2.0 }}too many pages of its memory have been retired
+            {{- else }}serious Xid errors keep coming back{{ end }}
           description: >-
             {{ range printf "hpc_gpu_job_info{cluster=%q,node=%q,gpu=%q}" $labels.cluster $labels.node $labels.gpu
             | query | sortByLabel "job_id" }}Job {{ .Labels.job_id }} holds it. {{ end }}Drain the node,
             save `nvidia-bug-report.sh`, and ask the vendor for a replacement.
+            {{- if eq $value 1.0 }} First rule out the driver, and see whether they return after a reboot.{{ end }}
 
       - alert: GpuNeedsReset
         expr: |
           max by (cluster, node, gpu) (
-            6 * hpc_gpu_recovery_action_info{action="reboot"}
+            5 * hpc_gpu_recovery_action_info{action="reboot"}
+            or 6 * (hpc_gpu_xid_active{class="restart"} == 1)
+            or 4 * (hpc_gpu_xid_active{class=~"reset|nvlink"} == 1)
             or 3 * hpc_gpu_recovery_action_info{action=~"reset|drain"}
             or 2 * (hpc_gpu_repair_pending == 1)
           )
@@ -45,11 +52,30 @@ groups:
             GPU {{ $labels.gpu }} on {{ $labels.node }} needs
             {{ if gt $value 4.0 }}its node rebooted{{ else }}a reset{{ end }}, because
             {{ if eq $value 2.0 }}bad memory is waiting to be taken out of use
-            {{- else }}its driver asks for that{{ end }}
+            {{- else if eq $value 3.0 5.0 }}its driver asks for that
+            {{- else }}the kernel has logged
+            {{- range $i, $xid := printf "hpc_gpu_xid_active{cluster=%q,node=%q,gpu=%q,class=~'reset|restart|nvlink'}"
+            $labels.cluster $labels.node $labels.gpu | query | sortByLabel "xid" }}
+            {{- if $i }} and{{ end }} Xid {{ $xid.Labels.xid }}{{ end }}{{ end }}
           description: >-
             {{ range printf "hpc_gpu_job_info{cluster=%q,node=%q,gpu=%q}" $labels.cluster $labels.node $labels.gpu
             | query | sortByLabel "job_id" }}Job {{ .Labels.job_id }} holds it. {{ end }}Drain the node, then
             {{ if le $value 4.0 }}run `nvidia-smi -r -i {{ $labels.gpu }}` or {{ end }}reboot it.
+
+      - alert: GpuNeedsInspecting
+        expr: |
+          max by (cluster, node, gpu) (hpc_gpu_xid_active{class="inspect"} == 1)
+          unless on (cluster, node) forewarn:node_in_maintenance
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            GPU {{ $labels.gpu }} on {{ $labels.node }} needs inspecting, because the kernel has logged
+            {{- range $i, $xid := printf "hpc_gpu_xid_active{cluster=%q,node=%q,gpu=%q,class='inspect'}"
+            $labels.cluster $labels.node $labels.gpu | query | sortByLabel "xid" }}
+            {{- if $i }} and{{ end }} Xid {{ $xid.Labels.xid }}{{ end }}
+          description: A reset is unlikely to help. Drain the node, and check the card's power cables and its seat.
 
       - alert: GpuMemoryWearingOut
         expr: |

@@ -2,9 +2,12 @@
 
 from typing import Literal
 
-from drills.cluster import Answer, Cluster
+from drills.cluster import Answer, Cluster, Node
 from drills.events.base import OnNodes
+from forewarn_common.config.schema import Duration
+from forewarn_common.durations import format_duration
 from forewarn_common.transport import CommandResult
+from forewarn_insights.demo.node_text import journal
 from forewarn_insights.demo.workload import MINUTE
 
 
@@ -31,6 +34,30 @@ class GpuReports(OnNodes):
         return f"on {self.nodes}, {self.that}"
 
 
+class GpuLogsXid(OnNodes):
+    what: Literal["gpu logs xid"]
+    xid: int
+    every: Duration | None = None
+
+    def happen(self, cluster: Cluster) -> None:
+        since, line = cluster.now, f"NVRM: Xid (PCI:0000:01:00): {self.xid}, pid='<unknown>', name=<unknown>, synthetic"
+
+        def give_to(node: Node) -> None:
+            def log(answer: Answer, now: float) -> None:
+                times = range(int(since), int(now) + 1, int(self.every)) if self.every else [int(since)]
+                for command in [command for command in answer.commands if "kernel-log" in command.argv]:
+                    answer.commands[command] = CommandResult(0, journal([(time, line) for time in times], node.booted))
+
+            node.quirks["xids"] = log
+
+        for node in cluster.named(self.nodes):
+            give_to(node)
+
+    def words(self) -> str:
+        again = f", and again every {format_duration(self.every)}" if self.every else ""
+        return f"on {self.nodes}, the kernel logs Xid {self.xid} for a GPU{again}"
+
+
 class Nvlinks(OnNodes):
     what: Literal["nvlinks"]
     up: int
@@ -41,21 +68,21 @@ class Nvlinks(OnNodes):
     def happen(self, cluster: Cluster) -> None:
         since, states = cluster.now, ["25 GB/s" if link < self.up else "<inactive>" for link in range(12)]
 
-        def give_to(name: str, gpus: int) -> None:
+        def give_to(node: Node) -> None:
             def report(answer: Answer, now: float) -> None:
                 errors = int((now - since) / MINUTE * self.errors_per_minute)
                 for command in [command for command in answer.commands if "nvlink" in command.argv]:
                     text = ""
-                    for gpu in range(gpus):
+                    for gpu in range(node.gpus):
                         links = states if "-s" in command.argv else [f"Replay Errors: {0 if gpu else errors}"]
-                        text += f"GPU {gpu}: Synthetic GPU (UUID: GPU-{name}-{gpu})\n"
+                        text += f"GPU {gpu}: Synthetic GPU (UUID: GPU-{node.name}-{gpu})\n"
                         text += "".join(f"\t Link {link}: {said}\n" for link, said in enumerate(links))
                     answer.commands[command] = CommandResult(0, text)
 
-            cluster.nodes[name].quirks["nvlinks"] = report
+            node.quirks["nvlinks"] = report
 
         for node in cluster.named(self.nodes):
-            give_to(node.name, node.gpus)
+            give_to(node)
 
     def words(self) -> str:
         errors = f", and one link has {self.errors_per_minute:,} errors a minute" if self.errors_per_minute else ""

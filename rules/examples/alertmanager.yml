@@ -105,7 +105,11 @@ inhibit_rules:
     equal: [cluster, node, device, port]
 
   - source_matchers: ['alertname="GpuNeedsReplacing"']
-    target_matchers: ['alertname=~"Gpu(NeedsReset|MemoryWearingOut)"']
+    target_matchers: ['alertname=~"Gpu(NeedsInspecting|NeedsReset|MemoryWearingOut)"']
+    equal: [cluster, node, gpu]
+
+  - source_matchers: ['alertname="GpuNeedsInspecting"']
+    target_matchers: ['alertname="GpuNeedsReset"']
     equal: [cluster, node, gpu]
 
   - source_matchers: ['alertname=~"GpuNeeds.*"']

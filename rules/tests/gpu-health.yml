@@ -10,6 +10,7 @@ tests:
       - {series: 'hpc_gpu_sram_threshold_exceeded{cluster="a", node="g2", gpu="a"}', values: 1x5}
       - {series: 'hpc_gpu_retired_pages{cluster="a", node="g3", gpu="a", cause="correctable"}', values: 50x5}
       - {series: 'hpc_gpu_retired_pages{cluster="a", node="g3", gpu="a", cause="uncorrectable"}', values: 10x5}
+      - {series: 'hpc_gpu_serious_xid_bursts{cluster="a", node="g4", gpu="a"}', values: 5x5}
     alert_rule_test:
       - eval_time: 5m
         alertname: GpuNeedsReplacing
@@ -27,6 +28,12 @@ tests:
             exp_annotations:
               summary: GPU a on g3 needs replacing, because too many pages of its memory have been retired
               description: Drain the node, save `nvidia-bug-report.sh`, and ask the vendor for a replacement.
+          - exp_labels: {cluster: a, node: g4, gpu: a, severity: warning}
+            exp_annotations:
+              summary: GPU a on g4 needs replacing, because serious Xid errors keep coming back
+              description: >-
+                Drain the node, save `nvidia-bug-report.sh`, and ask the vendor for a replacement. First rule out the
+                driver, and see whether they return after a reboot.
 
   - name: GpuNeedsReplacing ignores what was repaired, AMD's pages and maintenance
     interval: 1m
@@ -37,6 +44,7 @@ tests:
       - {series: 'hpc_gpu_retired_pages{cluster="a", node="g3", gpu="a", cause="unknown"}', values: 128x5}
       - {series: 'hpc_gpu_repair_failed{cluster="a", node="m1", gpu="a"}', values: 1x5}
       - {series: 'hpc_slurm_node_flag{cluster="a", node="m1", flag="maintenance"}', values: 1x5}
+      - {series: 'hpc_gpu_serious_xid_bursts{cluster="a", node="g4", gpu="a"}', values: 4x5}
     alert_rule_test:
       - {eval_time: 5m, alertname: GpuNeedsReplacing, exp_alerts: []}
 
@@ -72,8 +80,53 @@ tests:
       - {series: 'hpc_gpu_recovery_action_info{cluster="a", node="g1", gpu="a", action="none"}', values: 1x5}
       - {series: 'hpc_gpu_repair_pending{cluster="a", node="m1", gpu="a"}', values: 1x5}
       - {series: 'hpc_slurm_node_flag{cluster="a", node="m1", flag="maintenance"}', values: 1x5}
+      - {series: 'hpc_gpu_xid_active{cluster="a", node="g2", gpu="a", xid="13", class="application"}', values: 1x5}
+      - {series: 'hpc_gpu_xid_active{cluster="a", node="g2", gpu="a", xid="63", class="none"}', values: 1x5}
     alert_rule_test:
       - {eval_time: 5m, alertname: GpuNeedsReset, exp_alerts: []}
+
+  - name: GpuNeedsReset names the serious Xids, in one alert
+    interval: 1m
+    input_series:
+      - {series: 'hpc_gpu_xid_active{cluster="a", node="g1", gpu="a", xid="119", class="reset"}', values: 1x5}
+      - {series: 'hpc_gpu_xid_active{cluster="a", node="g1", gpu="a", xid="74", class="nvlink"}', values: 1x5}
+      - {series: 'hpc_gpu_xid_active{cluster="a", node="g1", gpu="a", xid="13", class="application"}', values: 1x5}
+      - {series: 'hpc_gpu_xid_active{cluster="a", node="g2", gpu="a", xid="79", class="restart"}', values: 1x5}
+      - {series: 'hpc_gpu_repair_pending{cluster="a", node="g2", gpu="a"}', values: 1x5}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: GpuNeedsReset
+        exp_alerts:
+          - exp_labels: {cluster: a, node: g1, gpu: a, severity: warning}
+            exp_annotations:
+              summary: GPU a on g1 needs a reset, because the kernel has logged Xid 119 and Xid 74
+              description: Drain the node, then run `nvidia-smi -r -i a` or reboot it.
+          - exp_labels: {cluster: a, node: g2, gpu: a, severity: warning}
+            exp_annotations:
+              summary: GPU a on g2 needs its node rebooted, because the kernel has logged Xid 79
+              description: Drain the node, then reboot it.
+
+  - name: GpuNeedsInspecting fires
+    interval: 1m
+    input_series:
+      - {series: 'hpc_gpu_xid_active{cluster="a", node="g1", gpu="a", xid="54", class="inspect"}', values: 1x5}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: GpuNeedsInspecting
+        exp_alerts:
+          - exp_labels: {cluster: a, node: g1, gpu: a, severity: warning}
+            exp_annotations:
+              summary: GPU a on g1 needs inspecting, because the kernel has logged Xid 54
+              description: A reset is unlikely to help. Drain the node, and check the card's power cables and its seat.
+
+  - name: GpuNeedsInspecting ignores other classes, and maintenance
+    interval: 1m
+    input_series:
+      - {series: 'hpc_gpu_xid_active{cluster="a", node="g1", gpu="a", xid="119", class="reset"}', values: 1x5}
+      - {series: 'hpc_gpu_xid_active{cluster="a", node="m1", gpu="a", xid="54", class="inspect"}', values: 1x5}
+      - {series: 'hpc_slurm_node_flag{cluster="a", node="m1", flag="maintenance"}', values: 1x5}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: GpuNeedsInspecting, exp_alerts: []}
 
   - name: GpuMemoryWearingOut fires for rows and for pages
     interval: 1m
