@@ -3,9 +3,11 @@
 import os
 import shutil
 import socket
+from pathlib import Path
 
 import pytest
 
+from forewarn_common.accounts import name_of
 from forewarn_common.config.settings import load_config
 from forewarn_exporter.collectors.base import JobsOnNode
 from forewarn_exporter.collectors.users import UsersCollector
@@ -13,6 +15,7 @@ from forewarn_exporter.poller import Poller
 from forewarn_exporter.rendering import assemble
 from tests.support.collectors import process
 from tests.support.exposition import Scrape
+from tests.support.processes import running, wait_for
 
 CPUS, MEMORY, GIB = "hpc_node_user_cpus", "hpc_node_user_memory_bytes", 1 << 20
 INIT = process(1, "init", parent=0, uid=0)
@@ -27,15 +30,14 @@ def read(write, tmp_path):
 
     async def read(files, **settings):
         if not pollers:
-            usual = {"slurm": "none", "slow_interval": "1ms", "environment": {"PATH": f"{tmp_path}/bin:{os.defpath}"}}
+            usual = {"slurm": "none", "environment": {"PATH": f"{tmp_path}/bin:{os.defpath}"}}
             config = load_config(write("c.yml", {"exporter": usual | settings}))
             pollers.append(Poller(config, root=str(tmp_path / "root")))
         reads.append(files)
         shutil.rmtree(tmp_path / "root", ignore_errors=True)
         for path, text in (files | {"/proc/uptime": f"{100 * len(reads)} 0\n"}).items():
             write(f"root{path}", text)
-        (target,) = pollers[0].targets.values() or [None]
-        if target:
+        for target in pollers[0].targets.values():
             target._kept.clear()
         await pollers[0].poll_once()
         return Scrape(assemble(pollers[0].results()))
@@ -126,3 +128,14 @@ def test_a_login_node_is_polled_once_whether_or_not_it_is_listed(write, monkeypa
     plans = Poller(config)._factory.plans(config)
     assert [(plan.node, bool(plan.address)) for plan in plans] == [("l1", 0), ("l2", 1), ("l3:2222", 1), ("l4", 1)]
     assert all(config.exporter.login_nodes.has(plan.node, is_local=False) for plan in plans)
+
+
+@pytest.mark.skipif(any(Path("/sys/fs/cgroup").glob("user.slice/user-*")), reason="users here are measured by slice")
+def test_a_real_process_is_counted_for_its_user(site, tmp_path):
+    uid = os.geteuid() or 54321
+    site.exporter |= {"login_nodes": "local", "slow_interval": "1s"}
+    site.start("exporter")
+    stand_in = ["timeout", "300", "dd", "if=/dev/zero", "of=/dev/null", "bs=64M"]
+    with running(stand_in, tmp_path / "dd.log", user=uid, cwd="/"):
+        wait_for(lambda: site.scrape().value(CPUS, user=name_of(uid)), "its CPU use")
+        wait_for(lambda: (site.scrape().value(MEMORY, user=name_of(uid)) or 0) >= 60 << 20, "its memory")
