@@ -239,6 +239,7 @@ def test_every_bundled_rule_takes_a_match(write):
         ("GpuHot", "match: {nodes: g1}", "no label `nodes`.*\n.*did you mean `node`"),
         ("JobLikelyToFail", "match: {partition: gpu}", "no label `partition`"),
         ("CryptoMiningSuspected", "match: {severity: critical}", "`severity` comes from a template"),
+        ("NodeCheckFailing", "match: {chek: scratch}", "no label `chek`"),
         ("SlurmUnreachable", "match: {node: n1}", "no label `node`"),
         ("GpuHot", "match: {node: '*g'}", "is not a regular expression"),
         ("GpuHot", "match: {node: 'g[01-16]'}", "not a hostlist"),
@@ -260,6 +261,13 @@ def test_a_mistake_names_its_line(write, name, entry, message):
     text = f"alerter:\n  overrides:\n    {name}:\n    - match: {{cluster: a}}\n    - {entry}\n"
     with pytest.raises(InputError, match=f"c.yml:5: .*{message}"):
         check(write("c.yml", text))
+
+
+def test_a_label_that_a_rule_writes_can_be_matched_and_no_other(write):
+    rule = HOT | {"expr": 'label_replace(max by (node) (heat), "rack", "$1", "node", "(.).*") > 80'}
+    assert Tuned(write, rule, [off(rack="g")]).engine.groups[0].alerts[0].cases
+    with pytest.raises(InputError, match="no label `row`"):
+        Tuned(write, rule, [off(row="g")])
 
 
 def test_the_site_s_own_rule_still_replaces_a_bundled_one_and_takes_the_matches(write):

@@ -102,7 +102,7 @@ class Overrides:
     ) -> list[tuple[Variant, tuple[Matcher, ...]]]:
         """Apply each entry with a `match`, to a rule that sets these `labels`. Raises InputError."""
         name, problems, cases, seen = default.spec.alert, Problems(), [], []
-        fixed = {label: text for label, text in labels.items() if "{{" not in text} | {"alertname": name}
+        fixed = {label: text for label, text in labels.items() if text and "{{" not in text} | {"alertname": name}
         for entry in entries_for(self._config, name):
             if not (match := entry.override.match):
                 continue
@@ -112,12 +112,12 @@ class Overrides:
                     raise self._error((*entry.place, "match"), cause, "merge the two")
                 seen.append(match)
                 for label in sorted(match.keys() & labels.keys() - fixed.keys()):
-                    if not condition.may_have_label(label):
+                    if labels[label] and not condition.may_have_label(label):
                         cause = f"{name}'s `{label}` comes from a template, which is filled in after `match`"
                         raise self._error((*entry.place, "match", label), cause, "match on another label")
                 matchers = tuple(self._matcher(name, entry, label, condition) for label in match if label not in fixed)
                 variant = self._changed(default, entry)
-                if all(fixed[label] and matches(match[label], fixed[label]) for label in match.keys() & fixed):
+                if all(matches(match[label], fixed[label]) for label in match.keys() & fixed):
                     cases.append((variant, matchers))
         problems.raise_if_any()
         return cases

@@ -236,9 +236,13 @@ def may_have_label(tree: promql.Expr, name: str) -> bool:
                 waiting += [node.lhs, node.rhs]
             case promql.Call() if not node.func.name.startswith(("label_", "info")):
                 waiting += node.args
+            case promql.Call(args=[inner, promql.StringLiteral(val=written), *_]) if written != name:
+                waiting.append(inner)
             case promql.AggregateExpr(param=promql.StringLiteral(val=added)) if added == name:
                 return True
-            case promql.AggregateExpr(modifier=modifier) if str(node.op) not in _PICKING:
+            case promql.AggregateExpr() if str(node.op) in _PICKING:
+                waiting.append(node.expr)
+            case promql.AggregateExpr(modifier=modifier):
                 if modifier and (name in modifier.labels) == (modifier.type == promql.AggModifierType.By):
                     return True
             case promql.NumberLiteral():
