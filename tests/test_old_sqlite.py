@@ -18,6 +18,7 @@ TESTS = (
     "tests/alerting/test_job_series.py::test_what_is_missing_stays_unknown",
     "tests/release/test_formats.py::test_a_store_opens_whole",
     "tests/release/test_formats.py::test_the_jobs_of_a_damaged_store_of_any_format_are_copied",
+    "tests/release/test_formats.py::test_kernel_events_can_be_read_from_a_store_that_no_alerter_has_migrated",
     "tests/alerting/test_anomaly_watch.py::test_the_store_is_bounded_and_passes_over_what_it_cannot_read",
     "tests/insights/test_ocel.py::test_sqlite_has_the_standards_keys_and_keeps_them",
     "tests/alerting/test_live_risk.py::test_risks_that_cannot_be_stored_are_reported_and_given_again",

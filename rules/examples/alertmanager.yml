@@ -48,6 +48,10 @@ inhibit_rules:
     target_matchers: ['alertname=~"Node(LoadRunaway|IoWaitHigh)|NfsSlow|JobStalled|JobGpusIdle"']
     equal: [cluster]
 
+  - source_matchers: ['alertname="SharedFilesystemHung"']
+    target_matchers: ['alertname="SharedFilesystemEvictions"']
+    equal: [cluster]
+
   # Of the alerts about one file system, node, GPU or job, the gravest is enough.
   # Space and inodes run out separately, so neither hides the other.
   - source_matchers: ['alertname="SharedFilesystemFull"']
@@ -90,6 +94,23 @@ inhibit_rules:
   - source_matchers: ['alertname="LoginNodeMemoryHog"']
     target_matchers: ['alertname="LoginNodeCpuHog"']
     equal: [cluster, node, user]
+
+  # A failing disk damages its file system, and any fault can make tasks hang.
+  - source_matchers: ['alertname="NodeKernelFault"', 'kind="disk"']
+    target_matchers: ['alertname="NodeKernelFault"', 'kind="filesystem"']
+    equal: [cluster, node]
+
+  - source_matchers: ['alertname="NodeKernelFault"', 'kind!="hung_task"']
+    target_matchers: ['alertname="NodeKernelFault"', 'kind="hung_task"']
+    equal: [cluster, node]
+
+  - source_matchers: ['alertname="NodeKernelFault"', 'kind=~"disk|filesystem"']
+    target_matchers: ['alertname=~"FilesystemReadOnly|NodeIoWaitHigh"']
+    equal: [cluster, node]
+
+  - source_matchers: ['alertname="NodeEccErrorsUncorrected"']
+    target_matchers: ['alertname="NodeKernelFault"', 'kind="hardware"']
+    equal: [cluster, node]
 
   - source_matchers: ['alertname="NodeEatingJobs"']
     target_matchers: ['alertname="NodeFailuresRising"']

@@ -17,14 +17,14 @@ ROUTING = load_routing()
 
 
 def bundled_alerts():
-    """Give an alert of each name, severity and set of labels that the rules are seen to raise."""
+    """Give an alert of each name, severity, kind and set of labels that the rules are seen to raise."""
     alerts = [{"alertname": SELF_CHECK_NAME, "severity": severity} for severity in ("warning", "critical")]
     for path in sorted(REPOSITORY.glob("rules/tests/*.yml")):
         for test in yaml.load(path.read_text(), yaml.BaseLoader)["tests"]:
             for check in test.get("alert_rule_test", ()):
                 alerts += [{"alertname": check["alertname"], **each["exp_labels"]} for each in check["exp_alerts"]]
     alerts = [alert | {"cluster": "a"} for alert in alerts]
-    return list({(alert["alertname"], alert["severity"], *sorted(alert)): alert for alert in alerts}.values())
+    return list({(a["alertname"], a["severity"], a.get("kind"), *sorted(a)): a for a in alerts}.values())
 
 
 ALERTS = bundled_alerts()

@@ -95,6 +95,11 @@ HELD = {
         scrape(slurm=None, more=UNPOLLED % "slurm"),
     ),
     "its collector fails": (LOADED, BUSY, scrape(n1=failing("load"))),
+    "its kernel's log may no longer be read": (
+        "hpc_node_kernel_event_quiet_seconds",
+        scrape(n1="hpc_node_kernel_event_quiet_seconds{} 0"),
+        scrape(n1='forewarn_hidden_data_info{data="kernel_log"} 1'),
+    ),
     "only Slurm knew, and is down": (SILENT, scrape(more=NOT_RESPONDING), scrape(slurm=0)),
     "the nodes are lost, and then Slurm": (MANY, scrape(down=NODES[:3]), scrape(down=NODES[:3], slurm=0)),
     "a full file system hangs": (FULL, NO_SPACE, scrape(hung=NODES)),

@@ -8,6 +8,7 @@ import pytest
 from forewarn_alerting.jobs.feed import Recorder
 from forewarn_alerting.store.store import open_store
 from forewarn_common.config.settings import Config, load_config
+from forewarn_common.slurm.events import Event, KernelEvent
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.transport import CommandResult, Reply
 from forewarn_exporter.feed import event_log
@@ -160,3 +161,18 @@ async def test_a_bad_event_costs_only_itself_and_new_fields_nothing(site):
 async def test_a_wrong_request_is_refused(site, query):
     status, body = await site.feed.answer(query)
     assert (status, "`" in body["error"]) == (400, True)
+
+
+async def test_a_kernel_event_is_stored_once_for_each_boot_and_gains_its_job(site):
+    line = KernelEvent("n1", "first", 5000, "oom", "memory limit reached", "application", text="oom-kill")
+    rebooted, elsewhere = line._replace(boot_id="second"), line._replace(node="n2")
+    for sent in ([line], [line._replace(job_id=7), rebooted], [line, rebooted, elsewhere]):
+        site.restart_exporter()
+        site.tracker.log.append([Event("kernel", NOW + len(sent), kernel=event) for event in sent])
+        await site.jobs()
+    stored = [("lab", NOW + 1, line._replace(job_id=7)), ("lab", NOW + 2, rebooted), ("lab", NOW + 3, elsewhere)]
+    assert list(site.history.kernel_events()) == stored
+    assert list(site.history.kernel_events(NOW + 2, NOW + 3, "n1")) == [stored[1]]
+    assert list(site.history.kernel_events(until=NOW + 1)) == [stored[0]]
+    site.history.prune(NOW + 2)
+    assert list(site.history.kernel_events()) == stored[1:]

@@ -145,9 +145,10 @@ def assert_three_kinds_of_alert(lab, hook, exporter, alerter):
 
     scrape = Scrape(fetch(f"{exporter}/metrics"))
     assert scrape.by("hpc_node_up", "node", cluster="lab") in ({"n1": 1, "n2": 1, "g1": 1}, {"lab": 1})
-    assert {sample.labels["data"] for sample in scrape.select("forewarn_hidden_data_info")} - {"cpu_energy"} == {
-        "job_io"
-    }
+    assert {sample.labels["data"] for sample in scrape.select("forewarn_hidden_data_info")} - {
+        "cpu_energy",
+        "kernel_log",
+    } == {"job_io"}
     assert not scrape.select("hpc_job_io_bytes_total")
     assert promtool("check", "metrics", stdin=scrape.text, version=lab.version) == ""
 

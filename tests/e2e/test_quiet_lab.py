@@ -7,6 +7,7 @@ OF_THE_HOST = [
     "hpc_*node_load*",
     "hpc_node_cpu_seconds_total",
     "hpc_node_temperature_celsius",
+    "hpc_node_kernel_event_quiet_seconds",
     "hpc_filesystem_available_bytes",
 ]
 

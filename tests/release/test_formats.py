@@ -10,9 +10,9 @@ import pytest
 from forewarn_alerting import inference
 from forewarn_alerting.store import repair
 from forewarn_alerting.store.schema import FORMAT_VERSION
-from forewarn_alerting.store.store import FILE_NAME, open_store
+from forewarn_alerting.store.store import FILE_NAME, open_store, read_store
 from forewarn_common.problems import InputError
-from tests.release.readings import FIXTURES, contents, scores, unpack
+from tests.release.readings import FIXTURES, contents, plain, scores, unpack
 from tests.support.processes import forewarn
 
 RELEASED_KINDS = sorted({path.name.removesuffix(".onnx.gz") for path in FIXTURES.glob("*/*.onnx.gz")})
@@ -73,6 +73,12 @@ async def test_the_jobs_of_a_damaged_store_of_any_format_are_copied(folder):
     repair.prepare(repair.set_aside(folder / FILE_NAME).with_name(FILE_NAME))
     with open_store(folder) as new:
         assert_holds(contents(new)["jobs"], expected(folder, "store")["jobs"], "jobs")
+        assert contents(new)["kernel_events"] == expected(folder, "store").get("kernel_events", [])
+
+
+def test_kernel_events_can_be_read_from_a_store_that_no_alerter_has_migrated(folder):
+    with read_store(folder / FILE_NAME) as store:
+        assert plain(store.history.kernel_events()) == expected(folder, "store").get("kernel_events", [])
 
 
 def test_the_tables_change_only_with_the_format_and_each_format_has_fixtures(tmp_path):
