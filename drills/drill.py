@@ -26,6 +26,8 @@ class Layout(Section):
     """The nodes on which ordinary jobs come and go."""
     mounts: dict[str, str] = Field(default={"/home": "nfs4 nas:/home", "/scratch": "nfs4 nas:/scratch"})
     """Each one's type and source."""
+    quota_reports: OneOrMore[str] = ()
+    """The paths in `exporter.quotas.reports`."""
     power_saving: bool = False
     prometheus: bool = False
     """Whether the alerter asks a Prometheus, rather than scrape the exporter itself."""

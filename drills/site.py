@@ -70,11 +70,12 @@ class Site:
         exporter = {"nodes": ["slurm", layout.logins] if layout.polled else [layout.logins]}
         exporter["login_nodes"] = [layout.logins]
         checks = {"checks": [{"name": name, "command": command} for name, command in layout.checks.items()]}
+        quotas = {"quotas": {"reports": list(layout.quota_reports)}}
         alerter = {"data_dir": "data", "alertmanagers": ["http://alertmanager.invalid"]}
         alerter |= {"prometheus": "http://prometheus.invalid"} if layout.prometheus else {}
         overrides = {"overrides": self._drill.overrides}
         path = self._folder / "forewarn.yml"
-        config = {"cluster": "drill", "exporter": exporter | checks, "alerter": alerter | overrides}
+        config = {"cluster": "drill", "exporter": exporter | checks | quotas, "alerter": alerter | overrides}
         path.write_text(yaml.safe_dump(config))
         return load_config(path)
 

@@ -62,8 +62,14 @@ groups:
             {{ $labels.source }} {{ if $eta }}will be full in about {{ template "forewarn.duration" $eta }}{{ else }}is
             full{{ end }}
           description: >-
-            It is {{ template "forewarn.percent" $value }} full. Purge it, or use the quota report to find its largest
-            users.
+            It is {{ template "forewarn.percent" $value }} full.
+            {{- $growth := printf `topk by (kind) (1, hpc_quota_used{resource="bytes"}
+            - min_over_time(hpc_quota_used{resource="bytes"}[1d]) > 0 and on (cluster, origin, filesystem)
+            hpc_quota_filesystem_info{cluster=%q, source=%q})` $labels.cluster $labels.source }}
+            {{- with query $growth }} In the last day, these have grown most:
+            {{- range $i, $each := sortByLabel "kind" . }}{{ if $i }},{{ end }} the {{ $each.Labels.kind }}
+            {{ $each.Labels.name }} by {{ $each.Value | humanize1024 }}B{{ end }}. Talk to them, or purge it.
+            {{- else }} Purge it, or use the quota report to find its largest users.{{ end }}
 
       - alert: SharedFilesystemInodesFillingUp
         expr: |
@@ -83,6 +89,41 @@ groups:
           description: >-
             {{ template "forewarn.percent" $value }} of its inodes are in use. Use the quota report to see who has the
             most files.
+
+      # Nothing grows during a maintenance, so these two, like those above, need no clause for it.
+      - alert: QuotaFillingUp
+        expr: max by (cluster, origin, kind, name, filesystem, resource) (hpc_quota_used / hpc_quota_limit)
+        forecast: {reaches: 1, within: 7d}
+        for: 1h
+        keep_firing_for: 30m
+        labels:
+          severity: info
+        annotations:
+          summary: >-
+            The {{ $labels.kind }} {{ $labels.name }} {{ if $eta }}will reach{{ else }}has reached{{ end }} its quota of
+            {{ if eq $labels.resource "files" }}files{{ else }}space{{ end }} on {{ $labels.filesystem }}
+            {{- if $eta }} in about {{ template "forewarn.duration" $eta }}{{ end }}
+          description: >-
+            It has used {{ template "forewarn.percent" $value }}. Ask its owner to remove some files, or raise the
+            quota.
+
+      - alert: AccountAllocationRunningOut
+        expr: |
+          max by (cluster, account, tres) (
+            hpc_slurm_allocation_used_seconds{user=""} / (hpc_slurm_allocation_limit_seconds{user=""} > 0)
+          )
+        forecast: {reaches: 1, within: 7d}
+        for: 30m
+        keep_firing_for: 30m
+        labels:
+          severity: info
+        annotations:
+          summary: >-
+            The account {{ $labels.account }} {{ if $eta }}will use up{{ else }}has used up{{ end }} its
+            {{ $labels.tres }} minutes{{ if $eta }} in about {{ template "forewarn.duration" $eta }}{{ end }}
+          description: >-
+            It has used {{ template "forewarn.percent" $value }} of its GrpTRESMins. At the limit, its jobs no longer
+            start. Tell its owner, or raise the limit with `sacctmgr modify account`.
 
       # Warming to 70 °C is what a GPU does when a job starts, and no trend.
       - alert: GpuHeatingUp

@@ -85,7 +85,7 @@ groups:
       - alert: ForewarnCollectorFailing
         expr: |
           count by (cluster, collector) (
-            forewarn_collector_up == 0
+            (forewarn_collector_up == 0 or forewarn_storage_up{collector="lustre"} == 0)
             unless (forewarn_collector_up{node=""} and on (cluster) hpc_slurm_up == 0)
             unless (forewarn_collector_up{collector="gpus"} and on (cluster, node) (hpc_gpu_up or hpc_slurm_node_gpus))
             unless (

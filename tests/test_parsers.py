@@ -52,6 +52,7 @@ from forewarn_common.transport import Command, CommandResult, Reply, Request, Tr
 from forewarn_exporter.collectors import gpu_health, gpus
 from forewarn_exporter.collectors.base import parse_entities
 from forewarn_exporter.collectors.checks import first_line
+from forewarn_exporter.collectors.lustre import parse_lfs_df
 from forewarn_exporter.collectors.slurm_limits import thread_limit
 from forewarn_exporter.kernel.lines import parse_reading
 from forewarn_exporter.mining.inspection import Inspection, Program, signs_of
@@ -67,6 +68,7 @@ from forewarn_exporter.slurm.accounting import SacctQuery
 from forewarn_exporter.slurm.queue import FIELDS, QueueReader
 from forewarn_exporter.slurm.scontrol import parse_config, parse_nodes
 from forewarn_exporter.slurm.sdiag import parse_sdiag
+from forewarn_exporter.storage.formats import parse_report
 from forewarn_exporter.targets import Target
 from forewarn_exporter.transports.framing import Exchange
 from forewarn_insights.efficiency.lookup import parse_job
@@ -80,6 +82,7 @@ SEED = os.environ.get("FUZZ_SEED", "0")
 EXAMPLES = 200
 FIXTURES = Path(__file__).parent / "exporter/fixtures"
 TREE = FIXTURES / "tree"
+QUOTA_REPORTS = [path.read_text() for path in sorted(FIXTURES.glob("quotas/*"))]
 
 ODD = (
     *"\0\t\n\r \"'`\\{}[]()<>|,;:=+-*&!#$%@/._?~^\x1b\x85\xa0\ufeff\u2028²٣é😀",
@@ -385,6 +388,8 @@ PARSERS = {
     ),
     "lasting mounts": (lasting_mounts, (), [node_files()["/proc/mounts"]]),
     "fstab": (parse_fstab, (), ["# a\nUUID=1 /a\\040b/ xfs defaults 0 2\nnas:/x\t/x nfs noauto\n/s none swap sw\n"]),
+    "quota report": (lambda text: parse_report(text, "home"), (), QUOTA_REPORTS),
+    "lfs df": (lambda text: list(parse_lfs_df(text, "bytes")), (), [(FIXTURES / "lfs-df.txt").read_text()]),
     "process": (parse_stat, ValueError, [process(7)["/proc/7/stat"]]),
     "a check's output": (first_line, (), ["\x1b[1mDISK WARNING - 9% free | '/ a'=91%;90;95 b=U\nmore\n"]),
     "users' usage": (

@@ -45,7 +45,12 @@ def read_bytes(path: Path, max_bytes: int) -> bytes:
 def read_text(path: Path, max_bytes: int, *, or_latin_1: bool = False) -> str:
     """Read a whole text file. With `or_latin_1`, invalid bytes are read as Latin-1, and are no error."""
     with in_file(path):
-        return _decode(read_bytes(path, max_bytes), _OR_LATIN_1 if or_latin_1 else "strict")
+        return decode_text(read_bytes(path, max_bytes), or_latin_1=or_latin_1)
+
+
+def decode_text(raw: bytes, *, or_latin_1: bool = False) -> str:
+    """Decode a whole file, such as one that was read on another host. Raises LineError."""
+    return _decode(raw, _OR_LATIN_1 if or_latin_1 else "strict")
 
 
 def read_compressed_text(path: Path, max_bytes: int) -> str:

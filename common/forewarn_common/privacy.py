@@ -72,6 +72,18 @@ class Mentions:
         homes = set().union(*map(_below_homes, text.split()))
         return self._replace(text, lambda word: word in homes or word in self._users or _is_person(word))
 
+    def hide_people(self, text: str) -> str:
+        """Hide this machine's people too, as in the name of a user's own group."""
+        return self._replace(text, lambda word: word in self._users or _is_person(word))
+
+    def hide_quota_name(self, kind: str, name: str) -> str:
+        if kind == "folder":
+            return self.hide_in_mount(name, "")[0]
+        # A user's own group usually has the user's id.
+        if kind == "user" or (kind == "group" and name.isdecimal()):
+            return self._pseudonymize(name) or NAMELESS
+        return self.hide_people(name)
+
     def _hide(self, text: str) -> str:
         return self._replace(text, self._users.__contains__)
 
@@ -95,6 +107,11 @@ class Mentions:
                 lambda word: (self._pseudonymize(word[0]) or NAMELESS) if is_user(word[0]) else word[0], text
             )
         return text
+
+
+def words_in(text: str) -> set[str]:
+    """Return the parts of a text that might be a user's name."""
+    return {word for words in _WORDS for word in words.findall(text)}
 
 
 def _below_homes(path: str) -> set[str]:

@@ -52,6 +52,8 @@ class Request:
     """
     waits_for_background: bool = False
     """Wait for them after all, as no later poll will come."""
+    folders: tuple[str, ...] = ()
+    """Folders to measure in place of the mounts, spelled as in /proc/mounts. `combine` leaves them out."""
 
     @classmethod
     def combine(

@@ -63,6 +63,8 @@ class Samples:
         """The checks that have no result yet, or "" if the collector as a whole needs another read."""
         self.notes: list[tuple[str, str]] = []
         """Findings for whoever asked for a poll, each with any words of the host's that go with it."""
+        self.users: set[str] = set()
+        """Names that `user_labels` must hide wherever they appear, besides those in a label `user`."""
         self.over_job_cap = 0
         self.fault = ""
         """The error of a collector that failed but still has some samples."""

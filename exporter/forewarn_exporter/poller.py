@@ -21,6 +21,7 @@ from forewarn_exporter.rendering import Chunks, Renderer
 from forewarn_exporter.report import describe_change
 from forewarn_exporter.shards import Peers, check_shard_files, needs_inventory
 from forewarn_exporter.slurm.cluster import Cluster
+from forewarn_exporter.storage.target import StorageTargetFactory
 from forewarn_exporter.targets import Hosts, Plan, Target, TargetFactory
 from forewarn_exporter.transports.ssh import check_ssh_files
 
@@ -88,6 +89,7 @@ class Poller:
         self._root, self._hosts = root, hosts
         self._dropped = Counter(drop_list=0, node_budget=0, job_cap=0)
         self._replan = asyncio.Event()
+        self._planned_lustre: set[str] = set()
         self._slurm_is_back = asyncio.Event()
         self._backfill = RenewableTransport(lambda: self._factory.slurm_transport())
         self._retired: list[TargetFactory] = []
@@ -151,7 +153,8 @@ class Poller:
             # Slurm first: it says which nodes there are, which are switched off, and what runs on them.
             if needs_inventory(self.config):
                 await self.peers.fetch_inventory(self.config)
-            for scopes in (("slurm",), ("node", "slurm_slow", "accounting")):
+            # The nodes say which file systems there are.
+            for scopes in (("slurm",), ("node", "slurm_slow", "accounting"), ("storage",)):
                 await self._poll_scopes(scopes)
             # Nodes in maintenance are served with Slurm's poll, which came before the reservations were read.
             if self.cluster.maintenance_windows:
@@ -185,7 +188,7 @@ class Poller:
     def _set_up(self) -> None:
         self.cluster.tracker.accounting_works_since = None
         self.renderer = Renderer(self.config, self._dropped)
-        self._factory = TargetFactory(self.config, self.cluster, self.renderer, self._root, self._hosts)
+        self._factory = StorageTargetFactory(self.config, self.cluster, self.renderer, self._root, self._hosts)
 
     async def _close_retired(self) -> None:
         while True:
@@ -206,7 +209,7 @@ class Poller:
             self._replan.set()
 
     def _update_targets(self) -> None:
-        plans = self._factory.plans(self.config)
+        plans, self._planned_lustre = self._factory.plans(self.config), set(self.cluster.shared_mounts.lustre)
         self.targets = {plan: self.targets.get(plan) or self._factory.build(plan) for plan in plans}
 
     async def _keep_polling(self, target: Target, on_change: Callable[[], None]) -> None:
@@ -219,6 +222,8 @@ class Poller:
                     self._replan_if_needed()
                     if before and before.is_slurm_down and not poll.is_slurm_down:
                         self._slurm_is_back.set()
+                elif self.cluster.shared_mounts.lustre.keys() != self._planned_lustre:
+                    self._replan.set()
                 on_change()
                 if before or self.log_first_polls:
                     for line in describe_change(target, before, poll):
@@ -242,7 +247,7 @@ class Poller:
     def _next_poll(self, target: Target, started: float, failures: int, *, is_first: bool) -> float:
         settings, intervals = self.config.exporter, min(failures, MAX_BACKOFF_INTERVALS) or 1
         if target.node is None:
-            is_slow = target.scope == "slurm_slow" and not failures
+            is_slow = target.scope in ("slurm_slow", "storage") and not failures
             return started + (settings.slow_interval if is_slow else intervals * settings.interval)
         # Jitter spreads the nodes over the interval, and their reconnects after an outage.
         jitter = random.random() if is_first or failures else 0

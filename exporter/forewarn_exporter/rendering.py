@@ -108,6 +108,7 @@ class Renderer:
 
 
 def _users_in(samples: Samples) -> Iterator[str]:
+    yield from samples.users
     for (metric, _), series in samples.series.items():
         if "user" in metric.labels:
             index = metric.labels.index("user")
@@ -115,6 +116,8 @@ def _users_in(samples: Samples) -> Iterator[str]:
 
 
 def _may_mention(metric: Metric, label: str) -> bool:
+    if "origin" in metric.labels and label in ("origin", "filesystem", "name"):
+        return True
     is_mount = label in _MOUNT_LABELS and "mountpoint" in metric.labels
     return is_mount or label in ("account", "reservation") or (metric.name, label) in (_DRAIN_REASON, _CHECK_OUTPUT)
 
@@ -132,12 +135,19 @@ def _without_mentions(mentions: Mentions, metric: Metric, layout: _Layout, serie
     for values, value in sorted(series.items()):
         old = dict(zip(metric.labels, values, strict=True))
         new = old | {name: hide(old[name]) for name in layout.mentioning}
+        if "origin" in old:
+            new |= {name: mentions.hide_people(old[name]) for name in ("origin", "filesystem") if name in old}
+            new |= {"name": mentions.hide_quota_name(old["kind"], old["name"])} if "name" in old else {}
         if "mountpoint" in old:
             mount = mentions.hide_in_mount(old["mountpoint"], old.get("source", ""))
             new |= {name: text for name, text in zip(_MOUNT_LABELS, mount, strict=True) if name in old}
         nameless = [name for name in layout.mentioning if new[name] != old[name] and NAMELESS in new[name]]
         # One user's counts, passed off as those of all, would be wrong, and would jump as users come and go.
-        if nameless and not layout.is_per_job and ("account" in nameless or metric.kind != "gauge"):
+        if (
+            nameless
+            and not layout.is_per_job
+            and ("account" in nameless or "name" in nameless or metric.kind != "gauge")
+        ):
             continue
         key = keys.setdefault(tuple(new[name] for name in new if name not in details), tuple(new.values()))
         if key not in hidden or (hidden[key], value) == (0, 1):

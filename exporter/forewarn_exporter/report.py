@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from forewarn_exporter.collectors.base import SLURM_SCOPES
 from forewarn_exporter.targets import CollectorStatus, Poll, Target
 
 _NAMED_NODES = 3
@@ -17,8 +18,10 @@ class _Line(NamedTuple):
 def describe_targets(targets: Iterable[Target]) -> Iterator[str]:
     """Describe every target. Nodes with the same result share their lines."""
     targets = list(targets)
-    slurm = _describe_all(target.last for target in targets if target.node is None)
+    slurm = _describe_all(target.last for target in targets if target.scope in SLURM_SCOPES)
     yield from (f"Slurm: {line.text}" for line in slurm)
+    for target in (target for target in targets if target.scope == "storage"):
+        yield from (f"{target.title}: {line.text}" for line in _describe_all([target.last]))
     alike: dict[tuple[_Line, ...], list[Target]] = defaultdict(list)
     noted: dict[str, list[Target]] = defaultdict(list)
     for target in targets:

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple
 
 from forewarn_common.config.addresses import Address
 from forewarn_common.config.node_sets import names_of
 from forewarn_common.config.settings import Config
 from forewarn_common.transport import Reply, Request, Transport, TransportError
-from forewarn_exporter.collectors.base import Collector, Context, Cooldown, Scope
+from forewarn_exporter.collectors.base import SLURM_SCOPES, Collector, Context, Cooldown, Scope
 from forewarn_exporter.collectors.registry import BUILT_IN, UNREAD_LINES, chosen_collectors, guarded
 from forewarn_exporter.collectors.slurm_reservations import add_maintenance
 from forewarn_exporter.metrics import Samples, gauge
@@ -46,6 +46,15 @@ PENDING = gauge(
     "check",
 )
 POLL_DURATION = gauge("forewarn_poll_duration_seconds", "How long the last poll took.", "scope")
+STORAGE_UP = gauge(
+    "forewarn_storage_up",
+    "1 if all of a quota report, a pattern of folders or a Lustre file system could be read.",
+    "collector",
+    "origin",
+)
+STORAGE_FAULT = gauge(
+    "forewarn_storage_fault_info", "Why it could not. Otherwise absent.", *STORAGE_UP.labels, "reason"
+)
 
 Hosts = Callable[[str | None], Transport]
 """Replaces the real transports in the demo and drills. It returns one for a node, or for Slurm if given None."""
@@ -230,6 +239,13 @@ class Plan(NamedTuple):
     """None for this machine."""
     fallback: str = ""
     """Where Slurm reaches the node, used if its name does not resolve."""
+    collector: str = ""
+    origin: str = ""
+    """With the scope `storage`, what that one collector reads."""
+
+
+def local_plan() -> Plan:
+    return Plan("node", socket.gethostname().partition(".")[0], None)
 
 
 class TargetFactory:
@@ -256,8 +272,8 @@ class TargetFactory:
             if entry == "slurm":
                 nodes |= {n: Plan("node", n, Address(n), node.address) for n, node in known.items() if n not in nodes}
             elif isinstance(entry, str):
-                name = socket.gethostname().partition(".")[0]
-                nodes[name] = Plan("node", name, None)
+                plan = local_plan()
+                nodes[str(plan.node)] = plan
             else:
                 nodes |= {str(address): Plan("node", str(address), address) for address in entry}
         if unlisted := [address for address in logins.hosts if str(address) not in nodes]:
@@ -266,15 +282,21 @@ class TargetFactory:
         return nodes
 
     def plans(self, config: Config) -> list[Plan]:
-        known, shards, nodes = self._cluster.nodes_by_name, len(config.exporter.shards), self.nodes(config)
-        scopes = [scope for scope in get_args(Scope) if scope != "node" and self.polls(scope)]
-        return [Plan(scope, None, self._login) for scope in scopes] + [
+        shards = len(config.exporter.shards)
+        return [Plan(scope, None, self._login) for scope in SLURM_SCOPES if self.polls(scope)] + [
             plan
-            for name, plan in nodes.items()
+            for name, plan in self.nodes_switched_on(config).items()
             # Shards cannot agree on what this machine is, so it is shard 0's.
             if (shard_of(name, shards) if plan.address else 0) == config.exporter.shard
-            and not (plan.address and plan.address.host in known and known[plan.address.host].is_switched_off)
         ]
+
+    def nodes_switched_on(self, config: Config) -> dict[str, Plan]:
+        known, nodes = self._cluster.nodes_by_name, self.nodes(config)
+        return {
+            name: plan
+            for name, plan in nodes.items()
+            if not (plan.address and plan.address.host in known and known[plan.address.host].is_switched_off)
+        }
 
     def polls(self, scope: Scope) -> bool:
         polls_slurm = self._settings.slurm != "none" and self._settings.shard == 0

@@ -70,6 +70,19 @@ inhibit_rules:
     target_matchers: ['alertname=~"(Shared)?FilesystemInodesFillingUp"']
     equal: [cluster, source, node, mountpoint]
 
+  - source_matchers: ['alertname="QuotaAlmostFull"']
+    target_matchers: ['alertname="QuotaFillingUp"']
+    equal: [cluster, origin, kind, name, filesystem, resource]
+
+  # Quotas and Lustre's targets are read on the nodes, and through their mounts.
+  - source_matchers: ['alertname=~"SharedFilesystemHung|ManyNodesLost|ForewarnCannotReachNodes"']
+    target_matchers: ['alertname="QuotasUnreadable"']
+    equal: [cluster]
+
+  - source_matchers: ['alertname=~"SharedFilesystemHung|ManyNodesLost|ForewarnCannotReachNodes"']
+    target_matchers: ['alertname="ForewarnCollectorFailing"', 'collector="lustre"']
+    equal: [cluster]
+
   - source_matchers: ['alertname=~"NodeSwapping|NodeMemoryLow|FilesystemHung"']
     target_matchers: ['alertname=~"Node(LoadRunaway|IoWaitHigh)"']
     equal: [cluster, node]

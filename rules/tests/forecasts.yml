@@ -71,6 +71,96 @@ tests:
     alert_rule_test:
       - {eval_time: 100m, alertname: SharedFilesystemFillingUp, exp_alerts: []}
 
+  - name: QuotaFillingUp fires on a ramp
+    interval: 1m
+    input_series:
+      - series: 'hpc_quota_used{cluster="a", origin="/r.csv", kind="project", name="lab", filesystem="home", resource="bytes"}'
+        values: 500+1x100
+      - series: 'hpc_quota_limit{cluster="a", origin="/r.csv", kind="project", name="lab", filesystem="home", resource="bytes"}'
+        values: 1000x100
+    alert_rule_test:
+      - eval_time: 100m
+        alertname: QuotaFillingUp
+        exp_alerts:
+          - exp_labels: {cluster: a, origin: /r.csv, kind: project, name: lab, filesystem: home, resource: bytes, severity: info}
+            exp_annotations:
+              summary: The project lab will reach its quota of space on home in about 6.7 hours
+              description: >-
+                It has used 60%. Ask its owner to remove some files, or raise the quota.
+
+  - name: QuotaFillingUp ignores the one step that a new report brings
+    interval: 1m
+    input_series:
+      - series: 'hpc_quota_used{cluster="a", origin="/r.csv", kind="project", name="lab", filesystem="home", resource="bytes"}'
+        values: 500x30 800x70
+      - series: 'hpc_quota_limit{cluster="a", origin="/r.csv", kind="project", name="lab", filesystem="home", resource="bytes"}'
+        values: 1000x100
+    alert_rule_test:
+      - {eval_time: 70m, alertname: QuotaFillingUp, exp_alerts: []}
+      - {eval_time: 100m, alertname: QuotaFillingUp, exp_alerts: []}
+
+  - name: AccountAllocationRunningOut fires on a ramp
+    interval: 1m
+    input_series:
+      - series: 'hpc_slurm_allocation_used_seconds{cluster="a", account="physics", tres="cpu"}'
+        values: 500+1x100
+      - series: 'hpc_slurm_allocation_limit_seconds{cluster="a", account="physics", tres="cpu"}'
+        values: 1000x100
+    alert_rule_test:
+      - eval_time: 100m
+        alertname: AccountAllocationRunningOut
+        exp_alerts:
+          - exp_labels: {cluster: a, account: physics, tres: cpu, severity: info}
+            exp_annotations:
+              summary: The account physics will use up its cpu minutes in about 6.7 hours
+              description: >-
+                It has used 60% of its GrpTRESMins. At the limit, its jobs no longer start. Tell its owner, or raise
+                the limit with `sacctmgr modify account`.
+
+  - name: AccountAllocationRunningOut ignores use that decays, and an account that is shut
+    interval: 1m
+    input_series:
+      - series: 'hpc_slurm_allocation_used_seconds{cluster="a", account="physics", tres="cpu"}'
+        values: 950-1x100
+      - series: 'hpc_slurm_allocation_limit_seconds{cluster="a", account="physics", tres="cpu"}'
+        values: 1000x100
+      - series: 'hpc_slurm_allocation_used_seconds{cluster="a", account="old", tres="cpu"}'
+        values: 5x100
+      - series: 'hpc_slurm_allocation_limit_seconds{cluster="a", account="old", tres="cpu"}'
+        values: 0x100
+    alert_rule_test:
+      - {eval_time: 100m, alertname: AccountAllocationRunningOut, exp_alerts: []}
+
+  - name: SharedFilesystemFillingUp names who has grown most on it
+    interval: 1m
+    input_series:
+      - series: 'hpc_filesystem_shared_info{cluster="a", node="n1", mountpoint="/scratch", fstype="lustre", source="mds:/scratch"}'
+        values: 1x100
+      - series: 'hpc_filesystem_size_bytes{cluster="a", node="n1", mountpoint="/scratch", fstype="lustre"}'
+        values: 1000x100
+      - series: 'hpc_filesystem_available_bytes{cluster="a", node="n1", mountpoint="/scratch", fstype="lustre"}'
+        values: 500-1x100
+      - series: 'hpc_quota_filesystem_info{cluster="a", origin="/r.csv", filesystem="/scratch", mountpoint="/scratch", source="mds:/scratch"}'
+        values: 1x100
+      - series: 'hpc_quota_used{cluster="a", origin="/r.csv", kind="user", name="ana", filesystem="/scratch", resource="bytes"}'
+        values: 0x50 2048x50
+      - series: 'hpc_quota_used{cluster="a", origin="/r.csv", kind="user", name="largest", filesystem="/scratch", resource="bytes"}'
+        values: 99000+1x100
+      - series: 'hpc_quota_used{cluster="a", origin="/r.csv", kind="project", name="lab", filesystem="/scratch", resource="bytes"}'
+        values: 0x50 3072x50
+      - series: 'hpc_quota_used{cluster="a", origin="/r.csv", kind="user", name="elsewhere", filesystem="home", resource="bytes"}'
+        values: 0+999x100
+    alert_rule_test:
+      - eval_time: 100m
+        alertname: SharedFilesystemFillingUp
+        exp_alerts:
+          - exp_labels: {cluster: a, source: "mds:/scratch", severity: warning}
+            exp_annotations:
+              summary: mds:/scratch will be full in about 6.7 hours
+              description: >-
+                It is 60% full. In the last day, these have grown most: the project lab by 3kiB, the user ana by
+                2kiB. Talk to them, or purge it.
+
   - name: FilesystemInodesFillingUp fires on a ramp
     interval: 1m
     input_series:

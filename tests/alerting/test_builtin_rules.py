@@ -108,6 +108,7 @@ def test_names_are_unique_and_only_a_few_rules_page():
         "ForewarnExporterDown": "critical",
         "ForewarnExporterMissing": "critical",
         "ManyNodesLost": "critical",
+        "QuotaAlmostFull": "warning or info",
         "SharedFilesystemFull": "critical",
         "SharedFilesystemHung": "critical",
         "SharedFilesystemInodesFull": "critical",

@@ -38,7 +38,7 @@ async def test_and_the_same_over_ssh(write, tmp_path, own_home):
         (own_home / ".ssh").mkdir()
         (own_home / ".ssh/config").write_text(f"Host n1 login\n HostName 127.0.0.1\n Port {server.port}\n")
         text = await exposition(write, nodes="n1", slurm="ssh://login", ssh=server.settings)
-        assert server.logins() == 2, "Slurm's shells share one connection"
+        assert server.logins() == 3, "Slurm's shells share one connection, and Lustre has its own"
     assert text == (FIXTURES / "golden.txt").read_text()
 
 
@@ -80,7 +80,7 @@ async def test_no_collector_needs_the_lines_that_later_polls_leave_out(write):
     settings = {"slurm": "none", "environment": {"PATH": f"{FIXTURES}/bin:{os.defpath}"}}
     poller = Poller(load_config(write("c.yml", {"exporter": settings})), root=str(FIXTURES / "tree"))
     await poller.poll_once()
-    (target,) = poller.targets.values()
+    (target,) = (target for target in poller.targets.values() if target.node)
     polls = [
         {key: text for key, text in (await target.poll()).chunks.items() if key[0].name.startswith("hpc_")}
         for _ in range(2)

@@ -25,6 +25,10 @@ SILENT_SHARES = f"hpc_filesystem_shared_info and ignoring (source) ({SILENT_MOUN
 _FOREWARN = f"{EXPORTER} or forewarn_alerter_info"
 _UNPOLLED = "forewarn_unpolled_targets"
 _MAY_OMIT_NODES = f'{_UNPOLLED}{{scope=~"node|slurm"}} or {SLURM_UP} == 0 or forewarn_inventory_up == 0'
+_STORAGE_UP = "forewarn_storage_up"
+_UNKNOWN_USAGE = 'hpc_quota_limit unless hpc_quota_used or hpc_lustre_target_state{state="unreachable"}'
+# Lustre's file systems are known only from nodes that have answered.
+_MAY_OMIT_STORAGE = f'{_UNPOLLED}{{scope="storage"}} or {_MAY_OMIT_NODES} or max by (cluster) ({NODE_UP}) == 0'
 _SLURM_UNPOLLED = f'{_UNPOLLED}{{scope=~"slurm.*"}}'
 _MAY_HIDE_JOBS = (
     f'forewarn_hidden_data_info{{data="slurm_jobs"}} or {COLLECTOR_UP}{{collector="slurm_visibility"}} == 0'
@@ -37,7 +41,7 @@ SILENCE_QUERIES = (
     *(_FAILING, _FAILING_OF_SLURM, _FOREWARN, _MAY_OMIT_NODES, _SLURM_UNPOLLED, _PENDING),
 )
 """These are also asked of the past, for rules that read it."""
-QUERIES = (*SILENCE_QUERIES, JOB_INFO, _LISTS_ALL_JOBS)
+QUERIES = (*SILENCE_QUERIES, _STORAGE_UP, _UNKNOWN_USAGE, _MAY_OMIT_STORAGE, JOB_INFO, _LISTS_ALL_JOBS)
 
 TARGET = ("job", "instance")
 NODE = ("cluster", "node")
@@ -156,6 +160,20 @@ class Health:
         """Tell whether the collector of one of the metrics, or the subject's check, has no result yet."""
         rows = await self.find(_PENDING, subject, (*NODE, "check"))
         return any(row.labels.get("collector", "") in map(collector_of, metrics) for row in rows)
+
+    async def is_origin_silent(self, alert: LabelMap, metrics: Collection[str]) -> bool:
+        """Tell whether the quota or Lustre file system that an alert is about cannot be read, on any node."""
+        subject = ("cluster", "origin", "kind", "name", "filesystem")
+        if any(metric.startswith(("hpc_quota_", "hpc_lustre_")) for metric in metrics):
+            for row in await self.find(_UNKNOWN_USAGE, alert, subject):
+                if "resource" not in row.labels or row.labels["resource"] == alert.get("resource"):
+                    return True
+        if not (ups := await self.find(_STORAGE_UP, alert, subject[:2])):
+            return bool(await self.find(_MAY_OMIT_STORAGE, alert, ("cluster",)))
+        if any(row.value for row in ups):
+            return False
+        # A report may have failed only in part.
+        return not all([await self.matching(_selector(metric), alert) for metric in metrics])
 
     async def failing_collectors(self, subject: LabelMap) -> set[str]:
         """Return the failing collectors of the subject's node, or Slurm's if it has no node."""

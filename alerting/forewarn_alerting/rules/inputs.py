@@ -58,7 +58,9 @@ _METRIC_PREFIXES = {
     "slurm_partitions": ("slurm_partition_",),
     "slurm_reservations": ("slurm_reservation_", "slurm_node_maintenance_", "slurm_node_last_known_", "slurm_listed_"),
     "slurm_licenses": ("slurm_licenses",),
-    "slurm_fair_share": ("slurm_fair_share_",),
+    "slurm_fair_share": ("slurm_fair_share_", "slurm_allocation_"),
+    "quotas": ("quota_",),
+    "lustre": ("lustre_",),
     "slurm_limits": ("slurm_controller_threads_limit",),
     "slurm_scheduler": (
         "slurm_agent_",

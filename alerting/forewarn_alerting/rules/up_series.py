@@ -76,6 +76,8 @@ class UpSeries:
         labels, ups, ignored = dict(alert), list(map(dict, recorded)), _ignored_collectors(recorded)
         if not ups:
             return True
+        if "origin" in labels and await self._health.is_origin_silent(labels, self._metrics):
+            return False
         members = [each for each in ups if _is_member(each)]
         for up in ups:
             if not _is_member(up) and await self._is_silent(up, labels, ignored):

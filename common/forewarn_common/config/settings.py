@@ -15,6 +15,7 @@ from forewarn_common.config.endpoint import Endpoint, Endpoints, Link
 from forewarn_common.config.kernel_log import KernelLogConfig
 from forewarn_common.config.node_sets import Nodes, NodeSet
 from forewarn_common.config.overrides import RuleOverrides
+from forewarn_common.config.quotas import QuotasConfig
 from forewarn_common.config.regexes import compile_regex
 from forewarn_common.config.schema import (
     Duration,
@@ -147,6 +148,7 @@ class ExporterConfig(Section):
     ssh: SshConfig = SshConfig()
     environment: dict[Annotated[str, AfterValidator(_variable_name)], str] = Field(default_factory=dict)
     collectors: dict[str, bool] = Field(default_factory=dict)
+    quotas: QuotasConfig = QuotasConfig()
     drop: OneOrMore[str] = ()
     max_series_per_node: int = Field(default=1000, ge=1)
     max_jobs: int = Field(default=20_000, ge=0)

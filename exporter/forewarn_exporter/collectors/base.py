@@ -14,8 +14,12 @@ from forewarn_exporter.node.processes import Process
 from forewarn_exporter.replies import output_of
 from forewarn_exporter.slurm.cluster import Cluster
 
-Scope = Literal["node", "slurm", "slurm_slow", "accounting"]
-"""Where and how often a collector runs. Each of Slurm's three scopes has its own shell, so none delays another."""
+Scope = Literal["node", "slurm", "slurm_slow", "accounting", "storage"]
+"""Where and how often a collector runs. Each of Slurm's three scopes has its own shell, so none delays another.
+
+`storage` is for a `StorageCollector`, which runs on any one node.
+"""
+SLURM_SCOPES: tuple[Scope, ...] = ("slurm", "slurm_slow", "accounting")
 
 _FIELD = re.compile(r"(?<!\S)(\w+)=(\S*)")
 

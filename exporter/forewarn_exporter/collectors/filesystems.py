@@ -41,6 +41,7 @@ class FilesystemsCollector(Collector):
 
     def collect(self, reply: Reply, samples: Samples) -> None:
         mounts = parse_mounts(file_in(reply, "/proc/mounts"))
+        self.context.cluster.shared_mounts.record(self.context.node, mounts)
         if mounts and not reply.mounts:
             raise CollectorError("`stat -f` measured no file system")
         keyed = [((mount.source, mount.mountpoint), mount) for mount in mounts]

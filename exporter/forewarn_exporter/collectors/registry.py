@@ -8,12 +8,11 @@ from dataclasses import replace
 from functools import cache, cached_property
 from importlib import import_module
 from importlib.metadata import entry_points
-from typing import get_args
 
 from forewarn_common.config.settings import Config
 from forewarn_common.problems import InputError, suggest
 from forewarn_common.transport import Command, Reply, Request
-from forewarn_exporter.collectors.base import Collector, Scope
+from forewarn_exporter.collectors.base import SLURM_SCOPES, Collector
 from forewarn_exporter.metrics import Metric, Samples
 from forewarn_exporter.replies import CollectorError
 
@@ -38,6 +37,8 @@ _MODULES = (
     "slurm_fair_share",
     "slurm_limits",
     "slurm_visibility",
+    "quotas",
+    "lustre",
     "cpu",
     "load",
     "memory",
@@ -100,7 +101,7 @@ def _available() -> dict[str, type[Collector]]:
     for entry in entry_points(group=ENTRY_POINT_GROUP):
         try:
             kind = entry.load()
-            if not issubclass(kind, Collector) or kind.__abstractmethods__ or kind.scope not in get_args(Scope):
+            if not issubclass(kind, Collector) or kind.__abstractmethods__ or kind.scope not in ("node", *SLURM_SCOPES):
                 raise TypeError("it is not a Collector with `request`, `collect` and a known `scope`")
             if kind.name in kinds or not re.fullmatch(r"\w+", kind.name):
                 raise ValueError(f"its name `{kind.name}` is taken, or is not one word")

@@ -1,4 +1,4 @@
-"""Fair share of each association, from `sshare`. An account's own series have no `user`."""
+"""Fair share and `GrpTRESMins` of each association, from `sshare`. An account's own series have no `user`."""
 
 import re
 
@@ -14,8 +14,11 @@ LEVEL = gauge(
 )
 SHARES = gauge("hpc_slurm_fair_share_shares_ratio", "The association's normalised shares (NormShares).", *_LABELS)
 USAGE = gauge("hpc_slurm_fair_share_usage_ratio", "The association's effective usage (EffectvUsage).", *_LABELS)
+ALLOWED = gauge("hpc_slurm_allocation_limit_seconds", "Its GrpTRESMins, if it has any.", *_LABELS, "tres")
+SPENT = gauge("hpc_slurm_allocation_used_seconds", "What counts against that (GrpTRESRaw).", *_LABELS, "tres")
 
-_COMMAND = Command(("sshare", "-a", "-l", "-P", "-m"))
+_FORMAT = "Account,User,Partition,NormShares,EffectvUsage,FairShare,LevelFS,GrpTRESMins,GrpTRESRaw"
+_COMMAND = Command(("sshare", "-a", "-P", "-m", "-o", _FORMAT))
 _COLUMNS = {"FairShare": FACTOR, "LevelFS": LEVEL, "NormShares": SHARES, "EffectvUsage": USAGE}
 
 
@@ -40,11 +43,19 @@ class SlurmFairShareCollector(Collector):
                 numbers = {
                     metric: parse_number(row.get(key, "").replace("parent", "")) for key, metric in _COLUMNS.items()
                 }
+                allowed, spent = (_tres_seconds(row.get(key, "")) for key in ("GrpTRESMins", "GrpTRESRaw"))
             except (KeyError, ValueError):
                 samples.bad_line(line)
                 continue
             for metric, number in numbers.items():
                 samples.add(metric, number, *labels)
+            for tres, seconds in allowed.items():
+                samples.add(ALLOWED, seconds, *labels, tres)
+                samples.add(SPENT, spent.get(tres), *labels, tres)
             if not row["User"] and (factor := numbers[FACTOR]) is not None:
                 by_account[labels[0]] = factor
         self.context.cluster.fair_shares = by_account
+
+
+def _tres_seconds(minutes: str) -> dict[str, int]:
+    return {tres: 60 * int(count) for tres, count in (entry.split("=") for entry in minutes.split(",") if entry)}

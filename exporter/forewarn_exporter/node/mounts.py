@@ -68,5 +68,10 @@ def _unique_source(source: str, point: str, fstype: str, options: str) -> str:
     return source
 
 
+def escape(path: str) -> str:
+    """Spell a path as /proc/mounts would."""
+    return re.sub(r"[ \t\n\\]", lambda match: f"\\{ord(match[0]):03o}", path)
+
+
 def unescape(field: str) -> str:
     return _OCTAL_ESCAPE.sub(lambda match: chr(int(match[1], 8)), field)

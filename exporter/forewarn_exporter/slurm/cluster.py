@@ -15,6 +15,7 @@ from forewarn_exporter.replies import CollectorError, output_of
 from forewarn_exporter.slurm.queue import Demand, QueueReader, summarise
 from forewarn_exporter.slurm.scontrol import SHOW_NODES, ListedNode, SlurmNode, parse_nodes
 from forewarn_exporter.slurm.sdiag import SDIAG, Diagnostics, parse_sdiag
+from forewarn_exporter.storage.shared_mounts import SharedMounts
 
 log = logging.getLogger(__name__)
 
@@ -75,6 +76,7 @@ class Cluster:
         self.jobs_that_may_mine: set[int] = set()
         """From shard 0, as the other shards may not know whose the jobs are."""
         self.servers = Servers()
+        self.shared_mounts = SharedMounts()
         self.maintenance_windows: list[MaintenanceWindow] = []
         self.demand: list[Demand] = []
         self.fair_shares: dict[str, float] = {}

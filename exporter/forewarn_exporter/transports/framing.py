@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from forewarn_common.text import shorten
 from forewarn_common.transport import CommandResult, MountUsage, Reply, Request, TransportError
+from forewarn_exporter.node.mounts import escape
 
 MAX_REPLY_BYTES = 128 << 20
 MAX_PROCESSES = 4096
@@ -20,7 +21,6 @@ _SPECIAL_TO_SHELL = re.compile(r"[^\w/.,:*?\[\]!\-\x80-\U0010ffff]")
 _OF_A_PROCESS = re.compile(r"/proc/\d")
 _ONE_FILE = re.compile(r"^\.([^\0\n]+)\0(.*\n(?:\.\1\0.*\n)*)", re.MULTILINE)
 _MOUNT_USAGE = re.compile(r"(\d{1,20}) (\d{1,20}) (-?\d{1,20}) (\d{1,20}) (-?\d{1,20}) \.(.*)", re.DOTALL)
-_ESCAPED_IN_MOUNTS = re.compile(r"[ \t\n\\]")
 
 
 class Exchange:
@@ -71,7 +71,7 @@ class Exchange:
                     _, ending = next(parts)
                 has_ended = re.fullmatch("[0-9]{1,3}", status)
                 commands[command] = CommandResult(int(status), stdout, stderr) if has_ended else CommandResult(None)
-            if request.mounts_except:
+            if request.mounts_except or request.folders:
                 mounts = _parse_mounts(next(parts)[0])
             groups = list(_device_groups(request).values())
             groups += [(group,) for group in ("processes", "files") if getattr(request, group)]
@@ -115,6 +115,8 @@ def _calls(request: Request, timeout: float) -> str:
         calls.append(shlex.join(["run", name, str(min(command.timeout or timeout, timeout)), *command.argv]))
     if request.mounts_except:
         calls.append(f"mounts {probe_timeout} {shlex.quote(request.mounts_except)}")
+    elif request.folders:
+        calls.append(f"folders {probe_timeout} {shlex.join(request.folders)}")
     for name, paths in _device_groups(request).items():
         calls.append(f"files {name} {probe_timeout} {_globs(paths)}")
     if wanted := request.processes:
@@ -152,5 +154,5 @@ def _parse_mounts(text: str) -> dict[str, MountUsage | None]:
         elif match := _MOUNT_USAGE.fullmatch(record):
             block, blocks, available, inodes, free_inodes = map(int, match.groups()[:5])
             usage = MountUsage(block * blocks, block * max(available, 0), inodes, max(free_inodes, 0))
-            mounts[_ESCAPED_IN_MOUNTS.sub(lambda c: f"\\{ord(c[0]):03o}", match[6])] = usage
+            mounts[escape(match[6])] = usage
     return mounts

@@ -180,13 +180,26 @@ start_statfs() {
     start "$seconds" stat -f --printf '%S %b %a %c %d %n\0' "$@"
 }
 
-# mounts SECONDS REGEX: asks about all mounts at once, and about each on its own while any is slow.
+# mounts SECONDS REGEX
 mounts() {
     seconds=$1 earlier=$mount_table
     mount_table=$2$(cat ./proc/mounts)
     set -f
     [ "$mount_table" = "$earlier" ] || points=$(sed -E -e "\\#$2#d" -e 's/^[^ ]* ([^ ]+) .*/\1/' ./proc/mounts)
-    set -- $points
+    measure $points
+}
+
+# folders SECONDS NAME...
+folders() {
+    seconds=$1 mounts_were_slow=
+    shift
+    set -f
+    for name; do is_hung "$name" && mounts_were_slow=yes; done
+    measure "$@"
+}
+
+# measure NAME...: asks about all at once, and about each on its own while any is slow.
+measure() {
     if [ -n "$mounts_were_slow" ] || ! { start_statfs "$@" && finish "$child" mounts; }; then
         mounts_were_slow= probes=
         for name; do

@@ -132,10 +132,13 @@ and (
         if has_moved_away:
             return False
         # The wait goes by the series' own times, since a backtest's steps are not the configured interval.
-        times = self.past_of(series)[0]
+        times, values = self.past_of(series)
         if _span(times) < round(seconds_since, 3):
             return _span(times) < WAIT_HORIZONS_WITHOUT_HISTORY * self.within
-        wait = min(_span(times[-WAIT_EVALUATIONS - 1 :]), round(WAIT_HORIZONS * self.within, 3))
+        # A series that moves in steps, as one from a cron job's report does, has not stopped until it misses a step.
+        steps = times[1:][np.diff(values) != 0][-2:]
+        step = _span(steps) if len(steps) else 0
+        wait = min(max(_span(times[-WAIT_EVALUATIONS - 1 :]), step), round(WAIT_HORIZONS * self.within, 3))
         if round(seconds_since, 3) > wait or series not in self._last_near:
             return False
         # The pages and exported rules go by `near`, and must agree with the alert.
