@@ -75,11 +75,11 @@ tests:
     interval: 1m
     input_series:
       - series: 'hpc_quota_used{cluster="a", origin="/r.csv", kind="project", name="lab", filesystem="home", resource="bytes"}'
-        values: 500+1x100
+        values: 480+1x120
       - series: 'hpc_quota_limit{cluster="a", origin="/r.csv", kind="project", name="lab", filesystem="home", resource="bytes"}'
-        values: 1000x100
+        values: 1000x120
     alert_rule_test:
-      - eval_time: 100m
+      - eval_time: 120m
         alertname: QuotaFillingUp
         exp_alerts:
           - exp_labels: {cluster: a, origin: /r.csv, kind: project, name: lab, filesystem: home, resource: bytes, severity: info}
@@ -92,12 +92,12 @@ tests:
     interval: 1m
     input_series:
       - series: 'hpc_quota_used{cluster="a", origin="/r.csv", kind="project", name="lab", filesystem="home", resource="bytes"}'
-        values: 500x30 800x70
+        values: 500x30 800x120
       - series: 'hpc_quota_limit{cluster="a", origin="/r.csv", kind="project", name="lab", filesystem="home", resource="bytes"}'
-        values: 1000x100
+        values: 1000x150
     alert_rule_test:
-      - {eval_time: 70m, alertname: QuotaFillingUp, exp_alerts: []}
-      - {eval_time: 100m, alertname: QuotaFillingUp, exp_alerts: []}
+      - {eval_time: 95m, alertname: QuotaFillingUp, exp_alerts: []}
+      - {eval_time: 150m, alertname: QuotaFillingUp, exp_alerts: []}
 
   - name: AccountAllocationRunningOut fires on a ramp
     interval: 1m

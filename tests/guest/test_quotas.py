@@ -22,10 +22,12 @@ REPORTS = ["/var/tmp/shared.csv", "/var/tmp/plain.txt", "/var/tmp/secret.txt"]
 def test_a_project_near_its_quota_alerts_by_folder_and_by_report(site, guest):
     def summaries():
         alerts = fetch_json(f"{site.alerter_url}/api/v1/alerts")["data"]["alerts"]
-        return {each["annotations"]["summary"] for each in alerts if each["labels"]["alertname"].startswith("Quota")}
+        firing = (each for each in alerts if each["state"] == "firing")
+        return {each["annotations"]["summary"] for each in firing if each["labels"]["alertname"].startswith("Quota")}
 
     site.exporter |= {"slurm": "none", "nodes": [NODE], "quotas": {"folders": FOLDERS, "reports": REPORTS}}
-    site.alerter["rules"] = ["builtin"]
+    at_once = {name: {"for": "0s"} for name in ("QuotaAlmostFull", "QuotasUnreadable")}
+    site.alerter |= {"rules": ["builtin"], "overrides": at_once}
     with guest.changed(SET_UP, undo=UNDO):
         site.start("run")
         wait_for(lambda: sum(site.scrape().by("forewarn_storage_up", "origin").values()) == 4, "four origins")
