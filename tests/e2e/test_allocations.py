@@ -3,9 +3,10 @@
 from tests.support.exposition import Scrape
 from tests.support.processes import FOREWARN, wait_for
 from tests.support.slurm import on_slurm
-from tests.support.versions import current, old
+from tests.support.versions import current
 
-pytestmark = on_slurm(old, current)
+# Slurm 22.05 starts to enforce limits only at a restart.
+pytestmark = on_slurm(current)
 
 SSHARE = ("sshare", "-nP", "-A", "biology", "-o", "GrpTRESRaw")
 
