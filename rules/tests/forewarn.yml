@@ -375,3 +375,17 @@ tests:
               summary: The alerter sees no metrics from forewarn's exporter
               description: Check that Prometheus scrapes the exporter, or that `alerter.exporters` names it.
       - {eval_time: 25h, alertname: ForewarnExporterMissing, exp_alerts: []}
+
+  - name: ForewarnCollectorFailing covers lfs df, and leaves quotas to their own rule
+    interval: 1m
+    input_series:
+      - {series: 'forewarn_storage_up{cluster="a", collector="lustre", origin="work"}', values: 0x20}
+      - {series: 'forewarn_storage_up{cluster="a", collector="quotas", origin="/r.csv"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 16m
+        alertname: ForewarnCollectorFailing
+        exp_alerts:
+          - exp_labels: {cluster: a, collector: lustre, severity: warning}
+            exp_annotations:
+              summary: forewarn's collector lustre fails on 1 of its targets
+              description: Rules that use its metrics cannot fire there. `forewarn check --connect` says why.

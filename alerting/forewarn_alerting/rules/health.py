@@ -164,7 +164,10 @@ class Health:
     async def is_origin_silent(self, alert: LabelMap, metrics: Collection[str]) -> bool:
         """Tell whether the quota or Lustre file system that an alert is about cannot be read, on any node."""
         subject = ("cluster", "origin", "kind", "name", "filesystem")
-        if any(metric.startswith(("hpc_quota_", "hpc_lustre_")) for metric in metrics):
+        is_measured = any(collector_of(metric) in ("quotas", "lustre") for metric in metrics)
+        if not (is_measured or _STORAGE_UP in metrics):
+            return False
+        if is_measured:
             for row in await self.find(_UNKNOWN_USAGE, alert, subject):
                 if "resource" not in row.labels or row.labels["resource"] == alert.get("resource"):
                     return True
