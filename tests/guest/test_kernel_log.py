@@ -87,8 +87,7 @@ def test_real_events_are_stored_once_and_only_the_nodes_fault_alerts(site, guest
 
     # This time through /dev/kmsg, as where dmesg is allowed.
     with guest.changed("sysctl kernel.dmesg_restrict=0", undo="sysctl kernel.dmesg_restrict=1"):
-        exporter.terminate()
-        exporter.wait()
+        exporter.stop()
         site.start("exporter")
         assert faults(wait_for(has_read, "a read after the restart")) == earlier | {("ext4 error", new_disk)}
     fed = fetch_json(f"{site.exporter_url}/api/v1/events?since=0")
