@@ -68,6 +68,7 @@ async def read(write, tmp_path):
 async def test_every_format_gives_the_same_quotas(read, name, filesystem, save):
     scrape = await read(save(REPORTS[name]))
     assert scrape.value("forewarn_storage_up") == 1
+    assert "2 with a limit, read on" in scrape.said
     assert scrape.used == {"root": 11300 * KIB, "ana": 11268 * KIB, "1042": 4 * KIB}
     assert scrape.by("hpc_quota_limit", "resource", name="ana") == {"bytes": 10240 * KIB, "files": 1000}
     assert scrape.by("hpc_quota_limit", "name", resource="bytes") == {"ana": 10240 * KIB, "1042": 1024 * KIB}
@@ -85,6 +86,11 @@ async def test_every_format_gives_the_same_quotas(read, name, filesystem, save):
         (
             "Project used soft hard grace used soft hard grace\n#0 -- 1 0 0 0 1 0 0 0\n#7 +- 3 2 4 17993846 5 6 7 0\n",
             Quota("project", "7", "home", Usage(3 * KIB, 2 * KIB, 4 * KIB), Usage(5, 6, 7)),
+        ),
+        (
+            "FileUsed;User;BlockUsed;BlockSoftLimit;BlockHardLimit;FileSoftLimit;FileHardLimit\n"
+            "3;ana;1.024;0;2 048;0;0\n3;Total;1.024;0;2 048;0;0\n",
+            Quota("user", "ana", "home", Usage(1 << 20, 0, 2 << 20), Usage(3)),
         ),
         (
             HEADER + HEADER + "ana,ok,ok,1,0,2,,3,0,0,\n",

@@ -67,6 +67,7 @@ class LustreCollector(StorageCollector):
         yield from ()
 
     def collect(self, reply: Reply, samples: Samples) -> None:
+        self.found = "its targets, read"
         for resource, command in self._commands.items():
             for target in parse_lfs_df(reply.commands[command].stdout, resource):
                 if target.name == _TOTAL:

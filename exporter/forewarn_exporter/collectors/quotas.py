@@ -65,6 +65,7 @@ class QuotasCollector(StorageCollector):
     def collect(self, reply: Reply, samples: Samples) -> None:
         quotas, fault = self._reader.result()
         kept = _worth_keeping(quotas)
+        self.found = f"{sum(quota.fullness >= 0 for quota in quotas):,} with a limit, read"
         for quota in kept:
             for resource, usage in (("bytes", quota.space), ("files", quota.files)):
                 labels = self.origin, *quota.key, resource

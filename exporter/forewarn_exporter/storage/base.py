@@ -41,6 +41,8 @@ class StorageCollector(Collector):
     def __init__(self, context: Context, origin: str = "") -> None:
         super().__init__(context)
         self.origin = origin
+        self.found = ""
+        """What `collect` last found, in a few words for the log."""
 
     @classmethod
     @abstractmethod

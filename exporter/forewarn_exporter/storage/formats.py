@@ -11,9 +11,13 @@ from forewarn_exporter.storage.quota import Quota, Usage
 
 _KINDS = {"user": "user", "usr": "user", "group": "group", "grp": "group"}
 _KINDS |= dict.fromkeys(("project", "prj", "fileset"), "project")
-_NUMBER = re.compile(r"(-?[0-9]{1,20}(?:\.[0-9]{1,9})?)([kmgtpe]?)\*?", re.IGNORECASE | re.ASCII)
+# Only a number with a unit can have a fraction.
+_NUMBER = re.compile(r"(-?\d{1,20}(?:\.\d{1,9}(?=[a-z]))?)([kmgtpe]?)\*?", re.IGNORECASE | re.ASCII)
+_THOUSANDS = re.compile(r"\d{1,3}(?:[,.\s]\d{3})+")
 
-_CSV_HEADER = re.compile(r'"?(user|group|project)"? *([,;\t|]).*(?:block|space)used', re.IGNORECASE | re.ASCII)
+_CSV_HEADER = re.compile(
+    r"(?=.*?\b(user|group|project)\b)(?=.*?([,;\t|])).*?(?:block|space)used", re.IGNORECASE | re.ASCII
+)
 _CSV_COLUMNS = ("blockused", "blocksoftlimit", "blockhardlimit", "fileused", "filesoftlimit", "filehardlimit")
 _PLAIN_TITLE = re.compile(r"\*\*\* Report for (user|group|project) quotas on device (.+)")
 _PLAIN_HEADER = re.compile(r"(User|Group|Project)\s+used\s+soft\s")
@@ -57,7 +61,8 @@ def parse_report(text: str, filesystem: str) -> Report | None:
 
 
 def _amount(text: str, base: int, unit: int) -> int:
-    match = _NUMBER.fullmatch(text.strip())
+    text = text.strip()
+    match = _NUMBER.fullmatch(re.sub(r"\D", "", text) if _THOUSANDS.fullmatch(text) else text)
     if match is None:
         raise ValueError(text)
     factor: int = base ** ("kmgtpe".index(match[2].lower()) + 1) if match[2] else unit
@@ -95,8 +100,10 @@ def _repquota_csv(lines: Sequence[str], filesystem: str) -> Rows:
             row = dict(zip(columns, cells, strict=False))
             # `repquota -a` does not say which table is of which file system.
             place = filesystem if tables[kind] == 1 else f"{filesystem} #{tables[kind]}"
-            if "filegrace" in row or len(cells) >= len(columns):
-                yield _quota(number, kind, cells[0], place, [row.get(name, "") for name in _CSV_COLUMNS])
+            if row.get(kind, "").lower() == "total" and not row.get("blockstatus"):
+                continue
+            if len(cells) >= len(columns) or (columns[-1] == "" and "filegrace" in row):
+                yield _quota(number, kind, row.get(kind, ""), place, [row.get(name, "") for name in _CSV_COLUMNS])
             elif len(cells) != 1:
                 yield BadLine(number)
 

@@ -69,7 +69,7 @@ class StorageTarget(Target):
         try:
             reply = await self._read()
             await asyncio.to_thread(collector.collect, reply, samples)
-            outcome = CollectorStatus("ok", f"on {self._reader}")
+            outcome = CollectorStatus("ok", f"{collector.found} on {self._reader}")
         except Exception as error:  # Output that a parser did not expect costs only this origin.
             outcome = self._explain(error)
             if outcome.status == "failed":
