@@ -4,6 +4,8 @@ lasts: 39m
 timeline:
   - {what: quota report, nodes: "login1,n[1-2]", kind: project, percents: {climate: 93, genomes: 89}}
   - {at: 20m, what: nodes lose power, nodes: login1}
+  - {at: 23m, what: service stops, service: exporter}
+  - {at: 23m30s, what: service starts, service: exporter}
 told:
   - to: tickets
     alert: QuotaAlmostFull
