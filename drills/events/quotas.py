@@ -21,12 +21,21 @@ class QuotaReport(OnNodes):
     kind: Literal["user", "group", "project"]
     percents: dict[str, float]
     age: Duration = 0
+    percent_an_hour: float = 0
+    """If the first quota grows, the report is written again every five minutes."""
+
+    def _text(self, hours: float) -> bytes:
+        percents = dict(self.percents)
+        percents[next(iter(percents))] += hours * self.percent_an_hour
+        rows = (f"{name},ok,ok,{int(_LIMIT * p / 100)},0,{_LIMIT},,1,0,0,\n" for name, p in percents.items())
+        return (_HEADER.format(self.kind.title()) + "".join(rows)).encode()
 
     def happen(self, cluster: Cluster) -> None:
-        rows = (f"{name},ok,ok,{int(_LIMIT * p / 100)},0,{_LIMIT},,1,0,0,\n" for name, p in self.percents.items())
-        text, written = (_HEADER.format(self.kind.title()) + "".join(rows)).encode(), int(cluster.now - self.age)
+        start = cluster.now
 
         def answer_with_report(answer: Answer, now: float) -> None:
+            later = (now - start) // 300 * 300 if self.percent_an_hour else 0
+            text, written = self._text(later / 3600), int(start + later - self.age)
             for command in answer.commands:
                 match command.argv:
                     case ("stat", "-L", *_):
@@ -41,7 +50,8 @@ class QuotaReport(OnNodes):
     def words(self) -> str:
         quotas = " and ".join(f"{name} at {percent:g}%" for name, percent in self.percents.items())
         age = f", and is {format_duration(self.age)} old" if self.age else ""
-        return f"a report of {self.kind} quotas has {quotas}{age}"
+        growth = f", and the first grows by {self.percent_an_hour:g}% an hour" if self.percent_an_hour else ""
+        return f"a report of {self.kind} quotas has {quotas}{age}{growth}"
 
 
 class LustreTargets(OnNodes):
