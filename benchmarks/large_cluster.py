@@ -15,11 +15,14 @@ IB_ERRORS = [
 CPU_MODES = ["user", "nice", "system", "idle", "iowait", "irq", "softirq", "steal"]
 COLLECTORS = (
     "cpu load memory pressure clock edac jobs strays gpus sensors rapl infiniband network filesystems nfs disks"
+    " fellows mounts kernel_log gpu_health"
 )
 MOUNTS = {"/": "xfs", "/tmp": "xfs", "/dev/shm": "tmpfs", "/home": "nfs4", "/apps": "nfs4", "/scratch": "lustre"}
+RESOURCES = ("cpu", "memory", "io")
 DIRECTIONS = ("receive", "transmit")
 GPU_SHARE, GPUS = 4, 4
 USERS, PARTITIONS = 500, 5
+QUOTAS, LUSTRE_TARGETS, ACCOUNTS = 500, 100, 100
 JOB_POLLS = 240
 """How many polls a job lasts, so that 1 in 240 is replaced at each."""
 
@@ -40,13 +43,15 @@ def _node_series(index):
         ("hpc_node_temperature_celsius", 'chip="coretemp"', 70, 0),
         ("hpc_node_temperature_critical_celsius", 'chip="coretemp"', 100, 0),
         ("hpc_node_infiniband_active", 'device="mlx5_0",port="1"', 1, 0),
+        ("hpc_node_infiniband_rate_bytes_per_second", 'device="mlx5_0",port="1"', 25e9, 0),
+        ("hpc_node_kernel_log_lost_lines_total", "", 0, 0),
         ("forewarn_poll_duration_seconds", 'scope="node"', 0.1, 0),
     ]
     series += [("forewarn_collector_up", f'collector="{name}"', 1, 0) for name in COLLECTORS.split()]
     series += [("hpc_node_cpu_seconds_total", f'mode="{mode}"', 1e6, 2) for mode in CPU_MODES]
     series += [("hpc_node_swapped_pages_total", f'direction="{way}"', 5, 0) for way in ("in", "out")]
     series += [("hpc_node_ecc_errors_total", f'kind="{k}"', n, 0) for k, n in (("corrected", 1), ("uncorrected", 0))]
-    for resource in ("cpu", "memory", "io"):
+    for resource in RESOURCES:
         for tasks in ("some", "full"):
             series.append(("hpc_node_pressure_seconds_total", f'resource="{resource}",tasks="{tasks}"', 1, 0.001))
     series += [("hpc_node_infiniband_errors_total", f'device="mlx5_0",port="1",kind="{k}"', 0, 0) for k in IB_ERRORS]
@@ -55,8 +60,23 @@ def _node_series(index):
         for device in ("eth0", "ib0"):
             series.append(("hpc_node_network_bytes_total", f'device="{device}",direction="{way}"', 1e9, 1e6))
             series.append(("hpc_node_network_errors_total", f'device="{device}",direction="{way}"', 0, 0))
-    series += _storage_series() + (_gpu_series() if index % GPU_SHARE == 0 else [])
+    series += _fellows_series(index) + _storage_series() + (_gpu_series() if index % GPU_SHARE == 0 else [])
     return [(name, f"{node},{labels}".rstrip(","), value, growth) for name, labels, value, growth in series]
+
+
+def _fellows_series(index):
+    definition = f"p{index % PARTITIONS}, 64 CPUs, 233 GiB, {GPUS * (index % GPU_SHARE == 0)} GPUs"
+    fellows = f'fellows="Synthetic server, {definition}"'
+    series = [
+        ("hpc_slurm_node_info", f'definition="{definition}",version="25.05.1"', 1, 0),
+        ("hpc_node_fellows_info", fellows, 1, 0),
+    ]
+    series += [("hpc_node_version_info", f'{fellows},component="{c}",version="1"', 1, 0) for c in ("kernel", "BIOS")]
+    series += [("hpc_node_mounted", f'{fellows},mountpoint="{m}"', 1, 0) for m in MOUNTS if m != "/dev/shm"]
+    if index % 20 == 0:
+        event = 'kind="oom",event="memory limit reached",class="application"'
+        series.append(("hpc_node_kernel_event_quiet_seconds", event, 600, 0))
+    return series
 
 
 def _storage_series():
@@ -80,12 +100,40 @@ def _storage_series():
 
 def _gpu_series():
     series = [(f"hpc_slurm_node_{name}", 'model="h100"', GPUS, 0) for name in ("gpus", "gpus_allocated")]
+    series.append(("hpc_gpu_driver_info", 'driver="nvidia",version="580"', 1, 0))
     for number in range(GPUS):
         gpu = f'gpu="0000:{number}1:00.0"'
         gauges = {"up": 1, "utilization_ratio": 0.9, "temperature_celsius": 72, "mig_enabled": 0}
+        gauges |= {"repair_pending": 0, "repair_failed": 0, "sram_threshold_exceeded": 0}
         series += [(f"hpc_gpu_{name}", gpu, value, 0) for name, value in gauges.items()]
         series += [("hpc_gpu_throttled", f'{gpu},reason="{reason}"', 0, 0) for reason in ("power_cap", "a", "b", "c")]
         series += [("hpc_gpu_ecc_errors_total", f'{gpu},kind="{kind}"', 0, 0) for kind in ("corrected", "uncorrected")]
+        series += [("hpc_gpu_remapped_rows", f'{gpu},cause="{c}"', 0, 0) for c in ("correctable", "uncorrectable")]
+        series += [("hpc_gpu_worn_banks", f'{gpu},spare_rows="{supply}"', 0, 0) for supply in ("low", "none")]
+        series.append(("hpc_gpu_recovery_action_info", f'{gpu},action="none"', 1, 0))
+        links = {"pcie_lanes": 16, "pcie_max_lanes": 16, "nvlinks_active": 18}
+        series += [(f"hpc_gpu_{name}", f'{gpu},model="H100"', value, 0) for name, value in links.items()]
+        series += [("hpc_gpu_nvlink_errors_total", f'{gpu},kind="{k}"', 0, 0) for k in ("crc", "replay", "recovery")]
+    return series
+
+
+def _limit_series():
+    series = [
+        ("forewarn_storage_up", 'collector="quotas",origin="/projects/*"', 1, 0),
+        ("forewarn_storage_up", 'collector="lustre",origin="scratch"', 1, 0),
+    ]
+    for resource, limit in (("bytes", 1e13), ("files", 1e7)):
+        for index in range(QUOTAS):
+            quota = f'origin="/projects/*",kind="folder",name="/projects/{index}",filesystem="/projects"'
+            series.append(("hpc_quota_used", f'{quota},resource="{resource}"', limit / 4, limit * 1e-8))
+            series.append(("hpc_quota_limit", f'{quota},resource="{resource}"', limit, 0))
+        lustre = f'origin="scratch",resource="{resource}"'
+        series.append(("hpc_lustre_used_ratio", lustre, 0.5, 0))
+        for index in range(LUSTRE_TARGETS):
+            series.append(("hpc_lustre_target_used_ratio", f'{lustre},target="OST{index:04x}"', 0.5, 0))
+    for account in (f'account="a{index}",tres="cpu"' for index in range(ACCOUNTS)):
+        series.append(("hpc_slurm_allocation_used_seconds", account, 1e9, 600))
+        series.append(("hpc_slurm_allocation_limit_seconds", account, 1e11, 0))
     return series
 
 
@@ -105,7 +153,8 @@ def _cluster_series():
 class Cluster:
     def __init__(self, nodes, jobs, interval):
         self._nodes, self._jobs, self._interval = nodes, jobs, interval
-        lasting = _cluster_series() + [series for index in range(nodes) for series in _node_series(index)]
+        lasting = _cluster_series() + _limit_series()
+        lasting += [series for index in range(nodes) for series in _node_series(index)]
         self._lasting = {}
         for name, labels, first, growth in lasting:
             self._lasting.setdefault(name, []).append((f"{name}{{{labels}}}", first, growth))
@@ -136,6 +185,8 @@ class Cluster:
                 f'hpc_job_io_bytes_total{{{here},direction="read"}} {seconds}',
                 f'hpc_job_io_bytes_total{{{here},direction="write"}} {seconds}',
             ]
+            lines += [f'hpc_job_pressure_seconds_total{{{here},resource="{r}"}} {seconds / 100}' for r in RESOURCES]
+            lines += [f'hpc_job_stored_bytes_total{{{here},storage="{s}"}} {seconds}' for s in ("local", "network")]
             if slot < self._nodes * GPUS and slot % GPU_SHARE == 0:
                 lines.append(f'hpc_gpu_job_info{{{here},gpu="0000:{slot // self._nodes}1:00.0"}} 1')
         return lines
