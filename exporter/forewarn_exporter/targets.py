@@ -96,6 +96,7 @@ class Target:
         self._unread_lines = UNREAD_LINES if all(type(collector) in BUILT_IN for collector in collectors) else None
         self._paused: dict[Collector, tuple[Cooldown, CollectorStatus]] = {}
         self._kept: dict[Collector, tuple[Cooldown, Samples]] = {}
+        self._definition = ""
 
     async def poll(self, *, is_last: bool = False) -> Poll:
         started, poll, health = time.monotonic(), Poll(), Samples()
@@ -138,9 +139,16 @@ class Target:
         log.debug("A collector failed", exc_info=error)
         return CollectorStatus("failed", f"unexpected output ({type(error).__name__}: {error})")
 
+    def _forget_outdated(self) -> None:
+        """Slurm's definition of the node goes into lasting samples, and the first poll may come before Slurm's."""
+        context = self._collectors[0].context if self._collectors else None
+        listed = context.cluster.nodes_by_name.get(context.node) if context else None
+        before, self._definition = self._definition, listed.definition if listed else ""
+        self._kept = {c: kept for c, kept in self._kept.items() if before == self._definition and not kept[0].is_over}
+
     def _requests(self, poll: Poll) -> dict[Collector, Request]:
         requests = {}
-        self._kept = {collector: kept for collector, kept in self._kept.items() if not kept[0].is_over}
+        self._forget_outdated()
         for collector in self._collectors:
             if (paused := self._paused.get(collector)) and not paused[0].is_over:
                 poll.outcomes[collector.name] = paused[1]

@@ -16,7 +16,8 @@ from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.poller import Poller, check_exporter_config
 from forewarn_exporter.rendering import Renderer, assemble
 from forewarn_exporter.report import describe_targets
-from tests.support.collectors import slurm
+from forewarn_exporter.slurm.scontrol import parse_nodes
+from tests.support.collectors import node_record, slurm
 from tests.support.exposition import Scrape
 
 FILES = {"/proc/loadavg": "1 2 3 1/2 3\n", "/proc/meminfo": "MemTotal:  2 kB\nSwapTotal: 0 kB\n"}
@@ -92,6 +93,13 @@ async def test_a_slow_collector_is_served_between_its_reads_but_not_after_an_out
         loads.append((await scrape(running)).value("hpc_node_load1"))
     assert loads == [1, 1, None, 7]
     assert ["/proc/loadavg" in request.files for request in host.requests] == [True, False, False, True]
+
+
+async def test_a_node_that_was_polled_before_slurm_joins_its_fellows_at_the_next_poll(host, poller):
+    running, host.files = poller(slurm="none", slow_interval="1h"), {"/proc/stat": "cpu  1\ncpu0 1\n"}
+    (node,) = (await scrape(running)).by("hpc_node_fellows_info", "node")
+    running.cluster.nodes_by_name = {node: parse_nodes(node_record(node))[0][0]}
+    assert (await scrape(running)).by("hpc_node_fellows_info", "fellows") == {"batch+gpu, 8 CPUs, 8 GiB": 1}
 
 
 async def test_slurm_that_was_never_found_is_no_fault_but_slurm_that_has_gone_is(host, poller):
