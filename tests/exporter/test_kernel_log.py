@@ -129,6 +129,7 @@ def test_each_pattern_takes_its_own_example_and_is_in_the_docs():
             "blk_update_request: I/O error, dev nvme0n1, sector 8 op 0x1:(WRITE)",
             ("disk", "fault", "nvme0n1", None, None),
         ),
+        (EXT4.replace("sda1", "loop3"), ("filesystem", "application", "loop3", None, None)),
         ("I/O error, dev sr0, sector 0 op 0x0:(READ) flags 0x80700", None),
         ("EXT4-fs (sda1): mounted filesystem with ordered data mode", None),
         ("traps: a.out[12] general protection fault ip:4 sp:7 error:0 in a.out[400000+1000]", None),

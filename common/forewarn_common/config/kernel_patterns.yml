@@ -124,6 +124,19 @@ patterns:
     regex: 'md/raid\d*:(?P<device>md\w+): Disk failure on'
     example: "md/raid1:md0: Disk failure on sdb1, disabling device."
 
+  # Container runtimes mount users' own overlay images, which a killed job often leaves damaged.
+  - name: damaged image
+    kind: filesystem
+    class: application
+    contains: EXT4-fs error
+    regex: 'EXT4-fs error \(device (?P<device>loop\w+)\)'
+    example: "EXT4-fs error (device loop3): ext4_lookup:1855: inode #2: comm python: deleted inode referenced: 12"
+  - name: damaged image
+    kind: filesystem
+    class: application
+    contains: Remounting filesystem read-only
+    regex: 'EXT4-fs \((?P<device>loop\w+)\): Remounting filesystem read-only'
+    example: "EXT4-fs (loop3): Remounting filesystem read-only"
   - name: ext4 error
     kind: filesystem
     contains: EXT4-fs error
