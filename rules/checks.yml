@@ -3,12 +3,13 @@ groups:
     rules:
       # The empty labels keep the check's words out of the alert's identity, so that new words are no new alert.
       # For a moment, some servers have both the old words and the new, hence `topk`.
+      # `for` outlasts one bad run, and gives the alert about a hung or missing mount the time to inhibit this one.
       - alert: NodeCheckFailing
         expr: |
           topk by (cluster, node, check) (1, max by (cluster, node, check, result, output) (hpc_node_check_failure_info))
           unless on (cluster, node) forewarn:node_in_maintenance
           unless on (cluster) forewarn:cluster_in_maintenance
-        for: 5m
+        for: 8m
         labels:
           severity: warning
           result: ""

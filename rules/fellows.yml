@@ -34,7 +34,7 @@ groups:
                 <= on (cluster, fellows) group_left () count by (cluster, fellows) (hpc_node_mounted{mountpoint="/"})
                 unless (
                   count by (cluster, fellows, mountpoint) (hpc_node_mounted)
-                  >= count by (cluster, fellows, mountpoint) (last_over_time(hpc_node_mounted[1h]))
+                  >= count by (cluster, fellows, mountpoint) (last_over_time(hpc_node_mounted{mountpoint!="/"}[1h]))
                 )
               )
             )
@@ -173,12 +173,13 @@ groups:
 
       # One notice for each component, which names no version as the right one. So it lasts from the first node of a
       # rolling upgrade to the last, and through the pauses between groups. slurmd is compared across the cluster.
+      # A node may have two makers' GPUs, so each driver is compared with itself.
       - alert: NodeVersionsDiffer
         expr: |
           max by (cluster, component) (
-            count by (cluster, fellows, component) (
-              sum by (cluster, fellows, component, version) (
-                max by (cluster, fellows, node, component, version) (
+            count by (cluster, fellows, component, driver) (
+              sum by (cluster, fellows, component, driver, version) (
+                max by (cluster, fellows, node, component, driver, version) (
                   hpc_node_version_info
                   or label_replace(
                     hpc_gpu_driver_info
@@ -206,9 +207,9 @@ groups:
             {{- $fellows := "on (cluster, node) group_left (fellows) topk by (cluster, node) (1, hpc_node_fellows_info)" -}}
             {{- $of = printf "hpc_gpu_driver_info{cluster=%q} * %s" $labels.cluster $fellows -}}
             {{- end -}}
-            {{- $nodes := printf "group by (fellows, version, node) (%s)" $of -}}
-            {{- $counts := printf "count by (fellows, version) (%s)" $nodes -}}
-            {{- $mixed := printf "%s and on (fellows) count by (fellows) (%s) > 1" $counts $counts -}}
+            {{- $nodes := printf "group by (fellows, driver, version, node) (%s)" $of -}}
+            {{- $counts := printf "count by (fellows, driver, version) (%s)" $nodes -}}
+            {{- $mixed := printf "%s and on (fellows, driver) count by (fellows, driver) (%s) > 1" $counts $counts -}}
             {{- $few := printf "%s and on (fellows, version) (%s) <= 5" $nodes $mixed | query | sortByLabel "node" -}}
             {{- $last := "-" -}}
             {{- range $index, $row := query $mixed | sortByLabel "version" | sortByLabel "fellows" -}}

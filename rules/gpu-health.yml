@@ -97,20 +97,30 @@ groups:
             {{- else }}is near its limit of retired pages of memory{{ end }}
           description: It still works, but will need replacing after a few more memory errors. Have a spare ready.
 
-      # A GPU's like are those of its model at its address in other nodes. If most are as narrow, the slot is built so.
-      # An idle GPU has no width, so the alert lasts until the full width is seen.
+      # Many slots are wired with fewer lanes than card and bridge can use, and nothing reports that. So only its own
+      # past, or the same slot in its node's fellows, shows that a link should be wider.
+      # An idle GPU has no width, so the alert lasts until the link is seen to have widened.
       - alert: GpuPcieLinkNarrow
         expr: |
           max by (cluster, node, gpu) (
             hpc_gpu_pcie_max_lanes
             and on (cluster, node, gpu) (
-              hpc_gpu_pcie_lanes
-              < on (cluster, model, gpu) group_left () quantile by (cluster, model, gpu) (0.5, hpc_gpu_pcie_lanes)
-              or hpc_gpu_pcie_lanes
-              and on (cluster, model, gpu) count by (cluster, model, gpu) (hpc_gpu_pcie_max_lanes) == 1
+              hpc_gpu_pcie_lanes < hpc_gpu_pcie_max_lanes
+              and on (cluster, node, gpu) (
+                hpc_gpu_pcie_lanes < max_over_time(hpc_gpu_pcie_lanes[6h])
+                or hpc_gpu_pcie_lanes
+                * on (cluster, node) group_left (fellows) topk by (cluster, node) (1, hpc_node_fellows_info)
+                < on (cluster, fellows, model, gpu) group_left () quantile by (cluster, fellows, model, gpu) (
+                  0.5,
+                  hpc_gpu_pcie_lanes
+                  * on (cluster, node) group_left (fellows) topk by (cluster, node) (1, hpc_node_fellows_info)
+                )
+              )
               or ALERTS{alertname="GpuPcieLinkNarrow", alertstate="firing"}
+              unless on (cluster, node, gpu) (
+                hpc_gpu_pcie_lanes >= hpc_gpu_pcie_max_lanes or hpc_gpu_pcie_lanes > min_over_time(hpc_gpu_pcie_lanes[6h])
+              )
             )
-            unless hpc_gpu_pcie_lanes >= hpc_gpu_pcie_max_lanes
           )
           unless on (cluster, node) forewarn:node_in_maintenance
         for: 10m
@@ -120,6 +130,7 @@ groups:
           summary: GPU {{ $labels.gpu }} on {{ $labels.node }} does not use all its {{ $value }} PCIe lanes under load
           description: Jobs copy data to and from it slowly. Drain the node, and reseat the card or its riser.
 
+      # A GPU's like are those of its model at its address in other nodes.
       # A GPU with no like is compared with the others in its node. A card with no link at all may just have no bridge,
       # unless it had links within the hour or is a model that sits on a board with them. MIG turns links off.
       - alert: GpuNvlinkDown

@@ -8,8 +8,8 @@ timeline:
     command: check_scratch
     status: 2
     output: "CRITICAL: cannot write /scratch/probe.{now} | time=0.1s\n"
-  - {at: 15m, what: service stops, service: exporter}
-  - {at: 17m, what: service starts, service: exporter}
+  - {at: 18m, what: service stops, service: exporter}
+  - {at: 20m, what: service starts, service: exporter}
   - {at: 26m, what: check ends, nodes: "n[1-3],login1", command: check_scratch, status: 0}
 told:
-  - {to: tickets, alert: NodeCheckFailing, count: 4, says: cannot write, by: 14m, resolves: {after: 26m, by: 31m}}
+  - {to: tickets, alert: NodeCheckFailing, count: 4, says: cannot write, by: 17m, resolves: {after: 26m, by: 31m}}

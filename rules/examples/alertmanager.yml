@@ -49,7 +49,7 @@ inhibit_rules:
     equal: [cluster]
 
   - source_matchers: ['alertname="SharedFilesystemHung"']
-    target_matchers: ['alertname="SharedFilesystemEvictions"']
+    target_matchers: ['alertname=~"SharedFilesystemEvictions|LustreTargetUnhealthy"']
     equal: [cluster]
 
   # Of the alerts about one file system, node, GPU or job, the gravest is enough.
@@ -75,7 +75,7 @@ inhibit_rules:
     equal: [cluster, origin, kind, name, filesystem, resource]
 
   # Quotas and Lustre's targets are read on the nodes, and through their mounts.
-  - source_matchers: ['alertname=~"SharedFilesystemHung|ManyNodesLost|ForewarnCannotReachNodes"']
+  - source_matchers: ['alertname=~"SharedFilesystemHung|ManyNodesLost|ForewarnCannotReachNodes|MountMissingWidely"']
     target_matchers: ['alertname="QuotasUnreadable"']
     equal: [cluster]
 
@@ -87,12 +87,12 @@ inhibit_rules:
     target_matchers: ['alertname=~"Node(LoadRunaway|IoWaitHigh)"']
     equal: [cluster, node]
 
-  # A site's check often finds what has taken the node out already, or hangs on a mount.
-  - source_matchers: ['alertname=~"Node(Down|Drained)|FilesystemHung"']
+  # A site's check often finds what has taken the node out already, or a mount that hangs or is missing.
+  - source_matchers: ['alertname=~"Node(Down|Drained|MountMissing)|FilesystemHung"']
     target_matchers: ['alertname="NodeCheckFailing"']
     equal: [cluster, node]
 
-  - source_matchers: ['alertname="SharedFilesystemHung"']
+  - source_matchers: ['alertname=~"SharedFilesystemHung|MountMissingWidely"']
     target_matchers: ['alertname="NodeCheckFailing"']
     equal: [cluster]
 
@@ -149,6 +149,15 @@ inhibit_rules:
   - source_matchers: ['alertname=~"GpuNeeds.*"']
     target_matchers: ['alertname=~"Gpu(Lost|EccErrorsUncorrected|PcieLinkNarrow)"']
     equal: [cluster, node, gpu]
+
+  # A GPU that has fallen off the bus may no longer be listed.
+  - source_matchers: ['alertname="GpuNeedsReset"']
+    target_matchers: ['alertname="GpuMissing"']
+    equal: [cluster, node]
+
+  - source_matchers: ['alertname="NodeKernelFault"', 'kind="sxid"']
+    target_matchers: ['alertname=~"GpuNvlink.*"']
+    equal: [cluster, node]
 
   # A sick GPU takes down the far ends of its links too.
   - source_matchers: ['alertname=~"Gpu(Needs.*|Lost|Missing)"']

@@ -198,6 +198,7 @@ groups:
             )
             * on (cluster, job, instance) group_left (node) instance:hpc_gpu:name
           )
+        labels: {driver: nvidia}
 
       - record: hpc_gpu_remapped_rows
         expr: |

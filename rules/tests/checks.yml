@@ -7,11 +7,11 @@ tests:
       - series: 'hpc_node_check_failure_info{cluster="a", node="n1", check="tmp", result="exit status 1, warning", output="91% full"}'
         values: 1x3 stale
       - series: 'hpc_node_check_failure_info{cluster="a", node="n1", check="tmp", result="exit status 2, critical", output="99% full"}'
-        values: _x3 1x3
+        values: _x3 1x6
       - series: 'hpc_node_check_failure_info{cluster="a", node="n1", check="nhc", result="timed out after 20s"}'
-        values: 1x6
+        values: 1x9
     alert_rule_test:
-      - eval_time: 6m
+      - eval_time: 9m
         alertname: NodeCheckFailing
         exp_alerts:
           - exp_labels: {cluster: a, node: n1, check: tmp, severity: warning}
@@ -30,8 +30,8 @@ tests:
   - name: NodeCheckFailing ignores one bad run, and a node under maintenance
     interval: 1m
     input_series:
-      - {series: 'hpc_node_check_failure_info{cluster="a", node="n1", check="tmp", result="exit status 1"}', values: _x4 1x2}
-      - {series: 'hpc_node_check_failure_info{cluster="a", node="m1", check="tmp", result="exit status 1"}', values: 1x6}
-      - {series: 'hpc_slurm_node_flag{cluster="a", node="m1", flag="maintenance"}', values: 1x6}
+      - {series: 'hpc_node_check_failure_info{cluster="a", node="n1", check="tmp", result="exit status 1"}', values: _x4 1x5}
+      - {series: 'hpc_node_check_failure_info{cluster="a", node="m1", check="tmp", result="exit status 1"}', values: 1x9}
+      - {series: 'hpc_slurm_node_flag{cluster="a", node="m1", flag="maintenance"}', values: 1x9}
     alert_rule_test:
-      - {eval_time: 6m, alertname: NodeCheckFailing, exp_alerts: []}
+      - {eval_time: 9m, alertname: NodeCheckFailing, exp_alerts: []}

@@ -270,12 +270,15 @@ tests:
       - {series: 'hpc_node_fellows_info{cluster="a", node="h1", fellows="y"}', values: 1x15}
       - {series: 'hpc_node_fellows_info{cluster="a", node="h2", fellows="y"}', values: 1x15}
       - {series: 'hpc_node_fellows_info{cluster="a", node="h3", fellows="y"}', values: 1x15}
-      - {series: 'hpc_gpu_driver_info{cluster="a", node="g1", version="550"}', values: 1x15}
-      - {series: 'hpc_gpu_driver_info{cluster="a", node="g2", version="570"}', values: 1x15}
-      - {series: 'hpc_gpu_driver_info{cluster="a", node="g3", version="570"}', values: 1x15}
-      - {series: 'hpc_gpu_driver_info{cluster="a", node="h1", version="570"}', values: 1x15}
-      - {series: 'hpc_gpu_driver_info{cluster="a", node="h2", version="570"}', values: 1x15}
-      - {series: 'hpc_gpu_driver_info{cluster="a", node="h3", version="580"}', values: 1x15}
+      - {series: 'hpc_gpu_driver_info{cluster="a", node="g1", driver="nvidia", version="550"}', values: 1x15}
+      - {series: 'hpc_gpu_driver_info{cluster="a", node="g2", driver="nvidia", version="570"}', values: 1x15}
+      - {series: 'hpc_gpu_driver_info{cluster="a", node="g3", driver="nvidia", version="570"}', values: 1x15}
+      - {series: 'hpc_gpu_driver_info{cluster="a", node="g1", driver="amdgpu", version="6.10"}', values: 1x15}
+      - {series: 'hpc_gpu_driver_info{cluster="a", node="g2", driver="amdgpu", version="6.10"}', values: 1x15}
+      - {series: 'hpc_gpu_driver_info{cluster="a", node="g3", driver="amdgpu", version="6.10"}', values: 1x15}
+      - {series: 'hpc_gpu_driver_info{cluster="a", node="h1", driver="nvidia", version="570"}', values: 1x15}
+      - {series: 'hpc_gpu_driver_info{cluster="a", node="h2", driver="nvidia", version="570"}', values: 1x15}
+      - {series: 'hpc_gpu_driver_info{cluster="a", node="h3", driver="nvidia", version="580"}', values: 1x15}
       - {series: 'hpc_slurm_node_info{cluster="a", node="n1", version="24.11.5"}', values: 1x15}
       - {series: 'hpc_slurm_node_info{cluster="a", node="n2", version="24.11.5"}', values: 1x15}
       - {series: 'hpc_slurm_node_info{cluster="a", node="n3", version="24.11.5"}', values: 1x15}
@@ -300,9 +303,13 @@ tests:
                 Among Slurm's nodes: 24.05.1 on n7; 24.11.5 on 6 nodes. Unless an upgrade is under way, bring the odd
                 nodes into line.
 
-  - name: NodeVersionsDiffer ignores other groups, a pair, maintenance and a slurmd that is away
+  - name: NodeVersionsDiffer ignores other groups, a pair, two makers' GPUs, maintenance and a slurmd that is away
     interval: 1m
     input_series:
+      - {series: 'hpc_gpu_driver_info{cluster="a", node="n1", driver="nvidia", version="570"}', values: 1x15}
+      - {series: 'hpc_gpu_driver_info{cluster="a", node="n1", driver="amdgpu", version="6.10"}', values: 1x15}
+      - {series: 'hpc_gpu_driver_info{cluster="a", node="n2", driver="nvidia", version="570"}', values: 1x15}
+      - {series: 'hpc_gpu_driver_info{cluster="a", node="n2", driver="amdgpu", version="6.10"}', values: 1x15}
       - {series: 'hpc_node_fellows_info{cluster="a", node="n1", fellows="x"}', values: 1x15}
       - {series: 'hpc_node_fellows_info{cluster="a", node="n2", fellows="x"}', values: 1x15}
       - {series: 'hpc_node_fellows_info{cluster="a", node="n3", fellows="x"}', values: 1x15}

@@ -154,15 +154,17 @@ tests:
     alert_rule_test:
       - {eval_time: 12m, alertname: GpuMemoryWearingOut, exp_alerts: []}
 
-  - name: GpuPcieLinkNarrow fires beside its like or alone, and lasts while the GPU is idle
+  - name: GpuPcieLinkNarrow fires beside its fellows or its own past, and lasts until the link widens
     interval: 1m
     input_series:
+      - {series: 'hpc_node_fellows_info{cluster="a", node="g1", fellows="x"}', values: 1x25}
+      - {series: 'hpc_node_fellows_info{cluster="a", node="g2", fellows="x"}', values: 1x25}
       - {series: 'hpc_gpu_pcie_max_lanes{cluster="a", node="g1", gpu="a", model="A"}', values: 16x25}
       - {series: 'hpc_gpu_pcie_lanes{cluster="a", node="g1", gpu="a", model="A"}', values: 8x12 stale _x8 16x3}
       - {series: 'hpc_gpu_pcie_max_lanes{cluster="a", node="g2", gpu="a", model="A"}', values: 16x25}
       - {series: 'hpc_gpu_pcie_lanes{cluster="a", node="g2", gpu="a", model="A"}', values: 16x25}
       - {series: 'hpc_gpu_pcie_max_lanes{cluster="a", node="g3", gpu="b", model="A"}', values: 16x25}
-      - {series: 'hpc_gpu_pcie_lanes{cluster="a", node="g3", gpu="b", model="A"}', values: 8x12 16x12}
+      - {series: 'hpc_gpu_pcie_lanes{cluster="a", node="g3", gpu="b", model="A"}', values: 8 4x12 8x11}
     alert_rule_test:
       - eval_time: 12m
         alertname: GpuPcieLinkNarrow
@@ -184,9 +186,20 @@ tests:
               description: Jobs copy data to and from it slowly. Drain the node, and reseat the card or its riser.
       - {eval_time: 25m, alertname: GpuPcieLinkNarrow, exp_alerts: []}
 
-  - name: GpuPcieLinkNarrow ignores slots that are built narrow, also if the others are idle
+  - name: GpuPcieLinkNarrow ignores slots that are built narrow, also alone or if the others are idle
     interval: 1m
     input_series:
+      - {series: 'hpc_node_fellows_info{cluster="a", node="g1", fellows="x"}', values: 1x25}
+      - {series: 'hpc_node_fellows_info{cluster="a", node="g2", fellows="x"}', values: 1x25}
+      - {series: 'hpc_node_fellows_info{cluster="a", node="g3", fellows="x"}', values: 1x25}
+      - {series: 'hpc_node_fellows_info{cluster="a", node="desk", fellows="y"}', values: 1x25}
+      - {series: 'hpc_node_fellows_info{cluster="a", node="server", fellows="z"}', values: 1x25}
+      - {series: 'hpc_gpu_pcie_max_lanes{cluster="a", node="g1", gpu="c", model="A"}', values: 16x25}
+      - {series: 'hpc_gpu_pcie_lanes{cluster="a", node="g1", gpu="c", model="A"}', values: 4x25}
+      - {series: 'hpc_gpu_pcie_max_lanes{cluster="a", node="desk", gpu="d", model="A"}', values: 16x25}
+      - {series: 'hpc_gpu_pcie_lanes{cluster="a", node="desk", gpu="d", model="A"}', values: 8x25}
+      - {series: 'hpc_gpu_pcie_max_lanes{cluster="a", node="server", gpu="d", model="A"}', values: 16x25}
+      - {series: 'hpc_gpu_pcie_lanes{cluster="a", node="server", gpu="d", model="A"}', values: 16x25}
       - {series: 'hpc_gpu_pcie_max_lanes{cluster="a", node="g1", gpu="a", model="A"}', values: 16x12}
       - {series: 'hpc_gpu_pcie_lanes{cluster="a", node="g1", gpu="a", model="A"}', values: 8x12}
       - {series: 'hpc_gpu_pcie_max_lanes{cluster="a", node="g2", gpu="a", model="A"}', values: 16x12}

@@ -13,6 +13,8 @@ tests:
       - {series: 'hpc_filesystem_hung{cluster="a", node="n2", mountpoint="/scratch"}', values: 0}
       - series: 'hpc_node_kernel_event_quiet_seconds{cluster="a", node="n3", kind="hardware", event="uncorrected memory error", class="fault", device="MC1"}'
         values: 0
+      - series: 'hpc_node_kernel_event_quiet_seconds{cluster="a", node="n4", kind="sxid", event="fatal NVSwitch error", class="fault"}'
+        values: 0
     alert_rule_test:
       - eval_time: 0m
         alertname: NodeKernelFault
@@ -34,6 +36,10 @@ tests:
           - exp_labels: {cluster: a, node: n3, kind: hardware, event: uncorrected memory error, device: MC1, severity: warning}
             exp_annotations:
               summary: "The kernel on n3 has logged a fault: uncorrected memory error on MC1"
+              description: *advice
+          - exp_labels: {cluster: a, node: n4, kind: sxid, event: fatal NVSwitch error, severity: warning}
+            exp_annotations:
+              summary: "The kernel on n4 has logged a fault: fatal NVSwitch error"
               description: *advice
 
   - name: NodeKernelFault lasts for an hour after the line has gone, as at a restart

@@ -44,7 +44,7 @@ async def test_a_shell_reads_their_metrics_and_their_jobs(host, write, tmp_path,
     assert scrape.by("hpc_gpu_stray_process_info", "pid", gpu=A) == {"300": 1}
     scrape = await poll("gpu_health")
     assert scrape.by("hpc_gpu_retired_pages", "gpu") == scrape.by("hpc_gpu_repair_pending", "gpu") == {A: 1}
-    assert (scrape.by("hpc_gpu_driver_info", "version"), scrape.fault) == ({"6.10.5": 1}, "")
+    assert (scrape.by("hpc_gpu_driver_info", "version", driver="amdgpu"), scrape.fault) == ({"6.10.5": 1}, "")
 
 
 def test_an_nvidia_smi_that_finds_nothing_is_no_fault_beside_them(host):

@@ -9,7 +9,9 @@ from forewarn_exporter.metrics import Samples, counter, gauge
 from forewarn_exporter.node import amd_gpus
 from forewarn_exporter.replies import CollectorError, NotApplicableError, output_of
 
-DRIVER = gauge("hpc_gpu_driver_info", "The version of a GPU driver that is in use.", "version")
+DRIVER = gauge(
+    "hpc_gpu_driver_info", "The version of a driver in use, which is `nvidia` or `amdgpu`.", "driver", "version"
+)
 REMAPPED_ROWS = gauge("hpc_gpu_remapped_rows", "Rows of memory that spare rows have replaced.", "gpu", "cause")
 RETIRED_PAGES = gauge(
     "hpc_gpu_retired_pages", "Pages of memory taken out of use. For AMD, the cause is `unknown`.", "gpu", "cause"
@@ -119,7 +121,7 @@ class GpuHealthCollector(Collector):
             _add_memory(pci, cells, samples)
             _add_lanes(pci, cells, samples)
             if re.fullmatch(r"[0-9.]+", cells["driver_version"]):
-                samples.add(DRIVER, 1, cells["driver_version"])
+                samples.add(DRIVER, 1, "nvidia", cells["driver_version"])
             if action := _recovery_action(cells):
                 samples.add(RECOVERY_ACTION, 1, pci, action)
             samples.add(NVLINKS, links.get(cells["uuid"]), pci, cells["name"])
@@ -147,7 +149,7 @@ class GpuHealthCollector(Collector):
 
 def _add_amd(reply: Reply, samples: Samples) -> None:
     if version := reply.files.get(_AMD_VERSION, "").strip():  # The kernel's own amdgpu has no version.
-        samples.add(DRIVER, 1, version)
+        samples.add(DRIVER, 1, "amdgpu", version)
     for card in amd_gpus.parse_cards(reply.files):
         # Each line is a page's address, its size, and R if it is retired or P if that is pending.
         if flags := re.findall(r" : ([A-Z])$", card.files.get(_BAD_PAGES, ""), re.MULTILINE):

@@ -167,7 +167,7 @@ tests:
     promql_expr_test: &health
       - expr: '{__name__=~"hpc_gpu_(driver|re|worn|sram|nvlink).*"}'
         exp_samples:
-          - {labels: 'hpc_gpu_driver_info{node="g1", version="580.9"}', value: 1}
+          - {labels: 'hpc_gpu_driver_info{node="g1", driver="nvidia", version="580.9"}', value: 1}
           - {labels: 'hpc_gpu_remapped_rows{node="g1", gpu="0", cause="correctable"}', value: 2}
           - {labels: 'hpc_gpu_remapped_rows{node="g1", gpu="0", cause="uncorrectable"}', value: 3}
           - {labels: 'hpc_gpu_retired_pages{node="g1", gpu="0", cause="correctable"}', value: 4}
