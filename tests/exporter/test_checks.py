@@ -28,6 +28,7 @@ class Node:
 
     def __init__(self):
         self.result, self.is_up, self.loses_checks, self.runs = CommandResult(0), True, False, 0
+        self.accounts = CommandResult(2)
 
     async def fetch(self, request):
         if not self.is_up:
@@ -35,7 +36,8 @@ class Node:
         self.runs += len(request.background)
         ended = dict.fromkeys(request.background, self.result) if self.result else {}
         running = frozenset(() if self.result or self.loses_checks else request.background)
-        return Reply(commands=dict.fromkeys(request.commands, CommandResult(127)) | ended, running=running)
+        answers = {each: self.accounts if each.argv[0] == "getent" else CommandResult(127) for each in request.commands}
+        return Reply(commands=answers | ended, running=running)
 
     async def close(self):
         pass
@@ -107,12 +109,21 @@ async def test_ever_new_lines_make_few_series_and_a_new_cause_is_still_shown(nod
 
 @pytest.mark.parametrize("setting", ["hashed", "none"])
 async def test_the_line_names_no_user(node, poll, write, monkeypatch, setting):
+    """This machine knows cleo, and only the node knows eve."""
     monkeypatch.setattr(privacy, "_is_person", {"cleo"}.__contains__)
-    node.result = CommandResult(2, "cleo has filled /home/dov and more")
+    node.result = CommandResult(2, "cleo has filled /home/dov with mail for eve")
+    node.accounts = CommandResult(2, "eve:x:5001:5001::/home/eve:/bin/sh\nmail:x:8:8::/var/mail:/bin/false\n")
     found = await poll(user_labels=setting, user_hash_key_file=str(write("key", "secret")))
+    assert list(found.by(FAILURE, "result")) == ["exit status 2, critical"]
+    assert not any(found.by(FAILURE, "output"))
+    found = await poll(1)
     (line,) = found.by(FAILURE, "output")
-    assert re.fullmatch(r"(\*|\w{12}) has filled /home/(\*|\w{12}) and more", line)
+    assert re.fullmatch(r"(\*|\w{12}) has filled /home/(\*|\w{12}) with mail for (\*|\w{12})", line)
     assert line in found.said
+
+    node.result, node.accounts = CommandResult(2, "now it is fay"), CommandResult(None)
+    assert list((await poll(4)).by(FAILURE, "output")) == [line]
+    assert not any((await poll(1)).by(FAILURE, "output")), "the node did not say who fay is"
 
 
 @pytest.mark.parametrize(
@@ -124,6 +135,7 @@ async def test_the_line_names_no_user(node, poll, write, monkeypatch, setting):
         ("[{name: '', command: x}]", "cannot name a check"),
         ("[{name: a, command: x}, {name: a, command: y}]", "two checks are named `a`"),
         ("[{name: a, command: x, nodes: slurm}]", "`slurm` cannot stand for nodes here"),
+        ("[{name: a, command: x, nodes: []}]", "would run nowhere"),
         ("[{name: a, command: x, nodes: 'n[1-'}]", "nodes: "),
         ("[{name: a, command: x, interval: 0s}]", "more than 0"),
     ],

@@ -136,6 +136,11 @@ async def test_the_search_goes_on_until_a_node_has_the_path_and_moves_when_that_
         assert after.select(metric) == before.select(metric) != []
 
 
+async def test_a_login_node_reads_them_if_no_other_node_is_polled(write):
+    poller = await started(write, Nodes(having={"gate"}), nodes=[], login_nodes="gate", quotas={"folders": "/apps/p"})
+    assert Scrape(assemble(poller.results())).value("hpc_quota_used") == 95
+
+
 async def test_only_one_shard_reads_them_and_a_named_host_need_not_be_polled(write):
     nodes, shards = Nodes(having={"nas"}), ["http://a.invalid", "http://b.invalid"]
     for shard in range(2):

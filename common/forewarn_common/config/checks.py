@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from forewarn_common.config.node_sets import Nodes
+from forewarn_common.config.node_sets import Nodes, NodeSet
 from forewarn_common.config.schema import PositiveDuration, Section
 from forewarn_common.problems import BadValueError
 from forewarn_common.text import shorten
@@ -28,10 +28,16 @@ def _command(command: str) -> str:
     return command
 
 
+def _some(nodes: NodeSet) -> NodeSet:
+    if nodes == NodeSet():
+        raise BadValueError("the list is empty, so the check would run nowhere", "leave it out to check every node")
+    return nodes
+
+
 class Check(Section):
     name: Annotated[str, AfterValidator(_name)]
     command: Annotated[str, AfterValidator(_command)]
-    nodes: Nodes | None = None
+    nodes: Annotated[Nodes, AfterValidator(_some)] | None = None
     interval: PositiveDuration | None = None
     timeout: PositiveDuration | None = None
 

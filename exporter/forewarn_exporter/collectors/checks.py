@@ -5,10 +5,12 @@ import time
 
 from forewarn_common.config.checks import Check
 from forewarn_common.durations import format_duration
+from forewarn_common.privacy import words_in
 from forewarn_common.text import printable
 from forewarn_common.transport import Command, CommandResult, Reply, Request
 from forewarn_exporter.collectors.base import Collector, Context
 from forewarn_exporter.metrics import Samples, gauge
+from forewarn_exporter.node.people import look_up, people_in
 
 STATUS = gauge(
     "hpc_node_check_status",
@@ -27,6 +29,7 @@ MAX_LINE_LENGTH = 200
 MAX_LINES_A_DAY = 10
 
 _DAY = 86400
+_LOOKUP_TIMEOUT = 3
 _UNKNOWN = 3
 _MEANINGS = {1: "warning", 2: "critical", 3: "unknown", 126: "not executable", 127: "command not found"}
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -69,13 +72,17 @@ class _CheckOnNode:
         self._interval = check.interval or context.settings.slow_interval
         self.command = Command(("sh", "-c", check.command), self._timeout)
         self._lines = _LineBudget()
+        self._hides_names = context.settings.user_labels != "plain"
         self.reset()
 
     def reset(self) -> None:
         self._round: float | None = None
         self._is_awaited = False
         self._status: int | None = None
-        self._result = self._line = ""
+        self._result = self._line = self._served_line = ""
+        self._people: set[str] = set()
+        self.lookup: Command | None = None
+        """Where names are hidden, a new line is served only once the node has said which of its words are people."""
 
     def start_if_due(self) -> bool:
         # By the wall clock, so that all nodes notice a common fault together, and it is told in one message.
@@ -86,6 +93,9 @@ class _CheckOnNode:
         return True
 
     def update(self, reply: Reply) -> None:
+        if self.lookup and (answer := reply.commands.get(self.lookup)):
+            self._served_line = "" if answer.status is None else self._line
+            self._people, self.lookup = people_in(answer.stdout), None
         if result := reply.commands.get(self.command):
             self._judge(result)
         elif self._is_awaited and self.command not in reply.running:  # It was lost with its connection.
@@ -97,7 +107,8 @@ class _CheckOnNode:
         if self._status is None:
             samples.pending.append(self.name)
         elif self._status:
-            samples.add(FAILURE, 1, self.name, self._result, self._line)
+            samples.add(FAILURE, 1, self.name, self._result, self._served_line)
+            samples.users |= self._people
             samples.notes.append((f"check {self.name} fails ({self._result})", self._line))
         else:
             samples.notes.append((f"check {self.name} passes", ""))
@@ -108,8 +119,12 @@ class _CheckOnNode:
         else:
             meaning = f", {_MEANINGS[status]}" if status in _MEANINGS else ""
             self._status, self._result = min(status, _UNKNOWN), f"exit status {status}{meaning}"
-        if self._status:
-            self._line = self._lines.allow(first_line(result.stdout) or first_line(result.stderr), time.monotonic())
+        line = first_line(result.stdout) or first_line(result.stderr)
+        self._line = self._lines.allow(line, time.monotonic()) if self._status else ""
+        if self._hides_names and self._line != self._served_line and (words := words_in(self._line)):
+            self.lookup = look_up(sorted(words), _LOOKUP_TIMEOUT)
+        else:
+            self._served_line, self.lookup = self._line, None
 
 
 class ChecksCollector(Collector):
@@ -128,7 +143,8 @@ class ChecksCollector(Collector):
             check.reset()
 
     def request(self) -> Request:
-        return Request(background=tuple(check.command for check in self._checks if check.start_if_due()))
+        due = tuple(check.command for check in self._checks if check.start_if_due())
+        return Request(commands=tuple(check.lookup for check in self._checks if check.lookup), background=due)
 
     def collect(self, reply: Reply, samples: Samples) -> None:
         for check in self._checks:

@@ -5,12 +5,12 @@ from heapq import nlargest
 from pathlib import PurePosixPath
 from typing import Literal
 
-from forewarn_common.accounts import is_system_account
 from forewarn_common.config.addresses import Address
 from forewarn_common.config.settings import ExporterConfig
 from forewarn_common.privacy import words_in
-from forewarn_exporter.api import Command, Reply, Request, Samples, gauge
+from forewarn_exporter.api import Reply, Request, Samples, gauge
 from forewarn_exporter.collectors.base import Context
+from forewarn_exporter.node.people import look_up, people_in
 from forewarn_exporter.slurm.cluster import Cluster
 from forewarn_exporter.storage.base import Requests, StorageCollector, StorageError
 from forewarn_exporter.storage.folders import FolderReader
@@ -52,7 +52,8 @@ class QuotasCollector(StorageCollector):
 
     def named_hosts(self) -> Collection[Literal["local"] | tuple[Address, ...]]:
         settings = self.context.settings
-        return settings.quotas.nodes or (() if settings.nodes else ("local",))
+        polls_nodes = settings.nodes or settings.login_nodes.hosts
+        return settings.quotas.nodes or (() if polls_nodes else ("local",))
 
     def request(self) -> Request:
         return self._reader.request()
@@ -83,17 +84,15 @@ class QuotasCollector(StorageCollector):
             raise fault
 
     def _find_people(self) -> Requests:
-        """Ask the node which words of the names are people's accounts, since this machine may not know them."""
         names = (quota.name for quota in _worth_keeping(self._reader.result()[0]) if quota.kind != "user")
         words = sorted({word for name in names for word in words_in(name)} - self._is_person.keys())
         for start in range(0, len(words), _NAMES_PER_LOOKUP):
             asked = words[start : start + _NAMES_PER_LOOKUP]
-            command = Command(("getent", "--", "passwd", *asked))
+            command = look_up(asked)
             result = (yield Request(commands=(command,))).commands[command]
             if result.status is None:
                 raise StorageError("hung", "getent did not say in time which names are people's")
-            accounts = [line.split(":") for line in result.stdout.split("\n") if line.count(":") >= 6]
-            people = {name for name, _, uid, *_ in accounts if not is_system_account(int(uid))}
+            people = people_in(result.stdout)
             self._is_person |= {word: word in people for word in asked}
 
 
