@@ -11,6 +11,7 @@ from forewarn_alerting.offline.checks import check_templates
 from forewarn_alerting.offline.plain_rules import MAX_QUERY_BYTES, to_prometheus
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.files import builtin_rule_files
+from forewarn_alerting.rules.matching import matches
 from forewarn_alerting.rules.model import Model, Score
 from forewarn_alerting.rules.rule import alert_rules
 from forewarn_alerting.series.labels import NAME, format_labels, to_labels
@@ -239,9 +240,12 @@ def test_every_bundled_rule_takes_a_match(write):
         ("GpuHot", "match: {nodes: g1}", "no label `nodes`.*\n.*did you mean `node`"),
         ("JobLikelyToFail", "match: {partition: gpu}", "no label `partition`"),
         ("CryptoMiningSuspected", "match: {severity: critical}", "`severity` comes from a template"),
-        ("NodeCheckFailing", "match: {chek: scratch}", "no label `chek`"),
+        ("NodeCheckFailing", "match: {chek: scratch}", "no label `chek`.*\n.*did you mean `check`"),
+        ("QuotaAlmostFull", "match: {user: ana}", "no label `user`.*\n.*`kind`, `name`"),
         ("SlurmUnreachable", "match: {node: n1}", "no label `node`"),
-        ("GpuHot", "match: {node: '*g'}", "is not a regular expression"),
+        ("GpuHot", "match: {node: '(g'}", "is not a regular expression"),
+        ("GpuHot", "match: {node: '*g'}", r"a shell's wildcard.*\n.*`\.\*g`"),
+        ("GpuHot", r"match: {node: 'g1*|n\d*|x-*'}", r"a shell's wildcard.*\n.*`g1\.\*\|n\\d\*\|x-\.\*`"),
         ("GpuHot", "match: {node: 'g[01-16]'}", "not a hostlist"),
         ("GpuHot", "match: {node: [g1, g2]}", "not a list"),
         ("GpuHot", "match: {node: }", "the pattern is empty"),
@@ -293,6 +297,17 @@ def test_users_are_matched_by_name_when_they_are_hashed(write):
     for labels, user, message in (("hashed", "a.*", "list whole names"), ("none", "ana", "no series names a user")):
         with pytest.raises(InputError, match=message):
             load_groups(config(labels, user))
+
+
+def test_a_quota_is_matched_by_its_name_whether_that_is_hashed_or_not(write):
+    write("r.yml", rule_file(HOT | {"expr": "max by (name) (used) > 80"}))
+    exporter = {"user_labels": "hashed", "user_hash_key_file": str(write("key", "secret"))}
+    alerter = {"rules": ["r.yml"], "overrides": {"A": off(name="ana|phys.*")}}
+    config = load_config(write("c.yml", {"exporter": exporter, "alerter": alerter}))
+    (rule,) = alert_rules(groups := load_groups(config))
+    assert "ana" not in json.dumps(describe_groups(Engine(groups, None), ""))
+    names = [*map(load_pseudonymizer(config), ("ana", "bo")), "physics"]
+    assert [matches(rule.cases[0].match[0].pattern, name) for name in names] == [True, False, True]
 
 
 def test_the_rules_api_lists_a_rule_once_with_its_entries(write):

@@ -331,6 +331,7 @@ def test_the_example_in_the_docs_adds_and_reclassifies(write):
         ("classes: {hung task: ignore}", "`hung task` cannot be `ignore`"),
         ("xids: {94: fatal}", "cannot be `fatal`"),
         ("patterns: [{name: a, contains: mmfs, regex: '(', example: mmfs}]", "is not a regular expression"),
+        ("patterns: [{name: a, contains: mmfs, regex: '(?P<dev>m)', example: mmfs}]", "`dev` .*\n.*device"),
         ("patterns: [{name: a, contains: mmfs, regex: 'unmount', example: 'mmfs: unmount'}]", "not match its example"),
         ("patterns: [{name: a, contains: gpfs, regex: 'mmfs', example: 'mmfs: unmount'}]", "lacks `gpfs`"),
         ("patterns: [{name: a, contains: mmfs, regex: 'mmfs: .*forced', example: 'mmfs: was forced'}]", "could forge"),

@@ -101,6 +101,8 @@ class Matcher:
     pattern: str
     lookups: tuple[Lookup, ...]
     """Where to find the label for a series that lacks it. The first whose subject the series has counts."""
+    is_private: bool = False
+    """Whether the pattern may have a name that `user_labels` hides."""
 
     def test(self, series: Mapping[str, str], known: Known) -> bool | None:
         """Return None if there is no telling."""

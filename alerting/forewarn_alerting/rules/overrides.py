@@ -25,6 +25,7 @@ _PLANNED = re.compile(r'"(?:[^"\\\n]|\\.)*"(?=[ \t,})]*#[ \t]*planned_reasons[ \
 _USER = re.compile(r"(?:[\w.@-]|\\[.-])+")
 _PSEUDONYM = re.compile(r"[0-9a-f]{12}|\.[*+]")
 _USUAL_LABELS = ("node", "partition", "job_id", "user", "account", "gpu", "mountpoint", "source", "cluster")
+_GROUPING = re.compile(r"\bby\s*\(([^)]*)\)")
 
 
 def planned_reasons(config: Config) -> str:
@@ -167,12 +168,25 @@ class Overrides:
         lookups = tuple(lookup for lookup in usable if label in lookup.labels)
         if not (lookups or condition.may_have_label(label)):
             looked_up = {each for lookup in usable for each in lookup.labels}
-            choices = [each for each in _USUAL_LABELS if each in looked_up or condition.may_have_label(each)]
+            grouped = re.findall(r"\w+", " ".join(_GROUPING.findall(" ".join(condition.expressions))))
+            likely = dict.fromkeys((*_USUAL_LABELS, *grouped))
+            choices = [each for each in likely if each in looked_up or condition.may_have_label(each)]
             fix = f"match on another, such as `{'`, `'.join(choices)}`" if choices else "remove `match`"
             if label not in _USUAL_LABELS and (near := closest(label, choices)):
                 fix = f"did you mean `{near}`?"
             raise self._error(place, f"{name}'s alerts have no label `{label}` to match on", fix)
-        return Matcher(label, self._users(pattern, place) if label == "user" else pattern, lookups)
+        if label == "user":
+            pattern = self._users(pattern, place)
+        elif label in ("name", "account") and self._config.exporter.user_labels != "plain":
+            return Matcher(label, self._with_pseudonyms(pattern), lookups, is_private=True)
+        return Matcher(label, pattern, lookups)
+
+    def _with_pseudonyms(self, pattern: str) -> str:
+        """A quota or an account may be named after a user, and then has the user's hash."""
+        names = [name for name in pattern.split("|") if _USER.fullmatch(name)]
+        if self._config.exporter.user_labels != "hashed" or not (pseudonymize := load_pseudonymizer(self._config)):
+            return pattern
+        return "|".join([pattern, *(pseudonymize(name.replace("\\", "")) for name in names)])
 
     def _users(self, pattern: str, place: Location) -> str:
         """Return the pattern for users as the metrics name them."""

@@ -128,7 +128,8 @@ def _settings(rule: AlertRule) -> Json:
 
 
 def _override(rule: AlertRule) -> Json:
-    described: Json = {"match": {each.label: each.pattern for each in rule.match}, "enabled": rule.is_enabled}
+    match = {each.label: "(hidden)" if each.is_private else each.pattern for each in rule.match}
+    described: Json = {"match": match, "enabled": rule.is_enabled}
     if rule.condition.gauges:  # Any other rule has its threshold in its query.
         described["threshold"] = rule.condition.limit
     if rule.condition.within:

@@ -18,6 +18,7 @@ MAX_PATTERNS = 50
 LineClass = Literal["fault", "network", "application", "none"]
 XidClass = Literal["application", "none", "reset", "restart", "nvlink", "inspect"]
 
+_GROUPS = ("device", "code", "pid", "cgroup")
 _PROCESS_NAME_LENGTH = 15
 # When a program crashes, the kernel's line starts with the process's name, and goes on to the name of its file.
 _CRASH = "{}[4242]: segfault at 0 ip 00005581d1a2b3c4 sp 00007ffc0a1b2c30 error 4 in {}[5581d1a2b000+1000]"
@@ -36,6 +37,12 @@ def _words(text: str) -> str:
     return text
 
 
+def _regex(text: str) -> str:
+    if others := sorted(compile_regex(text, dot_matches_newline=True).groupindex.keys() - _GROUPS):
+        raise BadValueError(f"the group `{shorten(others[0])}` would not be read", suggest(others[0], _GROUPS))
+    return text
+
+
 class Pattern(Section):
     name: Annotated[str, AfterValidator(_name)]
     kind: Annotated[str, AfterValidator(_name)] = "other"
@@ -43,7 +50,7 @@ class Pattern(Section):
     """Left out, it is `fault`, or for an Xid that of its code."""
     contains: Annotated[str, AfterValidator(_words)]
     """The node sends only the lines that have this text."""
-    regex: str
+    regex: Annotated[str, AfterValidator(_regex)]
     example: str
     code: int | None = None
     """For a line that stands for a code, but does not give it."""
@@ -54,7 +61,6 @@ class Pattern(Section):
 
     @model_validator(mode="after")
     def _matches_only_the_kernels_words(self) -> Self:
-        compile_regex(self.regex, dot_matches_newline=True)
         if self.contains not in self.example:
             raise BadValueError(f"the example of `{self.name}` lacks `{shorten(self.contains)}`", "correct `contains`")
         if not self.match(self.example):

@@ -8,11 +8,18 @@ from pydantic import AfterValidator, Field, FiniteFloat, PlainValidator, TypeAda
 from forewarn_common.config.regexes import compile_regex
 from forewarn_common.config.schema import Duration, LabelName, PositiveDuration, Section, Texts, text_of
 from forewarn_common.problems import BadValueError
+from forewarn_common.text import shorten
+
+_WILDCARD = re.compile(r"^\*|(?<=[\w/-])(?<!\\.)\*(?=$|\|)")
 
 
 def _pattern(text: str) -> str:
     if not text:
         raise BadValueError("the pattern is empty, and would match nothing", 'write a regular expression, as in "g1.*"')
+    # `gpu*` is a valid regular expression, but matches `gp` and not `gpu1`.
+    if _WILDCARD.search(text):
+        fix = f"write `.*` for any text, as in `{shorten(_WILDCARD.sub('.*', text))}`"
+        raise BadValueError(f"`{shorten(text)}` has a shell's wildcard, but must be a regular expression", fix)
     compile_regex(text)
     return text
 
