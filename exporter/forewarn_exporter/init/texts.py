@@ -72,6 +72,11 @@ def _exporter(found: Machine) -> Iterator[str]:
         yield f"# nvidia-smi lists {found.gpus} here."
     yield "# GPUs are read on every node that has nvidia-smi or AMD's driver, unless you turn that off."
     yield "# collectors: {gpus: false}"
+    yield ""
+    yield "# These are watched only if you name them: docs/login-nodes.md, docs/quotas.md and docs/checks.md."
+    yield '# login_nodes: "login[1-2]"'
+    yield '# quotas: {folders: ["/scratch/projects/*"]}'
+    yield '# checks: [{name: scratch, command: "test -w /scratch"}]'
 
 
 def _ssh(found: Machine) -> Iterator[str]:
