@@ -31,7 +31,7 @@ def linked(write, cluster="", **settings):
     return links.with_links(load_groups(config), config)
 
 
-def annotations(groups, name, **labels):
+def annotations(groups, name, /, **labels):
     (rule,) = (rule for group in groups for rule in group.alerts if rule.name == name)
     return {key: template.render(labels, 1, {}) for key, template in rule.annotations.items() if key.endswith("_url")}
 
@@ -47,6 +47,16 @@ def test_an_alert_leads_to_its_dashboard_with_its_place_chosen(write):
         ("JobGpusIdle", {"job_id": "7"}, "job"),
         ("FilesystemFillingUp", {"node": "n1"}, "storage"),
         ("SharedFilesystemFull", {}, "storage"),
+        ("SharedFilesystemEvictions", {}, "storage"),
+        ("MountMissingWidely", {}, "storage"),
+        ("LustreTargetUnhealthy", {}, "storage"),
+        ("QuotaAlmostFull", {"name": "/scratch/a b"}, "quotas"),
+        ("QuotasUnreadable", {}, "quotas"),
+        ("AccountAllocationRunningOut", {"account": "physics"}, "quotas"),
+        ("NodeVersionsDiffer", {}, "faults"),
+        ("NodeKernelFault", {"node": "n1"}, "node"),
+        ("LoginNodeCpuHog", {"node": "login1"}, "node"),
+        ("GpuNeedsReset", {"node": "g1"}, "gpus"),
         ("JobLikelyToFail", {}, "risk"),
         ("CryptoMiningSuspected", {"job_id": "7"}, "job"),
         ("CryptoMiningSuspected", {"node": "n1"}, "node"),

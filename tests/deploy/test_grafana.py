@@ -14,6 +14,7 @@ from forewarn_common.durations import parse_duration
 from tests.support.generated import assert_current
 from tests.support.grafana import DASHBOARDS, FOLDER, queries, variables
 from tests.support.grafana_panels import TOOLS, node_with
+from tests.support.monitoring import promtool
 from tests.support.processes import REPOSITORY
 from tools import dashboards
 from tools.dashboards.health import PAGE as HEALTH
@@ -46,7 +47,7 @@ def test_the_json_is_current():
     for name, text in files.items():
         assert_current(FOLDER / name, text)
     assert {path.name for path in FOLDER.iterdir()} == files.keys()
-    assert len(files) == 8
+    assert len(files) == 10
 
 
 def test_grafanas_schema_takes_each_dashboard_and_refuses_mistakes(write, tmp_path):
@@ -101,6 +102,30 @@ def test_queries_name_only_metrics_and_rules_that_exist():
             patterns = [m.value for m in selector.matchers.matchers if m.name in ("rule", "alertname")]
             for pattern in "|".join(patterns).split("|") if patterns else ():
                 assert any(re.fullmatch(pattern, name) for name in alerts), query
+
+
+def test_rows_that_take_hours_to_come_about(write):
+    """On synthetic series: a kernel fault whose series has ended, and an account's forecast."""
+    fault = 'event="oops", node="n1"'
+    allocation = 'rule="AccountAllocationRunningOut", account="physics", tres="cpu"'
+    series = {
+        f'hpc_node_kernel_event_quiet_seconds{{{fault}, class="fault"}}': "0+60x59 stale",
+        f"forewarn_forecast_time_left_seconds{{{allocation}}}": "7200x90",
+    }
+    expected = {
+        "Kernel faults of the last 3 hours": (fault, 90 * 60),
+        "Running out": ('kind="account", name="physics", resource="cpu minutes"', 7200),
+    }
+    texts = {query.title: query.text(cluster="") for query in queries() if query.title in expected}
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": name, "values": values} for name, values in series.items()],
+        "promql_expr_test": [
+            {"expr": texts[title], "eval_time": "90m", "exp_samples": [{"labels": f"{{{labels}}}", "value": value}]}
+            for title, (labels, value) in expected.items()
+        ],
+    }
+    assert "SUCCESS" in promtool("test", "rules", write("suite.yml", {"tests": [test]}))
 
 
 @pytest.mark.parametrize("page", DASHBOARDS)

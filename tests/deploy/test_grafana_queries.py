@@ -1,9 +1,11 @@
 """Every query of the dashboards, against a real Prometheus that scrapes forewarn on a real Slurm cluster.
 
 Panels of faults need faults. Slurm's are real. The node's are synthetic: forewarn reads the fixtures' /proc and /sys,
-and stand-ins for nvidia-smi and stat tell of failing GPUs and full disks. No series is written to Prometheus by hand.
+and stand-ins for nvidia-smi, stat, journalctl and lfs tell of failing GPUs, kernel faults and full disks. No series is
+written to Prometheus by hand.
 """
 
+import json
 import os
 import re
 import shutil
@@ -18,6 +20,7 @@ from typing import NamedTuple
 import pytest
 import yaml
 
+from forewarn_common.config.kernel_log import KernelLogConfig
 from tests.support.alerting import rule_file
 from tests.support.grafana import DASHBOARDS, options, panels, queries, run, variables
 from tests.support.grafana_panels import faults, render, view
@@ -27,6 +30,7 @@ from tests.support.processes import REPOSITORY, fetch, fetch_json, free_port, pr
 from tests.support.slurm import slurm_lab
 
 QUERIES = list(queries())
+FIXTURES = REPOSITORY / "tests/exporter/fixtures"
 COPIES, MOST_ROWS = 80, 50
 FOREWARN_ON_A_TREE = """
 import functools, socket, sys
@@ -39,10 +43,16 @@ sys.exit(main())
 STAND_INS = {
     "nvidia-smi": """
 case $1 in
-*driver_version*) echo '00000000:3B:00.0, GPU-1, H100, 580.95.05, 97, 16, 16, [N/A], [N/A], [N/A]' ;;
-*remapped_rows*) echo '00000000:3B:00.0, 1, 0, No, No, 0, 0, No' ;;
-*recovery_action) echo '00000000:3B:00.0, None' ;;
-nvlink) printf 'GPU 0: H100 (UUID: GPU-1)\\n Link 0: Replay Errors: 3\\n' ;;
+*driver_version*)
+    echo '00000000:3B:00.0, GPU-1, H100, 580.95.05, 97, 8, 16, 40, 6, No'
+    echo '00000000:86:00.0, GPU-3, H100, 580.95.05, 97, 16, 16, 0, 0, No' ;;
+*remapped_rows*) echo '00000000:3B:00.0, 1, 7, Yes, Yes, 1, 1, Yes' ;;
+*recovery_action) echo '00000000:3B:00.0, Reset' ;;
+nvlink)
+    echo 'GPU 0: H100 (UUID: GPU-1)'
+    [ $2 = -s ] || exec echo " Link 0: Replay Errors: $(date +%s)"
+    printf ' Link 0: 26 GB/s\\n Link 1: <inactive>\\n'
+    printf 'GPU 2: H100 (UUID: GPU-3)\\n Link 0: 26 GB/s\\n Link 1: 26 GB/s\\n' ;;
 --query-gpu=*)
     echo '00000000:3B:00.0, 0, GPU-1, 97, 81559, 1024, 93, 631.95, 700.00, 0x0000000000000024, 2, 1, Disabled, H100'
     echo 'Unable to determine the device handle for GPU 0000:5E:00.0: Unknown Error'
@@ -50,8 +60,10 @@ nvlink) printf 'GPU 0: H100 (UUID: GPU-1)\\n Link 0: Replay Errors: 3\\n' ;;
 --query-compute-apps=*) echo '00000000:3B:00.0, 216' ;;
 esac
 """,
-    # /apps gives an error, / has room, and the others are full. Each poll also brings NFS some slow requests.
+    # /apps gives an error, / has room, and the others are full. Each poll also brings NFS some slow requests,
+    # and a user some CPU time.
     "stat": r"""
+[ "$1" != -L ] || exec /usr/bin/stat "$@"
 shift 3
 for mount; do
     case $mount in ./apps) continue ;; ./) free=500 ;; *) free=0 ;; esac
@@ -59,7 +71,21 @@ for mount; do
 done
 n=$(date +%s)
 sed -i "s/ READ: .*/ READ: $n $n 1 20000 4200 5 ${n}00 ${n}00 0/" proc/self/mountstats
+[ -e started ] || echo $n >started
+up=$((n - $(cat started) + 6360))
+sed -i "s/^[0-9]*/$up/" proc/uptime
+sed -i "s/ .*/ ${up}000000/" sys/fs/cgroup/user.slice/*/cpu.stat
 """,
+    "journalctl": "\ncat journal.json",
+    "lfs": f"\ncat {FIXTURES}/lfs-df.txt",
+}
+ADDED_TO_THE_TREE = {
+    "etc/fstab": "files:/export/data /data nfs defaults 0 0\n",
+    "quotas/home.csv": (FIXTURES / "quotas/repquota.csv").read_text().replace("ana", "alice"),
+    "quotas/work.csv": "Not a report.\n",
+    "sys/fs/cgroup/user.slice/user-61001.slice/cpu.stat": "usage_usec 6359000000\n",
+    "sys/fs/cgroup/user.slice/user-61001.slice/memory.stat": f"active_anon {12 << 30}\n",
+    "sys/fs/cgroup/system.slice/n1_slurmstepd.scope/job_1/io.pressure": "some avg10=0.00 total=5000000\n",
 }
 AT_ONCE = {"JobLikelyToFail": {"threshold": 0}, "SlurmControllerSlow": {"threshold": 0}}
 BROKEN_RULE = {"alert": "Broken", "expr": "hpc_gpu_up", "labels": {"gpu": "the same for both"}}
@@ -78,8 +104,20 @@ class Scene(NamedTuple):
     silent_node: str
 
 
+def journal(*names):
+    """Give the fixtures' journal, with the examples of these patterns as its oldest lines."""
+    entries = [json.loads(line) for line in (FIXTURES / "journal.json").read_text().splitlines()]
+    examples = {pattern.name: pattern.example for pattern in KernelLogConfig().all_patterns()}
+    for n, name in enumerate(names):
+        entries.append(entries[-1] | {"__CURSOR": f"s=1;i={7 - n};b=1", "MESSAGE": examples[name]})
+    return "".join(json.dumps(entry, separators=(",", ":")) + "\n" for entry in entries)
+
+
 def write_config(folder, lab, exporter, alerter, silent_node):
-    tree = shutil.copytree(REPOSITORY / "tests/exporter/fixtures/tree", folder / "tree")
+    tree = shutil.copytree(FIXTURES / "tree", folder / "tree")
+    for path, text in (ADDED_TO_THE_TREE | {"journal.json": journal("I/O error", "Lustre eviction")}).items():
+        (tree / path).parent.mkdir(parents=True, exist_ok=True)
+        (tree / path).write_text(text)
     next(tree.rglob("memory.limit_in_bytes")).write_text("108040192\n")  # All that the job uses.
     (folder / "bin").mkdir()
     for name, script in STAND_INS.items():
@@ -96,6 +134,9 @@ def write_config(folder, lab, exporter, alerter, silent_node):
             "slow_interval": "2s",
             "slurm": "local",
             "nodes": ["local", silent_node],
+            "login_nodes": "local",
+            "checks": [{"name": "scratch", "command": "echo /scratch is not writable; exit 2", "nodes": "local"}],
+            "quotas": {"reports": ["/quotas/home.csv", "/quotas/work.csv"], "nodes": "local"},
             "environment": {"PATH": f"{folder}/bin:{os.defpath}", "SLURM_CONF": str(lab.folder / "slurm.conf")},
         },
         "alerter": {
@@ -113,11 +154,14 @@ def write_config(folder, lab, exporter, alerter, silent_node):
 
 
 def enlarged(text):
+    """The first copy of the node is the odd one out: it lacks /home, and has another BIOS."""
     lines = {}
     for line in text.decode().replace('cluster="lab"', 'cluster="big"').splitlines():
         for n in range(COPIES if re.search(r'"(n1|alice)"|job_id="1"', line) else 1):
             lines[line.replace('"n1"', f'"c{n}"').replace('"alice"', f'"u{n}"').replace('_id="1"', f'_id="9{n}"')] = 1
-    return "".join(f"{line}\n" for line in lines).encode()
+    whole = "".join(f"{line}\n" for line in lines)
+    whole = re.sub(r'hpc_node_mounted.*"c0".*"/home".*\n', "", whole)
+    return re.sub(r'(hpc_node_version_info.*"c0".*"BIOS",version=")', r"\1old ", whole).encode()
 
 
 @contextmanager
@@ -184,6 +228,7 @@ def scene(tmp_path_factory):
         lab.run("scontrol", "update", "node=n2", "state=down", "reason=no power")
         lab.run("scontrol", "update", "partition=gpu", "state=drain")
         lab.run("scontrol", "create", "reservation=r", "starttime=now+1day", "duration=9", "users=root", "nodes=g1")
+        lab.run("sacctmgr", "-i", "modify", "account", "biology", "set", "GrpTRESMins=cpu=500")
         write_config(folder, lab, exporter, alerter, silent_node)
         argv = [sys.executable, "-c", FOREWARN_ON_A_TREE, folder / "tree", "run", "--config", folder / "forewarn.yml"]
         stack.enter_context(running([*lab.inside, *argv], folder / "log", env=os.environ | {"HOME": str(folder)}))
@@ -241,6 +286,12 @@ def test_grafanas_library_makes_something_readable_of_every_panel(views, seen):
         ("node / Jobs", [r"Job \| CPUs in use \| Memory \| Of its limit", r"1 \| 0 \| 103 MiB \| 100%"]),
         ("gpus / Power", [r"drawn \| 632 W", r"cap \| 700 W"]),
         ("job / User", ["alice"]),
+        ("node / Failing checks", [r"Check \| Result \| Output", r"scratch \| .*critical \| /scratch is not writable"]),
+        ("node / InfiniBand rates", [r"Device \| Port .*", r"mlx5_0 \| 1 \| 100 Gb/s \| 100 Gb/s"]),
+        ("gpus / Most worn memory", [r".* Worn banks \| Retired pages \| Remapped rows", r"n1 .* 2 \| 46 \| 8"]),
+        ("gpus / Narrow PCIe links", [r".* Lanes under load \| Possible", r"n1 \| 0000:3b:00.0 \| 8 \| 16"]),
+        ("gpus / Missing NVLinks", [r".* Up \| Most in this model", r"n1 \| 0000:3b:00.0 \| H100 \| 1 \| 2"]),
+        ("quotas / Accounts' GrpTRESMins", [r"Account \| TRES .*", r"biology \| cpu \| 0% \| 500"]),
         ("storage / Time for an NFS request", [r"files:/export/home \| 100(\.0)? ms"]),
         ("storage / Faulty mounts by node", [r"Node \| Mount point \| Fault", r"n1 \| /apps \| unreadable"]),
     ],
@@ -268,6 +319,7 @@ def test_each_variable_offers_the_clusters_own_values(scene):
     offered = {"node": nodes, "gpus": {"n1", "g1"}, "storage": {"n1", scene.silent_node}}
     for page in DASHBOARDS:
         expected = {"cluster": {"lab", "big"}, "partition": {"batch", "gpu"}, "node": offered.get(page)}
+        expected |= {"name": {"alice", "1042"}, "account": {"biology"}}
         for name, variable in variables(page).items():
             if variable["type"] == "query":
                 assert set(options(scene.named, variable, "lab")) == expected[name], (page, name)
@@ -293,6 +345,9 @@ def test_each_variable_offers_the_clusters_own_values(scene):
         ("storage", "First to be full", {}, 0),
         ("storage", "Faulty mounts", {}, 1),
         ("storage", "Time for an NFS request", {}, 0.1),
+        ("quotas", "Fullest quota", {}, 11268 / 10240),
+        ("quotas", "Fullest quota", {"name": "1042"}, 4 / 1024),
+        ("quotas", "Unreadable", {}, 1),
         ("health", "Rules failing", {}, 1),
     ],
 )
@@ -324,6 +379,16 @@ def test_series_have_just_the_labels_that_their_legends_show(scene):
         found = {name for labels, _ in run(scene.named, query, cluster="lab", node=node, job_id="1") for name in labels}
         if query.panel["type"] != "annotation" and query.target.get("format") != "table" and found:
             assert found == set(re.findall(r"{{(\w+)}}", query.target.get("legendFormat", ""))), query
+
+
+def test_the_odd_one_out_is_shown_beside_its_fellows(scene):
+    def by(label, page, title, **chosen):
+        return {labels[label]: value for labels, value in shown(scene.named, page, title, cluster="big", **chosen)}
+
+    assert by("mountpoint", "node", "Mounts that it lacks", node="c0") == {"/home": COPIES - 1, "/data": 0}
+    assert by("mountpoint", "node", "Mounts that it lacks", node="c1") == {"/data": 0}
+    assert by("mountpoint", "storage", "Mounts that some nodes lack") == {"/home": 1, "/data": COPIES}
+    assert by("version", "faults", "Nodes with the rarest versions")["old 2.4.1"] == pytest.approx(1 / COPIES)
 
 
 def test_no_answer_grows_with_the_cluster(scene):

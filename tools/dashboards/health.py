@@ -29,7 +29,8 @@ PARTS = " or ".join(
     )
 )
 FAILING_RULES = failing("forewarn_rule_up", "rule")
-FAILING_COLLECTORS = "max by (collector, node) (forewarn_collector_up == bool 0) > 0"
+COLLECTORS = '(forewarn_collector_up or forewarn_storage_up{collector="lustre"})'
+FAILING_COLLECTORS = f"max by (collector, node) ({COLLECTORS} == bool 0) > 0"
 POLLS = "forewarn_poll_duration_seconds"
 SINCE_EVALUATION = f"time() - {or_shared('forewarn_evaluation_timestamp_seconds')}"
 

@@ -72,6 +72,11 @@ PAGE = Page(
                 Unit.SHARE,
             ),
             graph(
+                "Pressure stalls",
+                {"{{resource}}": own(rate("hpc_job_pressure_seconds_total"), "resource")},
+                Unit.SHARE,
+            ).description("The time in which some of its tasks waited, on its worst node. This needs cgroup v2."),
+            graph(
                 "Processes",
                 {
                     name.replace("_", " "): f"sum({own(f'hpc_job_{name}')})"

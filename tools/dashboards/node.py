@@ -3,7 +3,17 @@
 from tools.dashboards.alerts import count_listed
 from tools.dashboards.page import Page, one_of
 from tools.dashboards.panels import STEP, Column, Unit, figure, graph, table, up_or_down, word
-from tools.dashboards.promql import INODES_USED, SPACE_USED, highest, in_an_hour, matching, rate
+from tools.dashboards.promql import (
+    INODES_USED,
+    KERNEL_HOURS,
+    SPACE_USED,
+    highest,
+    in_an_hour,
+    logged_ago,
+    lowest,
+    matching,
+    rate,
+)
 
 ALERTS = 'node="$node", node!=""'
 NUMBERED = {"gpu": "GPU ", "port": "port "}
@@ -19,6 +29,23 @@ def lines(expr: str, *labels: str) -> dict[str, str]:
     return {legend: own(expr, ", ".join(labels))}
 
 
+def fellows(metric: str) -> str:
+    """Give the series of the node's fellows, itself among them."""
+    return f'({metric} and on (fellows) {metric}{{node="$node"}})'
+
+
+def usual(metric: str, labels: str = "") -> str:
+    each = f"max by (node, {labels}) ({metric})".replace(", )", ")")
+    return f"quantile by ({labels}) (0.5, {each} and on (node) {fellows('hpc_node_fellows_info')})"
+
+
+GROUP = own("hpc_node_fellows_info", "fellows")
+LINK_RATE = "hpc_node_infiniband_rate_bytes_per_second"
+MOUNTS_LACKED = (
+    f"sum by (mountpoint) (max by (node, mountpoint) {fellows('hpc_node_mounted')})"
+    f" unless {own('hpc_node_mounted == 1', 'mountpoint')}"
+)
+LOGGED = logged_ago('hpc_node_kernel_event_quiet_seconds{node="$node"}', "event, device, class")
 BUSY = rate('hpc_node_cpu_seconds_total{mode!="idle"}') + " / ignoring (mode) group_left () hpc_node_cpus"
 STALLED = rate('hpc_node_pressure_seconds_total{tasks="some"}')
 
@@ -51,6 +78,42 @@ PAGE = Page(
                 Column("Space used", highest(own(SPACE_USED, "mountpoint")), Unit.SHARE),
                 Column("Inodes used", highest(own(INODES_USED, "mountpoint")), Unit.SHARE),
             ),
+        ],
+        [
+            table(
+                f"Kernel's log of the last {KERNEL_HOURS} hours",
+                ("event", "device", "class"),
+                Column("Quiet for", lowest(LOGGED), Unit.SECONDS),
+                lowest_first=True,
+                empty="Nothing seen",
+            ).description("Xids are on the dashboard of GPUs."),
+            table(
+                "Failing checks",
+                ("check", "result", "output"),
+                Column(None, own("hpc_node_check_failure_info", "check, result, output")),
+                empty="None",
+            ),
+        ],
+        "Beside its fellows",
+        [
+            table(
+                "Installed memory",
+                ("fellows",),
+                Column("This node", f"{GROUP} * on () group_left () {own('hpc_node_memory_bytes')}", Unit.BYTES),
+                Column("Median", f"{GROUP} * on () group_left () {usual('hpc_node_memory_bytes')}", Unit.BYTES),
+            ),
+            table(
+                "InfiniBand rates",
+                ("device", "port"),
+                Column("This node", f"8 * {own(LINK_RATE, 'device, port')}", Unit.BITS_A_SECOND),
+                Column("Median", f"8 * {usual(LINK_RATE, 'device, port')}", Unit.BITS_A_SECOND),
+            ),
+            table(
+                "Mounts that it lacks",
+                ("mountpoint",),
+                Column("Fellows that have it", highest(MOUNTS_LACKED)),
+                empty="None",
+            ).description("One that no fellow has is listed because it is in an /etc/fstab."),
         ],
         "CPU and memory",
         [
@@ -109,6 +172,11 @@ PAGE = Page(
                     "OOM kills": own(in_an_hour("hpc_node_oom_kills_total")),
                 },
             ),
+        ],
+        "Top users, if it is not a compute node",
+        [
+            graph("CPUs by user", lines("hpc_node_user_cpus", "user")),
+            graph("Memory by user", lines("hpc_node_user_memory_bytes", "user"), Unit.BYTES),
         ],
     ],
 )

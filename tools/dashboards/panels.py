@@ -35,6 +35,7 @@ class Unit(StrEnum):
     SECONDS = "s"
     BYTES = "bytes"
     BYTES_A_SECOND = "binBps"
+    BITS_A_SECOND = "bps"
     A_SECOND = "suffix:a second"
     CELSIUS = "celsius"
     WATTS = "watt"
@@ -66,7 +67,15 @@ _LINKS = {
     "job_id": _Link("Open the job", f"{url_of('job')}&var-job_id={_CELL}"),
 }
 """By label, where a table's cell leads."""
-_TITLES = {"alertname": "Alert", "gpu": "GPU", "job_id": "Job", "mountpoint": "Mount point", "pid": "Process"}
+_TITLES = {
+    "alertname": "Alert",
+    "filesystem": "File system",
+    "gpu": "GPU",
+    "job_id": "Job",
+    "mountpoint": "Mount point",
+    "pid": "Process",
+    "tres": "TRES",
+}
 """By label, the title of its column, where a capital letter is not enough."""
 
 

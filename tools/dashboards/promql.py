@@ -1,9 +1,13 @@
 """Pieces of PromQL. Queries are written without the cluster, which `in_cluster` adds to every selector."""
 
 import re
+from collections.abc import Mapping
 
 ROWS = 50
 """No table lists more nodes, jobs or users than this."""
+LINES = 10
+"""No graph of file systems or quotas has more lines than this."""
+KERNEL_HOURS = 3
 
 _SELECTOR = re.compile(r"\b((?:hpc|forewarn)_\w+)(?:\{([^}]*)\})?")
 
@@ -65,6 +69,17 @@ def lowest(expr: str) -> str:
 def or_zero(expr: str, presence: str) -> str:
     """Turn an empty result into 0, but only while the metric `presence` exists: unknown is not zero."""
     return f"{expr} or 0 * count({presence})"
+
+
+def logged_ago(quiet: str, labels: str) -> str:
+    """The series of a kernel's event ends after a quiet hour, and its alert an hour later."""
+    earlier = f"time() - max_over_time((time() - {quiet})[{KERNEL_HOURS}h:1m])"
+    return f"min by ({labels}) ({quiet} or {earlier})"
+
+
+def labelled(label: str, exprs: Mapping[str, str]) -> str:
+    """Join the queries, and put the key of each in this label."""
+    return " or ".join(f'label_replace({expr}, "{label}", "{text}", "", "")' for text, expr in exprs.items())
 
 
 SPACE_USED = "(1 - hpc_filesystem_available_bytes / hpc_filesystem_size_bytes)"

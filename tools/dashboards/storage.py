@@ -6,9 +6,13 @@ from tools.dashboards.page import Page, any_of
 from tools.dashboards.panels import Column, Unit, faults, figure, graph, table
 from tools.dashboards.promql import (
     INODES_USED,
+    KERNEL_HOURS,
+    LINES,
     SPACE_USED,
     by_source,
     highest,
+    labelled,
+    logged_ago,
     lowest,
     of_nodes,
     or_zero,
@@ -18,7 +22,6 @@ from tools.dashboards.promql import (
 
 ALERTS = f'alertname=~"{TOPICS["storage"]}", node=~"$node|"'
 MOUNT = ("node", "mountpoint")
-LINES = 10
 
 
 def time_left(rule: str, labels: str) -> str:
@@ -48,13 +51,26 @@ def nfs(metric: str) -> str:
     return f"sum by (source) ({joined})"
 
 
+def targets(metric: str, label: str) -> str:
+    named = f'label_replace({metric}, "filesystem", "$1", "origin", "(.*)")'
+    return highest(f"max by (filesystem, target, {label}) ({named})")
+
+
+def having(selector: str, labels: str) -> str:
+    return f"sum by ({labels}) (max by (node, {labels}) ({selector}))"
+
+
+HAVING = having("hpc_node_mounted", "fellows, mountpoint")
+WITH_ROOT = having('hpc_node_mounted{mountpoint="/"}', "fellows")
+LACKING = highest(f"{WITH_ROOT} - on (fellows) group_right () {HAVING} > 0")
+EVICTED = of_nodes(logged_ago('hpc_node_kernel_event_quiet_seconds{class="network"}', "node, device"))
 FULLEST = highest(shared(writable(SPACE_USED)))
 FAULTS = {
     "hung": "hpc_filesystem_hung",
     "unreadable": "hpc_filesystem_unreadable",
     "turned read-only": "hpc_filesystem_remounted_readonly",
 }
-FAULTY = " or ".join(f'label_replace({mounts(metric)}, "fault", "{name}", "", "")' for name, metric in FAULTS.items())
+FAULTY = labelled("fault", {name: mounts(metric) for name, metric in FAULTS.items()})
 LATENCY = f"{nfs('hpc_node_nfs_round_trip_seconds_total')} / ({nfs('hpc_node_nfs_operations_total')} > 0)"
 DAY = 86400
 
@@ -97,6 +113,36 @@ PAGE = Page(
         [
             graph(f"Space used, of the {LINES} largest", {"{{source}}": of_largest(by_source(SPACE_USED))}, Unit.SHARE),
             graph("Time for an NFS request", {"{{source}}": of_largest(LATENCY)}, Unit.SECONDS),
+        ],
+        [
+            table(
+                "Mounts that some nodes lack",
+                ("mountpoint", "fellows"),
+                Column("Nodes without it", LACKING),
+                Column("Nodes with it", f"{HAVING} and {LACKING}"),
+                empty="None",
+            ).description("In each group of fellows, whichever nodes are chosen."),
+            table(
+                f"Clients evicted in the last {KERNEL_HOURS} hours",
+                ("node", "device"),
+                Column("Quiet for", lowest(EVICTED), Unit.SECONDS),
+                lowest_first=True,
+                empty="None seen",
+            ),
+        ],
+        "Lustre",
+        [
+            table(
+                "Fullest targets",
+                ("filesystem", "target", "resource"),
+                Column("Used", targets("hpc_lustre_target_used_ratio", "resource"), Unit.SHARE),
+            ),
+            table(
+                "Targets that are not in full service",
+                ("filesystem", "target", "state"),
+                Column(None, targets("hpc_lustre_target_state", "state")),
+                empty="None",
+            ),
         ],
         "On nodes",
         [

@@ -21,15 +21,15 @@ TOPICS = {
     "overview": "ManyNodesLost",
     "queue": "Slurm.*",
     "gpus": "Gpu.*|NodeGpus.*",
-    "storage": ".*Filesystem.*|Nfs.*",
+    "storage": ".*Filesystem.*|Nfs.*|Lustre.*|MountMissingWidely",
+    "quotas": "Quota.*|AccountAllocation.*",
+    "faults": "NodeVersionsDiffer",
     "health": "Forewarn.*|Watchdog",
 }
 """By dashboard, the names of the alerts that lead to it. Any other alert leads to its job or node."""
 
-_NODE = "{{ with $labels.node }}&var-node={{ urlquery . }}{{ end }}"
-_JOB = "{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end }}"
-_PARTITION = "{{ with $labels.partition }}&var-partition={{ urlquery . }}{{ end }}"
-_CHOICES = {"queue": _PARTITION, "gpus": _NODE, "storage": _NODE}
+_CHOICES = {"queue": ["partition"], "gpus": ["node"], "storage": ["node"], "quotas": ["name", "account"]}
+"""By dashboard, the labels of an alert that set its variables."""
 _JOB_OR_NODE = "{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{ end }}"
 
 
@@ -54,7 +54,8 @@ def with_links(groups: Iterable[Group], config: Config) -> list[Group]:
 
 def _dashboard_path(alert: str, cluster: str) -> str:
     topic = next((topic for topic, names in TOPICS.items() if re.fullmatch(names, alert)), None)
-    page, choices = (topic, _CHOICES.get(topic, "")) if topic else (_JOB_OR_NODE, _JOB + _NODE)
+    page, labels = (topic, _CHOICES.get(topic, [])) if topic else (_JOB_OR_NODE, ["job_id", "node"])
+    choices = "".join(f"{{{{ with $labels.{name} }}}}&var-{name}={{{{ urlquery . }}}}{{{{ end }}}}" for name in labels)
     chosen_cluster = f'{{{{ or (urlquery $labels.cluster) "{quote_plus(cluster)}" }}}}'
     return f"/d/forewarn-{page}?var-cluster={chosen_cluster}{choices}"
 

@@ -68,9 +68,8 @@ groups:
         }}{{ end }}{{ if $index }},{{ end }} {{ $each.Labels.node }} {{- end }}. Jobs that use it fail there. Check its servers,
         and the nodes'' image.'
       runbook_url: http://alerter.invalid/runbook#mountmissingwidely
-      dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
-        end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
-        }}{{ with $labels.node }}&var-node={{ urlquery . }}{{ end }}
+      dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
+        }}&var-node={{ urlquery . }}{{ end }}
   - alert: NodeMountMissing
     expr: |
       group by (cluster, node) (
@@ -222,9 +221,7 @@ groups:
         -}} {{- if and (eq .Labels.fellows $last) (eq .Labels.version $row.Labels.version) }} {{ .Labels.node }}{{ end -}}
         {{- end }}{{ end -}} {{- end }}. Unless an upgrade is under way, bring the odd nodes into line.'
       runbook_url: http://alerter.invalid/runbook#nodeversionsdiffer
-      dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
-        end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
-        }}{{ with $labels.node }}&var-node={{ urlquery . }}{{ end }}
+      dashboard_url: http://grafana.invalid/d/forewarn-faults?var-cluster={{ or (urlquery $labels.cluster) "" }}
 - name: forecasts
   rules:
   - alert: FilesystemFillingUp
@@ -384,9 +381,8 @@ groups:
         }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}It has used {{ template "forewarn.percent"
         $value }}. Ask its owner to remove some files, or raise the quota.'
       runbook_url: http://alerter.invalid/runbook#quotafillingup
-      dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
-        end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
-        }}{{ with $labels.node }}&var-node={{ urlquery . }}{{ end }}
+      dashboard_url: http://grafana.invalid/d/forewarn-quotas?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.name
+        }}&var-name={{ urlquery . }}{{ end }}{{ with $labels.account }}&var-account={{ urlquery . }}{{ end }}
   - alert: AccountAllocationRunningOut
     expr: |
       max without (job, instance, rule) (forewarn_forecast_value{rule="AccountAllocationRunningOut"})
@@ -417,9 +413,8 @@ groups:
         $value }} of its GrpTRESMins. At the limit, its jobs no longer start. Tell its owner, or raise the limit with `sacctmgr
         modify account`.'
       runbook_url: http://alerter.invalid/runbook#accountallocationrunningout
-      dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
-        end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
-        }}{{ with $labels.node }}&var-node={{ urlquery . }}{{ end }}
+      dashboard_url: http://grafana.invalid/d/forewarn-quotas?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.name
+        }}&var-name={{ urlquery . }}{{ end }}{{ with $labels.account }}&var-account={{ urlquery . }}{{ end }}
   - alert: GpuHeatingUp
     expr: |
       max without (job, instance, rule) (forewarn_forecast_value{rule="GpuHeatingUp"})
@@ -1733,9 +1728,8 @@ groups:
       description: At a hard limit, or when the grace time of a soft one ends, writes fail and so do jobs. Ask its owner to
         remove some files, or raise the quota.
       runbook_url: http://alerter.invalid/runbook#quotaalmostfull
-      dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
-        end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
-        }}{{ with $labels.node }}&var-node={{ urlquery . }}{{ end }}
+      dashboard_url: http://grafana.invalid/d/forewarn-quotas?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.name
+        }}&var-name={{ urlquery . }}{{ end }}{{ with $labels.account }}&var-account={{ urlquery . }}{{ end }}
   - alert: QuotasUnreadable
     expr: |
       max by (cluster, origin) (forewarn_storage_up{collector="quotas"} == 0)
@@ -1753,9 +1747,8 @@ groups:
       description: A quota that cannot be read raises no alert, and keeps any that it has. `forewarn check --connect` says
         what to mend.
       runbook_url: http://alerter.invalid/runbook#quotasunreadable
-      dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
-        end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
-        }}{{ with $labels.node }}&var-node={{ urlquery . }}{{ end }}
+      dashboard_url: http://grafana.invalid/d/forewarn-quotas?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.name
+        }}&var-name={{ urlquery . }}{{ end }}{{ with $labels.account }}&var-account={{ urlquery . }}{{ end }}
 - name: lustre
   rules:
   - alert: LustreTargetAlmostFull
@@ -1780,9 +1773,8 @@ groups:
       description: Writes to a full target fail, however much room the others have. `lfs df` lists them all. Move files off
         it with `lfs migrate`.
       runbook_url: http://alerter.invalid/runbook#lustretargetalmostfull
-      dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
-        end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
-        }}{{ with $labels.node }}&var-node={{ urlquery . }}{{ end }}
+      dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
+        }}&var-node={{ urlquery . }}{{ end }}
   - alert: LustreTargetUnhealthy
     expr: |
       count by (cluster, origin) (hpc_lustre_target_state{state=~"degraded|read-only|unreachable"})
@@ -1798,9 +1790,8 @@ groups:
       description: Jobs with files on such a target slow down, fail or hang. `lfs df` lists them all. Check the target's server
         and its disks.
       runbook_url: http://alerter.invalid/runbook#lustretargetunhealthy
-      dashboard_url: http://grafana.invalid/d/forewarn-{{ if $labels.job_id }}job{{ else if $labels.node }}node{{ else }}risk{{
-        end }}?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.job_id }}&var-job_id={{ urlquery . }}{{ end
-        }}{{ with $labels.node }}&var-node={{ urlquery . }}{{ end }}
+      dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
+        }}&var-node={{ urlquery . }}{{ end }}
 - name: slurm
   rules:
   - alert: SlurmUnreachable
