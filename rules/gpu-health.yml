@@ -155,7 +155,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: GPU {{ $labels.gpu }} on {{ $labels.node }} lacks NVLinks, and has {{ $value }} that are up
+          summary: GPU {{ $labels.gpu }} on {{ $labels.node }} lacks NVLinks, and has {{ $value }} up
           description: Jobs that use several GPUs there slow down or fail. Compare the GPUs in `nvidia-smi nvlink -s`.
 
       # `for` outlasts the range, so the one burst of a link coming up is ignored.

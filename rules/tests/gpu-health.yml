@@ -225,12 +225,12 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, node: g1, gpu: a, severity: warning}
             exp_annotations:
-              summary: GPU a on g1 lacks NVLinks, and has 10 that are up
+              summary: GPU a on g1 lacks NVLinks, and has 10 up
               description: >-
                 Jobs that use several GPUs there slow down or fail. Compare the GPUs in `nvidia-smi nvlink -s`.
           - exp_labels: {cluster: a, node: g3, gpu: b, severity: warning}
             exp_annotations:
-              summary: GPU b on g3 lacks NVLinks, and has 0 that are up
+              summary: GPU b on g3 lacks NVLinks, and has 0 up
               description: >-
                 Jobs that use several GPUs there slow down or fail. Compare the GPUs in `nvidia-smi nvlink -s`.
 
@@ -244,7 +244,7 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, node: g1, gpu: a, severity: warning}
             exp_annotations:
-              summary: GPU a on g1 lacks NVLinks, and has 0 that are up
+              summary: GPU a on g1 lacks NVLinks, and has 0 up
               description: >-
                 Jobs that use several GPUs there slow down or fail. Compare the GPUs in `nvidia-smi nvlink -s`.
 

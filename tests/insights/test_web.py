@@ -95,6 +95,12 @@ async def test_a_node_that_is_drained_for_a_coming_reservation_needs_no_attentio
     assert re.search("2 nodes ○ 2 planned .* need attention No node needs", await served.text("partitions"))
 
 
+async def test_a_node_with_many_alerts_says_how_many_are_not_listed(tmp_path, write):
+    async with serving(tmp_path, write, [HOT | {"alert": f"Hot{n}"} for n in range(8)], {"alerter": {}}) as served:
+        await served.tick(cluster_text("c", 2) + 'heat{cluster="c",node="n0"} 1\n')
+        assert "Hot4 Hot5 and 2 more" in await served.text("partitions")
+
+
 async def test_forecasts_come_soonest_first_with_their_past(start):
     served, ends = await start(), {"late": 120, "soon": 60, "never": 1e6}
     for minute in range(31):

@@ -830,7 +830,7 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: GPU {{ $labels.gpu }} on {{ $labels.node }} lacks NVLinks, and has {{ $value }} that are up
+      summary: GPU {{ $labels.gpu }} on {{ $labels.node }} lacks NVLinks, and has {{ $value }} up
       description: Jobs that use several GPUs there slow down or fail. Compare the GPUs in `nvidia-smi nvlink -s`.
       runbook_url: http://alerter.invalid/runbook#gpunvlinkdown
       dashboard_url: http://grafana.invalid/d/forewarn-gpus?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
