@@ -130,16 +130,16 @@ groups:
           summary: GPU {{ $labels.gpu }} on {{ $labels.node }} does not use all its {{ $value }} PCIe lanes under load
           description: Jobs copy data to and from it slowly. Drain the node, and reseat the card or its riser.
 
-      # A GPU's like are those of its model at its address in other nodes.
-      # A GPU with no like is compared with the others in its node. A card with no link at all may just have no bridge,
-      # unless it had links within the hour or is a model that sits on a board with them. MIG turns links off.
+      # A GPU's like are those of its model at its address in other nodes. A GPU with no like is compared with the
+      # others in its node, except on the older boards, which can be uneven. A card with no link at all may just have no
+      # bridge, unless it had links within the hour or is a model that sits on a board with them. MIG turns links off.
       - alert: GpuNvlinkDown
         expr: |
           max by (cluster, node, gpu) (
             (
               hpc_gpu_nvlinks_active
               < on (cluster, model, gpu) group_left () quantile by (cluster, model, gpu) (0.5, hpc_gpu_nvlinks_active)
-              or hpc_gpu_nvlinks_active
+              or hpc_gpu_nvlinks_active{model!~".*[PV]100.*"}
               < on (cluster, node, model) group_left () max by (cluster, node, model) (hpc_gpu_nvlinks_active)
               and on (cluster, model, gpu) count by (cluster, model, gpu) (hpc_gpu_nvlinks_active) == 1
             )

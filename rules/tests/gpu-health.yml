@@ -248,7 +248,7 @@ tests:
               description: >-
                 Jobs that use several GPUs there slow down or fail. Compare the GPUs in `nvidia-smi nvlink -s`.
 
-  - name: GpuNvlinkDown ignores a card with no bridge, links that its like lack too, and MIG
+  - name: GpuNvlinkDown ignores a card with no bridge, links that its like lack too, an uneven board, and MIG
     interval: 1m
     input_series:
       - {series: 'hpc_gpu_nvlinks_active{cluster="a", node="g1", gpu="a", model="A100-PCIE"}', values: 0x12}
@@ -260,6 +260,8 @@ tests:
       - {series: 'hpc_gpu_nvlinks_active{cluster="a", node="g5", gpu="a", model="A100-SXM4"}', values: 0x12}
       - {series: 'hpc_gpu_nvlinks_active{cluster="a", node="g6", gpu="a", model="A100-SXM4"}', values: 12x12}
       - {series: 'hpc_gpu_mig_enabled{cluster="a", node="g5", gpu="a"}', values: 1x12}
+      - {series: 'hpc_gpu_nvlinks_active{cluster="a", node="g7", gpu="c", model="V100-SXM2"}', values: 4x12}
+      - {series: 'hpc_gpu_nvlinks_active{cluster="a", node="g7", gpu="d", model="V100-SXM2"}', values: 5x12}
     alert_rule_test:
       - {eval_time: 12m, alertname: GpuNvlinkDown, exp_alerts: []}
 

@@ -814,7 +814,7 @@ groups:
         (
           hpc_gpu_nvlinks_active
           < on (cluster, model, gpu) group_left () quantile by (cluster, model, gpu) (0.5, hpc_gpu_nvlinks_active)
-          or hpc_gpu_nvlinks_active
+          or hpc_gpu_nvlinks_active{model!~".*[PV]100.*"}
           < on (cluster, node, model) group_left () max by (cluster, node, model) (hpc_gpu_nvlinks_active)
           and on (cluster, model, gpu) count by (cluster, model, gpu) (hpc_gpu_nvlinks_active) == 1
         )
