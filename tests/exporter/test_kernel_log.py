@@ -84,7 +84,7 @@ class Node:
         }
         return json.dumps(entry | fields, separators=(",", ":"))
 
-    def read(self, after=120):
+    def read(self, after=120, mounts=""):
         def run(command):
             environment = {"PATH": f"{self.folder}:{os.defpath}"}
             done = subprocess.run(command.argv, cwd=self.folder, env=environment, capture_output=True, text=True)
@@ -92,7 +92,7 @@ class Node:
 
         self.now += after
         files = {"/proc/sys/kernel/random/boot_id": f"{self.booted:032x}", "/proc/uptime": str(self.now - self.booted)}
-        scrape = self.host.collect("kernel_log", output=run, now=self.now, files=files)
+        scrape = self.host.collect("kernel_log", output=run, now=self.now, files=files | {"/proc/mounts": mounts})
         assert scrape.bad_lines == []
         return scrape
 
@@ -322,6 +322,17 @@ def test_the_example_in_the_docs_adds_and_reclassifies(write):
     config = load_config(write("c.yml", text)).exporter.kernel_log
     texts = (config.patterns[0].example, "INFO: task a:1 blocked for more than 120 seconds.", xid(94), xid(13))
     assert [event_in(text, config).category for text in texts] == ["fault", "none", "reset", "application"]
+
+
+def test_a_loop_device_is_the_nodes_fault_only_if_the_node_mounts_it(journal):
+    journal.read(mounts="/dev/loop1 /gone ext4 rw 0 0\n")
+    journal.log(*(EXT4.replace("sda1", f"loop{number}") for number in range(3)))
+    scrape = journal.read(mounts="/dev/loop0 /data ext4 rw 0 0\n")
+    assert {each.labels["device"]: (each.labels["event"], each.labels["class"]) for each in scrape.select(QUIET)} == {
+        "loop0": ("ext4 error", "fault"),
+        "loop1": ("ext4 error", "fault"),
+        "loop2": ("damaged image", "application"),
+    }
 
 
 @pytest.mark.parametrize(

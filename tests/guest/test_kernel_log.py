@@ -28,7 +28,6 @@ def site(site):
     """Only the collectors that matter here, since the guest is slow."""
     needed = ("slurm_nodes", "slurm_queue", "jobs", "kernel_log")
     site.exporter |= {"slow_interval": "2s", "collectors": {kind.name: kind.name in needed for kind in BUILT_IN}}
-    site.exporter["kernel_log"] = {"classes": {"damaged image": "fault"}}  # A loop device stands in for a disk.
     site.alerter |= {"rules": ["builtin"], "interval": "2s"}
     return site
 
@@ -81,7 +80,7 @@ def test_real_events_are_stored_once_and_only_the_nodes_fault_alerts(site, guest
         assert guest.run("journalctl -k -n 50 -o cat").count("\nEXT4-fs error (device forged)") >= 3
         job_id = submit("tail /dev/zero", "--mem=30")
         guest.run(f"echo on purpose >/sys/fs/ext4/{new_disk}/trigger_fs_error")
-        summary = f"The kernel on {NODE} has logged a fault: damaged image on {new_disk}"
+        summary = f"The kernel on {NODE} has logged a fault: ext4 error on {new_disk}"
         before = wait_for(lambda: summary in (found := alerted()) and found, "the alert")
         wait_for(lambda: int(job_id) in [event.job_id for event in stored(site, started)], "the OOM kill")
         assert len(before) == len(earlier) + 1
@@ -90,7 +89,7 @@ def test_real_events_are_stored_once_and_only_the_nodes_fault_alerts(site, guest
     with guest.changed("sysctl kernel.dmesg_restrict=0", undo="sysctl kernel.dmesg_restrict=1"):
         exporter.stop()
         site.start("exporter")
-        assert faults(wait_for(has_read, "a read after the restart")) == earlier | {("damaged image", new_disk)}
+        assert faults(wait_for(has_read, "a read after the restart")) == earlier | {("ext4 error", new_disk)}
     fed = fetch_json(f"{site.exporter_url}/api/v1/events?since=0")
     assert new_disk in [event["kernel"]["device"] for event in fed["events"] if "kernel" in event]
 
@@ -102,6 +101,6 @@ def test_real_events_are_stored_once_and_only_the_nodes_fault_alerts(site, guest
     site.wait_for_evaluations(1)
     assert alerted() == before
     assert sorted((event.name, event.category, event.device, event.job_id) for event in stored(site, started)) == [
-        ("damaged image", "fault", new_disk, None),
+        ("ext4 error", "fault", new_disk, None),
         ("memory limit reached", "application", "", int(job_id)),
     ]

@@ -10,6 +10,7 @@ from forewarn_exporter.kernel.events import recognise
 from forewarn_exporter.kernel.lines import MAX_SCANNED, Line, Reading, parse_reading, read_command
 from forewarn_exporter.kernel.recent import RecentEvents, Sort
 from forewarn_exporter.metrics import Samples, counter, gauge
+from forewarn_exporter.node.mounts import parse_mounts
 from forewarn_exporter.replies import file_in, output_of
 
 QUIET = gauge(
@@ -41,7 +42,7 @@ MAX_EVENT_AGE = 86400.0
 # After this many events of one sort in a row, only the last of each read goes into the feed.
 FED_IN_FULL = 10
 
-_BOOT_ID, _UPTIME = "/proc/sys/kernel/random/boot_id", "/proc/uptime"
+_BOOT_ID, _UPTIME, _MOUNTS = "/proc/sys/kernel/random/boot_id", "/proc/uptime", "/proc/mounts"
 _WHY_HIDDEN = {
     "refused": "the kernel's log, which needs the group systemd-journal",
     "empty": "the kernel's log: the journal has no line of it since the boot, as in a container",
@@ -63,10 +64,11 @@ class KernelLogCollector(Collector):
         # A job that an event has killed may be gone by the next read.
         self._earlier_pids: dict[int, int] = {}
         self._earlier_sluids: tuple[dict[str, int], ...] = ()
+        self._earlier_mounted: set[str] = set()
         self._without_job: list[tuple[Event, str]] = []
 
     def request(self) -> Request:
-        return Request(files=(_BOOT_ID, _UPTIME), commands=(self._command(),))
+        return Request(files=(_BOOT_ID, _UPTIME, _MOUNTS), commands=(self._command(),))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
         boot_id, uptime = file_in(reply, _BOOT_ID).strip().replace("-", ""), float(file_in(reply, _UPTIME).split()[0])
@@ -81,7 +83,11 @@ class KernelLogCollector(Collector):
         if self._read_at is not None:
             self._lost += reading.lost + self._never_scanned(reading, newest)
             self._recent.pass_time(min(max(now - self._read_at, 0), self._usual_gap))
-        self._record([(self._time_of(line, boot_id, uptime, now), line) for line in self._new(reading, boot_id)], now)
+        lines = [(self._time_of(line, boot_id, uptime, now), line) for line in self._new(reading, boot_id)]
+        # A damaged file system may have been unmounted since the last read.
+        mounted = {mount.source for mount in parse_mounts(reply.files.get(_MOUNTS, ""))}
+        self._record(lines, now, mounted | self._earlier_mounted)
+        self._earlier_mounted = mounted
         self._newest, self._read_at = newest, now
         self._source = reading.source if reading.lines else self._source
         samples.add(LOST, self._lost)
@@ -126,7 +132,7 @@ class KernelLogCollector(Collector):
         logged = now - uptime + line.uptime if line.boot_id == boot_id or line.clock is None else line.clock
         return round(min(max(logged, self._read_at or logged), now), 3)
 
-    def _record(self, lines: list[tuple[float, Line]], now: float) -> None:
+    def _record(self, lines: list[tuple[float, Line]], now: float, mounted: set[str]) -> None:
         context, config = self.context, self.context.settings.kernel_log
         jobs = context.jobs or JobsOnNode()
         pids, sluids = (
@@ -136,7 +142,8 @@ class KernelLogCollector(Collector):
         found: dict[object, tuple[Event, str]] = {}
         for time, line in lines:
             # The process in an old line is not the one that has its id now.
-            if not (recognised := recognise(line, context.node, config, pids if now - time <= self._usual_gap else {})):
+            jobs_by_pid = pids if now - time <= self._usual_gap else {}
+            if not (recognised := recognise(line, context.node, config, jobs_by_pid, mounted)):
                 continue
             event, sluid = recognised
             count = self._recent.add(event, time, quiet_for=now - time if self._read_at is None else 0)

@@ -1,7 +1,7 @@
 """Recognising the event in a line of the kernel's log, and the job that it belongs to."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from forewarn_common.config.kernel_log import XID, KernelLogConfig
@@ -15,6 +15,8 @@ _DEVICE = re.compile(r"[\w.:@-]{1,64}", re.ASCII)
 _JOB_CGROUP = re.compile(r"slurm[^,]*?/(?:job_(\d{1,10})|(s[0-9A-Z]{13}))(?![^/,])", re.ASCII)
 # Users can make cgroups of any name below this one.
 _USERS_CGROUPS = "/user.slice/"
+# A container's image is mounted where only the container sees it. A loop device that the node mounts is its own.
+_USERS_IMAGE = "damaged image"
 
 
 class Recognised(NamedTuple):
@@ -23,8 +25,16 @@ class Recognised(NamedTuple):
     """The name of the job's cgroup, where that is not its id."""
 
 
-def recognise(line: Line, node: str, config: KernelLogConfig, jobs_by_pid: Mapping[int, int]) -> Recognised | None:
-    matches = ((pattern, match) for pattern in config.all_patterns() if (match := pattern.match(line.text)))
+def recognise(
+    line: Line, node: str, config: KernelLogConfig, jobs_by_pid: Mapping[int, int], mounted: Container[str] = ()
+) -> Recognised | None:
+    """`mounted` has the sources of the node's own mounts."""
+    matches = (
+        (pattern, match)
+        for pattern in config.all_patterns()
+        if (match := pattern.match(line.text))
+        and not (pattern.name == _USERS_IMAGE and f"/dev/{match.groupdict().get('device')}" in mounted)
+    )
     if not (found := next(matches, None)):
         return None
     pattern, groups = found[0], found[1].groupdict("")
