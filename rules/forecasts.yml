@@ -23,7 +23,7 @@ groups:
             {{ template "forewarn.duration" $eta }}{{ else }}is full{{ end }}
           description: >-
             It is {{ template "forewarn.percent" $value }} full. Find what is growing with
-            `du -xhd1 {{ $labels.mountpoint }}`.
+            `du -xhd1 {{ reReplaceAll "[^\\w/.:-]" "\\$0" $labels.mountpoint }}`.
 
       - alert: FilesystemInodesFillingUp
         expr: |
@@ -44,7 +44,7 @@ groups:
             {{ template "forewarn.duration" $eta }}{{ else }}is out of inodes{{ end }}
           description: >-
             {{ template "forewarn.percent" $value }} of its inodes are in use. Find the files with
-            `du --inodes -xd1 {{ $labels.mountpoint }}`.
+            `du --inodes -xd1 {{ reReplaceAll "[^\\w/.:-]" "\\$0" $labels.mountpoint }}`.
 
       - alert: SharedFilesystemFillingUp
         expr: |
@@ -100,7 +100,8 @@ groups:
           severity: info
         annotations:
           summary: >-
-            The {{ $labels.kind }} {{ $labels.name }} {{ if $eta }}will reach{{ else }}has reached{{ end }} its quota of
+            The {{ $labels.kind }} {{ $labels.name }} {{ if $eta }}will reach{{ else }}has reached{{ end }}
+            {{ if eq $labels.kind "user" }}their{{ else }}its{{ end }} quota of
             {{ if eq $labels.resource "files" }}files{{ else }}space{{ end }} on {{ $labels.filesystem }}
             {{- if $eta }} in about {{ template "forewarn.duration" $eta }}{{ end }}
           description: >-

@@ -16,7 +16,8 @@ groups:
           severity: '{{ if eq $labels.kind "user" }}info{{ else }}warning{{ end }}'
         annotations:
           summary: >-
-            The {{ $labels.kind }} {{ $labels.name }} has used {{ template "forewarn.percent" $value }} of its quota of
+            The {{ $labels.kind }} {{ $labels.name }} has used {{ template "forewarn.percent" $value }} of
+            {{ if eq $labels.kind "user" }}their{{ else }}its{{ end }} quota of
             {{ if eq $labels.resource "files" }}files{{ else }}space{{ end }} on {{ $labels.filesystem }}
           description: >-
             At a hard limit, or when the grace time of a soft one ends, writes fail and so do jobs. Ask its owner to

@@ -20,7 +20,9 @@ groups:
           severity: warning
         annotations:
           summary: '{{ $labels.mountpoint }} on {{ $labels.node }} is {{ template "forewarn.percent" $value }} full'
-          description: Find what fills it with `du -xhd1 {{ $labels.mountpoint }}`.
+          description: >-
+            Find what fills it with
+            `du -xhd1 {{ reReplaceAll "[^\\w/.:-]" "\\$0" $labels.mountpoint }}`.
 
       - alert: FilesystemInodesAlmostFull
         expr: |
@@ -38,7 +40,9 @@ groups:
           summary: >-
             {{ $labels.mountpoint }} on {{ $labels.node }} has used {{ template "forewarn.percent" $value }} of its
             inodes
-          description: Find the many small files with `du --inodes -xd1 {{ $labels.mountpoint }}`.
+          description: >-
+            Find the many small files with
+            `du --inodes -xd1 {{ reReplaceAll "[^\\w/.:-]" "\\$0" $labels.mountpoint }}`.
 
       # A restarted exporter has forgotten that the mount was ever writable, so the alert remembers that itself.
       - alert: FilesystemReadOnly

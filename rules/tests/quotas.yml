@@ -25,7 +25,7 @@ tests:
                 owner to remove some files, or raise the quota.
           - exp_labels: {cluster: a, origin: /r.csv, kind: user, name: ana, filesystem: home, resource: files, severity: info}
             exp_annotations:
-              summary: The user ana has used 110% of its quota of files on home
+              summary: The user ana has used 110% of their quota of files on home
               description: >-
                 At a hard limit, or when the grace time of a soft one ends, writes fail and so do jobs. Ask its
                 owner to remove some files, or raise the quota.

@@ -16,6 +16,21 @@ tests:
               summary: "/tmp on n1 is 97% full"
               description: Find what fills it with `du -xhd1 /tmp`.
 
+  - name: FilesystemAlmostFull gives a command that is safe to paste
+    interval: 1m
+    input_series:
+      - {series: 'hpc_filesystem_size_bytes{cluster="a", node="n1", mountpoint="/a b;id", fstype="xfs"}', values: 1000x20}
+      - series: 'hpc_filesystem_available_bytes{cluster="a", node="n1", mountpoint="/a b;id", fstype="xfs"}'
+        values: 30x20
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: FilesystemAlmostFull
+        exp_alerts:
+          - exp_labels: {cluster: a, node: n1, mountpoint: "/a b;id", severity: warning}
+            exp_annotations:
+              summary: "/a b;id on n1 is 97% full"
+              description: Find what fills it with `du -xhd1 /a\ b\;id`.
+
   - name: FilesystemAlmostFull ignores 92%, and what is read-only, shared or under maintenance
     interval: 1m
     input_series:

@@ -251,7 +251,7 @@ groups:
       description: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999)
         (lt . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
         }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}It is {{ template "forewarn.percent" $value
-        }} full. Find what is growing with `du -xhd1 {{ $labels.mountpoint }}`.'
+        }} full. Find what is growing with `du -xhd1 {{ reReplaceAll "[^\\w/.:-]" "\\$0" $labels.mountpoint }}`.'
       runbook_url: http://alerter.invalid/runbook#filesystemfillingup
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
         }}&var-node={{ urlquery . }}{{ end }}
@@ -282,7 +282,8 @@ groups:
       description: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999)
         (lt . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
         }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}{{ template "forewarn.percent" $value }} of
-        its inodes are in use. Find the files with `du --inodes -xd1 {{ $labels.mountpoint }}`.'
+        its inodes are in use. Find the files with `du --inodes -xd1 {{ reReplaceAll "[^\\w/.:-]" "\\$0" $labels.mountpoint
+        }}`.'
       runbook_url: http://alerter.invalid/runbook#filesysteminodesfillingup
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
         }}&var-node={{ urlquery . }}{{ end }}
@@ -373,9 +374,9 @@ groups:
         "[.]0$" "" }}{{ end }}{{ $number }} {{ $unit }}{{ if ne $number "1" }}s{{ end }}{{ end }}{{ $matchers := "rule=\"QuotaFillingUp\""
         }}{{ range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $eta :=
         printf "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers | query | first | value }}The {{ $labels.kind
-        }} {{ $labels.name }} {{ if $eta }}will reach{{ else }}has reached{{ end }} its quota of {{ if eq $labels.resource
-        "files" }}files{{ else }}space{{ end }} on {{ $labels.filesystem }} {{- if $eta }} in about {{ template "forewarn.duration"
-        $eta }}{{ end }}'
+        }} {{ $labels.name }} {{ if $eta }}will reach{{ else }}has reached{{ end }} {{ if eq $labels.kind "user" }}their{{
+        else }}its{{ end }} quota of {{ if eq $labels.resource "files" }}files{{ else }}space{{ end }} on {{ $labels.filesystem
+        }} {{- if $eta }} in about {{ template "forewarn.duration" $eta }}{{ end }}'
       description: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999)
         (lt . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
         }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}It has used {{ template "forewarn.percent"
@@ -1723,8 +1724,8 @@ groups:
       summary: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999) (lt
         . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
         }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}The {{ $labels.kind }} {{ $labels.name }}
-        has used {{ template "forewarn.percent" $value }} of its quota of {{ if eq $labels.resource "files" }}files{{ else
-        }}space{{ end }} on {{ $labels.filesystem }}'
+        has used {{ template "forewarn.percent" $value }} of {{ if eq $labels.kind "user" }}their{{ else }}its{{ end }} quota
+        of {{ if eq $labels.resource "files" }}files{{ else }}space{{ end }} on {{ $labels.filesystem }}'
       description: At a hard limit, or when the grace time of a soft one ends, writes fail and so do jobs. Ask its owner to
         remove some files, or raise the quota.
       runbook_url: http://alerter.invalid/runbook#quotaalmostfull
@@ -1945,7 +1946,7 @@ groups:
         . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
         }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}{{ $labels.mountpoint }} on {{ $labels.node
         }} is {{ template "forewarn.percent" $value }} full'
-      description: Find what fills it with `du -xhd1 {{ $labels.mountpoint }}`.
+      description: Find what fills it with `du -xhd1 {{ reReplaceAll "[^\\w/.:-]" "\\$0" $labels.mountpoint }}`.
       runbook_url: http://alerter.invalid/runbook#filesystemalmostfull
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
         }}&var-node={{ urlquery . }}{{ end }}
@@ -1966,7 +1967,8 @@ groups:
         . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
         }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}{{ $labels.mountpoint }} on {{ $labels.node
         }} has used {{ template "forewarn.percent" $value }} of its inodes'
-      description: Find the many small files with `du --inodes -xd1 {{ $labels.mountpoint }}`.
+      description: Find the many small files with `du --inodes -xd1 {{ reReplaceAll "[^\\w/.:-]" "\\$0" $labels.mountpoint
+        }}`.
       runbook_url: http://alerter.invalid/runbook#filesysteminodesalmostfull
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
         }}&var-node={{ urlquery . }}{{ end }}
