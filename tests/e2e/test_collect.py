@@ -83,7 +83,7 @@ def test_a_hidden_partition_is_counted_and_private_data_is_reported(lab):
         checked = subprocess.run([*carol, "check", "--connect"], capture_output=True, text=True)
     assert checked.returncode == 0
     assert "Slurm: this account cannot see other users' jobs (PrivateData=jobs)" in checked.stdout
-    assert "Node lab: this account cannot see the I/O and open files of other users' jobs" in checked.stdout
+    assert "Node lab: this account cannot see the I/O and open files of other users' processes" in checked.stdout
 
 
 def test_odd_requests_are_read_as_slurm_grants_them(lab):

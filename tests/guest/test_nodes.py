@@ -32,7 +32,7 @@ def test_check_says_what_the_account_cannot_see_of_a_job(site, guest, submit):
     site.exporter |= {"slurm": "none", "nodes": [NODE]}
     checked = forewarn("check", "--connect", "--config", site.save())
     assert checked.returncode == 0, checked.stdout
-    assert f"Node {NODE}: this account cannot see the I/O and open files of other users' jobs" in checked.stdout
+    assert f"Node {NODE}: this account cannot see the I/O and open files of other users' processes" in checked.stdout
 
 
 def test_an_nfs_server_that_stops_raises_one_alert_until_it_is_back(site, guest):
