@@ -5,18 +5,18 @@ tests:
     interval: 1m
     input_series:
       - series: 'hpc_node_kernel_event_quiet_seconds{cluster="a", node="n1", kind="disk", event="I/O error", class="fault", device="sda"}'
-        values: 0
+        values: 0x1
       - series: 'hpc_node_kernel_event_quiet_seconds{cluster="a", node="n1", kind="filesystem", event="ext4 error", class="fault", device="sda1"}'
-        values: 0
+        values: 0x1
       - series: 'hpc_node_kernel_event_quiet_seconds{cluster="a", node="n2", kind="hung_task", event="hung task", class="fault"}'
-        values: 0
-      - {series: 'hpc_filesystem_hung{cluster="a", node="n2", mountpoint="/scratch"}', values: 0}
+        values: 0x1
+      - {series: 'hpc_filesystem_hung{cluster="a", node="n2", mountpoint="/scratch"}', values: 0x1}
       - series: 'hpc_node_kernel_event_quiet_seconds{cluster="a", node="n3", kind="hardware", event="uncorrected memory error", class="fault", device="MC1"}'
-        values: 0
+        values: 0x1
       - series: 'hpc_node_kernel_event_quiet_seconds{cluster="a", node="n4", kind="sxid", event="fatal NVSwitch error", class="fault"}'
-        values: 0
+        values: 0x1
     alert_rule_test:
-      - eval_time: 0m
+      - eval_time: 1m
         alertname: NodeKernelFault
         exp_alerts:
           - exp_labels: {cluster: a, node: n1, kind: disk, event: I/O error, device: sda, severity: warning}
