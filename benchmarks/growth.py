@@ -12,7 +12,7 @@ from forewarn_alerting.jobs.importing.attempts import LenientReader
 from forewarn_alerting.jobs.importing.rows import read_lines, read_rows
 from forewarn_alerting.offline.backtest.command import from_file
 from forewarn_alerting.offline.rule_tests.suite import load_suites
-from forewarn_alerting.series.embedded.source import SampleParser
+from forewarn_alerting.series.embedded.scraping import SampleParser
 from forewarn_alerting.series.files import read_series
 from forewarn_alerting.server.wiring import load_groups
 from forewarn_common.config.settings import Config, load_config
@@ -101,7 +101,7 @@ READERS = {
     "Scrape, series": (
         5000,
         lambda size: repeated('m{{node="n{0}"}} {0}\n', size),
-        lambda path: SampleParser({"job": "forewarn"}).parse(path.read_text(), {"m"}),
+        lambda path: SampleParser({"job": "forewarn"}).parse(path.read_bytes(), {"m"}),
     ),
 }
 

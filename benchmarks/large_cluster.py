@@ -1,6 +1,10 @@
 """What the exporter would serve for a large, busy synthetic cluster, with jobs that come and go."""
 
+from functools import cache, lru_cache
+
 import numpy as np
+
+from forewarn_common.slurm.jobs import Job
 
 IB_ERRORS = [
     "symbol_error",
@@ -25,12 +29,17 @@ USERS, PARTITIONS = 500, 5
 QUOTAS, LUSTRE_TARGETS, ACCOUNTS = 500, 100, 100
 JOB_POLLS = 240
 """How many polls a job lasts, so that 1 in 240 is replaced at each."""
+NOISY = (
+    "hpc_node_memory_available_bytes hpc_node_load1 hpc_node_load5 hpc_node_load15 hpc_slurm_node_load"
+    " hpc_node_temperature_celsius forewarn_poll_duration_seconds hpc_gpu_utilization_ratio"
+    " hpc_gpu_temperature_celsius hpc_node_clock_offset_seconds"
+)
 
 
 def _node_series(index):
     """Give a series' name, its labels, its value at first and its growth per second."""
     node = f'node="n{index:04}"'
-    gauges = {"up": 1, "cpus": 64, "memory_bytes": 256e9, "memory_available_bytes": 90e9, "clock_offset_seconds": 0}
+    gauges = {"up": 1, "cpus": 64, "memory_bytes": 256e9, "memory_available_bytes": 90e9, "clock_offset_seconds": 0.01}
     gauges |= {"load1": 60, "load5": 60, "load15": 60, "swap_bytes": 4e9, "swap_free_bytes": 4e9}
     series = [(f"hpc_node_{name}", "", value, 0) for name, value in gauges.items()]
     slurm = {"cpus": 64, "cpus_allocated": 60, "load": 60, "memory_bytes": 250e9, "memory_allocated_bytes": 200e9}
@@ -153,40 +162,80 @@ def _cluster_series():
 class Cluster:
     def __init__(self, nodes, jobs, interval):
         self._nodes, self._jobs, self._interval = nodes, jobs, interval
-        lasting = _cluster_series() + _limit_series()
-        lasting += [series for index in range(nodes) for series in _node_series(index)]
-        self._lasting = {}
-        for name, labels, first, growth in lasting:
-            self._lasting.setdefault(name, []).append((f"{name}{{{labels}}}", first, growth))
-        self._noise = np.random.default_rng(0)
+        lasting = {}
+        for index in (None, *range(nodes)):
+            for name, labels, *numbers in _cluster_series() + _limit_series() if index is None else _node_series(index):
+                lasting.setdefault(name, []).append((f"{name}{{{labels}}} ", *numbers))
+        self._lasting = {name: tuple(zip(*series, strict=True)) for name, series in lasting.items()}
+        self._unchanging, self._job_series = cache(self._lasting_lines), lru_cache(1)(self._job_series_at)
+        self.metrics = [*self._lasting, *self._job_series(0)]
 
     def exposition(self, poll, only=None):
         """`only` is a set of metrics, for when the rest are not needed."""
-        now = poll * self._interval
-        names = self._lasting.keys() & (self._lasting if only is None else only)
-        lines = [f"{series} {first + growth * now}" for name in names for series, first, growth in self._lasting[name]]
-        if only is None or any(name.startswith("hpc_job_") for name in only):
-            lines += self._job_lines(poll)
-        return "\n".join(lines).encode()
+        return b"".join(self.lines(name, poll) for name in self.metrics if only is None or name in only)
 
-    def _job_lines(self, poll):
-        lines = []
-        for slot, noise in enumerate(self._noise.normal(0, 1e7, self._jobs).tolist()):
-            generation, age = divmod(poll + slot, JOB_POLLS)
-            job = f'job_id="{generation * self._jobs + slot}"'
-            here, seconds = f'{job},node="n{slot % self._nodes:04}"', (age + 1) * self._interval
-            leak = 7e9 * age / JOB_POLLS * (slot % 100 == 0)
-            lines += [
-                f'hpc_job_info{{{job},user="u{slot % USERS}",account="a",partition="p0"}} 1',
-                f"hpc_slurm_job_nodes{{{job}}} 1\nhpc_slurm_job_cpus{{{job}}} 6",
-                f"hpc_job_cpu_seconds_total{{{here}}} {100 if slot % 100 == 1 else 6 * seconds}",
-                f"hpc_job_memory_bytes{{{here}}} {4e9 + leak + noise}\nhpc_job_memory_limit_bytes{{{here}}} 1e10",
-                f"hpc_job_processes{{{here}}} 8\nhpc_job_threads{{{here}}} 20\nhpc_job_open_files{{{here}}} 50",
-                f'hpc_job_io_bytes_total{{{here},direction="read"}} {seconds}',
-                f'hpc_job_io_bytes_total{{{here},direction="write"}} {seconds}',
-            ]
-            lines += [f'hpc_job_pressure_seconds_total{{{here},resource="{r}"}} {seconds / 100}' for r in RESOURCES]
-            lines += [f'hpc_job_stored_bytes_total{{{here},storage="{s}"}} {seconds}' for s in ("local", "network")]
-            if slot < self._nodes * GPUS and slot % GPU_SHARE == 0:
-                lines.append(f'hpc_gpu_job_info{{{here},gpu="0000:{slot // self._nodes}1:00.0"}} 1')
-        return lines
+    def lines(self, name, poll):
+        if name in self._lasting:
+            is_changing = any(self._lasting[name][2]) or name in NOISY.split()
+            return self._lasting_lines(name, poll) if is_changing else self._unchanging(name, 0)
+        return "".join(
+            f"{name}{{{labels}{more}}} {value}\n"
+            for every, more, values in self._job_series(poll)[name]
+            for labels, value in zip(every, np.broadcast_to(values, len(every)).tolist(), strict=True)
+        ).encode()
+
+    def _job_starting(self, poll, turn, time):
+        """Give the record of a job that starts at this poll, as it will be at its end. One in 20 fails."""
+        job_id = int(self._job_ids(poll, slot := -poll % JOB_POLLS + turn * JOB_POLLS))
+        seconds, has_failed = JOB_POLLS * self._interval, hash((job_id, 0)) % 20 == 0
+        return Job(
+            *(job_id, int(time) - 10, "FAILED" if has_failed else "COMPLETED", f"u{slot % USERS}", "a", "p0"),
+            name=f"run{slot % 3}",
+            start=int(time),
+            end=int(time) + seconds,
+            time_limit=2.0 * seconds,
+            cpus=6,
+            memory_bytes=10**10,
+            node_count=1,
+            nodes=f"n{slot % self._nodes:04}",
+            exit_code=int(has_failed),
+        )
+
+    def jobs_starting(self, poll, time):
+        turns = range(len(range(-poll % JOB_POLLS, self._jobs, JOB_POLLS)))
+        return [self._job_starting(poll, turn, time) for turn in turns]
+
+    def _job_ids(self, poll, slots):
+        return (poll + slots) // JOB_POLLS * self._jobs + slots
+
+    def _lasting_lines(self, name, poll):
+        series, first, growth = self._lasting[name]
+        values = np.add(first, np.multiply(growth, poll * self._interval))
+        if name in NOISY.split():
+            values = (values * np.random.default_rng(poll).normal(1, 0.01, len(values))).round(3)
+        return "".join([f"{text}{value}\n" for text, value in zip(series, values.tolist(), strict=True)]).encode()
+
+    def _job_series_at(self, poll):
+        """For each metric, give parts that each have a list of labels, more labels for all, and the values."""
+        slots = np.arange(self._jobs)
+        job = [f'job_id="{job_id}"' for job_id in self._job_ids(poll, slots).tolist()]
+        here = [f'{each},node="n{slot % self._nodes:04}"' for slot, each in enumerate(job)]
+        owned = [f'{each},user="u{slot % USERS}"' for slot, each in enumerate(job)]
+        with_gpu = range(0, min(self._nodes * GPUS, self._jobs), GPU_SHARE)
+        age, random = (poll + slots) % JOB_POLLS, np.random.default_rng(poll)
+        seconds, leak = (age + 1) * self._interval, 7e9 * age / JOB_POLLS * (slots % 100 == 0)
+        return {
+            "hpc_job_info": [(owned, ',account="a",partition="p0"', 1)],
+            "hpc_slurm_job_nodes": [(job, "", 1)],
+            "hpc_slurm_job_cpus": [(job, "", 6)],
+            "hpc_job_cpu_seconds_total": [(here, "", np.where(slots % 100 == 1, 100, 5.99 * seconds).round(2))],
+            "hpc_job_memory_bytes": [(here, "", (4e9 + leak + random.normal(0, 1e7, self._jobs)).astype(int))],
+            "hpc_job_memory_limit_bytes": [(here, "", 10**10)],
+            "hpc_job_processes": [(here, "", 8)],
+            "hpc_job_threads": [(here, "", 20)],
+            "hpc_job_open_files": [(here, "", 50)],
+            "hpc_job_io_bytes_total": [(here, f',direction="{way}"', seconds) for way in ("read", "write")],
+            "hpc_job_pressure_seconds_total": [(here, f',resource="{r}"', seconds / 100) for r in RESOURCES],
+            "hpc_job_stored_bytes_total": [(here, f',storage="{s}"', seconds) for s in ("local", "network")],
+            "hpc_gpu_job_info": [([f'{here[s]},gpu="0000:{s // self._nodes}1:00.0"' for s in with_gpu], "", 1)],
+        }

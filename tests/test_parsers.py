@@ -9,7 +9,6 @@ import os
 import random
 import re
 import sqlite3
-import struct
 import time
 import zlib
 from collections import Counter
@@ -31,7 +30,7 @@ from forewarn_alerting.models.node_anomaly.features import SIGNALS
 from forewarn_alerting.offline.rule_tests.suite import load_suites, parse_values
 from forewarn_alerting.rules.templates import Template, UnansweredQueryError
 from forewarn_alerting.series.embedded.promql import compile_query
-from forewarn_alerting.series.embedded.source import SampleParser
+from forewarn_alerting.series.embedded.scraping import SampleParser
 from forewarn_alerting.series.embedded.storage import Storage
 from forewarn_alerting.series.expressions import parse_series
 from forewarn_alerting.series.files import read_series
@@ -39,8 +38,8 @@ from forewarn_alerting.series.files.dates import parse_date
 from forewarn_alerting.series.source import QueryError
 from forewarn_alerting.server.wiring import load_groups
 from forewarn_alerting.store.database import Database
+from forewarn_alerting.store.frames import FrameTable
 from forewarn_alerting.store.node_samples import NodeSampleTable, Sample
-from forewarn_alerting.store.saved_state import FrameTable
 from forewarn_common.config import addresses
 from forewarn_common.config.settings import Config, MiningConfig, load_config
 from forewarn_common.config.web_config import load_web_config
@@ -253,10 +252,13 @@ def kernel_events(text):
     Host().collect("kernel_log", output=f"3,7,5000,-;{text}\nkmsg 1 0 0\n", files=files)
 
 
-def stored_frames(text):
+def stored_frames(text, present=None):
+    """A frame with no `present` is of format 1, and has its own series."""
     with closing(sqlite3.connect(":memory:")) as connection:
-        connection.execute("CREATE TABLE frames (metric, origin, time, stands_until, series, samples)")
-        connection.execute("INSERT INTO frames VALUES ('m', 'e', 0, 0, ?, ?)", (as_blob(text), bytes(8)))
+        connection.execute("CREATE TABLE frames (metric, origin, time, stands_until, series, samples, present)")
+        connection.execute("CREATE TABLE frame_series (metric, origin, first, labels)")
+        connection.execute("INSERT INTO frames VALUES ('m', 'e', 0, 0, ?, ?, ?)", (as_blob(text), bytes(8), present))
+        connection.execute("INSERT INTO frame_series VALUES ('m', 'e', 0, ?)", (as_blob(text),))
         FrameTable(Database(connection)).load(Storage())
 
 
@@ -455,7 +457,7 @@ PARSERS = {
     "template": (template, (BadValueError, UnansweredQueryError), TEMPLATES),
     "PromQL": (query, (BadValueError, QueryError), QUERIES),
     "scrape": (
-        lambda text: SampleParser({"job": "j"}).parse(text, {"m"}),
+        lambda text: SampleParser({"job": "j"}).parse(text.encode(errors="replace"), {"m"}),
         ValueError,
         ['# TYPE m gauge\nm{a="b",job="c"} 1\nm{a="\\"\\n",b="} "} +Inf 17\nm 2\n'],
     ),
@@ -477,7 +479,12 @@ PARSERS = {
     "job id": (parse_job, InputError, ["123_4", "123+1"]),
     "stored job samples": (lambda text: Samples.from_bytes(as_blob(text)), (), [as_text(JOB_SAMPLES)]),
     "stored node samples": (node_samples, (), [node_samples()]),
-    "stored frames": (stored_frames, (zlib.error, struct.error), [as_text(zlib.compress(b'{"node": "n1"}'))]),
+    "stored series": (
+        lambda text: stored_frames(text, b"\x80"),
+        (zlib.error, ValueError),
+        [as_text(zlib.compress(b'[1, {"node": ["n1"]}]\n' + bytes(4)))],
+    ),
+    "stored frames": (stored_frames, (zlib.error, ValueError), [as_text(zlib.compress(b'{"node": "n1"}'))]),
 }
 
 

@@ -174,7 +174,7 @@ _NEVER_LOADED = """
 import itertools, sys
 from forewarn.main import main
 from forewarn_alerting.delivery import alertmanager
-from forewarn_alerting.store.saved_state import FrameTable
+from forewarn_alerting.store.frames import FrameTable
 
 FrameTable.loading = lambda *_: itertools.repeat(None)
 alertmanager.RESEND_DELAY = alertmanager.MAX_RETRY_DELAY = 0.1

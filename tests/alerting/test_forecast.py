@@ -8,6 +8,7 @@ import pytest
 from forewarn_alerting.rules.forecast.condition import PROBABILITY, TIME_LEFT, VALUE
 from forewarn_alerting.rules.forecast.history import MAX_SAMPLES, History
 from forewarn_alerting.series.source import QueryError
+from forewarn_alerting.series.table import Table
 from forewarn_alerting.server.predictions import render_predictions
 from forewarn_alerting.server.wiring import keep_forecasts
 from tests.support.alerting import Bench, rule_file
@@ -201,7 +202,7 @@ async def test_a_clock_that_is_set_back_costs_no_alert(bench):
 def test_history_is_bounded_and_finest_near_the_present():
     history, series = History(window=86400), (("node", "n1"),)
     for time in range(0, 2 * 86400, 30):
-        rows = history.add(time, {series: time, (("job_id", str(time // 600)),): 1})
+        rows = history.add(time, Table.of({series: time, (("job_id", str(time // 600)),): 1}))
         history.forget(time - 1800)
     (times,), (values,) = history.of(rows[:1], time)
     assert (times == values).all()

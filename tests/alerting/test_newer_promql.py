@@ -2,7 +2,7 @@
 
 import pytest
 
-from forewarn_alerting.rules.condition import Prediction
+from forewarn_alerting.series.embedded.source import EmbeddedSource
 from forewarn_alerting.series.expressions import parse_expression
 from forewarn_alerting.series.labels import to_labels
 from forewarn_alerting.server.predictions import render_predictions
@@ -67,11 +67,13 @@ def test_a_sum_that_gives_no_duration_is_refused(duration):
         parse_expression(f"rate(x[{duration}])")
 
 
-def test_a_forecast_over_any_label_is_served_in_a_form_that_every_scraper_reads(load):
+async def test_a_forecast_over_any_label_is_served_in_a_form_that_every_scraper_reads(load):
     groups = load({"alert": "A", "expr": "x", "forecast": {"reaches": 1, "within": "1h"}}, **PROMETHEUS)
     labels = to_labels({"host.name": "a", "host_name": "b", '9 "é"\n': "c", "job": "d", "exported_job": "e"})
-    groups[0].alerts[0].condition.latest = {labels: Prediction(0.5, 0.25, 60, 1, 0)}
+    source = EmbeddedSource()
+    source.storage.append("x", "test", 0, {labels: 1.0})
+    await groups[0].alerts[0].condition.find(source, 0)
     text = render_predictions(groups).decode()
     promtool("check", "metrics", stdin=text)
     served = {"host_name": "a", "host_name_2": "b", "_": "c", "exported_job": "e", "exported_job_2": "d"}
-    assert Scrape(text).value("forewarn_forecast_probability", **served) == 0.25
+    assert Scrape(text).value("forewarn_forecast_probability", **served) == 1

@@ -1,5 +1,5 @@
 import sqlite3
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 import pytest
 
@@ -7,7 +7,7 @@ from forewarn_alerting.series.embedded.storage import Storage
 from forewarn_alerting.store.schema import FORMAT_VERSION
 from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.problems import BadValueError
-from tests.support.alerting import Bench, rule_file
+from tests.support.alerting import Bench, frames_of, rule_file
 
 RULES = rule_file(
     {"alert": "Now", "expr": "hpc_a", "annotations": {"s": "{{ $labels.node }}"}},
@@ -18,10 +18,6 @@ RULES = rule_file(
 
 def scrape(index):
     return f'hpc_node_up{{node="é\\n\\""}} 1\nhpc_a{{node="é\\n\\""}} {index}\nhpc_a{{job_id="{index // 7}"}} +Inf'
-
-
-def frames_of(storage):
-    return {key: astuple(frame) for key, frame in storage.frames()}
 
 
 def restore(folder):

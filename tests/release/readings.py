@@ -19,9 +19,11 @@ from forewarn_alerting.models.job_risk.table import Moments
 from forewarn_alerting.models.registry import KINDS
 from forewarn_alerting.series.embedded.storage import Storage
 from forewarn_alerting.store.usage import STALLS
+from tests.support.alerting import frames_of
 
 FIXTURES = Path(__file__).with_name("fixtures")
 EXPORTER = "http://127.0.0.1:10190"
+
 NOW = 1_700_000_600
 
 
@@ -45,7 +47,7 @@ def contents(store):
         {
             "alerts": alerts,
             "ledgers": store.ledgers.saved,
-            "frames": dict(storage.frames()),
+            "frames": frames_of(storage),
             "jobs": jobs,
             "job_usage": [row[: -len(STALLS)] for row in store.usage.all_rows()],
             "job_stalls": [row[-len(STALLS) :] for row in store.usage.all_rows()],

@@ -40,3 +40,17 @@ class Bench:
             states = {alert.state for alert in await self.tick(text)}
             seen += "F" if "firing" in states else "p" if states else "."
         return seen
+
+
+def frames_of(storage):
+    """Spell out every frame, by its metric, origin and time."""
+    return {
+        (*key, frame.time): {
+            "time": frame.time,
+            "series": list(stream.table(frame)),
+            "values": stream.table(frame).numbers.tolist(),
+            "stands_until": frame.stands_until,
+        }
+        for key, stream in storage.streams().items()
+        for frame in stream.frames
+    }

@@ -80,7 +80,6 @@ class Condition(ABC):
 
     within = 0.0
     """How many seconds it looks ahead."""
-    latest: Mapping[Labels, Prediction] = {}
     near: Mapping[Labels, Prediction] = {}
     """The predictions that are near enough to the limit to keep an alert going."""
 
@@ -106,11 +105,15 @@ class Condition(ABC):
     def to_promql(self, served: Callable[[Gauge], str], is_active: str) -> str:
         """Write it for Prometheus. `served` selects a gauge, and `and {is_active}` keeps series that have an alert."""
 
+    @property
+    def latest(self) -> Mapping[Labels, Prediction]:
+        return {}
+
     def may_have_label(self, name: str) -> bool:
         """Say whether a finding can have this label. In doubt, it can."""
         return any(may_have_label(_parsed(expr), name) for expr in self.expressions)
 
-    def samples(self) -> Iterable[tuple[Gauge, Labels, float]]:
+    def samples(self) -> Iterable[tuple[Gauge, Vector]]:
         """Return what the last `find` worked out, to be served as metrics."""
         return ()
 

@@ -105,8 +105,8 @@ class ModelCondition(Condition):
     async def values(self, source: Source, now: float) -> Vector:
         return {score.labels: score.value for score in self._scores}
 
-    def samples(self) -> Iterator[tuple[Gauge, Labels, float]]:
-        return ((SCORE, score.labels, score.value) for score in self._scores)
+    def samples(self) -> Iterator[tuple[Gauge, Vector]]:
+        yield SCORE, {score.labels: score.value for score in self._scores}
 
     def to_promql(self, served: Callable[[Gauge], str], is_active: str) -> str:
         return f"{served(SCORE)} > {format_value(self.limit)}"
@@ -181,7 +181,7 @@ def _reasons(columns: Sequence[str], values: Sequence[float], _limit: float) -> 
 
 def _join(rows: Rows, vector: Vector) -> Rows:
     """Pair each row with every series that agrees with it on the labels that both have."""
-    shapes: dict[frozenset[str], Vector] = defaultdict(dict)
+    shapes: dict[frozenset[str], dict[Labels, float]] = defaultdict(dict)
     for labels, value in vector.items():
         shapes[frozenset(dict(unnamed(labels)))][unnamed(labels)] = value
     indexes: dict[tuple[frozenset[str], frozenset[str]], dict[Labels, list[Labels]]] = {}

@@ -16,7 +16,7 @@ from forewarn_alerting.rules.state import Alerts
 from forewarn_alerting.series.embedded.promql import compile_query
 from forewarn_alerting.series.embedded.storage import Storage
 from forewarn_alerting.series.expressions import STRING, parse_expression, quoted
-from forewarn_alerting.series.labels import NAME, to_labels, without
+from forewarn_alerting.series.labels import NAME, Labels, to_labels, without
 from forewarn_alerting.series.source import Source, Vector
 from forewarn_common.problems import BadValueError
 
@@ -83,7 +83,7 @@ def _literal(vector: Vector) -> str:
     if not values:
         return f"vector({vector[()]:.0f})"
     name = min(values, key=lambda name: len(values[name]))
-    parts: dict[str, Vector] = defaultdict(dict)
+    parts: dict[str, dict[Labels, float]] = defaultdict(dict)
     for labels, number in vector.items():
         parts[dict(labels).get(name, "")][without(labels, (name,))] = number
     return _union([_labelled(_literal(part), name, value) for value, part in parts.items()])

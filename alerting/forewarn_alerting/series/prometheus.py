@@ -66,7 +66,7 @@ class PrometheusSource:
         if reads_start_or_end(expr):  # To a rule these mean the time of each evaluation, and not an end of the range.
             times = (start + index * step for index in range(math.floor((end - start) / step) + 1))
             return {at: await self.instant(expr, at) for at in times}
-        vectors: dict[float, Vector] = defaultdict(dict)
+        vectors: dict[float, dict[Labels, float]] = defaultdict(dict)
         lead, warning = self._lead, ""
         start, end = start + lead, end + lead
         with self._as_query_errors():

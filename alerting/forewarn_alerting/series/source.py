@@ -1,13 +1,14 @@
 """The interface between rules and whatever holds the series."""
 
+from collections.abc import Mapping
 from typing import Protocol, TypeAlias
 
 from forewarn_alerting.series.labels import Labels
 
-Vector: TypeAlias = dict[Labels, float]
+Vector: TypeAlias = Mapping[Labels, float]
 
 
-class Partial(Vector):
+class Partial(dict[Labels, float]):
     """An answer from which series may be missing. What is in it is true, but what is not proves nothing."""
 
     def __init__(self, vector: Vector, warning: str) -> None:

@@ -97,7 +97,7 @@ class Evaluator:
         await self.embedded.scrape(now, self.clock.lead)
         await engine.evaluate(now)
         engine.alerts |= {key: catch_up(part, now) for key, part in engine.alerts.items()}
-        self.predictions = render_predictions(engine.groups)
+        self.predictions = await asyncio.to_thread(render_predictions, engine.groups)
         _log_failures(failed_before, dict(engine.failures()))
         cluster, interval = self._config.cluster, self._config.alerter.interval
         self._own_alerts = engine.check_rules(self._own_alerts, cluster, interval, now)

@@ -3,13 +3,20 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache, partial
+from functools import lru_cache
+from itertools import repeat
+
+import numpy as np
 
 from forewarn_alerting.rules.forecast.condition import Forecast
 from forewarn_alerting.rules.model import ModelCondition
 from forewarn_alerting.rules.rule import AlertRule, Group, alert_rules
-from forewarn_alerting.series.gauges import Gauge, render
-from forewarn_alerting.series.labels import Labels, unnamed
+from forewarn_alerting.series.columns import SeriesSet
+from forewarn_alerting.series.columns import groups as distinct
+from forewarn_alerting.series.gauges import Gauge
+from forewarn_alerting.series.labels import NAME
+from forewarn_alerting.series.table import Table
+from forewarn_common.exposition import escape_label, format_value
 
 GAUGES = (*Forecast.gauges, *ModelCondition.gauges)
 SCRAPE_LABELS = ("job", "instance", "rule")
@@ -26,27 +33,32 @@ def rule_labels(groups: Iterable[Group]) -> Iterator[tuple[str, AlertRule]]:
 
 
 def render_predictions(groups: Iterable[Group]) -> bytes:
-    # By series, since two that differ only in their metric's name must not be served twice.
-    values: dict[Gauge, dict[Labels, float]] = defaultdict(dict)
+    """A large cluster has 100,000 of these lines, which prometheus_client would take a second to write."""
+    texts: dict[Gauge, list[str]] = defaultdict(list)
     for label, rule in rule_labels(groups):
-        served_labels = cache(partial(_series, label))
-        for gauge, labels, value in (sample for condition in rule.conditions for sample in condition.samples()):
-            values[gauge][served_labels(labels)] = value
-    families = {gauge: gauge.values({}) for gauge in values}
-    for gauge, family in families.items():
-        for labels, value in values[gauge].items():
-            family.add_sample(gauge.name, dict(labels), value)
-    return render(families.values())
+        tables: dict[Gauge, list[Table]] = defaultdict(list)
+        for gauge, vector in (sample for condition in rule.conditions for sample in condition.samples()):
+            tables[gauge].append(Table.of(vector))
+        for gauge, parts in tables.items():
+            if table := Table.joined(parts):
+                texts[gauge].append(_lines(gauge, label, table))
+    families = (f"# HELP {g.name} {g.help}\n# TYPE {g.name} gauge\n{''.join(lines)}" for g, lines in texts.items())
+    return "".join(families).encode(errors="replace")
 
 
-def _series(rule: str, labels: Labels) -> Labels:
-    own = {"rule": rule}
-    for label, value in unnamed(labels):
+def _lines(gauge: Gauge, rule: str, table: Table) -> str:
+    # Two series that differ only in their metric's name must not be served twice.
+    series = SeriesSet({name: each for name, each in table.series.columns.items() if name != NAME}, len(table))
+    first, _ = distinct(series.keys())
+    pieces: dict[str, list[str]] = {"rule": [f'{gauge.name}{{rule="{escape_label(rule)}"'] * len(first)}
+    for label, column in sorted(series.columns.items()):
         name = _served_name(label)
-        while name in own:
+        while name in pieces:
             name = f"{name.rstrip('_')}_2"
-        own[name] = value
-    return tuple(own.items())
+        pairs = [f',{name}="{escape_label(pair[1])}"' if pair else "" for pair in column.pairs.tolist()]
+        pieces[name] = np.array(pairs, object)[column.codes[first]].tolist()
+    values = map(format_value, table.numbers[first].tolist())
+    return "".join(map("".join, zip(*pieces.values(), repeat("} "), values, repeat("\n"), strict=False)))
 
 
 @lru_cache(maxsize=1024)

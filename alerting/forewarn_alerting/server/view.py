@@ -10,11 +10,11 @@ from aiohttp import web
 from forewarn_alerting.models.job_risk.scoring import Risks
 from forewarn_alerting.rules.condition import Condition, Prediction
 from forewarn_alerting.rules.engine import Engine
-from forewarn_alerting.rules.forecast.history import Floats
 from forewarn_alerting.rules.rule import alert_rules
 from forewarn_alerting.rules.state import Alert, Alerts
 from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.series.source import Source
+from forewarn_alerting.series.table import Floats
 from forewarn_common.config.settings import Config
 
 

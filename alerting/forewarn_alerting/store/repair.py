@@ -94,9 +94,10 @@ async def copy_readable_rows(path: Path) -> int:
     try:
         with closing(sqlite3.connect(copy)) as new:
             migrate(new, copy)
-            await _copy_tables(path, new, skipped=("frames",))  # The alerter has those in memory, and saves them again.
+            samples = "frames", "frame_series"  # The alerter has those in memory, and saves them again.
+            await _copy_tables(path, new, skipped=samples)
             for earlier in uncopied_files(path):
-                await _copy_tables(earlier, new, skipped=("frames", "alerts", "ledgers"))
+                await _copy_tables(earlier, new, skipped=(*samples, "alerts", "ledgers"))
             new.executescript(_AFTER_COPY)
             jobs: int = new.execute("SELECT count(*) FROM jobs").fetchone()[0]
         if _last_write(path) != written_at:

@@ -1,28 +1,19 @@
-"""What the alerter has in memory, saved so that a restart changes nothing: alerts, samples and sent messages."""
+"""What the alerter has in memory, saved so that a restart changes nothing: alerts and sent messages."""
 
 import json
 import logging
-import struct
-import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
-from operator import attrgetter
-from typing import TYPE_CHECKING
 
 from forewarn_alerting.rules.state import Alert, Alerts, Breach
 from forewarn_alerting.series.labels import Labels, to_labels
-from forewarn_alerting.store.database import Database, StoreError, Table
+from forewarn_alerting.store.database import StoreError, Table
 from forewarn_common.logs import log_error_change
-
-if TYPE_CHECKING:
-    from forewarn_alerting.series.embedded.storage import Frame, Storage, Stream
 
 log = logging.getLogger(__name__)
 
 _ALERT_TIMES = ("active_at", "seen_at", "fired_at", "clear_at", "resolved_at", "held_at", "blind_for")
-_FRAME_KEY = "metric = ? AND origin = ? AND time = ?"
 
 
 class AlertTable(Table):
@@ -73,68 +64,6 @@ def _decode_alert(labels: Labels, text: str) -> Alert:
     breach = Breach(labels, state["value"], state["annotations"], tuple(map(to_labels, state["witnesses"])))
     breach = replace(breach, override_labels=tuple(sorted(state.get("override_labels", {}).items())))
     return Alert(replace(breach, variables=state.get("variables", {})), **{name: state[name] for name in _ALERT_TIMES})
-
-
-class FrameTable:
-    """The embedded source's samples. `series` is zlib over a JSON line for each, `samples` little-endian doubles."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self.saved: dict[Stream, set[Frame]] | None = None
-        """What the table holds. If None, the next save replaces all frames."""
-        self._encoded: dict[Stream, tuple[tuple[Labels, ...], bytes, dict[Labels, bytes]]] = {}
-
-    def load(self, storage: "Storage") -> None:
-        for _ in self.loading(storage):
-            pass
-
-    def loading(self, storage: "Storage") -> Iterator[None]:
-        """Load the frames into an empty storage, and yield after each."""
-        labels_of = cache(lambda line: to_labels(json.loads(line)))
-        series_of = lru_cache(1)(lambda blob: list(map(labels_of, zlib.decompress(blob).splitlines())))
-        for metric, origin, time, until, series, samples in self._database.rows(
-            "SELECT metric, origin, time, stands_until, series, samples FROM frames ORDER BY 1, 2, 3"
-        ):
-            labels = series_of(series)
-            values = struct.unpack(f"<{len(labels)}d", samples)
-            storage.append(metric, origin, time, dict(zip(labels, values, strict=True)), until)
-            yield
-        self.saved = _frame_sets(storage)
-
-    def save(self, storage: "Storage") -> None:
-        """Write what has changed. This passes over a day's frames at every evaluation, so it must stay cheap."""
-        current, before = _frame_sets(storage), self.saved or {}
-        gone = {(*s, f.time): f for s, saved in before.items() for f in saved.difference(current.get(s, ()))}
-        new, extended = [], []
-        for stream, frames in current.items():
-            for f in sorted(frames.difference(before.get(stream, ())), key=attrgetter("time")):
-                key = (*stream, f.time)
-                if key in gone and gone[key].values is f.values and gone[key].series is f.series:
-                    extended.append((f.stands_until, *key))
-                    del gone[key]
-                else:
-                    samples = struct.pack(f"<{len(f.values)}d", *f.values)
-                    new.append((*key, f.stands_until, self._encode(stream, f.series), samples))
-        with self._database.transaction() as connection:
-            if self.saved is None:
-                connection.execute("DELETE FROM frames")
-            connection.executemany(f"DELETE FROM frames WHERE {_FRAME_KEY}", gone)
-            connection.executemany(f"UPDATE frames SET stands_until = ? WHERE {_FRAME_KEY}", extended)
-            connection.executemany("INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?)", new)
-        self.saved = current
-
-    def _encode(self, stream: "Stream", series: tuple[Labels, ...]) -> bytes:
-        last_series, blob, lines = self._encoded.get(stream, (None, b"", {}))
-        if last_series is not series:
-            lines = {labels: lines.get(labels) or json.dumps(dict(labels)).encode() for labels in series}
-            blob = zlib.compress(b"\n".join(lines.values()), 1)
-            # Lines are worth keeping only where series come and go.
-            self._encoded[stream] = series, blob, lines if last_series else {}
-        return blob
-
-
-def _frame_sets(storage: "Storage") -> "dict[Stream, set[Frame]]":
-    return {stream: set(frames) for stream, frames in storage.streams().items()}
 
 
 @dataclass(frozen=True)

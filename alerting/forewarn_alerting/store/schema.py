@@ -215,6 +215,14 @@ _MIGRATIONS = (
         cluster TEXT PRIMARY KEY,
         until REAL NOT NULL
     );
+    ALTER TABLE frames ADD COLUMN present BLOB;
+    CREATE TABLE frame_series (
+        metric TEXT NOT NULL,
+        origin TEXT NOT NULL,
+        first INTEGER NOT NULL,
+        labels BLOB NOT NULL,
+        PRIMARY KEY (metric, origin, first)
+    );
     CREATE TABLE levels (
         day INTEGER NOT NULL,
         cluster TEXT NOT NULL,
@@ -292,6 +300,7 @@ def show_as_migrated(connection: sqlite3.Connection) -> None:
     tables = {
         "jobs": ("cluster", *Job._fields, "certainty"),
         "job_usage": ("cluster", "job_id", "submit", "time", *USAGE),
+        "frames": ("metric", "origin", "time", "stands_until", "series", "samples", "present"),
     }
     for table, names in tables.items():
         if stored := [name for _, name, *_ in connection.execute(f"PRAGMA table_info({table})")]:
@@ -300,6 +309,7 @@ def show_as_migrated(connection: sqlite3.Connection) -> None:
     connection.execute(f"CREATE TEMP TABLE kernel_events (cluster, time, {', '.join(KernelEvent._fields)})")
     connection.execute(f"CREATE TEMP TABLE episodes ({', '.join(Episode._fields)})")
     connection.execute(f"CREATE TEMP TABLE mails ({', '.join(Told._fields)})")
+    connection.execute("CREATE TEMP TABLE frame_series (metric, origin, first, labels)")
     connection.execute("CREATE TEMP TABLE mail_kinds (kind, is_trial, since)")
     connection.execute(f"CREATE TEMP TABLE levels (day, {', '.join(Level._fields)})")
     connection.execute("CREATE TEMP TABLE waits (cluster, job_id, submit, time, can_never_start, record)")

@@ -23,7 +23,7 @@ from forewarn_alerting.store.levels import LevelTable
 from forewarn_alerting.store.mail import MailTables
 from forewarn_alerting.store.nodes import NodeQueries
 from forewarn_alerting.store.outages import OutageTable
-from forewarn_alerting.store.saved_state import AlertTable, FrameTable, LedgerTable
+from forewarn_alerting.store.saved_state import AlertTable, LedgerTable
 from forewarn_alerting.store.schema import FORMAT_VERSION, migrate, read_version, show_as_migrated
 from forewarn_alerting.store.usage import UsageTables
 from forewarn_alerting.store.waits import WaitTable
@@ -33,6 +33,7 @@ from forewarn_common.problems import BadValueError, InputError, Problem, describ
 
 if TYPE_CHECKING:  # These load numpy, which commands that only list jobs do without.
     from forewarn_alerting.series.embedded.storage import Storage
+    from forewarn_alerting.store.frames import FrameTable
     from forewarn_alerting.store.node_samples import NodeSampleTable
 
 log = logging.getLogger(__name__)
@@ -49,7 +50,6 @@ class Store:
         self.database = Database(connection)
         self.alerts = AlertTable(self.database)
         self.episodes = EpisodeTable(self.database)
-        self.frames = FrameTable(self.database)
         self.history = HistoryTables(self.database)
         self.jobs = JobTable(self.database)
         self.latest = LatestQueries(self.database)
@@ -67,6 +67,12 @@ class Store:
         """What is wrong with the file, from when that is known until the keeper has rebuilt it."""
         self.may_prune: Callable[[], bool] = lambda: True
         """Whether the clock can be trusted to say what is old."""
+
+    @cached_property
+    def frames(self) -> "FrameTable":
+        from forewarn_alerting.store.frames import FrameTable
+
+        return FrameTable(self.database)
 
     @cached_property
     def node_samples(self) -> "NodeSampleTable":
@@ -120,7 +126,7 @@ class Store:
         return {}
 
     def restoring_samples(self, storage: "Storage") -> Iterator[None]:
-        """Load the embedded source's samples. It yields often, since on a large cluster this takes minutes."""
+        """Load the embedded source's samples. It yields often, since on a large cluster this takes seconds."""
         with self._restoring():
             yield from self.frames.loading(storage)
 

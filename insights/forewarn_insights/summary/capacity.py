@@ -12,6 +12,7 @@ import numpy as np
 from forewarn_alerting.rules.forecast.condition import DEFAULT_CONFIDENCE
 from forewarn_alerting.rules.forecast.history import History
 from forewarn_alerting.rules.forecast.predict import WINDOW_IN_HORIZONS, predict
+from forewarn_alerting.series.table import Table
 from forewarn_alerting.store.levels import Kind, Level
 from forewarn_alerting.store.store import Store
 from forewarn_insights.summary.periods import DAY, Span
@@ -112,7 +113,7 @@ def _seconds_left(levels: Iterable[Level]) -> float | None:
     history, rows, last = History(_LOOK_BACK), np.zeros(0, np.intp), 0.0
     for level in levels:
         if level.time > last:
-            rows, last = history.add(level.time, {(): level.value}), level.time
+            rows, last = history.add(level.time, Table.of({(): level.value})), level.time
     found = predict(*history.of(rows, last), 1, HORIZON, WINDOW_IN_HORIZONS * HORIZON)
     return float(found.time_left[0]) if found.probability[0] >= DEFAULT_CONFIDENCE else None
 

@@ -8,16 +8,17 @@ from typing import NamedTuple
 import numpy as np
 import promql_parser as promql
 
-from forewarn_alerting.series.embedded.functions import Floats
+from forewarn_alerting.series.embedded.matchers import Matchers, matching
 from forewarn_alerting.series.embedded.promql import compile_query
 from forewarn_alerting.series.embedded.ranges import RangeSamples
 from forewarn_alerting.series.embedded.relabelling import RELABELLINGS
 from forewarn_alerting.series.embedded.source import EmbeddedSource
-from forewarn_alerting.series.embedded.storage import LOOKBACK, LabelFilter
+from forewarn_alerting.series.embedded.storage import LOOKBACK
 from forewarn_alerting.series.expressions import metric_names, parse_expression
 from forewarn_alerting.series.files import Track
 from forewarn_alerting.series.labels import NAME, Labels, only
 from forewarn_alerting.series.source import QueryError, Source, Vector
+from forewarn_alerting.series.table import Floats, Table
 from forewarn_alerting.store.store import Store
 
 FIRST_STEPS = 10
@@ -87,14 +88,18 @@ class OwnTimes:
     def metrics(self) -> Iterable[str]:
         return {metric for part in self.sampled for metric in self._parts[part]}
 
-    def latest(self, metric: str, at: float, *, times: bool = False) -> Vector:
-        return {
-            labels: float((taken if times else values)[index - 1])
-            for labels, (taken, values) in self._tracks(metric)
-            if (index := taken.searchsorted(at, "right")) and (index < len(taken) or taken[-1] > at - LOOKBACK)
-        }
+    def latest(self, metric: str, at: float, *, times: bool = False) -> Table:
+        return Table.of(
+            {
+                labels: float((taken if times else values)[index - 1])
+                for labels, (taken, values) in self._tracks(metric)
+                if (index := taken.searchsorted(at, "right")) and (index < len(taken) or taken[-1] > at - LOOKBACK)
+            }
+        )
 
-    def between(self, metric: str, after: float, end: float, wanted: LabelFilter) -> RangeSamples | None:
+    def between(
+        self, metric: str, after: float, end: float, wanted: Matchers, *, with_repeats: bool
+    ) -> list[RangeSamples]:
         return _samples_between(self._tracks(metric), after, end, wanted)
 
     def _tracks(self, metric: str) -> Iterator[tuple[Labels, Track]]:
@@ -102,14 +107,18 @@ class OwnTimes:
 
 
 def _samples_between(
-    tracks: Iterable[tuple[Labels, Track]], after: float, end: float, wanted: LabelFilter
-) -> RangeSamples | None:
-    parts = []
-    for labels, (times, values) in tracks:
-        first, last = times.searchsorted((after, end), "right")
-        if first < last and wanted(labels):
-            parts.append(RangeSamples([labels], np.array([last - first]), times[first:last], values[first:last]))
-    return RangeSamples.joined(parts)
+    tracks: Iterable[tuple[Labels, Track]], after: float, end: float, wanted: Matchers
+) -> list[RangeSamples]:
+    spans = {
+        labels: (times[span], values[span])
+        for labels, (times, values) in tracks
+        if len(times[span := slice(*times.searchsorted((after, end), "right"))])
+    }
+    counts = Table.of({labels: len(times) for labels, (times, _) in spans.items()})
+    if not (counts := counts.only(matching(counts.series, wanted))):
+        return []
+    times, values = map(np.concatenate, zip(*map(spans.__getitem__, counts), strict=True))
+    return [RangeSamples(counts.series, counts.numbers.astype(np.intp), times, values)]
 
 
 def _timeline(tracks: list[Track]) -> Floats:
@@ -194,14 +203,18 @@ class WholeFile:
     def metrics(self) -> Iterable[str]:
         return self._tracks.keys()
 
-    def latest(self, metric: str, at: float, *, times: bool = False) -> Vector:
-        return {
-            labels: float((taken if times else values)[index - 1])
-            for labels, (taken, values) in self._tracks[metric].items()
-            if (index := taken.searchsorted(at, "right")) and taken[index - 1] > at - self._lookback
-        }
+    def latest(self, metric: str, at: float, *, times: bool = False) -> Table:
+        return Table.of(
+            {
+                labels: float((taken if times else values)[index - 1])
+                for labels, (taken, values) in self._tracks[metric].items()
+                if (index := taken.searchsorted(at, "right")) and taken[index - 1] > at - self._lookback
+            }
+        )
 
-    def between(self, metric: str, after: float, end: float, wanted: LabelFilter) -> RangeSamples | None:
+    def between(
+        self, metric: str, after: float, end: float, wanted: Matchers, *, with_repeats: bool
+    ) -> list[RangeSamples]:
         return _samples_between(self._tracks[metric].items(), after, end, wanted)
 
 

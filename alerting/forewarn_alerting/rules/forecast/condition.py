@@ -1,19 +1,24 @@
 """The condition of a forecast rule: a series is likely to reach a limit in time, or has reached it."""
 
+import asyncio
 import math
-from collections.abc import Callable, Iterator
-from copy import deepcopy
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from forewarn_alerting.rules.condition import Condition, Finding, Prediction
-from forewarn_alerting.rules.forecast.history import Floats, History
-from forewarn_alerting.rules.forecast.predict import predict
+from forewarn_alerting.rules.forecast.history import BATCH, History
+from forewarn_alerting.rules.forecast.outlook import NO_OUTLOOK, Outlook
+from forewarn_alerting.rules.forecast.predict import Predictions, predict
 from forewarn_alerting.rules.state import Breach
+from forewarn_alerting.series.columns import Mask, Rows, positions
 from forewarn_alerting.series.embedded.storage import LabelFilter
 from forewarn_alerting.series.gauges import Gauge
 from forewarn_alerting.series.labels import Labels, unnamed
 from forewarn_alerting.series.source import Source, Vector
+from forewarn_alerting.series.table import Floats, Table
 from forewarn_common.exposition import format_value
 
 PROBABILITY = Gauge("forewarn_forecast_probability", "The probability that the series reaches the limit in time.")
@@ -44,6 +49,8 @@ FETCH_STEPS = 16
 FINEST_FETCH = 1 / 2000
 """As a share of the horizon. No forecast needs samples closer than that."""
 
+_T = TypeVar("_T")
+
 
 class Forecast(Condition):
     gauges = (PROBABILITY, TIME_LEFT, VALUE, RATE, ACCELERATION)
@@ -57,7 +64,7 @@ class Forecast(Condition):
         self.limit, self.rising, self.within, self.confidence = limit, rising, within, confidence
         self._forget_after = min(within, window)
         """A series that has been gone for this long has ended, as a finished job's has. A short gap is an outage."""
-        self.latest: dict[Labels, Prediction] = {}
+        self._outlook = NO_OUTLOOK
         self.near: dict[Labels, Prediction] = {}
         self._last_near: dict[Labels, Prediction] = {}
         self._settings = (expr, limit, rising, within, window, confidence)
@@ -65,39 +72,53 @@ class Forecast(Condition):
         self._past = History(window)
         self._known_until = -math.inf
 
+    @property
+    def latest(self) -> Mapping[Labels, Prediction]:
+        return self._outlook.every
+
     async def find(self, source: Source, now: float, wanted: LabelFilter | None = None) -> list[Finding]:
-        self.latest, self.near = {}, {}
-        current = _finite(await source.instant(self.expressions[0], now))
-        await self._catch_up(source, now)
-        self._past.forget(now - self._forget_after)
-        rows, self._known_until = self._past.add(now, current), now
-        if wanted:  # It keeps the past of the others too, since one may come under its override later.
-            rows = rows[np.array([wanted(labels) for labels in current], bool)]
-            current = {labels: value for labels, value in current.items() if wanted(labels)}
-        if not current:
-            return []
-        times, values = self._past.of(rows, now)
-        sign = 1 if self.rising else -1
-        found = predict(times, sign * values, sign * self.limit, self.within, self.history)
-        # Adding 0 turns -0 into 0.
-        columns = (found.probability, found.time_left, sign * found.rate + 0, sign * found.acceleration + 0)
-        self.latest = dict(zip(current, map(Prediction, current.values(), *np.array(columns).tolist()), strict=True))
-        self.near = {labels: seen for labels, seen in self.latest.items() if self._is_near(seen)}
+        try:
+            current = _finite(await source.instant(self.expressions[0], now))
+            await self._catch_up(source, now)
+            is_wanted = np.array(list(map(wanted, current)), bool) if wanted else np.ones(len(current), bool)
+            self._outlook = await _sized(len(current), partial(self._look_ahead, current, is_wanted, now))
+        except BaseException:
+            self._outlook, self.near = NO_OUTLOOK, {}
+            raise
+        self.near = self._outlook.predictions(self._is_near(self._outlook.found))
         self._last_near = {labels: seen for labels, seen in self._last_near.items() if labels in self._past} | self.near
         return [self._finding(labels, seen) for labels, seen in self.near.items()]
 
-    async def values(self, source: Source, now: float) -> Vector:
-        return {labels: seen.value for labels, seen in self.latest.items()}
+    def _look_ahead(self, current: Table, is_wanted: Mask, now: float) -> Outlook:
+        self._past.forget(now - self._forget_after)
+        # It keeps the past of the unwanted too, since one may come under its override later.
+        rows, self._known_until = self._past.add(now, current)[is_wanted], now
+        if not len(rows):
+            return NO_OUTLOOK
+        table, sign = current.where(is_wanted), 1 if self.rising else -1
 
-    def samples(self) -> Iterator[tuple[Gauge, Labels, float]]:
-        for labels, seen in (self.latest | self.near).items():
-            yield PROBABILITY, labels, round(seen.probability, 4)
-            if seen.time_left < math.inf:
-                yield TIME_LEFT, labels, seen.eta
-            if labels in self.near:
-                yield VALUE, labels, seen.value
-                yield RATE, labels, seen.rate
-                yield ACCELERATION, labels, seen.acceleration
+        def predicted(due: Rows) -> Predictions:
+            windows = (self._past.of(rows[due[first : first + BATCH]], now) for first in range(0, len(due), BATCH))
+            parts = [predict(t, sign * values, sign * self.limit, self.within, self.history) for t, values in windows]
+            probability, time_left, rate, acceleration = np.concatenate(parts, axis=1)
+            return Predictions(probability, time_left, sign * rate + 0, sign * acceleration + 0)  # 0 in place of -0.
+
+        return self._outlook.following(table, sign * (self.limit - table.numbers), self.within, predicted)
+
+    async def values(self, source: Source, now: float) -> Vector:
+        return self._outlook.table
+
+    def samples(self) -> Iterator[tuple[Gauge, Vector]]:
+        """A series that is near an alert may have its last forecast in place of the present one."""
+        near, series, found = self.near.items(), self._outlook.table.series, self._outlook.found
+        yield PROBABILITY, {labels: round(seen.probability, 4) for labels, seen in near}
+        yield TIME_LEFT, {labels: seen.eta for labels, seen in near if seen.time_left < math.inf}
+        yield VALUE, {labels: seen.value for labels, seen in near}
+        yield RATE, {labels: seen.rate for labels, seen in near}
+        yield ACCELERATION, {labels: seen.acceleration for labels, seen in near}
+        is_far = positions(Table.of(dict.fromkeys(self.near, 0)).series.keys(), series.keys()) < 0
+        yield PROBABILITY, Table(series, found.probability.round(4)).where(is_far)
+        yield TIME_LEFT, Table(series, found.time_left.round()).where(is_far & (found.time_left < math.inf))
 
     def to_promql(self, served: Callable[[Gauge], str], is_active: str) -> str:
         return f"""\
@@ -114,8 +135,9 @@ and (
     def past_of(self, labels: Labels) -> tuple[Floats, Floats]:
         return self._past.series(labels)
 
-    def _is_near(self, seen: Prediction) -> bool:
-        return seen.probability >= CLEAR_SHARE * self.confidence or seen.time_left < CLEAR_HORIZONS * self.within
+    def _is_near(self, seen: Prediction | Predictions) -> Mask:
+        is_likely = seen.probability >= CLEAR_SHARE * self.confidence
+        return np.asarray(is_likely | (seen.time_left < CLEAR_HORIZONS * self.within))
 
     def needs_more_samples(self, breach: Breach, seconds_since: float) -> bool:
         """Say whether it is too soon to resolve a firing alert that was last found `seconds_since` ago.
@@ -152,12 +174,12 @@ and (
 
     def take_over(self, old: Condition) -> None:
         if isinstance(old, Forecast) and (old.expressions, old.history) == (self.expressions, self.history):
-            self._past, self._known_until = deepcopy(old._past), old._known_until
+            self._past, self._known_until = old._past.copy(), old._known_until
             if old._settings == self._settings:
                 self._last_near = old._last_near
 
     def forget(self) -> None:
-        self._past, self._known_until = History(self.history), -math.inf
+        self._past, self._known_until, self._outlook = History(self.history), -math.inf, NO_OUTLOOK
 
     def tolerate_gaps(self) -> None:
         self._forget_after = self.history
@@ -174,7 +196,7 @@ and (
         for start, end, step in self._parts(min(now - self._known_until, self.history)):
             for time, vector in (await source.range(self.expressions[0], now - start, now - end, step)).items():
                 if self._known_until < time < now:
-                    self._past.add(time, _finite(vector))
+                    await _sized(len(vector), partial(self._past.add, time, _finite(vector)))
                     self._past.forget(time - self._forget_after)
                     self._known_until = time
 
@@ -195,5 +217,11 @@ def _span(times: Floats) -> float:
     return round(float(times[-1] - times[0]), 3)
 
 
-def _finite(vector: Vector) -> Vector:
-    return {labels: value for labels, value in vector.items() if math.isfinite(value)}
+def _finite(vector: Vector) -> Table:
+    table = Table.of(vector)
+    return table.where(np.isfinite(table.numbers))
+
+
+async def _sized(series: int, work: Callable[[], _T]) -> _T:
+    """Do much work in a thread, so that pages and health checks need not wait for it."""
+    return await asyncio.to_thread(work) if series > BATCH else work()

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from forewarn_alerting.rules.forecast.history import Floats, Window
+from forewarn_alerting.rules.forecast.history import BATCH, Window
 from forewarn_alerting.rules.forecast.trends import Drift, RecentTrends, estimate_drift, estimate_recent_trends
+from forewarn_alerting.series.table import Floats
 
 WINDOW_IN_HORIZONS = 12
-BATCH = 500
-"""Enough rows to make numpy's overhead small, and few enough to stay in the CPU's cache."""
 
 MIN_DRIFT_SAMPLES = 4
 MIN_DRIFT_HORIZONS = 0.4

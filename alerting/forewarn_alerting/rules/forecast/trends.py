@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from forewarn_alerting.rules.forecast.history import MAD_TO_SIGMA, Counts, Floats, Window, median
+from forewarn_alerting.rules.forecast.history import MAD_TO_SIGMA, Counts, Window, median
+from forewarn_alerting.series.table import Floats
 
 # The drift's steps are long, so that noise from sample to sample is not taken for a walk.
 STEPS_PER_HORIZON = 4

@@ -5,13 +5,17 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
+from forewarn_alerting.series.columns import Column, Rows, SeriesSet, groups, remembered
 from forewarn_alerting.series.embedded.functions import divide
-from forewarn_alerting.series.embedded.matching import Projection, dropping, unique, unnamed
-from forewarn_alerting.series.labels import Labels, to_labels
-from forewarn_alerting.series.source import QueryError, Vector
+from forewarn_alerting.series.embedded.matching import Projection, unnamed
+from forewarn_alerting.series.labels import Labels, without
+from forewarn_alerting.series.source import QueryError
+from forewarn_alerting.series.table import EMPTY, Floats, Table
 from forewarn_common.exposition import format_value
 
 # Buckets whose counts differ by less than this share of their sum differ only by rounding.
@@ -35,15 +39,6 @@ def _mean(values: list[float]) -> float:
     return plain / count + _sum([-plain, *values]) / count
 
 
-def _ignoring_nan(pick: Callable[[list[float]], float]) -> Callable[[list[float]], float]:
-    def aggregate(values: list[float]) -> float:
-        if len(values) == 1:
-            return values[0]
-        return pick([value for value in values if not math.isnan(value)] or values)
-
-    return aggregate
-
-
 def variance(values: list[float]) -> float:
     """Welford's method."""
     mean = squares = 0.0
@@ -62,66 +57,112 @@ def quantile(values: list[float], share: float) -> float:
     return ordered[int(below)] * (1 - weight) + ordered[min(int(below) + 1, len(ordered) - 1)] * weight
 
 
-# Each takes one group's values, and the parameter if it has one.
-AGGREGATIONS: dict[str, Callable[..., float]] = {
-    "sum": _sum,
-    "avg": _mean,
-    "min": _ignoring_nan(min),
-    "max": _ignoring_nan(max),
-    "count": lambda values: float(len(values)),
-    "group": lambda _: 1.0,
-    "stdvar": variance,
-    "stddev": lambda values: math.sqrt(variance(values)),
-    "quantile": quantile,
+class _Groups(NamedTuple):
+    series: SeriesSet
+    order: Rows | slice
+    """Puts the members of each group next to each other."""
+    edges: Rows
+    """Where each group then starts, and where the last one ends."""
+
+
+@remembered
+def _grouped(series: SeriesSet, group_of: Projection) -> _Groups:
+    projected = group_of.of(series)
+    first, numbers = groups(projected.keys())
+    if len(first) == series.size:
+        return _Groups(projected, slice(None), np.arange(series.size + 1))
+    return _Groups(projected.take(first), numbers.argsort(kind="stable"), np.append(0, np.bincount(numbers).cumsum()))
+
+
+def _of_each(reduce: Callable[..., float]) -> Callable[..., Floats]:
+    def of_groups(values: Floats, edges: Rows, *parameters: float) -> Floats:
+        every = values.tolist()
+        return np.array([reduce(every[start:end], *parameters) for start, end in pairwise(edges.tolist())], float)
+
+    return of_groups
+
+
+def _unless_alone(of_groups: Callable[..., Floats]) -> Callable[..., Floats]:
+    """Spare the groups of one series, which most jobs are."""
+
+    def of_larger_groups(values: Floats, edges: Rows) -> Floats:
+        results, sizes = values[edges[:-1]], edges[1:] - edges[:-1]
+        if len(results) < len(values):
+            results[sizes > 1] = of_groups(values[np.repeat(sizes > 1, sizes)], np.append(0, sizes[sizes > 1].cumsum()))
+        return results
+
+    return of_larger_groups
+
+
+# Each takes the values in the order of their groups, the groups' edges, and the parameter if it has one.
+AGGREGATIONS: dict[str, Callable[..., Floats]] = {
+    "sum": _unless_alone(_of_each(_sum)),
+    "avg": _unless_alone(_of_each(_mean)),
+    "min": lambda values, edges: np.fmin.reduceat(values, edges[:-1]),
+    "max": lambda values, edges: np.fmax.reduceat(values, edges[:-1]),
+    "count": lambda _, edges: np.subtract(edges[1:], edges[:-1], dtype=float),
+    "group": lambda _, edges: np.ones(len(edges) - 1),
+    "stdvar": _of_each(variance),
+    "stddev": _of_each(lambda values: math.sqrt(variance(values))),
+    "quantile": _of_each(quantile),
 }
 
 
-def aggregate(name: str, vector: Vector, group_of: Projection, *parameters: float) -> Vector:
-    groups: dict[Labels, list[float]] = defaultdict(list)
-    for labels, value in vector.items():
-        groups[group_of(labels)].append(value)
-    reduce = AGGREGATIONS[name]
-    return {labels: reduce(values, *parameters) for labels, values in groups.items()}
+def aggregate(name: str, table: Table, group_of: Projection, *parameters: float) -> Table:
+    if not table:
+        return EMPTY
+    series, order, edges = _grouped(table.series, group_of)
+    return Table(series, AGGREGATIONS[name](table.numbers[order], edges, *parameters))
 
 
-def by_value(vector: Vector, sign: int) -> Vector:
+@remembered
+def _in_order_of_labels(series: SeriesSet) -> Rows:
+    return np.array(sorted(range(series.size), key=series.labels().__getitem__), np.intp)
+
+
+def _in_order_of_values(table: Table, sign: int) -> Rows:
     """Sort by `sign` times the value, with NaN last. Ties go by labels, so that `topk` does not flap between them."""
-
-    def place(labels: Labels) -> tuple[bool, float, Labels]:
-        is_nan = math.isnan(vector[labels])
-        return is_nan, 0 if is_nan else sign * vector[labels], labels
-
-    return {labels: vector[labels] for labels in sorted(vector, key=place)}
+    order = _in_order_of_labels(table.series)
+    return order.take(np.argsort(sign * table.numbers[order], kind="stable"))
 
 
-def first_of_groups(vector: Vector, group_of: Projection, count: float) -> Vector:
-    """Give `topk` or `bottomk` of a sorted vector."""
-    if vector and not count < 2**63:
+def by_value(table: Table, sign: int) -> Table:
+    return table.take(_in_order_of_values(table, sign))
+
+
+def first_of_groups(table: Table, sign: int, group_of: Projection, count: float) -> Table:
+    """Give `topk` or `bottomk`."""
+    if table and not count < 2**63:
         raise QueryError(f"`topk` and `bottomk` cannot take {format_value(count)} series")
-    groups: dict[Labels, list[Labels]] = defaultdict(list)
-    for labels in vector if count >= 1 else ():
-        groups[group_of(labels)].append(labels)
-    return {labels: vector[labels] for members in groups.values() for labels in members[: int(count)]}
+    if not table or count < 1:
+        return EMPTY
+    if _grouped(table.series, group_of).series.size == len(table):
+        return table
+    ordered = by_value(table, sign)
+    _, order, edges = _grouped(ordered.series, group_of)
+    places = np.arange(len(table)) - np.repeat(edges[:-1], np.diff(edges))
+    return ordered.take(np.arange(len(table))[order][places < int(count)])
 
 
-def count_values(vector: Vector, group_of: Projection, label: str) -> Vector:
-    counts: Vector = {}
-    for labels, value in vector.items():
-        text = np.format_float_positional(value, trim="-") if math.isfinite(value) else format_value(value)
-        group = group_of(to_labels(dict(labels) | {label: text}))
-        counts[group] = counts.get(group, 0.0) + 1
-    return counts
+def count_values(table: Table, group_of: Projection, label: str) -> Table:
+    values, codes = np.unique(table.numbers.view(np.int64), return_inverse=True)  # By their bits, as -0 is not 0.
+    texts = [
+        np.format_float_positional(value, trim="-") if math.isfinite(value) else format_value(value)
+        for value in values.view(float).tolist()
+    ]
+    labelled = SeriesSet(table.series.columns | {label: Column.coded(label, texts, codes)}, len(table))
+    return aggregate("count", Table(labelled, table.numbers), group_of)
 
 
-def histogram_quantile(share: float, vector: Vector) -> Vector:
+def histogram_quantile(share: float, table: Table) -> Table:
     """Estimate a quantile from classic buckets. A series whose `le` is no number is passed over."""
     histograms: dict[Labels, dict[float, float]] = defaultdict(lambda: defaultdict(float))
-    histogram_of = dropping(frozenset({"le"}))
-    for labels, count in vector.items():
+    for labels, count in table.items():
         with suppress(ValueError):
             bound = float(dict(labels).get("le", ""))
-            histograms[histogram_of(labels)][bound] += count
-    return unique((unnamed(labels), _from_buckets(share, buckets)) for labels, buckets in histograms.items())
+            histograms[without(labels, ("le",))][bound] += count
+    named = Table.of({labels: _from_buckets(share, buckets) for labels, buckets in histograms.items()})
+    return Table(unnamed(named.series), named.numbers)
 
 
 def _from_buckets(share: float, buckets: dict[float, float]) -> float:

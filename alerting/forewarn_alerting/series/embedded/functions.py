@@ -5,21 +5,17 @@ import math
 import operator
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from forewarn_alerting.series.table import Floats
 
 
 def divide(a: float, b: float) -> float:
     if b:
         return a / b
     return math.copysign(math.inf, a) * math.copysign(1, b) if a and not math.isnan(a) else math.nan
-
-
-def _modulo(a: float, b: float) -> float:
-    return math.fmod(a, b) if b and not math.isinf(a) else math.nan
 
 
 def _power(a: float, b: float) -> float:
@@ -31,17 +27,18 @@ def _power(a: float, b: float) -> float:
         return math.copysign(math.inf, a) if b % 2 == 1 else math.inf
 
 
-ARITHMETIC: dict[str, Callable[[float, float], float]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": divide,
-    "%": _modulo,
-    "^": _power,
-    "atan2": math.atan2,
+# Each takes numbers or arrays. numpy's own power and arctangent can differ in the last digit from one CPU to another.
+ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "%": np.fmod,
+    "^": np.vectorize(_power, otypes=[float]),
+    "atan2": np.vectorize(math.atan2, otypes=[float]),
 }
 
-COMPARISONS: dict[str, Callable[[float, float], bool]] = {
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
     ">": operator.gt,

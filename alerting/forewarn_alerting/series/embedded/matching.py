@@ -1,38 +1,62 @@
-"""PromQL's operators between two vectors, and the cached dropping of labels that they need."""
+"""PromQL's operators between two vectors, and the dropping of labels that they need."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cache
-from typing import Literal, TypeVar
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
-from forewarn_alerting.series.labels import NAME, Labels, format_labels, only, without
-from forewarn_alerting.series.source import QueryError, Vector
+import numpy as np
+
+from forewarn_alerting.series.columns import Keys, Rows, SeriesSet, positions, remembered, repeated
+from forewarn_alerting.series.labels import NAME, format_labels
+from forewarn_alerting.series.source import QueryError
+from forewarn_alerting.series.table import EMPTY, Subset, Table, subset
 from forewarn_common.text import shorten
 
-Operation = Callable[[float, float], float | None]
-"""None drops the pair, as a comparison that is false does."""
-
-# The caches are emptied at this size, as the series of ended jobs would pile up.
-MAX_CACHED_LABEL_SETS = 600_000
-
-Projection = Callable[[Labels], Labels]
-T = TypeVar("T")
+Operation = Callable[[Any, Any], Any]
+"""Takes numbers or arrays."""
 
 
-def unique(pairs: Iterable[tuple[Labels, T]]) -> dict[Labels, T]:
-    """Build a vector, or raise QueryError if two series have the same labels."""
-    pairs = list(pairs)
-    vector = dict(pairs)
-    if len(vector) < len(pairs):
-        ((labels, _),) = Counter(labels for labels, _ in pairs).most_common(1)
-        cause = f"the result has several series with the same labels, {shorten(format_labels(labels), 200)}"
+class Projection(NamedTuple):
+    """Which labels to keep: the named ones, or all the others."""
+
+    names: frozenset[str]
+    keeps: bool
+
+    def of(self, series: SeriesSet) -> SeriesSet:
+        columns = {name: column for name, column in series.columns.items() if (name in self.names) == self.keeps}
+        return SeriesSet(columns, series.size)
+
+    def keys(self, series: SeriesSet) -> Keys:
+        return self.of(series).keys()
+
+
+def keeping(names: frozenset[str]) -> Projection:
+    return Projection(names, keeps=True)
+
+
+def dropping(names: frozenset[str]) -> Projection:
+    return Projection(names, keeps=False)
+
+
+def unique(series: SeriesSet) -> SeriesSet:
+    """Raise QueryError if two series have the same labels."""
+    if (row := repeated(series.keys())) is not None:
+        labels = shorten(format_labels(series.labels_at(row)), 200)
+        cause = f"the result has several series with the same labels, {labels}"
         raise QueryError(f"{cause}: keep a label that tells them apart, since functions drop a metric's name")
-    return vector
+    return series
 
 
-@dataclass(frozen=True)
-class Matching:
+def unnamed(series: SeriesSet) -> SeriesSet:
+    return _unnamed(series) if NAME in series.columns else series
+
+
+@remembered
+def _unnamed(series: SeriesSet) -> SeriesSet:
+    rest = dropping(frozenset({NAME})).of(series)
+    return unique(rest) if len(series.columns[NAME].pairs) > 1 else rest
+
+
+class Matching(NamedTuple):
     """A binary operator's `on`, `ignoring`, `group_left` and `group_right`."""
 
     on: frozenset[str] | None = None
@@ -41,82 +65,59 @@ class Matching:
     copied: frozenset[str] = frozenset()
     """Labels that `group_left` or `group_right` takes from the side with one series."""
 
-    def key_function(self) -> Projection:
+    @property
+    def compared(self) -> Projection:
         return dropping(self.ignoring | {NAME}) if self.on is None else keeping(self.on)
 
-    def set_operation(self, operator: str, left: Vector, right: Vector) -> Vector:
+    def set_operation(self, operator: str, left: Table, right: Table) -> Table:
         if not left or not right:
-            return {"or": left or right, "and": {}, "unless": left}[operator]
-        key = self.key_function()
+            return {"or": left or right, "and": EMPTY, "unless": left}[operator]
         if operator == "or":
-            taken = set(map(key, left))
-            return left | {labels: value for labels, value in right.items() if key(labels) not in taken}
-        present = set(map(key, right))
-        wanted = operator == "and"
-        return {labels: value for labels, value in left.items() if (key(labels) in present) == wanted}
+            return Table.joined([left, self.set_operation("unless", right, left)])
+        return left.only(_selected(left.series, right.series, self.compared, operator))
 
-    def combine(self, operation: Operation, left: Vector, right: Vector, *, keep_name: bool) -> Vector:
+    def combine(self, operation: Operation, left: Table, right: Table, *, filters: bool) -> Table:
+        """With `filters`, the operation is a comparison that says which values of the left side to keep."""
         if not left or not right:
-            return {}
-        key = self.key_function()
-        swapped = self.many == "right"
-        many, one = (right, left) if swapped else (left, right)
-        partners = dict(zip(map(key, one), one.items(), strict=True))
-        if len(partners) < len(one):
-            duplicate = next(labels for labels in one if partners[key(labels)][0] is not labels)
-            raise QueryError(f"many-to-many matching: several series match {format_labels(key(duplicate))}")
-        partnered = zip(many.items(), map(partners.get, map(key, many)), strict=True)
-        pairs = [(labels, value, *partner) for (labels, value), partner in partnered if partner]
-        # As in current Prometheus, a match is ambiguous even if a comparison would leave only one of its series.
-        if self.many is None and len({id(partner) for _, _, partner, _ in pairs}) < len(pairs):
-            ((signature, _),) = Counter(key(labels) for labels, *_ in pairs).most_common(1)
-            raise QueryError(f"several series match {format_labels(signature)}: use group_left")
-        own, copied = self._own_labels(keep_name), self.copied
-        results = unique(
-            (
-                tuple(sorted(own(labels) + only(partner, copied))) if copied else own(labels),
-                operation(other, value) if swapped else operation(value, other),
-            )
-            for labels, value, partner, other in pairs
-        )
-        return {labels: result for labels, result in results.items() if result is not None}
+            return EMPTY
+        many, one = (right, left) if self.many == "right" else (left, right)
+        series, rows, partners = _paired(many.series, one.series, self, self._own_labels(keep_name=filters))
+        values = many.numbers[rows], one.numbers[partners]
+        a, b = values[::-1] if self.many == "right" else values
+        results = operation(a, b)
+        return Table(series, a).where(results) if filters else Table(series, results.astype(float, copy=False))
 
-    def _own_labels(self, keep_name: bool) -> Projection:
+    def _own_labels(self, *, keep_name: bool) -> Projection:
         name = frozenset(() if keep_name else (NAME,))
         if self.many is None:
             return dropping(self.ignoring | name) if self.on is None else keeping(self.on - name)
         return dropping(self.copied | name)
 
 
-class _Memo(dict[Labels, Labels]):
-    """A cached projection. Queries drop labels from the same series at every evaluation."""
-
-    def __init__(self, project: Projection) -> None:
-        self._project = project
-        _memos.append(self)
-
-    def __missing__(self, labels: Labels) -> Labels:
-        if len(self) % 1000 == 0 and sum(map(len, _memos)) > MAX_CACHED_LABEL_SETS:
-            for memo in (*_memos, _results):
-                memo.clear()
-        result = self._project(labels)
-        # One object for equal results, so that comparing them costs nothing.
-        self[labels] = _results.setdefault(result, result)
-        return self[labels]
+@remembered
+def _selected(left: SeriesSet, right: SeriesSet, compared: Projection, operator: str) -> Subset | None:
+    return subset(left, (positions(compared.keys(right), compared.keys(left)) >= 0) == (operator == "and"))
 
 
-_memos: list[_Memo] = []
-_results: dict[Labels, Labels] = {}
+@remembered
+def _paired(
+    many: SeriesSet, one: SeriesSet, matching: Matching, own: Projection
+) -> tuple[SeriesSet, Rows | slice, Rows | slice]:
+    """Return the series of the result, and the rows of each side that they come from."""
+    compared = matching.compared
+    keys, wanted = compared.keys(one), compared.keys(many)
+    if (row := repeated(keys)) is not None:
+        raise QueryError(f"many-to-many matching: several series match {_signature(one, compared, row)}")
+    if not matching.copied and np.array_equal(keys, wanted):  # As two metrics from one collector usually are.
+        return unique(own.of(many)), slice(None), slice(None)
+    found = positions(keys, wanted)
+    rows = (found >= 0).nonzero()[0]
+    # As in current Prometheus, a match is ambiguous even if a comparison would leave only one of its series.
+    if matching.many is None and (row := repeated(wanted[rows])) is not None:
+        raise QueryError(f"several series match {_signature(many, compared, rows[row])}: use group_left")
+    columns = own.of(many).take(rows).columns | keeping(matching.copied).of(one).take(found[rows]).columns
+    return unique(SeriesSet(columns, len(rows))), rows, found[rows]
 
 
-@cache
-def keeping(names: frozenset[str]) -> Projection:
-    return _Memo(lambda labels: only(labels, names)).__getitem__
-
-
-@cache
-def dropping(names: frozenset[str]) -> Projection:
-    return _Memo(lambda labels: without(labels, names)).__getitem__
-
-
-unnamed = dropping(frozenset({NAME}))
+def _signature(series: SeriesSet, compared: Projection, row: int) -> str:
+    return format_labels(compared.of(series).labels_at(row))

@@ -11,8 +11,8 @@ import numpy as np
 import promql_parser as promql
 
 from forewarn_alerting.series.embedded import aggregations, functions, ranges
-from forewarn_alerting.series.embedded.matching import Matching, Operation, dropping, keeping, unique, unnamed
-from forewarn_alerting.series.embedded.relabelling import RELABELLINGS
+from forewarn_alerting.series.embedded.matching import Matching, Operation, dropping, keeping, unnamed
+from forewarn_alerting.series.embedded.relabelling import RELABELLINGS, relabelled
 from forewarn_alerting.series.embedded.selecting import (
     DEFAULT_SUBQUERY_STEP,
     MAX_SUBQUERY_STEPS,
@@ -26,7 +26,7 @@ from forewarn_alerting.series.embedded.selecting import (
 from forewarn_alerting.series.embedded.storage import LOOKBACK, Readable, Retention
 from forewarn_alerting.series.expressions import fold_durations, has_time_before_1970, parse_expression
 from forewarn_alerting.series.labels import NAME, to_labels
-from forewarn_alerting.series.source import Vector
+from forewarn_alerting.series.table import EMPTY, Table
 from forewarn_common.config.schema import label_name
 from forewarn_common.problems import BadValueError
 from forewarn_common.text import shorten
@@ -34,14 +34,14 @@ from forewarn_common.text import shorten
 MAX_DEPTH = 100
 
 # The functions that have no table of their own. Each takes the time, and then its arguments' values.
-_OTHERS: dict[str, Callable[..., Vector | float]] = {
+_OTHERS: dict[str, Callable[..., Table | float]] = {
     "time": lambda at: at,
     "pi": lambda _: math.pi,
-    "vector": lambda _, value: {(): value},
-    "scalar": lambda _, vector: next(iter(vector.values())) if len(vector) == 1 else math.nan,
+    "vector": lambda _, value: Table.of({(): value}),
+    "scalar": lambda _, vector: float(vector.numbers[0]) if len(vector) == 1 else math.nan,
     "sort": lambda _, vector: aggregations.by_value(vector, 1),
     "sort_desc": lambda _, vector: aggregations.by_value(vector, -1),
-    "timestamp": lambda at, vector: unique((unnamed(labels), at) for labels in vector),
+    "timestamp": lambda at, vector: Table(unnamed(vector.series), np.full(len(vector), float(at))),
     "histogram_quantile": lambda _, share, vector: aggregations.histogram_quantile(share, vector),
 }
 _SIGNS = {"topk": -1, "bottomk": 1}
@@ -54,9 +54,10 @@ class CompiledQuery:
 
     def evaluate(
         self, storage: Readable, at: float, subquery_step: float = DEFAULT_SUBQUERY_STEP, *, may_skip: bool = True
-    ) -> Vector:
-        result: Vector | float = self.root(Evaluation(storage, at, subquery_step, may_skip), at)
-        return result if isinstance(result, dict) else {(): result}
+    ) -> Table:
+        with np.errstate(all="ignore"):
+            result: Table | float = self.root(Evaluation(storage, at, subquery_step, may_skip), at)
+        return result if isinstance(result, Table) else Table.of({(): result})
 
     @property
     def names_all_metrics(self) -> bool:
@@ -160,9 +161,8 @@ class _Compiler:
             return lambda run, at: aggregations.aggregate(name, inner(run, at), group_of)
         parameter = self.compile(node.param)
         if name in _SIGNS:
-            return lambda run, at: aggregations.first_of_groups(
-                aggregations.by_value(inner(run, at), _SIGNS[name]), group_of, parameter(run, at)
-            )
+            sign = _SIGNS[name]
+            return lambda run, at: aggregations.first_of_groups(inner(run, at), sign, group_of, parameter(run, at))
         return lambda run, at: aggregations.aggregate(name, inner(run, at), group_of, parameter(run, at))
 
     def _binary(self, node: promql.BinaryExpr) -> Node:
@@ -171,19 +171,18 @@ class _Compiler:
         if symbol in ("and", "or", "unless"):
             return _set_operation(symbol, matching, left, right)
         filters = symbol in functions.COMPARISONS and not (node.modifier and node.modifier.return_bool)
-        operation = _operation(symbol, filters=filters)
+        operation = _operation(symbol)
 
-        def evaluate(run: Evaluation, at: float) -> Vector | float | None:
+        def evaluate(run: Evaluation, at: float) -> Table | float:
             a, b = left(run, at), right(run, at)
-            if isinstance(a, dict) and isinstance(b, dict):
-                return matching.combine(operation, a, b, keep_name=filters)
-            if not isinstance(a, dict) and not isinstance(b, dict):
-                return operation(a, b)
-            vector = a if isinstance(a, dict) else b
-            results = [operation(value, b) if vector is a else operation(a, value) for value in vector.values()]
-            if filters:
-                return {s: v for (s, v), kept in zip(vector.items(), results, strict=True) if kept is not None}
-            return unique(zip(map(unnamed, vector), results, strict=True))  # type: ignore[arg-type]
+            if isinstance(a, Table) and isinstance(b, Table):
+                return matching.combine(operation, a, b, filters=filters)
+            if not isinstance(a, Table) and not isinstance(b, Table):
+                return float(operation(a, b))
+            if not (table := a if isinstance(a, Table) else b):
+                return EMPTY
+            results = operation(table.numbers, b) if table is a else operation(a, table.numbers)
+            return table.where(results) if filters else Table(unnamed(table.series), results.astype(float, copy=False))
 
         return evaluate
 
@@ -194,8 +193,8 @@ class _Compiler:
             return self._absence(args[0])
         if name in RELABELLINGS:
             inner = self.compile(args[0])
-            relabel = RELABELLINGS[name](_new_label(args[1]), *(arg.val for arg in args[2:]))
-            return lambda run, at: unique((relabel(labels), value) for labels, value in inner(run, at).items())
+            change = RELABELLINGS[name](_new_label(args[1]), *(arg.val for arg in args[2:]))
+            return lambda run, at: (table := inner(run, at)) and Table(relabelled(table.series, change), table.numbers)
         if name == "timestamp" and isinstance(args[0], promql.VectorSelector):
             selector = self._selector(args[0], LOOKBACK)
             return _mapped(np.positive, lambda run, at: selector.latest(run, at, times=True))
@@ -205,19 +204,19 @@ class _Compiler:
         if name in _OTHERS:
             return lambda run, at: _OTHERS[name](at, *(operand(run, at) for operand in operands))
         # A function of a date that is given none takes the present.
-        return _mapped(functions.ELEMENTWISE[name], *(operands or [lambda _run, at: {(): at}]))
+        return _mapped(functions.ELEMENTWISE[name], *(operands or [lambda _run, at: Table.of({(): at})]))
 
     def _range_call(self, name: str, args: list[promql.Expr]) -> Node:
         samples_of, length = self._range(next(filter(_is_range, args)))
         parameters = [self.compile(arg) for arg in args if not _is_range(arg)]
-        relabel = unnamed if name != "last_over_time" else lambda labels: labels
+        with_repeats = name not in ranges.BLIND_TO_REPEATS
 
-        def evaluate(run: Evaluation, at: float) -> Vector:
+        def evaluate(run: Evaluation, at: float) -> Table:
             end, extra = samples_of.shift.time(run, at), [parameter(run, at) for parameter in parameters]
-            if (samples := samples_of.between(run, end - length, end)) is None:
-                return {}
-            results = ranges.over_range(name, samples, ranges.Span(end, length, at), *extra)
-            return unique((relabel(labels), value) for labels, value in results)
+            if not (parts := samples_of.between(run, end - length, end, with_repeats=with_repeats)):
+                return EMPTY
+            table = ranges.over_range(name, ranges.RangeSamples.joined(parts), ranges.Span(end, length, at), *extra)
+            return table if name == "last_over_time" else Table(unnamed(table.series), table.numbers)
 
         return evaluate
 
@@ -225,7 +224,7 @@ class _Compiler:
         inner = self._range_call("last_over_time", [node]) if _is_range(node) else self.compile(node)
         is_selector = isinstance(node, promql.VectorSelector | promql.MatrixSelector)
         labels = to_labels(self.reads[-1][0].labels_if_absent() if is_selector else {})
-        return lambda run, at: {} if inner(run, at) else {labels: 1.0}
+        return lambda run, at: EMPTY if inner(run, at) else Table.of({labels: 1.0})
 
 
 def _unwrapped(node: promql.Expr) -> promql.Expr:
@@ -255,15 +254,12 @@ def _new_label(node: Any) -> str:
 
 
 def _mapped(function: Callable[..., Any], inner: Node, *parameters: Node) -> Node:
-    def evaluate(run: Evaluation, at: float) -> Vector | float:
+    def evaluate(run: Evaluation, at: float) -> Table | float:
         operand, extra = inner(run, at), [parameter(run, at) for parameter in parameters]
-        if not isinstance(operand, dict):
+        if not isinstance(operand, Table):
             return float(function(operand, *extra))
-        if not operand:
-            return {}
-        with np.errstate(all="ignore"):
-            results = function(np.array(list(operand.values()), float), *extra)
-        return {} if results is None else unique(zip(map(unnamed, operand), results.tolist(), strict=True))
+        results = function(operand.numbers, *extra) if operand else None
+        return EMPTY if results is None else Table(unnamed(operand.series), results)
 
     return evaluate
 
@@ -271,24 +267,21 @@ def _mapped(function: Callable[..., Any], inner: Node, *parameters: Node) -> Nod
 def _set_operation(symbol: str, matching: Matching, left: Node, right: Node) -> Node:
     """Rules put a costly range behind a guard that is nearly always empty, so skip what cannot matter."""
 
-    def evaluate(run: Evaluation, at: float) -> Vector:
+    def evaluate(run: Evaluation, at: float) -> Table:
         if symbol == "and":
             guard = right(run, at)
-            return matching.set_operation(symbol, left(run, at), guard) if guard or not run.may_skip else {}
+            return matching.set_operation(symbol, left(run, at), guard) if guard or not run.may_skip else EMPTY
         found = left(run, at)
         is_needed = found or symbol == "or" or not run.may_skip
-        return matching.set_operation(symbol, found, right(run, at)) if is_needed else {}
+        return matching.set_operation(symbol, found, right(run, at)) if is_needed else EMPTY
 
     return evaluate
 
 
-def _operation(symbol: str, *, filters: bool) -> Operation:
-    if symbol in functions.ARITHMETIC:
-        return functions.ARITHMETIC[symbol]
-    if symbol not in functions.COMPARISONS:
-        raise _refused(f"`{symbol}`")
-    compare = functions.COMPARISONS[symbol]
-    return (lambda a, b: a if compare(a, b) else None) if filters else (lambda a, b: float(compare(a, b)))
+def _operation(symbol: str) -> Operation:
+    if operation := functions.ARITHMETIC.get(symbol) or functions.COMPARISONS.get(symbol):
+        return operation
+    raise _refused(f"`{symbol}`")
 
 
 def _matching(modifier: promql.BinModifier | None) -> Matching:

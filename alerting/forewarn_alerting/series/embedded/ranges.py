@@ -3,63 +3,56 @@
 Rule tests compare values to the last digit, so the steps come in the order that gives Prometheus' rounding.
 """
 
-from array import array
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from forewarn_alerting.series.columns import Rows, SeriesSet, groups
 from forewarn_alerting.series.embedded.aggregations import quantile, variance
-from forewarn_alerting.series.embedded.functions import Floats
-from forewarn_alerting.series.labels import Labels
-
-Indices = NDArray[np.intp]
+from forewarn_alerting.series.table import Floats, Table
 
 
 @dataclass(frozen=True)
 class RangeSamples:
     """The samples of several series, one series after another. Each has at least one."""
 
-    series: list[Labels]
-    counts: Indices
+    series: SeriesSet
+    counts: Rows
     times: Floats
     values: Floats
 
     @classmethod
-    def of(cls, points: Mapping[Labels, "array[float]"]) -> "RangeSamples | None":
-        """Take each series' samples, the oldest first, as time, value, time, value and so on."""
-        if not points:
-            return None
-        flat = np.concatenate(list(points.values()))
-        return cls(list(points), np.array(list(map(len, points.values()))) // 2, flat[::2], flat[1::2])
+    def joined(cls, parts: Sequence["RangeSamples"]) -> "RangeSamples":
+        """Several parts can have the same series. Of two samples at one time, the first stands."""
+        if len(parts) == 1:
+            return parts[0]
+        sets = list(dict.fromkeys(part.series for part in parts))
+        every = SeriesSet.joined(*sets)
+        first, numbers = groups(every.keys())
+        ends = np.cumsum([each.size for each in sets])
+        rows_of = dict(zip(sets, np.split(numbers, ends[:-1]), strict=True))
+        rows = np.concatenate([rows_of[part.series].repeat(part.counts) for part in parts])
+        times, values = np.concatenate([part.times for part in parts]), np.concatenate([part.values for part in parts])
+        order = np.lexsort((times, rows))
+        order = order[np.append(True, (np.diff(rows[order]) != 0) | (np.diff(times[order]) != 0))]
+        return cls(every.take(first), np.bincount(rows[order]), times[order], values[order])
 
     @classmethod
-    def joined(cls, found: Iterable["RangeSamples | None"]) -> "RangeSamples | None":
-        parts = [part for part in found if part and part.series]
-        if len(parts) < 2:
-            return parts[0] if parts else None
-        arrays = zip(*((part.counts, part.times, part.values) for part in parts), strict=True)
-        whole = cls([labels for part in parts for labels in part.series], *map(np.concatenate, arrays))
-        return whole if len(set(whole.series)) == len(whole.series) else whole._merged()
-
-    def _merged(self) -> "RangeSamples | None":
-        """Two rules can record the same series. Of two samples at one time, the first stands."""
-        points: dict[Labels, dict[float, float]] = defaultdict(dict)
-        for labels, times, values in zip(self.series, self.split(self.times), self.split(self.values), strict=True):
-            points[labels] = dict(zip(times, values, strict=True)) | points[labels]
-        return self.of({labels: array("d", chain(*sorted(by_time.items()))) for labels, by_time in points.items()})
+    def of(cls, series: SeriesSet, times: Floats, block: NDArray[Any]) -> "RangeSamples":
+        """Take a row of values for each time, with a column for each series."""
+        values = block.T.astype(float, order="C").ravel()
+        return cls(series, np.full(series.size, len(times)), np.tile(times, series.size), values)
 
     @cached_property
-    def last(self) -> Indices:
+    def last(self) -> Rows:
         return np.cumsum(self.counts) - 1
 
     @cached_property
-    def first(self) -> Indices:
+    def first(self) -> Rows:
         return self.last - self.counts + 1
 
     def split(self, terms: Floats) -> Iterable[list[float]]:
@@ -67,7 +60,7 @@ class RangeSamples:
 
     def sums(self, *terms: Floats) -> tuple[Floats, Floats]:
         """Return each series' plain sum of each of the terms, and what rounding has lost of it."""
-        rows = np.zeros((len(terms), len(self.series), self.counts.max()))
+        rows = np.zeros((len(terms), self.series.size, self.counts.max()))
         rows[:, np.arange(rows.shape[2]) < self.counts[:, None]] = terms
         running = rows.cumsum(axis=2)
         before, after = running[..., :-1], running[..., 1:]
@@ -166,7 +159,7 @@ OVER_RANGE: dict[str, Callable[..., Floats]] = {
     "changes": _changes,
     "resets": lambda samples, _: samples.count_pairs(samples.values[1:] < samples.values[:-1]),
     "last_over_time": lambda samples, _: samples.values[samples.last],
-    "present_over_time": lambda samples, _: np.ones(len(samples.series)),
+    "present_over_time": lambda samples, _: np.ones(samples.series.size),
     "count_over_time": lambda samples, _: samples.counts.astype(float),
     "sum_over_time": lambda samples, _: np.add(*samples.sums(samples.values))[0],
     "avg_over_time": _mean,
@@ -177,12 +170,12 @@ OVER_RANGE: dict[str, Callable[..., Floats]] = {
     "quantile_over_time": _of_each(quantile),
 }
 
+BLIND_TO_REPEATS = frozenset(
+    {"changes", "resets", "last_over_time", "present_over_time", "min_over_time", "max_over_time"}
+)
+"""Most long ranges are of flags that seldom change, which these functions then need not read again and again."""
 
-def over_range(name: str, samples: RangeSamples, span: Span, *parameters: float) -> Iterable[tuple[Labels, float]]:
-    with np.errstate(all="ignore"):
-        results = OVER_RANGE[name](samples, span, *parameters).tolist()
-    min_samples = 2 if name in NEED_TWO_SAMPLES else 1
-    counts = samples.counts.tolist()
-    return [
-        (s, result) for s, result, count in zip(samples.series, results, counts, strict=True) if count >= min_samples
-    ]
+
+def over_range(name: str, samples: RangeSamples, span: Span, *parameters: float) -> Table:
+    results = Table(samples.series, OVER_RANGE[name](samples, span, *parameters))
+    return results.where(samples.counts > 1) if name in NEED_TWO_SAMPLES else results

@@ -1,20 +1,22 @@
 """Where a query's samples come from: selectors and subqueries, with their `offset` and `@`."""
 
-from array import array
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import promql_parser as promql
 
-from forewarn_alerting.series.embedded.matching import keeping
+from forewarn_alerting.series.columns import SeriesSet
+from forewarn_alerting.series.embedded.matchers import Matcher, matching
 from forewarn_alerting.series.embedded.ranges import RangeSamples
-from forewarn_alerting.series.embedded.storage import LabelFilter, Readable, Retention
-from forewarn_alerting.series.expressions import name_of, name_test, value_test
-from forewarn_alerting.series.labels import NAME, Labels
-from forewarn_alerting.series.source import QueryError, Vector
+from forewarn_alerting.series.embedded.storage import Readable, Retention
+from forewarn_alerting.series.expressions import name_of, name_test
+from forewarn_alerting.series.labels import NAME
+from forewarn_alerting.series.source import QueryError
+from forewarn_alerting.series.table import Floats, Table
 
 DEFAULT_SUBQUERY_STEP = 60.0
 # For one query with subqueries. No other rule runs meanwhile.
@@ -38,7 +40,7 @@ class Evaluation:
     subquery_steps: int = 0
 
 
-# The parser has checked the types, so each node knows whether its children give a float or a Vector.
+# The parser has checked the types, so each node knows whether its children give a float or a Table.
 Node: TypeAlias = Callable[[Evaluation, float], Any]
 
 
@@ -83,21 +85,24 @@ class Selector:
         """Empty if it can select several metrics."""
         self.takes_metric = lru_cache(maxsize=4096)(name_test(node))
         self._matchers = [each for each in node.matchers.matchers if each.name != NAME]
-        self._matches = _label_filter(self._matchers)
+        self._matches = frozenset(map(Matcher.of, self._matchers))
 
-    def latest(self, run: Evaluation, at: float, *, times: bool = False) -> Vector:
-        vector: Vector = {}
-        for metric in self._metrics(run):
-            found = run.storage.latest(metric, self.shift.time(run, at) + _SLACK, times=times)
-            vector = vector | found if vector else found
-        run.samples_read += len(vector)
-        return {labels: v for labels, v in vector.items() if self._matches(labels)} if self._matchers else vector
+    def latest(self, run: Evaluation, at: float, *, times: bool = False) -> Table:
+        time = self.shift.time(run, at) + _SLACK
+        table = Table.joined([run.storage.latest(metric, time, times=times) for metric in self._metrics(run)])
+        run.samples_read += len(table)
+        return table.only(matching(table.series, self._matches))
 
-    def between(self, run: Evaluation, after: float, end: float) -> RangeSamples | None:
-        parts = (run.storage.between(name, after + _SLACK, end + _SLACK, self._matches) for name in self._metrics(run))
-        samples = RangeSamples.joined(parts)
-        run.samples_read += len(samples.values) if samples else 0
-        return samples
+    def between(self, run: Evaluation, after: float, end: float, *, with_repeats: bool) -> list[RangeSamples]:
+        parts = [
+            part
+            for name in self._metrics(run)
+            for part in run.storage.between(
+                name, after + _SLACK, end + _SLACK, self._matches, with_repeats=with_repeats
+            )
+        ]
+        run.samples_read += sum(len(part.values) for part in parts)
+        return parts
 
     def labels_if_absent(self) -> dict[str, str]:
         """Return the labels that `absent` gives: those that an `=` sets and no later matcher questions."""
@@ -115,35 +120,24 @@ class Selector:
         return list(filter(self.takes_metric, sorted(run.storage.metrics())))
 
 
-def _label_filter(matchers: list[promql.Matcher]) -> LabelFilter:
-    tests = [(matcher.name, value_test(matcher)) for matcher in matchers]
-    tested = keeping(frozenset(name for name, _ in tests))
-
-    @lru_cache(maxsize=1024)
-    def passes(labels: Labels) -> bool:
-        return all(test(dict(labels).get(name, "")) for name, test in tests)
-
-    return lambda labels: not tests or passes(tested(labels))
-
-
 @dataclass(frozen=True)
 class Subquery:
     inner: Node
     step: float | None
     shift: Shift
 
-    def between(self, run: Evaluation, after: float, end: float) -> RangeSamples | None:
+    def between(self, run: Evaluation, after: float, end: float, *, with_repeats: bool) -> list[RangeSamples]:
         """Evaluate at each multiple of the step, counted from 1970."""
         step = max(round((self.step or run.subquery_step) * 1000), 1)
         first, last = (round(time * 1000) // step for time in (after, end))
         run.subquery_steps += last - first
         if run.subquery_steps > MAX_SUBQUERY_STEPS:
             raise QueryError(f"its subqueries take more than {MAX_SUBQUERY_STEPS:,} steps: write a longer step")
-        points: dict[Labels, array[float]] = defaultdict(lambda: array("d"))
+        steps: dict[SeriesSet, dict[float, Floats]] = defaultdict(dict)
         for at in (index * step / 1000 for index in range(first + 1, last + 1)):
-            for labels, value in self.inner(run, at).items():
-                points[labels].fromlist([at, value])
+            if table := self.inner(run, at):
+                steps[table.series][at] = table.numbers
             if run.samples_read > MAX_SUBQUERY_SAMPLES:
                 cause = f"with its subqueries it reads more than {MAX_SUBQUERY_SAMPLES:,} samples"
                 raise QueryError(f"{cause}: write a longer step, or record the inner expression")
-        return RangeSamples.of(points)
+        return [RangeSamples.of(each, np.array(list(by)), np.array(list(by.values()))) for each, by in steps.items()]

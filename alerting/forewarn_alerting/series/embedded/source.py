@@ -4,35 +4,28 @@ import asyncio
 import logging
 import math
 import re
-import sys
-import time
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Container, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from forewarn_alerting.series.embedded.promql import compile_query
+from forewarn_alerting.series.embedded.scraping import SampleParser
 from forewarn_alerting.series.embedded.selecting import DEFAULT_SUBQUERY_STEP
 from forewarn_alerting.series.embedded.storage import Retention, Storage
-from forewarn_alerting.series.labels import NAME, Labels, to_labels
+from forewarn_alerting.series.labels import NAME, to_labels
 from forewarn_alerting.series.source import Vector
 from forewarn_common.logs import log_error_change
 from forewarn_common.net.http import HttpError
-from forewarn_common.text import shorten
 
 log = logging.getLogger(__name__)
 
 JOB = "forewarn"
 OWN_JOB = "forewarn-alerter"
-PAUSE_EVERY = 0.5
-PAUSE_SECONDS = 0.01
+LARGE = 20_000
+"""From this many scraped series on, queries run in a thread, so that pages and health checks need not wait for them."""
 
-_PAIR = re.compile(r'(\w+)="([^"]*)"')
-_PLAIN = re.compile(rf"[\w:]+\{{(?:{_PAIR.pattern},?)*\}}")
-_METRIC = re.compile(r"^[A-Za-z_:][\w:]*", re.MULTILINE)
-_START = re.compile(r"\s*(?:#|$|[\w:]+(?:\s*\{|\s+(?:[-+.\d]|NaN|Inf)))")
+_METRIC = re.compile(rb"^[A-Za-z_:][\w:]*", re.MULTILINE)
 
 Fetch = Callable[[], Awaitable[bytes]]
 
@@ -57,49 +50,6 @@ def retentions_for(needs: Iterable[Need], metrics: Collection[str] = ()) -> dict
     return retentions
 
 
-class SampleParser:
-    """Parses one target's scrapes. Nearly every series recurs, so its labels are parsed only once."""
-
-    def __init__(self, target_labels: Mapping[str, str]) -> None:
-        self.target_labels = target_labels
-        self._known: dict[str, tuple[str, Labels]] = {}
-
-    def parse(self, text: str, wanted: Container[str]) -> dict[str, Vector]:
-        """Return the wanted metrics, from which none may leave later. Raises ValueError for a wrong format."""
-        # Whatever else answers on the port must not pass for an exporter that has nothing to report.
-        if not _START.match(text):
-            raise ValueError(f"the reply is {'a web page' if text.lstrip()[0] == '<' else 'other text'}, not metrics")
-        vectors: dict[str, Vector] = defaultdict(dict)
-        lines, known = text.split("\n"), self._known
-        try:
-            for line in lines:
-                series, _, value = line.rpartition(" ")
-                if series not in known:
-                    metric = line.partition("{")[0].partition(" ")[0]
-                    if metric not in wanted:
-                        continue
-                    end = line.rfind("}") + 1 or len(metric)
-                    series, value = line[:end], line[end:].split()[0]
-                    known[series] = known.get(series) or (sys.intern(metric), self._labels(series, metric))
-                metric, labels = known[series]
-                vectors[metric].setdefault(labels, float(value))
-        except (ValueError, IndexError):
-            raise ValueError(f"not a sample line: {shorten(line)!r}") from None
-        if len(known) > 1.25 * sum(map(len, vectors.values())):
-            current = {id(labels) for vector in vectors.values() for labels in vector}
-            self._known = {series: entry for series, entry in known.items() if id(entry[1]) in current}
-        return vectors
-
-    def _labels(self, series: str, metric: str) -> Labels:
-        if "\\" not in series and _PLAIN.fullmatch(series):
-            pairs = _PAIR.findall(series)
-        else:  # The library is ten times slower.
-            (family,) = text_string_to_metric_families(f"{series} 0")
-            pairs = list(family.samples[0].labels.items())
-        own = {f"exported_{name}" if name in self.target_labels else name: value for name, value in pairs}
-        return to_labels({**own, **self.target_labels, NAME: metric})
-
-
 class EmbeddedSource:
     def __init__(self, subquery_step: float = DEFAULT_SUBQUERY_STEP) -> None:
         self.storage = Storage()
@@ -113,7 +63,8 @@ class EmbeddedSource:
         self._targets: dict[str, tuple[Fetch, SampleParser]] = {}
         self._retentions: dict[str, Retention] = {}
         self._errors: dict[str, str] = {}
-        self._paused_at = time.monotonic()
+        self._sizes: dict[str, int] = {}
+        """How many series each target had."""
 
     def configure(self, targets: Mapping[str, Fetch], needs: Iterable[Need], own: Fetch | None = None) -> None:
         """Scrape the exporters in `targets`, by their `instance` label, and the alerter's `own` metrics."""
@@ -131,12 +82,11 @@ class EmbeddedSource:
         self.storage.thin(self._retentions, now - doubtful_lead)
 
     async def instant(self, expr: str, at: float) -> Vector:
-        # Between queries, let the process answer its health checks. Sending an alert takes many turns of the loop.
-        is_due = time.monotonic() - self._paused_at > PAUSE_EVERY
-        await asyncio.sleep(PAUSE_SECONDS if is_due else 0)
-        if is_due:
-            self._paused_at = time.monotonic()
-        return compile_query(expr).evaluate(self.storage, at, self.subquery_step, may_skip=self.may_skip)
+        query = partial(compile_query(expr).evaluate, self.storage, at, self.subquery_step, may_skip=self.may_skip)
+        if sum(self._sizes.values()) >= LARGE:
+            return await asyncio.to_thread(query)
+        await asyncio.sleep(0)
+        return query()
 
     async def range(self, expr: str, start: float, end: float, step: float) -> dict[float, Vector]:
         times = (start + index * step for index in range(math.floor((end - start) / step) + 1))
@@ -150,11 +100,14 @@ class EmbeddedSource:
 
     async def _scrape(self, instance: str, now: float) -> None:
         fetch, parser = self._targets[instance]
-        vectors, error = {}, ""
+        vectors: dict[str, Vector] = {}
+        error = ""
         try:
-            text = (await fetch()).decode(errors="replace")
-            self._admit(match[0] for match in _METRIC.finditer(text))
-            vectors = await asyncio.to_thread(parser.parse, text, self._retentions)
+            text = await fetch()
+            self._admit(match[0].decode() for match in _METRIC.finditer(text))
+            vectors |= await asyncio.to_thread(parser.parse, text, self._retentions)
+            self._sizes[instance] = sum(map(len, vectors.values()))
+            del text
         except (HttpError, ValueError) as failure:
             error = str(failure)
         failed, recovered = f"Exporter {instance}: cannot scrape", f"Exporter {instance}: scraping again"
@@ -167,3 +120,5 @@ class EmbeddedSource:
             is_needed = instance != OWN_JOB or metric in vectors or retention.thinned
             if is_needed or not self.storage.is_empty_before(metric, instance, now):
                 self.storage.append(metric, instance, now, vectors.get(metric, {}))
+                if len(vectors.get(metric, ())) >= LARGE:
+                    await asyncio.sleep(0)

@@ -1,40 +1,24 @@
-"""Samples in memory. They are kept as they arrive: one frame for each metric and scrape."""
+"""Samples in memory, and how long they are kept."""
 
-from array import array
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import compress, groupby
-from operator import attrgetter
 from typing import Protocol
 
-import numpy as np
-
-from forewarn_alerting.series.embedded.functions import Floats
+from forewarn_alerting.series.columns import SeriesSet, groups, remembered
+from forewarn_alerting.series.embedded.matchers import Matchers
 from forewarn_alerting.series.embedded.ranges import RangeSamples
+from forewarn_alerting.series.embedded.stream import Frame, Stream, time_of
 from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.series.source import Vector
+from forewarn_alerting.series.table import EMPTY, Subset, Table
 
 LOOKBACK = 300.0
 # An old frame stands in for later ones over at most this share of its age.
 THINNING = 1 / 16
-
-_time_of = attrgetter("time")
-
-
-@dataclass(slots=True, eq=False)
-class Frame:
-    """A metric's series from one origin at one time. A series that the next frame lacks is stale.
-
-    The store knows a saved frame by its identity, so one that changes must be replaced.
-    """
-
-    time: float
-    series: tuple[Labels, ...]
-    values: "array[float]"
-    stands_until: float
-    """The time of the last later frame that thinning dropped in this one's favour."""
+GROWTH_BETWEEN_CHECKS = 1.2
+"""A stream is searched for ended series each time that it has grown by this factor."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +36,7 @@ class Retention:
         return Retention(max(self.whole, other.whole), max(self.thinned, other.thinned), self.fixed | other.fixed)
 
 
-Stream = tuple[str, str]
+StreamKey = tuple[str, str]
 """Metric and origin."""
 FrameKey = tuple[str, str, float]
 """Metric, origin and time."""
@@ -64,115 +48,100 @@ class Readable(Protocol):
 
     def metrics(self) -> Iterable[str]: ...
 
-    def latest(self, metric: str, at: float, *, times: bool = False) -> Vector:
+    def latest(self, metric: str, at: float, *, times: bool = False) -> Table:
         """With `times`, give each sample's time in place of its value."""
 
-    def between(self, metric: str, after: float, end: float, wanted: LabelFilter) -> RangeSamples | None:
-        """As in Prometheus 3, a sample exactly at `after` is left out."""
+    def between(
+        self, metric: str, after: float, end: float, wanted: Matchers, *, with_repeats: bool
+    ) -> list[RangeSamples]:
+        """As in Prometheus 3, a sample exactly at `after` is left out.
+
+        Without repeats, a sample that equals the one before it may be left out too.
+        """
 
 
 class Storage:
-    """The frames of every metric, by origin: a scraped instance or a recording rule."""
+    """The streams of every metric, by origin: a scraped instance or a recording rule.
+
+    Queries may read it in other threads, so they copy a dictionary before they go through it.
+    """
 
     def __init__(self) -> None:
-        self._frames: dict[str, dict[str, list[Frame]]] = defaultdict(dict)
+        self._streams: dict[str, dict[str, Stream]] = defaultdict(dict)
 
     def append(self, metric: str, origin: str, time: float, vector: Vector, until: float = 0.0) -> None:
-        frames = self._frames[metric].setdefault(origin, [])
-        while frames and frames[-1].time >= time:  # The clock was set back.
-            frames.pop()
-        series, values = tuple(vector), array("d", list(vector.values()))
-        if frames and frames[-1].series == series:
-            series = frames[-1].series
-        # Sizes, limits and flags seldom change. Sharing them saves 60 MB at 1,000 nodes.
-        if frames and frames[-1].values.tobytes() == values.tobytes():
-            values = frames[-1].values
-        frames.append(Frame(time, series, values, max(time, until)))
+        if origin not in self._streams[metric]:
+            self.put((metric, origin), Stream())
+        self._streams[metric][origin].append(time, Table.of(vector), until)
+
+    def put(self, key: StreamKey, stream: Stream) -> None:
+        self._streams[key[0]][key[1]] = stream
 
     def is_empty_before(self, metric: str, origin: str, time: float) -> bool:
         """Tell whether an origin's series have all ended before this time, or it has had none."""
-        frames = self._frames.get(metric, {}).get(origin)
-        return not frames or (not frames[-1].series and frames[-1].time < time)
+        stream = self._streams.get(metric, {}).get(origin)
+        return not (stream and stream.frames) or (not stream.frames[-1].present and stream.frames[-1].time < time)
 
     def metrics(self) -> Iterable[str]:
-        return self._frames.keys()
+        return list(self._streams)
 
-    def latest(self, metric: str, at: float, *, times: bool = False) -> Vector:
+    def latest(self, metric: str, at: float, *, times: bool = False) -> Table:
         current = [
-            frames[index - 1]
-            for frames in self._frames.get(metric, {}).values()
-            if (index := bisect_right(frames, at, key=_time_of)) and frames[index - 1].stands_until > at - LOOKBACK
+            (frame, stream)
+            for stream in self._of(metric)
+            if (frame := stream.frame_at(at)) and frame.present and frame.stands_until > at - LOOKBACK
         ]
-        vector = _vector_of(current, times=times)
-        if len(vector) < sum(len(frame.series) for frame in current):
-            # Two origins have the same series. Its newest sample stands, and of two at one time the first.
-            vector = _vector_of(sorted(current, key=_time_of, reverse=True)[::-1], times=times)
-        return vector
+        if len(current) < 2:
+            return current[0][1].table(current[0][0], times=times) if current else EMPTY
+        # Two origins can have the same series. Its newest sample stands, and of two at one time the first.
+        current.sort(key=lambda pair: -pair[0].time)
+        every = Table.joined([stream.table(frame, times=times) for frame, stream in current])
+        return every.only(_each_once(every.series))
 
-    def between(self, metric: str, after: float, end: float, wanted: LabelFilter) -> RangeSamples | None:
-        return RangeSamples.joined(
-            _gather(frames[bisect_right(frames, after, key=_time_of) : bisect_right(frames, end, key=_time_of)], wanted)
-            for frames in self._frames.get(metric, {}).values()
-        )
+    def between(
+        self, metric: str, after: float, end: float, wanted: Matchers, *, with_repeats: bool
+    ) -> list[RangeSamples]:
+        streams = self._of(metric)
+        # Where two origins have the same series, their samples take turns.
+        found = (each.between(after, end, wanted, with_repeats=with_repeats or len(streams) > 1) for each in streams)
+        return [samples for samples in found if samples]
 
     def thin(self, retentions: Mapping[str, Retention], now: float) -> None:
-        for metric, origins in list(self._frames.items()):
-            for origin, frames in list(origins.items()):
-                origins[origin] = _thin(frames, retentions[metric], now) if metric in retentions else []
-                if not origins[origin]:
-                    del origins[origin]
+        for (metric, origin), stream in self.streams().items():
+            stream.frames = _thin(stream.frames, retentions[metric], now) if metric in retentions else []
+            if not stream.frames:
+                del self._streams[metric][origin]
+        # One at a time, since the store must then write the whole stream again.
+        for key, stream in self.streams().items():
+            if stream.series.size > GROWTH_BETWEEN_CHECKS * stream.size_when_checked:
+                self.put(key, smaller := stream.without_ended_series())
+                if smaller is not stream:
+                    break
 
     def move(self, moved: Callable[[float], float]) -> None:
         """Give every frame the time that a stepped clock would have given it."""
-        for frames in self.streams().values():
-            frames[:] = [replace(each, time=moved(each.time), stands_until=moved(each.stands_until)) for each in frames]
+        for stream in self.streams().values():
+            stream.frames = [replace(f, time=moved(f.time), stands_until=moved(f.stands_until)) for f in stream.frames]
 
-    def streams(self) -> dict[Stream, list[Frame]]:
-        return {(metric, o): frames for metric, origins in self._frames.items() for o, frames in origins.items()}
+    def streams(self) -> dict[StreamKey, Stream]:
+        return {(metric, o): stream for metric, origins in self._streams.items() for o, stream in origins.items()}
 
-    def frames(self) -> Iterable[tuple[FrameKey, Frame]]:
-        for metric, origins in self._frames.items():
-            for origin, frames in origins.items():
-                yield from (((metric, origin, frame.time), frame) for frame in frames)
+    def frames(self) -> Iterator[tuple[FrameKey, Frame]]:
+        for key, stream in self.streams().items():
+            yield from (((*key, frame.time), frame) for frame in stream.frames)
 
-
-def _vector_of(frames: list[Frame], *, times: bool) -> Vector:
-    vector: Vector = {}
-    for frame in frames:
-        vector.update(
-            dict.fromkeys(frame.series, frame.time) if times else zip(frame.series, frame.values, strict=True)
-        )
-    return vector
+    def _of(self, metric: str) -> list[Stream]:
+        return list(self._streams.get(metric, {}).values())
 
 
-def _gather(frames: list[Frame], wanted: LabelFilter) -> RangeSamples | None:
-    # Frames in a row nearly always have the same series, and are then moved as one block.
-    runs = [list(alike) for _, alike in groupby(frames, key=attrgetter("series"))]
-    rows: dict[Labels, int] = {}
-    rows_of_runs = [[rows.setdefault(labels, len(rows)) for labels in run[0].series] for run in runs]
-    if not any(is_wanted := list(map(wanted, rows))):
-        return None
-    series, chosen = list(compress(rows, is_wanted)), np.array(is_wanted)
-    shape, times = (len(series), len(frames)), np.array(list(map(_time_of, frames)))
-    if len(runs) == 1:  # The usual case, which takes half the time without the masks.
-        counts = np.full(len(series), len(frames))
-        return RangeSamples(series, counts, np.tile(times, len(series)), _block(frames)[chosen].ravel())
-    new_rows, values, present, column = chosen.cumsum() - 1, np.empty(shape), np.zeros(shape, bool), 0
-    for run, its_rows in zip(runs, rows_of_runs, strict=True):
-        old_rows = np.array(its_rows, np.intp)
-        place = new_rows[old_rows[chosen[old_rows]]], slice(column, column + len(run))
-        values[place], present[place] = _block(run)[chosen[old_rows]], True
-        column += len(run)
-    return RangeSamples(series, present.sum(axis=1), np.broadcast_to(times, shape)[present], values[present])
-
-
-def _block(frames: list[Frame]) -> Floats:
-    """Give the values of frames that have the same series, with a row for each series."""
-    return np.frombuffer(b"".join([frame.values for frame in frames])).reshape(len(frames), -1).T
+@remembered
+def _each_once(series: SeriesSet) -> Subset | None:
+    first, _ = groups(series.keys())
+    return Subset(series.take(first), first) if len(first) < series.size else None
 
 
 def _thin(frames: list[Frame], retention: Retention, now: float) -> list[Frame]:
-    recent = bisect_right(frames, now - retention.whole, key=_time_of)
+    recent = bisect_right(frames, now - retention.whole, key=time_of)
     kept: list[Frame] = []
     for frame in frames[:recent] if retention.thinned or retention.fixed else ():
         if any(start <= frame.time <= end for start, end in retention.fixed):
