@@ -1,81 +1,183 @@
-"""A real alerter with the whole pack on the embedded source, watching 1,000 synthetic nodes with 10,000 jobs."""
+"""A real alerter with the whole pack on the embedded source, beside a real Prometheus, on large synthetic clusters."""
 
-import gzip
+import sqlite3
 import statistics
+import subprocess
 import time
-from itertools import pairwise
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from itertools import count, pairwise
+from pathlib import Path
+from threading import Event
+from typing import NamedTuple
 
 import yaml
 
-from benchmarks.large_cluster import Cluster
-from benchmarks.measuring import own_cpu, peak_resident_bytes, report, scratch_folder
-from forewarn_alerting.rules.files import builtin_rule_files
-from forewarn_alerting.series.embedded.source import JOB, SampleParser, retentions_for
-from forewarn_alerting.series.embedded.storage import THINNING, Storage
-from forewarn_alerting.server.wiring import load_groups, queries_of
-from forewarn_alerting.store.store import open_store
-from forewarn_common.config.settings import Config
+from benchmarks.large_site import INTERVAL, large_exporter, store_the_past
+from benchmarks.measuring import TICKS, own_cpu, peak_resident_bytes, report, scratch_folder
+from benchmarks.release import unpack_release
+from forewarn_alerting.store.store import FILE_NAME
 from tests.support.exposition import Scrape
-from tests.support.monitoring import http_server
 from tests.support.processes import FOREWARN, fetch, free_port, running, wait_for
+from tests.support.versions import old
 
-NODES, JOBS, INTERVAL = 1000, 10_000, 30
-EVALUATIONS = 5
+SMALL, COMPARED, LARGE = 1000, 5000, 10_000
+INTERVALS = 10
+"""As many as there are between two samples of the anomaly model."""
+TRAINED = ("job-failure", "node-anomaly")
+PATIENCE = 3600
+PAGE = "/alerts"
 
 
-def store_the_past(folder, cluster, instance):
-    """Write the store of an alerter that has run for longer than any rule looks back. Give the next poll's number."""
-    retentions = retentions_for(queries_of(load_groups(Config(), builtin_rule_files())))
-    polls = int(max(retention.thinned for retention in retentions.values()) // INTERVAL)
-    storage, thinned_poll = Storage(), 0
-    # Each remembers only its last scrape's series.
-    parsers = [SampleParser({"job": JOB, "instance": instance}) for _ in range(2)]
-    for poll in range(polls):
-        age = (polls - poll) * INTERVAL
-        if is_kept := poll >= thinned_poll:
-            thinned_poll = poll + (polls - poll) * THINNING * 2 / 3
-        if not is_kept and age > 86400:
-            continue
-        wanted = {
-            name for name, retention in retentions.items() if age <= retention.whole + retention.thinned * is_kept
-        }
-        for metric, vector in parsers[is_kept].parse(cluster.exposition(poll, wanted).decode(), retentions).items():
-            if metric in wanted:
-                storage.append(metric, instance, -age, vector, -age + (thinned_poll - poll) * INTERVAL * is_kept)
-    now = time.time()
-    for _, frame in storage.frames():
-        frame.time, frame.stands_until = frame.time + now, frame.stands_until + now
-    with open_store(folder) as store:
-        store.save({}, storage)
-    return polls
+class Cost(NamedTuple):
+    cpu: float
+    """For each interval."""
+    memory: float
+
+
+def children_of(pid):
+    return [int(child) for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()]
+
+
+def children_cpu(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[13]) + int(fields[14])) / TICKS
+
+
+def family_bytes(pid):
+    """Give the memory of a process and its children at this moment."""
+    pages = 0
+    with suppress(OSError):
+        for each in (pid, *children_of(pid)):
+            pages += int(Path(f"/proc/{each}/statm").read_text().split()[1])
+    return pages * 4096
+
+
+def seconds_for(url):
+    started = time.monotonic()
+    fetch(url)
+    return time.monotonic() - started
+
+
+@contextmanager
+def sampling(measure, pause):
+    """Yield a list that gains a reading after each pause."""
+    readings, done = [], Event()
+
+    def keep_reading():
+        while not done.wait(pause):
+            readings.append(measure())
+
+    with ThreadPoolExecutor(1) as thread:
+        reader = thread.submit(keep_reading)
+        try:
+            yield readings
+        finally:
+            done.set()
+        reader.result()
+
+
+def evaluations(folder):
+    """Yield the length of each evaluation, as soon as it has been saved."""
+    with closing(sqlite3.connect(f"file:{folder / FILE_NAME}?mode=ro", uri=True)) as store:
+        query, last = "SELECT max(time) FROM frames WHERE metric = 'up'", time.time()
+        while True:
+            last = wait_for(lambda last=last: (at := store.execute(query).fetchone()[0] or 0) > last and at, "an evaluation", 600)
+            yield time.time() - last
+
+
+def train(name, argv, folder):
+    """Let the alerter train its models, as it does once a day. Give the CPU time of that, and the peak memory."""
+    with running(argv, folder / "training.log") as process:
+        pid, stamps = process.popen.pid, [folder / "models" / f"{model}.last-training" for model in TRAINED]
+        with sampling(lambda: family_bytes(pid), 0.1) as memory:
+            wait_for(lambda: all(map(Path.exists, stamps)), "the trainings", PATIENCE)
+        cpu = children_cpu(pid)
+        process.stop(15)
+    assert "a new node-anomaly model is in use" in process.output, process.output
+    report(f"{name}: CPU of a day's training", cpu, "s")
+    report(f"{name}: peak memory with the training", max(memory) / 1e6, "MB")
+    return cpu, max(memory)
+
+
+def restart(name, argv, folder, url):
+    """Give the cost from then on, and whether the restart and the waits meet their targets."""
+    ends = evaluations(folder)
+    with running(argv, folder / "alerter.log") as process:
+        pid = process.popen.pid
+        wait_for(lambda: fetch(f"{url}/-/healthy"), "the alerter")
+        with sampling(lambda: seconds_for(f"{url}/-/healthy"), 0.1) as health:
+            next(ends)
+            used, lengths = [own_cpu(pid)], []
+            with sampling(lambda: seconds_for(url + PAGE), INTERVAL / 7.1) as page:
+                for _ in range(INTERVALS):
+                    lengths.append(next(ends))
+                    used.append(own_cpu(pid) + children_cpu(pid))
+                    rules = Scrape(fetch(f"{url}/metrics")).by("forewarn_rule_up", "rule")
+                    assert all(rules.values()), process.output
+        peak = peak_resident_bytes(pid)
+    intervals = [after - before for before, after in pairwise(used)]
+    report(f"{name}: rules", len(rules))
+    report(f"{name}: peak memory", peak / 1e6, "MB")
+    report(f"{name}: mean CPU of an interval", statistics.mean(intervals), "s")
+    report(f"{name}: CPU from a restart to the end of an evaluation", used[0], "s")
+    report(f"{name}: length of an evaluation", length := statistics.median(lengths), "s")
+    met = [
+        report(f"{name}: that restart, in median intervals", used[0] / statistics.median(intervals), "x", 5),
+        report(f"{name}: longest wait of /-/healthy, in evaluations", max(health) / length, "x", 0.1),
+        report(f"{name}: longest wait of a page, in evaluations", (max(page) - min(page)) / length, "x", 0.1),
+    ]
+    return Cost(statistics.mean(intervals), peak), all(met)
+
+
+def alerter_cost(nodes):
+    name, port, address = f"Pack: {nodes:,} nodes", free_port(), f"127.0.0.1:{free_port()}"
+    with scratch_folder() as folder:
+        settings = {"listen": address, "exporters": [f"http://127.0.0.1:{port}"], "data_dir": str(folder)}
+        (folder / "config.yml").write_text(yaml.safe_dump({"alerter": settings}))
+        argv = [FOREWARN, "alerter", "--config", folder / "config.yml"]
+        with large_exporter(port, nodes, store_the_past(folder, nodes, f"127.0.0.1:{port}")):
+            training_cpu, training_memory = train(name, argv, folder)
+            cost, met = restart(name, argv, folder, f"http://{address}")
+        report(f"{name}: the store", (folder / FILE_NAME).stat().st_size / 1e6, "MB")
+    return Cost(cost.cpu + training_cpu * INTERVAL / 86400, max(cost.memory, training_memory)), met
+
+
+def prometheus_cost(nodes):
+    """It starts empty, so its ranges hold only minutes, and it writes no block. Both make it cheaper than at a site."""
+    port, address = free_port(), f"127.0.0.1:{free_port()}"
+    with scratch_folder() as folder, large_exporter(port, nodes, time.time()):
+        release, env = unpack_release(folder / "release")
+        (folder / "rules.yml").write_bytes(subprocess.check_output([*release, "export", "rules"], env=env))
+        every = {name: f"{INTERVAL}s" for name in ("scrape_interval", "scrape_timeout", "evaluation_interval")}
+        job = {"job_name": "forewarn", "static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
+        config = {"global": every, "rule_files": ["rules.yml"], "scrape_configs": [job]}
+        (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+        flags = f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/tsdb"
+        with running([*old("prometheus"), *flags, f"--web.listen-address={address}"], folder / "log") as process:
+
+            def own(metric):
+                return Scrape(fetch(f"http://{address}/metrics")).total(metric)
+
+            # Its first scrapes, which create the series, are left out.
+            wait_for(lambda: own("prometheus_target_interval_length_seconds_count") >= 2, "Prometheus", 600)
+            before = own_cpu(process.popen.pid)
+            time.sleep(INTERVALS * INTERVAL)
+            cost = Cost((own_cpu(process.popen.pid) - before) / INTERVALS, peak_resident_bytes(process.popen.pid))
+            assert not own("prometheus_rule_evaluation_failures_total"), process.output
+            report(f"Pack: {nodes:,} nodes: Prometheus' series", own("prometheus_tsdb_head_series"))
+    report(f"Pack: {nodes:,} nodes: Prometheus' CPU for an interval", cost.cpu, "s")
+    report(f"Pack: {nodes:,} nodes: Prometheus' peak memory", cost.memory / 1e6, "MB")
+    return cost
 
 
 def run():
-    cluster, bodies, address = Cluster(NODES, JOBS, INTERVAL), [], f"127.0.0.1:{free_port()}"
-    with (
-        scratch_folder() as folder,
-        http_server(lambda path, _: (200, gzip.decompress(bodies.pop(0))) if path == "/metrics" else (404, b"")) as url,
-    ):
-        first = store_the_past(folder, cluster, url.removeprefix("http://"))
-        bodies += [gzip.compress(cluster.exposition(first + poll), 1) for poll in range(EVALUATIONS + 3)]
-        report("Pack: series in a scrape", gzip.decompress(bodies[0]).count(b"\n"))
-        config = {"alerter": {"listen": address, "exporters": [url], "data_dir": str(folder)}}
-        (folder / "config.yml").write_text(yaml.safe_dump(config))
-        with running([FOREWARN, "alerter", "--config", folder / "config.yml"], folder / "alerter.log") as process:
-            wait_for(lambda: fetch(f"http://{address}/-/ready"), "the alerter", 300)
-            used = [own_cpu(process.popen.pid)]
-            # Measured from one scrape to the next, with the alerter's own /metrics scraped once in between.
-            for _ in range(EVALUATIONS + 1):
-                left = len(bodies)
-                wait_for(lambda left=left: len(bodies) < left, "a scrape", 2 * INTERVAL)
-                used.append(own_cpu(process.popen.pid))
-                scrape = Scrape(fetch(f"http://{address}/metrics"))
-            peak = peak_resident_bytes(process.popen.pid)
-    rules = scrape.by("forewarn_rule_up", "rule")
-    assert all(rules.values()), process.output
-    report("Pack: rules", len(rules))
-    report("Pack: CPU from the start to the end of the first evaluation", used[0], "s")
-    cpu = statistics.mean(after - before for before, after in pairwise(used[1:]))
-    report("Pack: CPU to scrape, evaluate and save", cpu, "s")
-    met = report("Pack: the same, over the interval", cpu / INTERVAL, "x", 0.1)
-    return report("Pack: peak resident memory", peak / 1e6, "MB", 1000) and met
+    (small, compared, large), met = zip(*map(alerter_cost, (SMALL, COMPARED, LARGE)), strict=True)
+    peer = prometheus_cost(COMPARED)
+    ratios = [
+        report("Pack: CPU, over Prometheus'", compared.cpu / peer.cpu, "x", 1 / 3),
+        report("Pack: memory, over Prometheus'", compared.memory / peer.memory, "x", 1 / 4),
+        report("Pack: CPU, with ten times the nodes", large.cpu / small.cpu, "x", 12),
+        report("Pack: memory, with ten times the nodes", large.memory / small.memory, "x", 12),
+    ]
+    return all([*met, *ratios])

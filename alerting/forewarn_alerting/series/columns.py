@@ -5,14 +5,16 @@ process, so it is never stored, and never decides the order of an answer.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import wraps
+from functools import lru_cache, wraps
+from itertools import repeat
+from operator import itemgetter
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from forewarn_alerting.series.labels import Labels, shared_pair
+from forewarn_alerting.series.labels import Labels
 
 Keys = NDArray[np.int64]
 Rows = NDArray[np.intp]
@@ -25,13 +27,20 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
-def pair_key(name: str, text: str) -> int:
-    # Sums of tuples' hashes collide when two labels swap their values.
-    return hash(f"{name}\0{text}") if text else 0
+# Every metric has the same nodes and jobs, so hold each one's name once.
+_shared = lru_cache(maxsize=1 << 17)(str)
+
+
+def label_keys(name: str, texts: Sequence[str]) -> Keys:
+    """Return what each text of a label adds to the key of a series. An empty one has the hash 0, and adds nothing."""
+    hashes = np.fromiter(map(hash, texts), np.int64, len(texts))
+    # Unless name and text are well mixed, a sum stays the same when two labels swap their texts.
+    keys = hashes * (hash(name) | 1)
+    return np.asarray((keys ^ (keys >> 32) & 0xFFFFFFFF) * (hash(name) | 1))
 
 
 def key_of(labels: Labels) -> np.int64:
-    return np.int64(np.array([pair_key(*pair) for pair in labels], np.int64).sum())
+    return np.int64(np.sum([label_keys(name, [text]) for name, text in labels], dtype=np.int64))
 
 
 def positions(keys: Keys, wanted: Keys) -> Rows:
@@ -70,8 +79,8 @@ def repeated(keys: Keys) -> int | None:
 class Column(NamedTuple):
     """One label of many series. `codes` has each series' place in the other two arrays."""
 
-    pairs: NDArray[np.object_]
-    """Name and text, or None for a series that lacks the label."""
+    texts: NDArray[np.object_]
+    """It is empty for a series that lacks the label."""
     keys: Keys
     codes: NDArray[np.unsignedinteger[Any]]
 
@@ -82,8 +91,8 @@ class Column(NamedTuple):
 
     @classmethod
     def coded(cls, name: str, texts: Sequence[str], codes: NDArray[Any]) -> "Column":
-        pairs = np.fromiter((shared_pair((name, text)) if text else None for text in texts), object, len(texts))
-        return cls(pairs, np.array([pair_key(name, text) for text in texts], np.int64), _narrow(codes, len(texts)))
+        shared = np.fromiter(map(_shared, texts), object, len(texts))
+        return cls(shared, label_keys(name, texts), _narrow(codes, len(texts)))
 
     @classmethod
     def constant(cls, name: str, text: str, size: int) -> "Column":
@@ -91,23 +100,20 @@ class Column(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Column"]) -> "Column":
-        starts = np.cumsum([0, *(len(part.pairs) for part in parts)])
+        starts = np.cumsum([0, *(len(part.texts) for part in parts)])
         codes = np.concatenate([part.codes + start for part, start in zip(parts, starts, strict=False)])
-        pairs, keys = np.concatenate([part.pairs for part in parts]), np.concatenate([part.keys for part in parts])
+        texts, keys = np.concatenate([part.texts for part in parts]), np.concatenate([part.keys for part in parts])
         # A text that several parts have is kept once, and one that no series has any longer is dropped.
         used = np.bincount(codes, minlength=len(keys)).nonzero()[0]
         first, same_as = groups(keys[used])
         new_codes = np.zeros(len(keys), np.intp)
         new_codes[used] = same_as
-        return cls(pairs[used[first]], keys[used[first]], _narrow(new_codes, len(first))[codes])
-
-    def texts(self) -> list[str]:
-        return [pair[1] if pair else "" for pair in self.pairs.take(self.codes).tolist()]
+        return cls(texts[used[first]], keys[used[first]], _narrow(new_codes, len(first))[codes])
 
     def passing(self, test: Callable[[str], bool]) -> Mask:
         """Test each different text once."""
-        used, passes = np.bincount(self.codes).nonzero()[0], np.zeros(len(self.pairs), bool)
-        passes[used] = [test(pair[1] if pair else "") for pair in self.pairs[used].tolist()]
+        used, passes = np.bincount(self.codes).nonzero()[0], np.zeros(len(self.texts), bool)
+        passes[used] = list(map(test, self.texts[used].tolist()))
         return passes.take(self.codes)
 
 
@@ -147,13 +153,14 @@ class SeriesSet:
         return self.columns.get(name) or Column.constant(name, "", self.size)
 
     def texts(self, name: str) -> list[str]:
-        return self.column(name).texts()
+        texts, _, codes = self.column(name)
+        return list(texts.take(codes))
 
     def labels(self) -> list[Labels]:
-        rows = zip(*(each.pairs.take(each.codes).tolist() for _, each in sorted(self.columns.items())), strict=True)
+        rows = zip(*(zip(repeat(name), self.texts(name)) for name in sorted(self.columns)), strict=True)
         if all(each.keys.all() for each in self.columns.values()):
             return list(rows) or [()] * self.size
-        return [tuple(filter(None, row)) for row in rows]
+        return [tuple(filter(itemgetter(1), row)) for row in rows]
 
     def labels_at(self, row: int) -> Labels:
         return self.take(np.array([row])).labels()[0]
@@ -166,7 +173,7 @@ class SeriesSet:
         return keys
 
     def take(self, rows: Rows) -> "SeriesSet":
-        columns = {name: Column(pairs, keys, codes.take(rows)) for name, (pairs, keys, codes) in self.columns.items()}
+        columns = {name: Column(texts, keys, codes.take(rows)) for name, (texts, keys, codes) in self.columns.items()}
         return SeriesSet(columns if len(rows) else {}, len(rows))
 
 

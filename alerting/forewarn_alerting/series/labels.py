@@ -13,11 +13,11 @@ Labels: TypeAlias = tuple[tuple[str, str], ...]
 
 
 # A cluster's series have few different pairs among them. Holding each once takes a tenth of the memory.
-shared_pair = lru_cache(maxsize=1 << 17)(lambda pair: pair)
+_shared = lru_cache(maxsize=1 << 17)(lambda pair: pair)
 
 
 def to_labels(mapping: Mapping[str, str]) -> Labels:
-    return tuple(sorted([shared_pair(pair) for pair in mapping.items() if pair[1]]))
+    return tuple(sorted([_shared(pair) for pair in mapping.items() if pair[1]]))
 
 
 def only(labels: Labels, names: Container[str]) -> Labels:

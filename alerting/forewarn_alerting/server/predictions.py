@@ -55,7 +55,7 @@ def _lines(gauge: Gauge, rule: str, table: Table) -> str:
         name = _served_name(label)
         while name in pieces:
             name = f"{name.rstrip('_')}_2"
-        pairs = [f',{name}="{escape_label(pair[1])}"' if pair else "" for pair in column.pairs.tolist()]
+        pairs = [f',{name}="{escape_label(text)}"' if text else "" for text in column.texts.tolist()]
         pieces[name] = np.array(pairs, object)[column.codes[first]].tolist()
     values = map(format_value, table.numbers[first].tolist())
     return "".join(map("".join, zip(*pieces.values(), repeat("} "), values, repeat("\n"), strict=False)))

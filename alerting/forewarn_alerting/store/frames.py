@@ -116,7 +116,7 @@ class FrameTable:
 
 def _encoded(series: SeriesSet) -> bytes:
     columns = {name: Column.joined([column]) for name, column in sorted(series.columns.items())}
-    texts = {name: [pair[1] if pair else "" for pair in column.pairs.tolist()] for name, column in columns.items()}
+    texts = {name: column.texts.tolist() for name, column in columns.items()}
     codes = [column.codes.astype("<u4").tobytes() for column in columns.values()]
     return zlib.compress(b"".join([json.dumps([series.size, texts]).encode(), b"\n", *codes]), 1)
 

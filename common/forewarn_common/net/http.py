@@ -1,6 +1,7 @@
 """Requests to Prometheus, Alertmanager and exporters, with each endpoint's credentials and TLS settings."""
 
 import base64
+import io
 import ssl
 from collections.abc import Mapping
 from functools import lru_cache
@@ -51,12 +52,12 @@ class HttpClient:
             raise HttpError(f"{endpoint}: {error.cause}") from None
         # A redirect would take the headers, and any secret in them, to wherever it points.
         options |= {"headers": headers, "allow_redirects": False, "timeout": aiohttp.ClientTimeout(total=seconds)}
-        body, url = bytearray(), endpoint.url.with_user(None)
+        body, url = io.BytesIO(), endpoint.url.with_user(None)
         try:
             async with self._session.request(method, url, **options) as response:
                 async for chunk in response.content.iter_any():
-                    body += chunk
-                    if len(body) > MAX_REPLY_BYTES:
+                    body.write(chunk)
+                    if body.tell() > MAX_REPLY_BYTES:
                         raise HttpError(f"{endpoint}: the reply is over {MAX_REPLY_BYTES >> 20} MiB")
         except aiohttp.ClientPayloadError:
             raise HttpError(f"{endpoint}: the reply was cut short or is damaged") from None
@@ -64,9 +65,9 @@ class HttpClient:
             cause = describe_error(error).replace(str(url), str(endpoint))
             raise HttpError(f"{endpoint}: {redact(cause, secrets)}") from None
         if response.status < 300:
-            return bytes(body)
+            return body.getvalue()  # This makes no copy, and a scrape can have hundreds of megabytes.
         # A proxy's error page may quote the request.
-        text = redact(body[:MAX_ERROR_BYTES].decode(errors="replace"), secrets)
+        text = redact(body.getvalue()[:MAX_ERROR_BYTES].decode(errors="replace"), secrets)
         reason = shorten(" ".join(text.split()), 200)
         if response.status < 400:
             place = redact(response.headers.get("Location", "").partition("?")[0].rpartition("@")[2], secrets)

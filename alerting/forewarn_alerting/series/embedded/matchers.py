@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import promql_parser as promql
 
-from forewarn_alerting.series.columns import Mask, SeriesSet, pair_key, remembered
+from forewarn_alerting.series.columns import Mask, SeriesSet, label_keys, remembered
 from forewarn_alerting.series.expressions import value_test
 from forewarn_alerting.series.table import Subset, subset
 
@@ -27,7 +27,7 @@ class Matcher:
 
     def passes(self, series: SeriesSet) -> Mask:
         if self.is_equality:
-            return np.equal(series.keys([self.name]), pair_key(self.name, self.text))
+            return np.equal(series.keys([self.name]), label_keys(self.name, [self.text]))
         return series.column(self.name).passing(self.test)
 
 

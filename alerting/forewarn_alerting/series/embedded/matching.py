@@ -53,7 +53,7 @@ def unnamed(series: SeriesSet) -> SeriesSet:
 @remembered
 def _unnamed(series: SeriesSet) -> SeriesSet:
     rest = dropping(frozenset({NAME})).of(series)
-    return unique(rest) if len(series.columns[NAME].pairs) > 1 else rest
+    return unique(rest) if len(series.columns[NAME].texts) > 1 else rest
 
 
 class Matching(NamedTuple):

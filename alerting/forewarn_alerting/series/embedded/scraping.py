@@ -7,7 +7,7 @@ hash of what stands before its value. New lines are read many at a time where th
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
-from itertools import compress, repeat
+from itertools import compress, groupby, repeat
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -24,6 +24,9 @@ PIECE_BYTES = 1 << 19
 
 _START = re.compile(rb"\s*(?:#|$|[\w:]+(?:\s*\{|\s+(?:[-+.\d]|NaN|Inf)))")
 _PLAIN = re.compile(r'[\w:]+\{(?:\w+="[^"\\]*",?)*\}')
+
+_Line = tuple[bytes, bytes, bytes]
+"""A line, cut at its last space."""
 
 
 class _Series(NamedTuple):
@@ -80,18 +83,19 @@ class SampleParser:
     ) -> Iterator[tuple[str, _Found]]:
         """Fill in the values of the known series, and yield the new ones."""
         parts = list(map(bytes.rpartition, lines, repeat(b" ")))
-        is_known = self._fill_in(list(map(itemgetter(0), parts)), list(map(itemgetter(2), parts)), values, is_seen)
-        by_metric: dict[bytes, list[bytes]] = defaultdict(list)
-        for line in compress(lines, (~is_known).tolist()):
-            by_metric[line.partition(b"{")[0].partition(b" ")[0]].append(line)
-        for name, unknown in by_metric.items():
-            if (metric := name.decode(errors="replace")) in wanted:
-                # Those with a time after their value are known too, once that is cut off.
-                texts, numbers = _cut(unknown, len(name))
+        is_known = self._fill_in(*_halves(parts), values, is_seen)
+        for name, unknown in _by_metric(list(compress(parts, (~is_known).tolist()))).items():
+            if (metric := name.decode(errors="replace")) not in wanted:
+                continue
+            texts, numbers = _halves(unknown)
+            if not all(map(bytes.endswith, texts, repeat(b"}"))):
+                # Those with a time after their value may be known too, once that is cut off.
+                texts, numbers = _cut(list(map(b"".join, unknown)), len(name))
                 is_new = (~self._fill_in(texts, numbers, values, is_seen)).tolist()
-                if texts := list(compress(texts, is_new)):
-                    series = _Series(self._labels(texts, metric), _hashes(texts))
-                    yield metric, _Found(series, np.array(list(map(float, compress(numbers, is_new)))))
+                texts, numbers = list(compress(texts, is_new)), list(compress(numbers, is_new))
+            if texts:
+                series = _Series(self._labels(texts, metric), _hashes(texts))
+                yield metric, _Found(series, np.array(list(map(float, numbers))))
 
     def _fill_in(self, texts: list[bytes], numbers: list[bytes], values: Floats, is_seen: Mask) -> Mask:
         """Tell which series are known. Of one that comes twice, the first value stands."""
@@ -128,8 +132,21 @@ def _pieces(text: bytes) -> Iterator[list[bytes]]:
     start = 0
     while start < len(text):
         end = text.find(b"\n", start + PIECE_BYTES) + 1 or len(text)
-        yield bytes(text[start:end]).split(b"\n")
+        yield text[start:end].split(b"\n")
         start = end
+
+
+def _halves(parts: list[_Line]) -> tuple[list[bytes], list[bytes]]:
+    return list(map(itemgetter(0), parts)), list(map(itemgetter(2), parts))
+
+
+def _by_metric(parts: list[_Line]) -> dict[bytes, list[_Line]]:
+    by_metric: dict[bytes, list[_Line]] = defaultdict(list)
+    start = 0
+    heads = map(itemgetter(0), map(bytes.partition, (part[0] or part[2] for part in parts), repeat(b"{")))
+    for head, run in groupby(heads):
+        by_metric[head.partition(b" ")[0]] += parts[start : (start := start + len(list(run)))]
+    return by_metric
 
 
 def _hashes(texts: list[bytes]) -> Keys:
