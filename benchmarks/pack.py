@@ -1,12 +1,13 @@
 """A real alerter with the whole pack on the embedded source, beside a real Prometheus, on large synthetic clusters."""
 
+import re
 import sqlite3
 import statistics
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from itertools import count, pairwise
+from itertools import pairwise
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
@@ -77,13 +78,13 @@ def sampling(measure, pause):
         reader.result()
 
 
-def evaluations(folder):
+def evaluations(folder, since):
     """Yield the length of each evaluation, as soon as it has been saved."""
+    query = "SELECT min(time) FROM frames WHERE metric = 'up' AND time > ?"
     with closing(sqlite3.connect(f"file:{folder / FILE_NAME}?mode=ro", uri=True)) as store:
-        query, last = "SELECT max(time) FROM frames WHERE metric = 'up'", time.time()
         while True:
-            last = wait_for(lambda last=last: (at := store.execute(query).fetchone()[0] or 0) > last and at, "an evaluation", 600)
-            yield time.time() - last
+            since = wait_for(lambda after=since: store.execute(query, (after,)).fetchone()[0], "an evaluation", 600)
+            yield time.time() - since
 
 
 def train(name, argv, folder):
@@ -102,7 +103,7 @@ def train(name, argv, folder):
 
 def restart(name, argv, folder, url):
     """Give the cost from then on, and whether the restart and the waits meet their targets."""
-    ends = evaluations(folder)
+    ends = evaluations(folder, time.time())
     with running(argv, folder / "alerter.log") as process:
         pid = process.popen.pid
         wait_for(lambda: fetch(f"{url}/-/healthy"), "the alerter")
@@ -113,8 +114,8 @@ def restart(name, argv, folder, url):
                 for _ in range(INTERVALS):
                     lengths.append(next(ends))
                     used.append(own_cpu(pid) + children_cpu(pid))
-                    rules = Scrape(fetch(f"{url}/metrics")).by("forewarn_rule_up", "rule")
-                    assert all(rules.values()), process.output
+                    rules = re.findall(rb"^forewarn_rule_up.* (.*)$", fetch(f"{url}/metrics"), re.MULTILINE)
+                    assert set(map(float, rules)) == {1}, process.output
         peak = peak_resident_bytes(pid)
     intervals = [after - before for before, after in pairwise(used)]
     report(f"{name}: rules", len(rules))
@@ -157,7 +158,7 @@ def prometheus_cost(nodes):
         with running([*old("prometheus"), *flags, f"--web.listen-address={address}"], folder / "log") as process:
 
             def own(metric):
-                return Scrape(fetch(f"http://{address}/metrics")).total(metric)
+                return sum(each.value for each in Scrape(fetch(f"http://{address}/metrics")).select(metric))
 
             # Its first scrapes, which create the series, are left out.
             wait_for(lambda: own("prometheus_target_interval_length_seconds_count") >= 2, "Prometheus", 600)
