@@ -65,7 +65,7 @@ def run():
             report(f"Slurm: slurmctld commands in a poll, with {SCRAPERS} scrapers", count, "", 3),
             report("Slurm: their CPU", theirs, "s"),
             report("Slurm: the exporter's CPU for a poll", ours, "s"),
-            report("Slurm: the same, over theirs", ours / theirs, "x", 1),
+            report("Slurm: the same, over theirs", ours / theirs, "x", 0.5),
             report("Slurm: the exporter's peak resident memory", resident / 1e6, "MB", 300),
             report("Slurm: the longest wait for /-/healthy, asked 20 times a second", max(health_waits) * 1000, "ms"),
         ]

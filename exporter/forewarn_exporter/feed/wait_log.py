@@ -36,9 +36,14 @@ class WaitLog:
         """Take all the jobs that wait now."""
         news, drifted, waiting = [], [], set()
         for standing in standings:
-            waiting.add(standing.job.job_id)
-            _, old = self._waits.get(standing.job.job_id, (0, None))
-            if old is None or old.submit != standing.job.submit or _has_other_cause(old, standing):
+            job, cause, ahead, estimate, used = standing
+            waiting.add(job.job_id)
+            _, old = self._waits.get(job.job_id, (0, None))
+            if old is None or old.submit != job.submit:
+                news.append(standing)
+            elif (old.cause, old.ahead, old.estimate, old.used) == (cause, ahead, estimate, used):
+                continue
+            elif _has_other_cause(old, standing):
                 news.append(standing)
             elif (drift := _drift(old, standing, now)) >= MIN_DRIFT:
                 drifted.append((drift, standing))
@@ -71,7 +76,7 @@ def _has_other_cause(old: Wait, new: Standing) -> bool:
         return True
     if old.cause.reason in _ALIKE and new.cause.reason in _ALIKE:
         return old.cause.reservation != new.cause.reservation
-    return old.cause != new.cause
+    return old.cause is not new.cause and old.cause != new.cause
 
 
 def _drift(old: Wait, new: Standing, now: float) -> float:

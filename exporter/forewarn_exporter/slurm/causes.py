@@ -1,11 +1,10 @@
 """Working out why each job waits, from Slurm's reason and the facts behind it, and where it stands in the queue."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -54,26 +53,35 @@ def standings(
     finder, shows_places = _CauseFinder(policy, nodes, now), "jobs" not in policy.private_data
     # Thousands of jobs ask for the same.
     known: dict[object, tuple[Cause, float | None]] = {}
-    counts: dict[tuple[str, ...], int] = defaultdict(int)
+    queues: dict[tuple[str, str], dict[tuple[str, str] | None, int]] = defaultdict(lambda: defaultdict(int))
     for row in sorted(sorted(pending, key=attrgetter("job.job_id")), key=attrgetter("priority"), reverse=True):
         job, request, estimate = row.job, row.request, row.estimate
         key = request, job.partition, job.time_limit, reasons.limit_kind(request.reason) and _OWNER(job)
-        if key not in known:
-            known[key] = finder.find(job, request)
-        cause, used = known[key]
+        if (found := known.get(key)) is None:
+            cause, used = finder.find(job, request)
+            found = known[key] = _interned(cause), used
+        cause, used = found
         if cause.reason == "BeginTime":
             cause = replace(cause, begin=job.eligible or estimate)
         if cause.can_never_start or cause.reason in reasons.NOT_ELIGIBLE:
             yield Standing(job, cause, None, None, used)
             continue
         # A job that something else holds back is ahead only of its owner's others that are held back alike.
-        line = () if cause.reason in reasons.COMPETING else (job.user, cause.reason)
-        ahead, tasks = math.inf, _tasks_at_once(job) if job.array_tasks else 1
-        for name in job.partition.split(","):
-            queue = name, request.reservation
-            ahead = min(ahead, counts[queue] + (counts[queue + line] if line else 0))
-            counts[queue + line] += tasks
-        yield Standing(job, cause, int(ahead) if shows_places else None, estimate, used)
+        line = None if cause.reason in reasons.COMPETING else (job.user, cause.reason)
+        ahead, tasks = None, 1 if not job.array_tasks or job.array_tasks.isdecimal() else _tasks_at_once(job)
+        for name in job.partition.split(",") if shows_places else ():
+            queue = queues[name, request.reservation]
+            place = queue[None] + queue[line] if line else queue[None]
+            queue[line] += tasks
+            if ahead is None or place < ahead:
+                ahead = place
+        yield Standing(job, cause, ahead, estimate, used)
+
+
+@lru_cache(maxsize=4096)
+def _interned(cause: Cause) -> Cause:
+    """Return the same object as at the last poll, since comparing the fields for each job is slow."""
+    return cause
 
 
 def _tasks_at_once(job: Job) -> int:
