@@ -5,7 +5,9 @@ import re
 from forewarn_common.problems import BadValueError
 from forewarn_common.text import shorten
 
-_UNIT_SECONDS = {"y": 365 * 86400, "w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
+HOUR, DAY = 3600, 86400
+
+_UNIT_SECONDS = {"y": 365 * DAY, "w": 7 * DAY, "d": DAY, "h": HOUR, "m": 60, "s": 1, "ms": 0.001}
 _DURATION = re.compile("".join(rf"(?:([0-9]{{1,9}}){unit})?" for unit in _UNIT_SECONDS))
 _MAX_SECONDS = 100 * _UNIT_SECONDS["y"]
 

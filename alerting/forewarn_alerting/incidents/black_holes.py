@@ -6,15 +6,18 @@ gives the verdicts that the alerter would have given live, and at the same times
 
 import math
 from bisect import bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from forewarn_alerting.incidents.comparison import Verdict, could_convince, judge
+from forewarn_alerting.incidents.failures import ended_at
 from forewarn_alerting.incidents.incident import Incident, Victim
-from forewarn_alerting.incidents.runs import Run, Runs, end_of, long_enough
+from forewarn_alerting.incidents.runs import MAX_NODES, Outline, R, Run, Runs, end_of, long_enough, start_of, started
 from forewarn_alerting.store.store import Store
 from forewarn_common.durations import format_rounded
+from forewarn_common.slurm.hostlist import hosts_in
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import counted, listed, span
 
@@ -32,90 +35,132 @@ MAX_WEIGHED = 200
 MAX_CUTS = 3
 
 
+class Acquittal(NamedTuple):
+    """A search that found nothing against a node. Only another failure or a recheck can change that."""
+
+    failures: set[tuple[int, int]]
+    """The id and end of each that was recent then."""
+    recheck_at: float
+
+
 def find_black_holes(
-    store: Store, cluster: str, since: float, until: float, nodes: Collection[str] | None = None
+    store: Store,
+    cluster: str,
+    since: float,
+    until: float,
+    nodes: Collection[str] | None = None,
+    acquittals: dict[str, Acquittal] | None = None,
 ) -> list[Incident]:
-    runs = Runs(store, cluster, since - LOOK_BACK, until)
-    found = [
-        _incident(cluster, node, victims, until)
-        for node in runs.failures
-        if nodes is None or node in nodes
-        for victims in _spells(runs, node, since, until)
-    ]
+    """Whoever searches again and again passes the same `acquittals`, by node, which are kept up to date."""
+    runs, found = Runs(store, cluster, since - LOOK_BACK, until), []
+    if nodes is None:
+        recent = _recent_failures(store, cluster, since - QUIET, until)
+    else:
+        recent = {node: set() for node in nodes}
+    before, after = acquittals or {}, {}
+    for node, failures in recent.items():
+        if node in before and until < before[node].recheck_at and failures <= before[node].failures:
+            after[node] = before[node]
+            continue
+        spells, recheck_at = _spells(runs, node, since, until)
+        found += [_incident(cluster, node, victims, until) for victims in spells]
+        if not spells:
+            after[node] = Acquittal(failures, recheck_at)
+    if acquittals is not None:
+        acquittals.clear()
+        acquittals.update(after)
     overlapping = (each for each in found if each.ends_at is None or each.ends_at >= since)
     return sorted(overlapping, key=lambda each: (each.starts_at, each.nodes))
 
 
-def _spells(runs: Runs, node: str, since: float, until: float) -> list[list[Victim]]:
+def _recent_failures(store: Store, cluster: str, since: float, until: float) -> dict[str, set[tuple[int, int]]]:
+    by_node = defaultdict(set)
+    for nodes, job_id, end in store.outlines.failed(cluster, since, until):
+        for node in hosts if len(hosts := hosts_in(nodes)) <= MAX_NODES else ():
+            by_node[node].add((job_id, end))
+    return by_node
+
+
+def _spells(runs: Runs, node: str, since: float, until: float) -> tuple[list[list[Victim]], float]:
+    """Return those that may reach `since`, and when one of the node's failures is next due to be judged again."""
     spells: list[list[Victim]] = []
-    for cluster_in_time in _split(runs.failures[node], MAX_GAP):
-        # This spares most healthy nodes the reading of their jobs.
-        if cluster_in_time[-1].end < since - QUIET or not could_convince(cluster_in_time):
+    reach, recheck_at = since - QUIET, math.inf
+    # Whole records are read only where the outlines leave a doubt. That spares nearly every healthy node.
+    for suspect in _streaks(runs.failure_outlines(node), runs.alone_on(node)):
+        if suspect[-1].end < reach:
+            break
+        if not could_convince(suspect):
             continue
-        for streak in filter(could_convince, _streaks(runs, node, cluster_in_time)):
-            if not (victims := _victims(runs, node, streak, until)):
+        first, last = ((run.end, run.start) for run in (suspect[0], suspect[-1]))
+        failures = [run for run in runs.failed_on(node, first[0], last[0]) if first <= (run.end, run.start) <= last]
+        on_node = runs.started_on(node, min(map(start_of, suspect)), min(last[0] + STEP + max(RECHECKS), until))
+        for streak in filter(could_convince, _streaks(failures, on_node)):
+            moments = _moments(streak)
+            recheck_at = min([recheck_at, *(moment for moment in moments if moment > until)])
+            if not (victims := _victims(runs, node, on_node, streak, moments[: bisect_right(moments, until)])):
                 continue
-            if spells and (victims[0].job.end or 0) - (spells[-1][-1].job.end or 0) <= QUIET:
-                spells[-1] += victims
-            else:
-                spells.append(victims)
-    return spells
+            if spells and ended_at(spells[-1][0].job) - ended_at(victims[-1].job) <= QUIET:
+                victims += spells.pop()
+            spells.append(victims)
+            reach = min(reach, ended_at(victims[0].job) - QUIET)
+    return spells, recheck_at
 
 
-def _split(failures: Sequence[Run], gap: float) -> Iterator[Sequence[Run]]:
-    cuts = [index for index in range(1, len(failures)) if failures[index].end - failures[index - 1].end > gap]
-    return (failures[first:end] for first, end in pairwise([0, *cuts, len(failures)]))
+def _streaks(failures: Sequence[R], on_node: Sequence[Outline]) -> Iterator[Sequence[R]]:
+    """Split failures wherever the node was seen to work between two of them. The last streak comes first."""
+    end = len(failures)
+    for index in reversed(range(len(failures))):
+        if index == 0 or _are_apart(failures[index - 1], failures[index], on_node):
+            yield failures[index:end]
+            end = index
 
 
-def _streaks(runs: Runs, node: str, failures: Sequence[Run]) -> Iterator[list[Run]]:
-    """Split failures wherever the node was seen to work between two of them."""
-    streak = [failures[0]]
-    for before, failure in pairwise(failures):
-        between, enough = runs.started_on(node, before.start, failure.end), long_enough(before.seconds)
-        worked = sum(run.has_survived(failure.end, enough) for run in between)
-        is_unlike = failure.start >= before.end and failure.seconds > max(10 * enough, CLOSE)
-        if is_unlike or worked >= (3 if failure.end - before.end <= CLOSE else 1):
-            yield streak
-            streak = []
-        streak.append(failure)
-    yield streak
+def _are_apart(before: Outline, failure: Outline, on_node: Sequence[Outline]) -> bool:
+    enough, gap = long_enough(before.seconds), failure.end - before.end
+    if gap > MAX_GAP or (failure.start >= before.end and failure.seconds > max(10 * enough, CLOSE)):
+        return True
+    worked = sum(run.has_survived(failure.end, enough) for run in started(on_node, before.start, failure.end))
+    return worked >= (3 if gap <= CLOSE else 1)
 
 
-def _victims(runs: Runs, node: str, streak: Sequence[Run], until: float) -> list[Victim]:
+def _victims(
+    runs: Runs, node: str, on_node: Sequence[Outline], streak: Sequence[Run], moments: Sequence[float]
+) -> list[Victim]:
     victims: dict[tuple[int, int], Victim] = {}
     judged = 0
-    for now in _moments(streak, until):
+    for now in moments:
         known = bisect_right(streak, now, key=end_of)
         if known == judged and streak[known - 1].job.key in victims:
             continue
         weighed, judged = streak[min(judged, max(known - MAX_WEIGHED, 0)) : known], known
-        if verdict := _best_verdict(runs, node, weighed, now):
+        if verdict := _best_verdict(runs, node, on_node, weighed, now):
             for run in verdict.victims:
                 known_at = victims[run.job.key].known_at if run.job.key in victims else now
-                victims[run.job.key] = Victim(run.job, known_at, verdict.survivors_elsewhere[run.job.user])
+                victims[run.job.key] = Victim(run.job, known_at, verdict.survivors_elsewhere[run.user])
     return sorted(victims.values(), key=lambda victim: (victim.job.end, victim.job.job_id))
 
 
-def _moments(streak: Sequence[Run], until: float) -> list[float]:
+def _moments(streak: Sequence[Run]) -> list[float]:
     steps = sorted({math.ceil(run.end / STEP) * STEP for run in streak})
-    moments = (
+    return [
         step + wait
         for step, following in pairwise([*steps, math.inf])
         for wait in (0, *RECHECKS)
         if step + wait < following
-    )
-    return [moment for moment in moments if moment <= until]
+    ]
 
 
-def _best_verdict(runs: Runs, node: str, failures: Sequence[Run], now: float) -> Verdict | None:
+def _best_verdict(
+    runs: Runs, node: str, on_node: Sequence[Outline], failures: Sequence[Run], now: float
+) -> Verdict | None:
     """The fault may have begun partway through, so try from the start, from the last pauses and the last success."""
     pauses = [index for index in range(1, len(failures)) if failures[index].end - failures[index - 1].end > CLOSE]
-    started, enough = runs.started_on(node, failures[0].start, now), long_enough(failures[-1].seconds)
-    worked_at = max((run.start for run in started if run.has_survived(now, enough)), default=-math.inf)
+    since_first, enough = started(on_node, failures[0].start, now), long_enough(failures[-1].seconds)
+    worked_at = max((run.start for run in since_first if run.has_survived(now, enough)), default=-math.inf)
     choices = [failures[cut:] for cut in (0, *pauses[-MAX_CUTS:])]
     if worked_at > -math.inf:
         choices.append([run for run in failures if run.start > worked_at])
-    verdicts = (judge(runs, node, each, now) for each in choices if could_convince(each))
+    verdicts = (judge(runs, node, on_node, each, now) for each in choices if could_convince(each))
     return max(filter(None, verdicts), key=lambda verdict: verdict.weight, default=None)
 
 

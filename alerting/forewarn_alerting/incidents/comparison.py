@@ -12,7 +12,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from forewarn_alerting.incidents.runs import USER_PAST, Run, Runs, long_enough
+from forewarn_alerting.incidents.runs import USER_PAST, Outline, Run, Runs, long_enough, started
 from forewarn_common.slurm.jobs import Job
 
 # Chance has a try at every job, and broken scripts have far fewer. So the first limit is the higher.
@@ -47,37 +47,40 @@ class _Case(NamedTuple):
     survivors_elsewhere: int
 
 
-def could_convince(failures: Sequence[Run]) -> bool:
+def could_convince(failures: Sequence[Outline]) -> bool:
     """Tell, from the failures alone, whether they are worth comparing with other jobs."""
     if len(failures) < MIN_VICTIMS:
         return False
-    users = len({run.job.user for run in failures})
+    users = len({run.user for run in failures})
     return len(failures) >= MIN_VICTIMS_OF_ONE_USER if users == 1 else _most_against_chance(failures) >= AGAINST_CHANCE
 
 
-def _most_against_chance(failures: Sequence[Run]) -> float:
+def _most_against_chance(failures: Sequence[Outline]) -> float:
     return -math.log(_LOWEST_RATE) * len(failures) + _MOST_FOR_TIMING * len(_killed_together(failures))
 
 
-def judge(runs: Runs, node: str, failures: Sequence[Run], now: float) -> Verdict | None:
-    """Return the failures that were the node's fault, if the evidence at this moment is enough."""
+def judge(runs: Runs, node: str, on_node: Sequence[Outline], failures: Sequence[Run], now: float) -> Verdict | None:
+    """Return the failures that were the node's fault, if the evidence at this moment is enough.
+
+    `on_node` has all that the node started meanwhile, in that order.
+    """
     usual = median(run.seconds for run in failures)
     first_end = failures[0].end
     # One that ran far longer than the rest, and died at another time, may have died of something else.
     failures = [run for run in failures if run.seconds <= max(10 * usual, _QUICK) or run.end - first_end <= _TOGETHER]
     by_user: dict[str, list[Run]] = defaultdict(list)
     for run in failures:
-        by_user[run.job.user].append(run)
+        by_user[run.user].append(run)
     together = _killed_together(failures)
     # A job that started before the first failure was seen may have started before the fault.
     began = min(max(run.start, run.end - _QUICK) for run in failures)
-    here = [run for run in runs.started_on(node, began, now) if run.start <= failures[-1].end]
-    untouched = {run.job.user for run in here if run.has_survived(now, long_enough(usual))} - by_user.keys()
+    here = started(on_node, began, failures[-1].end)
+    untouched = {run.user for run in here if run.has_survived(now, long_enough(usual))} - by_user.keys()
     against = -math.log(_UNTOUCHED) * len(untouched)
     # The longer the wait for the next failure, or for the next user's, the less of a coincidence it is.
     waits = [(later, math.log1p((later.end - run.end) / 600) / 2) for run, later in pairwise(failures)]
     for_chance = against + sum(weight for _, weight in waits)
-    for_scripts = against + sum(weight for run, weight in waits if run is by_user[run.job.user][0])
+    for_scripts = against + sum(weight for run, weight in waits if run is by_user[run.user][0])
 
     may_be_bad = _fails_many_users(runs, max(first_end, now - 3 * _QUICK), now) if len(by_user) >= 3 else None
     cases = [_case(runs, node, own, began, now, together.get(user, 0), may_be_bad) for user, own in by_user.items()]
@@ -90,7 +93,7 @@ def judge(runs: Runs, node: str, failures: Sequence[Run], now: float) -> Verdict
     companions = Counter(other for run in victims for other in run.nodes if other != node)
     if len(victims) < MIN_VICTIMS or max(companions.values(), default=0) > 0.8 * len(victims):
         return None
-    return Verdict(weight, victims, {case.failures[0].job.user: case.survivors_elsewhere for case in cases})
+    return Verdict(weight, victims, {case.failures[0].user: case.survivors_elsewhere for case in cases})
 
 
 def _case(
@@ -102,7 +105,7 @@ def _case(
     timing: float,
     may_be_bad: Callable[[str], bool] | None,
 ) -> _Case:
-    user, first_start = failures[0].job.user, min(run.start for run in failures)
+    user, first_start = failures[0].user, min(run.start for run in failures)
     seconds = sorted(run.seconds for run in failures)
     enough, is_like = long_enough(seconds[len(seconds) * 9 // 10]), _likeness([run.job for run in failures])
     # The user's runs are bounded, so those from before and those since are asked for separately.
@@ -174,19 +177,19 @@ def _died_on_good_nodes(died: Sequence[Run], lived: Sequence[Run]) -> Sequence[R
 def _fails_many_users(runs: Runs, since: float, now: float) -> Callable[[str], bool]:
     @cache
     def fails_many_users(node: str) -> bool:
-        return len({run.job.user for run in runs.failed_on(node, since - _QUICK, now)}) >= 3
+        return len({run.user for run in runs.failed_on(node, since - _QUICK, now)}) >= 3
 
     return fails_many_users
 
 
-def _killed_together(failures: Sequence[Run]) -> dict[str, float]:
+def _killed_together(failures: Sequence[Outline]) -> dict[str, float]:
     """Weigh, by user, a job that had run for long and died at the moment when another user's did."""
     weights: dict[str, float] = {}
     for before, run in pairwise(failures):
-        if run.end - before.end <= _TOGETHER and run.job.user != before.job.user:
+        if run.end - before.end <= _TOGETHER and run.user != before.user:
             seconds = min(run.seconds, before.seconds)
             if seconds > _QUICK and abs(run.start - before.start) > _TOGETHER:
-                weights[run.job.user] = min(math.log(seconds / _TOGETHER), _MOST_FOR_TIMING)
+                weights[run.user] = min(math.log(seconds / _TOGETHER), _MOST_FOR_TIMING)
     return weights
 
 

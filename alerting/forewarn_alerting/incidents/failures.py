@@ -1,10 +1,10 @@
 """The attempts that ended badly in a period, by node and by time, and how their users had fared before."""
 
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
+from forewarn_alerting.store.outlines import WideJob
 from forewarn_alerting.store.store import Store
 from forewarn_common.slurm.hostlist import hosts_in
 from forewarn_common.slurm.jobs import FAILURES, LOST, Job
@@ -30,28 +30,49 @@ def is_same_script(one: Job, other: Job) -> bool:
     return script_of(one) == script_of(other)
 
 
+def by_node(jobs: Iterable[WideJob]) -> dict[str, list[WideJob]]:
+    found = defaultdict(list)
+    for job in jobs:
+        for node in hosts_in(job.nodes):
+            found[node].append(job)
+    return found
+
+
 class Failures:
+    """They are read only when they are asked for, since a large cluster has 100,000 a day."""
+
     def __init__(self, store: Store, cluster: str, since: float, until: float) -> None:
         self.store, self.cluster, self.since, self.until = store, cluster, since, until
-        self._by_node: dict[str, list[Job]] = defaultdict(list)
-        for job in store.jobs.ended_as(cluster, _STATES, since, until):
-            for node in ("", *hosts_in(job.nodes)):
-                self._by_node[node].append(job)
         self._before = cache(
             lambda user, time: list(store.jobs.last_run(cluster, _RECENT_RUNS, user, time - _RECENT, time))
         )
-        self._older = cache(lambda first, last: list(store.jobs.ended_as(cluster, _STATES, first, last)))
+        # No index finds a node in these jobs' lists, so they are read once for all nodes.
+        self._wide = cache(lambda first, last: by_node(store.outlines.wide_ended_as(cluster, _STATES, first, last)))
+        self._attempt = cache(lambda job_id, submit: store.jobs.attempt((cluster, job_id, submit)))
 
     def within(self, node: str, first: float, last: float) -> Sequence[Job]:
         """Return those of the period that ended in a span, in that order. An empty name stands for any node."""
-        jobs = self._by_node.get(node, [])
-        return jobs[bisect_left(jobs, first, key=ended_at) : bisect_right(jobs, last, key=ended_at)]
+        return self.around(node, max(first, self.since), last)
 
     def around(self, node: str, first: float, last: float) -> Sequence[Job]:
         """Do the same for a short span, which may lie before the period."""
-        if first >= self.since:
-            return self.within(node, first, last)
-        return [job for job in self._older(first, min(last, self.until)) if node in hosts_in(job.nodes)]
+        last = min(last, self.until)
+        if not node:
+            return list(self.store.jobs.ended_as(self.cluster, _STATES, first, last))
+        wide = self.wide_on(node) if first >= self.since else self._wide(first, last).get(node, ())
+        jobs = self.store.jobs.ended_alone_as(self.cluster, node, _STATES, first, last)
+        jobs += filter(None, (self._attempt(job.job_id, job.submit) for job in wide if first <= (job.end or 0) <= last))
+        return sorted(jobs, key=lambda job: (job.end, job.key))
+
+    def wide_on(self, node: str) -> Sequence[WideJob]:
+        """Return those of the period that had other nodes too."""
+        return self._wide(self.since, self.until).get(node, ())
+
+    def by_their_nodes(self) -> list[Job]:
+        """Return those whose own records say that a node failed."""
+        return [
+            job for job in self.store.jobs.ended_by_nodes(self.cluster, self.since, self.until) if job.state in _STATES
+        ]
 
     def was_failing(self, job: Job, before: float) -> bool:
         """Tell whether the job's script, or else its user's work as a whole, already failed half of the time."""

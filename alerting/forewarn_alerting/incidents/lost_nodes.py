@@ -63,7 +63,7 @@ def lost_node_signs(outages: Outages, alerts: Iterable[Sign], failures: Failures
     ]
     for sign in signs:
         _find_victims(sign, failures, _NOTICED)
-    hit = [job for job in failures.within("", -math.inf, math.inf) if job.state in LOST or job.failed_node]
+    hit = failures.by_their_nodes()
     signs += _job_signs(hit, outages, failures)
     claimed = {claim.victim.job.key for sign in signs for claim in sign.claims}
     for job in hit:

@@ -10,6 +10,7 @@ from forewarn_alerting.incidents.incident import Incident, Victim
 from forewarn_alerting.incidents.runs import long_enough, runs_of
 from forewarn_alerting.rules.condition import Finding
 from forewarn_alerting.store.store import Store
+from forewarn_common.durations import DAY
 from forewarn_common.slurm.jobs import Job
 from forewarn_common.text import listed, percent, span
 
@@ -17,8 +18,9 @@ MAX_NAMED = 5
 
 # These are the numbers of UserFailuresRising's other form, in rules/jobs.yml.
 LATELY = 2 * 3600
-DAY = 86400
 MIN_JOBS = 10
+COUNTED_A_SECOND = 300
+"""A span with many jobs is counted again only so often that no more than this are read, on average."""
 
 Spells = dict[str, list[Victim]]
 """By node, the victims of a black hole that has not been seen to end, in the order of their ends."""
@@ -92,18 +94,40 @@ def _endings(jobs: Sequence[Job]) -> str:
     return f", {listed(parts)}" if parts else ""
 
 
-def user_failures(store: Store, cluster: str, now: float) -> Iterator[Finding]:
-    """Yield how far each user's share of failures is above that in the rest of the day, without the cluster's."""
-    for user, (failed, ended) in store.jobs.own_failures(cluster, now - LATELY, now).items():
-        if not user or failed < MIN_JOBS:
-            continue
-        failed_before, ended_before = store.jobs.own_failures(cluster, now - DAY, now - LATELY, user).get(user, (0, 0))
-        if ended_before >= MIN_JOBS and (rise := failed / ended - failed_before / ended_before) > 0:
-            evidence = (
-                f"{failed:,} of {ended:,} failed in the last two hours, against {percent(failed_before / ended_before)}"
-                " in the rest of the day. Failures that were the cluster's are not counted."
-            )
-            yield Finding((("user", user),), rise, details={"evidence": evidence})
+class _FailureCounts:
+    """Each user's own failures, and all their ends, in a span that moves along with the present."""
+
+    def __init__(self, oldest: float, newest: float) -> None:
+        self._ages = oldest, newest
+        self._counts: dict[str, tuple[int, int]] = {}
+        self._counted_at = math.inf
+
+    def at(self, store: Store, cluster: str, now: float) -> dict[str, tuple[int, int]]:
+        if not 0 < now - self._counted_at < sum(ended for _, ended in self._counts.values()) / COUNTED_A_SECOND:
+            self._counts = store.jobs.own_failures(cluster, *(now - age for age in self._ages))
+            self._counted_at = now
+        return self._counts
+
+
+class UserFailures:
+    def __init__(self) -> None:
+        self._lately, self._earlier = _FailureCounts(LATELY, 0), _FailureCounts(DAY, LATELY)
+
+    def findings(self, store: Store, cluster: str, now: float) -> Iterator[Finding]:
+        """Yield how far each user's share of failures is above that in the rest of the day, without the cluster's."""
+        failing = {
+            user: each for user, each in self._lately.at(store, cluster, now).items() if user and each[0] >= MIN_JOBS
+        }
+        usual = self._earlier.at(store, cluster, now) if failing else {}
+        for user, (failed, ended) in failing.items():
+            failed_before, ended_before = usual.get(user, (0, 0))
+            if ended_before >= MIN_JOBS and (rise := failed / ended - failed_before / ended_before) > 0:
+                evidence = (
+                    f"{failed:,} of {ended:,} failed in the last two hours,"
+                    f" against {percent(failed_before / ended_before)} in the rest of the day."
+                    " Failures that were the cluster's are not counted."
+                )
+                yield Finding((("user", user),), rise, details={"evidence": evidence})
 
 
 def _start_of(victim: Victim) -> int:

@@ -2,51 +2,66 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
-from functools import cache, lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from operator import attrgetter
-from typing import NamedTuple
+from typing import TypeVar
 
+from forewarn_alerting.incidents.failures import Failures, by_node
+from forewarn_alerting.store.outlines import WideJob
 from forewarn_alerting.store.store import Store
+from forewarn_common.durations import DAY, HOUR
 from forewarn_common.slurm.hostlist import hosts_in
 from forewarn_common.slurm.jobs import Job
 
 MAX_NODES = 64
 """The failure of a larger job says next to nothing of any one of its nodes."""
-USER_PAST = 86400
+USER_PAST = DAY
 MAX_USER_RUNS = 1000
 
 start_of, end_of = attrgetter("start"), attrgetter("end")
 
 
-class Run(NamedTuple):
+@dataclass(slots=True)
+class Outline:
     """An attempt that started. Ask how it stood at a moment, since its end may lie after that."""
 
     start: float
     end: float
-    job: Job
+    state: str
+    user: str
 
     @property
     def seconds(self) -> float:
         return self.end - self.start
 
-    @property
-    def nodes(self) -> tuple[str, ...]:
-        return hosts_in(self.job.nodes)
-
     def has_failed(self, now: float) -> bool:
-        return self.end <= now and self.job.state == "FAILED"
+        return self.end <= now and self.state == "FAILED"
 
     def has_survived(self, now: float, seconds: float) -> bool:
         """Tell whether it has completed, or has run for that long with no failure."""
         if self.end > now:
             return now - self.start >= seconds
-        return self.job.state == "COMPLETED" or (self.job.state != "FAILED" and self.seconds >= seconds)
+        return self.state == "COMPLETED" or (self.state != "FAILED" and self.seconds >= seconds)
+
+
+@dataclass(slots=True)
+class Run(Outline):
+    """An outline with the whole record, which is far dearer to read."""
+
+    job: Job
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return hosts_in(self.job.nodes)
+
+
+R = TypeVar("R", bound=Outline)
 
 
 def runs_of(jobs: Iterable[Job]) -> Iterator[Run]:
-    return (Run(job.start, job.end or math.inf, job) for job in jobs if job.start)
+    return (Run(job.start, job.end or math.inf, job.state, job.user, job) for job in jobs if job.start)
 
 
 def long_enough(seconds_to_fail: float) -> float:
@@ -54,46 +69,62 @@ def long_enough(seconds_to_fail: float) -> float:
     return 2 * seconds_to_fail + 45
 
 
-class Runs:
-    def __init__(self, store: Store, cluster: str, since: float, until: float) -> None:
-        self.failures: dict[str, list[Run]] = defaultdict(list)
-        """By node, in the order of their ends."""
-        for run in _runs(store.jobs.ended_as(cluster, ("FAILED",), since, until)):
-            for node in run.nodes if len(run.nodes) <= MAX_NODES else ():
-                self.failures[node].append(run)
-        self.failures = {node: sorted(runs, key=end_of) for node, runs in self.failures.items()}
-        wide = cache(lambda: _by_node(store.jobs.on_many_nodes(cluster, since, until), self.failures))
-        self._on_node = lru_cache(1)(
-            lambda node: _runs((*store.jobs.only_on_node(cluster, node, since, until), *wide()[node]))
-        )
-        self._of_user = lru_cache(256)(lambda user: _runs(store.jobs.of_user(cluster, user, since - USER_PAST, until)))
+def started(runs: Sequence[R], since: float, until: float) -> Sequence[R]:
+    """`runs` are in the order of their starts."""
+    return runs[bisect_left(runs, since, key=start_of) : bisect_right(runs, until, key=start_of)]
 
-    def started_on(self, node: str, since: float, until: float) -> Sequence[Run]:
-        """Only a node that has a failure may be asked about."""
-        return _started(self._on_node(node), since, until)
+
+class Runs:
+    """What it keeps is bounded, however long the period is."""
+
+    def __init__(self, store: Store, cluster: str, since: float, until: float) -> None:
+        self._store, self._cluster, self._since, self._until = store, cluster, since, until
+        self._failures = Failures(store, cluster, since, until)
+        self._earliest = max(since, store.jobs.first_and_last_end(cluster)[0] or 0) - 30 * DAY
+        self.alone_on = lru_cache(1)(self._read_node)
+        """Returns the runs that had only this node, in the order of their starts."""
+        self._wide_of_hour = lru_cache(7 * 24)(self._read_hour)
+        self._of_user_and_day = lru_cache(1024)(self._read_day)
+
+    def failure_outlines(self, node: str) -> list[Outline]:
+        """Return all of a node's failures, in the order of their ends."""
+        wide = (job for job in self._failures.wide_on(node) if len(hosts_in(job.nodes)) <= MAX_NODES)
+        failed = (run for run in (*self.alone_on(node), *_outlines(wide)) if run.has_failed(self._until))
+        return sorted(failed, key=attrgetter("end", "start"))
+
+    def failed_on(self, node: str, since: float, until: float) -> list[Run]:
+        """Return those that ended within a span, in the same order."""
+        runs = runs_of(job for job in self._failures.within(node, since, until) if job.state == "FAILED")
+        return sorted((run for run in runs if len(run.nodes) <= MAX_NODES), key=attrgetter("end", "start"))
+
+    def started_on(self, node: str, since: float, until: float) -> list[Outline]:
+        wide = (job for hour in self._periods(since, until, HOUR) for job in self._wide_of_hour(hour).get(node, ()))
+        runs = (*started(self.alone_on(node), since, until), *_outlines(wide))
+        return sorted((run for run in runs if since <= run.start <= until), key=start_of)
 
     def started_by(self, user: str, since: float, until: float) -> Sequence[Run]:
         """Return the user's last runs of a span."""
-        return _started(self._of_user(user), since, until, MAX_USER_RUNS)
+        runs: list[Run] = []
+        for day in self._periods(since, until, DAY):
+            runs += started(self._of_user_and_day(user, day), since, until)[-MAX_USER_RUNS:]
+        return runs[-MAX_USER_RUNS:]
 
-    def failed_on(self, node: str, since: float, until: float) -> Sequence[Run]:
-        runs = self.failures.get(node, [])
-        return runs[bisect_left(runs, since, key=end_of) : bisect_right(runs, until, key=end_of)]
+    def _periods(self, since: float, until: float, length: int) -> range:
+        """Return the start of each hour or day that a span touches. A damaged record can have begun in 1970."""
+        return range(int(max(since, self._earliest)) // length * length, int(until) + 1, length)
+
+    def _read_node(self, node: str) -> list[Outline]:
+        rows = self._store.outlines.alone_on(self._cluster, node, self._since, self._until)
+        return sorted((Outline(start, end or math.inf, state, user) for start, end, state, user in rows), key=start_of)
+
+    def _read_hour(self, hour: int) -> dict[str, list[WideJob]]:
+        return by_node(self._store.outlines.wide_started(self._cluster, hour, min(hour + HOUR - 1, self._until)))
+
+    def _read_day(self, user: str, day: int) -> Sequence[Run]:
+        last = min(day + DAY - 1, self._until)
+        jobs = (job for job in self._store.jobs.of_user(self._cluster, user, day, last) if (job.start or 0) >= day)
+        return sorted(runs_of(jobs), key=lambda run: (run.start, run.job.job_id))
 
 
-def _runs(jobs: Iterable[Job]) -> list[Run]:
-    return sorted(runs_of(jobs), key=lambda run: (run.start, run.job.job_id))
-
-
-def _by_node(jobs: Iterable[Job], nodes: Container[str]) -> dict[str, list[Job]]:
-    found = defaultdict(list)
-    for job in jobs:
-        for node in hosts_in(job.nodes):
-            if node in nodes:
-                found[node].append(job)
-    return found
-
-
-def _started(runs: Sequence[Run], since: float, until: float, most: float = math.inf) -> Sequence[Run]:
-    end = bisect_right(runs, until, key=start_of)
-    return runs[int(max(bisect_left(runs, since, key=start_of), end - most)) : end]
+def _outlines(jobs: Iterable[WideJob]) -> Iterator[Outline]:
+    return (Outline(job.start, job.end or math.inf, job.state, job.user) for job in jobs if job.start)

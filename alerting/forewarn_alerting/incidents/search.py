@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from forewarn_alerting.incidents.black_holes import LOOK_BACK, find_black_holes
+from forewarn_alerting.incidents.black_holes import LOOK_BACK, Acquittal, find_black_holes
 from forewarn_alerting.incidents.failures import Failures, ended_at
 from forewarn_alerting.incidents.incident import Incident
 from forewarn_alerting.incidents.joining import Fault, join
@@ -26,16 +26,18 @@ def find_incidents(
     nodes: Collection[str] | None = None,
     *,
     planned_reasons: str | None,
+    acquittals: dict[str, Acquittal] | None = None,
 ) -> list[Incident]:
     """Return the incidents that overlap a span, the oldest first, from only what was known at its end.
 
     With `nodes`, return only those that involve one of them. `planned_reasons` is the config's.
+    `acquittals` spares a search that is repeated the nodes on which nothing has changed.
     """
     first, until, wanted = since - LOOK_BACK, min(until, time.time()), None if nodes is None else set(nodes)
     failures, outages = Failures(store, cluster, first, until), Outages(store, cluster, first, until, planned_reasons)
     episodes = store.episodes_of(cluster, first, until)
     # A black hole may be the cause of a loss within the span, although it was over by then.
-    signs = [*map(black_hole_sign, find_black_holes(store, cluster, since - 3600, until, wanted))]
+    signs = [*map(black_hole_sign, find_black_holes(store, cluster, since - 3600, until, wanted, acquittals))]
     signs += _fault_signs(episodes, outages, failures)
     stalls: dict[str, list[Episode]] = defaultdict(list)
     for stall in (each for each in episodes if each.name == "JobStalled"):

@@ -11,7 +11,7 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from forewarn_alerting.incidents import measures
-from forewarn_alerting.incidents.black_holes import MAX_GAP, RECHECKS, STEP
+from forewarn_alerting.incidents.black_holes import MAX_GAP, RECHECKS, STEP, Acquittal
 from forewarn_alerting.incidents.incident import Incident
 from forewarn_alerting.incidents.search import find_incidents, record_blame
 from forewarn_alerting.jobs.feed import FeedStatus, Recorder
@@ -59,6 +59,8 @@ class _Latest(NamedTuple):
     searched_at: float
     """By the monotonic clock."""
     spells: measures.Spells
+    acquittals: dict[str, Acquittal]
+    users: measures.UserFailures
     findings: Mapping[Measure, Sequence[Finding]]
 
 
@@ -202,13 +204,16 @@ def _search_recent(
 ) -> tuple[_Latest, list[Incident]]:
     since = max(min(before.until, until) - OVERLAP if before else -math.inf, until - MAX_GAP)
     has_failures = _first_failure(store, cluster, min(since, until - measures.LATELY), until)
-    incidents = find_incidents(store, cluster, since, until, planned_reasons=planned_reasons) if has_failures else []
+    acquittals, users = (before.acquittals, before.users) if before else ({}, measures.UserFailures())
+    incidents = []
+    if has_failures:
+        incidents = find_incidents(store, cluster, since, until, planned_reasons=planned_reasons, acquittals=acquittals)
     spells = measures.lasting_spells(store, cluster, before.spells if before else {}, incidents, until)
     findings = {
         NODE_VICTIMS: measures.node_victims(spells, until),
-        USER_FAILURES: list(measures.user_failures(store, cluster, until)) if has_failures else [],
+        USER_FAILURES: list(users.findings(store, cluster, until)) if has_failures else [],
     }
-    return _Latest(until, time.monotonic(), spells, findings), incidents
+    return _Latest(until, time.monotonic(), spells, acquittals, users, findings), incidents
 
 
 def _search_piece(

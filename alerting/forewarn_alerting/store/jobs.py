@@ -25,7 +25,8 @@ IS_LATEST = """NOT EXISTS (
 )"""
 # A job whose end was missed counts as running until an hour after its limit, or after 30 days.
 LATEST_END = "start + coalesce(time_limit, 30 * 86400) + 3600"
-# These two are the conditions of partial indexes.
+# These three are the conditions of partial indexes.
+MAY_BE_HIT = "(state = 'NODE_FAIL' OR state = 'BOOT_FAIL' OR blamed_at IS NOT NULL OR failed_node IS NOT NULL)"
 IS_WIDE = "nodes GLOB '*[,[]*'"
 _IS_LONG = "end - start > 86400"
 # The indexes go by the end, which lies at most this long after a job's start. It takes the cluster.
@@ -197,7 +198,7 @@ class JobTable(Table):
 
         Those whose failure was the cluster's are left out. With `victims`, all the others are.
         """
-        ran = f"end >= ? AND end < ? AND start IS NOT NULL AND {'' if victims else 'NOT'} {_IS_VICTIM}"
+        ran = f"end >= ? AND end < ? AND start IS NOT NULL AND {f'{MAY_BE_HIT} AND' if victims else 'NOT'} {_IS_VICTIM}"
         ran += " ORDER BY end DESC, job_id DESC, submit DESC LIMIT ?"
         return self._of_cluster(cluster, user, ran, since, before, count)
 
@@ -206,10 +207,20 @@ class JobTable(Table):
         clauses = f"end BETWEEN ? AND ? AND state IN ({', '.join('?' * len(states))}) ORDER BY end, job_id"
         return self._of_cluster(cluster, None, clauses, since, until, *states)
 
+    def ended_alone_as(self, cluster: str, node: str, states: Collection[str], since: float, until: float) -> list[Job]:
+        """Return those of `ended_as` that had only this node, in no order."""
+        clauses = f"nodes = ? AND end BETWEEN ? AND ? AND {_one_of('state', states)}"
+        return list(self._of_cluster(cluster, None, clauses, node, since, until, *states))
+
+    def ended_by_nodes(self, cluster: str, since: float, until: float) -> Iterator[Job]:
+        """Yield the attempts of a span whose own records say that a node failed, in the order of their ends."""
+        clauses = f"end BETWEEN ? AND ? AND {MAY_BE_HIT} AND (state IN {LOST} OR failed_node != '')"
+        return self._of_cluster(cluster, None, f"{clauses} ORDER BY end, job_id", since, until)
+
     def lost(self, cluster: str, since: float, until: float) -> Iterator[Job]:
         """Yield the jobs that the cluster ended within a span and that were not requeued, the earliest first."""
-        clauses = f"end BETWEEN ? AND ? AND {_IS_VICTIM} AND state != 'REQUEUED' AND {IS_LATEST} ORDER BY end, job_id"
-        return self._of_cluster(cluster, None, clauses, since, until)
+        clauses = f"end BETWEEN ? AND ? AND {MAY_BE_HIT} AND {_IS_VICTIM} AND state != 'REQUEUED' AND {IS_LATEST}"
+        return self._of_cluster(cluster, None, f"{clauses} ORDER BY end, job_id", since, until)
 
     def failing_arrays(self, cluster: str, states: Collection[str], since: float, least: int) -> Iterator[Job]:
         """Yield a task of each array that has tasks waiting, and of which `least` have ended like this since then."""
@@ -227,22 +238,17 @@ class JobTable(Table):
 
     def on_node(self, cluster: str, node: str, since: float, until: float) -> Iterator[Job]:
         """Yield the attempts that were running on a node at any time in a span."""
-        yield from self.only_on_node(cluster, node, since, until)
-        yield from (job for job in self.on_many_nodes(cluster, since, until) if node in hosts_in(job.nodes))
-
-    def only_on_node(self, cluster: str, node: str, since: float, until: float) -> Iterator[Job]:
-        return self._ran_between(cluster, since, until, "nodes = ?", node)
-
-    def on_many_nodes(self, cluster: str, since: float, until: float) -> Iterator[Job]:
-        """No index finds a node in their lists, so whoever asks about many nodes should read these once."""
-        return self._ran_between(cluster, since, until, IS_WIDE)
+        yield from self._ran_between(cluster, since, until, "nodes = ?", node)
+        # No index finds a node in a list, so only the lists are read of the jobs that have several.
+        for clauses, values in ran_between(cluster, since, until):
+            query = f"SELECT nodes, job_id, submit FROM jobs WHERE cluster = ? AND {IS_WIDE} AND {clauses}"
+            for nodes, *key in self._database.rows(query, (cluster, *values)):
+                if node in hosts_in(nodes):
+                    yield from self._of_cluster(cluster, None, "job_id = ? AND submit = ?", *key)
 
     def _ran_between(self, cluster: str, since: float, until: float, clause: str, *values: str) -> Iterator[Job]:
-        # As two queries, each can use an index.
-        ended = f"{clause} AND end BETWEEN ? AND ? + {LONGEST_RUN} AND start <= ?"
-        yield from self._of_cluster(cluster, None, ended, *values, since, until, cluster, until)
-        unended = f"{clause} AND end IS NULL AND start <= ? AND {LATEST_END} >= ?"
-        yield from self._of_cluster(cluster, None, unended, *values, until, since)
+        for clauses, span in ran_between(cluster, since, until):
+            yield from self._of_cluster(cluster, None, f"{clause} AND {clauses}", *values, *span)
 
     def blame(self, victims: Iterable[tuple[str, Job, float]]) -> None:
         """Note when each attempt's failure became known as the cluster's. The first such time stands."""
@@ -259,17 +265,14 @@ class JobTable(Table):
         with self._database.transaction() as connection:
             connection.execute("REPLACE INTO searches VALUES (?, ?)", (cluster, until))
 
-    def own_failures(
-        self, cluster: str, since: float, until: float, user: str | None = None
-    ) -> dict[str, tuple[int, int]]:
+    def own_failures(self, cluster: str, since: float, until: float) -> dict[str, tuple[int, int]]:
         """Count, by user, the attempts that failed in a span and all that ended, without the cluster's failures."""
-        whose, names = cluster_and_user(cluster, user)
         query = f"""
             SELECT user, sum(state IN ('FAILED', 'TIMEOUT', 'OUT_OF_MEMORY')), count(*) FROM jobs
-            WHERE {whose} AND end > ? AND end <= ? AND start IS NOT NULL AND state != 'RESIZING'
+            WHERE cluster = ? AND end > ? AND end <= ? AND start IS NOT NULL AND state != 'RESIZING'
             AND NOT {_IS_VICTIM} GROUP BY +user
         """
-        return {name: (failed, ended) for name, failed, ended in self._database.rows(query, (*names, since, until))}
+        return {name: (failed, ended) for name, failed, ended in self._database.rows(query, (cluster, since, until))}
 
     def running(self) -> list[Running]:
         query = f"""
@@ -302,6 +305,12 @@ class JobTable(Table):
         whose, names = cluster_and_user(cluster, user)
         query = f"SELECT {JOB_COLUMNS} FROM jobs AS job WHERE {whose} AND {clauses}"
         return starmap(Job, self._database.rows(query, (*names, *values)))
+
+
+def ran_between(cluster: str, since: float, until: float) -> Iterator[tuple[str, tuple[object, ...]]]:
+    """Yield the conditions for running at any time in a span, with their values. Apart, each can use an index."""
+    yield f"end BETWEEN ? AND ? + {LONGEST_RUN} AND start <= ?", (since, until, cluster, until)
+    yield f"end IS NULL AND start <= ? AND {LATEST_END} >= ?", (until, since)
 
 
 def _conditions(wanted: JobFilter, nodes: Collection[str]) -> tuple[list[str], list[object]]:

@@ -3,7 +3,7 @@
 import math
 
 from forewarn_alerting.store.database import Table
-from forewarn_alerting.store.jobs import JOB_COLUMNS
+from forewarn_alerting.store.jobs import JOB_COLUMNS, MAY_BE_HIT
 from forewarn_common.slurm.events import NodeState
 from forewarn_common.slurm.hostlist import hosts_in
 from forewarn_common.slurm.jobs import LOST, Job
@@ -59,8 +59,8 @@ class NodeQueries(Table):
     def killed_jobs(self, cluster: str, until: float) -> list[Job]:
         """Return the attempts whose failure was known by then to be the cluster's, in the order of their ends."""
         query = f"""
-            SELECT {JOB_COLUMNS} FROM jobs WHERE cluster = ?1 AND +end <= ?2
-            AND (state IN {LOST} OR blamed_at <= ?2) ORDER BY +end, job_id
+            SELECT {JOB_COLUMNS} FROM jobs WHERE cluster = ?1 AND end <= ?2 AND {MAY_BE_HIT}
+            AND (state IN {LOST} OR blamed_at <= ?2) ORDER BY end, job_id
         """
         return [Job(*row) for row in self._database.rows(query, (cluster, until))]
 

@@ -178,8 +178,12 @@ _MIGRATIONS = (
     ALTER TABLE feeds ADD COLUMN outages_until REAL;
     CREATE INDEX jobs_by_component ON jobs (cluster, het_job_id) WHERE het_job_id IS NOT NULL;
     CREATE INDEX jobs_in_doubt ON jobs (clocks_back_at) WHERE clocks_back_at IS NOT NULL;
-    CREATE INDEX jobs_by_node ON jobs (cluster, nodes, end);
-    CREATE INDEX jobs_on_many_nodes ON jobs (cluster, end) WHERE nodes GLOB '*[,[]*';
+    CREATE INDEX jobs_by_node ON jobs (cluster, nodes, end, start, state, user);
+    CREATE INDEX jobs_on_many_nodes ON jobs (cluster, end, start, state, user, nodes, job_id, submit)
+        WHERE nodes GLOB '*[,[]*';
+    CREATE INDEX jobs_failed ON jobs (cluster, end, nodes, job_id, state) WHERE state = 'FAILED';
+    CREATE INDEX jobs_hit ON jobs (cluster, end, job_id, submit)
+        WHERE state = 'NODE_FAIL' OR state = 'BOOT_FAIL' OR blamed_at IS NOT NULL OR failed_node IS NOT NULL;
     CREATE INDEX jobs_by_length ON jobs (cluster, end - start) WHERE end - start > 86400;
     CREATE TABLE episodes (
         cluster TEXT NOT NULL,
@@ -211,6 +215,8 @@ _MIGRATIONS = (
     INSERT INTO outages {OUTAGES_IN_NODE_STATES};
     CREATE INDEX outages_by_node ON outages (node, end);
     CREATE INDEX outages_by_end ON outages (end);
+    CREATE INDEX outages_by_start ON outages (cluster, start);
+    CREATE INDEX node_states_by_time ON node_states (cluster, time);
     CREATE TABLE searches (
         cluster TEXT PRIMARY KEY,
         until REAL NOT NULL

@@ -23,6 +23,7 @@ from forewarn_alerting.store.levels import LevelTable
 from forewarn_alerting.store.mail import MailTables
 from forewarn_alerting.store.nodes import NodeQueries
 from forewarn_alerting.store.outages import OutageTable
+from forewarn_alerting.store.outlines import OutlineQueries
 from forewarn_alerting.store.saved_state import AlertTable, LedgerTable
 from forewarn_alerting.store.schema import FORMAT_VERSION, migrate, read_version, show_as_migrated
 from forewarn_alerting.store.usage import UsageTables
@@ -58,6 +59,7 @@ class Store:
         self.levels = LevelTable(self.database)
         self.nodes = NodeQueries(self.database)
         self.outages = OutageTable(self.database)
+        self.outlines = OutlineQueries(self.database)
         self.risks = RiskTable(self.database)
         self.usage = UsageTables(self.database)
         self.waits = WaitTable(self.database)

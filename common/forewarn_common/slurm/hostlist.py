@@ -14,6 +14,7 @@ MAX_HOSTS = 200_000
 MAX_NAME_LENGTH = 253
 
 _ITEM = re.compile(r"(?:[^,\[\]\s]|\[[^\[\]]*\])+")
+_PLAIN_NAME = re.compile(rf"[\w.-]{{1,{MAX_NAME_LENGTH}}}")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,18})")
 
@@ -30,9 +31,14 @@ def expand_hostlist(text: str) -> list[str]:
     return hosts
 
 
-@lru_cache(maxsize=4096)
 def hosts_in(text: str) -> tuple[str, ...]:
     """Expand a job's list of nodes. One that is damaged, as by a narrow column, names none."""
+    # A large cluster's single names would push all the lists out of the cache.
+    return (text,) if _PLAIN_NAME.fullmatch(text) else _hosts_in_list(text)
+
+
+@lru_cache(maxsize=1 << 14)
+def _hosts_in_list(text: str) -> tuple[str, ...]:
     try:
         return () if text.endswith("+") else tuple(dict.fromkeys(expand_hostlist(text)))
     except BadValueError:
