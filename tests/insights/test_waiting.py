@@ -293,7 +293,7 @@ async def test_a_job_that_left_unseen_or_started_is_forgotten(site):
     await site.poll(*stuck[1:], now=NOW + 60)
     await site.poll(stuck[1], stuck[2] | {"State": "RUNNING", "StartTime": str(NOW), "NodeList": "n1"}, now=NOW + 90)
     assert site.never_starting() == [2]
-    site.store.waits.prune(NOW + 2 * HOUR)
+    list(site.store.waits.pruning(NOW + 2 * HOUR))
     assert [job.job_id for _, job in site.store.jobs.by_submit() if site.store.waits.of("lab", job)] == [2]
 
 

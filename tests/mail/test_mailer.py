@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from forewarn_alerting.mail import sharing
-from forewarn_alerting.mail.due import DAY, load_mail
+from forewarn_alerting.mail.due import load_mail
 from forewarn_alerting.mail.mailer import Mailer
 from forewarn_alerting.mail.notice import MailContent, Notice, Topic
 from forewarn_alerting.series.gauges import render
@@ -16,6 +16,7 @@ from forewarn_alerting.server.own_metrics import mail_metrics
 from forewarn_alerting.store.store import open_store
 from forewarn_common.config.addresses import Address
 from forewarn_common.config.settings import load_config
+from forewarn_common.durations import DAY
 from forewarn_common.net import http
 from tests.support.certificates import signed_certificate
 from tests.support.exposition import Scrape

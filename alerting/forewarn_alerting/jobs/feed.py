@@ -34,9 +34,12 @@ log = logging.getLogger(__name__)
 # A back-fill waits for sacct.
 TIMEOUT = 60.0
 NO_ACCOUNTING = 501
+# The event loop waits while a page is stored, for about 0.1 ms an event.
+PAGE_SIZE = 250
 # A gap is widened by this much, for jobs whose records were still on their way to the database.
 GAP_MARGIN = 120.0
 PRUNE_EVERY = 3600.0
+PRUNING_STEPS = 50
 # Slurm's list of outages also has those that began and ended between two polls, and the exact times of all.
 OUTAGES_EVERY = 3600.0
 OUTAGES_RETRY = 300.0
@@ -85,9 +88,13 @@ async def read_page(ask: AskFeed, **parameters: float) -> Page:
         status, body = await ask({name: repr(value) for name, value in parameters.items()})
         if status != 200:
             raise FeedError(str(body["error"]), status)
+        events: list[Event] = []
+        for first in range(0, len(body["events"]), PAGE_SIZE):  # sacct's answer comes whole, however long it is.
+            await asyncio.sleep(0)
+            events += filter(None, map(_event, body["events"][first : first + PAGE_SIZE]))
         return Page(
             cluster=str(body["cluster"]),
-            events=list(filter(None, map(_event, body["events"]))),
+            events=events,
             next=float(body["next"]),
             more=bool(body["more"]),
             horizon=float(body.get("horizon", 0)),
@@ -184,12 +191,7 @@ class Recorder:
             more = await self._read_live(name, ask, store) or await self._fill_gap(name, ask, history)
             more = more or await self._read_outages(name, ask, store)
             if time.monotonic() - self._pruned_at > PRUNE_EVERY and store.may_prune():
-                # An import can bring a million old jobs, and alerts must not wait while they all go.
-                if history.prune(time.time() - self._config.alerter.retention):
-                    more = True
-                else:
-                    store.waits.prune(time.time())
-                    self._pruned_at = time.monotonic()
+                more |= await self._prune(store)
         except (FeedError, StoreError, OverflowError) as failure:
             error = str(failure)
         failed, recovered = f"Jobs from {name} are not being recorded in full", f"Jobs from {name} are recorded again"
@@ -197,6 +199,19 @@ class Recorder:
         status.error = error
         self.has_read.set()
         return more
+
+    async def _prune(self, store: Store) -> bool:
+        """Tell whether more is left. An import can bring a million old jobs, and neither alerts nor feeds may wait."""
+        for _ in range(PRUNING_STEPS):
+            await asyncio.sleep(0)
+            if not (store.may_prune() and store.history.prune(time.time() - self._config.alerter.retention)):
+                break
+        else:
+            return True
+        for _ in store.waits.pruning(time.time()):
+            await asyncio.sleep(0)
+        self._pruned_at = time.monotonic()
+        return False
 
     async def _follow(self, name: str, store: Store) -> None:
         while name in self._feeds:
@@ -208,7 +223,7 @@ class Recorder:
         stored = history.position(name)
         old = stored or history.abandoned_position(self._feeds)
         cursor = old.cursor if old else 0
-        page = await read_page(ask, since=cursor, waits_since=status.waits_cursor if cursor else 0)
+        page = await read_page(ask, since=cursor, waits_since=status.waits_cursor if cursor else 0, limit=PAGE_SIZE)
         if history.position(name) != stored:  # The store was rebuilt meanwhile, and wants the whole feed again.
             return True
         gap = None
@@ -231,7 +246,11 @@ class Recorder:
             if gap:
                 page = await read_page(ask, since=gap.start, until=gap.end)
                 cluster = page.cluster or self._config.cluster
-                history.add_backfill(gap, cluster, page.events, page.next if page.more else None)
+                # The span stays open until its last part is stored, so a crash between the parts loses none.
+                for first in range(0, len(page.events), PAGE_SIZE):
+                    history.add_backfill(gap, cluster, page.events[first : first + PAGE_SIZE], gap.start)
+                    await asyncio.sleep(0)
+                history.add_backfill(gap, cluster, [], page.next if page.more else None)
                 status.outages_due = -math.inf
                 return page.next > gap.start
         except FeedError as error:

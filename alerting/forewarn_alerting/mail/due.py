@@ -13,11 +13,11 @@ from forewarn_alerting.store.mail import MailTables
 from forewarn_alerting.store.store import Store
 from forewarn_common.config.mail import MailConfig
 from forewarn_common.config.settings import Config
+from forewarn_common.durations import DAY
 from forewarn_common.net.http import CredentialError
 from forewarn_common.problems import BadValueError, Problems, suggest
 from forewarn_common.text import counted, shorten
 
-DAY = 86400
 HABIT_SPAN, MAX_PER_HABIT = 7 * DAY, 2
 
 
@@ -86,19 +86,25 @@ def untold_mail(setup: MailSetup, topic: Topic, context: MailContext) -> Iterato
             yield Mail(topic.kind, notice, settings, (), "", "", "")
 
 
-def held_because(setup: MailSetup, mail: Mail, ledger: MailTables, now: float, *, daily_cap: bool = True) -> str:
-    """Say why a mail must not go now, or return an empty string."""
+class Hold(NamedTuple):
+    reason: str
+    is_daily_cap: bool = False
+    """Whether only the limit for a day is in the way."""
+
+
+def held_because(setup: MailSetup, mail: Mail, ledger: MailTables, now: float) -> Hold | None:
+    """Say why a mail must not go now, if it must not."""
     notice, owners, is_trial = mail.notice, setup.config.alerter.owners, mail.settings.is_trial
     if not mail.to:
-        return f"{notice.user} has no address; add one to `alerter.owners.addresses`"
+        return Hold(f"{notice.user} has no address; add one to `alerter.owners.addresses`")
     if all(ledger.is_told(mail.kind, is_trial, key) for key in notice.keys):
-        return "it has been sent"
+        return Hold("it has been sent")
     capped = {topic.kind for topic in setup.topics if topic.is_capped}
     if not (owners and notice.user and mail.kind in capped):
-        return ""
+        return None
     earlier = [told for told in ledger.to_user(notice.user, is_trial, now - HABIT_SPAN) if told.kind in capped]
     if notice.habit and sum((told.kind, told.habit) == (mail.kind, notice.habit) for told in earlier) >= MAX_PER_HABIT:
-        return f"{notice.user} has had {counted(MAX_PER_HABIT, 'mail')} about such jobs within a week"
-    if daily_cap and sum(told.time > now - DAY for told in earlier) >= owners.max_per_day:
-        return f"{notice.user} has had {counted(owners.max_per_day, 'mail')} within a day"
-    return ""
+        return Hold(f"{notice.user} has had {counted(MAX_PER_HABIT, 'mail')} about such jobs within a week")
+    if sum(told.time > now - DAY for told in earlier) >= owners.max_per_day:
+        return Hold(f"{notice.user} has had {counted(owners.max_per_day, 'mail')} within a day", is_daily_cap=True)
+    return None

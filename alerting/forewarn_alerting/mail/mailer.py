@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
-from forewarn_alerting.mail.due import DAY, MailSetup, context_for, held_because, untold_mail
+from forewarn_alerting.mail.due import MailSetup, context_for, held_because, untold_mail
 from forewarn_alerting.mail.message import Mail
 from forewarn_alerting.mail.notice import Topic
 from forewarn_alerting.mail.sharing import SharedLedger
@@ -16,6 +16,7 @@ from forewarn_alerting.mail.smtp import Connection, Outcome, ServerError, try_se
 from forewarn_alerting.rules.state import Alert
 from forewarn_alerting.store.database import StoreError
 from forewarn_alerting.store.store import Store
+from forewarn_common.durations import DAY
 from forewarn_common.logs import log_error_change
 from forewarn_common.service import keep_running
 
@@ -131,12 +132,13 @@ class Mailer:
     def _may_go(self, mail: Mail) -> bool:
         assert self._setup is not None
         ledger, now = self._store.mail, time.time()
-        reason = held_because(self._setup, mail, ledger, now)
-        if reason and not held_because(self._setup, mail, ledger, now, daily_cap=False):
-            ledger.hold(mail.rows("held", now, reason))  # For the weekly digest.
-        if reason and self._is_news(mail, "held"):
-            log.info("Holding back mail (%s): %s", mail.kind, reason)
-        return not reason
+        if (hold := held_because(self._setup, mail, ledger, now)) is None:
+            return True
+        if hold.is_daily_cap:
+            ledger.hold(mail.rows("held", now, hold.reason))  # For the weekly digest.
+        if self._is_news(mail, "held"):
+            log.info("Holding back mail (%s): %s", mail.kind, hold.reason)
+        return False
 
     async def _send_all(self, setup: MailSetup, mails: Sequence[Mail]) -> bool:
         connection, is_done = await self._talk(Connection, mails[0].settings), True

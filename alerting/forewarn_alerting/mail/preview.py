@@ -32,6 +32,7 @@ def preview(
             if since is not None:
                 context = replace(context, since=since, is_told=lambda _: False)
             for mail in untold_mail(setup, topic, context):
-                due.append((mail, held := held_because(setup, mail, scratch.mail, now)))
-                scratch.mail.save(() if held else mail.rows("sent", now))
+                hold = held_because(setup, mail, scratch.mail, now)
+                due.append((mail, hold.reason if hold else ""))
+                scratch.mail.save(() if hold else mail.rows("sent", now))
     return due

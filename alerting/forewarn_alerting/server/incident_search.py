@@ -31,7 +31,7 @@ PIECE = 86400
 CATCH_UP_EVERY = 3600.0
 OVERDUE = 900.0
 """After this long with no search of fresh jobs, a cluster's findings no longer stand."""
-CPU_SHARE = 0.2
+CPU_SHARE = 0.05
 """Of one core. Searches are spaced out to keep to it, but no further than MAX_REST."""
 MAX_REST = 300.0
 MAX_WAIT = 3.0
@@ -73,6 +73,8 @@ class IncidentSearch:
         self._latest: dict[str, _Latest] = {}
         self._started_at = time.monotonic()
         self._errors: dict[str, str] = {}
+        self._cost = 0.0
+        """The CPU seconds of the last search of the newest jobs."""
         self._is_idle = asyncio.Event()
         self._has_skipped = asyncio.Event()
         """Set when there may be older jobs that no search has covered."""
@@ -98,11 +100,14 @@ class IncidentSearch:
             while True:
                 await self._recorder.has_read.wait()
                 self._recorder.has_read.clear()
-                await _rest_after(await self.search_recent())
+                self._cost = await self.search_recent()
+                await _rest_after(self._cost)
 
     async def _keep_catching_up(self) -> None:
         while True:
             await wait_at_most(CATCH_UP_EVERY, self._has_skipped)
+            await self._is_idle.wait()
+            await _rest_after(self._cost)  # The first search after a start is the dearest.
             self._has_skipped.clear()
             await self.catch_up()
 

@@ -12,16 +12,20 @@ from forewarn_alerting.store.upserts import upsert_imported, upsert_live
 from forewarn_common.slurm.events import Event, KernelEvent
 from forewarn_common.slurm.jobs import Job
 
-PRUNED_AT_ONCE = 10_000
+PRUNED_AT_ONCE = 200
+"""Of each table. The event loop waits meanwhile."""
 MAX_UNENDED_SECONDS = 365 * 86400
 """After waiting this long, or running this long with no time limit, a job's end is taken to have been missed."""
 
-# Stepping from name to name lets the index find the old jobs, with no scan of the others.
-_PRUNE_JOBS = f"""
+# Stepping from name to name lets the index find the old rows, with no scan of the others.
+_CLUSTERS = """
     WITH RECURSIVE clusters (this) AS (
-        SELECT min(cluster) FROM jobs
-        UNION ALL SELECT (SELECT min(cluster) FROM jobs WHERE cluster > this) FROM clusters WHERE this IS NOT NULL
+        SELECT min(cluster) FROM {0}
+        UNION ALL SELECT (SELECT min(cluster) FROM {0} WHERE cluster > this) FROM clusters WHERE this IS NOT NULL
     )
+"""
+_PRUNE_JOBS = f"""
+    {_CLUSTERS.format("jobs")}
     SELECT rowid FROM jobs WHERE cluster IN clusters AND end < :t
     UNION ALL SELECT rowid FROM jobs AS job WHERE cluster IN clusters AND end IS NULL AND submit < :t AND (
         coalesce(start + time_limit, coalesce(start, submit) + {MAX_UNENDED_SECONDS}) < :t OR EXISTS (
@@ -44,8 +48,13 @@ _SET_POSITION = """
     ON CONFLICT (exporter) DO UPDATE SET cursor = excluded.cursor, complete_until = excluded.complete_until
 """
 _PRUNE_OTHERS = [
-    f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE {end} < ? LIMIT {PRUNED_AT_ONCE})"
-    for table, end in (("kernel_events", "time"), ("episodes", "ends_at"), ("outages", "end"))
+    f"DELETE FROM {table} WHERE rowid IN ({start} SELECT rowid FROM {table} WHERE {is_old} LIMIT {PRUNED_AT_ONCE})"
+    for table, start, is_old in (
+        ("kernel_events", "", "time < ?"),
+        ("episodes", "", "ends_at < ?"),
+        ("outages", "", "end < ?"),
+        ("node_states", _CLUSTERS.format("node_states"), "cluster IN clusters AND time < ?"),
+    )
 ]
 _IS_GAP = "exporter = ? AND start = ? AND end = ? AND lost_because IS NULL"
 
@@ -139,7 +148,6 @@ class HistoryTables(Table):
         """Delete some of what is old, and tell whether more is left. A trigger deletes what belongs to a job."""
         with self._database.transaction() as connection:
             jobs = connection.execute(f"DELETE FROM jobs WHERE rowid IN ({_PRUNE_JOBS})", {"t": before}).rowcount
-            connection.execute("DELETE FROM node_states WHERE time < ?", (before,))
             connection.execute("DELETE FROM gaps WHERE end < ?", (before,))
             connection.execute("DELETE FROM levels WHERE day < ?", (before // 86400,))
             others = [connection.execute(statement, (before,)).rowcount for statement in _PRUNE_OTHERS]
@@ -184,9 +192,11 @@ class HistoryTables(Table):
         """Yield the cluster, node and time of each change to a state in which a node is out of service."""
         query = """
             SELECT cluster, node, time FROM node_states
-            WHERE time >= ? AND (state = 'down' OR flags LIKE '%drain%' OR flags LIKE '%fail%')
+            WHERE cluster = ? AND time >= ? AND (state = 'down' OR flags LIKE '%drain%' OR flags LIKE '%fail%')
+            ORDER BY +node, time
         """
-        return self._database.rows(query, (since,))
+        for cluster in self._database.clusters_in("node_states"):
+            yield from self._database.rows(query, (cluster, since))
 
 
 def _add_events(connection: sqlite3.Connection, cluster: str, events: list[Event]) -> None:

@@ -34,6 +34,7 @@ LONGEST_RUN = f"""coalesce((
     SELECT end - start FROM jobs WHERE cluster = ? AND {_IS_LONG} ORDER BY end - start DESC LIMIT 1
 ), 86400)"""
 _IS_VICTIM = f"(blamed_at IS NOT NULL OR state IN {LOST})"
+_LAST_RUN = "end >= ? AND end < ? AND start IS NOT NULL ORDER BY end DESC, job_id DESC, submit DESC LIMIT ?"
 _RUNNING_COLUMNS = "cluster, job_id, submit, start, cpus, max(coalesce(node_count, 1), 1), nodes"
 _EARLIER_ATTEMPTS = "jobs WHERE cluster = job.cluster AND job_id = job.job_id AND submit < job.submit"
 # An event in the same second as an earlier event of its job comes after the others of that second.
@@ -172,14 +173,12 @@ class JobTable(Table):
             *self._of_cluster(cluster, user, f"end >= ? AND {IS_LATEST}", time),
         ]
 
-    def not_ended_by(self, cluster: str, time: float, waiting_user: str | None = None) -> list[Job]:
-        """Return the attempts that had not ended by then. Of those that never started, only `waiting_user`'s."""
+    def not_ended_by(self, cluster: str, time: float, waiting_user: str | None = None) -> Iterator[Job]:
+        """Yield the attempts that had not ended by then. Of those that never started, only `waiting_user`'s."""
         whose, values = ("1", []) if waiting_user is None else ("(start IS NOT NULL OR user = ?)", [waiting_user])
         # As two queries, each can use the index.
-        return [
-            *self._of_cluster(cluster, None, f"end IS NULL AND {whose}", *values),
-            *self._of_cluster(cluster, None, f"end >= ? AND {whose}", time, *values),
-        ]
+        yield from self._of_cluster(cluster, None, f"end IS NULL AND {whose}", *values)
+        yield from self._of_cluster(cluster, None, f"end >= ? AND {whose}", time, *values)
 
     def last_ended(self, cluster: str, count: int, user: str | None = None) -> list[Job]:
         return list(self._of_cluster(cluster, user, "end IS NOT NULL ORDER BY end DESC LIMIT ?", count))
@@ -198,9 +197,16 @@ class JobTable(Table):
 
         Those whose failure was the cluster's are left out. With `victims`, all the others are.
         """
-        ran = f"end >= ? AND end < ? AND start IS NOT NULL AND {f'{MAY_BE_HIT} AND' if victims else 'NOT'} {_IS_VICTIM}"
-        ran += " ORDER BY end DESC, job_id DESC, submit DESC LIMIT ?"
-        return self._of_cluster(cluster, user, ran, since, before, count)
+        which = f"{MAY_BE_HIT} AND {_IS_VICTIM}" if victims else f"NOT {_IS_VICTIM}"
+        return self._of_cluster(cluster, user, f"{which} AND {_LAST_RUN}", since, before, count)
+
+    def last_run_states(self, cluster: str, count: int, user: str, since: float, before: float) -> list[str]:
+        """Return only the states of the jobs that `last_run` yields, which an index has."""
+        states = f"SELECT state FROM jobs WHERE cluster = ? AND user = ? AND NOT {_IS_VICTIM} AND {_LAST_RUN}"
+        (joined,) = self._database.row(
+            f"SELECT group_concat(state) FROM ({states})", (cluster, user, since, before, count)
+        )
+        return str(joined).split(",") if joined else []
 
     def ended_as(self, cluster: str, states: Collection[str], since: float, until: float) -> Iterator[Job]:
         """Yield the attempts that ended within a span in one of these states, in the order of their ends."""
@@ -267,10 +273,15 @@ class JobTable(Table):
 
     def own_failures(self, cluster: str, since: float, until: float) -> dict[str, tuple[int, int]]:
         """Count, by user, the attempts that failed in a span and all that ended, without the cluster's failures."""
+        # Stepping from user to user needs only an index, and no sorting.
         query = f"""
+            WITH RECURSIVE users (this) AS (
+                SELECT min(user) FROM jobs WHERE cluster = ?1 UNION ALL
+                SELECT (SELECT min(user) FROM jobs WHERE cluster = ?1 AND user > this) FROM users WHERE this IS NOT NULL
+            )
             SELECT user, sum(state IN ('FAILED', 'TIMEOUT', 'OUT_OF_MEMORY')), count(*) FROM jobs
-            WHERE cluster = ? AND end > ? AND end <= ? AND start IS NOT NULL AND state != 'RESIZING'
-            AND NOT {_IS_VICTIM} GROUP BY +user
+            WHERE cluster = ?1 AND user IN users AND end > ?2 AND end <= ?3 AND start IS NOT NULL
+            AND state != 'RESIZING' AND NOT {_IS_VICTIM} GROUP BY user
         """
         return {name: (failed, ended) for name, failed, ended in self._database.rows(query, (cluster, since, until))}
 

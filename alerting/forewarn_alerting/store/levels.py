@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from forewarn_alerting.store.database import Table
+from forewarn_common.durations import DAY
 
-DAY = 86400
 Kind = Literal["cpus", "gpus", "space", "inodes"]
 
 

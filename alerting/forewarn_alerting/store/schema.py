@@ -178,6 +178,8 @@ _MIGRATIONS = (
     ALTER TABLE feeds ADD COLUMN outages_until REAL;
     CREATE INDEX jobs_by_component ON jobs (cluster, het_job_id) WHERE het_job_id IS NOT NULL;
     CREATE INDEX jobs_in_doubt ON jobs (clocks_back_at) WHERE clocks_back_at IS NOT NULL;
+    DROP INDEX jobs_by_user;
+    CREATE INDEX jobs_by_user ON jobs (cluster, user, end, job_id, submit, start, state, blamed_at);
     CREATE INDEX jobs_by_node ON jobs (cluster, nodes, end, start, state, user);
     CREATE INDEX jobs_on_many_nodes ON jobs (cluster, end, start, state, user, nodes, job_id, submit)
         WHERE nodes GLOB '*[,[]*';

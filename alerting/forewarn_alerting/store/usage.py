@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -19,7 +20,9 @@ Signature = Mapping[str, Mapping[str, float]]
 """The statistics of an ended job's series, by series and then by statistic."""
 
 _TOTALS = {"read_bytes_per_second": "read_bytes", "written_bytes_per_second": "written_bytes"}
-_SELECT_USAGE = f"SELECT cluster, job_id, submit, time, {', '.join(USAGE)} FROM job_usage"
+# An old SQLite takes 999 values in a query.
+_ATTEMPTS_IN_A_QUERY = 300
+_USAGE_COLUMNS = f"cluster, job_id, submit, time, {', '.join(USAGE)}"
 _SELECT_RECORDS = f"""
     SELECT jobs.cluster, signature, used.time - (
         SELECT min(time) FROM job_usage WHERE cluster = used.cluster AND job_id = used.job_id AND submit = used.submit
@@ -136,15 +139,21 @@ class UsageTables(Table):
             yield (cluster, job_id, submit), end, state, samples
 
     def all_rows(self) -> Iterator[UsageRecord]:
-        return self._database.rows(_SELECT_USAGE)
+        return self._database.rows(f"SELECT {_USAGE_COLUMNS} FROM job_usage")
 
     def last_rows(self, cluster: str, attempts: Iterable[tuple[int, int, float]]) -> Iterator[UsageRecord]:
         """Yield the last row of each attempt, which is given as a job id, a submit time and an end."""
-        if self._database.row("SELECT 1 FROM job_usage LIMIT 1"):
-            query = f"{_SELECT_USAGE} WHERE {IS_ATTEMPT} AND time <= ? ORDER BY time DESC LIMIT 1"
-            for attempt in attempts:
-                if row := self._database.row(query, (cluster, *attempt)):
-                    yield row
+        remaining = iter(attempts if self._database.row("SELECT 1 FROM job_usage LIMIT 1") else ())
+        while some := list(islice(remaining, _ATTEMPTS_IN_A_QUERY)):
+            query = f"""
+                WITH wanted (its_id, its_submit, its_end) AS (VALUES {", ".join(["(?, ?, ?)"] * len(some))})
+                SELECT {_USAGE_COLUMNS} FROM wanted CROSS JOIN job_usage
+                WHERE cluster = ? AND job_id = its_id AND submit = its_submit AND time = (
+                    SELECT max(time) FROM job_usage
+                    WHERE cluster = ? AND job_id = its_id AND submit = its_submit AND time <= its_end
+                )
+            """
+            yield from self._database.rows(query, [*chain.from_iterable(some), cluster, cluster])
 
     def has_signatures(self, count: int) -> bool:
         return self._database.row("SELECT 1 FROM job_signatures LIMIT 1 OFFSET ?", (count - 1,)) is not None

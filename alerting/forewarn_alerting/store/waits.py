@@ -15,6 +15,7 @@ WAIT = TypeAdapter(Wait)
 _IS_WAITING = f"start IS NULL AND end IS NULL AND {IS_LATEST}"
 # A job's own record can come a little after its wait.
 _GRACE = 3600
+_PRUNED_AT_ONCE = 1000
 
 
 class WaitTable(Table):
@@ -30,12 +31,17 @@ class WaitTable(Table):
         with self._database.transaction() as connection:
             connection.execute("DELETE FROM waits WHERE cluster = ? AND time < ?", (cluster, time))
 
-    def prune(self, now: float) -> None:
-        """Delete those of the jobs that wait no longer."""
+    def pruning(self, now: float) -> Iterator[None]:
+        """Delete those of the jobs that wait no longer. It yields often, since a large cluster has many."""
         same = "job.cluster = waits.cluster AND job.job_id = waits.job_id AND job.submit = waits.submit"
         is_over = f"NOT EXISTS (SELECT 1 FROM jobs AS job WHERE {same} AND {_IS_WAITING})"
-        with self._database.transaction() as connection:
-            connection.execute(f"DELETE FROM waits WHERE time < ? AND {is_over}", (now - _GRACE,))
+        some, done = f"SELECT rowid AS place FROM waits WHERE rowid > ? ORDER BY rowid LIMIT {_PRUNED_AT_ONCE}", 0
+        while last := self._database.row(f"SELECT max(place) FROM ({some})", (done,))[0]:
+            with self._database.transaction() as connection:
+                delete = f"DELETE FROM waits WHERE rowid > ? AND rowid <= ? AND time < ? AND {is_over}"
+                connection.execute(delete, (done, last, now - _GRACE))
+            done = last
+            yield
 
     def of(self, cluster: str, job: Job) -> Wait | None:
         row = self._database.row(f"SELECT record FROM waits WHERE {IS_ATTEMPT}", (cluster, *job.key))

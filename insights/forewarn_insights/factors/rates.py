@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from forewarn_common.durations import DAY
 from forewarn_common.slurm.hostlist import hosts_in
 from forewarn_insights.factors.statistics import IntervalEstimate, Mask, wilson, wilson_low
-from forewarn_insights.factors.table import DAY, FactorTable
+from forewarn_insights.factors.table import FactorTable
 
 SHOWN = 10
 HEAVIEST = 5

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from forewarn_alerting.store.store import Store
+from forewarn_common.durations import DAY
 from forewarn_common.progress import with_progress
 from forewarn_common.slurm.jobs import Job, count_tasks
 from forewarn_insights.attempts import seconds_between, with_predecessors
 from forewarn_insights.factors.statistics import Codes, Floats, Mask
 
-DAY = 86400
 _KEYS = ("user", "account", "partition", "qos", "nodes", "cluster")
 _MAX_WARM_UP = 14 * DAY
 

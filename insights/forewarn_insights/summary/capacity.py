@@ -15,7 +15,8 @@ from forewarn_alerting.rules.forecast.predict import WINDOW_IN_HORIZONS, predict
 from forewarn_alerting.series.table import Table
 from forewarn_alerting.store.levels import Kind, Level
 from forewarn_alerting.store.store import Store
-from forewarn_insights.summary.periods import DAY, Span
+from forewarn_common.durations import DAY
+from forewarn_insights.summary.periods import Span
 
 HORIZON = 30 * DAY
 _LOOK_BACK = 4 * HORIZON

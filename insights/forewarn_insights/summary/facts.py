@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -13,12 +12,13 @@ from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.config.applications import Patterns
 from forewarn_common.config.settings import Config
+from forewarn_common.durations import DAY
 from forewarn_common.slurm.hostlist import hosts_in
 from forewarn_insights.efficiency.report import settings_for
 from forewarn_insights.summary.capacity import Filesystem, Filling, Sizes, filesystems_at, filling_now, levels_of
 from forewarn_insights.summary.health import Health, incidents_in
-from forewarn_insights.summary.periods import DAY, NEVER, SLACK, Coverage, Periods, Span, coverage_of, periods_for
-from forewarn_insights.summary.usage import Load, Usage, add_up, longest_silence
+from forewarn_insights.summary.periods import NEVER, SLACK, Coverage, Periods, Span, coverage_of, periods_for
+from forewarn_insights.summary.usage import Usage, add_up, longest_silence
 
 Progress = Callable[[Iterable[JobRecord]], Iterable[JobRecord]]
 
@@ -38,12 +38,8 @@ class Period:
     incidents: list[Incident]
     sizes: Sizes
 
-    @cached_property
-    def load(self) -> Load:
-        return self.usage.load()
-
     def in_use(self, partition: str | None = None, *, gpus: bool = False) -> float | None:
-        load = self.load if partition is None and not gpus else self.usage.load(partition, gpus=gpus)
+        load = self.usage.load(partition, gpus=gpus)
         return load.mean(self.complete) if self.usage.knows_cores or gpus or not self.usage.groups else None
 
     def utilisation(self, partition: str | None = None, *, gpus: bool = False) -> float | None:
@@ -56,7 +52,7 @@ class Period:
         """What stands in for utilisation where the size is unknown."""
         if self.sizes.of("cpus") or not (used := self.in_use(partition)):
             return None
-        return min(used / (self.load if partition is None else self.usage.load(partition)).peak(), 1)
+        return min(used / self.usage.load(partition).peak(), 1)
 
 
 class Facts(NamedTuple):

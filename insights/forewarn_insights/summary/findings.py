@@ -6,13 +6,13 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from forewarn_alerting.incidents.breakdowns import RECENT_REPAIR, end_of
-from forewarn_common.durations import format_rounded
+from forewarn_common.durations import DAY, format_rounded
 from forewarn_common.text import counted, listed, percent, shorten
 from forewarn_insights.rendering import day
 from forewarn_insights.summary.facts import Facts
 from forewarn_insights.summary.figures import in_words
 from forewarn_insights.summary.health import NO_REASON
-from forewarn_insights.summary.periods import DAY, length_of
+from forewarn_insights.summary.periods import length_of
 from forewarn_insights.summary.usage import LARGEST, SIZES, Group, Totals, quantile
 
 MAX_FINDINGS = 5

@@ -5,11 +5,10 @@ import time
 from typing import NamedTuple
 
 from forewarn_alerting.store.store import Store
-from forewarn_common.durations import format_rounded
+from forewarn_common.durations import DAY, format_rounded
 from forewarn_insights.efficiency.report import ReportSettings, run_of
 from forewarn_insights.rendering import day
 
-DAY = 86400
 SLACK = 0.03
 """A history may lack this share of a period and still cover it. A store's edges are known only from its jobs."""
 RECENT = (28 * DAY, 7 * DAY, DAY)

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from operator import attrgetter
 
-from forewarn_common.durations import format_rounded
+from forewarn_common.durations import DAY, format_rounded
 from forewarn_common.text import percent, shorten
 from forewarn_insights.efficiency.report import hours_text
 from forewarn_insights.rendering import day
 from forewarn_insights.summary.capacity import HORIZON
 from forewarn_insights.summary.facts import Facts, Period
 from forewarn_insights.summary.figures import Chart, Figure, Row, Section, Unit, brief, duration, fine_percent, whole
-from forewarn_insights.summary.periods import DAY, Span
+from forewarn_insights.summary.periods import Span
 from forewarn_insights.summary.usage import LARGEST, SIZES, Totals, quantile
 
 Measure = Callable[[Period], float | None]
@@ -96,7 +96,7 @@ def overview(facts: Facts) -> list[Figure]:
 def charts(facts: Facts) -> Iterator[Chart]:
     main = facts.main
     if main.usage.total.cores.held and (steps := _steps(main.complete)):
-        yield Chart("Cores in use", brief, [(step, main.load.mean(step) or 0) for step in steps])
+        yield Chart("Cores in use", brief, [(step, main.usage.load().mean(step) or 0) for step in steps])
     if main.health.all.hours and (steps := _steps(main.health.span)):
         yield Chart("Nodes out of service, unplanned", brief, [(step, main.health.mean_out(step)) for step in steps])
 

@@ -106,6 +106,7 @@ class Usage:
         self.waits, self.waits_by_size = Numbers[str](), Numbers[str]()
         self._runs = Numbers[str]()
         """By partition, each job's start, end, cores and GPUs."""
+        self._loads: dict[tuple[str | None, bool], Load] = {}
         self.first_start = math.inf
         self.knows_eligible = self.knows_nodes = self.knows_cores = False
 
@@ -171,8 +172,11 @@ class Usage:
         return self.by(lambda group: group.outcome)
 
     def load(self, partition: str | None = None, *, gpus: bool = False) -> Load:
-        starts, ends, cores, devices = self._runs.of(partition).reshape(-1, 4).T
-        return Load(starts, ends, devices if gpus else cores)
+        """It is kept, so ask only once every job has been added."""
+        if (partition, gpus) not in self._loads:
+            starts, ends, cores, devices = self._runs.of(partition).reshape(-1, 4).T
+            self._loads[partition, gpus] = Load(starts, ends, devices if gpus else cores)
+        return self._loads[partition, gpus]
 
     def runs(self) -> NDArray[np.float64]:
         """Return each job's start and end."""

@@ -14,7 +14,7 @@ from forewarn_alerting.incidents.black_holes import LOOK_BACK
 from forewarn_alerting.incidents.incident import Incident
 from forewarn_alerting.incidents.search import find_incidents
 from forewarn_alerting.models.job_risk.features import FeatureBatch
-from forewarn_alerting.models.job_risk.history import load_history_slice
+from forewarn_alerting.models.job_risk.history import Reach, load_history_slice
 from forewarn_alerting.series.labels import NAME
 from forewarn_alerting.store.episodes import Episode
 from forewarn_alerting.store.store import Store
@@ -207,7 +207,9 @@ class VisibleHistory:
         """Return the risk model's neighbours of a job, with their similarity, among the jobs that ended before it."""
         cluster, job = stored
         moment = job.end or max(int(now), job.start or job.submit)
-        past = load_history_slice(self._store, cluster, moment, [job], [job.user], settings.failure_states)
+        past = load_history_slice(
+            self._store, cluster, moment, [job], {job.user: Reach(moment, moment)}, settings.failure_states
+        )
         table = past.table
         moments = table.at(np.arange(1), np.array([float(moment)]))
         rows, cosines = FeatureBatch(past, moments, settings.similarity).neighbours

@@ -5,11 +5,11 @@ import time
 from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+from forewarn_common.durations import DAY
 from forewarn_common.text import counted, shorten
 from forewarn_insights.rendering import day
 from forewarn_insights.web.request import NotFoundError, PageRequest
 
-DAY = 86400
 DEFAULT_DAYS = 7
 MAX_DAYS = 366
 PERIOD = ("days", "until")

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from forewarn_alerting.models.job_risk.features import FeatureBatch
-from forewarn_alerting.models.job_risk.history import HOUR, JobHistoryIndex
+from forewarn_alerting.models.job_risk.history import JobHistoryIndex
 from forewarn_alerting.models.job_risk.table import NONE, OUTCOMES, Floats, Indices, Mask, codes_of
+from forewarn_common.durations import HOUR
 
 MEMORY = 6 * HOUR
 """How long a node's victims are held against it."""

@@ -7,7 +7,7 @@ The first word of a name is its group, which reasons.py puts into words. The gro
 
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,17 +15,26 @@ from numpy.typing import NDArray
 from forewarn_alerting.models.job_risk import similarity
 from forewarn_alerting.models.job_risk.history import (
     CLUSTER_JOBS,
-    DAY,
     DAYS,
-    HOUR,
     JOBS_A_DAY,
     USER_JOBS,
     JobHistoryIndex,
     Relation,
 )
-from forewarn_alerting.models.job_risk.table import NONE, OUTCOMES, REQUEST, Floats, Indices, Matrix, Moments, to_table
+from forewarn_alerting.models.job_risk.table import (
+    NONE,
+    OUTCOMES,
+    REQUEST,
+    Floats,
+    Indices,
+    Matrix,
+    Moments,
+    codes_of,
+    to_table,
+)
 from forewarn_alerting.models.job_risk.windows import JobWindow
 from forewarn_alerting.store.usage import USAGE
+from forewarn_common.durations import DAY, HOUR
 from forewarn_common.slurm.jobs import Job
 
 BATCH = 2000
@@ -42,6 +51,11 @@ DEEP_INPUTS = ("latest_jobs", "neighbours")
 DEEP_JOBS = 16
 
 Columns = Iterator[tuple[str, NDArray[Any]]]
+
+
+class _Counts(NamedTuple):
+    failed: Indices
+    labelled: Indices
 
 
 @cache
@@ -185,11 +199,16 @@ class FeatureBatch:
         return np.asarray((failed + prior / 2) / (count + 1 / 2))
 
     @cached_property
-    def _days(self) -> JobWindow:
+    def _days(self) -> _Counts:
         """The user's jobs, with a column for each day, the newest first."""
-        midnights = DAY * (self.now[:, None] // DAY + 1 - np.arange(DAYS + 1))
-        edges = self.history.rank_at(np.minimum(midnights, self.now[:, None]))
-        return self.jobs_by["user"].window(self.user.keys[:, None], edges[:, 1:], edges[:, :-1]).last(JOBS_A_DAY)
+        # In a live round, all of a user's jobs are scored at one time, and this is the dearest of their windows.
+        _, first, same = np.unique(codes_of(self.user.keys, self.now), return_index=True, return_inverse=True)
+        users, now = self.user.keys[first, None], self.now[first, None]
+        days = now // DAY + 1 - np.arange(DAYS + 1)
+        edges = self.history.rank_at(np.minimum(DAY * days, now))
+        jobs = self.history.jobs_by["user"].at(now[:, 0]).window(users, edges[:, 1:], edges[:, :-1]).last(JOBS_A_DAY)
+        failed, labelled = self.history.day_totals.replacing(jobs.failed, jobs.labelled, users, days[:, 1:])
+        return _Counts(failed[same], labelled[same])
 
     def _mean_of_days(self, values: NDArray[Any], weights: Floats, prior: Floats, prior_weight: float) -> Floats:
         """Failures come in bursts. With each day counted once, one large array does not blot out all else."""

@@ -3,12 +3,12 @@
 Every look back is bounded, so live scoring gets from a slice of the store what `evaluate` gets from all of it.
 """
 
-import copy
-import math
-from collections.abc import Collection, Iterator, Sequence
+import sys
+from array import array
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +17,8 @@ from forewarn_alerting.models.job_risk.similarity import scale_usage
 from forewarn_alerting.models.job_risk.table import NONE, REQUEST, Floats, Indices, JobTable, Mask, codes_of, to_table
 from forewarn_alerting.models.job_risk.windows import EndedJobs, JobsByKey
 from forewarn_alerting.store.store import Store
-from forewarn_common.slurm.jobs import Job
-
-HOUR, DAY = 3600, 86400
+from forewarn_common.durations import DAY
+from forewarn_common.slurm.jobs import Job, verdicts
 
 USER_JOBS = 300
 """How many of a user's latest jobs count."""
@@ -64,11 +63,37 @@ def _sort_key(keys: Indices, times: Floats) -> Indices:
     return np.asarray((keys << 34) + np.ceil(times).clip(0, (1 << 34) - 1).astype(np.intp))
 
 
+class DayTotal(NamedTuple):
+    """Of a user's last JOBS_A_DAY jobs of one day, how many failed, and how many failed or succeeded."""
+
+    user: str
+    day: int
+    failed: int
+    labelled: int
+
+
+class DayTotals:
+    """Stands in for the jobs of users' earlier days, where a table lacks them."""
+
+    def __init__(self, table: JobTable, totals: Sequence[DayTotal]) -> None:
+        codes = {name: code for code, name in enumerate(table.user_names)}
+        rows = sorted((codes[user], *numbers) for user, *numbers in totals)
+        users, days, self._failed, self._labelled = np.array([(NONE, 0, 0, 0), *rows], np.intp).T
+        self._places = _sort_key(users, days.astype(float))
+
+    def replacing(self, failed: Indices, labelled: Indices, users: Indices, days: Floats) -> tuple[Indices, Indices]:
+        """Return these counts, with its own in their place for the users and days that it has."""
+        wanted = _sort_key(users, days)
+        at = np.minimum(self._places.searchsorted(wanted), len(self._places) - 1)
+        has = self._places[at] == wanted
+        return np.where(has, self._failed[at], failed), np.where(has, self._labelled[at], labelled)
+
+
 class JobHistoryIndex:
     """A table of jobs, indexed for every question that the features ask of it."""
 
-    def __init__(self, table: JobTable) -> None:
-        self.table = table
+    def __init__(self, table: JobTable, day_totals: Sequence[DayTotal] = ()) -> None:
+        self.table, self.day_totals = table, DayTotals(table, day_totals)
         ran = np.flatnonzero((table.end < np.inf) & (table.start < np.inf))
         self.ended: Indices = ran[np.lexsort((table.submit[ran], table.job_id[ran], table.end[ran]))]
         """The rows of the jobs that ran, in the order in which they ended. A job's place in it is its rank."""
@@ -103,13 +128,11 @@ class JobHistoryIndex:
             self.log_run_time = np.log(table.run_time + RUN_TIME_OFFSET)
             self.log_share_used = self.log_run_time - np.log(allocated_amounts["time_limit"] + RUN_TIME_OFFSET)
 
-    def without(self, excused: Mask) -> "JobHistoryIndex":
-        """Return an index in whose windows these rows never appear."""
-        if not excused.any():
-            return self
-        other = copy.copy(self)
-        other.jobs_by = self._jobs_by(np.where(excused, self.table.end, self.table.clusters_fault_at))
-        return other
+    def leave_out(self, excused: Mask) -> None:
+        """From now on, these rows appear in no window."""
+        if excused.any():
+            self.jobs_by.clear()  # It is the largest part, and two at once would double the peak of memory.
+            self.jobs_by = self._jobs_by(np.where(excused, self.table.end, self.table.clusters_fault_at))
 
     def _jobs_by(self, counts_until: Floats) -> dict[str, JobsByKey]:
         rows = np.append(self.ended, 0) if len(self.table) else self.ended
@@ -176,40 +199,86 @@ def load_history(store: Store, failures: Collection[str]) -> JobHistoryIndex:
     return JobHistoryIndex(to_table(store.jobs.by_submit(), failures, store.usage.all_rows(), store.history.outages()))
 
 
+class Reach(NamedTuple):
+    """How far back the jobs of one user that are to be scored go."""
+
+    scored_at: float
+    submitted_at: float
+    """The other jobs of their submissions ended after this."""
+
+
 def load_history_slice(
-    store: Store, cluster: str, since: float, recent: Sequence[Job], users: Collection[str], failures: Collection[str]
+    store: Store,
+    cluster: str,
+    since: float,
+    recent: Iterable[Job],
+    users: Mapping[str, Reach],
+    failures: Collection[str],
 ) -> JobHistoryIndex:
     """Index `recent`, as the first rows, and the jobs that ended before `since` which these users' features can reach.
 
     For these users, from an hour after `since`, it is as good as the whole history.
+    `users` is read only once `recent` has been.
     """
-    attempts: list[tuple[int, int, float]] = []
+    attempts, older = array("q"), _OlderJobs(store, cluster, since, verdicts(failures))
 
     def jobs() -> Iterator[tuple[str, Job]]:
-        for job in chain(recent, _older_jobs(store, cluster, since, users)):
+        for job in chain(recent, older.of(users)):
             if job.start:
-                attempts.append((job.job_id, job.submit, job.end or math.inf))
+                attempts.extend((job.job_id, job.submit, job.end or sys.maxsize))
             yield cluster, job
 
-    # The table reads every job before it asks for their usage.
-    usage = store.usage.last_rows(cluster, attempts)
-    return JobHistoryIndex(to_table(jobs(), failures, usage, store.history.outages(since - DAY)))
+    def in_order_of_ids() -> Iterator[tuple[int, int, int]]:
+        """The table reads every job before it asks for their usage, which is far quicker to read in this order."""
+        rows = np.reshape(attempts, (-1, 3))
+        yield from map(np.ndarray.tolist, rows[rows[:, 0].argsort()])
+
+    table = to_table(
+        jobs(), failures, store.usage.last_rows(cluster, in_order_of_ids()), store.history.outages(since - DAY)
+    )
+    return JobHistoryIndex(table, older.day_totals)
 
 
-def _older_jobs(store: Store, cluster: str, since: float, users: Collection[str]) -> Iterator[Job]:
-    def of_user(user: str) -> Iterator[Job]:
-        latest = list(store.jobs.last_run(cluster, USER_JOBS, user, before=since))
+class _OlderJobs:
+    """Reads the jobs that ended before a slice's recent ones, each once."""
+
+    def __init__(self, store: Store, cluster: str, since: float, has_failed: Mapping[str, bool]) -> None:
+        self._jobs, self._cluster, self._since, self._has_failed = store.jobs, cluster, since, has_failed
+        self.day_totals: list[DayTotal] = []
+        """For the days whose jobs no feature looks at one by one. On a large cluster, those would be most rows."""
+
+    def of(self, users: Mapping[str, Reach]) -> Iterator[Job]:
+        if not users:
+            return
+        count = 0
+        for oldest in self._jobs.last_run(self._cluster, CLUSTER_JOBS, before=self._since):
+            count += 1
+            yield oldest
+        yield from self._jobs.last_run(self._cluster, CLUSTER_JOBS, None, self._since - DAY, self._since, victims=True)
+        if count == CLUSTER_JOBS:
+            floor = _end_order(oldest)
+            for user, reach in users.items():
+                yield from (job for job in self._of_user(user, reach, floor[0]) if _end_order(job) < floor)
+
+    def _of_user(self, user: str, reach: Reach, all_read_after: int) -> Iterator[Job]:
+        latest = list(self._jobs.last_run(self._cluster, USER_JOBS, user, before=self._since))
         yield from latest
-        if len(latest) == USER_JOBS:
-            midnights = (DAY * (since // DAY + 1 - days) for days in range(DAYS + 1))
-            for end, start in pairwise(midnights):
-                if start <= (latest[-1].end or 0):
-                    yield from store.jobs.last_run(cluster, JOBS_A_DAY, user, start, min(end, since))
+        if len(latest) < USER_JOBS:
+            return
+        floor, lacking = _end_order(latest[-1]), sum((job.end or 0) >= reach.scored_at for job in latest)
+        for end, start in pairwise(DAY * (int(self._since) // DAY + 1 - days) for days in range(DAYS + 1)):
+            if start > min(floor[0], all_read_after):
+                continue
+            if lacking > 0 or end > min(floor[0], reach.submitted_at) or not user:
+                for job in self._jobs.last_run(self._cluster, JOBS_A_DAY, user, start, min(end, self._since)):
+                    if _end_order(job) < floor:
+                        lacking -= (job.end or 0) < reach.scored_at
+                        yield job
+            else:
+                states = self._jobs.last_run_states(self._cluster, JOBS_A_DAY, user, start, end)
+                labels = [self._has_failed[state] for state in states if state in self._has_failed]
+                self.day_totals.append(DayTotal(user, start // DAY, sum(labels), len(labels)))
 
-    seen: set[tuple[int, int]] = set()
-    of_cluster = store.jobs.last_run(cluster, CLUSTER_JOBS, before=since)
-    victims = store.jobs.last_run(cluster, CLUSTER_JOBS, since=since - DAY, before=since, victims=True)
-    for job in chain(of_cluster, victims, *map(of_user, users)):
-        if job.key not in seen:
-            seen.add(job.key)
-            yield job
+
+def _end_order(job: Job) -> tuple[int, int, int]:
+    return job.end or 0, job.job_id, job.submit

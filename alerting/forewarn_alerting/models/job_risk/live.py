@@ -33,8 +33,9 @@ log = logging.getLogger(__name__)
 
 CPU_SHARE = 0.015
 """Of one core. On a large cluster, rounds are spaced out to keep to it, but no further than MAX_REST."""
-MAX_REST = 600
+MAX_REST = 900
 CHEAP_ROUND = 0.1
+SAVED_AT_ONCE = 2000
 MAX_HINTS_WAITING = 4
 FIRST_WAIT = 5.0
 """Seconds for which the rules wait for the first scores, once. Every other rule waits with them."""
@@ -124,7 +125,7 @@ class LiveJobFailure(LiveModel[JobModel]):
         try:
             given, cost = await asyncio.to_thread(self._round, now)
             self._error = ""
-            self._save(given)
+            await self._save(given)
         except Exception as error:  # A model can fail in any way, and must cost only its own rules.
             log.debug("Scoring failed", exc_info=True)
             self._error = " ".join(str(error).split()) or type(error).__name__
@@ -132,10 +133,12 @@ class LiveJobFailure(LiveModel[JobModel]):
         self._has_run.set()
         return cost
 
-    def _save(self, given: list[GivenRisk]) -> None:
+    async def _save(self, given: list[GivenRisk]) -> None:
         """If this fails, the scores are still used, and the next round gives these risks again."""
         try:
-            self.context.store.risks.save(given)
+            for first in range(0, max(len(given), 1), SAVED_AT_ONCE):
+                await asyncio.sleep(0)
+                self.context.store.risks.save(given[first : first + SAVED_AT_ONCE])
         except StoreError as error:
             if not self.store_error:
                 log.warning("Cannot store the jobs' risks: %s", error)

@@ -7,10 +7,10 @@ import numpy as np
 
 from forewarn_alerting.models.job_risk.bad_nodes import NodeRisk
 from forewarn_alerting.models.job_risk.features import FEW, FeatureBatch
-from forewarn_alerting.models.job_risk.history import DAY, Relation
+from forewarn_alerting.models.job_risk.history import Relation
 from forewarn_alerting.models.job_risk.table import OUTCOMES, Floats
 from forewarn_alerting.models.job_risk.windows import JobWindow
-from forewarn_common.durations import format_rounded
+from forewarn_common.durations import DAY, format_rounded
 from forewarn_common.text import counted
 
 MIN_EFFECT = 0.03

@@ -1,9 +1,10 @@
 """Scoring the store's jobs: all the current ones in a round, or for a hint, one that has not been submitted yet."""
 
 import statistics
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from sys import intern
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from forewarn_alerting.models.job_risk.bad_nodes import NodeRisk, node_risk, suspected_victims
 from forewarn_alerting.models.job_risk.estimate import OUTCOME_PHRASES, Estimate
 from forewarn_alerting.models.job_risk.features import FeatureBatch, feature_batches
-from forewarn_alerting.models.job_risk.history import DAY, HOUR, USER_JOBS, JobHistoryIndex, load_history_slice
+from forewarn_alerting.models.job_risk.history import USER_JOBS, JobHistoryIndex, Reach, load_history_slice
 from forewarn_alerting.models.job_risk.model import DEFAULT_THRESHOLD, JobKind, JobModels, estimates, risks, run_times
 from forewarn_alerting.models.job_risk.reasons import impersonal
 from forewarn_alerting.models.job_risk.table import Floats, Indices, Moments, submitter
@@ -22,7 +23,7 @@ from forewarn_alerting.series.labels import to_labels
 from forewarn_alerting.store.jobs import Attempt, GivenRisk
 from forewarn_alerting.store.store import Store
 from forewarn_common.config.settings import JobRiskConfig
-from forewarn_common.durations import format_rounded
+from forewarn_common.durations import DAY, HOUR, format_rounded
 from forewarn_common.slurm.jobs import Job, count_tasks, verdicts
 
 MAX_DELAY = HOUR
@@ -104,60 +105,89 @@ def score_round(
     result = Round({"job-failure": [], "runtime": []}, [])
     live_series, since = LiveSeries(store.usage, series, now), now - MAX_DELAY - HOUR
     for cluster in store.jobs.clusters():
-        jobs = store.jobs.not_ended_by(cluster, since)
-        submitted, started = _not_yet_scored(store, cluster, jobs, now)
-        current = _current(jobs, settings, now)
-        if users := {jobs[row].user for row in (*submitted, *started, *current)}:
-            history = load_history_slice(store, cluster, since, jobs, users, settings.failure_states)
-            scorer = _ClusterScorer(cluster, jobs, history, models, live_series, settings, threshold)
-            result.given += scorer.score_new(submitted, started)
+        wanted = _Wanted(store, cluster, settings, now)
+        jobs = wanted.noting(store.jobs.not_ended_by(cluster, since))
+        history = load_history_slice(store, cluster, since, jobs, wanted.users, settings.failure_states)
+        if wanted.users:
+            scorer = _ClusterScorer(cluster, wanted, history, models, live_series, settings, threshold)
+            result.given += scorer.score_new(wanted.submitted, wanted.started)
             # Even a job that is scored as of its start is not to suffer for what has since proved a node's doing.
-            table, rows = history.table, np.array(list(current), np.intp)
+            table, rows = history.table, np.array(list(wanted.current), np.intp)
             excused = (table.clusters_fault_at < now) | suspected_victims(history, rows, now)
-            if current := {row: count for row, count in current.items() if not excused[row]}:
-                replace(scorer, history=history.without(excused)).score_current(current, now, result.outlooks)
+            if current := {row: count for row, count in sorted(wanted.current.items()) if not excused[row]}:
+                history.leave_out(excused)
+                scorer.score_current(current, now, result.outlooks)
     return result
 
 
-def _not_yet_scored(store: Store, cluster: str, jobs: Sequence[Job], now: float) -> tuple[list[int], list[int]]:
-    submitted, started = [], []
-    for row, job in enumerate(jobs):
-        if now - MAX_DELAY <= (job.start or job.submit) <= now + CLOCK_SKEW:
-            at_submit, at_start = store.risks.given((cluster, *job.key))
-            if at_submit is None and job.submit >= now - MAX_DELAY:
-                submitted.append(row)
-            if at_start is None and job.start is not None:
-                started.append(row)
-    return submitted, started
+class _Wanted:
+    """Picks the rows to score as a cluster's jobs go by. Keeping the jobs themselves would take too much memory.
 
-
-def _current(jobs: Sequence[Job], settings: JobRiskConfig, now: float) -> dict[int, int]:
-    """Return the rows to score, and how many jobs yet to end each stands for.
-
-    Of waiting jobs that are alike, one does for all.
     A job whose end was never heard of must not alert for ever. So one counts only up to its limit, or if it is
     waiting, while its user has submitted or started another within a day.
     """
-    active = {submitter(job) for job in jobs if (job.start or job.submit) >= now - DAY}
-    counts = Counter[int]()
-    first_of_kind: dict[tuple[object, ...], int] = {}
-    for row, job in enumerate(jobs):
-        if job.end:
-            if job.start and now - LINGER <= job.end <= now + CLOCK_SKEW and job.state in settings.failure_states:
-                counts[row] = 0
-        elif job.start:
-            if now < job.start + (job.suspended or 0) + (job.time_limit or MAX_RUN_TIME) + HOUR:
-                counts[row] = 1
-        elif (who := submitter(job)) in active:
-            kind = (who, job.partition, job.name, job.array_job_id, job.time_limit, job.cpus, job.memory_bytes)
-            counts[first_of_kind.setdefault(kind, row)] += count_tasks(job)
-    return counts
+
+    def __init__(self, store: Store, cluster: str, settings: JobRiskConfig, now: float) -> None:
+        self._risks, self._cluster, self._failure_states, self._now = store.risks, cluster, settings.failure_states, now
+        self.submitted: list[int] = []
+        self.started: list[int] = []
+        """Both are the rows that have not been given that risk yet."""
+        self.current: dict[int, int] = {}
+        """By row, how many jobs yet to end it stands for. Of waiting jobs that are alike, one does for all."""
+        self.suspended: set[int] = set()
+        self.user_of: list[str] = []
+        """By row."""
+        self.users: dict[str, Reach] = {}
+        """Those who have a row to score."""
+
+    def noting(self, jobs: Iterable[Job]) -> Iterator[Job]:
+        now, active = self._now, set()
+        waiting: dict[tuple[object, object], list[int]] = {}
+        for row, job in enumerate(jobs):
+            self.user_of.append(intern(job.user))
+            if (latest := job.start or job.submit) >= now - DAY:
+                active.add(submitter(job))
+            if now - MAX_DELAY <= latest <= now + CLOCK_SKEW:
+                self._note_if_new(row, job)
+            if job.end:
+                if job.start and now - LINGER <= job.end <= now + CLOCK_SKEW and job.state in self._failure_states:
+                    self._note_current(row, 0, job.start, job.submit)
+            elif job.start:
+                if now < job.start + (job.suspended or 0) + (job.time_limit or MAX_RUN_TIME) + HOUR:
+                    self._note_current(row, 1, now, job.submit)
+                if job.state == "SUSPENDED":
+                    self.suspended.add(row)
+            else:
+                kind = job.partition, job.name, job.array_job_id, job.time_limit, job.cpus, job.memory_bytes
+                waiting.setdefault((submitter(job), kind), [row, 0, job.submit])[1] += count_tasks(job)
+            yield job
+        for (who, _), (row, count, submit) in waiting.items():
+            if who in active:
+                self._note_current(row, count, now, submit)
+
+    def _note_if_new(self, row: int, job: Job) -> None:
+        at_submit, at_start = self._risks.given((self._cluster, *job.key))
+        if at_submit is None and job.submit >= self._now - MAX_DELAY:
+            self.submitted.append(row)
+            self._note_user(row, job.submit, job.submit)
+        if at_start is None and job.start is not None:
+            self.started.append(row)
+            self._note_user(row, job.start, job.start)
+
+    def _note_current(self, row: int, count: int, time: float, submit: float) -> None:
+        self.current[row] = count
+        self._note_user(row, time, submit)
+
+    def _note_user(self, row: int, time: float, submit: float) -> None:
+        old = self.users.get(self.user_of[row])
+        if old is None or time < old.scored_at or submit < old.submitted_at:
+            self.users[self.user_of[row]] = Reach(*map(min, (time, submit), old or (time, submit)))
 
 
 @dataclass
 class _ClusterScorer:
     cluster: str
-    jobs: Sequence[Job]
+    wanted: _Wanted
     history: JobHistoryIndex
     models: JobModels
     series: LiveSeries
@@ -187,14 +217,14 @@ class _ClusterScorer:
         risk = np.minimum(add_evidence(risk, evidence), np.where(is_proven, 1, RISK_CAP))
         outlooks["job-failure"] += self._by_user(moments, NodeRisk(*of_node).added_to(risk), risk, counts, evidence)
         # A suspended job gets no nearer to its limit.
-        timed = running & np.array([self.jobs[row].state != "SUSPENDED" for row in rows.tolist()])
+        timed = running & ~np.isin(rows, list(self.wanted.suspended))
         at_limit = at_limit[timed]
         outlooks["runtime"] += self._by_user(
             moments.part(timed), at_limit, at_limit, counts[timed], np.zeros(timed.sum())
         )
 
     def _attempt(self, row: int) -> Attempt:
-        return self.cluster, *self.jobs[row].key
+        return self.cluster, int(self.history.table.job_id[row]), int(self.history.table.submit[row])
 
     def _batches(self, moments: Moments) -> Iterator[FeatureBatch]:
         return feature_batches(self.history, moments, self.settings.similarity)
@@ -209,7 +239,7 @@ class _ClusterScorer:
     ) -> Iterator[UserOutlook]:
         places = defaultdict(list)
         for place, row in enumerate(moments.rows.tolist()):
-            places[self.jobs[row].user].append(place)
+            places[self.wanted.user_of[row]].append(place)
         # The example must be one that the rule alerts on. A job that can still be saved is the better one.
         rank = np.where(own_scores > self.threshold, 1 + own_scores + (counts > 0), scores + 0.1 * (counts > 0))
         worst = np.array([theirs[rank[theirs].argmax()] for theirs in places.values()], np.intp)
@@ -276,7 +306,7 @@ def estimate_for(
     job = job._replace(job_id=0, submit=int(now) + 1)  # A second on, so that a job that has just ended counts.
     latest = list(store.jobs.last_run(cluster, USER_JOBS, job.user))
     jobs = [_with_defaults(job, latest), *store.jobs.not_ended_by(cluster, since, job.user)]
-    history = load_history_slice(store, cluster, since, jobs, [job.user], settings.failure_states)
+    history = load_history_slice(store, cluster, since, jobs, {job.user: Reach(now, now)}, settings.failure_states)
     batch = FeatureBatch(history, history.table.at_submit(np.arange(1)), settings.similarity)
     return estimates(models, batch, settings.failure_states)[0]
 

@@ -36,7 +36,7 @@ _JOB_FIELDS = sorted({"job_id", "submit", "end", "clusters_fault_at", *_USED, *_
 _ROW = (*_JOB_FIELDS, "start", "outcome", "failed", "tasks", *KEYS)
 _get_fields = attrgetter(*_JOB_FIELDS)
 _OUTCOME_CODES = {state: code for code, state in enumerate(OUTCOMES)}
-_CHUNK = 50_000
+_CHUNK = 2000
 
 
 class UsageRows(NamedTuple):
@@ -93,8 +93,9 @@ class JobTable:
     """A code for each of KEYS. Equal names in one cluster have equal codes."""
     cluster_names: list[str]
     """By the code in `keys["cluster"]`."""
+    user_names: list[object]
     is_named: Mask
-    """By the code in `keys["user"]`: whether that is a user, and not what `submitter` puts in place of one."""
+    """Both are by the code in `keys["user"]`. Where a user is not named, `submitter` puts something else in place."""
     node_lists: NDArray[np.int32]
     """Nodes' codes, padded with NONE, by the key `nodes` or `faulty_nodes`. The last row is for a job with none."""
     usage: UsageRows
@@ -161,6 +162,7 @@ def to_table(
         gpu_efficiency=np.minimum(_ratio(column["gpu_busy_seconds"], column["gpus"] * column["run_time"]), 1),
         keys={key: column[key].astype(np.intp) for key in KEYS},
         cluster_names=cluster_names,
+        user_names=[user for _, user in codes["user"]],
         is_named=np.array([isinstance(user, str) for _, user in codes["user"]], bool),
         node_lists=node_lists,
         usage=_usage_rows(np.column_stack([column["cluster"], column["job_id"], submit]), records),
@@ -184,10 +186,10 @@ def submitter(job: Job) -> str | tuple[str, str]:
 
 def _to_matrix(rows: Iterator[tuple[Any, ...]], width: int) -> Floats:
     """None becomes NaN. It goes in chunks, since a million tuples would take far more memory."""
-    parts = [np.empty((0, width))]
+    numbers = bytearray()
     while chunk := list(islice(rows, _CHUNK)):
-        parts.append(np.array(chunk, float))
-    return np.concatenate(parts)
+        numbers += np.array(chunk, float).data
+    return np.frombuffer(numbers).reshape(-1, width)
 
 
 def _to_row(cluster: str, job: Job, codes: dict[str, _Codes], has_failed: dict[str, bool]) -> tuple[float | None, ...]:

@@ -31,8 +31,8 @@ class _SortedJobs:
         self._places = np.sort(keys * self._width + ranks)
         ranks = self._places % self._width
         labels = ended.failed[ranks]
-        self.failed_before = np.append(0, np.cumsum(labels == 1))
-        self.labelled_before = np.append(0, np.cumsum(labels >= 0))
+        self.failed_before = np.append(False, labels == 1).cumsum(dtype=np.int32)
+        self.labelled_before = np.append(False, labels >= 0).cumsum(dtype=np.int32)
         self.ranks: Indices = np.append(ranks, NONE)
 
     def span(self, keys: Indices, oldest: Indices | int, before: Indices) -> "_Span":
@@ -56,8 +56,8 @@ class _Span:
     def size(self) -> Indices:
         return self.end - self.first
 
-    def total(self, before: Indices) -> Indices:
-        return np.asarray(before[self.end] - before[self.first])
+    def total(self, before: NDArray[np.int32]) -> Indices:
+        return np.asarray(before[self.end] - before[self.first], np.intp)
 
     def last(self, count: Indices) -> "_Span":
         return replace(self, first=np.maximum(self.first, self.end - count))

@@ -7,9 +7,10 @@ import numpy as np
 
 from forewarn_alerting.inference import FEATURES, Arrays
 from forewarn_alerting.models.job_risk.features import DEEP_INPUTS, feature_batches, feature_names
-from forewarn_alerting.models.job_risk.history import DAY, JobHistoryIndex
+from forewarn_alerting.models.job_risk.history import JobHistoryIndex
 from forewarn_alerting.models.job_risk.table import NONE, TIME_LIMIT, Floats, Indices, Mask, Matrix, Moments, codes_of
 from forewarn_alerting.training.split import VALIDATION_SHARE, InsufficientDataError
+from forewarn_common.durations import DAY
 
 JOBS_PER_BURST = 100
 """An array's thousand tasks are one piece of evidence and not a thousand. About this many of a user's day are kept."""
