@@ -14,8 +14,10 @@ from benchmarks import (
     growth,
     hint,
     job_accuracy,
+    job_history,
     job_scale,
     job_series,
+    large_store,
     leak_mail,
     maintenance,
     mining,
@@ -26,7 +28,6 @@ from benchmarks import (
     scrape,
     slurm,
     soak,
-    summary,
 )
 
 BENCHMARKS = {
@@ -40,7 +41,8 @@ BENCHMARKS = {
     "advice": advice.run,
     "job-accuracy": job_accuracy.run,
     "job-scale": job_scale.run,
-    "summary": summary.run,
+    "large-store": large_store.run,
+    "job-history": job_history.run,
     "job-series": job_series.run,
     "applications": applications.run,
     "anomalies": anomalies.run,

@@ -213,3 +213,28 @@ def test_jobs_on_many_nodes_are_not_read_again_for_each_node():
         return [*well(1000, "bo", "n[90-99]"), *(job for node in range(nodes) for job in jobs(10, "al", f"n{node}"))]
 
     assert steps_to_search(history(20), LATER)[0] < 3 * steps_to_search(history(1), LATER)[0]
+
+
+def test_a_repeated_search_spares_acquitted_nodes_and_finds_the_same():
+    history, _ = make_history(3, days=1, spells=4)
+    first, acquittals, spared, found = min(job.end for job in history), {}, 0, 0
+    with memory_store() as store:
+        store.history.add_imported([("lab", job) for job in history])
+        for now in range(first, max(job.end for job in history), 900):
+            before = dict(acquittals)
+            again = find_black_holes(store, "lab", now - 7200, now, acquittals=acquittals)
+            assert again == find_black_holes(store, "lab", now - 7200, now)
+            spared, found = (
+                spared + sum(before.get(node) is each for node, each in acquittals.items()),
+                found + len(again),
+            )
+    assert spared
+    assert found
+
+
+def test_a_node_is_judged_again_once_tasks_elsewhere_have_had_time_to_live():
+    history, acquittals = [*jobs(12, "alice", "n2", runs=60, array=7), *alive(6, "alice", "n1", at=80, array=7)], {}
+    with memory_store() as store:
+        store.history.add_imported([("lab", job._replace(job_id=number)) for number, job in enumerate(history, 1)])
+        found = [len(find_black_holes(store, "lab", T, T + wait, acquittals=acquittals)) for wait in (120, 150, 420)]
+    assert found == [0, 0, 1]

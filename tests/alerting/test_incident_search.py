@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from forewarn_alerting.incidents import measures
 from forewarn_alerting.jobs.feed import FeedError, Recorder
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.server import incident_search
@@ -356,3 +357,16 @@ async def test_jobs_whose_ends_are_in_a_gap_are_not_taken_for_survivors(site):
     gap = site.store.history.open_gap("e")
     site.store.history.add_backfill(gap, "lab", [Event("end", job.end, job, accounted=True) for job in late], None)
     assert (set(await site.run(2)), site.blamed()) == ({"."}, 0)
+
+
+def test_many_jobs_are_counted_again_only_after_a_while(site, monkeypatch):
+    monkeypatch.setattr(measures, "COUNTED_A_SECOND", 0.2)
+    users = measures.UserFailures()
+
+    def failed(now):
+        return [each.details["evidence"].partition(" failed")[0] for each in users.findings(site.store, "lab", now)]
+
+    record(site.store, good_day("alice") + jobs(12, "n1"), "lab")
+    assert failed(START + 600) == ["12 of 12"]
+    record(site.store, jobs(3, "n1", at=600), "lab")
+    assert (failed(START + 630), failed(START + 660)) == (["12 of 12"], ["15 of 15"])

@@ -77,12 +77,14 @@ def test_a_slice_of_the_store_gives_the_features_of_the_whole(busy_users, tmp_pa
         store.database.connection.execute(
             "INSERT INTO node_states VALUES ('', ?, ?, 'down', '', '')", (jobs[-20].nodes, now - DAY / 2)
         )
+        day_totals, states = [], store.jobs.last_run_states
+        store.jobs.last_run_states = lambda *query: day_totals.append(query) or states(*query)
         recent = store.jobs.not_ended_by("", now - 3600)
         part = history.load_history_slice(
             store, "", now - 3600, recent, dict.fromkeys(("u0", "u1", "u2"), history.Reach(now, now)), FAILURES
         )
         pasts = part, history.load_history(store, FAILURES)
-    assert len(part.day_totals._places) > 3
+    assert day_totals
     assert len(pasts[0].table) < len(pasts[1].table) * 0.7
     matrices = []
     for past in pasts:

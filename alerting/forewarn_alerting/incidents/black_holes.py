@@ -91,6 +91,7 @@ def _spells(runs: Runs, node: str, since: float, until: float) -> tuple[list[lis
             break
         if not could_convince(suspect):
             continue
+        runs.make_room()
         first, last = ((run.end, run.start) for run in (suspect[0], suspect[-1]))
         failures = [run for run in runs.failed_on(node, first[0], last[0]) if first <= (run.end, run.start) <= last]
         on_node = runs.started_on(node, min(map(start_of, suspect)), min(last[0] + STEP + max(RECHECKS), until))

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import attrgetter
 from typing import TypeVar
 
@@ -19,6 +19,7 @@ MAX_NODES = 64
 """The failure of a larger job says next to nothing of any one of its nodes."""
 USER_PAST = DAY
 MAX_USER_RUNS = 1000
+MAX_KEPT = 10_000
 
 start_of, end_of = attrgetter("start"), attrgetter("end")
 
@@ -75,16 +76,15 @@ def started(runs: Sequence[R], since: float, until: float) -> Sequence[R]:
 
 
 class Runs:
-    """What it keeps is bounded, however long the period is."""
-
     def __init__(self, store: Store, cluster: str, since: float, until: float) -> None:
-        self._store, self._cluster, self._since, self._until = store, cluster, since, until
+        self._until = until
         self._failures = Failures(store, cluster, since, until)
         self._earliest = max(since, store.jobs.first_and_last_end(cluster)[0] or 0) - 30 * DAY
-        self.alone_on = lru_cache(1)(self._read_node)
+        self.alone_on = lru_cache(1)(partial(_read_node, store, cluster, since, until))
         """Returns the runs that had only this node, in the order of their starts."""
-        self._wide_of_hour = lru_cache(7 * 24)(self._read_hour)
-        self._of_user_and_day = lru_cache(1024)(self._read_day)
+        self._wide_of_hour = lru_cache(7 * 24)(partial(_read_hour, store, cluster, until))
+        self._read_day = partial(_read_day, store, cluster, until)
+        self._by_user_and_day: dict[tuple[str, int], Sequence[Run]] = {}
 
     def failure_outlines(self, node: str) -> list[Outline]:
         """Return all of a node's failures, in the order of their ends."""
@@ -106,24 +106,33 @@ class Runs:
         """Return the user's last runs of a span."""
         runs: list[Run] = []
         for day in self._periods(since, until, DAY):
-            runs += started(self._of_user_and_day(user, day), since, until)[-MAX_USER_RUNS:]
+            if (user, day) not in self._by_user_and_day:
+                self._by_user_and_day[user, day] = self._read_day(user, day)
+            runs += started(self._by_user_and_day[user, day], since, until)[-MAX_USER_RUNS:]
         return runs[-MAX_USER_RUNS:]
+
+    def make_room(self) -> None:
+        """Call this between cases. Within one, the same users are asked about again and again."""
+        if sum(map(len, self._by_user_and_day.values())) > MAX_KEPT:
+            self._by_user_and_day.clear()
 
     def _periods(self, since: float, until: float, length: int) -> range:
         """Return the start of each hour or day that a span touches. A damaged record can have begun in 1970."""
         return range(int(max(since, self._earliest)) // length * length, int(until) + 1, length)
 
-    def _read_node(self, node: str) -> list[Outline]:
-        rows = self._store.outlines.alone_on(self._cluster, node, self._since, self._until)
-        return sorted((Outline(start, end or math.inf, state, user) for start, end, state, user in rows), key=start_of)
 
-    def _read_hour(self, hour: int) -> dict[str, list[WideJob]]:
-        return by_node(self._store.outlines.wide_started(self._cluster, hour, min(hour + HOUR - 1, self._until)))
+def _read_node(store: Store, cluster: str, since: float, until: float, node: str) -> list[Outline]:
+    rows = store.outlines.alone_on(cluster, node, since, until)
+    return sorted((Outline(start, end or math.inf, state, user) for start, end, state, user in rows), key=start_of)
 
-    def _read_day(self, user: str, day: int) -> Sequence[Run]:
-        last = min(day + DAY - 1, self._until)
-        jobs = (job for job in self._store.jobs.of_user(self._cluster, user, day, last) if (job.start or 0) >= day)
-        return sorted(runs_of(jobs), key=lambda run: (run.start, run.job.job_id))
+
+def _read_hour(store: Store, cluster: str, until: float, hour: int) -> dict[str, list[WideJob]]:
+    return by_node(store.outlines.wide_started(cluster, hour, min(hour + HOUR - 1, until)))
+
+
+def _read_day(store: Store, cluster: str, until: float, user: str, day: int) -> Sequence[Run]:
+    jobs = (job for job in store.jobs.of_user(cluster, user, day, min(day + DAY - 1, until)) if (job.start or 0) >= day)
+    return sorted(runs_of(jobs), key=lambda run: (run.start, run.job.job_id))
 
 
 def _outlines(jobs: Iterable[WideJob]) -> Iterator[Outline]:

@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 TIMEOUT = 60.0
 NO_ACCOUNTING = 501
 # The event loop waits while a page is stored, for about 0.1 ms an event.
-PAGE_SIZE = 250
+PAGE_SIZE = 150
 # A gap is widened by this much, for jobs whose records were still on their way to the database.
 GAP_MARGIN = 120.0
 PRUNE_EVERY = 3600.0

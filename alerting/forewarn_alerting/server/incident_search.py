@@ -31,8 +31,8 @@ PIECE = 86400
 CATCH_UP_EVERY = 3600.0
 OVERDUE = 900.0
 """After this long with no search of fresh jobs, a cluster's findings no longer stand."""
-CPU_SHARE = 0.05
-"""Of one core. Searches are spaced out to keep to it, but no further than MAX_REST."""
+CPU_SHARE, CATCH_UP_SHARE = 0.2, 0.05
+"""Of one core. Searches are spaced out to keep to them, but no further than MAX_REST."""
 MAX_REST = 300.0
 MAX_WAIT = 3.0
 
@@ -101,13 +101,13 @@ class IncidentSearch:
                 await self._recorder.has_read.wait()
                 self._recorder.has_read.clear()
                 self._cost = await self.search_recent()
-                await _rest_after(self._cost)
+                await _rest_after(self._cost, CPU_SHARE)
 
     async def _keep_catching_up(self) -> None:
         while True:
             await wait_at_most(CATCH_UP_EVERY, self._has_skipped)
             await self._is_idle.wait()
-            await _rest_after(self._cost)  # The first search after a start is the dearest.
+            await _rest_after(self._cost, CATCH_UP_SHARE)  # The first search after a start is the dearest.
             self._has_skipped.clear()
             await self.catch_up()
 
@@ -141,7 +141,7 @@ class IncidentSearch:
                     (until, incidents), cost = await self._in_thread(search)
                     self._blame(incidents)
                     self._store.jobs.note_search(cluster, until)
-                    await _rest_after(cost)
+                    await _rest_after(cost, CATCH_UP_SHARE)
 
     def _note_feeds(self, feeds: _Feeds) -> None:
         if not feeds.may_have_others:
@@ -186,8 +186,8 @@ class IncidentSearch:
         self._errors[what] = error
 
 
-async def _rest_after(cpu_seconds: float) -> None:
-    await asyncio.sleep(min(cpu_seconds / CPU_SHARE - cpu_seconds, MAX_REST))
+async def _rest_after(cpu_seconds: float, share: float) -> None:
+    await asyncio.sleep(min(cpu_seconds / share - cpu_seconds, MAX_REST))
 
 
 def _feeds(statuses: Mapping[str, FeedStatus], store: Store) -> _Feeds:

@@ -187,7 +187,7 @@ def split_rows(output: str, delimiter: str, width: int) -> Iterator[str]:
     Any field but the first may be a user's text. Text that belongs to no row comes as a row of its own.
     """
     *pieces, rest = output.replace(delimiter, SEPARATOR).split(f"{SEPARATOR}\n")
-    # Nearly always, each piece is one whole row. Lengths tell that in a fraction of the time that looking at each takes.
+    # Nearly always, each piece is one whole row. Their lengths tell that far sooner than a look at each would.
     length = sum(map(len, pieces)) + len(pieces) * (2 + width * (len(delimiter) - 1))
     if length == len(output) and not rest and not any("\n" in piece for piece in pieces):
         yield from pieces

@@ -105,7 +105,7 @@ class FeatureBatch:
     def key(self, name: str) -> Indices:
         """Return the jobs' keys. Until a job starts, they do not depend on its allocation."""
         requested, allocated = self.history.requested_keys[name], self.history.allocated_keys[name]
-        return np.where(self.started, allocated[self.rows], requested[self.rows])
+        return np.where(self.started, allocated[self.rows], requested[self.rows]).astype(np.intp)
 
     @cached_property
     def peers(self) -> JobWindow:

@@ -46,11 +46,11 @@ class EventCounter:
         places = _sort_key(keys[happened], times[happened])
         order = places.argsort()
         self._places = places[order]
-        self._totals = np.arange(len(order) + 1) if weights is None else np.append(0, weights[happened[order]].cumsum())
+        self._totals = None if weights is None else np.append(0, weights[happened[order]].cumsum())
 
     def before(self, keys: Indices, times: Floats) -> Indices:
         first, end = (self._places.searchsorted(_sort_key(keys, when)) for when in (np.zeros(1), times))
-        return np.asarray(self._totals[end] - self._totals[first])
+        return np.asarray(end - first if self._totals is None else self._totals[end] - self._totals[first])
 
     def last_before(self, keys: Indices, times: Floats) -> Floats:
         """Return the time of the last event, or minus infinity."""
@@ -60,7 +60,7 @@ class EventCounter:
 
 def _sort_key(keys: Indices, times: Floats) -> Indices:
     """Pack a key and a time into one integer."""
-    return np.asarray((keys << 34) + np.ceil(times).clip(0, (1 << 34) - 1).astype(np.intp))
+    return np.asarray((keys.astype(np.intp, copy=False) << 34) + np.ceil(times).clip(0, (1 << 34) - 1).astype(np.intp))
 
 
 class DayTotal(NamedTuple):
@@ -98,7 +98,7 @@ class JobHistoryIndex:
         self.ended: Indices = ran[np.lexsort((table.submit[ran], table.job_id[ran], table.end[ran]))]
         """The rows of the jobs that ran, in the order in which they ended. A job's place in it is its rank."""
         self._end_times = table.end[self.ended]
-        ranks = np.full(len(table), NONE)
+        ranks = np.full(len(table), NONE, np.int32)
         ranks[self.ended] = np.arange(len(self.ended))
 
         self.requested_keys, self.allocated_keys = _derived_keys(table)
@@ -174,7 +174,10 @@ class JobHistoryIndex:
 
 
 def _derived_keys(table: JobTable) -> tuple[dict[str, Indices], dict[str, Indices]]:
-    """Return every key by the jobs' requests, and by their allocations. Both are coded at once, so that they match."""
+    """Return every key by the jobs' requests, and by their allocations. Both are coded at once, so that they match.
+
+    They have 32 bits to save memory, so widen one before packing it with another number.
+    """
     keys = {name: np.tile(column, 2) for name, column in table.keys.items() if not name.endswith("nodes")}
     amounts = dict(zip(REQUEST, np.concatenate([table.requested, table.allocated]).T, strict=True))
     size = codes_of(amounts["cpus"], amounts["memory"], amounts["gpus"])
@@ -187,8 +190,8 @@ def _derived_keys(table: JobTable) -> tuple[dict[str, Indices], dict[str, Indice
     # Where the history has no array ids, tasks still show by their common submit time.
     together = np.where(keys["array"] == NONE, np.tile(table.submit, 2), 0)
     keys["array"] = _peer_key(Relation.ARRAY, keys["array"], together, np.where(together, keys["request"], 0))
-    count = len(table)
-    return {name: both[:count] for name, both in keys.items()}, {name: both[count:] for name, both in keys.items()}
+    halves = {name: np.split(both.astype(np.int32), 2) for name, both in keys.items()}
+    return {name: half[0] for name, half in halves.items()}, {name: half[1] for name, half in halves.items()}
 
 
 def _peer_key(relation: Relation, *columns: NDArray[Any]) -> Indices:

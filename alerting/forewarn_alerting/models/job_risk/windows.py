@@ -33,7 +33,7 @@ class _SortedJobs:
         labels = ended.failed[ranks]
         self.failed_before = np.append(False, labels == 1).cumsum(dtype=np.int32)
         self.labelled_before = np.append(False, labels >= 0).cumsum(dtype=np.int32)
-        self.ranks: Indices = np.append(ranks, NONE)
+        self.ranks = np.append(ranks, NONE).astype(np.int32)
 
     def span(self, keys: Indices, oldest: Indices | int, before: Indices) -> "_Span":
         first, end = self.place(keys, oldest), self.place(keys, before)
@@ -67,11 +67,11 @@ class _Span:
 
     def rank_of(self, nth: Indices | int) -> Indices:
         """Return the rank of the nth newest job, from 1, or NONE if there are fewer."""
-        return self.jobs.ranks[np.where((nth >= 1) & (nth <= self.size), self.end - nth, -1)]
+        return self.jobs.ranks[np.where((nth >= 1) & (nth <= self.size), self.end - nth, -1)].astype(np.intp)
 
     def newest_ranks(self, count: int) -> Indices:
         places = self.end[:, None] - np.arange(1, count + 1)
-        return self.jobs.ranks[np.where(places >= self.first[:, None], places, -1)]
+        return self.jobs.ranks[np.where(places >= self.first[:, None], places, -1)].astype(np.intp)
 
 
 class JobsByKey:
@@ -79,7 +79,7 @@ class JobsByKey:
 
     def __init__(self, ended: EndedJobs, keys: Indices, ranks: Indices) -> None:
         is_listed = (keys != NONE) & (ranks != NONE)
-        keys, ranks = keys[is_listed], ranks[is_listed]
+        keys, ranks = keys[is_listed].astype(np.intp), ranks[is_listed]
         lasts = np.isinf(ended.counts_until[ranks])
         self._ended, self._lasting = ended, _SortedJobs(ended, keys[lasts], ranks[lasts])
         self._victim_keys, self._victim_ranks = keys[~lasts], ranks[~lasts]
@@ -168,7 +168,7 @@ class JobWindow:
 
     def rows_of(self, moment: int) -> Indices:
         spans = self._lasting, self._passing
-        ranks: Indices = np.concatenate([span.jobs.ranks[span.first[moment] : span.end[moment]] for span in spans])
+        ranks = np.concatenate([span.jobs.ranks[span.first[moment] : span.end[moment]] for span in spans])
         return self._rows[ranks]
 
 
