@@ -13,6 +13,8 @@ TESTS = (
     "tests/alerting/test_history.py",
     "tests/alerting/test_episodes.py",
     "tests/alerting/test_outages.py",
+    "tests/alerting/test_black_holes.py::test_jobs_on_many_nodes_are_not_read_again_for_each_node",
+    "tests/alerting/test_incident_search.py::test_many_jobs_are_counted_again_only_after_a_while",
     "tests/cli/test_job_filters.py::test_filters",
     "tests/insights/test_summary.py::test_a_week_beside_the_week_before",
     "tests/insights/test_summary.py::test_jobs_that_outlast_an_export_do_not_lower_its_means",

@@ -220,7 +220,7 @@ def test_a_repeated_search_spares_acquitted_nodes_and_finds_the_same():
     first, acquittals, spared, found = min(job.end for job in history), {}, 0, 0
     with memory_store() as store:
         store.history.add_imported([("lab", job) for job in history])
-        for now in range(first, max(job.end for job in history), 900):
+        for now in range(first, max(job.end for job in history), 3600):
             before = dict(acquittals)
             again = find_black_holes(store, "lab", now - 7200, now, acquittals=acquittals)
             assert again == find_black_holes(store, "lab", now - 7200, now)

@@ -93,7 +93,7 @@ class JobTable(Table):
         return self._database.row(query, (count - 1,)) is not None
 
     def last_end(self) -> int:
-        return self._database.row("SELECT max(end) FROM jobs")[0] or 0
+        return max((self.first_and_last_end(cluster)[1] or 0 for cluster in self.clusters()), default=0)
 
     def time_span(self, cluster: str) -> tuple[int, int]:
         """Return a cluster's first end and last submission. A few jobs wait for months, so those do not begin it."""

@@ -77,15 +77,17 @@ class NodeQueries(Table):
 
     def last_recorded(self, cluster: str) -> float | None:
         """Return the time of the last thing that is known to have happened in a cluster."""
-        # A job is blamed a little after its end.
+        # A job is blamed a little after its end. Each plus makes SQLite go by the index of times, from its end.
         query = """
             SELECT max(time) FROM (
                 SELECT max(max(end, coalesce(blamed_at, 0))) AS time FROM jobs WHERE cluster = ?1
                     AND end >= (SELECT max(end) FROM jobs WHERE cluster = ?1) - 86400
                 UNION ALL SELECT max(start) FROM jobs WHERE cluster = ?1 AND end IS NULL
-                UNION ALL SELECT max(coalesce(end, start)) FROM outages WHERE cluster = ?1
-                UNION ALL SELECT max(coalesce(ends_at, fired_at)) FROM episodes WHERE cluster = ?1
-                UNION ALL SELECT max(time) FROM kernel_events WHERE cluster = ?1
+                UNION ALL SELECT max(start) FROM outages WHERE cluster = ?1
+                UNION ALL SELECT max(end) FROM outages WHERE +cluster = ?1
+                UNION ALL SELECT max(fired_at) FROM episodes WHERE +cluster = ?1 AND ends_at IS NULL
+                UNION ALL SELECT max(ends_at) FROM episodes WHERE +cluster = ?1
+                UNION ALL SELECT max(time) FROM kernel_events WHERE +cluster = ?1
                 UNION ALL SELECT max(complete_until) FROM feeds
             )
         """
