@@ -243,9 +243,9 @@ async def test_training_on_the_store(store, tmp_path, write, no_shap):
 
 def watch_of(store, summaries, tmp_path, write, raw):
     write(site_model_path(tmp_path, "application"), raw)
-    return live_model(
-        "application", load_config(write("c.yml", {"alerter": {"data_dir": str(tmp_path)}})), store, summaries=summaries
-    )
+    saved = (Progress(each, [0] * len(USAGE), 0, START, summaries.to_bytes(each)) for each in summaries.attempts())
+    store.usage.advance(START, saved)
+    return live_model("application", load_config(write("c.yml", {"alerter": {"data_dir": str(tmp_path)}})), store)
 
 
 async def test_with_no_patterns_a_job_is_held_to_the_class_that_it_is_named(store, tmp_path, write, synthetic):
@@ -259,14 +259,6 @@ async def test_with_no_patterns_a_job_is_held_to_the_class_that_it_is_named(stor
     assert b'_info{application="unknown",cluster="lab",job_id="4"} 1' in render(watch.metrics())
     assert await watch.scores(None, START + 2 * 3600) == []  # Their ends were never heard of.
     assert render(watch.metrics()) == b""
-
-
-async def test_after_a_restart_the_stored_summaries_serve_until_the_sampler_has_them(store, tmp_path, write, synthetic):
-    summaries = sample(store, [("solver", STRANGER)])
-    (attempt,) = summaries.attempts()
-    store.usage.advance(START, [Progress(attempt, [0] * len(USAGE), 0, START, summaries.to_bytes(attempt))])
-    (verdict,) = await watch_of(store, Summaries(), tmp_path, write, synthetic[1].raw).scores(None, START + 60)
-    assert verdict.value > 0.7
 
 
 async def test_a_young_job_is_not_judged(store, tmp_path, write, synthetic):

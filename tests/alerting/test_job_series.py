@@ -11,7 +11,7 @@ from yarl import URL
 from forewarn_alerting.jobs.sampling.sampler import Sampler
 from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.jobs.sampling.signature import STATISTICS, statistics_of
-from forewarn_alerting.jobs.sampling.summaries import KEPT_SAMPLES, SERIES
+from forewarn_alerting.jobs.sampling.summaries import KEPT_SAMPLES, SERIES, samples_in
 from forewarn_alerting.models.job_series.features import steps_of
 from forewarn_alerting.series.embedded.source import EmbeddedSource
 from forewarn_alerting.series.prometheus import PrometheusSource
@@ -149,7 +149,7 @@ async def test_every_series_is_combined_over_the_nodes(rig):
     assert means(signature) == pytest.approx(MEANS)
     assert tuple(signature["cpus_busy"]) == STATISTICS
     assert rig.usage()[4] == pytest.approx((0.75, 0.2, 0.15, 3, 0.25, 0.3, 0.03, 0.06))
-    assert rig.sampler.summaries.attempts() == list(rig.store.usage.summaries()) == []
+    assert list(rig.store.usage.summaries()) == []
 
 
 async def test_a_real_prometheus_with_two_replicas_and_its_own_cluster_label(rig, tmp_path, http):
@@ -184,7 +184,7 @@ async def test_a_long_job_keeps_a_row_at_each_doubling_and_thinned_samples(rig):
     await rig.run(300, lambda minute: plain(minute, memory=900 if minute == 150 else minute))
     peaks = {minute: row[1] for minute, row in rig.usage().items()}
     assert peaks == pytest.approx({2**n: 2**n / 1000 for n in range(8)} | {256: 0.9, 300: 0.9})
-    _, _, times, samples = rig.sampler.summaries.held(("", 7, JOB.submit))
+    _, _, times, samples = samples_in(rig.store.usage.summary(("", 7, JOB.submit)))
     assert KEPT_SAMPLES / 2 < len(times) <= KEPT_SAMPLES
     assert list((times - START) / 60) == list(samples[SERIES.index("memory_bytes")]) == list(range(1, 301, 8))
     memory = (await rig.end(JOB))["memory_bytes"]
@@ -243,9 +243,12 @@ async def test_a_restart_loses_nothing(rig):
     assert (await rig.end(JOB))["memory_bytes"]["count"] == 6
 
 
-async def test_many_jobs_are_sampled_less_often(rig):
+async def test_many_jobs_are_sampled_less_often_even_across_a_restart(rig):
     rig.tell(JOB, JOB._replace(job_id=8, node_count=7499))
-    await rig.run(11, plain)
+    await rig.run(8, plain)
+    assert list(rig.usage()) == [1, 6]
+    rig.sampler = Sampler()
+    await rig.run(3, plain)
     assert list(rig.usage()) == [1, 6, 11]
 
 
@@ -278,7 +281,7 @@ async def test_a_finished_job_s_samples_give_back_what_was_seen_of_it_at_every_a
         if minute == 100:
             rig.sampler = Sampler()
         await rig.run(1, lambda minute: plain(minute, memory=minute * 37 % 101))
-        held = rig.sampler.summaries.held(attempt)
+        held = samples_in(rig.store.usage.summary(attempt))
         seen[held.numbers[-1]] = steps_of(held, np.array([-1]))[0]
     await rig.end(JOB)
     raw = rig.store.usage.samples(attempt)

@@ -41,7 +41,7 @@ def contents(store):
     store.frames.load(storage)
     alerts, jobs = store.restore_alerts(), list(store.jobs.with_executables())
     for attempt, _, record in store.usage.summaries():
-        summaries.restore(attempt, record)
+        summaries.restore({attempt: record})
     signatures = store.database.connection.execute("SELECT job_id, signature FROM job_signatures ORDER BY 1")
     return plain(
         {

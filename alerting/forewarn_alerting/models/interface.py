@@ -10,7 +10,6 @@ from typing import Any, Generic
 from prometheus_client.core import GaugeMetricFamily
 
 from forewarn_alerting.inference import BaseCard, ModelT, TrainedModel
-from forewarn_alerting.jobs.sampling.summaries import Summaries
 from forewarn_alerting.models.files import ModelFile
 from forewarn_alerting.rules.model import Model, Score, Scorer
 from forewarn_alerting.series.gauges import Gauge
@@ -26,8 +25,6 @@ class ModelContext:
     config: Config
     store: Store
     """In a backtest it is not open, and raises StoreError."""
-    summaries: Summaries = field(default_factory=Summaries)
-    """The running jobs' samples."""
     thresholds: Mapping[str, float] = field(default_factory=dict)
     """For each model that a rule reads, the lowest score at which one alerts."""
     wait_for_blame: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)

@@ -32,7 +32,7 @@ class Parts:
         self.recorder = Recorder()
         self.search = IncidentSearch(self.store, self.recorder)
         self.sampler = Sampler()
-        context = ModelContext(config, self.store, self.sampler.summaries, wait_for_blame=self.search.wait_for_blame)
+        context = ModelContext(config, self.store, wait_for_blame=self.search.wait_for_blame)
         self.models = LiveModels(context)
         self.partner = Partner(config, self.http)
         self.fetcher = ModelFetcher(config.alerter.data_dir, self.http)

@@ -112,6 +112,9 @@ class UsageTables(Table):
                 ((json.dumps(signature, separators=(",", ":")), *attempt) for attempt, signature in signatures),
             )
             connection.executemany(f"DELETE FROM job_summaries WHERE {IS_ATTEMPT}", ended)
+
+    def drop_oldest_samples(self) -> None:
+        with self._database.transaction() as connection:
             connection.execute(_DROP_OLDEST_SAMPLES, (MAX_SAMPLED_JOBS,))
 
     def summaries(self) -> Iterator[tuple[Attempt, int, bytes]]:
@@ -119,6 +122,20 @@ class UsageTables(Table):
         query = "SELECT cluster, job_id, submit, kept_at, summary FROM job_summaries"
         for cluster, job_id, submit, kept_at, summary in self._database.rows(query):
             yield (cluster, job_id, submit), kept_at, summary
+
+    def summaries_of(self, attempts: Iterable[Attempt]) -> Iterator[tuple[Attempt, int, bytes]]:
+        for attempt in attempts:
+            if row := self._database.row(f"SELECT kept_at, summary FROM job_summaries WHERE {IS_ATTEMPT}", attempt):
+                yield attempt, row[0], row[1]
+
+    def unfinished(self) -> list[Attempt]:
+        """Return the attempts that have a summary."""
+        return list(self._database.rows("SELECT cluster, job_id, submit FROM job_summaries"))
+
+    def last_begun_at(self) -> int:
+        """Return a time at which the job that was last to get a summary was sampled, or 0."""
+        row = self._database.row("SELECT kept_at FROM job_summaries ORDER BY rowid DESC LIMIT 1")
+        return int(row[0]) if row else 0
 
     def summary(self, attempt: Attempt) -> bytes:
         row = self._database.row(f"SELECT summary FROM job_summaries WHERE {IS_ATTEMPT}", attempt)

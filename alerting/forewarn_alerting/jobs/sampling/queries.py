@@ -1,21 +1,22 @@
-"""Querying every job's series, combining them over its nodes, and matching the jobs to the attempts in the store.
+"""Querying every job's series, combining them over its nodes, and matching the jobs to the attempts in the store."""
 
-The queries aggregate and join nothing: the embedded source would remember every label set that it made on the way.
-"""
-
+import asyncio
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from forewarn_alerting.jobs.sampling.signature import Floats
+from forewarn_alerting.series.columns import SeriesSet, label_keys, positions
 from forewarn_alerting.series.source import Source
+from forewarn_alerting.series.table import Table
 from forewarn_alerting.store.jobs import Attempt, Running
 from forewarn_alerting.store.usage import STALLS
 from forewarn_common.config.settings import Config
@@ -73,6 +74,14 @@ class Reading:
     nodes: dict[Key, list[str]]
     nodes_up: set[Key]
 
+    @cached_property
+    def rows(self) -> dict[Key, int]:
+        return {job: row for row, job in enumerate(self.jobs)}
+
+    @cached_property
+    def clusters(self) -> set[str]:
+        return {cluster for cluster, _ in self.jobs}
+
 
 class _Groups(NamedTuple):
     """Aggregates values by group. `owners` has each value's group."""
@@ -108,16 +117,11 @@ class JobReader:
         self._source, self._window, self._at = source, window, at
 
     async def read(self) -> Reading:
-        memory = await self._query(JobQuery.MEMORY, "job_id", "node")
-        processes = await self._query(JobQuery.PROCESSES, "job_id", "node")
+        memory, processes = await self._table(JobQuery.MEMORY), await self._table(JobQuery.PROCESSES)
         # Only gauges tell where a job is now. A rate outlives its series by the window.
-        places = list(memory | processes)
-        nodes: dict[Key, list[str]] = defaultdict(list)
-        for place in places:
-            nodes[place[:2]].append(place[2])
-        jobs = list(nodes)
-        by_job, used = _Groups.of(places, jobs), _at(memory, places)
-        io_wait, swapping, power = await self._of_nodes([(cluster, node) for cluster, _, node in places])
+        places, nodes, by_job = await asyncio.to_thread(_places_in, Table.joined([memory, processes]).series)
+        jobs, used = list(nodes), _in_places(memory, places)
+        io_wait, swapping, power = await self._of_nodes(list(_keys(places, "node")))
         gpu_utilization, gpu_memory, gpu_power = await self._of_gpus(jobs)
         read, written = await self._split(JobQuery.IO, places, "direction", "read", "write")
         local, network = await self._split(JobQuery.STORING, places, "storage", "local", "network")
@@ -129,7 +133,7 @@ class JobReader:
             "written_bytes_per_second": written,
             "local_bytes_per_second": local,
             "network_bytes_per_second": network,
-            "processes": _at(processes, places),
+            "processes": _in_places(processes, places),
             "threads": await self._per_place(JobQuery.THREADS, places),
             "node_power_watts": power,
         }
@@ -174,22 +178,42 @@ class JobReader:
         ]
         return by_job.mean(utilization), by_job.total(memory), by_job.total(power)
 
-    async def _per_place(self, query: JobQuery, places: list[Key]) -> Floats:
-        return _at(await self._query(query, "job_id", "node"), places)
+    async def _per_place(self, query: JobQuery, places: SeriesSet) -> Floats:
+        return _in_places(await self._table(query), places)
 
-    async def _split(self, query: JobQuery, places: list[Key], label: str, *kinds: str) -> list[Floats]:
-        found = await self._query(query, "job_id", "node", label)
-        return [_at(found, [(*place, kind) for place in places]) for kind in kinds]
+    async def _split(self, query: JobQuery, places: SeriesSet, label: str, *kinds: str) -> list[Floats]:
+        table = await self._table(query)
+        return [_in_places(table.where(table.series.keys([label]) == key), places) for key in label_keys(label, kinds)]
 
     async def _query(self, query: JobQuery, *names: str) -> dict[Key, float]:
         """Key the answer by cluster and `names` alone, so that a series from two exporters or replicas counts once."""
-        found = {}
-        for labels, value in (await self._source.instant(query.over(self._window), self._at)).items():
-            get = dict(labels).get
-            # Prometheus renames the exporter's label if it adds its own. A rate under 0 is a counter's reset.
-            cluster = get("exported_cluster") or get("cluster", "")
-            found[cluster, *[get(name, "") for name in names]] = value if 0 <= value < np.inf else np.nan
-        return found
+        table = await self._table(query)
+        return dict(zip(_keys(table.series, *names), table.numbers.tolist(), strict=True))
+
+    async def _table(self, query: JobQuery) -> Table:
+        table = Table.of(await self._source.instant(query.over(self._window), self._at))
+        # A rate under 0 is a counter's reset.
+        return Table(table.series, np.where((table.numbers >= 0) & (table.numbers < np.inf), table.numbers, np.nan))
+
+
+def _keys(series: SeriesSet, *names: str) -> Iterator[Key]:
+    # Prometheus renames the exporter's label if it adds its own.
+    both = zip(series.texts("exported_cluster"), series.texts("cluster"), strict=True)
+    return zip([own or added for own, added in both], *map(series.texts, names), strict=True)
+
+
+def _places_in(series: SeriesSet) -> tuple[SeriesSet, dict[Key, list[str]], _Groups]:
+    """Return a series for each job on each of its nodes, each job's nodes, and which job each of the series is of."""
+    rows = {place: row for row, place in enumerate(_keys(series, "job_id", "node"))}
+    nodes: dict[Key, list[str]] = defaultdict(list)
+    for place in rows:
+        nodes[place[:2]].append(place[2])
+    return series.take(np.fromiter(rows.values(), np.intp)), nodes, _Groups.of(list(rows), list(nodes))
+
+
+def _in_places(table: Table, places: SeriesSet) -> Floats:
+    names = ("exported_cluster", "cluster", "job_id", "node")
+    return np.append(table.numbers, np.nan)[positions(table.series.keys(names), places.keys(names))]
 
 
 def _at(found: Mapping[Key, float], names: Sequence[Key]) -> Floats:
@@ -211,20 +235,17 @@ def match_attempts(
     reading: Reading, running: Sequence[Running], first_sampled: Mapping[Attempt, int]
 ) -> tuple[list[Running], dict[str, Floats]]:
     """Return the attempts that have series, and for each series an array with those attempts' values."""
-    rows_by_id: dict[str, dict[str, int]] = defaultdict(dict)
-    for index, (cluster, job_id) in enumerate(reading.jobs):
-        rows_by_id[job_id][cluster] = index
-    is_shared = len({cluster for cluster, _ in reading.jobs}) > 1
-    starts, jobs, rows = reading.starts.tolist(), [], []
+    is_shared, starts, jobs, rows = len(reading.clusters) > 1, reading.starts, [], []
     for job in running:
-        candidates = rows_by_id.get(str(job.job_id), {})
-        row = candidates.get(job.cluster)
+        row = reading.rows.get((job.cluster, str(job.job_id)))
         if row is None:
             # Only one side may name the cluster. Where the source has several, the start tells whose job this is.
             fitting = [
                 row
-                for cluster, row in candidates.items()
-                if not (cluster and job.cluster) and (not is_shared or starts[row] == job.start)
+                for cluster in reading.clusters
+                if (row := reading.rows.get((cluster, str(job.job_id)))) is not None
+                and not (cluster and job.cluster)
+                and (not is_shared or starts[row] == job.start)
             ]
             row = fitting[0] if len(fitting) == 1 else None
         # A start after the attempt's first sample is that of a requeue, which the feed has not yet reported.

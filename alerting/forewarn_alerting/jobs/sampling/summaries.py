@@ -65,6 +65,9 @@ class Summaries:
         self._rows: dict[Attempt, int] = {}
         self._free: list[int] = []
 
+    def __contains__(self, attempt: Attempt) -> bool:
+        return attempt in self._rows
+
     def attempts(self) -> list[Attempt]:
         return list(self._rows)
 
@@ -89,8 +92,8 @@ class Summaries:
         filled = self._records["times"][self._rows_of(attempts), -1] == time
         return [attempts[index] for index in np.flatnonzero(filled).tolist()]
 
-    def first_sampled(self) -> dict[Attempt, int]:
-        return dict(zip(self._rows, self._records["times"][self._rows_of(self._rows), 0].tolist(), strict=True))
+    def first_sampled(self, attempts: Sequence[Attempt]) -> dict[Attempt, int]:
+        return dict(zip(attempts, self._records["times"][self._rows_of(attempts), 0].tolist(), strict=True))
 
     def usage(self, attempts: Sequence[Attempt]) -> Floats:
         """Return an array of attempts by USAGE."""
@@ -124,9 +127,10 @@ class Summaries:
         row = self._rows[attempt]
         return self._records[row : row + 1].tobytes()
 
-    def restore(self, attempt: Attempt, raw: bytes) -> None:
-        if (record := _decode(raw)) is not None:
-            self._allocate([attempt])
+    def restore(self, stored: Mapping[Attempt, bytes]) -> None:
+        records = {attempt: record for attempt, raw in stored.items() if (record := _decode(raw)) is not None}
+        self._allocate(list(records))
+        for attempt, record in records.items():
             self._records[self._rows[attempt]] = record
 
     def _rows_of(self, attempts: Iterable[Attempt]) -> NDArray[np.intp]:
@@ -159,7 +163,10 @@ def _decode(raw: bytes) -> NDArray[Any] | None:
     """Read a stored record. The series that an earlier version lacked are unknown, and a later version's is None."""
     if len(raw) not in _TYPES_BY_SIZE:
         return None
-    stored, record = np.frombuffer(raw, _TYPES_BY_SIZE[len(raw)]).reshape(()), _BLANK.copy()
+    stored = np.frombuffer(raw, _TYPES_BY_SIZE[len(raw)]).reshape(())
+    if len(raw) == _RECORD.itemsize:
+        return stored
+    record = _BLANK.copy()
     for name in _RECORD.names or ():
         record[name][tuple(slice(size) for size in stored[name].shape)] = stored[name]
     return record

@@ -4,13 +4,13 @@ import asyncio
 import math
 import os
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from glob import escape
 
 from prometheus_client.core import GaugeMetricFamily
 
-from forewarn_alerting.jobs.sampling.queries import window_of
-from forewarn_alerting.jobs.sampling.sampler import SECONDS_PER_JOB, add_sample
+from forewarn_alerting.jobs.sampling.queries import JobReader, window_of
+from forewarn_alerting.jobs.sampling.sampler import SECONDS_PER_JOB, add_sample, ready_for_sample
 from forewarn_alerting.jobs.sampling.signature import Floats
 from forewarn_alerting.jobs.sampling.summaries import SERIES, Summaries
 from forewarn_alerting.models.application.features import COUNT, MIN_SAMPLES
@@ -58,7 +58,7 @@ class LiveApplication(LiveModel[ApplicationModel]):
                     self._scores, self._labels = [], {}
                 else:
                     names = self.context.store.jobs.running_names(now)
-                    self._scores, self._labels = await _judge(model, self.context.config, names, self._summaries())
+                    self._scores, self._labels = await _judge(model, self.context.config, names, self._stored)
                 self._judged_at = now
             return self._scores
 
@@ -76,13 +76,9 @@ class LiveApplication(LiveModel[ApplicationModel]):
     def can_retrain(self) -> bool:
         return self.context.store.usage.has_signatures(MIN_JOBS)
 
-    def _summaries(self) -> Summaries:
-        """Return the sampler's summaries, or the stored ones if it has not read them back after a restart."""
-        if self.context.summaries.attempts():
-            return self.context.summaries
+    def _stored(self, attempts: list[Attempt]) -> Summaries:
         stored = Summaries()
-        for attempt, _, summary in self.context.store.usage.summaries():
-            stored.restore(attempt, summary)
+        stored.restore({attempt: raw for attempt, _, raw in self.context.store.usage.summaries_of(attempts)})
         return stored
 
 
@@ -105,14 +101,18 @@ class ReplayedApplication:
         self._summaries.drop(job.running.attempt for job in self._started if job.end <= now)
         self._started = [job for job in self._started if job.end > now]
         self._due = now + SECONDS_PER_JOB * sum(job.running.node_count for job in self._started)
-        await add_sample(self._summaries, (job.running for job in self._started), source, self._window, now)
+        if ready := ready_for_sample((job.running for job in self._started), self._window, now):
+            add_sample(self._summaries, ready, await JobReader(source, self._window, now).read(), int(now))
         names = {job.running.attempt: job.name for job in self._started}
-        self._scores, _ = await _judge(self._model, self._config, names, self._summaries)
+        self._scores, _ = await _judge(self._model, self._config, names, lambda _: self._summaries)
         return self._scores
 
 
 async def _judge(
-    model: ApplicationModel, config: Config, names: Mapping[Attempt, str], summaries: Summaries
+    model: ApplicationModel,
+    config: Config,
+    names: Mapping[Attempt, str],
+    summaries_of: Callable[[list[Attempt]], Summaries],
 ) -> tuple[list[Score], dict[Attempt, str]]:
     """Return a score for each job that is named like a known application, and what every job behaves like."""
     patterns = Patterns(config.alerter.applications or {name: [escape(name)] for name in model.card.classes})
@@ -136,8 +136,7 @@ async def _judge(
 
     running = list(names)
     for first in range(0, len(running), _BATCH):
-        # The sampler changes the summaries between awaits, so they are read here and not in the thread.
-        sampled = set(summaries.attempts())
-        if attempts := [attempt for attempt in running[first : first + _BATCH] if attempt in sampled]:
+        summaries = summaries_of(batch := running[first : first + _BATCH])
+        if attempts := [attempt for attempt in batch if attempt in summaries]:
             await asyncio.to_thread(judge_batch, attempts, summaries.statistics(attempts))
     return scores, labels
