@@ -7,6 +7,7 @@ from collections import defaultdict
 from aiohttp import web
 
 from drills.cluster import Cluster
+from forewarn_alerting.rules.scans import MAX_PERIOD
 from forewarn_alerting.series.embedded.source import EmbeddedSource, Fetch
 from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.server import wiring
@@ -19,6 +20,8 @@ class Prometheus:
     def __init__(self, cluster: Cluster, config: Config, scrape: Fetch) -> None:
         self._cluster, self._source, groups = cluster, EmbeddedSource(), wiring.load_groups(config)
         needs = [*wiring.queries_of(groups), *wiring.job_queries_of(config)]
+        # A real one keeps the past, which the alerter asks about when a scan finds something new.
+        needs = [need._replace(offset=need.offset + MAX_PERIOD) for need in needs]
         self._source.configure({str(config.exporter.listen): scrape}, needs)
 
     async def run(self) -> None:

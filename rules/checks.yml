@@ -6,6 +6,7 @@ groups:
       # `for` outlasts one bad run, and gives the alert about a hung or missing mount the time to inhibit this one.
       - alert: NodeCheckFailing
         expr: |
+          # only if: hpc_node_check_failure_info
           topk by (cluster, node, check) (1, max by (cluster, node, check, result, output) (hpc_node_check_failure_info))
           unless on (cluster, node) forewarn:node_in_maintenance
           unless on (cluster) forewarn:cluster_in_maintenance

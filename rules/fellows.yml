@@ -10,6 +10,8 @@ groups:
       # the mount lowers the count by one, which at worst leaves the nodes to NodeMountMissing.
       - alert: MountMissingWidely
         expr: |
+          # only if: sum by (cluster, fellows, mountpoint) (hpc_node_mounted)
+          #   < on (cluster, fellows) group_left () count by (cluster, fellows) (hpc_node_mounted{mountpoint="/"})
           sum by (cluster, mountpoint) (
             sum by (cluster, fellows) (
               max by (cluster, fellows, node) (hpc_node_mounted{mountpoint="/"})
@@ -59,6 +61,8 @@ groups:
       # PromQL cannot pair each node with each of its fellows' mounts, so this counts how many of them the node has.
       - alert: NodeMountMissing
         expr: |
+          # only if: sum by (cluster, fellows, mountpoint) (hpc_node_mounted)
+          #   < on (cluster, fellows) group_left () count by (cluster, fellows) (hpc_node_mounted{mountpoint="/"})
           group by (cluster, node) (
             count by (cluster, fellows, node) (
               max by (cluster, fellows, node, mountpoint) (hpc_node_mounted)

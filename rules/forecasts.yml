@@ -1,7 +1,9 @@
 # Prometheus refuses the key `forecast`, so these rules are kept apart from the plain ones.
 # keep_firing_for bridges the polls at which a full or busy file system is too slow to answer.
 groups:
-  - name: forecasts
+  # The file systems' forecasts look days ahead, and read every mount of every node, so they run less often.
+  - name: local storage forecasts
+    interval: 2m
     rules:
       - alert: FilesystemFillingUp
         expr: |
@@ -46,6 +48,9 @@ groups:
             {{ template "forewarn.percent" $value }} of its inodes are in use. Find the files with
             `du --inodes -xd1 {{ reReplaceAll "[^\\w/.:-]" "\\$0" $labels.mountpoint }}`.
 
+  - name: shared storage forecasts
+    interval: 1m
+    rules:
       - alert: SharedFilesystemFillingUp
         expr: |
           max by (cluster, source) (
@@ -90,6 +95,8 @@ groups:
             {{ template "forewarn.percent" $value }} of its inodes are in use. Use the quota report to see who has the
             most files.
 
+  - name: forecasts
+    rules:
       # Nothing grows during a maintenance, so these two, like those above, need no clause for it.
       - alert: QuotaFillingUp
         expr: max by (cluster, origin, kind, name, filesystem, resource) (hpc_quota_used / hpc_quota_limit)

@@ -22,6 +22,7 @@ groups:
 
       - alert: JobForkStorm
         expr: |
+          # only if: hpc_job_processes > 2000  # threshold
           max by (cluster, job_id, node) (hpc_job_processes) > 2000  # threshold
         for: 2m
         labels:
@@ -72,6 +73,7 @@ groups:
       # broken script that found only this node free is as likely, unless tasks of the same array work on other nodes.
       - alert: NodeEatingJobs
         expr: |
+          # only if: increase(hpc_slurm_node_jobs_failed_total[15m]) >= 10  # threshold
           max by (cluster, node) (
             increase(hpc_slurm_node_jobs_failed_total[15m]) >= 10  # threshold
             > increase(hpc_slurm_node_jobs_finished_total[15m]) * 0.8
@@ -112,6 +114,7 @@ groups:
       # It is silent on what NodeEatingJobs has told. Prometheus knows the alerter's past only by the last metric.
       - alert: NodeFailuresRising
         expr: |
+          # only if: increase(hpc_slurm_node_jobs_failed_total[1h]) >= 5
           max by (cluster, node) (
             increase(hpc_slurm_node_jobs_failed_total[2h]) / increase(hpc_slurm_node_jobs_finished_total[2h])
             - on (cluster) group_left () (

@@ -7,6 +7,7 @@ groups:
       # A line from before the end of a maintenance is excused, but one that is fresh soon after it is not.
       - alert: NodeKernelFault
         expr: |
+          # only if: hpc_node_kernel_event_quiet_seconds{class="fault"}
           max by (cluster, node, kind, event, device) (
             hpc_node_kernel_event_quiet_seconds{class="fault"}
             unless (

@@ -8,6 +8,7 @@ groups:
       # VictoriaMetrics' `or on` would bring back a reason that has just gone, hence `or` with `unless`.
       - alert: NodeDown
         expr: |
+          # only if: hpc_slurm_node_state{state="down"}
           max by (cluster, node, reason) (
             hpc_slurm_node_reason_info
             or (hpc_slurm_node_state{state="down"} unless on (cluster, node) hpc_slurm_node_reason_info)
@@ -26,6 +27,7 @@ groups:
 
       - alert: NodeDrained
         expr: |
+          # only if: hpc_slurm_node_flag{flag=~"drain|fail"}
           max by (cluster, node, reason) (
             hpc_slurm_node_reason_info
             or (hpc_slurm_node_flag{flag=~"drain|fail"} unless on (cluster, node) hpc_slurm_node_reason_info)
@@ -47,6 +49,7 @@ groups:
       # While Slurm or the exporter that polls it is away, what it last said of a node still excuses it.
       - alert: NodeUnreachable
         expr: |
+          # only if: hpc_node_up == 0 or hpc_slurm_node_flag{flag="not_responding"}
           max by (cluster, node) (
             hpc_node_up == 0 unless on (cluster) ALERTS{alertname="ForewarnCannotReachNodes", alertstate="firing"}
             or hpc_slurm_node_flag{flag="not_responding"}
@@ -283,6 +286,7 @@ groups:
       # The DIMM stays bad, so the alert lasts until a reboot clears the count.
       - alert: NodeEccErrorsUncorrected
         expr: |
+          # only if: hpc_node_ecc_errors_total{kind="uncorrected"} > 0
           max by (cluster, node) (
             increase(hpc_node_ecc_errors_total{kind="uncorrected"}[1h]) > 0  # threshold
             and hpc_node_ecc_errors_total{kind="uncorrected"} > 0
@@ -351,6 +355,7 @@ groups:
       # A port is in use if it has carried traffic since the node booted or, as some count nothing, was just active.
       - alert: NodeInfinibandDown
         expr: |
+          # only if: hpc_node_infiniband_active == 0
           max by (cluster, node, device, port) (
             hpc_node_infiniband_bytes_total > 1e6
             or max_over_time(hpc_node_infiniband_active[30m]) == 1

@@ -3,6 +3,7 @@ groups:
     rules:
       - alert: SlurmUnreachable
         expr: |
+          # only if: hpc_slurm_up == 0
           max by (cluster) (hpc_slurm_up) == 0
           unless on (cluster) forewarn:cluster_in_maintenance
         for: 5m

@@ -47,6 +47,7 @@ groups:
       # A restarted exporter has forgotten that the mount was ever writable, so the alert remembers that itself.
       - alert: FilesystemReadOnly
         expr: |
+          # only if: hpc_filesystem_remounted_readonly == 1 or ALERTS{alertname="FilesystemReadOnly"}
           max by (cluster, node, mountpoint) (
             (
               hpc_filesystem_remounted_readonly == 1
@@ -65,6 +66,7 @@ groups:
       # A network mount that hangs on a few nodes is their fault. On more, SharedFilesystemHung takes over.
       - alert: FilesystemHung
         expr: |
+          # only if: hpc_filesystem_hung == 1
           max by (cluster, node, mountpoint) (hpc_filesystem_hung == 1)
           unless on (cluster, node) forewarn:node_in_maintenance
           unless on (cluster, node, mountpoint) (
@@ -169,6 +171,7 @@ groups:
       # of, or for all if none is writable: some nodes may mount it read-only on purpose.
       - alert: SharedFilesystemReadOnly
         expr: |
+          # only if: hpc_filesystem_remounted_readonly == 1 or ALERTS{alertname="SharedFilesystemReadOnly"}
           count by (cluster, source) (
             max by (cluster, source, node) (
               hpc_filesystem_shared_info and ignoring (source) hpc_filesystem_remounted_readonly == 1
@@ -197,6 +200,7 @@ groups:
       # It fires at the threshold's share of the nodes that mount it (counting at most 500), and at least 3.
       - alert: SharedFilesystemHung
         expr: |
+          # only if: hpc_filesystem_hung == 1
           count by (cluster, source) (
             max by (cluster, source, node) (hpc_filesystem_shared_info and ignoring (source) hpc_filesystem_hung == 1)
             unless on (cluster, node) forewarn:node_in_maintenance
@@ -218,6 +222,7 @@ groups:
       # A mount that the account was never allowed to read has had no size. Once it alerts, the size is not asked for.
       - alert: SharedFilesystemUnreadable
         expr: |
+          # only if: hpc_filesystem_unreadable == 1
           count by (cluster, source) (
             max by (cluster, source, node) (
               (

@@ -12,7 +12,7 @@ import yaml
 from forewarn_alerting.offline.plain_matches import SharedOut
 from forewarn_alerting.rules.condition import Condition
 from forewarn_alerting.rules.inputs import JOB_INFO
-from forewarn_alerting.rules.job_owners import OWNER_LABELS, recently_listed
+from forewarn_alerting.rules.job_owners import OWNER_LABELS, RECENTLY_LISTED
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
 from forewarn_alerting.rules.templates import Template
 from forewarn_alerting.rules.templates.predefined import definitions_for_prometheus
@@ -107,7 +107,7 @@ def _with_owner(rule: AlertRule, expr: str) -> str:
     job = "cluster, job_id" if rule.condition.may_have_label("cluster") else "job_id"
     owner, found = ", ".join(OWNER_LABELS), f"(\n{expr.rstrip()}\n)"
     firing = f'ALERTS{{alertname={_quoted(rule.name)}, alertstate="firing", job_id!=""}}'
-    named = f"\n  or on ({job}) ".join((firing, JOB_INFO, recently_listed()))
+    named = f"\n  or on ({job}) ".join((firing, JOB_INFO, RECENTLY_LISTED))
     # A job whose account has just changed has two series, which would fail the join.
     return (
         f"{found} * on ({job}) group_left ({owner}) topk by ({job}) (1, group by ({job}, {owner}) (\n  {named}\n))\n"

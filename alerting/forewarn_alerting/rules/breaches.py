@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache, partial
@@ -15,6 +15,7 @@ from forewarn_alerting.rules.matching import Known
 from forewarn_alerting.rules.rule import AlertRule, Group
 from forewarn_alerting.rules.state import Alerts, Breach
 from forewarn_alerting.rules.templates import Context, Template, UnansweredQueryError
+from forewarn_alerting.series.embedded.storage import LabelFilter
 from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.series.source import QueryError, Source, Vector
 from forewarn_common.problems import BadValueError
@@ -25,6 +26,8 @@ MAX_TEMPLATE_SECONDS = 10.0
 
 Found = dict[Labels, Breach]
 """What one rule found, by the labels of the alert."""
+Scan = Callable[[Condition, Source, float], Awaitable[list[Finding]]]
+"""Stands in for a condition's `find`, and asks less of the source."""
 
 _compiled = lru_cache(maxsize=256)(Template)
 
@@ -37,10 +40,17 @@ class _Verdict(NamedTuple):
 
 
 async def find_breaches(
-    rule: AlertRule, group: Group, source: Source, context: Context, known: Known, alerts: Alerts, owners: FindOwners
+    rule: AlertRule,
+    group: Group,
+    source: Source,
+    context: Context,
+    known: Known,
+    alerts: Alerts,
+    owners: FindOwners,
+    scan: Scan | None = None,
 ) -> Found:
     """`alerts` are the rule's so far. They go on if an override or news of their owner has changed their labels."""
-    verdicts = await _judge(rule, source, context.now - group.query_offset, known)
+    verdicts = await _judge(rule, source, context.now - group.query_offset, known, scan)
     earlier = {alert.breach.override_labels for alert in alerts.values() if alert.state != "resolved"}
     jobs = [job_of(verdict.finding.labels) for verdict in verdicts]
     listed = await owners({job for job in jobs if job.job_id}) if rule.names_owner else {}
@@ -66,16 +76,19 @@ def check_size(distinct: int, series: int, group: Group) -> None:
         raise QueryError(f"{series} series exceed the group's limit of {group.limit}")
 
 
-async def _judge(rule: AlertRule, source: Source, at: float, known: Known) -> list[_Verdict]:
+async def _judge(rule: AlertRule, source: Source, at: float, known: Known, scan: Scan | None) -> list[_Verdict]:
+    async def find(condition: Condition, wanted: LabelFilter | None = None) -> list[Finding]:
+        return await (scan(condition, source, at) if scan else condition.find(source, at, wanted))
+
     if not rule.cases:
-        return [_Verdict(finding, [rule]) for finding in await rule.condition.find(source, at)]
+        return [_Verdict(finding, [rule]) for finding in await find(rule.condition)]
     variants_for = cache(partial(rule.variants_for, known=known))
 
     def is_for(condition: Condition, series: Labels) -> bool:
         return any(each.is_enabled and each.condition is condition for each in variants_for(series))
 
     findings = {
-        condition: {each.labels: each for each in await condition.find(source, at, partial(is_for, condition))}
+        condition: {each.labels: each for each in await find(condition, partial(is_for, condition))}
         for condition in rule.conditions
     }
     verdicts = []

@@ -11,6 +11,7 @@ import numpy as np
 import promql_parser as promql
 from numpy.typing import NDArray
 
+from forewarn_alerting.rules.guards import guard_of
 from forewarn_alerting.rules.state import Alerts, Breach
 from forewarn_alerting.series.embedded.functions import COMPARISONS
 from forewarn_alerting.series.embedded.storage import LabelFilter
@@ -153,6 +154,9 @@ class Threshold(Condition):
     def __init__(self, expr: str) -> None:
         self.expressions = (expr,)
         self.limit = _comparison_in(_parsed(expr))[1]
+        if guard := guard_of(expr):
+            _parsed(guard)
+            self.other_queries = (guard,)
 
     async def find(self, source: Source, now: float, wanted: LabelFilter | None = None) -> list[Finding]:
         vector = await source.instant(self.expressions[0], now)

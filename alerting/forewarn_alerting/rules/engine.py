@@ -12,12 +12,14 @@ from functools import cache, partial
 
 from forewarn_alerting.rules.breaches import Found, check_size, find_breaches
 from forewarn_alerting.rules.condition import Condition
+from forewarn_alerting.rules.guards import Guarded
 from forewarn_alerting.rules.health import Health
 from forewarn_alerting.rules.inputs import Inputs, inputs_of
 from forewarn_alerting.rules.job_owners import find_owners
 from forewarn_alerting.rules.matching import Known
 from forewarn_alerting.rules.own_alerts import WithOwnAlerts, alert_series
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule, alert_rules
+from forewarn_alerting.rules.scans import Scans
 from forewarn_alerting.rules.state import Absence, Alert, Alerts, Breach, step_all
 from forewarn_alerting.rules.templates import Context, External
 from forewarn_alerting.rules.up_series import UpSeries, has_job_ended
@@ -104,6 +106,8 @@ class Engine:
     """Limits the rules that run at once."""
     known: Known = field(default_factory=Known)
     """The partitions, owners and nodes that overrides match on."""
+    scans: Scans | None = None
+    """With it, the source is asked about single jobs and nodes, and about the last minutes."""
     _scoring: dict[str, asyncio.Task[Found | None]] = field(default_factory=dict)
     _due: dict[int, float] = field(default_factory=dict)
     _recorded_at: dict[str, float] = field(default_factory=dict)
@@ -111,8 +115,10 @@ class Engine:
 
     async def evaluate(self, now: float) -> None:
         due = [(rule, g) for index, g in enumerate(self.groups) if self._is_due(index, now) for rule in g.rules]
-        source = self.source if self.record else WithOwnAlerts(self.source, self.groups, self.alerts, self.lead)
-        health_at = cache(lambda at: Health(source, at, self.exporters))
+        plain = self.source if self.record else WithOwnAlerts(self.source, self.groups, self.alerts, self.lead)
+        narrower = self.scans.narrower if self.scans else None
+        source = Guarded(plain, narrower)
+        health_at = cache(lambda at: Health(source, at, self.exporters, narrower))
         lookups = {each for rule, _ in due if isinstance(rule, AlertRule) for each in rule.lookups}
         await self.known.refresh(lookups, self.source, now)
         if self.record:
@@ -129,6 +135,7 @@ class Engine:
             results = await asyncio.gather(*(self._find(r, g, source, health_at, now) for r, g in rules))
             # `up` is queried after the rules, so that a failed scrape that lands in between is seen as one.
             pairs = zip(rules, results, strict=True)
+            health_at(now).expect([labels for part in (*results, *self.alerts.values()) for labels in part or ()])
             await asyncio.gather(*(self._advance(r, g, found, health_at, now) for (r, g), found in pairs))
         self._resolve_removed_rules(now)
 
@@ -183,7 +190,12 @@ class Engine:
     ) -> Found | None:
         with self._attempt(rule, now):
             context, alerts = Context(now, self.external), self.alerts.get(rule.key, {})
-            found = await find_breaches(rule, group, source, context, self.known, alerts, partial(find_owners, health))
+            owners, scan = partial(find_owners, health), None
+            if self.scans and self.scans.covers(rule, group):
+                scan = partial(self.scans.find, rule, group, alerts, health)
+            found = await find_breaches(rule, group, source, context, self.known, alerts, owners, scan)
+        if self.scans and (self.statuses[rule.key].error or source.warning):
+            self.scans.forget(rule)
         if self.statuses[rule.key].error:
             return None
         if warning := source.warning or next(filter(None, map(self.known.errors.get, rule.lookups)), ""):

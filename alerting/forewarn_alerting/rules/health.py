@@ -5,9 +5,15 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from forewarn_alerting.rules.inputs import JOB_INFO, NODE_UP, SLURM_UP, collector_of, is_built_in, is_gpu_metric
+from forewarn_alerting.series.columns import label_keys
 from forewarn_alerting.series.expressions import quoted
+from forewarn_alerting.series.labels import Labels, only
+from forewarn_alerting.series.narrowing import SUBJECTS, Narrower, can_narrow
 from forewarn_alerting.series.source import Partial, QueryError, Source
+from forewarn_alerting.series.table import Table
 from forewarn_common.problems import BadValueError
 
 UP = "up"
@@ -52,6 +58,9 @@ _MEASURED_ON_MOUNTS = (
 )
 
 LabelMap = Mapping[str, str]
+_Batch = frozenset[Labels]
+"""The jobs or nodes that one query asks about."""
+_ALL: _Batch = frozenset()
 
 
 class Row(NamedTuple):
@@ -62,30 +71,45 @@ class Row(NamedTuple):
 class Health:
     """Answers from cached queries, each run when first needed. Raises QueryError if the source cannot tell."""
 
-    def __init__(self, source: Source, at: float, exporters: int) -> None:
+    def __init__(self, source: Source, at: float, exporters: int, narrower: Narrower | None = None) -> None:
         """`exporters` is how many the config names."""
-        self._source, self._at, self._exporters = source, at, exporters
-        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._answers: dict[str, list[Row] | str] = {}
-        self._indexes: dict[tuple[str, tuple[str, ...]], dict[tuple[str, ...], list[Row]]] = {}
-        self._label_names: dict[str, set[str]] = {}
+        self._source, self._at, self._exporters, self._narrower = source, at, exporters, narrower
+        self._batches: dict[tuple[str, str], _Batch] = {}
+        self._locks: dict[tuple[str, _Batch], asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._answers: dict[tuple[str, _Batch], list[Row] | str] = {}
+        self._indexes: dict[tuple[str, _Batch, tuple[str, ...]], dict[tuple[str, ...], list[Row]]] = {}
+        self._label_names: dict[tuple[str, _Batch], set[str]] = {}
         self._by_target: dict[str, dict[tuple[str, ...], float]] = {}
+
+    def expect(self, subjects: Collection[Labels]) -> None:
+        """Say whose jobs and nodes will be asked about, so that the source need not read all the others."""
+        for label in SUBJECTS:
+            new = {pair for labels in subjects for pair in only(labels, (label,))} - self._batches.keys()
+            self._batches |= dict.fromkeys(new, frozenset((pair,) for pair in new))
+
+    async def check_source(self) -> None:
+        """Fail as any query would while the source is down."""
+        await self._rows("vector(0)")
 
     async def find(self, query: str, like: LabelMap, names: Collection[str] = ()) -> list[Row]:
         """Return the series that agree with `like` on those of the labels `names` that it has."""
         shared = tuple(name for name in names if like.get(name))
-        if (query, shared) not in self._indexes:
+        batch = self._batch_for(query, like, shared)
+        if (query, batch, shared) not in self._indexes:
             index = defaultdict(list)
-            for row in await self._rows(query):
+            for row in await self._rows(query, batch):
                 index[tuple(row.labels.get(name, "") for name in shared)].append(row)
-            self._indexes[query, shared] = index
-        return self._indexes[query, shared].get(tuple(like[name] for name in shared), [])
+            self._indexes[query, batch, shared] = index
+        return self._indexes[query, batch, shared].get(tuple(like[name] for name in shared), [])
 
     async def matching(self, query: str, like: LabelMap) -> list[Row]:
         """Return the series that agree with `like` on every label that the two have in common."""
-        if query not in self._label_names:
-            self._label_names[query] = {name for row in await self._rows(query) for name in row.labels} - {"__name__"}
-        return await self.find(query, like, sorted(self._label_names[query]))
+        batch = self._batch_for(query, like, like)
+        if (query, batch) not in self._label_names:
+            # If the batch has no series, that may be because none has its label.
+            rows = await self._rows(query, batch) or await self._rows(query)
+            self._label_names[query, batch] = {name for row in rows for name in row.labels} - {"__name__"}
+        return await self.find(query, like, sorted(self._label_names[query, batch]))
 
     async def targets_serving(self, metric: str, like: LabelMap) -> list[Row]:
         """Return the targets among forewarn's own processes that serve a metric."""
@@ -202,18 +226,34 @@ class Health:
             self._by_target[query] = {_address(row.labels): row.value for row in await self._rows(query)}
         return self._by_target[query]
 
-    async def _rows(self, query: str) -> list[Row]:
-        async with self._locks[query]:
-            if query not in self._answers:
+    def _batch_for(self, query: str, like: LabelMap, names: Collection[str]) -> _Batch:
+        batches = (
+            self._batches.get((label, like[label])) for label in SUBJECTS if label in names and can_narrow(query, label)
+        )
+        return next(filter(None, batches), _ALL) if self._batches else _ALL
+
+    async def _rows(self, query: str, batch: _Batch = _ALL) -> list[Row]:
+        async with self._locks[query, batch]:
+            if (query, batch) not in self._answers:
                 try:
-                    vector = await self._source.instant(query, self._at)
+                    if self._narrower and batch:
+                        vector = await self._narrower.instant(self._source, query, self._at, batch)
+                    else:
+                        vector = await self._source.instant(query, self._at)
+                    if isinstance(vector, Table) and batch:  # The labels of 50,000 jobs take long to spell out.
+                        vector = _only_of(batch, vector)
                     rows = [Row(dict(labels), value) for labels, value in vector.items()]
-                    self._answers[query] = vector.warning if isinstance(vector, Partial) else rows
+                    self._answers[query, batch] = vector.warning if isinstance(vector, Partial) else rows
                 except (QueryError, BadValueError) as error:
-                    self._answers[query] = str(error)
-        if isinstance(answer := self._answers[query], str):
+                    self._answers[query, batch] = str(error)
+        if isinstance(answer := self._answers[query, batch], str):
             raise QueryError(answer)
         return answer
+
+
+def _only_of(batch: _Batch, table: Table) -> Table:
+    labels, texts = zip(*(pair for (pair,) in batch), strict=True)
+    return table.where(np.isin(table.series.keys(labels[:1]), label_keys(labels[0], texts)))
 
 
 def _address(labels: LabelMap) -> tuple[str, ...]:

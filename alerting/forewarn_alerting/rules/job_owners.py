@@ -17,8 +17,8 @@ from forewarn_alerting.series.source import QueryError
 from forewarn_common.durations import format_duration
 
 OWNER_LABELS = ("user", "account")
-MAX_IDS_IN_QUERY = 1000
-"""More would exceed VictoriaMetrics' limit on a query's length."""
+RECENTLY_LISTED = f"last_over_time({JOB_INFO}[{format_duration(KEEP_FOR)}])"
+"""This bridges a gap in `hpc_job_info`, as while slurmctld restarts."""
 
 
 class JobKey(NamedTuple):
@@ -35,18 +35,11 @@ def job_of(labels: Labels) -> JobKey:
     return JobKey(named.get("cluster", ""), named.get("job_id", ""))
 
 
-def recently_listed(job_ids: Collection[str] = ()) -> str:
-    """Return the query that bridges a gap in `hpc_job_info`, as while slurmctld restarts."""
-    is_narrowed = 0 < len(job_ids) <= MAX_IDS_IN_QUERY
-    matcher = f'{{job_id=~"{"|".join(sorted(job_ids))}"}}' if is_narrowed else ""
-    return f"last_over_time({JOB_INFO}{matcher}[{format_duration(KEEP_FOR)}])"
-
-
 async def find_owners(health: Health, jobs: Collection[JobKey]) -> dict[JobKey, Labels]:
     """The first query costs nothing: `health` runs it anyway, to learn when an alert's job has ended."""
+    health.expect([to_labels(job._asdict()) for job in jobs])
     owners = await _listed(health, JOB_INFO, jobs)
-    missing = [job for job in jobs if job not in owners and job.job_id.isdecimal()]
-    return owners | await _listed(health, recently_listed({job.job_id for job in missing}), missing)
+    return owners | await _listed(health, RECENTLY_LISTED, [job for job in jobs if job not in owners])
 
 
 async def _listed(health: Health, query: str, jobs: Collection[JobKey]) -> dict[JobKey, Labels]:

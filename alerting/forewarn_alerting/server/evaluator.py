@@ -9,6 +9,7 @@ from dataclasses import replace
 from forewarn_alerting.clock import Clock
 from forewarn_alerting.rules.engine import SELF_CHECK_KEY, Engine
 from forewarn_alerting.rules.rule import Group, alert_rules
+from forewarn_alerting.rules.scans import Scans
 from forewarn_alerting.rules.state import Alert, Alerts, after_clock_step
 from forewarn_alerting.series.embedded.source import EmbeddedSource, Fetch
 from forewarn_alerting.series.prometheus import PrometheusSource
@@ -72,6 +73,8 @@ class Evaluator:
         )
         if prometheus := config.alerter.prometheus:
             self.engine.source = PrometheusSource(prometheus, self._http)
+            self.engine.scans = old.scans or Scans()
+            self.engine.scans.configure(groups)
             self.embedded.configure({}, ())
             source = f"Prometheus at {prometheus}"
             if skipped := sum(len(group.recordings) for group in groups):
@@ -111,6 +114,8 @@ class Evaluator:
                 part.update({labels: after_clock_step(alert, step.seconds, now) for labels, alert in part.items()})
             self.embedded.storage.move(step.moved)
             for rule in alert_rules(self.engine.groups):
+                if self.engine.scans:
+                    self.engine.scans.forget(rule)
                 for condition in rule.conditions:
                     condition.forget()
         return now

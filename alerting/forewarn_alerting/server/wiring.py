@@ -19,7 +19,7 @@ from forewarn_alerting.rules import health
 from forewarn_alerting.rules.files import configured_rule_files
 from forewarn_alerting.rules.history import History, no_history
 from forewarn_alerting.rules.inputs import longest_lag
-from forewarn_alerting.rules.job_owners import recently_listed
+from forewarn_alerting.rules.job_owners import RECENTLY_LISTED
 from forewarn_alerting.rules.loading import load_rules
 from forewarn_alerting.rules.model import Model, Resolver
 from forewarn_alerting.rules.overrides import Overrides
@@ -170,7 +170,7 @@ def queries_of(groups: Iterable[Group]) -> Iterator[Need]:
             yield from (Need(query) for each in rule.lookups for query in (each.query, each.silence_query))
             yield from map(Need, rule.template_expressions)
             if rule.names_owner:
-                yield Need(recently_listed(), offset)
+                yield Need(RECENTLY_LISTED, offset)
 
 
 def job_queries_of(config: Config) -> list[Need]:

@@ -4,6 +4,7 @@ groups:
   rules:
   - alert: NodeCheckFailing
     expr: |
+      # only if: hpc_node_check_failure_info
       topk by (cluster, node, check) (1, max by (cluster, node, check, result, output) (hpc_node_check_failure_info))
       unless on (cluster, node) max by (cluster, node) (hpc_slurm_node_maintenance_info or hpc_slurm_node_flag{flag="maintenance"} or hpc_slurm_node_reason_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"} or hpc_slurm_node_last_known_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"} or (last_over_time(hpc_slurm_node_reason_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[3h]) or last_over_time(hpc_slurm_node_last_known_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[3h]) or (last_over_time(hpc_slurm_node_maintenance_info[3h]) or last_over_time(hpc_slurm_node_flag{flag="maintenance"}[3h])) unless on (cluster) max by (cluster) (last_over_time(hpc_slurm_reservation_end_timestamp_seconds[3h])) <= time()) and on (cluster) (last_over_time(hpc_slurm_up[3h]) unless on (cluster) (hpc_slurm_up == 1 or hpc_slurm_node_last_known_info)))
       unless on (cluster) ((count by (cluster) (max by (cluster, node) (last_over_time(hpc_slurm_node_maintenance_info[5m]) or last_over_time(hpc_slurm_node_flag{flag="maintenance"}[5m]) or last_over_time(hpc_slurm_node_reason_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[5m]) or last_over_time(hpc_slurm_node_last_known_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[5m]))) * 2 > count by (cluster) (max by (cluster, node) (last_over_time(hpc_slurm_node_state{state!="future"}[11m]) or hpc_slurm_node_last_known_info{state!="future"})) or ((max by (cluster) (last_over_time(hpc_slurm_reservation_nodes[1d]) and last_over_time(hpc_slurm_reservation_maintenance[1d]) == 1 and last_over_time(hpc_slurm_reservation_start_timestamp_seconds[1d]) <= time() + 3600 and last_over_time(hpc_slurm_reservation_end_timestamp_seconds[1d]) > time()) or count by (cluster) (max by (cluster, node) (last_over_time(hpc_slurm_node_maintenance_info[3h]) or last_over_time(hpc_slurm_node_flag{flag="maintenance"}[3h]) or last_over_time(hpc_slurm_node_reason_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[3h]) or last_over_time(hpc_slurm_node_last_known_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[3h]))) unless on (cluster) (last_over_time(hpc_slurm_reservation_end_timestamp_seconds[1d]) <= time() and last_over_time(hpc_slurm_reservation_maintenance[1d]) == 1)) * 2 > (max by (cluster) (last_over_time(hpc_slurm_listed_nodes[1d])) or (max by (cluster) (max_over_time(hpc_slurm_up[4m]) or hpc_slurm_up) == 0)) and on (cluster) ((max by (cluster) (max_over_time(hpc_slurm_up[4m]) or hpc_slurm_up) == 0) unless on (cluster) hpc_slurm_node_last_known_info) unless on (cluster) ALERTS_FOR_STATE{alertname="SlurmUnreachable"})) unless on (cluster) ((last_over_time(hpc_slurm_node_state{state!="future"}[11m]) or hpc_slurm_node_last_known_info{state!="future"}) unless on (cluster, node) (last_over_time(hpc_slurm_node_maintenance_info[11m]) or last_over_time(hpc_slurm_node_flag{flag="maintenance"}[11m]) or last_over_time(hpc_slurm_node_reason_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[11m]) or last_over_time(hpc_slurm_node_last_known_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[11m]) or last_over_time(hpc_slurm_node_state{state="down"}[11m]) or last_over_time(hpc_slurm_node_flag{flag=~"drain|fail"}[11m]) or hpc_slurm_node_last_known_info{state="down"} or hpc_slurm_node_last_known_info{flags=~".*(drain|fail).*"})) or (max by (cluster) (last_over_time(hpc_slurm_reservation_nodes[11m]) and last_over_time(hpc_slurm_reservation_maintenance[11m]) == 1 and last_over_time(hpc_slurm_reservation_start_timestamp_seconds[11m]) <= time() + 3600 and last_over_time(hpc_slurm_reservation_end_timestamp_seconds[11m]) > time()) >= count by (cluster) (max by (cluster, node) (last_over_time(hpc_slurm_node_state{state!="future"}[11m]))) unless on (cluster) (last_over_time(hpc_slurm_listed_nodes[11m]) or hpc_slurm_up == 1 unless on (cluster) hpc_slurm_reservation_maintenance == 1)))
@@ -28,6 +29,8 @@ groups:
   rules:
   - alert: MountMissingWidely
     expr: |
+      # only if: sum by (cluster, fellows, mountpoint) (hpc_node_mounted)
+      #   < on (cluster, fellows) group_left () count by (cluster, fellows) (hpc_node_mounted{mountpoint="/"})
       sum by (cluster, mountpoint) (
         sum by (cluster, fellows) (
           max by (cluster, fellows, node) (hpc_node_mounted{mountpoint="/"})
@@ -78,6 +81,8 @@ groups:
         }}&var-node={{ urlquery . }}{{ end }}
   - alert: NodeMountMissing
     expr: |
+      # only if: sum by (cluster, fellows, mountpoint) (hpc_node_mounted)
+      #   < on (cluster, fellows) group_left () count by (cluster, fellows) (hpc_node_mounted{mountpoint="/"})
       group by (cluster, node) (
         count by (cluster, fellows, node) (
           max by (cluster, fellows, node, mountpoint) (hpc_node_mounted)
@@ -244,7 +249,8 @@ groups:
         end }}
       runbook_url: http://alerter.invalid/runbook#nodeversionsdiffer
       dashboard_url: http://grafana.invalid/d/forewarn-faults?var-cluster={{ or (urlquery $labels.cluster) "" }}
-- name: forecasts
+- name: local storage forecasts
+  interval: 2m
   rules:
   - alert: FilesystemFillingUp
     expr: |
@@ -317,6 +323,9 @@ groups:
       runbook_url: http://alerter.invalid/runbook#filesysteminodesfillingup
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
         }}&var-node={{ urlquery . }}{{ end }}
+- name: shared storage forecasts
+  interval: 1m
+  rules:
   - alert: SharedFilesystemFillingUp
     expr: |
       max without (job, instance, rule) (forewarn_forecast_value{rule="SharedFilesystemFillingUp"})
@@ -386,6 +395,8 @@ groups:
       runbook_url: http://alerter.invalid/runbook#sharedfilesysteminodesfillingup
       dashboard_url: http://grafana.invalid/d/forewarn-storage?var-cluster={{ or (urlquery $labels.cluster) "" }}{{ with $labels.node
         }}&var-node={{ urlquery . }}{{ end }}
+- name: forecasts
+  rules:
   - alert: QuotaFillingUp
     expr: |
       max without (job, instance, rule) (forewarn_forecast_value{rule="QuotaFillingUp"})
@@ -1256,6 +1267,7 @@ groups:
   - alert: JobForkStorm
     expr: |
       (
+      # only if: hpc_job_processes > 2000  # threshold
       max by (cluster, job_id, node) (hpc_job_processes) > 2000  # threshold
       ) * on (cluster, job_id) group_left (user, account) topk by (cluster, job_id) (1, group by (cluster, job_id, user, account) (
         ALERTS{alertname="JobForkStorm", alertstate="firing", job_id!=""}
@@ -1263,6 +1275,7 @@ groups:
         or on (cluster, job_id) last_over_time(hpc_job_info[15m])
       ))
       or on (cluster, job_id) (
+      # only if: hpc_job_processes > 2000  # threshold
       max by (cluster, job_id, node) (hpc_job_processes) > 2000  # threshold
       )
     for: 2m
@@ -1330,6 +1343,7 @@ groups:
         }}{{ with $labels.node }}&var-node={{ urlquery . }}{{ end }}
   - alert: NodeEatingJobs
     expr: |
+      # only if: increase(hpc_slurm_node_jobs_failed_total[15m]) >= 10  # threshold
       max by (cluster, node) (
         increase(hpc_slurm_node_jobs_failed_total[15m]) >= 10  # threshold
         > increase(hpc_slurm_node_jobs_finished_total[15m]) * 0.8
@@ -1371,6 +1385,7 @@ groups:
   rules:
   - alert: NodeFailuresRising
     expr: |
+      # only if: increase(hpc_slurm_node_jobs_failed_total[1h]) >= 5
       max by (cluster, node) (
         increase(hpc_slurm_node_jobs_failed_total[2h]) / increase(hpc_slurm_node_jobs_finished_total[2h])
         - on (cluster) group_left () (
@@ -1441,6 +1456,7 @@ groups:
   rules:
   - alert: NodeKernelFault
     expr: |
+      # only if: hpc_node_kernel_event_quiet_seconds{class="fault"}
       max by (cluster, node, kind, event, device) (
         hpc_node_kernel_event_quiet_seconds{class="fault"}
         unless (
@@ -1663,6 +1679,7 @@ groups:
   rules:
   - alert: NodeDown
     expr: |
+      # only if: hpc_slurm_node_state{state="down"}
       max by (cluster, node, reason) (
         hpc_slurm_node_reason_info
         or (hpc_slurm_node_state{state="down"} unless on (cluster, node) hpc_slurm_node_reason_info)
@@ -1688,6 +1705,7 @@ groups:
         }}{{ with $labels.node }}&var-node={{ urlquery . }}{{ end }}
   - alert: NodeDrained
     expr: |
+      # only if: hpc_slurm_node_flag{flag=~"drain|fail"}
       max by (cluster, node, reason) (
         hpc_slurm_node_reason_info
         or (hpc_slurm_node_flag{flag=~"drain|fail"} unless on (cluster, node) hpc_slurm_node_reason_info)
@@ -1714,6 +1732,7 @@ groups:
         }}{{ with $labels.node }}&var-node={{ urlquery . }}{{ end }}
   - alert: NodeUnreachable
     expr: |
+      # only if: hpc_node_up == 0 or hpc_slurm_node_flag{flag="not_responding"}
       max by (cluster, node) (
         hpc_node_up == 0 unless on (cluster) ALERTS{alertname="ForewarnCannotReachNodes", alertstate="firing"}
         or hpc_slurm_node_flag{flag="not_responding"}
@@ -1995,6 +2014,7 @@ groups:
         }}{{ with $labels.node }}&var-node={{ urlquery . }}{{ end }}
   - alert: NodeEccErrorsUncorrected
     expr: |
+      # only if: hpc_node_ecc_errors_total{kind="uncorrected"} > 0
       max by (cluster, node) (
         increase(hpc_node_ecc_errors_total{kind="uncorrected"}[1h]) > 0  # threshold
         and hpc_node_ecc_errors_total{kind="uncorrected"} > 0
@@ -2086,6 +2106,7 @@ groups:
         }}{{ with $labels.node }}&var-node={{ urlquery . }}{{ end }}
   - alert: NodeInfinibandDown
     expr: |
+      # only if: hpc_node_infiniband_active == 0
       max by (cluster, node, device, port) (
         hpc_node_infiniband_bytes_total > 1e6
         or max_over_time(hpc_node_infiniband_active[30m]) == 1
@@ -2231,6 +2252,7 @@ groups:
   rules:
   - alert: SlurmUnreachable
     expr: |
+      # only if: hpc_slurm_up == 0
       max by (cluster) (hpc_slurm_up) == 0
       unless on (cluster) ((count by (cluster) (max by (cluster, node) (last_over_time(hpc_slurm_node_maintenance_info[5m]) or last_over_time(hpc_slurm_node_flag{flag="maintenance"}[5m]) or last_over_time(hpc_slurm_node_reason_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[5m]) or last_over_time(hpc_slurm_node_last_known_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[5m]))) * 2 > count by (cluster) (max by (cluster, node) (last_over_time(hpc_slurm_node_state{state!="future"}[11m]) or hpc_slurm_node_last_known_info{state!="future"})) or ((max by (cluster) (last_over_time(hpc_slurm_reservation_nodes[1d]) and last_over_time(hpc_slurm_reservation_maintenance[1d]) == 1 and last_over_time(hpc_slurm_reservation_start_timestamp_seconds[1d]) <= time() + 3600 and last_over_time(hpc_slurm_reservation_end_timestamp_seconds[1d]) > time()) or count by (cluster) (max by (cluster, node) (last_over_time(hpc_slurm_node_maintenance_info[3h]) or last_over_time(hpc_slurm_node_flag{flag="maintenance"}[3h]) or last_over_time(hpc_slurm_node_reason_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[3h]) or last_over_time(hpc_slurm_node_last_known_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[3h]))) unless on (cluster) (last_over_time(hpc_slurm_reservation_end_timestamp_seconds[1d]) <= time() and last_over_time(hpc_slurm_reservation_maintenance[1d]) == 1)) * 2 > (max by (cluster) (last_over_time(hpc_slurm_listed_nodes[1d])) or (max by (cluster) (max_over_time(hpc_slurm_up[4m]) or hpc_slurm_up) == 0)) and on (cluster) ((max by (cluster) (max_over_time(hpc_slurm_up[4m]) or hpc_slurm_up) == 0) unless on (cluster) hpc_slurm_node_last_known_info) unless on (cluster) ALERTS_FOR_STATE{alertname="SlurmUnreachable"})) unless on (cluster) ((last_over_time(hpc_slurm_node_state{state!="future"}[11m]) or hpc_slurm_node_last_known_info{state!="future"}) unless on (cluster, node) (last_over_time(hpc_slurm_node_maintenance_info[11m]) or last_over_time(hpc_slurm_node_flag{flag="maintenance"}[11m]) or last_over_time(hpc_slurm_node_reason_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[11m]) or last_over_time(hpc_slurm_node_last_known_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[11m]) or last_over_time(hpc_slurm_node_state{state="down"}[11m]) or last_over_time(hpc_slurm_node_flag{flag=~"drain|fail"}[11m]) or hpc_slurm_node_last_known_info{state="down"} or hpc_slurm_node_last_known_info{flags=~".*(drain|fail).*"})) or (max by (cluster) (last_over_time(hpc_slurm_reservation_nodes[11m]) and last_over_time(hpc_slurm_reservation_maintenance[11m]) == 1 and last_over_time(hpc_slurm_reservation_start_timestamp_seconds[11m]) <= time() + 3600 and last_over_time(hpc_slurm_reservation_end_timestamp_seconds[11m]) > time()) >= count by (cluster) (max by (cluster, node) (last_over_time(hpc_slurm_node_state{state!="future"}[11m]))) unless on (cluster) (last_over_time(hpc_slurm_listed_nodes[11m]) or hpc_slurm_up == 1 unless on (cluster) hpc_slurm_reservation_maintenance == 1)))
     for: 5m
@@ -2444,6 +2466,7 @@ groups:
         }}&var-node={{ urlquery . }}{{ end }}
   - alert: FilesystemReadOnly
     expr: |
+      # only if: hpc_filesystem_remounted_readonly == 1 or ALERTS{alertname="FilesystemReadOnly"}
       max by (cluster, node, mountpoint) (
         (
           hpc_filesystem_remounted_readonly == 1
@@ -2467,6 +2490,7 @@ groups:
         }}&var-node={{ urlquery . }}{{ end }}
   - alert: FilesystemHung
     expr: |
+      # only if: hpc_filesystem_hung == 1
       max by (cluster, node, mountpoint) (hpc_filesystem_hung == 1)
       unless on (cluster, node) max by (cluster, node) (hpc_slurm_node_maintenance_info or hpc_slurm_node_flag{flag="maintenance"} or hpc_slurm_node_reason_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"} or hpc_slurm_node_last_known_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"} or (last_over_time(hpc_slurm_node_reason_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[3h]) or last_over_time(hpc_slurm_node_last_known_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[3h]) or (last_over_time(hpc_slurm_node_maintenance_info[3h]) or last_over_time(hpc_slurm_node_flag{flag="maintenance"}[3h])) unless on (cluster) max by (cluster) (last_over_time(hpc_slurm_reservation_end_timestamp_seconds[3h])) <= time()) and on (cluster) (last_over_time(hpc_slurm_up[3h]) unless on (cluster) (hpc_slurm_up == 1 or hpc_slurm_node_last_known_info)))
       unless on (cluster, node, mountpoint) (
@@ -2596,6 +2620,7 @@ groups:
         }}&var-node={{ urlquery . }}{{ end }}
   - alert: SharedFilesystemReadOnly
     expr: |
+      # only if: hpc_filesystem_remounted_readonly == 1 or ALERTS{alertname="SharedFilesystemReadOnly"}
       count by (cluster, source) (
         max by (cluster, source, node) (
           hpc_filesystem_shared_info and ignoring (source) hpc_filesystem_remounted_readonly == 1
@@ -2627,6 +2652,7 @@ groups:
         }}&var-node={{ urlquery . }}{{ end }}
   - alert: SharedFilesystemHung
     expr: |
+      # only if: hpc_filesystem_hung == 1
       count by (cluster, source) (
         max by (cluster, source, node) (hpc_filesystem_shared_info and ignoring (source) hpc_filesystem_hung == 1)
         unless on (cluster, node) max by (cluster, node) (hpc_slurm_node_maintenance_info or hpc_slurm_node_flag{flag="maintenance"} or hpc_slurm_node_reason_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"} or hpc_slurm_node_last_known_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"} or (last_over_time(hpc_slurm_node_reason_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[3h]) or last_over_time(hpc_slurm_node_last_known_info{reason=~"(?s)(?i:planned|maint).*|(((?i:cluster|system|site|wide|hpc|data ?cent(er|re)|facility|power|cooling|storage|lustre|gpfs|network|slurm|os|firmware|kernel|node|rack|ticket|change|rt|down|drain(ed|ing)?|offline|reserved|for|in|under|upcoming|rolling|preventa?t?ive|spring|summer|fall|autumn|winter|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*)|[^\\sĲ]*\\d[^\\sĲ]*)[^A-Za-z0-9]+|((?i:[a-dg-mo-tv-z])|[Uu][^NnRrĲ]|[Ee][^MmRrĲ]|[Ff][^AaĲ]|[Nn][^EeHhOoĲ])\\w*[:\\]]|\\W)*((.*(\\(| - ))?((?i:(pre.?)?planned)\\b|(?i:sched(uled)?|routine|regular|(week|month|quarter)ly|(semi.?)?annual)[^A-Za-z0-9]*([A-Za-z0-9]+[^A-Za-z0-9]+){0,2}(?i:maint|downtime|outage|shutdown|upgrade|update|patch)).*|(?i:maint(enance)?( window)?)\\s*([^\\sĲ]*\\d.*|[^\\w\\s].*)?)"}[3h]) or (last_over_time(hpc_slurm_node_maintenance_info[3h]) or last_over_time(hpc_slurm_node_flag{flag="maintenance"}[3h])) unless on (cluster) max by (cluster) (last_over_time(hpc_slurm_reservation_end_timestamp_seconds[3h])) <= time()) and on (cluster) (last_over_time(hpc_slurm_up[3h]) unless on (cluster) (hpc_slurm_up == 1 or hpc_slurm_node_last_known_info)))
@@ -2651,6 +2677,7 @@ groups:
         }}&var-node={{ urlquery . }}{{ end }}
   - alert: SharedFilesystemUnreadable
     expr: |
+      # only if: hpc_filesystem_unreadable == 1
       count by (cluster, source) (
         max by (cluster, source, node) (
           (
