@@ -150,7 +150,7 @@ def prometheus_cost(nodes):
     with scratch_folder() as folder, large_exporter(port, nodes, time.time()):
         release, env = unpack_release(folder / "release")
         (folder / "rules.yml").write_bytes(subprocess.check_output([*release, "export", "rules"], env=env))
-        every = {name: f"{INTERVAL}s" for name in ("scrape_interval", "scrape_timeout", "evaluation_interval")}
+        every = dict.fromkeys(("scrape_interval", "scrape_timeout", "evaluation_interval"), f"{INTERVAL}s")
         job = {"job_name": "forewarn", "static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
         config = {"global": every, "rule_files": ["rules.yml"], "scrape_configs": [job]}
         (folder / "prometheus.yml").write_text(yaml.safe_dump(config))

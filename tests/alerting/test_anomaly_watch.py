@@ -175,6 +175,22 @@ async def test_a_leak_under_a_job_is_named_and_outlasts_the_jobs_end_and_a_resta
     assert await cluster.run(20) == {}
 
 
+@pytest.mark.parametrize("copy", ["current", "behind", "damaged", "missing"])
+async def test_a_restart_gives_the_same_scores_whatever_became_of_the_copy_of_their_state(cluster, copy):
+    await cluster.train()
+    path = cluster.watch.file.path.with_suffix(".state")
+    behind, cluster.n1.leak = path.read_bytes(), 6
+    await cluster.run(6)
+    before = [score.value for score in await cluster.watch.scores(cluster.source, cluster.now)]
+    path.write_bytes({"behind": behind, "damaged": behind[:-200]}.get(copy) or path.read_bytes())
+    if copy == "missing":
+        path.unlink()
+    cluster.restart()
+    after = [score.value for score in await cluster.watch.scores(cluster.source, cluster.now)]
+    assert after == pytest.approx(before, rel=0.02, abs=0.01)
+    assert max(after) > 1
+
+
 async def test_each_signal_that_is_off_is_named_on_a_new_node_too(cluster):
     await cluster.train()
     cluster.nodes.append(new := Node("n3"))

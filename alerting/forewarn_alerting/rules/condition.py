@@ -22,9 +22,6 @@ from forewarn_alerting.series.source import Source, Vector
 
 NUMBER = r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
-# A long expression takes a tenth of a second to parse.
-_parsed = lru_cache(maxsize=512)(parse_expression)
-
 
 @dataclass(frozen=True)
 class Finding:
@@ -112,7 +109,7 @@ class Condition(ABC):
 
     def may_have_label(self, name: str) -> bool:
         """Say whether a finding can have this label. In doubt, it can."""
-        return any(may_have_label(_parsed(expr), name) for expr in self.expressions)
+        return any(_may_have_label(expr, name) for expr in self.expressions)
 
     def samples(self) -> Iterable[tuple[Gauge, Vector]]:
         """Return what the last `find` worked out, to be served as metrics."""
@@ -153,9 +150,9 @@ class Threshold(Condition):
 
     def __init__(self, expr: str) -> None:
         self.expressions = (expr,)
-        self.limit = _comparison_in(_parsed(expr))[1]
+        self.limit = _limit_of(expr)
         if guard := guard_of(expr):
-            _parsed(guard)
+            parse_expression(guard)
             self.other_queries = (guard,)
 
     async def find(self, source: Source, now: float, wanted: LabelFilter | None = None) -> list[Finding]:
@@ -173,6 +170,17 @@ class Threshold(Condition):
 
     def to_promql(self, served: Callable[[Gauge], str], is_active: str) -> str:
         return self.expressions[0]
+
+
+# Parsed expressions are not kept, and a long one takes a tenth of a second to parse.
+@lru_cache(maxsize=4096)
+def _may_have_label(expr: str, name: str) -> bool:
+    return may_have_label(parse_expression(expr), name)
+
+
+@lru_cache(maxsize=4096)
+def _limit_of(expr: str) -> float:
+    return _comparison_in(parse_expression(expr))[1]
 
 
 def _comparison_in(node: promql.Expr) -> tuple[promql.Expr, float]:

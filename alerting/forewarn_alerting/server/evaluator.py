@@ -12,6 +12,7 @@ from forewarn_alerting.rules.rule import Group, alert_rules
 from forewarn_alerting.rules.scans import Scans
 from forewarn_alerting.rules.state import Alert, Alerts, after_clock_step
 from forewarn_alerting.series.embedded.source import EmbeddedSource, Fetch
+from forewarn_alerting.series.expressions import parse_expression
 from forewarn_alerting.series.prometheus import PrometheusSource
 from forewarn_alerting.server import levels, wiring
 from forewarn_alerting.server.predictions import render_predictions
@@ -87,6 +88,7 @@ class Evaluator:
             self.embedded.configure(targets, needs, own_metrics)
             self.embedded.subquery_step = config.alerter.interval
             source = f"the exporter at {', '.join(targets)}"
+        parse_expression.cache_clear()  # The bundled rules' trees take 150 MB, and have served their purpose.
         rules = counted(len(alert_rules(groups)), "alert rule")
         log.info("Evaluating %s every %gs against %s", rules, config.alerter.interval, source)
 
@@ -99,6 +101,7 @@ class Evaluator:
             engine.lead = await engine.source.compare_clocks(now)
         await self.embedded.scrape(now, self.clock.lead)
         await engine.evaluate(now)
+        parse_expression.cache_clear()
         engine.alerts |= {key: catch_up(part, now) for key, part in engine.alerts.items()}
         self.predictions = await asyncio.to_thread(render_predictions, engine.groups)
         _log_failures(failed_before, dict(engine.failures()))

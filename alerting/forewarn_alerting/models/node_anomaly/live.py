@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
+from pathlib import Path
 
 import numpy as np
 from prometheus_client.core import GaugeMetricFamily
@@ -12,6 +13,7 @@ from prometheus_client.core import GaugeMetricFamily
 from forewarn_alerting.jobs.sampling.queries import window_of
 from forewarn_alerting.models.files import ModelFile
 from forewarn_alerting.models.interface import LiveModel, ModelContext
+from forewarn_alerting.models.node_anomaly import checkpoint
 from forewarn_alerting.models.node_anomaly.features import (
     KIND,
     MIN_SAMPLES,
@@ -80,7 +82,7 @@ class LiveNodeAnomaly(LiveModel[AnomalyModel]):
                 self._sampled_at, self._node_count = now, len(sample.nodes)
                 self._store([sample])
                 if self._tracker:
-                    await asyncio.to_thread(self._tracker.add, sample)
+                    await asyncio.to_thread(self._track, self._tracker, [sample])
             if is_due:
                 await self._use(self._tracker)
         if not self._tracker:
@@ -175,8 +177,23 @@ class LiveNodeAnomaly(LiveModel[AnomalyModel]):
             table = snapshot.node_samples
             # A clock that was once ahead has left samples in the future.
             times = [time for time in table.times() if time < self._now + MAX_QUERY_OFFSET][-REPLAYED_SAMPLES:]
-            earlier = takewhile(lambda sample: sample.time <= times[-1], table.since(times[0])) if times else ()
-            return Tracker(model, earlier)
+            tracker, known_until = checkpoint.restore(self._checkpoint, model)
+            if known_until not in times:
+                tracker, known_until = Tracker(model), -math.inf
+            if missing := [time for time in times if time > known_until]:
+                self._track(tracker, takewhile(lambda sample: sample.time <= missing[-1], table.since(missing[0])))
+            return tracker
+
+    def _track(self, tracker: Tracker, samples: Iterable[Sample]) -> None:
+        time = -math.inf
+        for sample in samples:
+            tracker.add(sample)
+            time = sample.time
+        checkpoint.save(self._checkpoint, tracker, time)
+
+    @property
+    def _checkpoint(self) -> Path:
+        return self.file.path.with_suffix(".state")
 
     def _log_change(self, topic: str, text: str, level: int = logging.WARNING) -> None:
         if text and text != self._logged.get(topic):

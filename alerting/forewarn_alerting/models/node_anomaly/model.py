@@ -1,5 +1,6 @@
 """The model's file. One run of it takes one sample of each node, and says how surprising each metric is."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -47,6 +48,7 @@ def inputs_of(values: Values, nodes: Indices, times: Values, levels: Values, is_
 class AnomalyModel(TrainedModel[AnomalyCard]):
     def __init__(self, raw: bytes) -> None:
         super().__init__(raw, KIND, AnomalyCard)
+        self.digest = hashlib.sha256(raw).hexdigest()
         nodes, width = self.card.nodes, len(self.features)
         if not all(0 <= index < len(nodes) for index in self.card.stand_ins):
             raise BadValueError("the model's list of nodes is damaged", self.remedy)
