@@ -51,18 +51,17 @@ class Outline:
 class Run(Outline):
     """An outline with the whole record, which is far dearer to read."""
 
+    nodes: tuple[str, ...]
     job: Job
-
-    @property
-    def nodes(self) -> tuple[str, ...]:
-        return hosts_in(self.job.nodes)
 
 
 R = TypeVar("R", bound=Outline)
 
 
 def runs_of(jobs: Iterable[Job]) -> Iterator[Run]:
-    return (Run(job.start, job.end or math.inf, job.state, job.user, job) for job in jobs if job.start)
+    return (
+        Run(job.start, job.end or math.inf, job.state, job.user, hosts_in(job.nodes), job) for job in jobs if job.start
+    )
 
 
 def long_enough(seconds_to_fail: float) -> float:

@@ -19,9 +19,13 @@ class NodeQueries(Table):
             f"SELECT node FROM {table} WHERE cluster = ?1 AND {_TIMES[table]} <= ?2" for table in _TIMES
         )
         names = {node for (node,) in self._database.rows(query, (cluster, until))}
-        # The first query needs only an index, which spares reading the jobs that had ended.
+        # Stepping from list to list in the index spares reading the jobs that had ended.
         query = """
-            SELECT DISTINCT nodes FROM jobs WHERE cluster = ?1 AND +end <= ?2
+            WITH RECURSIVE lists (this) AS (
+                SELECT min(nodes) FROM jobs WHERE cluster = ?1 UNION ALL
+                SELECT (SELECT min(nodes) FROM jobs WHERE cluster = ?1 AND nodes > this) FROM lists WHERE this NOTNULL
+            )
+            SELECT this FROM lists WHERE EXISTS (SELECT 1 FROM jobs WHERE cluster = ?1 AND nodes = this AND end <= ?2)
             UNION SELECT nodes FROM jobs WHERE cluster = ?1 AND end > ?2 AND start <= ?2
             UNION SELECT nodes FROM jobs WHERE cluster = ?1 AND end IS NULL AND start <= ?2
         """

@@ -37,14 +37,19 @@ def timeline(
     since: float = -math.inf,
     until: float = math.inf,
     *,
+    incidents: Sequence[Incident] | None = None,
     planned_reasons: str | None,
 ) -> list[NodeEvent]:
-    """Return a span's events, the oldest first. What was under way at its start is listed with its own time."""
+    """Return a span's events, the oldest first. What was under way at its start is listed with its own time.
+
+    `incidents` are the node's in that span, if they have been searched for already.
+    """
     outages, episodes = _outages(store, cluster, node, since, until), store.episodes_of(cluster, since, until, node)
     events = [outage_event(each, planned_reasons) for each in outages]
     events += [*_returns(outages), *_kernel_events(store, cluster, node, since, until)]
     events += [*map(_alert_start, episodes), *_alert_ends(episodes)]
-    incidents = find_incidents(store, cluster, since, until, [node], planned_reasons=planned_reasons)
+    if incidents is None:
+        incidents = find_incidents(store, cluster, since, until, [node], planned_reasons=planned_reasons)
     events += map(_incident_event, incidents)
     cuts = sorted(each.time for each in events if each.kind in ("outage", "maintenance", "return", "incident"))
     jobs = [

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -85,6 +85,8 @@ class VisibleHistory:
     def __init__(self, store: Store, caller: Caller, planned_reasons: str | None) -> None:
         self._store, self._planned = store, planned_reasons
         self._user = None if caller.sees_everything else caller.user
+        # A node's page asks twice: for its incidents, and for its timeline.
+        self._search = cache(partial(find_incidents, store, planned_reasons=planned_reasons))
 
     def clusters(self) -> list[str]:
         return self._store.jobs.clusters()
@@ -228,7 +230,7 @@ class VisibleHistory:
         if user is not None and not self._may_see(user):
             return []
         if (user := self._user or user) is None:
-            return find_incidents(self._store, cluster, since, until, nodes, planned_reasons=self._planned)
+            return self._search(cluster, since, until, None if nodes is None else tuple(nodes))
         # An incident that overlaps the span may have ended jobs before it.
         ended = self._store.latest.ended(cluster, user, since - LOOK_BACK, until, MAX_JOBS_READ)
         running = self._store.latest.running(cluster, since, user)
@@ -286,7 +288,8 @@ class VisibleHistory:
         """A node's reasons, kernel lines and alerts may name anybody, so an ordinary account gets none of it."""
         if self._user is not None:
             return []
-        return timeline(self._store, cluster, node, since, until, planned_reasons=self._planned)
+        incidents = self.incidents(cluster, since, until, [node])
+        return timeline(self._store, cluster, node, since, until, incidents=incidents, planned_reasons=self._planned)
 
     def repair_list(self, cluster: str, now: float) -> list[NodeRecord]:
         return repair_list(self._store, cluster, now, self._planned) if self._user is None else []

@@ -98,7 +98,7 @@ class JobHistoryIndex:
         self.ended: Indices = ran[np.lexsort((table.submit[ran], table.job_id[ran], table.end[ran]))]
         """The rows of the jobs that ran, in the order in which they ended. A job's place in it is its rank."""
         self._end_times = table.end[self.ended]
-        ranks = np.full(len(table), NONE, np.int32)
+        ranks: NDArray[Any] = np.full(len(table), NONE, np.int32)
         ranks[self.ended] = np.arange(len(self.ended))
 
         self.requested_keys, self.allocated_keys = _derived_keys(table)
@@ -190,7 +190,7 @@ def _derived_keys(table: JobTable) -> tuple[dict[str, Indices], dict[str, Indice
     # Where the history has no array ids, tasks still show by their common submit time.
     together = np.where(keys["array"] == NONE, np.tile(table.submit, 2), 0)
     keys["array"] = _peer_key(Relation.ARRAY, keys["array"], together, np.where(together, keys["request"], 0))
-    halves = {name: np.split(both.astype(np.int32), 2) for name, both in keys.items()}
+    halves: dict[str, list[Any]] = {name: np.split(both.astype(np.int32), 2) for name, both in keys.items()}
     return {name: half[0] for name, half in halves.items()}, {name: half[1] for name, half in halves.items()}
 
 

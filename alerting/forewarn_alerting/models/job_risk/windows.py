@@ -168,7 +168,7 @@ class JobWindow:
 
     def rows_of(self, moment: int) -> Indices:
         spans = self._lasting, self._passing
-        ranks = np.concatenate([span.jobs.ranks[span.first[moment] : span.end[moment]] for span in spans])
+        ranks: Indices = np.concatenate([span.jobs.ranks[span.first[moment] : span.end[moment]] for span in spans])
         return self._rows[ranks]
 
 
