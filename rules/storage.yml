@@ -66,7 +66,6 @@ groups:
       # A network mount that hangs on a few nodes is their fault. On more, SharedFilesystemHung takes over.
       - alert: FilesystemHung
         expr: |
-          # only if: hpc_filesystem_hung == 1
           max by (cluster, node, mountpoint) (hpc_filesystem_hung == 1)
           unless on (cluster, node) forewarn:node_in_maintenance
           unless on (cluster, node, mountpoint) (
@@ -200,7 +199,6 @@ groups:
       # It fires at the threshold's share of the nodes that mount it (counting at most 500), and at least 3.
       - alert: SharedFilesystemHung
         expr: |
-          # only if: hpc_filesystem_hung == 1
           count by (cluster, source) (
             max by (cluster, source, node) (hpc_filesystem_shared_info and ignoring (source) hpc_filesystem_hung == 1)
             unless on (cluster, node) forewarn:node_in_maintenance
