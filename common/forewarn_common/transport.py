@@ -12,6 +12,15 @@ class Command:
     argv: tuple[str, ...]
     timeout: float | None = None
     """A limit in seconds, in place of the configured one. Only in the background can it be longer than that."""
+    name: str = ""
+    """Stands for the program, so that a script that hangs keeps no other `sh` from starting."""
+    has_errors: bool = True
+    """Whether its standard error is wanted, which costs the host two more processes."""
+
+
+def script(name: str, text: str, *arguments: str, timeout: float | None = None) -> Command:
+    """Return the command that runs a shell script, whose standard error is dropped."""
+    return Command(("sh", "-c", text, name, *arguments), timeout, name, has_errors=False)
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,7 @@ class Request:
     devices_apart: bool = False
     """Read each kind of device on its own, which costs more but shows which one hangs."""
     unread_lines: str | None = None
-    """Lines of `files` that match this POSIX extended regex may be left out."""
+    """Lines of `files`, and of the processes' files, that match this POSIX extended regex may be left out."""
     background: tuple[Command, ...] = ()
     """Commands to start, unless they are running. The poll does not wait for them.
 

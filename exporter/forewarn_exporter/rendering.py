@@ -1,7 +1,6 @@
 """Turning samples into exposition lines, within the site's drop list, series budget and privacy setting."""
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
@@ -19,7 +18,6 @@ MAX_LABEL_LENGTH = 256
 Chunks = dict[tuple[Metric, str], str]
 """Sample lines by metric and by the node they were measured on."""
 
-_NEEDS_CARE = re.compile(rf'["\\\n]|(?<![^\0])[^\0]{{{MAX_LABEL_LENGTH + 1}}}')
 _USER_LABELS = ("user", "uid")
 _MOUNT_LABELS = ("mountpoint", "source")
 _DRAIN_REASON = ("hpc_slurm_node_reason_info", "reason")
@@ -155,15 +153,25 @@ def _without_mentions(mentions: Mentions, metric: Metric, layout: _Layout, serie
     return hidden
 
 
+def _needs_care(values: list[str]) -> bool:
+    """Nearly always, no value needs escaping or cutting, and a look at all of them together says so."""
+    text = "".join(values)
+    is_long = len(text) > MAX_LABEL_LENGTH and max(map(len, values)) > MAX_LABEL_LENGTH
+    return is_long or '"' in text or "\\" in text or "\n" in text
+
+
 def _lines(metric: Metric, template: str, node: tuple[str, ...], series: Series) -> str:
-    # Nearly always, no value needs escaping or cutting, and one search over all of them says so.
-    if _NEEDS_CARE.search("\0".join(chain(node, *series))):
+    if _needs_care([*node, *chain.from_iterable(series)]):
         node = tuple(map(_label_text, node))
         series = {tuple(map(_label_text, labels)): value for labels, value in series.items()}
     if metric.kind == "histogram":
         return "".join([_histogram_lines(metric.name, template % (node + ls), v) for ls, v in series.items()])
-    line = template + " %s\n"
-    return "".join([line % (*node, *ls, v if type(v) is int else format_value(v)) for ls, v in series.items()])  # type: ignore[arg-type]
+    fields: list[object] = []
+    for labels, value in series.items():
+        fields += node
+        fields += labels
+        fields.append(value if type(value) is int else format_value(value))  # type: ignore[arg-type]
+    return (f"{template} %s\n" * len(series)) % tuple(fields)
 
 
 def _histogram_lines(metric: str, series: str, value: float | Histogram) -> str:

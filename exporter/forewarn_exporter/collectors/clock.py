@@ -11,7 +11,7 @@ OFFSET = gauge(
     "How far the node's clock is ahead of the exporter's. 0 if the poll's delay could explain it.",
 )
 
-_DATE = Command(("date", "+%s.%N"))
+_DATE = Command(("date", "+%s.%N"), has_errors=False)
 _BOOT_TIME = re.compile(r"\nbtime (\d+)")
 
 

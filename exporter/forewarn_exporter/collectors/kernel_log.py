@@ -58,7 +58,7 @@ class KernelLogCollector(Collector):
         super().__init__(context)
         self._recent = RecentEvents()
         self._newest: Line | None = None
-        self._source = ""
+        self._source = self._quiet_source = ""
         self._read_at: float | None = None
         self._lost = 0
         # A job that an event has killed may be gone by the next read.
@@ -67,12 +67,16 @@ class KernelLogCollector(Collector):
         self._earlier_mounted: set[str] = set()
         self._without_job: list[tuple[Event, str]] = []
 
+    def reset(self) -> None:
+        self._quiet_source = ""
+
     def request(self) -> Request:
         return Request(files=(_BOOT_ID, _UPTIME, _MOUNTS), commands=(self._command(),))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
+        command, self._quiet_source = self._command(), ""
         boot_id, uptime = file_in(reply, _BOOT_ID).strip().replace("-", ""), float(file_in(reply, _UPTIME).split()[0])
-        reading, now = parse_reading(output_of(reply, self._command()), boot_id), reply.received_at
+        reading, now = parse_reading(output_of(reply, command), boot_id), reply.received_at
         samples.bad_line(*reading.bad_lines)
         newest = reading.lines[0] if reading.lines else self._newest
         # A journal that has shown this boot's lines may since have rotated them out.
@@ -90,6 +94,7 @@ class KernelLogCollector(Collector):
         self._earlier_mounted = mounted
         self._newest, self._read_at = newest, now
         self._source = reading.source if reading.lines else self._source
+        self._quiet_source = self._source if reading.is_quiet and reading.is_joined else ""
         samples.add(LOST, self._lost)
         for sort, quiet_for in self._recent.active(boot_id).items():
             if sort.kind == XID:
@@ -106,7 +111,7 @@ class KernelLogCollector(Collector):
 
     def _command(self) -> Command:
         patterns = self.context.settings.kernel_log.all_patterns()
-        return read_command(self._newest, (pattern.contains for pattern in patterns))
+        return read_command(self._newest, (pattern.contains for pattern in patterns), self._quiet_source)
 
     def _new(self, reading: Reading, boot_id: str) -> list[Line]:
         """Return the lines that no earlier read had, the oldest first."""

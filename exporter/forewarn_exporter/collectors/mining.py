@@ -7,7 +7,7 @@ from typing import NamedTuple
 from forewarn_common.mining_evidence import Evidence
 from forewarn_exporter.api import Collector, CollectorError, NotApplicableError, Reply, Request, Samples, file_in, gauge
 from forewarn_exporter.collectors.base import Context, JobsOnNode
-from forewarn_exporter.mining.connections import Connections, Owner, Sockets
+from forewarn_exporter.mining.connections import Connections, Owner
 from forewarn_exporter.mining.inspection import Inspection, InspectionResult, signs_of
 from forewarn_exporter.node.processes import Process
 
@@ -60,8 +60,12 @@ class MiningCollector(Collector):
         self._search: Inspection | None = None
         """A look at the sockets alone, for a server that another node is connected to."""
         self._searches, self._reported_at = 0, 0.0
+        self._tcp_counts = ""
         self._chosen: dict[_Key, list[int]] = {}
         self._flagged: dict[_Key, _Flagged] = {}
+
+    def reset(self) -> None:
+        self._tcp_counts = ""
 
     def request(self) -> Request:
         servers, settings = self.context.cluster.servers, self.context.settings
@@ -77,7 +81,7 @@ class MiningCollector(Collector):
         now = float(file_in(reply, "/proc/uptime").split()[0])
         if search and not inspection:
             with suppress(CollectorError):  # The server's owner stays unknown, like that of one on any other host.
-                self._report(search.read(reply).sockets, now)
+                self._report(search.read(reply), now)
         if (jobs := self.context.jobs) is None:
             self._polled_at = now
             raise NotApplicableError("the jobs' processes are not known")
@@ -129,11 +133,11 @@ class MiningCollector(Collector):
         newest = [max(each, key=lambda p: (p.started, p.pid)).pid for each in jobs.processes.values() if each]
         pids = {*newest, *(pid for chosen in self._chosen.values() for pid in chosen)}
         if pids:
-            self._next = Inspection(pids, self._connections.inodes(), self.context.settings.mining)
+            self._next = Inspection(pids, self._connections.inodes(), self.context.settings.mining, self._tcp_counts)
 
     def _update_evidence(self, findings: InspectionResult, jobs: JobsOnNode, now: float) -> None:
         owners = {key: self._owner(key, findings, jobs) for key in self._chosen}
-        self._report(findings.sockets, now)
+        self._report(findings, now)
         self._connections.update(findings.sockets.connections, now)
         self._connections.add_evidence(list(owners.values()), findings.holders, self.context.cluster.servers)
         self._flagged = {
@@ -145,7 +149,8 @@ class MiningCollector(Collector):
             if key.pid and key.pid not in findings.processes:  # It has ended, and needs no further look.
                 self._busy.pop(key, None)
 
-    def _report(self, sockets: Sockets, now: float) -> None:
+    def _report(self, findings: InspectionResult, now: float) -> None:
+        sockets, self._tcp_counts = findings.sockets, findings.tcp_counts
         peers = {(each.peer, each.uid) for each in sockets.connections if not each.is_local}
         self.context.cluster.servers.report(self.context.node, sockets.servers, peers)
         self._reported_at = now

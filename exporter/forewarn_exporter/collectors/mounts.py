@@ -1,6 +1,7 @@
 """The mounts that are meant to stay, and those of /etc/fstab that are not there."""
 
-from forewarn_exporter.api import Collector, Command, Reply, Request, Samples, file_in, gauge
+from forewarn_common.transport import script
+from forewarn_exporter.api import Collector, Reply, Request, Samples, file_in, gauge
 from forewarn_exporter.collectors.base import Context
 from forewarn_exporter.collectors.fellows import FILES_FOR_FELLOWS, fellows_of
 from forewarn_exporter.node.lasting_mounts import lasting_mounts, mount_points, parse_fstab
@@ -17,16 +18,19 @@ MOUNTED = gauge(
 _HOSTS_MOUNTS = "/proc/1/mounts"
 # The kernel lists a mount by its real path. Only paths that it does not list are followed, so no hung mount is touched.
 _FOLLOW_LINKS = r"""
-mounts=$(cat ./proc/mounts)
-sed -nE '/noauto|automount/d; s,^\s*[^#[:space:]]\S*\s+(/\S*[^/[:space:]]).*,\1,p' ./etc/fstab |
-while read -r point; do
+mounts=
+while read -r source point rest || [ -n "$point" ]; do
+    case $source in \#*) continue ;; esac
+    case "$source $point $rest" in *noauto* | *automount*) continue ;; esac
+    point=${point%"${point##*[!/]}"}
+    case $point in /*) ;; *) continue ;; esac
+    [ -n "$mounts" ] || mounts=$(cat ./proc/mounts)
     case $mounts in *" $point "*) continue ;; esac
     path=$(printf %b "$(printf %s "$point" | sed 's/\\/\\0/g')")
     printf '%s\0%s\0' "$point" "$(readlink -m -- "$path")"
-done
+done <./etc/fstab
 """
-# While a program hangs, no other of its name starts. `env` keeps this from holding up other collectors' `sh`.
-_LINKS = Command(("env", "sh", "-c", _FOLLOW_LINKS), timeout=5)
+_LINKS = script("mount-links", _FOLLOW_LINKS, timeout=5)
 
 
 class MountsCollector(Collector):

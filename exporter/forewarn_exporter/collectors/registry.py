@@ -67,8 +67,17 @@ _MODULES = (
     "disks",
 )
 
-# Counters in /proc/stat, /proc/vmstat and memory.stat that none of the above reads. They are half of a poll's bytes.
-UNREAD_LINES = "^(total_)?(intr|softirq|(nr_|pg|thp_|numa_|compact_|workingset_)[a-z0-9_]*)( [0-9]+)+$"
+# Lines that none of the above reads, which would be two thirds of a poll's bytes. Only the starts of their names are
+# given, as each further letter costs grep time.
+UNREAD_LINES = "|".join(
+    (
+        "^(intr|softirq) [0-9 ]+$",  # /proc/stat
+        "^(total_)?(pg|th|(in)?active_f|[c-ehkmnr-swz])[a-z0-9_]* [0-9]+$",  # /proc/vmstat and memory.stat
+        "^(oom_kill_|under_oom)[a-z]* [01]$",  # memory.oom_control
+        "^(sysc.|read_bytes): [0-9]+$",  # A process's io
+        "^[A-GI-LN-RT-Z][^ ]*: +[0-9]+ kB$",  # /proc/meminfo, but for Mem, Swap and Huge
+    )
+)
 
 _METRIC_NAME = re.compile(r"[a-zA-Z_:][\w:]*", re.ASCII)
 _LABEL_NAME = re.compile(r"(?!__)[a-zA-Z_]\w*", re.ASCII)

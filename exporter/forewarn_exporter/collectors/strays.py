@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from forewarn_common.transport import Command, Reply, Request
+from forewarn_common.transport import Reply, Request, script
 from forewarn_exporter.collectors.base import Collector, Context, Cooldown, JobsOnNode
 from forewarn_exporter.metrics import Samples, gauge
 from forewarn_exporter.node.processes import TICKS_PER_SECOND, Process, parse_stat, process_in, uid_of
@@ -15,9 +15,7 @@ MIN_CPUS = 0.2
 MAX_PROCESSES = 16
 
 # The processes that have had a second of user time, which leaves out thousands of kernel threads.
-_SEARCH = Command(
-    ("sh", "-c", r"grep -ashE '\) [RSD]( -?[0-9]+){10} [0-9]{3,} [^)]*$' ./proc/[0-9]*/stat; true"), timeout=5
-)
+_SEARCH = script("strays", r"grep -ashE '\) [RSD]( -?[0-9]+){10} [0-9]{3,} [^)]*$' ./proc/[0-9]*/stat; true", timeout=5)
 
 
 class _Moment(NamedTuple):

@@ -8,11 +8,12 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-from forewarn_common.transport import Command
+from forewarn_common.transport import Command, script
 
 MAX_SCANNED = 50_000
 
 _NO_LINE = "^$"
+_QUIET = "quiet\n"
 # The journal gives a message with control characters as a list of bytes, in which no word can be found.
 _ALWAYS_SENT = ('"MESSAGE":[', '"MESSAGE" : [', " kernel messages")
 _SUMMARY = re.compile(r"(journal|kmsg) (\d{1,9}) (\d{1,9}) ([01])|(empty|refused|absent)", re.ASCII)
@@ -46,6 +47,8 @@ class Reading:
     lost: int = 0
     is_joined: bool = False
     """Whether it goes back to the newest line of the last read."""
+    is_quiet: bool = False
+    """Whether /dev/kmsg has had no line since the last read."""
     lines: list[Line] = field(default_factory=list)
     """The newest comes first."""
     bad_lines: list[str] = field(default_factory=list)
@@ -57,19 +60,19 @@ def _script() -> str:
     return "\n".join(line.strip() for line in lines if line and not line.startswith("#"))
 
 
-def read_command(after: Line | None, words: Iterable[str]) -> Command:
-    arguments = after.regex if after else _NO_LINE, "\n".join(dict.fromkeys((*words, *_ALWAYS_SENT))), str(MAX_SCANNED)
-    # Through env, because a journal that hangs would otherwise stop every other collector's `sh`.
-    return Command(("env", "sh", "-c", _script(), "kernel-log", *arguments))
+def read_command(after: Line | None, words: Iterable[str], quiet_source: str = "") -> Command:
+    """`quiet_source` is the source of the last reading, if that was quiet."""
+    known, wanted = after.regex if after else _NO_LINE, "\n".join(dict.fromkeys((*words, *_ALWAYS_SENT)))
+    return script("kernel-log", _script(), known, wanted, str(MAX_SCANNED), quiet_source)
 
 
 def parse_reading(output: str, boot_id: str) -> Reading:
-    *rows, last = output.removesuffix("\n").split("\n")
+    *rows, last = output.removeprefix(_QUIET).removesuffix("\n").split("\n")
     if not (summary := _SUMMARY.fullmatch(last)):
         raise ValueError(f"the kernel's log ends with {last[:60]!r}")
     if summary[5]:
         return Reading(summary[5])
-    reading = Reading(summary[1], int(summary[2]), int(summary[3]), summary[4] == "1")
+    reading = Reading(summary[1], int(summary[2]), int(summary[3]), summary[4] == "1", output.startswith(_QUIET))
     for row in rows:
         try:
             line, missed = _journal_entry(row) if reading.source == "journal" else (_record(row, boot_id), 0)

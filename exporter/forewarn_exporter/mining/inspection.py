@@ -9,7 +9,7 @@ from typing import NamedTuple
 from forewarn_common.config.regexes import compile_regex
 from forewarn_common.config.settings import MiningConfig
 from forewarn_common.mining_evidence import Evidence
-from forewarn_common.transport import Command, Reply
+from forewarn_common.transport import Reply, script
 from forewarn_exporter.mining.connections import Sockets, read_sockets, wanted_lines
 from forewarn_exporter.node.processes import Process, process_in, uid_of
 from forewarn_exporter.replies import output_of
@@ -54,10 +54,19 @@ TIMEOUT = 5
 
 # First lines that each come after their file's path, so that a command line cannot pose as another process's.
 # Then an empty line, and then links, which may hold anything but a NUL.
-_SCRIPT = r"""wanted=$1 inodes=$2 files= links=; shift 2
-for pid; do files="$files ./proc/$pid/stat ./proc/$pid/status ./proc/$pid/cmdline" links="$links ./proc/$pid/exe"; done
+# To list the connections, the kernel searches all of a huge table. Its counts of them say whether that is needed.
+_SCRIPT = r"""wanted=$1 inodes=$2 known_counts=$3 files= statuses= links= counts= tables=; shift 3
+for pid; do
+    files="$files ./proc/$pid/stat ./proc/$pid/cmdline" links="$links ./proc/$pid/exe"
+    statuses="$statuses ./proc/$pid/status"
+done
+while read -r protocol _ _ _ _ active passive _ _ established _; do
+    case $protocol$active in Tcp:[0-9]*) counts=$active,$passive,$established && break ;; esac
+done <./proc/net/snmp
+printf './proc/net/snmp\0%s\n' "$counts"
+[ "$counts" = "${known_counts:-none}" ] || tables='./proc/net/tcp ./proc/net/tcp6'
 [ -z "$files" ] || grep -asH --null -m 16 '' $files | cut -b -4096
-grep -sH --null -E "$wanted" ./proc/net/tcp ./proc/net/tcp6
+grep -asH --null -E "^Uid:|$wanted" $statuses $tables
 echo
 [ -z "$links" ] || find $links -maxdepth 0 -printf '%p\0%l\0'
 set --
@@ -150,16 +159,20 @@ class InspectionResult(NamedTuple):
     sockets: Sockets
     holders: dict[int, set[int]]
     """The processes that have a socket open, by its inode, as far as the account may see."""
+    tcp_counts: str
+    """Changes when any connection is opened or closed. Empty if unknown, or if one is on a pool's port."""
 
 
 class Inspection:
     """The command that inspects some processes and the connections, and the parser of its output."""
 
-    def __init__(self, pids: Iterable[int], inodes: Iterable[int], settings: MiningConfig) -> None:
+    def __init__(
+        self, pids: Iterable[int], inodes: Iterable[int], settings: MiningConfig, tcp_counts: str = ""
+    ) -> None:
+        """`tcp_counts` are the last inspection's. While they stay the same, there are still no connections to list."""
         self._pids, self._settings = sorted(pids), settings
-        arguments = (wanted_lines(settings), " ".join(map(str, inodes)), *map(str, self._pids))
-        # Not plain `sh`: a command line can hang, and that must not keep the search for strays from starting.
-        self.command = Command(("/bin/sh", "-c", _SCRIPT, "sh", *arguments), TIMEOUT)
+        arguments = (wanted_lines(settings), " ".join(map(str, inodes)), tcp_counts, *map(str, self._pids))
+        self.command = script("inspection", _SCRIPT, *arguments, timeout=TIMEOUT)
 
     def read(self, reply: Reply) -> InspectionResult:
         files: dict[str, str] = defaultdict(str)
@@ -174,7 +187,8 @@ class Inspection:
                 holders[int(socket[1])].add(int(pid))
         processes = {pid: one for pid in self._pids if (one := _inspected(files, pid, executables.get(pid, "")))}
         table = (files["/proc/net/tcp"] + files["/proc/net/tcp6"]).splitlines()
-        return InspectionResult(processes, read_sockets(table, self._settings), holders)
+        counts = "" if any(" 01 " in line for line in table) else files["/proc/net/snmp"].strip()
+        return InspectionResult(processes, read_sockets(table, self._settings), holders, counts)
 
 
 def _inspected(files: Mapping[str, str], pid: int, executable: str) -> Inspected | None:

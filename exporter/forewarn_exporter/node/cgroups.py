@@ -42,12 +42,12 @@ _SLURM_PATH = re.compile(
     r"/(?:(?:job_(\d+)|(s[0-9A-Z]{13}))/)?(.*)"
 )
 # These lists hold anonymous, shared and locked memory: all that the kernel cannot simply drop.
-_V1_HELD = re.compile(r"\ntotal_(?:active_anon|inactive_anon|unevictable) (\d+)")
-_V2_HELD = re.compile(r"\n(?:active_anon|inactive_anon|unevictable) (\d+)")
-_UNWRITTEN = re.compile(r"\nfile_(?:dirty|writeback) (\d+)")
+_V1_HELD = re.compile(r"total_(?:active_anon|inactive_anon|unevictable) (\d+)")
+_V2_HELD = re.compile(r"\b(?:active_anon|inactive_anon|unevictable) (\d+)")
+_UNWRITTEN = re.compile(r"file_(?:dirty|writeback) (\d+)")
 _V2_CPU = re.compile(r"usage_usec (\d{1,20})\b")
 _STALLED = re.compile(r"some .* total=(\d{1,20})\b")
-_OOM_KILLS = re.compile(r"\noom_kill (\d+)")
+_OOM_KILLS = re.compile(r"\boom_kill (\d+)")
 _DISK_WRITES = re.compile(r"^(\d+):\d+ .*?\bwbytes=(\d+)", re.MULTILINE)
 _V1_UNLIMITED = 1 << 62
 # These drivers pass their writes on to other devices, which count them again. Most get their number at boot.

@@ -13,7 +13,7 @@ TICKS_PER_SECOND = 100  # USER_HZ, the same on every architecture that Slurm run
 # Greedy, so that it ends at the last bracket, which is the kernel's.
 _STAT = re.compile(r"(\d+) \((.*)\) (.*)", re.DOTALL)
 _IO = re.compile(r"rchar: (\d+)\nwchar: (\d+)\n(?:.*\n)*write_bytes: (\d+)\ncancelled_write_bytes: (\d+)")
-_UID = re.compile(r"\nUid:\t(\d+)")
+_UID = re.compile(r"^Uid:\t(\d+)", re.MULTILINE)
 _HELD = re.compile(r"\nRss(?:Anon|Shmem):\s+(\d+)")
 
 DAEMON = "slurmstepd"

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from forewarn_common.transport import Command
+from forewarn_common.transport import script
 from forewarn_exporter.node.cgroups import JobCgroup
 from forewarn_exporter.node.processes import Process, parse_stat
 
@@ -23,7 +23,7 @@ printf '%s\n' "$found"
 uids=$(printf '%s\n' "$found" | sed -nE 's/^[^:]*(\/user-|status:Uid:.)([0-9]+).*/\2/p' | sort -u)
 [ -z "$uids" ] || timeout 3 getent passwd $uids | cut -d: -f1,3 | sed 's/^/.passwd:/'
 """
-READ_SLICES, READ_ALL = (Command(("sh", "-c", _SCRIPT, "sh", what)) for what in ("slices", "all"))
+READ_SLICES, READ_ALL = (script("users", _SCRIPT, what) for what in ("slices", "all"))
 
 _MIN_USER_UID, _NOBODY = 1000, 65534
 _SLICE_FILE = re.compile(r"/sys/.*/user-(\d{1,10})\.slice/([\w.]+)")

@@ -10,6 +10,7 @@ from functools import lru_cache
 from forewarn_common.text import shorten
 from forewarn_common.transport import CommandResult, MountUsage, Reply, Request, TransportError
 from forewarn_exporter.node.mounts import escape
+from forewarn_exporter.transports import globs
 
 MAX_REPLY_BYTES = 128 << 20
 MAX_PROCESSES = 4096
@@ -17,9 +18,7 @@ MAX_PROCESSES = 4096
 PROBE_TIMEOUT = 5.0
 
 _NO_LINE = "^x$x"
-_SPECIAL_TO_SHELL = re.compile(r"[^\w/.,:*?\[\]!\-\x80-\U0010ffff]")
 _OF_A_PROCESS = re.compile(r"/proc/\d")
-_ONE_FILE = re.compile(r"^\.([^\0\n]+)\0(.*\n(?:\.\1\0.*\n)*)", re.MULTILINE)
 _MOUNT_USAGE = re.compile(r"(\d{1,20}) (\d{1,20}) (-?\d{1,20}) (\d{1,20}) (-?\d{1,20}) \.(.*)", re.DOTALL)
 
 
@@ -48,7 +47,7 @@ class Exchange:
         self._received = bytearray()
 
     def script(self) -> bytes:
-        return f"begin {self._mark}; {_calls(self._request, self._timeout)}\n".encode()
+        return f"begin {self._mark} {_calls(self._request, self._timeout)}\n".encode()
 
     def receive(self, data: bytes) -> bool:
         """Take the next bytes, and return whether the reply is complete. Empty data means the shell has gone."""
@@ -109,21 +108,26 @@ class Exchange:
 @lru_cache(maxsize=256)
 def _calls(request: Request, timeout: float) -> str:
     """What may be slow comes first, so that the counters in the files are fresh when they arrive."""
-    calls, probe_timeout = [], min(timeout, PROBE_TIMEOUT)
+    calls, probe_timeout = (
+        [f"{MAX_PROCESSES} {shlex.quote(request.unread_lines or _NO_LINE)}"],
+        min(timeout, PROBE_TIMEOUT),
+    )
     for command in request.commands:
-        name = re.sub(r"\W", "_", command.argv[0])
-        calls.append(shlex.join(["run", name, str(min(command.timeout or timeout, timeout)), *command.argv]))
+        run, name = "run" if command.has_errors else "run_quietly", re.sub(r"\W", "_", command.name or command.argv[0])
+        calls.append(shlex.join([run, name, str(min(command.timeout or timeout, timeout)), *command.argv]))
     if request.mounts_except:
         calls.append(f"mounts {probe_timeout} {shlex.quote(request.mounts_except)}")
     elif request.folders:
         calls.append(f"folders {probe_timeout} {shlex.join(request.folders)}")
     for name, paths in _device_groups(request).items():
-        calls.append(f"files {name} {probe_timeout} {_globs(paths)}")
-    if wanted := request.processes:
-        settings = [str(probe_timeout), str(MAX_PROCESSES), wanted.daemon, " ".join(wanted.files)]
-        calls.append(f"processes {shlex.join(settings)} {_globs(wanted.listed_in)}")
+        calls.append(f"files {name} {probe_timeout} {globs.words(paths)}")
+    wanted = request.processes
+    if walk := globs.walk(request.files, wanted.listed_in if wanted else ()):
+        calls.append(walk)
+    if wanted:
+        calls.append(shlex.join(["processes", str(probe_timeout), wanted.daemon, " ".join(wanted.files)]))
     if request.files:
-        calls.append(f"plain_files {timeout} {shlex.quote(request.unread_lines or _NO_LINE)} {_globs(request.files)}")
+        calls.append(f"plain_files {timeout}")
     return "; ".join([*calls, "end_part end", "send"])
 
 
@@ -137,13 +141,18 @@ def _device_groups(request: Request) -> dict[str, tuple[str, ...]]:
     return groups
 
 
-def _globs(paths: tuple[str, ...]) -> str:
-    """Only the wildcards mean anything to the shell."""
-    return " ".join("." + _SPECIAL_TO_SHELL.sub(r"\\\g<0>", path) for path in paths)
-
-
 def _parse_files(text: str) -> dict[str, str]:
-    return {path: lines.replace(f"\n.{path}\0", "\n") for path, lines in _ONE_FILE.findall(text)}
+    """Take each line's path off it. A regex for a whole file would take twice as long."""
+    files: dict[str, list[str]] = {}
+    last, lines = "", list[str]()
+    for row in text.split("\n"):
+        path, is_of_a_file, line = row.partition("\0")
+        if is_of_a_file:
+            if path != last:
+                last, lines = path, []
+                files[path] = lines
+            lines.append(line)
+    return {path[1:]: "\n".join(lines) + "\n" for path, lines in files.items() if path[:1] == "."}
 
 
 def _parse_mounts(text: str) -> dict[str, MountUsage | None]:

@@ -15,7 +15,12 @@ plain_files_answer=
 mount_table=
 mounts_were_slow=
 child=
+nl='
+'
 trap '[ -z "$child" ] || kill -KILL "-$child"; exit' HUP TERM
+
+# Kept open, this tells a script what the kernel has logged since the last time. Some containers link a tty here.
+[ -L ./dev/kmsg ] || [ ! -c ./dev/kmsg ] || command exec 5<./dev/kmsg
 
 # Each write becomes a packet that the exporter must decrypt, so the shell's own lines wait for each other.
 # $unsent is a format for printf, and holds nothing but marks, statuses and numbers.
@@ -26,8 +31,9 @@ send() {
     unsent=
 }
 
+# begin MARK MAX_PROCESSES UNREAD_LINES
 begin() {
-    mark=$1
+    mark=$1 max_processes=$2 unread=$3 paths= lists= pids= count=0
     still_hung=
     set -f
     for entry in $hung; do
@@ -57,7 +63,8 @@ start() {
 # finish GROUP NAME: fails if the probe ran out of time.
 finish() {
     wait "$1"
-    case $? in 124 | 137) hung="$hung $1:$2" && return 1 ;; esac
+    status=$?
+    case $status in 124 | 137) hung="$hung $1:$2" && return 1 ;; esac
     child=
 }
 
@@ -73,40 +80,51 @@ files() {
     end_part $outcome
 }
 
-# plain_files SECONDS UNREAD_LINES PATH...: if these hang, the poll is lost anyway and the exporter opens a new shell.
+# with_lines LINES COMMAND...: adds each line to the command's arguments.
+with_lines() {
+    lines=$1 usual_ifs=$IFS IFS=$nl
+    shift
+    set -f
+    set -- "$@" $lines
+    set +f
+    IFS=$usual_ifs
+    "$@"
+}
+
+# plain_files SECONDS: reads $paths. If these hang, the poll is lost anyway and the exporter opens a new shell.
 # So once they have answered, they are read without the cost of a time limit.
 plain_files() {
-    seconds=$1 unread=$2
-    shift 2
     if [ -z "$plain_files_answer" ]; then
-        files plain "$seconds" "$@"
+        with_lines "$paths" files plain "$1"
         [ $outcome = late ] || plain_files_answer=yes
     else
-        send
-        grep -asH --null -vE -e "$unread" -- "$@" </dev/null
+        [ -z "$paths" ] || { send; with_lines "$paths" grep -asH --null -vE -e "$unread" -- </dev/null; }
         end_part ok
     fi
 }
 
-# processes SECONDS MOST DAEMON "FILE..." LIST...: the lists, and files of the processes in them or under a daemon.
+# process_list PATH: adds it to $lists and its processes to $pids, if it has any.
+process_list() {
+    has_any=
+    while read -r pid && has_any=yes && [ $((count += 1)) -le "$max_processes" ]; do pids="$pids $pid"; done <"$1"
+    [ -z "$has_any" ] || lists=$lists$nl$1
+}
+
+# processes SECONDS DAEMON "FILE...": reads $lists, and files of the processes in them or under a daemon.
 processes() {
-    seconds=$1 most=$2 daemon=$3 wanted=$4 level= pids= paths= count=0
-    shift 4
-    for list; do
-        [ -e "$list" ] && while read -r pid && [ $((count += 1)) -le "$most" ]; do pids="$pids $pid"; done <"$list"
-    done
+    seconds=$1 daemon=$2 wanted=$3 level= own=$lists
     if [ -n "$daemon" ]; then
         children=
         read -r children <./proc/1/task/1/children
         for pid in $children; do
             read -r name <"./proc/$pid/comm" && [ "$name" = "$daemon" ] || continue
-            level="$level $pid" paths="$paths ./proc/$pid/cmdline"
+            level="$level $pid" own=$own$nl./proc/$pid/cmdline
         done
     fi
     while [ -n "$level" ]; do
         parents=$level level=
         for pid in $parents; do
-            [ $((count += 1)) -le "$most" ] || break
+            [ $((count += 1)) -le "$max_processes" ] || break
             pids="$pids $pid"
             for list in ./proc/"$pid"/task/*/children; do
                 children=
@@ -116,10 +134,16 @@ processes() {
         done
     done
     for pid in $pids; do
-        for name in $wanted; do paths="$paths ./proc/$pid/$name"; done
+        for name in $wanted; do own=$own$nl./proc/$pid/$name; done
         [ -r "./proc/$pid/fd" ] && count_files "./proc/$pid/fd" "./proc/$pid/fd"/*
     done
-    files processes "$seconds" "$@" $paths
+    if [ -z "$own" ] || [ -z "$plain_files_answer" ] || is_hung processes; then
+        with_lines "$own" files processes "$seconds"
+    else
+        # To start grep costs as much as to read 50 files, so this one reads $paths too, unless it runs out of time.
+        with_lines "$own$paths" start "$seconds" grep -asH --null -vE -e "$unread" --
+        if finish "$child" processes; then paths= && end_part ok; else end_part late; fi
+    fi
 }
 
 count_files() {
@@ -137,9 +161,17 @@ run() {
         end_part late
     else
         start "$seconds" sh -c 'exec 3>&1; errors=$("$@" 2>&1 >&3 3>&-)
-            printf "\n%s %s\n%.4000s" "$mark" $? "$errors"' sh "$@"
+            printf "\n%s %s\n%.4000s" "$mark" $? "$errors"' sh "$@" 5<&-
         finish "$child" "$name" || end_part late
     fi
+    end_part errors
+}
+
+# run_quietly NAME SECONDS COMMAND...: the same without the errors, and so without the two processes that gather them.
+run_quietly() {
+    name=$1
+    shift
+    if ! is_hung "$name" && start "$@" && finish "$child" "$name"; then end_part $status; else end_part late; fi
     end_part errors
 }
 
@@ -148,7 +180,7 @@ run() {
 background() (
     tag=$1 seconds=$2 seconds_to_read=$3 group=$4
     shift 4
-    { { run_and_report "$@" | report_start_of out; } 4>&1 | report_start_of err; } 3>&1 &
+    { { run_and_report "$@" | report_start_of out; } 4>&1 | report_start_of err; } 3>&1 5<&- &
 )
 
 # A pipe keeps one short write in one piece, and the exporter cuts it out by its tag.

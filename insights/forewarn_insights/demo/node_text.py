@@ -76,12 +76,12 @@ class NodeText:
                 return ""
             case ("nvidia-smi", query, *_) if self._gpus:
                 return "".join(self._gpu(query, index) for index in range(self._gpus))
-            case ("env", *_, "kernel-log", _, _, _):
+            case ("sh", "-c", _, "kernel-log", *_):
                 return journal([(self._booted, "Linux version 6.12.0")], self._booted)
+            case ("sh", "-c", _, "inspection", *arguments):  # The close look at the processes whose ids it is given.
+                return self._inspection(self._run) if self._run and str(pid_of(self._run)) in arguments else "\n"
             case ("sh", *_):  # The search for busy processes.
                 return self._process(self._run)[f"/proc/{pid_of(self._run)}/stat"] if self._run else ""
-            case ("/bin/sh", *arguments):  # The close look at the processes whose ids it is given.
-                return self._inspection(self._run) if self._run and str(pid_of(self._run)) in arguments else "\n"
         return None
 
     def _kernel_counters(self, used: Counters) -> dict[str, str]:
