@@ -5,7 +5,8 @@ import os
 import re
 import subprocess
 import time
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,24 +37,26 @@ while True:
         sum(range(10000))
     time.sleep(1)
 """
-GZIP = {"Accept-Encoding": "gzip"}
+SCRAPES_OF_PEER = 8
+"""In each interval."""
 
 
 class PollCost(NamedTuple):
     """Means for one node and poll."""
 
+    seconds_of_peer: float
     seconds_on_node: float
     seconds_in_exporter: float
     bytes_sent: float
     bytes_received: float
 
 
-def ticks():
-    """Yield at the start of each of POLLS intervals, and end with the last."""
+def ticks(per_interval=1):
+    """Count the ticks of POLLS intervals, and end with the last of these."""
     started = time.monotonic()
-    for count in range(1, POLLS + 1):
-        yield
-        time.sleep(max(started + count * INTERVAL - time.monotonic(), 0))
+    for count in range(POLLS * per_interval):
+        yield count
+        time.sleep(max(started + (count + 1) * INTERVAL / per_interval - time.monotonic(), 0))
 
 
 def exact_cpu(pid):
@@ -68,45 +71,57 @@ def traffic(port):
 
 
 @contextmanager
+def scraping(url):
+    """Yield a function that scrapes as Prometheus does: with gzip, and over one connection."""
+
+    def scrape():
+        connection.request("GET", "/metrics", headers={"Accept-Encoding": "gzip"})
+        assert connection.getresponse().read()
+
+    with closing(HTTPConnection(url.removeprefix("http://"))) as connection:
+        yield scrape
+
+
+@contextmanager
 def node_exporter(folder, prefix):
-    """Yield its CPU account and URL."""
+    """Yield its CPU account, and a function that scrapes it."""
     address = f"127.0.0.1:{free_port()}"
     with CpuAccount("peer") as account:
         argv = [*account.prefix, *prefix, program("prometheus-node-exporter"), f"--web.listen-address={address}"]
-        with running(argv, folder / "node_exporter.log"):
+        with running(argv, folder / "node_exporter.log"), scraping(address) as scrape:
             wait_for(lambda: fetch(f"http://{address}/metrics"), "node_exporter")
-            yield account, f"http://{address}/metrics"
+            yield account, scrape
 
 
-def node_exporter_scrape(folder, prefix):
-    with node_exporter(folder, prefix) as (account, url):
-        before = account.seconds()
-        for _ in range(NODES * POLLS // 4):
-            fetch(url, headers=GZIP)
-            time.sleep(INTERVAL / NODES)
-        return (account.seconds() - before) / (NODES * POLLS // 4)
-
-
-def forewarn_poll(folder, server, account, settings, jobs):
+def poll_cost(folder, server, account, peer, settings, jobs):
+    """Scrape node_exporter between the polls, so that both find the machine in the same state."""
+    peers_account, scrape_peer = peer
     (folder / ".ssh").mkdir()
     (folder / ".ssh/config").write_text(f"Host node*\n HostName 127.0.0.1\n Port {server.port}\n")
     settings = {"slurm": "none", "nodes": f"node[1-{NODES}]", "ssh": server.settings, **settings}
     settings |= {"interval": f"{INTERVAL}s", "slow_interval": f"{SLOW_INTERVAL:g}s"}
-    with exporter(folder, settings, env=os.environ | {"HOME": str(folder)}) as (pid, url):
+    with exporter(folder, settings, env=os.environ | {"HOME": str(folder)}) as (pid, url), scraping(url) as scrape:
 
-        def scrape():
+        def served():
             return Scrape(fetch(f"{url}/metrics"))
 
         def totals():
-            return account.seconds(), exact_cpu(pid), *traffic(server.port)
+            return (
+                peers_account.seconds() * NODES / SCRAPES_OF_PEER,
+                account.seconds(),
+                exact_cpu(pid),
+                *traffic(server.port),
+            )
 
-        wait_for(lambda: sum(scrape().by("hpc_node_up", "node").values()) == NODES, "every node to be polled")
+        wait_for(lambda: sum(served().by("hpc_node_up", "node").values()) == NODES, "every node to be polled")
         # Polls start at whole intervals of this clock, so the count starts and ends in the quiet before one.
         time.sleep((WARM_UP_POLLS + 0.9) * INTERVAL - time.monotonic() % INTERVAL)
-        first, before = scrape(), totals()
-        for _ in ticks():
-            fetch(f"{url}/metrics", headers=GZIP)
-        after, last = totals(), scrape()
+        first, before = served(), totals()
+        for tick in ticks(SCRAPES_OF_PEER):
+            scrape_peer()
+            if tick % SCRAPES_OF_PEER == 0:
+                scrape()
+        after, last = totals(), served()
     assert sum(last.by("hpc_node_up", "node").values()) == server.logins() == NODES
     assert all(sample.value for sample in last.select("forewarn_collector_up"))
     earlier, later = (each.by("hpc_job_cpu_seconds_total", "job_id") for each in (first, last))
@@ -148,17 +163,25 @@ async def bare_round_trip(folder, server, cost):
 
 
 def measure(title, prefix, settings=None, jobs=0):
-    with scratch_folder() as folder, CpuAccount("node") as account:
-        peer = node_exporter_scrape(folder, prefix)
-        with sshd(folder / "ssh", prefix=[*account.prefix, *prefix]) as server:
-            cost = forewarn_poll(folder, server, account, settings or {}, jobs)
-            floor = asyncio.run(bare_round_trip(folder, server, cost))
+    with (
+        scratch_folder() as folder,
+        CpuAccount("node") as account,
+        sshd(folder / "ssh", prefix=[*account.prefix, *prefix]) as server,
+    ):
+        with node_exporter(folder, prefix) as peer:
+            cost = poll_cost(folder, server, account, peer, settings or {}, jobs)
+        floor = asyncio.run(bare_round_trip(folder, server, cost))
     print(f"{title}: a poll sends {cost.bytes_sent:.0f} bytes and receives {cost.bytes_received:.0f}")
     return all(
         [
-            report("  node_exporter's CPU for a scrape", peer * 1000, "ms"),
+            report("  node_exporter's CPU for a scrape", cost.seconds_of_peer * 1000, "ms"),
             report("  CPU on the node for a poll, sshd included", cost.seconds_on_node * 1000, "ms"),
-            report("  the same, over node_exporter's", cost.seconds_on_node / peer, "x", 1 if jobs else None),
+            report(
+                "  the same, over node_exporter's",
+                cost.seconds_on_node / cost.seconds_of_peer,
+                "x",
+                1 if jobs else None,
+            ),
             report("  bare asyncssh's CPU for a round trip", floor * 1000, "ms"),
             report("  the exporter's CPU for each node and poll", cost.seconds_in_exporter * 1000, "ms"),
             report("  the same, over bare asyncssh's", cost.seconds_in_exporter / floor, "x", 6 if jobs else None),

@@ -40,21 +40,30 @@ class MountsCollector(Collector):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._links: dict[str, str] = {}
+        self._no_links: set[str] | None = None
+        """The points in fstab, if the kernel listed them all as they are written. Then none needs following."""
+
+    def reset(self) -> None:
+        self._no_links = None
 
     def request(self) -> Request:
-        return Request(files=("/proc/mounts", _HOSTS_MOUNTS, "/etc/fstab", *FILES_FOR_FELLOWS), commands=(_LINKS,))
+        files = ("/proc/mounts", _HOSTS_MOUNTS, "/etc/fstab", *FILES_FOR_FELLOWS)
+        return Request(files=files, commands=(_LINKS,) if self._no_links is None else ())
 
     def collect(self, reply: Reply, samples: Samples) -> None:
         table = f"{file_in(reply, '/proc/mounts')}\n{reply.files.get(_HOSTS_MOUNTS, '')}"
-        if (result := reply.commands[_LINKS]).status == 0:  # Otherwise, the links are taken to be as they were.
+        if (result := reply.commands.get(_LINKS)) and result.status == 0:  # Otherwise, the links are as they were.
             words = result.stdout.split("\0")
             self._links = {unescape(point): path for point, path in zip(words[::2], words[1::2], strict=False)}
         fellows, mounted = fellows_of(self.context, reply), mount_points(table)
         if "/etc/hosts" in mounted:  # A container's mounts are not its host's.
             fellows += ", in a container"
-        for written, point in parse_fstab(reply.files.get("/etc/fstab", "")).items():
-            if mounted.isdisjoint((point, real := self._links.get(written) or point)):
+        fstab = parse_fstab(reply.files.get("/etc/fstab", ""))
+        for written, point in fstab.items():
+            is_known = self._no_links is None or point in self._no_links  # A new line waits for the next read.
+            if is_known and mounted.isdisjoint((point, real := self._links.get(written) or point)):
                 samples.add(MOUNTED, 0, fellows, real)
+        self._no_links = set(fstab.values()) if mounted.issuperset(fstab.values()) else None
         # The root comes last, so that rules can tell from it that no series was dropped.
         for point in (*lasting_mounts(table), "/"):
             samples.add(MOUNTED, 1, fellows, point)

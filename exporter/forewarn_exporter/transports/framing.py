@@ -36,7 +36,11 @@ class Exchange:
     def deadline(self) -> float:
         """Seconds after which even a host on which every probe hangs would have answered."""
         probes = 3 + len(_device_groups(self._request))
-        return self._timeout * (1 + len(self._request.commands)) + probes * min(self._timeout, PROBE_TIMEOUT) + 1
+        return self._timeout * (1 + len(self._request.commands)) + probes * self.probe_timeout + 1
+
+    @property
+    def probe_timeout(self) -> float:
+        return min(self._timeout, PROBE_TIMEOUT)
 
     @property
     def size(self) -> int:
@@ -92,10 +96,9 @@ class Exchange:
         start = self._received.find(b"\n", self._received.find(marker) + 1) + 1
         while (end := self._received.find(marker, start)) >= 0:
             following = self._received.find(b"\n", end + 1) + 1
-            yield (
-                str(received[start:end], "utf-8", "replace"),
-                str(received[end + len(marker) : following - 1], "latin-1"),
-            )
+            status = str(received[end + len(marker) : following - 1], "latin-1")
+            if status != "abandoned":  # The same is read again, with a time limit.
+                yield str(received[start:end], "utf-8", "replace"), status
             start = following
 
     def _why_it_ended(self) -> str:

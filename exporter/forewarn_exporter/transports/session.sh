@@ -14,10 +14,12 @@ hung=
 plain_files_answer=
 mount_table=
 mounts_were_slow=
+was_late=
 child=
+untimed=
 nl='
 '
-trap '[ -z "$child" ] || kill -KILL "-$child"; exit' HUP TERM
+trap '[ -z "$child" ] || kill -KILL "-$child"; [ -z "$untimed" ] || kill -KILL "$untimed"; exit' HUP TERM
 
 # Kept open, this tells a script what the kernel has logged since the last time. Some containers link a tty here.
 [ -L ./dev/kmsg ] || [ ! -c ./dev/kmsg ] || command exec 5<./dev/kmsg
@@ -41,7 +43,7 @@ begin() {
         has_processes "${entry%%:*}" && still_hung="$still_hung $entry"
     done
     set +f
-    hung=$still_hung
+    hung=$still_hung needs_timeout=$still_hung$was_late was_late=
     end_part begin
 }
 
@@ -64,8 +66,35 @@ start() {
 finish() {
     wait "$1"
     status=$?
-    case $status in 124 | 137) hung="$hung $1:$2" && return 1 ;; esac
+    case $status in 124 | 137) hung="$hung $1:$2" was_late=yes && return 1 ;; esac
     child=
+}
+
+# attempt COMMAND...: timeout would double the cost of a probe, so while all is well the exporter keeps the time.
+# It sends an empty line when a reply is overdue, and the attempt then fails. COMMAND must start no other process.
+attempt() {
+    [ -z "$needs_timeout" ] || return 1
+    send
+    trap needs_timeout=yes URG
+    "$@" </dev/null &
+    untimed=$!
+    { while :; do read -r _ <&6; more=$?; kill -URG $$ && [ $more = 0 ] || exit; done & } 6<&0
+    watcher=$!
+    [ -n "$needs_timeout" ] || wait $untimed
+    trap - URG
+    kill -KILL $watcher ${needs_timeout:+$untimed}
+    wait $watcher
+    untimed=
+    [ -n "$needs_timeout" ] || return 0
+    end_part abandoned
+    return 1
+}
+
+# probe NAME SECONDS COMMAND...: fails if it ran out of time.
+probe() {
+    name=$1 seconds=$2
+    shift 2
+    ! is_hung "$name" && { attempt "$@" || { start "$seconds" "$@" && finish "$child" "$name"; }; }
 }
 
 # files NAME SECONDS PATH...: every line comes after its file's path, so no content can pose as another file.
@@ -74,7 +103,7 @@ files() {
     shift 2
     for path; do
         [ -e "$path" ] || continue
-        ! is_hung "$name" && start "$seconds" grep -asH --null -e '' -- "$@" && finish "$child" "$name" || outcome=late
+        probe "$name" "$seconds" grep -asH --null -e '' -- "$@" || outcome=late
         break
     done
     end_part $outcome
@@ -135,15 +164,20 @@ processes() {
     done
     for pid in $pids; do
         for name in $wanted; do own=$own$nl./proc/$pid/$name; done
-        [ -r "./proc/$pid/fd" ] && count_files "./proc/$pid/fd" "./proc/$pid/fd"/*
     done
-    if [ -z "$own" ] || [ -z "$plain_files_answer" ] || is_hung processes; then
-        with_lines "$own" files processes "$seconds"
+    if [ -z "$own" ]; then
+        outcome=ok
+    elif [ -z "$plain_files_answer" ]; then
+        with_lines "$own" probe processes "$seconds" grep -asH --null -e '' -- && outcome=ok || outcome=late
     else
         # To start grep costs as much as to read 50 files, so this one reads $paths too, unless it runs out of time.
-        with_lines "$own$paths" start "$seconds" grep -asH --null -vE -e "$unread" --
-        if finish "$child" processes; then paths= && end_part ok; else end_part late; fi
+        with_lines "$own$paths" probe processes "$seconds" grep -asH --null -vE -e "$unread" -- &&
+            outcome=ok paths= || outcome=late
     fi
+    for pid in $pids; do
+        [ -r "./proc/$pid/fd" ] && count_files "./proc/$pid/fd" "./proc/$pid/fd"/*
+    done
+    end_part $outcome
 }
 
 count_files() {
@@ -203,19 +237,28 @@ report_start_of() {
     report "$1" "$(timeout -s KILL "$seconds_to_read" sh -c 'dd bs=1 count=600; exec cat >/dev/null' | base64 -w 0)"
 }
 
-start_statfs() {
+# statfs RUNNER NAME...
+statfs() {
+    runner=$1
+    shift
     for mount; do
         shift
         case $mount in *\\*) mount=$(printf %b "$(printf %s "$mount" | sed 's/\\/\\0/g')") ;; esac
         set -- "$@" ".$mount"
     done
-    start "$seconds" stat -f --printf '%S %b %a %c %d %n\0' "$@"
+    $runner stat -f --printf '%S %b %a %c %d %n\0' "$@"
 }
 
 # mounts SECONDS REGEX
 mounts() {
     seconds=$1 earlier=$mount_table
-    mount_table=$2$(cat ./proc/mounts)
+    mount_table=$2
+    # The shell may read a byte at a time, which for a short table is still cheaper than starting cat.
+    if [ ${#earlier} -lt 4096 ]; then
+        while read -r line; do mount_table=$mount_table$line$nl; done <./proc/mounts
+    else
+        mount_table=$2$(cat ./proc/mounts)$nl
+    fi
     set -f
     [ "$mount_table" = "$earlier" ] || points=$(sed -E -e "\\#$2#d" -e 's/^[^ ]* ([^ ]+) .*/\1/' ./proc/mounts)
     measure $points
@@ -232,13 +275,14 @@ folders() {
 
 # measure NAME...: asks about all at once, and about each on its own while any is slow.
 measure() {
-    if [ -n "$mounts_were_slow" ] || ! { start_statfs "$@" && finish "$child" mounts; }; then
+    [ -z "$needs_timeout" ] && at_once=attempt || at_once="probe mounts $seconds"
+    if [ -n "$mounts_were_slow" ] || ! statfs "$at_once" "$@"; then
         mounts_were_slow= probes=
         for name; do
             if is_hung "$name"; then
                 mounts_were_slow=yes
             else
-                start_statfs "$name"
+                statfs "start $seconds" "$name"
                 probes="$probes $child:$name"
             fi
         done

@@ -90,6 +90,21 @@ def _make_room_for(exchange: Exchange) -> None:
         raise TransportError(f"this reply and the others under way are larger than the limit of {limit} MiB")
 
 
+class _Reminder:
+    """Tells the shell, again and again, that its reply is overdue. `attempt` in session.sh waits for that."""
+
+    def __init__(self, shell: Shell, seconds: float) -> None:
+        self._shell, self._seconds = shell, seconds
+        self._timer = asyncio.get_running_loop().call_later(seconds, self._remind)
+
+    def cancel(self) -> None:
+        self._timer.cancel()
+
+    def _remind(self) -> None:
+        self._shell.write(b"\n")
+        self._timer = asyncio.get_running_loop().call_later(self._seconds, self._remind)
+
+
 class ShellTransport(ABC):
     def __init__(self, settings: ShellSettings) -> None:
         self._settings = settings
@@ -124,6 +139,7 @@ class ShellTransport(ABC):
         background = self._inbox.background
         script = prologue + background.script(request.background) + exchange.script()
         sent_at = time.time()
+        reminder = _Reminder(self._shell, exchange.probe_timeout)
         try:
             async with asyncio.timeout(exchange.deadline):
                 self._shell.write(script)
@@ -135,6 +151,7 @@ class ShellTransport(ABC):
                 raise TransportError(f"no reply within {exchange.deadline:g}s") from None
             raise
         finally:
+            reminder.cancel()
             _large_replies.discard(exchange)
         reply = exchange.reply(sent_at, time.time())
         if request.waits_for_background:
