@@ -191,9 +191,8 @@ def measure(title, prefix, settings=None, jobs=0):
 
 def run():
     with slurm_lab() as lab:
-        if not os.environ.get("ONLY"):
-            measure("A compute node with no jobs", lab.inside)
-            measure("A login node", lab.inside, {"login_nodes": f"node[1-{NODES}]"})
+        measure("A compute node with no jobs", lab.inside)
+        measure("A login node", lab.inside, {"login_nodes": f"node[1-{NODES}]"})
         (lab.folder / "work/worker.py").write_text(WORKER)
         script = f"/usr/bin/python3 {lab.folder}/work/worker.py & " * 2 + "wait"
         for job_id in [lab.submit(script, "-w", "n1") for _ in range(JOBS)]:

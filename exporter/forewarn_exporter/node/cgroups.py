@@ -10,14 +10,14 @@ _V1_MEMORY = _V1.format("memory") + "/uid_*/job_*"
 _V2 = tuple(f"/sys/fs/cgroup/{'*.slice/' * depth}*slurmstepd.scope" for depth in (1, 2))
 # Since 26.05 a job's folder is named by its SLUID. This matches both, and not the folder `system`.
 _V2_JOBS = tuple(f"{scope}/[js][o0-9A-Z]*" for scope in _V2)
-_RESOURCES = ("cpu", "memory", "io")
+_PRESSURE = {f"{resource}.pressure": resource for resource in ("cpu", "memory", "io")}
 _V2_FILES = (
     "memory.stat",
     "memory.max",
     "memory.events",
     "cpu.stat",
     "io.stat",
-    *(f"{r}.pressure" for r in _RESOURCES),
+    *_PRESSURE,
 )
 _DAEMON_LIST = "slurm/cgroup.procs"
 
@@ -47,7 +47,7 @@ _V2_HELD = re.compile(r"\b(?:active_anon|inactive_anon|unevictable) (\d+)")
 _UNWRITTEN = re.compile(r"file_(?:dirty|writeback) (\d+)")
 _V2_CPU = re.compile(r"usage_usec (\d{1,20})\b")
 _STALLED = re.compile(r"some .* total=(\d{1,20})\b")
-_OOM_KILLS = re.compile(r"\boom_kill (\d+)")
+_OOM_KILLS = re.compile(r"oom_kill (\d+)")
 _DISK_WRITES = re.compile(r"^(\d+):\d+ .*?\bwbytes=(\d+)", re.MULTILINE)
 _V1_UNLIMITED = 1 << 62
 # These drivers pass their writes on to other devices, which count them again. Most get their number at boot.
@@ -62,8 +62,8 @@ class JobCgroup:
     files: dict[str, str] = field(default_factory=dict)
 
     def pids(self) -> list[int]:
-        lists = (text for path, text in self.files.items() if path.endswith(".procs") and _DAEMON_LIST not in path)
-        return [int(pid) for text in lists for pid in text.split()]
+        lists = [text for path, text in self.files.items() if path.endswith(".procs") and _DAEMON_LIST not in path]
+        return list(map(int, " ".join(lists).split()))
 
     def daemon_pids(self) -> list[str]:
         """Return the slurmstepd of each step."""
@@ -86,12 +86,15 @@ class JobCgroup:
 
     def oom_kills(self) -> dict[str, int]:
         """Return each count by the path of its file."""
-        counts = ((path, text) for path, text in self.files.items() if path.endswith(("oom_control", ".events")))
-        return {path: int(match[1]) for path, text in counts if (match := _OOM_KILLS.search(text))}
+        return {
+            path: int(match[1])
+            for path, text in self.files.items()
+            if path.endswith(("oom_control", ".events")) and (match := _OOM_KILLS.search(text))
+        }
 
     def stalled_seconds(self) -> dict[str, float]:
         """Return, by resource, the time in which some of its tasks were stalled on it."""
-        texts = ((resource, self.files.get(f"{resource}.pressure", "")) for resource in _RESOURCES)
+        texts = [(resource, self.files[name]) for name, resource in _PRESSURE.items() if name in self.files]
         return {resource: int(match[1]) / 1e6 for resource, text in texts if (match := _STALLED.match(text))}
 
     def local_written_bytes(self, stacked_majors: Collection[str] = USUAL_STACKED_MAJORS) -> int | None:

@@ -145,7 +145,6 @@ def _device_groups(request: Request) -> dict[str, tuple[str, ...]]:
 
 
 def _parse_files(text: str) -> dict[str, str]:
-    """Take each line's path off it. A regex for a whole file would take twice as long."""
     files: dict[str, list[str]] = {}
     last, lines = "", list[str]()
     for row in text.split("\n"):

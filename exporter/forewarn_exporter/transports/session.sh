@@ -252,13 +252,7 @@ statfs() {
 # mounts SECONDS REGEX
 mounts() {
     seconds=$1 earlier=$mount_table
-    mount_table=$2
-    # The shell may read a byte at a time, which for a short table is still cheaper than starting cat.
-    if [ ${#earlier} -lt 4096 ]; then
-        while read -r line; do mount_table=$mount_table$line$nl; done <./proc/mounts
-    else
-        mount_table=$2$(cat ./proc/mounts)$nl
-    fi
+    mount_table=$2$(cat ./proc/mounts)
     set -f
     [ "$mount_table" = "$earlier" ] || points=$(sed -E -e "\\#$2#d" -e 's/^[^ ]* ([^ ]+) .*/\1/' ./proc/mounts)
     measure $points
