@@ -87,7 +87,8 @@ class Node:
     def read(self, after=120, mounts=""):
         def run(command):
             environment = {"PATH": f"{self.folder}:{os.defpath}"}
-            done = subprocess.run(command.argv, cwd=self.folder, env=environment, capture_output=True, text=True)
+            argv = ["sh", "-c", '[ ! -p held-open ] || exec 5<>held-open; exec "$@"', "sh", *command.argv]
+            done = subprocess.run(argv, cwd=self.folder, env=environment, capture_output=True, text=True)
             return CommandResult(done.returncode, done.stdout)
 
         self.now += after
@@ -360,3 +361,16 @@ def test_a_loop_device_is_the_nodes_fault_only_if_the_node_mounts_it(journal):
 def test_a_wrong_setting_is_named(write, setting, expected):
     with pytest.raises(InputError, match=f"c.yml:3: .*{expected}"):
         load_config(write("c.yml", f"exporter:\n  kernel_log:\n    {setting}\n"))
+
+
+def test_the_log_is_left_alone_while_the_kernel_is_quiet_but_not_while_the_journal_may_lag(journal):
+    os.mkfifo(journal.folder / "held-open")  # In place of the session's /dev/kmsg.
+    with (journal.folder / "held-open").open("r+b", buffering=0) as kmsg:
+        journal.read()
+        journal.read()
+        journal.log(EXT4)
+        assert journal.read().select(QUIET) == []
+        kmsg.write(b"3,2,1,-;a record\n")
+        assert len(journal.read().select(QUIET)) == 1
+        journal.log(EXT4.replace("sda1", "sdb1"))
+        assert len(journal.read().select(QUIET)) == 2

@@ -353,3 +353,18 @@ async def test_real_processes_and_a_real_connection(tmp_path):
     assert len(" ".join(findings.processes[pids[2]].program.arguments)) < 5000
     assert inode not in [connection.inode for connection in findings.sockets.connections]
     assert findings.holders == {inode: {os.getpid()}}
+
+
+async def test_connections_are_listed_only_if_some_have_come_or_gone_or_one_is_to_a_pool(write, tmp_path):
+    async def inspect(opened, counts):
+        write("proc/net/snmp", f"Tcp: RtoAlgorithm RtoMin\nTcp: 1 200 120000 -1 {opened} 3 0 0 2 900 800\n")
+        inspection = Inspection([], [], MiningConfig(), counts)
+        return inspection.read(await transport.fetch(Request(commands=(inspection.command,))))
+
+    transport = LocalTransport(ShellSettings(60, root=str(tmp_path)))
+    counts = (await inspect(5, "")).tcp_counts
+    write("proc/net/tcp", "   0: 0100000A:9000 010200C0:0D05 01 00000000:00000000 00:00000000 00000000 1000 0 77 1\n")
+    unchanged, changed = await inspect(5, counts), await inspect(6, counts)
+    await transport.close()
+    assert (unchanged.sockets.connections, unchanged.tcp_counts) == ([], counts)
+    assert ([each.inode for each in changed.sockets.connections], changed.tcp_counts) == ([77], "")

@@ -223,3 +223,23 @@ async def test_only_the_wildcards_of_a_path_mean_anything_to_the_shell(open_tran
     assert (await transport.fetch(Request(files=tuple(files)))).files == files
     assert (await transport.fetch(Request(device_files=tuple(f"/{name}/[x]*" for name in names)))).files == files
     assert not (tmp_path / "root/ran").exists()
+
+
+async def test_a_process_that_hangs_costs_only_the_processes_and_recovers(open_transport, kind, write, tmp_path):
+    others = {"/jobs/a b/limit": "2\n", "/plain": "1\n"}
+    everything = others | {"/jobs/a b/procs": "7\n", "/proc/7/stat": "s\n"}
+    for path, text in everything.items():
+        stat = write(f"root{path}", text)
+    request = Request(("/plain", "/jobs/*/limit"), processes=Processes(("/jobs/*/procs", "/gone"), ("stat",)))
+    transport = await connected(open_transport(kind, tmp_path / "root", timeout=2))
+    for _ in range(2):  # From the second poll on, one grep reads both kinds of file.
+        assert (await transport.fetch(request)).files == everything
+    stat.unlink()
+    os.mkfifo(stat)
+    reply = await transport.fetch(request)
+    assert (reply.files, reply.late) == (others, {"processes"})
+    stat.unlink()
+    write("root/proc/7/stat", "s\n")
+    deadline = time.monotonic() + PATIENCE
+    while (await transport.fetch(request)).files != everything:
+        assert time.monotonic() < deadline, "the process was never read again"
