@@ -107,3 +107,12 @@ async def test_a_mount_point_may_be_a_symbolic_link(write, tmp_path):
     await poller.poll_once()
     found = Scrape(assemble(poller.results())).by("hpc_node_mounted", "mountpoint")
     assert [point for point, value in found.items() if not value] == [f"{folder}/gone"]
+
+
+def test_links_are_followed_only_while_some_point_of_fstab_is_not_listed_as_it_is_written():
+    host, line = Host(), "nas:/s /scratch nfs rw 0 0\n"
+    assert mounted(line, line, host) == {"/scratch": 1}
+    assert host.collectors["mounts"].request().commands == ()
+    more = line + "nas:/a /apps nfs rw 0 0\n"
+    assert mounted("", more, host) == {"/scratch": 0}
+    assert mounted("", more, host, output="/apps\0/real\0") == {"/scratch": 0, "/real": 0}
