@@ -34,11 +34,10 @@ class WaitLog:
 
     def record(self, standings: Iterable[Standing], now: float) -> None:
         """Take all the jobs that wait now."""
-        news, drifted, waiting = [], [], set()
+        news, drifted, gone = [], [], dict(self._waits)
         for standing in standings:
             job, cause, ahead, estimate, used = standing
-            waiting.add(job.job_id)
-            _, old = self._waits.get(job.job_id, (0, None))
+            _, old = gone.pop(job.job_id, (0, None))
             if old is None or old.submit != job.submit:
                 news.append(standing)
             elif (old.cause, old.ahead, old.estimate, old.used) == (cause, ahead, estimate, used):
@@ -50,7 +49,7 @@ class WaitLog:
         news += [standing for _, standing in heapq.nlargest(MAX_RENEWED, drifted, key=itemgetter(0))]
         with self._lock:
             self._horizon = min(self._horizon or now, now)
-            for job_id in self._waits.keys() - waiting:
+            for job_id in gone:
                 del self._waits[job_id]
             for job, cause, ahead, estimate, used in news:
                 _, old = self._waits.pop(job.job_id, (0, None))

@@ -131,6 +131,8 @@ def parse_nodes(output: str) -> tuple[list[SlurmNode], list[str]]:
     return nodes, bad
 
 
+# Most nodes' records are the same as at the last poll, since slurmd reports its load only every few minutes.
+@lru_cache(maxsize=1 << 14)
 def _parse_node(record: str) -> SlurmNode:
     free_text = _FREE_TEXT.search(record)
     end = free_text.start() if free_text else len(record)
