@@ -87,6 +87,13 @@ def evaluations(folder, since):
             yield time.time() - since
 
 
+def working_rules(process, url):
+    """Count the rules, all of which must have been evaluated."""
+    rules = dict(re.findall(rb"^forewarn_rule_up(.*) (.*)$", fetch(f"{url}/metrics"), re.MULTILINE))
+    assert set(map(float, rules.values())) == {1}, (rules, process.output[-2000:])
+    return len(rules)
+
+
 def train(name, argv, folder):
     """Let the alerter train its models, as it does once a day. Give the CPU time of that, and the peak memory."""
     with running(argv, folder / "training.log") as process:
@@ -110,15 +117,15 @@ def restart(name, argv, folder, url):
         with sampling(lambda: seconds_for(f"{url}/-/healthy"), 0.1) as health:
             next(ends)
             used, lengths = [own_cpu(pid)], []
+            working_rules(process, url)
             with sampling(lambda: seconds_for(url + PAGE), INTERVAL / 7.1) as page:
                 for _ in range(INTERVALS):
                     lengths.append(next(ends))
                     used.append(own_cpu(pid) + children_cpu(pid))
-                    rules = re.findall(rb"^forewarn_rule_up.* (.*)$", fetch(f"{url}/metrics"), re.MULTILINE)
-                    assert set(map(float, rules)) == {1}, process.output
+                    rules = working_rules(process, url)
         peak = peak_resident_bytes(pid)
     intervals = [after - before for before, after in pairwise(used)]
-    report(f"{name}: rules", len(rules))
+    report(f"{name}: rules", rules)
     report(f"{name}: peak memory", peak / 1e6, "MB")
     report(f"{name}: mean CPU of an interval", statistics.mean(intervals), "s")
     report(f"{name}: CPU from a restart to the end of an evaluation", used[0], "s")

@@ -85,6 +85,7 @@ async def run_services(services: Sequence[Service], config: Config, config_path:
     """Serve until SIGINT or SIGTERM, reloading on SIGHUP."""
     supervisor = Supervisor()
     configure(services, config)
+    gc.freeze()  # Nothing answers while garbage is collected, so spare that the modules and the rules.
     loop = asyncio.get_running_loop()
     stopped = asyncio.Event()
     loop.add_signal_handler(signal.SIGINT, stopped.set)

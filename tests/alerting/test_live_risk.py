@@ -350,6 +350,27 @@ async def test_risks_that_cannot_be_stored_are_reported_and_given_again(scoring,
     )
 
 
+@pytest.mark.parametrize(("change", "is_resumed"), [("none", True), ("settings", False), ("damage", False)])
+async def test_a_costly_round_outlasts_a_restart(scoring, monkeypatch, change, is_resumed):
+    (own, _), copy, now = scoring, scoring[0].file.path.with_suffix(".state"), int(time.time())
+    record(own.context.store, [DYING._replace(submit=now - 60, start=now - 50, end=None, state="RUNNING")])
+    monkeypatch.setattr(live, "CHEAP_ROUND", 0)
+    monkeypatch.setattr(live, "CPU_SHARE", 1e-9)
+    running = asyncio.create_task(own.run())
+    await asyncio.to_thread(wait_for, copy.exists, "a copy of the round")
+    running.cancel()
+    assert own.risks().outlooks["job-failure"]
+    assert copy.stat().st_mode & 0o077 == 0
+    copy.write_bytes(copy.read_bytes()[: -9 if change == "damage" else None])
+    thresholds = own.context.thresholds | ({"job-failure": 0.5} if change == "settings" else {})
+    again = live.job_scorer(live_models(own.context.config, own.context.store, thresholds=thresholds).context)
+    monkeypatch.setattr(again, "_round", lambda _: ([], 0))
+    running = asyncio.create_task(again.run())
+    await again.scores_of("job-failure")
+    running.cancel()
+    assert again.risks().outlooks == (own.risks().outlooks if is_resumed else {})
+
+
 async def test_the_other_models_are_trained_whatever_happens_to_the_deep_ones(tmp_path):
     trained = []
 

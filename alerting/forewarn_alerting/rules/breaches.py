@@ -58,6 +58,8 @@ async def find_breaches(
     breaches: list[Breach] = []
     deadline = time.monotonic() + MAX_TEMPLATE_SECONDS
     while len(breaches) < len(verdicts):
+        if len(breaches) % 50 == 49:
+            await asyncio.sleep(0)  # In a flood, pages and health checks must still get their turn.
         verdict, job = verdicts[len(breaches)], jobs[len(breaches)]
         named = earlier_owners.get(job, [()])
         try:

@@ -5,7 +5,7 @@ process, so it is never stored, and never decides the order of an answer.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import lru_cache, wraps
+from functools import wraps
 from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple, ParamSpec, TypeVar
@@ -27,8 +27,10 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
-# Every metric has the same nodes and jobs, so hold each one's name once.
-_shared = lru_cache(maxsize=1 << 17)(str)
+MAX_SHARED_TEXTS = 1 << 18
+
+# Every metric has the same nodes and jobs, so hold each one's name once. This takes half the time of an `lru_cache`.
+_shared: dict[str, str] = {}
 
 
 def label_keys(name: str, texts: Sequence[str]) -> Keys:
@@ -91,7 +93,9 @@ class Column(NamedTuple):
 
     @classmethod
     def coded(cls, name: str, texts: Sequence[str], codes: NDArray[Any]) -> "Column":
-        shared = np.fromiter(map(_shared, texts), object, len(texts))
+        if len(_shared) > MAX_SHARED_TEXTS:
+            _shared.clear()
+        shared = np.fromiter(map(_shared.setdefault, texts, texts), object, len(texts))
         return cls(shared, label_keys(name, texts), _narrow(codes, len(texts)))
 
     @classmethod

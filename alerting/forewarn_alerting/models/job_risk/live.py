@@ -5,14 +5,16 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import cast, get_args
 
 from prometheus_client.core import GaugeMetricFamily
 
 from forewarn_alerting.models.files import ModelFile
 from forewarn_alerting.models.interface import LiveModel, ModelContext
-from forewarn_alerting.models.job_risk import scoring
+from forewarn_alerting.models.job_risk import last_round, scoring
 from forewarn_alerting.models.job_risk.estimate import Hint, Sizing
+from forewarn_alerting.models.job_risk.last_round import LastRound
 from forewarn_alerting.models.job_risk.model import DEFAULT_THRESHOLD, JobKind, JobModel, JobModels
 from forewarn_alerting.models.job_risk.scoring import Outlooks, Risks, TrackRecord
 from forewarn_alerting.models.job_series.model import KIND as JOB_SERIES
@@ -112,12 +114,40 @@ class LiveJobFailure(LiveModel[JobModel]):
         return self._error if self._has_run.is_set() else "the first scores are still being worked out"
 
     async def run(self) -> None:
+        self._reloaded.clear()
+        if rest := await asyncio.to_thread(self._resume, time.time()):
+            self._has_run.set()
+            await wait_at_most(rest, self._reloaded)
         while True:
             self._reloaded.clear()
             await self.context.wait_for_blame()
             cost = await self.run_round(time.time()) if self._is_wanted else 0.0
-            rest = min(cost / CPU_SHARE, MAX_REST) if cost > CHEAP_ROUND else 0
-            await wait_at_most(max(self.context.config.alerter.interval, rest), self._reloaded)
+            rest, interval = min(cost / CPU_SHARE, MAX_REST) if cost > CHEAP_ROUND else 0, self._interval
+            if rest > 2 * interval:
+                last = LastRound(
+                    time.time(), rest, self._depends_on, self._outlooks, self._records, self._trained_until
+                )
+                await asyncio.to_thread(last_round.save, self._copy, last)
+            await wait_at_most(max(interval, rest), self._reloaded)
+
+    def _resume(self, now: float) -> float:
+        """Take up the last round from before a restart, and return how long to wait for the next."""
+        if not self._is_wanted or not (last := last_round.restore(self._copy, self._depends_on, now)):
+            return 0
+        self._outlooks, self._records, self._trained_until = last.outlooks, last.records, last.trained_until
+        return max(last.time + last.rest - now, self._interval)
+
+    @property
+    def _interval(self) -> float:
+        return self.context.config.alerter.interval
+
+    @property
+    def _copy(self) -> Path:
+        return self.file.path.with_suffix(".state")
+
+    @property
+    def _depends_on(self) -> str:
+        return f"{self._settings.model_dump_json()} {self.context.thresholds.get('job-failure')}"
 
     async def run_round(self, now: float) -> float:
         """Return the CPU seconds that the round took."""
