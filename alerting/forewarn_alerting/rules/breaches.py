@@ -18,6 +18,7 @@ from forewarn_alerting.rules.templates import Context, Template, UnansweredQuery
 from forewarn_alerting.series.embedded.storage import LabelFilter
 from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.series.source import QueryError, Source, Vector
+from forewarn_alerting.turns import Turns
 from forewarn_common.problems import BadValueError
 
 # For one evaluation of one rule. A query for each alert must not hold up the alerts when a thousand nodes fail.
@@ -57,9 +58,9 @@ async def find_breaches(
     earlier_owners = owners_in(alerts) if rule.names_owner else {}
     breaches: list[Breach] = []
     deadline = time.monotonic() + MAX_TEMPLATE_SECONDS
+    turns = Turns()
     while len(breaches) < len(verdicts):
-        if len(breaches) % 50 == 49:
-            await asyncio.sleep(0)  # In a flood, pages and health checks must still get their turn.
+        await turns.give_way()
         verdict, job = verdicts[len(breaches)], jobs[len(breaches)]
         named = earlier_owners.get(job, [()])
         try:

@@ -17,6 +17,7 @@ from forewarn_alerting.series.prometheus import PrometheusSource
 from forewarn_alerting.server import levels, wiring
 from forewarn_alerting.server.predictions import render_predictions
 from forewarn_alerting.store.store import Store
+from forewarn_alerting.turns import Turns
 from forewarn_common.config.settings import Config
 from forewarn_common.net.http import MAX_CONNECTIONS_PER_HOST, HttpClient
 from forewarn_common.text import counted
@@ -48,8 +49,9 @@ class Evaluator:
 
     async def restore_samples(self, store: Store) -> None:
         """Load the embedded source, and compare the clock with the last times in the store."""
+        turns = Turns()
         for _ in store.restoring_samples(self.embedded.storage):
-            await asyncio.sleep(0)
+            await turns.give_way()
         times = [frame.stands_until for _, frame in self.embedded.storage.frames()]
         times += [alert.resolved_at or alert.seen_at for alert in self.alerts()]
         self.clock.resume(max(times, default=0), store.history.recorded_until())

@@ -58,7 +58,7 @@ def _lines(gauge: Gauge, rule: str, table: Table) -> str:
         pairs = [f',{name}="{escape_label(text)}"' if text else "" for text in column.texts.tolist()]
         pieces[name] = np.array(pairs, object)[column.codes[first]].tolist()
     values = map(format_value, table.numbers[first].tolist())
-    return "".join(map("".join, zip(*pieces.values(), repeat("} "), values, repeat("\n"), strict=False)))
+    return "".join(["".join(line) for line in zip(*pieces.values(), repeat("} "), values, repeat("\n"), strict=False)])
 
 
 @lru_cache(maxsize=1024)

@@ -59,7 +59,11 @@ class FrameTable:
         columns = "metric, origin, time, present, samples, stands_until"
         rows = self._database.rows(f"SELECT {columns} FROM frames WHERE typeof(present) != 'null' ORDER BY 1, 2, 3")
         for key, frames in groupby(rows, itemgetter(0, 1)):
-            storage.put(key, stream := Stream(SeriesSet.joined(*map(_decoded, blocks.pop(key, [])))))
+            parts = []
+            for block in blocks.pop(key, []):
+                parts.append(_decoded(block))
+                yield
+            storage.put(key, stream := Stream(parts[0] if len(parts) == 1 else SeriesSet.joined(*parts)))
             for _, _, time, present, samples, until in frames:
                 stream.add(Frame(time, present, _values(samples, present, stream.series.size), until))
                 yield

@@ -15,6 +15,7 @@ from forewarn_alerting.series.embedded.selecting import DEFAULT_SUBQUERY_STEP
 from forewarn_alerting.series.embedded.storage import Retention, Storage
 from forewarn_alerting.series.labels import NAME, to_labels
 from forewarn_alerting.series.source import Vector
+from forewarn_alerting.turns import Turns
 from forewarn_common.logs import log_error_change
 from forewarn_common.net.http import HttpError
 
@@ -63,6 +64,7 @@ class EmbeddedSource:
         self._targets: dict[str, tuple[Fetch, SampleParser]] = {}
         self._retentions: dict[str, Retention] = {}
         self._errors: dict[str, str] = {}
+        self._turns = Turns()
         self._sizes: dict[str, int] = {}
         """How many series each target had."""
 
@@ -86,6 +88,7 @@ class EmbeddedSource:
         if sum(self._sizes.values()) >= LARGE:
             return await asyncio.to_thread(query)
         await asyncio.sleep(0)
+        await self._turns.give_way()
         return query()
 
     async def range(self, expr: str, start: float, end: float, step: float) -> dict[float, Vector]:
@@ -120,5 +123,4 @@ class EmbeddedSource:
             is_needed = instance != OWN_JOB or metric in vectors or retention.thinned
             if is_needed or not self.storage.is_empty_before(metric, instance, now):
                 self.storage.append(metric, instance, now, vectors.get(metric, {}))
-                if len(vectors.get(metric, ())) >= LARGE:
-                    await asyncio.sleep(0)
+                await self._turns.give_way()
