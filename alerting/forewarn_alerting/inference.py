@@ -1,6 +1,6 @@
 """Loading and running ONNX files: a site's own with `OnnxModel`, and forewarn's with `TrainedModel`.
 
-onnx and onnxruntime are imported only when a file is opened, so an alerter with nothing to score does not load them.
+onnx and onnxruntime are imported late, so that commands which score nothing start sooner.
 """
 
 import json
@@ -99,11 +99,17 @@ class OnnxModel:
         return own or list(names)
 
 
-def open_session(raw: bytes) -> Any:
+def import_runtime() -> tuple[Any, Any]:
+    """The first call holds up every thread for about 0.4 s."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnx
     import onnxruntime
 
+    return onnx, onnxruntime
+
+
+def open_session(raw: bytes) -> Any:
+    onnx, onnxruntime = import_runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
