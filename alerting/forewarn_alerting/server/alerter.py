@@ -53,7 +53,7 @@ class Alerter:
         resolve = partial(parts.models.resolve, config)
         setup = wiring.load_setup(config, resolve, parts.search.verdicts, exporters, self._mail)
         reads_models = any(rule.condition.model_name for rule in alert_rules(setup.groups))
-        if reads_models and os.path.exists(parts.store.path):
+        if reads_models and os.path.exists(parts.store.path):  # noqa: PTH110 (Path.exists can raise)
             import_runtime()  # A restart has something to score at once, and nobody is waiting for an answer yet.
 
         def accept() -> None:
