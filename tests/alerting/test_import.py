@@ -280,7 +280,7 @@ def test_on_a_full_disk_it_says_which_jobs_were_kept(tmp_path, write, monkeypatc
     monkeypatch.setattr(storing, "BATCH", 200)
     jobs = write("in", sacct(*({"JobIDRaw": number} for number in range(3000))))
     with small_disk(tmp_path / "disk", "4m") as disk:
-        disk.fill(leaving=400_000)
+        disk.fill(leaving=600_000)
         with pytest.raises(InputError) as refusal:
             import_files([jobs], disk.folder / "s.db", Config(), None, None)
         disk.free()
