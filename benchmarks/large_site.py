@@ -31,12 +31,13 @@ from tests.support.processes import fetch, wait_for
 INTERVAL, JOBS_PER_NODE = 30, 10
 FIRST_POLL = 90 * 86400 // INTERVAL
 """No rule looks back as far as poll 0."""
-HISTORY_POLLS = 6 * 3600 // INTERVAL
+HISTORY_POLLS = 24 * 3600 // INTERVAL
+"""From 5,000 nodes on, that is more jobs than training reads."""
 LEARNED_SECONDS = 7 * 86400
 
 
 def store_the_past(folder, nodes, instance):
-    """Write all that the rules look back on, a week for the anomaly model, and six hours of jobs. Give its end."""
+    """Write all that the rules look back on, a week for the anomaly model, and a day of jobs. Give its end."""
     cluster, storage = Cluster(nodes, JOBS_PER_NODE * nodes, INTERVAL), Storage()
     retentions = retentions_for(queries_of(load_groups(Config(), builtin_rule_files())))
     parsers, thinned_age = defaultdict(lambda: SampleParser({"job": JOB, "instance": instance})), math.inf

@@ -5,7 +5,7 @@ import sqlite3
 import statistics
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
@@ -34,6 +34,8 @@ class Cost(NamedTuple):
     cpu: float
     """For each interval."""
     memory: float
+    training_memory: float = 0.0
+    """The peak of the alerter and its child together."""
 
 
 def children_of(pid):
@@ -102,7 +104,8 @@ def train(name, argv, folder):
             wait_for(lambda: all(map(Path.exists, stamps)), "the trainings", PATIENCE)
         cpu = children_cpu(pid)
         process.stop(15)
-    assert "a new node-anomaly model is in use" in process.output, process.output
+    for sign in ("a new node-anomaly model is in use", "job-failure model: on the newest"):
+        assert sign in process.output, [line for line in process.output.splitlines() if "Training" in line]
     report(f"{name}: CPU of a day's training", cpu, "s")
     report(f"{name}: peak memory with the training", max(memory) / 1e6, "MB")
     return cpu, max(memory)
@@ -148,7 +151,7 @@ def alerter_cost(nodes):
             training_cpu, training_memory = train(name, argv, folder)
             cost, met = restart(name, argv, folder, f"http://{address}")
         report(f"{name}: the store", (folder / FILE_NAME).stat().st_size / 1e6, "MB")
-    return Cost(cost.cpu + training_cpu * INTERVAL / 86400, max(cost.memory, training_memory)), met
+    return Cost(cost.cpu + training_cpu * INTERVAL / 86400, cost.memory, max(cost.memory, training_memory)), met
 
 
 def prometheus_cost(nodes):
@@ -180,12 +183,16 @@ def prometheus_cost(nodes):
 
 
 def run():
-    (small, compared, large), met = zip(*map(alerter_cost, (SMALL, COMPARED, LARGE)), strict=True)
-    peer = prometheus_cost(COMPARED)
+    # Each of them mostly waits for its next interval, so two run at a time.
+    with ProcessPoolExecutor(2) as pool:
+        costs, peers = pool.map(alerter_cost, (LARGE, COMPARED, SMALL)), pool.submit(prometheus_cost, COMPARED)
+        ((large, compared, small), met), peer = zip(*costs, strict=True), peers.result()
     ratios = [
         report("Pack: CPU, over Prometheus'", compared.cpu / peer.cpu, "x", 1 / 3),
         report("Pack: memory, over Prometheus'", compared.memory / peer.memory, "x", 1 / 4),
+        report("Pack: the same during the daily training", compared.training_memory / peer.memory, "x", 1 / 4),
         report("Pack: CPU, with ten times the nodes", large.cpu / small.cpu, "x", 12),
         report("Pack: memory, with ten times the nodes", large.memory / small.memory, "x", 12),
+        report("Pack: the same during the daily training", large.training_memory / small.training_memory, "x", 12),
     ]
     return all([*met, *ratios])

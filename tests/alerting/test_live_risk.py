@@ -185,6 +185,14 @@ def test_a_model_that_does_not_win_is_not_swapped_in(tmp_path):
     assert load_model(path, "job-failure").card.jobs < 1300
 
 
+def test_a_history_can_be_cut_to_its_newest_jobs(tmp_path):
+    with open_store(tmp_path) as store:
+        record(store, [DYING._replace(job_id=number, submit=DYING.submit - 100 + number) for number in range(10)])
+        for count, expected in ((4, range(6, 10)), (10, range(10))):
+            past = history.load_history(store, FAILURES, store.jobs.submit_before_newest(count))
+            assert past.table.job_id.tolist() == list(expected)
+
+
 def test_failures_dated_ahead_are_not_current(tmp_path):
     now = int(time.time())
     with open_store(tmp_path) as store:

@@ -146,8 +146,13 @@ class JobTable(Table):
             if wanted.nodes is None or not nodes.isdisjoint(hosts_in(job.nodes.lower())):
                 yield cluster, job
 
-    def by_submit(self) -> Iterator[tuple[str, Job]]:
-        return self._of_all_clusters("ORDER BY submit, job_id, cluster")
+    def by_submit(self, after: float = -math.inf) -> Iterator[tuple[str, Job]]:
+        return self._of_all_clusters("WHERE submit > ? ORDER BY submit, job_id, cluster", after)
+
+    def submit_before_newest(self, count: int) -> float:
+        """Return the earliest time after which no more than this many attempts were submitted."""
+        row = self._database.row("SELECT submit FROM jobs ORDER BY submit DESC LIMIT 1 OFFSET ?", (count,))
+        return row[0] if row else -math.inf
 
     def by_job(self, since: float) -> Iterator[tuple[str, Job]]:
         """Yield the attempts with any event since then, those of one job together."""

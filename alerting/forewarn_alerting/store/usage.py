@@ -1,6 +1,7 @@
 """How each job used its nodes: a few rows during its run, its samples, and a signature at its end."""
 
 import json
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from types import MappingProxyType
@@ -155,8 +156,8 @@ class UsageTables(Table):
         for cluster, job_id, submit, end, state, samples in self._database.rows(query):
             yield (cluster, job_id, submit), end, state, samples
 
-    def all_rows(self) -> Iterator[UsageRecord]:
-        return self._database.rows(f"SELECT {_USAGE_COLUMNS} FROM job_usage")
+    def all_rows(self, submitted_after: float = -math.inf) -> Iterator[UsageRecord]:
+        return self._database.rows(f"SELECT {_USAGE_COLUMNS} FROM job_usage WHERE submit > ?", (submitted_after,))
 
     def last_rows(self, cluster: str, attempts: Iterable[tuple[int, int, float]]) -> Iterator[UsageRecord]:
         """Yield the last row of each attempt, which is given as a job id, a submit time and an end."""

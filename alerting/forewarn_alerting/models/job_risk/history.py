@@ -3,6 +3,7 @@
 Every look back is bounded, so live scoring gets from a slice of the store what `evaluate` gets from all of it.
 """
 
+import math
 import sys
 from array import array
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -198,8 +199,10 @@ def _peer_key(relation: Relation, *columns: NDArray[Any]) -> Indices:
     return len(Relation) * codes_of(*columns) + relation.value
 
 
-def load_history(store: Store, failures: Collection[str]) -> JobHistoryIndex:
-    return JobHistoryIndex(to_table(store.jobs.by_submit(), failures, store.usage.all_rows(), store.history.outages()))
+def load_history(store: Store, failures: Collection[str], after: float = -math.inf) -> JobHistoryIndex:
+    """Load the jobs that were submitted after a time."""
+    jobs, usage = store.jobs.by_submit(after), store.usage.all_rows(after)
+    return JobHistoryIndex(to_table(jobs, failures, usage, store.history.outages()))
 
 
 class Reach(NamedTuple):

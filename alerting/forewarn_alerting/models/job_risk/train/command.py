@@ -26,6 +26,8 @@ from forewarn_common.problems import InputError, Problem
 log = logging.getLogger(__name__)
 
 COMPARISON_SHARE = 0.15
+MAX_HISTORY = 500_000
+"""The newest jobs that the alerter's own training reads. A large site's whole history would not fit in memory."""
 
 
 async def train(request: TrainRequest) -> Trained:
@@ -73,7 +75,7 @@ def retrain(alerter: AlerterConfig) -> list[str]:
 def _retrain_on_history(data_dir: Path, settings: JobRiskConfig) -> list[str]:
     models = ModelFolder(data_dir).current()
     with read_store(data_dir / FILE_NAME) as store:
-        history = load_history(store, settings.failure_states)
+        history = load_history(store, settings.failure_states, store.jobs.submit_before_newest(MAX_HISTORY))
     try:
         deep = settings.deep or bool(models.failure.deep_inputs)
         data = make_dataset(history, np.inf, settings.similarity, deep=deep)
