@@ -2,22 +2,26 @@
 
 import math
 import random
+import weakref
 
 import numpy as np
 import pytest
 
+from forewarn_alerting.offline.backtest.sources import StoredPast
 from forewarn_alerting.rules.forecast import condition, outlook
 from forewarn_alerting.rules.forecast.condition import Forecast
 from forewarn_alerting.series.columns import SeriesSet
 from forewarn_alerting.series.embedded import scraping
 from forewarn_alerting.series.embedded import source as embedded
+from forewarn_alerting.series.embedded.promql import compile_query
 from forewarn_alerting.series.embedded.scraping import SampleParser
 from forewarn_alerting.series.embedded.source import EmbeddedSource, Need
-from forewarn_alerting.series.embedded.storage import Storage
+from forewarn_alerting.series.embedded.storage import REMEMBER_FOR, Retention, Storage
 from forewarn_alerting.series.labels import to_labels
 from forewarn_alerting.series.table import Table
-from forewarn_alerting.store.store import open_store
+from forewarn_alerting.store.store import open_store, read_store
 from forewarn_common.exposition import escape_label
+from forewarn_common.problems import InputError
 from tests.support.alerting import frames_of
 from tests.support.exposition import Scrape
 
@@ -92,9 +96,60 @@ async def test_jobs_that_come_and_go_are_queried_stored_and_forgotten(tmp_path, 
             found = await source.instant(query, 30 * poll)
             assert {int(dict(labels)["job_id"]): value for labels, value in found.items()} == expected
     with open_store(tmp_path) as store:
-        store.frames.load(restored := Storage())
+        list(store.frames.loading(restored := Storage()))
     assert frames_of(restored) == frames_of(source.storage)
     assert restored.streams()["m", "e"].series.size < 600
+
+
+def test_every_metric_forgets_its_ended_jobs_however_short_they_are():
+    storage, retentions = Storage(), {f"m{index}": Retention(90) for index in range(8)}
+    for poll in range(80):
+        for metric in retentions:
+            storage.append(metric, "e", 30 * poll, {(("job_id", str(job)),): 1 for job in range(poll, poll + 3)})
+        storage.thin(retentions, 30 * poll)
+    assert max(stream.series.size for stream in storage.streams().values()) < 20
+
+
+def test_what_a_query_has_worked_out_is_not_remembered_for_good():
+    storage, query, answers = Storage(), compile_query("m > 0"), []
+    for now in (0, 30, REMEMBER_FOR):
+        storage.append("m", "e", now, {(("node", "n1"),): 1, (("node", "n2"),): 0})
+        storage.thin({"m": Retention(90)}, now)
+        answers.append(weakref.ref(query.evaluate(storage, now).series))
+        assert (answers[0]() is None) == (now == REMEMBER_FOR)
+
+
+def store_with_three_blocks(folder, damage):
+    storage = Storage()
+    with open_store(folder) as store:
+        for poll in range(3):
+            storage.append("m", "e", 30 * poll, {(("job_id", str(poll)),): poll})
+            store.save({}, storage)
+        with store.database.transaction() as connection:
+            connection.execute(damage)
+    return open_store(folder)
+
+
+def test_samples_are_not_given_to_other_series_when_labels_are_lost(tmp_path):
+    with store_with_three_blocks(tmp_path, "DELETE FROM frame_series WHERE first = 1") as store:
+        list(store.restoring_samples(storage := Storage()))
+        assert store.damage
+        assert not storage.latest("m", 30)
+
+
+def test_a_backtest_says_that_the_samples_are_damaged(tmp_path):
+    with store_with_three_blocks(tmp_path, "UPDATE frame_series SET labels = x'00'") as store:
+        path = store.path
+    with pytest.raises(InputError, match="its samples are damaged"), read_store(path) as store:
+        StoredPast(store, (), 30)
+
+
+def test_labels_that_have_lost_their_frames_do_not_stop_the_saving(tmp_path):
+    with store_with_three_blocks(tmp_path, "DELETE FROM frames") as store:
+        list(store.frames.loading(storage := Storage()))
+        storage.append("m", "e", 90, {(("job_id", "3"),): 3})
+        store.save({}, storage)
+        assert not store.error
 
 
 async def first_findings(values):

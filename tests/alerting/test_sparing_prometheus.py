@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from forewarn_alerting.offline.checks import unknown_metrics
 from forewarn_alerting.rules.engine import Engine
 from forewarn_alerting.rules.files import builtin_rule_files
 from forewarn_alerting.rules.scans import MAX_PERIOD, Scans
@@ -91,9 +92,17 @@ async def test_a_rule_is_asked_only_when_its_guard_finds_something(write):
     assert source.asked.count(expr) == 2
 
 
-def test_a_guard_that_is_no_query_is_refused(write):
-    with pytest.raises(InputError, match="`a is high` is not valid PromQL"):
-        Bench(write("r.yml", rule_file({"alert": "A", "expr": "# only if: a is high\na > 2"})))
+async def test_a_forecasts_guard_may_read_another_metric(write):
+    rule = {"alert": "A", "expr": "# only if: b > 1\na", "forecast": {"reaches": 5, "within": "1h"}}
+    assert await Bench(write("r.yml", rule_file(rule))).states(["a 6\nb 1\n", "a 6\nb 2\n"]) == ".F"
+
+
+@pytest.mark.parametrize(
+    ("guard", "cause"), [("a is high", "`a is high` is not valid PromQL"), ("limitk(1, a)", "`limitk` is outside")]
+)
+def test_a_guard_that_the_source_cannot_run_is_refused(write, guard, cause):
+    with pytest.raises(InputError, match=cause):
+        Bench(write("r.yml", rule_file({"alert": "A", "expr": f"# only if: {guard}\na > 2"})))
 
 
 class Twins:
@@ -153,3 +162,9 @@ async def test_a_rule_with_nothing_to_ask_still_fails_while_the_source_is_down()
         twins.scanning.source.is_down = is_down = index % 2 == 1
         await twins.tick([1])
         assert bool(twins.scanning.failures()) == is_down
+
+
+def test_a_misspelt_metric_in_a_guard_is_reported(write):
+    groups = load_groups(Config(), [write("r.yml", rule_file({"alert": "A", "expr": "# only if: lod > 1\nload > 2"}))])
+    (problem,) = unknown_metrics(Config(), groups, {"load"}, {})
+    assert (problem.cause, problem.fix) == ("A reads `lod`, which nothing provides", "did you mean `load`?")

@@ -23,7 +23,7 @@ def scrape(index):
 def restore(folder):
     with open_store(folder) as store:
         storage = Storage()
-        store.frames.load(storage)
+        list(store.frames.loading(storage))
         return store.restore_alerts(), frames_of(storage)
 
 

@@ -38,7 +38,7 @@ def unpack(fixtures, folder):
 def contents(store):
     """Read every table, through the product's own reader where the table has one."""
     storage, summaries = Storage(), Summaries()
-    store.frames.load(storage)
+    list(store.frames.loading(storage))
     alerts, jobs = store.restore_alerts(), list(store.jobs.with_executables())
     for attempt, _, record in store.usage.summaries():
         summaries.restore({attempt: record})

@@ -18,6 +18,7 @@ from forewarn_alerting.models.files import site_model_path
 from forewarn_alerting.models.registry import KINDS
 from forewarn_alerting.rules.files import builtin_rule_files
 from forewarn_alerting.rules.forecast.condition import FORECAST_VARIABLES
+from forewarn_alerting.rules.guards import guards_of
 from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
 from forewarn_alerting.rules.templates import Template
@@ -133,7 +134,8 @@ def _metrics_of(rule: AlertRule | RecordingRule, known: frozenset[str]) -> Itera
     if isinstance(rule, RecordingRule):
         yield ("expr",), metric_names(rule.expr, known)
         return
-    yield (rule.condition.key,), frozenset().union(*(metric_names(expr, known) for expr in rule.condition.expressions))
+    queries = *rule.condition.expressions, *guards_of(rule.condition.expressions)
+    yield (rule.condition.key,), frozenset().union(*(metric_names(query, known) for query in queries))
     yield from ((keys, template.metrics()) for keys, template in _templates_of(rule))
 
 

@@ -11,7 +11,6 @@ import numpy as np
 import promql_parser as promql
 from numpy.typing import NDArray
 
-from forewarn_alerting.rules.guards import guard_of
 from forewarn_alerting.rules.state import Alerts, Breach
 from forewarn_alerting.series.embedded.functions import COMPARISONS
 from forewarn_alerting.series.embedded.storage import LabelFilter
@@ -151,9 +150,6 @@ class Threshold(Condition):
     def __init__(self, expr: str) -> None:
         self.expressions = (expr,)
         self.limit = _limit_of(expr)
-        if guard := guard_of(expr):
-            parse_expression(guard)
-            self.other_queries = (guard,)
 
     async def find(self, source: Source, now: float, wanted: LabelFilter | None = None) -> list[Finding]:
         vector = await source.instant(self.expressions[0], now)

@@ -6,6 +6,7 @@ Prometheus works out both sides of `and` and `unless` even if the first is empty
 import asyncio
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 
 from forewarn_alerting.series.narrowing import Narrower
 from forewarn_alerting.series.source import Partial, Source, Vector
@@ -17,6 +18,10 @@ def guard_of(expr: str) -> str:
     """It must come first, and may go on in comments that are indented."""
     found = _GUARD.match(expr)
     return re.sub(r"\n[ \t]*#", "\n", found[1]).strip() if found else ""
+
+
+def guards_of(expressions: Iterable[str]) -> list[str]:
+    return list(filter(None, map(guard_of, expressions)))
 
 
 class Guarded:

@@ -72,7 +72,7 @@ class HistoryCondition(Threshold):
         except BadValueError:
             cause = "the comment on the job history does not follow a whole expression"
             raise BadValueError(cause, "move it out of all brackets, and put only `and` or `unless` after it") from None
-        self.other_queries = (*self.other_queries, self._subjects)
+        self.other_queries = (self._subjects,)
         self._held: Collection[Labels] = ()
 
     async def find(self, source: Source, now: float, wanted: LabelFilter | None = None) -> list[Finding]:

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, FiniteFloat, PlainValidator, ValidationInfo, model_validator
 
 from forewarn_alerting.rules.forecast.condition import DEFAULT_CONFIDENCE, FORECAST_VARIABLES
+from forewarn_alerting.rules.guards import guards_of
 from forewarn_alerting.rules.model import MODEL_VARIABLES, Model
 from forewarn_alerting.series.labels import NAME
 from forewarn_common.config.schema import Duration, PositiveDuration, RelativePath, Section, Text, label_name, text_of
@@ -34,7 +35,8 @@ def _source_takes(name: str, info: ValidationInfo) -> bool:
 
 def _expression(text: str, info: ValidationInfo) -> str:
     assert info.context is not None
-    info.context["check_expression"](text)
+    for query in (text, *guards_of([text])):
+        info.context["check_expression"](query)
     return text
 
 

@@ -17,6 +17,7 @@ from forewarn_alerting.mail.notice import MailContent
 from forewarn_alerting.models.registry import kind_for_rule, resolve_unscored
 from forewarn_alerting.rules import health
 from forewarn_alerting.rules.files import configured_rule_files
+from forewarn_alerting.rules.guards import guards_of
 from forewarn_alerting.rules.history import History, no_history
 from forewarn_alerting.rules.inputs import longest_lag
 from forewarn_alerting.rules.job_owners import RECENTLY_LISTED
@@ -167,6 +168,7 @@ def queries_of(groups: Iterable[Group]) -> Iterator[Need]:
         for rule in group.alerts:
             yield from (Need(expr, offset, each.history) for each in rule.conditions for expr in each.expressions)
             yield from (Need(query, offset) for each in rule.conditions for query in each.other_queries)
+            yield from (Need(guard, offset) for each in rule.conditions for guard in guards_of(each.expressions))
             yield from (Need(query) for each in rule.lookups for query in (each.query, each.silence_query))
             yield from map(Need, rule.template_expressions)
             if rule.names_owner:

@@ -43,31 +43,30 @@ class FrameTable:
         self.saved: dict[StreamKey, _Saved] | None = None
         """What the tables hold. If None, the next save replaces it all."""
 
-    def load(self, storage: Storage) -> None:
-        for _ in self.loading(storage):
-            pass
-
     def loading(self, storage: Storage) -> Iterator[None]:
         """Load the frames into an empty storage, and yield often."""
         yield from self._loading_format_1(storage)
         is_current = not storage.streams()
-        blocks: dict[StreamKey, list[bytes]] = defaultdict(list)
-        for metric, origin, block in self._database.rows(
-            "SELECT metric, origin, labels FROM frame_series ORDER BY metric, origin, first"
+        blocks: dict[StreamKey, list[tuple[int, bytes]]] = defaultdict(list)
+        for metric, origin, first, block in self._database.rows(
+            "SELECT metric, origin, first, labels FROM frame_series ORDER BY 1, 2, 3"
         ):
-            blocks[metric, origin].append(block)
+            blocks[metric, origin].append((first, block))
         columns = "metric, origin, time, present, samples, stands_until"
         rows = self._database.rows(f"SELECT {columns} FROM frames WHERE typeof(present) != 'null' ORDER BY 1, 2, 3")
         for key, frames in groupby(rows, itemgetter(0, 1)):
-            parts = []
-            for block in blocks.pop(key, []):
+            parts: list[SeriesSet] = []
+            for first, block in blocks.pop(key, []):
+                if first != sum(part.size for part in parts):  # Samples would be given to the wrong series.
+                    raise ValueError("some series' labels are missing")
                 parts.append(_decoded(block))
                 yield
             storage.put(key, stream := Stream(parts[0] if len(parts) == 1 else SeriesSet.joined(*parts)))
             for _, _, time, present, samples, until in frames:
                 stream.add(Frame(time, present, _values(samples, present, stream.series.size), until))
                 yield
-        self.saved = {key: _Saved.of(stream) for key, stream in storage.streams().items()} if is_current else None
+        if is_current and not blocks:  # Labels that have lost their frames would be in the way of the next ones.
+            self.saved = {key: _Saved.of(stream) for key, stream in storage.streams().items()}
 
     def _loading_format_1(self, storage: Storage) -> Iterator[None]:
         """There, each frame has its own `series`: zlib over a JSON line for each. The next save converts them."""

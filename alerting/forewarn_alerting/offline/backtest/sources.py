@@ -20,6 +20,7 @@ from forewarn_alerting.series.labels import NAME, Labels, only
 from forewarn_alerting.series.source import QueryError, Source, Vector
 from forewarn_alerting.series.table import Floats, Table
 from forewarn_alerting.store.store import Store
+from forewarn_common.problems import BadValueError
 
 FIRST_STEPS = 10
 MAX_STEPS = 120
@@ -274,7 +275,10 @@ class StoredPast(EmbeddedSource):
 
     def __init__(self, store: Store, recorded_anew: Container[str], subquery_step: float) -> None:
         super().__init__(subquery_step)
-        store.frames.load(self.storage)
+        for _ in store.restoring_samples(self.storage):
+            pass
+        if store.damage:
+            raise BadValueError("its samples are damaged", "restart the alerter, which then rebuilds the store")
         self._kept_since: dict[str, float] = {}
         for (metric, _, time), _ in self.storage.frames():
             if metric not in recorded_anew:

@@ -19,6 +19,8 @@ LOOKBACK = 300.0
 THINNING = 1 / 16
 GROWTH_BETWEEN_CHECKS = 1.2
 """A stream is searched for ended series each time that it has grown by this factor."""
+REMEMBER_FOR = 3600.0
+"""Seconds for which what queries have worked out is kept. Values that flap give them new sets to join without end."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ class Storage:
 
     def __init__(self) -> None:
         self._streams: dict[str, dict[str, Stream]] = defaultdict(dict)
+        self._forgot_at = 0.0
 
     def append(self, metric: str, origin: str, time: float, vector: Vector, until: float = 0.0) -> None:
         if origin not in self._streams[metric]:
@@ -111,12 +114,17 @@ class Storage:
             stream.frames = _thin(stream.frames, retentions[metric], now) if metric in retentions else []
             if not stream.frames:
                 del self._streams[metric][origin]
-        # One at a time, since the store must then write the whole stream again.
-        for key, stream in self.streams().items():
-            if stream.series.size > GROWTH_BETWEEN_CHECKS * stream.size_when_checked:
-                self.put(key, smaller := stream.without_ended_series())
-                if smaller is not stream:
-                    break
+        if abs(now - self._forgot_at) >= REMEMBER_FOR:
+            self._forgot_at = now
+            for stream in self.streams().values():
+                stream.forget_answers()
+        # One at a time, since the store must then write the whole stream again. With short jobs many are due at once,
+        # so the one that has grown most goes first, or the last would never have its turn.
+        grown = [(key, stream) for key, stream in self.streams().items() if stream.growth > GROWTH_BETWEEN_CHECKS]
+        for key, stream in sorted(grown, key=lambda pair: -pair[1].growth):
+            self.put(key, smaller := stream.without_ended_series())
+            if smaller is not stream:
+                break
 
     def move(self, moved: Callable[[float], float]) -> None:
         """Give every frame the time that a stepped clock would have given it."""

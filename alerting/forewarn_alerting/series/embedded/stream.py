@@ -70,11 +70,16 @@ class Stream:
     def __init__(self, series: SeriesSet = EMPTY.series) -> None:
         self._catalogue = _Catalogue(series)
         self.frames: list[Frame] = []
-        self.size_when_checked = series.size
+        self._size_when_checked = series.size
 
     @property
     def series(self) -> SeriesSet:
         return self._catalogue.series
+
+    @property
+    def growth(self) -> float:
+        """By what factor its series have multiplied since it was last searched for ended ones."""
+        return self.series.size / max(self._size_when_checked, 1)
 
     def append(self, time: float, table: Table, until: float) -> None:
         present, order, new = _placed(self.series, table.series) if table else (b"", slice(0), None)
@@ -121,9 +126,13 @@ class Stream:
             return RangeSamples.of(series, times, _block(runs[0])[:, chosen])
         return RangeSamples(series, *_ragged(runs, masks, rows[chosen], times))
 
+    def forget_answers(self) -> None:
+        """Let go of all that is remembered about its series, by giving them a new set."""
+        self._catalogue = _Catalogue(SeriesSet(self.series.columns, self.series.size))
+
     def without_ended_series(self) -> "Stream":
         """Return the stream without the series that no frame has any longer, if they are a tenth of all."""
-        self.size_when_checked = size = self.series.size
+        self._size_when_checked = size = self.series.size
         kinds, kept = {frame.present for frame in self.frames}, np.zeros(size, bool)
         for present in kinds:
             kept |= unpacked(present, size)
