@@ -180,6 +180,14 @@ def test_only_busy_jobs_are_looked_at_and_then_seldom():
     assert node.polls(1) == {}
 
 
+def test_a_process_that_showed_no_sign_is_flagged_once_its_arguments_change():
+    node = Node()
+    node.start(1, "./app -o results")
+    assert node.polls(5) == {}
+    node.jobs[1] = ("./app stratum+tcp://pool.example:3333", *node.jobs[1][1:])
+    assert node.polls(4) == {1: "pool_address"}
+
+
 def test_a_connection_must_last_and_evidence_outlives_a_failed_look():
     node = Node()
     node.start(1)

@@ -8,7 +8,7 @@ from forewarn_common.mining_evidence import Evidence
 from forewarn_exporter.api import Collector, CollectorError, NotApplicableError, Reply, Request, Samples, file_in, gauge
 from forewarn_exporter.collectors.base import Context, JobsOnNode
 from forewarn_exporter.mining.connections import Connections, Owner
-from forewarn_exporter.mining.inspection import Inspection, InspectionResult, signs_of
+from forewarn_exporter.mining.inspection import Inspection, InspectionResult, Program, signs_of
 from forewarn_exporter.node.processes import Process
 
 IN_JOB = gauge(
@@ -63,6 +63,8 @@ class MiningCollector(Collector):
         self._tcp_counts = ""
         self._chosen: dict[_Key, list[int]] = {}
         self._flagged: dict[_Key, _Flagged] = {}
+        self._harmless: set[int] = set()
+        """Hashes of the programs that showed no sign. Searching them again would be half the cost of a look."""
 
     def reset(self) -> None:
         self._tcp_counts = ""
@@ -136,6 +138,8 @@ class MiningCollector(Collector):
             self._next = Inspection(pids, self._connections.inodes(), self.context.settings.mining, self._tcp_counts)
 
     def _update_evidence(self, findings: InspectionResult, jobs: JobsOnNode, now: float) -> None:
+        if len(self._harmless) > 2 * len(findings.processes):  # Most have ended.
+            self._harmless.clear()
         owners = {key: self._owner(key, findings, jobs) for key in self._chosen}
         self._report(findings, now)
         self._connections.update(findings.sockets.connections, now)
@@ -172,8 +176,16 @@ class MiningCollector(Collector):
             uids,
             is_suspect=key in self._busy and not is_allowed,
             spans_nodes=bool(job and (job.node_count or 1) > 1),
-            evidence=set() if is_allowed else {sign for program in programs for sign in signs_of(program, settings)},
+            evidence=set() if is_allowed else {sign for program in programs for sign in self._signs_of(program)},
         )
+
+    def _signs_of(self, program: Program) -> set[Evidence]:
+        key = hash((program.name, program.executable, *program.arguments))
+        if key in self._harmless:
+            return set()
+        if not (signs := signs_of(program, self.context.settings.mining)):
+            self._harmless.add(key)
+        return signs
 
     def _user(self, key: _Key, uids: Iterable[int]) -> str:
         if key.pid:

@@ -99,8 +99,11 @@ class Program(NamedTuple):
         )
 
     def is_allowed(self, settings: MiningConfig) -> bool:
-        known_as = [*self.names(), self.executable or self.arguments[0]]
-        return any(fnmatchcase(name, pattern) for pattern in settings.allowed_programs for name in known_as)
+        return any(
+            fnmatchcase(name, pattern)
+            for pattern in settings.allowed_programs
+            for name in (*self.names(), self.executable or self.arguments[0])
+        )
 
 
 def signs_of(program: Program, settings: MiningConfig) -> set[Evidence]:

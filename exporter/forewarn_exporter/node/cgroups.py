@@ -123,7 +123,7 @@ def find_cgroups(files: Mapping[str, str]) -> dict[tuple[str, str], JobCgroup] |
     jobs: dict[tuple[str, str], JobCgroup] = {}
     has_slurm = False
     for path, text in files.items():
-        if match := _SLURM_PATH.fullmatch(path):
+        if "slurm" in path and (match := _SLURM_PATH.fullmatch(path)):
             has_slurm = True
             if job := match[3] or match[4]:
                 key = job, match[1] or match[2] or ""

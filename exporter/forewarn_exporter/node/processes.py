@@ -10,8 +10,6 @@ from typing import NamedTuple
 
 TICKS_PER_SECOND = 100  # USER_HZ, the same on every architecture that Slurm runs on.
 
-# Greedy, so that it ends at the last bracket, which is the kernel's.
-_STAT = re.compile(r"(\d+) \((.*)\) (.*)", re.DOTALL)
 _IO = re.compile(r"rchar: (\d+)\nwchar: (\d+)\n(?:.*\n)*write_bytes: (\d+)\ncancelled_write_bytes: (\d+)")
 _UID = re.compile(r"^Uid:\t(\d+)", re.MULTILINE)
 _HELD = re.compile(r"\nRss(?:Anon|Shmem):\s+(\d+)")
@@ -45,15 +43,16 @@ class Io(NamedTuple):
 
 
 def parse_stat(text: str) -> Process | None:
-    match = _STAT.match(text)
-    fields = match[3].split(" ", 20) if match else []
-    if match is None or len(fields) <= 20:
+    start, _, rest = text.rpartition(") ")  # The last bracket is the kernel's.
+    pid, has_name, name = start.partition(" (")
+    fields = rest.split(" ", 20)
+    if not (has_name and pid.isdecimal()) or len(fields) <= 20:
         return None
-    parent, threads, start = int(fields[1]), int(fields[17]), float(fields[19])
-    utime, stime, cutime, cstime = map(float, fields[11:15])  # As proc(5) names them.
+    # As proc(5) names them.
+    utime, stime, cutime, cstime = float(fields[11]), float(fields[12]), float(fields[13]), float(fields[14])
     own, children = (utime + stime) / TICKS_PER_SECOND, (cutime + cstime) / TICKS_PER_SECOND
-    started, user = start / TICKS_PER_SECOND, (utime + cutime) / TICKS_PER_SECOND
-    return Process(int(match[1]), match[2], parent, own, children, threads, started, user)
+    started, user = float(fields[19]) / TICKS_PER_SECOND, (utime + cutime) / TICKS_PER_SECOND
+    return Process(int(pid), name, int(fields[1]), own, children, int(fields[17]), started, user)
 
 
 def process_in(files: Mapping[str, str], pid: int) -> Process | None:
