@@ -259,7 +259,7 @@ def stored_frames(text, present=None):
         connection.execute("CREATE TABLE frame_series (metric, origin, first, labels)")
         connection.execute("INSERT INTO frames VALUES ('m', 'e', 0, 0, ?, ?, ?)", (as_blob(text), bytes(8), present))
         connection.execute("INSERT INTO frame_series VALUES ('m', 'e', 0, ?)", (as_blob(text),))
-        FrameTable(Database(connection)).load(Storage())
+        list(FrameTable(Database(connection)).loading(Storage()))
 
 
 def node_samples(text=None):
