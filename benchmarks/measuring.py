@@ -23,8 +23,17 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1e3)
 
 def own_cpu(pid):
     """Seconds of CPU that a process's own threads have used."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / TICKS
+    return _cpu_at(pid, 11)
+
+
+def children_cpu(pid):
+    """The same for its children that have ended."""
+    return _cpu_at(pid, 13)
+
+
+def _cpu_at(pid, field):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[field : field + 2]
+    return (int(user) + int(system)) / TICKS
 
 
 def peak_resident_bytes(pid):

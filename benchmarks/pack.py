@@ -15,7 +15,7 @@ from typing import NamedTuple
 import yaml
 
 from benchmarks.large_site import INTERVAL, large_exporter, store_the_past
-from benchmarks.measuring import TICKS, own_cpu, peak_resident_bytes, report, scratch_folder
+from benchmarks.measuring import children_cpu, own_cpu, peak_resident_bytes, report, scratch_folder
 from benchmarks.release import unpack_release
 from forewarn_alerting.store.store import FILE_NAME
 from tests.support.exposition import Scrape
@@ -40,11 +40,6 @@ class Cost(NamedTuple):
 
 def children_of(pid):
     return [int(child) for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split()]
-
-
-def children_cpu(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[13]) + int(fields[14])) / TICKS
 
 
 def family_bytes(pid):
@@ -102,6 +97,7 @@ def train(name, argv, folder):
         pid, stamps = process.popen.pid, [folder / "models" / f"{model}.last-training" for model in TRAINED]
         with sampling(lambda: family_bytes(pid), 0.1) as memory:
             wait_for(lambda: all(map(Path.exists, stamps)), "the trainings", PATIENCE)
+            wait_for(lambda: "nodes are being scored" in process.output, "the new anomaly model", PATIENCE)
         cpu = children_cpu(pid)
         process.stop(15)
     for sign in ("a new node-anomaly model is in use", "job-failure model: on the newest"):

@@ -99,26 +99,28 @@ class OnnxModel:
         return own or list(names)
 
 
-def import_runtime() -> tuple[Any, Any]:
-    """The first call holds up every thread for about 0.4 s."""
+def open_session(raw: bytes) -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnx
     import onnxruntime
 
-    return onnx, onnxruntime
-
-
-def open_session(raw: bytes) -> Any:
-    onnx, onnxruntime = import_runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
     try:
-        if not _has_external_data(onnx.load_model_from_string(raw)):
+        if not _names_another_file(raw):
             return onnxruntime.InferenceSession(raw, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # protobuf's and onnxruntime's errors share no base class.
         raise BadValueError(f"not an ONNX model that can be loaded: {brief(error)}", _EXPORT_AGAIN) from None
     raise BadValueError("the model keeps its weights in another file", "save it with them inside")
+
+
+def _names_another_file(raw: bytes) -> bool:
+    # A tensor gives its file under this key. Few models have the word, and importing onnx takes half a second.
+    if b"location" not in raw:
+        return False
+    import onnx
+
+    return _has_external_data(onnx.load_model_from_string(raw))
 
 
 def _has_external_data(message: Any) -> bool:

@@ -2,8 +2,12 @@
 
 import asyncio
 import time
+from collections.abc import Callable
+from typing import TypeVar
 
 WORK_SECONDS, PAUSE_SECONDS = 0.02, 0.002
+
+_T = TypeVar("_T")
 
 
 class Turns:
@@ -15,3 +19,10 @@ class Turns:
         if time.monotonic() - self._since > WORK_SECONDS:
             await asyncio.sleep(PAUSE_SECONDS)
             self._since = time.monotonic()
+
+    async def run(self, work: Callable[[], _T], *, is_long: bool) -> _T:
+        """Do one piece of work. A thread costs more than a short piece does, so only a long one gets it."""
+        if is_long:
+            return await asyncio.to_thread(work)
+        await self.give_way()
+        return work()

@@ -3,11 +3,13 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Generic
 
 from forewarn_alerting.inference import ModelT, read_model
 from forewarn_alerting.series.source import QueryError
+from forewarn_common.files import replacing
 from forewarn_common.problems import InputError
 
 log = logging.getLogger(__name__)
@@ -48,6 +50,19 @@ class ModelFile(Generic[ModelT]):
         """Raise QueryError if a bad file is why there is no model. Its alerts are then held, and do not resolve."""
         if self._model is None and self._stamp:
             raise QueryError(f"the {self._kind} model's file cannot be used")
+
+    def save_state(self, state: bytes) -> None:
+        """Keep what spares a restart some work. It can safely be lost."""
+        with suppress(OSError):
+            self.path.parent.mkdir(exist_ok=True)
+            with replacing(self.path.with_suffix(".state")) as partial:
+                partial.chmod(0o600)  # It may name users.
+                partial.write_bytes(state)
+
+    def saved_state(self) -> bytes:
+        with suppress(OSError):
+            return self.path.with_suffix(".state").read_bytes()
+        return b""
 
     def _read(self) -> ModelT | None:
         try:

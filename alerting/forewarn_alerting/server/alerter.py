@@ -2,17 +2,14 @@
 
 import asyncio
 import logging
-import os
 import time
 from collections.abc import Callable
 from functools import partial
 
 from aiohttp import web
 
-from forewarn_alerting.inference import import_runtime
 from forewarn_alerting.mail.notice import MailContent
 from forewarn_alerting.models.job_risk.live import SizeRequest
-from forewarn_alerting.rules.rule import alert_rules
 from forewarn_alerting.server import wiring
 from forewarn_alerting.server.own_metrics import exposition
 from forewarn_alerting.server.parts import Parts
@@ -52,9 +49,6 @@ class Alerter:
         exporters = wiring.exporters_of(config, parts.http, self._own_exporter)
         resolve = partial(parts.models.resolve, config)
         setup = wiring.load_setup(config, resolve, parts.search.verdicts, exporters, self._mail)
-        reads_models = any(rule.condition.model_name for rule in alert_rules(setup.groups))
-        if reads_models and os.path.exists(parts.store.path):  # noqa: PTH110 (Path.exists can raise)
-            import_runtime()  # A restart has something to score at once, and nobody is waiting for an answer yet.
 
         def accept() -> None:
             self._next_setup = setup

@@ -56,10 +56,12 @@ class FrameTable:
         rows = self._database.rows(f"SELECT {columns} FROM frames WHERE typeof(present) != 'null' ORDER BY 1, 2, 3")
         for key, frames in groupby(rows, itemgetter(0, 1)):
             parts: list[SeriesSet] = []
+            size = 0
             for first, block in blocks.pop(key, []):
-                if first != sum(part.size for part in parts):  # Samples would be given to the wrong series.
+                if first != size:  # Samples would be given to the wrong series.
                     raise ValueError("some series' labels are missing")
                 parts.append(_decoded(block))
+                size += parts[-1].size
                 yield
             storage.put(key, stream := Stream(parts[0] if len(parts) == 1 else SeriesSet.joined(*parts)))
             for _, _, time, present, samples, until in frames:

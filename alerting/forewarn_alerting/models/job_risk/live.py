@@ -5,7 +5,6 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import cast, get_args
 
 from prometheus_client.core import GaugeMetricFamily
@@ -24,6 +23,7 @@ from forewarn_alerting.series.source import QueryError, Source
 from forewarn_alerting.store.database import StoreError
 from forewarn_alerting.store.jobs import GivenRisk
 from forewarn_alerting.store.store import Store, read_store
+from forewarn_alerting.turns import Turns
 from forewarn_common.config.settings import AlerterConfig, JobRiskConfig
 from forewarn_common.durations import format_duration
 from forewarn_common.privacy import load_pseudonymizer
@@ -127,12 +127,15 @@ class LiveJobFailure(LiveModel[JobModel]):
                 last = LastRound(
                     time.time(), rest, self._depends_on, self._outlooks, self._records, self._trained_until
                 )
-                await asyncio.to_thread(last_round.save, self._copy, last)
+                await asyncio.to_thread(self._keep, last)
             await wait_at_most(max(interval, rest), self._reloaded)
+
+    def _keep(self, last: LastRound) -> None:
+        self.file.save_state(last_round.encoded(last))
 
     def _resume(self, now: float) -> float:
         """Take up the last round from before a restart, and return how long to wait for the next."""
-        if not self._is_wanted or not (last := last_round.restore(self._copy, self._depends_on, now)):
+        if not self._is_wanted or not (last := last_round.restore(self.file.saved_state(), self._depends_on, now)):
             return 0
         self._outlooks, self._records, self._trained_until = last.outlooks, last.records, last.trained_until
         return max(last.time + last.rest - now, self._interval)
@@ -140,10 +143,6 @@ class LiveJobFailure(LiveModel[JobModel]):
     @property
     def _interval(self) -> float:
         return self.context.config.alerter.interval
-
-    @property
-    def _copy(self) -> Path:
-        return self.file.path.with_suffix(".state")
 
     @property
     def _depends_on(self) -> str:
@@ -165,9 +164,10 @@ class LiveJobFailure(LiveModel[JobModel]):
 
     async def _save(self, given: list[GivenRisk]) -> None:
         """If this fails, the scores are still used, and the next round gives these risks again."""
+        turns = Turns()
         try:
             for first in range(0, max(len(given), 1), SAVED_AT_ONCE):
-                await asyncio.sleep(0)
+                await turns.give_way()
                 self.context.store.risks.save(given[first : first + SAVED_AT_ONCE])
         except StoreError as error:
             if not self.store_error:

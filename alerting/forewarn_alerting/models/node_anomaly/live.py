@@ -5,7 +5,6 @@ import logging
 import math
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
-from pathlib import Path
 
 import numpy as np
 from prometheus_client.core import GaugeMetricFamily
@@ -177,9 +176,8 @@ class LiveNodeAnomaly(LiveModel[AnomalyModel]):
             table = snapshot.node_samples
             # A clock that was once ahead has left samples in the future.
             times = [time for time in table.times() if time < self._now + MAX_QUERY_OFFSET][-REPLAYED_SAMPLES:]
-            tracker, known_until = checkpoint.restore(self._checkpoint, model)
-            if known_until not in times:
-                tracker, known_until = Tracker(model), -math.inf
+            tracker = Tracker(model)
+            known_until = checkpoint.restore(tracker, self.file.saved_state(), times)
             if missing := [time for time in times if time > known_until]:
                 self._track(tracker, takewhile(lambda sample: sample.time <= missing[-1], table.since(missing[0])))
             return tracker
@@ -189,11 +187,7 @@ class LiveNodeAnomaly(LiveModel[AnomalyModel]):
         for sample in samples:
             tracker.add(sample)
             time = sample.time
-        checkpoint.save(self._checkpoint, tracker, time)
-
-    @property
-    def _checkpoint(self) -> Path:
-        return self.file.path.with_suffix(".state")
+        self.file.save_state(checkpoint.encoded(tracker, time))
 
     def _log_change(self, topic: str, text: str, level: int = logging.WARNING) -> None:
         if text and text != self._logged.get(topic):

@@ -13,11 +13,11 @@ from pydantic import Field
 from forewarn_alerting.inference import FEATURES, BaseCard, TrainedModel
 from forewarn_alerting.models.node_anomaly.features import KIND, SIGNALS, History, Node, Values
 from forewarn_alerting.store.node_samples import Sample
+from forewarn_common.durations import DAY
 from forewarn_common.problems import BadValueError
 
 SPANS = (12, 288)
 """The samples that a node's two running levels reach back over: an hour and a day, at five minutes."""
-DAY = 86400
 
 SMOOTHING_SAMPLES = 3
 MAX_HELD_SAMPLES = 6

@@ -32,7 +32,6 @@ from forewarn_alerting.models.node_anomaly.features import (
     step_for,
 )
 from forewarn_alerting.models.node_anomaly.model import (
-    DAY,
     SPANS,
     AnomalyCard,
     AnomalyModel,
@@ -48,7 +47,7 @@ from forewarn_alerting.store.store import FILE_NAME, read_store
 from forewarn_alerting.training.graph import Graph
 from forewarn_alerting.training.request import Trained, TrainRequest
 from forewarn_common.config.settings import MONTH, AlerterConfig, Config
-from forewarn_common.durations import format_rounded
+from forewarn_common.durations import DAY, format_rounded
 from forewarn_common.files import write_output
 from forewarn_common.problems import BadValueError, InputError, Problem
 from forewarn_common.text import counted

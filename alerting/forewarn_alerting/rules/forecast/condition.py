@@ -1,10 +1,8 @@
 """The condition of a forecast rule: a series is likely to reach a limit in time, or has reached it."""
 
-import asyncio
 import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,6 +17,7 @@ from forewarn_alerting.series.gauges import Gauge
 from forewarn_alerting.series.labels import Labels, unnamed
 from forewarn_alerting.series.source import Source, Vector
 from forewarn_alerting.series.table import Floats, Table
+from forewarn_alerting.turns import Turns
 from forewarn_common.exposition import format_value
 
 PROBABILITY = Gauge("forewarn_forecast_probability", "The probability that the series reaches the limit in time.")
@@ -48,8 +47,6 @@ WAIT_HORIZONS_WITHOUT_HISTORY = 1 / 2
 FETCH_STEPS = 16
 FINEST_FETCH = 1 / 2000
 """As a share of the horizon. No forecast needs samples closer than that."""
-
-_T = TypeVar("_T")
 
 
 class Forecast(Condition):
@@ -81,7 +78,8 @@ class Forecast(Condition):
             current = _finite(await source.instant(self.expressions[0], now))
             await self._catch_up(source, now)
             is_wanted = np.array(list(map(wanted, current)), bool) if wanted else np.ones(len(current), bool)
-            self._outlook = await _sized(len(current), partial(self._look_ahead, current, is_wanted, now))
+            look_ahead = partial(self._look_ahead, current, is_wanted, now)
+            self._outlook = await Turns().run(look_ahead, is_long=len(current) > BATCH)
         except BaseException:
             self._outlook, self.near = NO_OUTLOOK, {}
             raise
@@ -193,10 +191,11 @@ and (
         """Fetch what evaluations have not seen: the whole window at the first, and later only an outage."""
         if now <= self._known_until:  # The clock was set back.
             self.forget()
+        turns = Turns()
         for start, end, step in self._parts(min(now - self._known_until, self.history)):
             for time, vector in (await source.range(self.expressions[0], now - start, now - end, step)).items():
                 if self._known_until < time < now:
-                    await _sized(len(vector), partial(self._past.add, time, _finite(vector)))
+                    await turns.run(partial(self._past.add, time, _finite(vector)), is_long=len(vector) > BATCH)
                     self._past.forget(time - self._forget_after)
                     self._known_until = time
 
@@ -220,8 +219,3 @@ def _span(times: Floats) -> float:
 def _finite(vector: Vector) -> Table:
     table = Table.of(vector)
     return table.where(np.isfinite(table.numbers))
-
-
-async def _sized(series: int, work: Callable[[], _T]) -> _T:
-    """Do much work in a thread, so that pages and health checks need not wait for it."""
-    return await asyncio.to_thread(work) if series > BATCH else work()

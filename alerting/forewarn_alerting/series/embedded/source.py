@@ -85,11 +85,7 @@ class EmbeddedSource:
 
     async def instant(self, expr: str, at: float) -> Vector:
         query = partial(compile_query(expr).evaluate, self.storage, at, self.subquery_step, may_skip=self.may_skip)
-        if sum(self._sizes.values()) >= LARGE:
-            return await asyncio.to_thread(query)
-        await asyncio.sleep(0)
-        await self._turns.give_way()
-        return query()
+        return await self._turns.run(query, is_long=sum(self._sizes.values()) >= LARGE)
 
     async def range(self, expr: str, start: float, end: float, step: float) -> dict[float, Vector]:
         times = (start + index * step for index in range(math.floor((end - start) / step) + 1))

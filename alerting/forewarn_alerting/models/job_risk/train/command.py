@@ -74,11 +74,8 @@ def retrain(alerter: AlerterConfig) -> list[str]:
 
 def _retrain_on_history(data_dir: Path, settings: JobRiskConfig) -> list[str]:
     models = ModelFolder(data_dir).current()
-    with read_store(data_dir / FILE_NAME) as store:
-        history = load_history(store, settings.failure_states, store.jobs.submit_before_newest(MAX_HISTORY))
     try:
-        deep = settings.deep or bool(models.failure.deep_inputs)
-        data = make_dataset(history, np.inf, settings.similarity, deep=deep)
+        data = _newest_examples(data_dir, settings, deep=settings.deep or bool(models.failure.deep_inputs))
     except InsufficientDataError as error:
         return [f"keeping the current job models: {error}"]
     lines = []
@@ -88,6 +85,13 @@ def _retrain_on_history(data_dir: Path, settings: JobRiskConfig) -> list[str]:
         except InsufficientDataError as error:
             lines.append(f"keeping the current {current.card.kind} model: {error}")
     return lines
+
+
+def _newest_examples(data_dir: Path, settings: JobRiskConfig, *, deep: bool) -> JobDataset:
+    """The history takes far more memory than its examples, so it is let go before the fitting."""
+    with read_store(data_dir / FILE_NAME) as store:
+        history = load_history(store, settings.failure_states, store.jobs.submit_before_newest(MAX_HISTORY))
+    return make_dataset(history, np.inf, settings.similarity, deep=deep)
 
 
 def _replace_if_better(current: JobModel, data: JobDataset, data_dir: Path, *, deep: bool) -> str:
