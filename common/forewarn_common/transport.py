@@ -27,8 +27,8 @@ def script(name: str, text: str, *arguments: str, timeout: float | None = None) 
 class Processes:
     """Processes to find on the host, and what to read of each.
 
-    The reply's files get the lists, `/proc/PID/NAME` for each of `files`, and the number of open files as
-    `/proc/PID/fd`. A daemon's `cmdline` comes too.
+    The reply's files get the lists, and `/proc/PID/NAME` for each of `files`. The name `fd` gives the number of open
+    files. A daemon's `cmdline` comes too.
     """
 
     listed_in: tuple[str, ...]
@@ -63,6 +63,8 @@ class Request:
     """Wait for them after all, as no later poll will come."""
     folders: tuple[str, ...] = ()
     """Folders to measure in place of the mounts, spelled as in /proc/mounts. `combine` leaves them out."""
+    same_mounts: bool = False
+    """Whether the host may measure the mounts that it listed for an earlier request, which saves it a program."""
 
     @classmethod
     def combine(
@@ -77,6 +79,7 @@ class Request:
             devices_apart,
             unread_lines,
             tuple(dict.fromkeys([command for request in requests for command in request.background])),
+            same_mounts=any(request.same_mounts for request in requests),
         )
 
 

@@ -1,5 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 
+from forewarn_exporter.collectors import base
 from forewarn_exporter.replies import NotApplicableError
 from tests.support.collectors import NOW, Host, collect, node_record, process, slurm
 
@@ -260,3 +263,22 @@ def test_network_writes_are_unknown_unless_every_file_system_counts_them(mount, 
     after = f"{before}write_bytes               2 samples [bytes] 4096 4096 8192 33554432\n"
     found = node.poll(written(1, 200) | mounts | {stats: after})
     assert (found["local"], found.get("network"), "lustre_io" in node.scrape.hidden) == (512, network, is_hidden)
+
+
+def test_open_files_are_counted_for_a_new_job_and_then_every_slow_interval(monkeypatch):
+    def poll(*jobs, count):
+        files = dict(LOCAL_ONLY)
+        is_asked = "fd" in host.collectors["jobs"].request().processes.files
+        for job in jobs:
+            files |= v2(name=f"job_{job}", pids=f"{job}\n") | process(job, io=(0, 0, 0))
+            files[f"/proc/{job}/fd"] = f"{count}\n"
+        scrape = host.collect("jobs", files={p: text for p, text in files.items() if is_asked or p[-3:] != "/fd"})
+        assert not scrape.hidden
+        return scrape.by("hpc_job_open_files", "job_id")
+
+    host, clock = Host(), SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(base, "time", clock)
+    assert [poll(10, count=1), poll(10, count=2)] == [{"10": 1}] * 2
+    assert [poll(10, 20, count=3), poll(10, 20, count=4)] == [{"10": 1}, {"10": 4, "20": 4}]
+    clock.monotonic = lambda: host.context.settings.slow_interval
+    assert poll(10, 20, count=5) == {"10": 5, "20": 5}

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from forewarn_common.transport import CommandResult, MountUsage
+from forewarn_common.transport import CommandResult, MountUsage, Request
 from forewarn_exporter.collectors.base import JobsOnNode
 from forewarn_exporter.node.processes import Process
 from forewarn_exporter.replies import NotApplicableError
@@ -116,3 +116,20 @@ def test_the_real_perf_takes_the_command():
         (command,) = host.collectors["perf"].request().commands
         said = subprocess.run([perf, *command.argv[1:]], capture_output=True, text=True).stderr
     assert ",instructions" in said or "perf_event_paranoid" in said
+
+
+@pytest.mark.parametrize(("automounter", "delay"), [("/proc/sys/fs/binfmt_misc", 1), ("/home", 0)])
+async def test_a_new_mount_may_wait_a_poll_but_is_never_unreadable(open_transport, write, tmp_path, automounter, delay):
+    async def poll(*points):
+        write("root/proc/mounts", f"a {automounter} autofs rw 0 0\n" + "".join(f"s {p} nfs rw 0 0\n" for p in points))
+        reply = await transport.fetch(Request.combine([host.collectors["filesystems"].request()]))
+        scrape = host.collect("filesystems", files=reply.files, mounts=reply.mounts)
+        assert not scrape.select("hpc_filesystem_unreadable")
+        return set(scrape.by("hpc_filesystem_size_bytes", "mountpoint"))
+
+    for name in "ab":
+        write(f"root/{name}/file", "")
+    host, transport = Host(), open_transport("local", tmp_path / "root")
+    assert [await poll("/a") for _ in range(3)] == [{"/a"}] * 3
+    assert [await poll("/a", "/b") for _ in range(3)] == [{"/a"}] * delay + [{"/a", "/b"}] * (3 - delay)
+    assert await poll("/b") == {"/b"}

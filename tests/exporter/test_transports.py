@@ -149,7 +149,7 @@ async def test_processes_are_found_in_lists_and_under_a_daemon(open_transport, k
         write(f"root/{path}", "")
     (tmp_path / "root/proc/8/fd").mkdir()
     write("root/jobs/a", "20\n404\n")
-    request = Request(processes=Processes(("/jobs/*",), ("stat", "io"), "stepd"))
+    request = Request(processes=Processes(("/jobs/*",), ("stat", "io", "fd"), "stepd"))
     files = (await open_transport(kind, tmp_path / "root").fetch(request)).files
     others = {"/jobs/a": "20\n404\n", "/proc/5/cmdline": "stepd\n", "/proc/20/fd": "2\n", "/proc/8/fd": "0\n"}
     assert files == others | {f"/proc/{pid}/stat": "s\n" for pid in (5, 7, 8, 20)}

@@ -2,7 +2,7 @@
 
 from forewarn_exporter.api import Collector, CollectorError, Reply, Request, Samples, file_in, gauge
 from forewarn_exporter.collectors.base import Context
-from forewarn_exporter.node.mounts import IGNORED, parse_mounts
+from forewarn_exporter.node.mounts import IGNORED, Mount, has_automounter, parse_mounts
 
 _LABELS = ("mountpoint", "fstype")
 SIZE = gauge("hpc_filesystem_size_bytes", "Size of the file system.", *_LABELS)
@@ -35,18 +35,32 @@ class FilesystemsCollector(Collector):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._once_writable: set[tuple[str, str]] = set()
+        self._mounts: tuple[Mount, ...] = ()
+        self._are_steady = False
+        """Whether the node need not list its mounts again, which would be 6% of a poll's cost."""
+
+    def reset(self) -> None:
+        self._are_steady = False
 
     def request(self) -> Request:
-        return Request(files=("/proc/mounts",), mounts_except=IGNORED)
+        return Request(files=("/proc/mounts",), mounts_except=IGNORED, same_mounts=self._are_steady)
 
     def collect(self, reply: Reply, samples: Samples) -> None:
-        mounts = parse_mounts(file_in(reply, "/proc/mounts"))
+        were_listed, self._are_steady = not self._are_steady, False
+        table = file_in(reply, "/proc/mounts")
+        mounts = parse_mounts(table)
+        earlier, self._mounts = self._mounts, mounts
         self.context.cluster.shared_mounts.record(self.context.node, mounts)
         if mounts and not reply.mounts:
             raise CollectorError("`stat -f` measured no file system")
+        # To measure a mount that has just expired would bring it back.
+        is_fixed = mounts == earlier and not has_automounter(table)
+        self._are_steady = is_fixed and all(mount.escaped in reply.mounts for mount in mounts)
         keyed = [((mount.source, mount.mountpoint), mount) for mount in mounts]
         self._once_writable = {key for key, mount in keyed if not mount.is_readonly or key in self._once_writable}
         for key, mount in keyed:
+            if not (were_listed or mount.escaped in reply.mounts or mount in earlier):
+                continue  # It is new, and is first measured at the next poll.
             usage, labels = reply.mounts.get(mount.escaped), (mount.mountpoint, mount.fstype)
             samples.add(HUNG, int(usage is None and mount.escaped in reply.mounts), *labels)
             samples.add(READONLY, int(mount.is_readonly), *labels)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from forewarn_common.transport import Processes
 from forewarn_exporter.api import Collector, NotApplicableError, Reply, Request, Samples, counter, gauge
-from forewarn_exporter.collectors.base import Context, JobsOnNode
+from forewarn_exporter.collectors.base import Context, Cooldown, JobsOnNode
 from forewarn_exporter.node import cgroups, processes
 from forewarn_exporter.node.cgroups import JobCgroup
 from forewarn_exporter.node.io_counters import WRITE_COUNTERS, NodeWrites
@@ -49,8 +49,6 @@ MAX_LATENESS = 60
 
 _FILES = ("/proc/1/comm", "/proc/mounts", *cgroups.SIGNS_OF_SLURM, *cgroups.JOB_FILES)
 _DEVICES = "/proc/devices"
-_IN_CGROUPS = Processes(cgroups.PROCESS_LISTS, ("stat", "io"))
-_ANYWHERE = Processes(cgroups.PROCESS_LISTS, ("stat", "io", "status"), processes.DAEMON)
 
 
 class _Found(NamedTuple):
@@ -66,10 +64,12 @@ class _Found(NamedTuple):
 
 @dataclass
 class _Totals:
-    """What must be remembered for a job's counters to keep rising."""
+    """What must be remembered of a job, mostly for its counters to keep rising."""
 
     families: dict[str, FamilyTotal] = field(default_factory=lambda: defaultdict(FamilyTotal))
     oom_kills: dict[str, int] = field(default_factory=dict)
+    open_files: int | None = None
+    """As last counted."""
     stored_locally: float = 0
     stored_on_network: float = 0
     alone: tuple[float, NodeWrites] | None = None
@@ -91,12 +91,23 @@ class JobsCollector(Collector):
         self._job_count = 0
         """On the host, with those that get no series here."""
         self._needs_writes = self._asked_for_writes = False
+        self._files_counted = Cooldown(context.settings.slow_interval)
+
+    def reset(self) -> None:
+        self._files_counted = Cooldown(self.context.settings.slow_interval)
 
     def request(self) -> Request:
         files = _FILES if self._own_uid is not None else (*_FILES, "/proc/self/status")
         files += (_DEVICES,) if self._needs_devices or self._needs_writes else ()
         files += WRITE_COUNTERS if self._needs_writes else ()
-        return Request(files=files, processes=_ANYWHERE if self._needs_titles else _IN_CGROUPS)
+        names = ("stat", "io", "status") if self._needs_titles else ("stat", "io")
+        daemon = processes.DAEMON if self._needs_titles else ""
+        # To list every process's open files is costly, and no alert waits for their number.
+        counts = [totals.open_files for totals in self._totals.values()]
+        if self._files_counted.is_over or not counts or None in counts:
+            self._files_counted.start()
+            names += ("fd",)
+        return Request(files=files, processes=Processes(cgroups.PROCESS_LISTS, names, daemon))
 
     def collect(self, reply: Reply, samples: Samples) -> None:
         self.context.jobs = on_node = JobsOnNode()
@@ -199,12 +210,16 @@ class JobsCollector(Collector):
         totals, label, node = self._totals[job.key], str(job.job_id), job.node
         samples.add(THREADS, sum([process.threads for process in workers]), label, node=node)
         counts = [(process, io) for process in workers if (io := io_of(files, process.pid))]
+        open_files = [int(count) for process in workers if (count := files.get(f"/proc/{process.pid}/fd"))]
         if not counts:
+            totals.open_files = None
             # One process may have ended between two reads; its open files would then be gone too.
-            if all(f"/proc/{process.pid}/fd" not in files for process in workers):
+            if not open_files:
                 samples.cannot_see("job_io", "the I/O and open files of other users' processes, which need root")
             return None
-        samples.add(OPEN_FILES, sum([int(files.get(f"/proc/{p.pid}/fd", 0)) for p in workers]), label, node=node)
+        if open_files:
+            totals.open_files = sum(open_files)
+        samples.add(OPEN_FILES, totals.open_files, label, node=node)
         read, written, stored = (
             totals.families[name].update({process.pid: (process.parent, io[column]) for process, io in counts})
             for column, name in enumerate(("read", "written", "stored"))

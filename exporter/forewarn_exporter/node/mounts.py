@@ -28,6 +28,7 @@ IGNORED = "|".join(
         r"^[^ ]+ [^ ]+ fuse[^ ]* [^ ]*user_id=[1-9]",
     )
 )
+_AUTOMOUNT = re.compile(r"^[^ ]+ (?!/proc/)[^ ]+ autofs ", re.MULTILINE)
 _OCTAL_ESCAPE = re.compile(r"\\([0-3][0-7]{2})")
 
 
@@ -57,6 +58,11 @@ def parse_mounts(text: str) -> tuple[Mount, ...]:
             # A disk that is bind-mounted in several places is still one disk to fill.
             mounts.setdefault(source if source.startswith("/dev/") else f"at {point}", mount)
     return tuple(mounts.values())
+
+
+def has_automounter(text: str) -> bool:
+    """systemd's automount under /proc, which nearly every host has, does not count."""
+    return " autofs " in text and bool(_AUTOMOUNT.search(text))
 
 
 def _unique_source(source: str, point: str, fstype: str, options: str) -> str:

@@ -119,7 +119,7 @@ def _calls(request: Request, timeout: float) -> str:
         run, name = "run" if command.has_errors else "run_quietly", re.sub(r"\W", "_", command.name or command.argv[0])
         calls.append(shlex.join([run, name, str(min(command.timeout or timeout, timeout)), *command.argv]))
     if request.mounts_except:
-        calls.append(f"mounts {probe_timeout} {shlex.quote(request.mounts_except)}")
+        calls.append(f"mounts {probe_timeout} {shlex.quote(request.mounts_except)} {int(request.same_mounts)}")
     elif request.folders:
         calls.append(f"folders {probe_timeout} {shlex.join(request.folders)}")
     for name, paths in _device_groups(request).items():

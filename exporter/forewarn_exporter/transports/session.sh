@@ -162,8 +162,12 @@ processes() {
             done
         done
     done
-    for pid in $pids; do
-        for name in $wanted; do own=$own$nl./proc/$pid/$name; done
+    to_count=
+    for name in $wanted; do
+        [ "$name" = fd ] && to_count=$pids && continue
+        of_name=
+        for pid in $pids; do of_name=$of_name$nl./proc/$pid/$name; done
+        own=$own$of_name
     done
     if [ -z "$own" ]; then
         outcome=ok
@@ -174,7 +178,7 @@ processes() {
         with_lines "$own$paths" probe processes "$seconds" grep -asH --null -vE -e "$unread" -- &&
             outcome=ok paths= || outcome=late
     fi
-    for pid in $pids; do
+    for pid in $to_count; do
         [ -r "./proc/$pid/fd" ] && count_files "./proc/$pid/fd" "./proc/$pid/fd"/*
     done
     end_part $outcome
@@ -249,10 +253,10 @@ statfs() {
     $runner stat -f --printf '%S %b %a %c %d %n\0' "$@"
 }
 
-# mounts SECONDS REGEX
+# mounts SECONDS REGEX ARE_THE_SAME
 mounts() {
     seconds=$1 earlier=$mount_table
-    mount_table=$2$(cat ./proc/mounts)
+    [ -n "$earlier" ] && [ "$3" = 1 ] || mount_table=$2$(cat ./proc/mounts)
     set -f
     [ "$mount_table" = "$earlier" ] || points=$(sed -E -e "\\#$2#d" -e 's/^[^ ]* ([^ ]+) .*/\1/' ./proc/mounts)
     measure $points
