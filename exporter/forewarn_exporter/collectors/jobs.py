@@ -100,7 +100,7 @@ class JobsCollector(Collector):
         files = _FILES if self._own_uid is not None else (*_FILES, "/proc/self/status")
         files += (_DEVICES,) if self._needs_devices or self._needs_writes else ()
         files += WRITE_COUNTERS if self._needs_writes else ()
-        names = ("stat", "io", "status") if self._needs_titles else ("stat", "io")
+        names: tuple[str, ...] = ("stat", "io", "status") if self._needs_titles else ("stat", "io")
         daemon = processes.DAEMON if self._needs_titles else ""
         # To list every process's open files is costly, and no alert waits for their number.
         counts = [totals.open_files for totals in self._totals.values()]

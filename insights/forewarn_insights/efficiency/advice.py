@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import JobRecord
-from forewarn_common.durations import format_rounded
+from forewarn_common.durations import HOUR, format_rounded
 from forewarn_common.slurm.jobs import Job, count_tasks
-from forewarn_common.slurm.repeated_hour import HOUR, is_repeated_hour
+from forewarn_common.slurm.repeated_hour import is_repeated_hour
 from forewarn_common.text import size
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.facts import MIB, latest_attempts
