@@ -5,8 +5,9 @@ import sqlite3
 from collections.abc import Iterable, Mapping
 
 from forewarn_alerting.store.jobs import IS_ATTEMPT, JOB_COLUMNS
+from forewarn_common.durations import HOUR
 from forewarn_common.slurm.jobs import STAND_IN_IDS, Job
-from forewarn_common.slurm.repeated_hour import HOUR, is_repeated_hour, likeliest_times, readings
+from forewarn_common.slurm.repeated_hour import is_repeated_hour, likeliest_times, readings
 from forewarn_common.slurm.steps import NO_TOTALS
 
 _VALUES = (*(name for name in Job._fields if name not in ("job_id", "submit", "blamed_at")), "certainty")

@@ -4,9 +4,8 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import pairwise, product
 
+from forewarn_common.durations import HOUR
 from forewarn_common.slurm.jobs import Job
-
-HOUR = 3600
 
 
 def is_repeated_hour(seconds: int) -> bool:

@@ -9,9 +9,10 @@ from functools import lru_cache
 
 from forewarn_alerting.jobs.importing.rows import TIMES
 from forewarn_alerting.series.files.dates import MILLISECONDS_FROM, MILLISECONDS_UNTIL, parse_date
+from forewarn_common.durations import HOUR
 from forewarn_common.problems import BadValueError
 from forewarn_common.slurm.jobs import Job, job_from_sacct, stand_in_id
-from forewarn_common.slurm.repeated_hour import HOUR, likeliest_times
+from forewarn_common.slurm.repeated_hour import likeliest_times
 from forewarn_common.slurm.sacct import MEND_LINE, Row, SacctReader
 from forewarn_common.slurm.steps import NO_TOTALS, Step, step_from_sacct, with_steps
 from forewarn_common.slurm.values import parse_bytes, parse_usage

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from forewarn_alerting.jobs.importing.attempts import clocks_back_at, epoch_seconds
 from forewarn_alerting.jobs.importing.rows import NAME_SHAPE, SACCT_FORMAT, TIME_SHAPE, FileFormat, Line, Reject
 from forewarn_alerting.store.store import Store
+from forewarn_common.durations import HOUR
 from forewarn_common.problems import BadValueError, InputError, Problem
 from forewarn_common.slurm.outages import NodeOutage, outage_from_sacctmgr
-from forewarn_common.slurm.repeated_hour import HOUR
 from forewarn_common.slurm.sacct import MEND_LINE, Row
 from forewarn_common.text import listed
 
