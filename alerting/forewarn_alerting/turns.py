@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TypeVar
 
 WORK_SECONDS, PAUSE_SECONDS = 0.02, 0.002
@@ -26,3 +26,10 @@ class Turns:
             return await asyncio.to_thread(work)
         await self.give_way()
         return work()
+
+
+async def in_batches(items: Sequence[_T], size: int) -> AsyncIterator[Sequence[_T]]:
+    turns = Turns()
+    for first in range(0, len(items), size):
+        await turns.give_way()
+        yield items[first : first + size]

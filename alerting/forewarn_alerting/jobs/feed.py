@@ -18,6 +18,7 @@ from forewarn_alerting.store.history import HistoryTables, Position
 from forewarn_alerting.store.outages import Outage, merging_order
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.waits import WAIT
+from forewarn_alerting.turns import Turns, in_batches
 from forewarn_common.config.endpoint import Endpoint
 from forewarn_common.config.settings import Config
 from forewarn_common.logs import log_error_change
@@ -89,9 +90,8 @@ async def read_page(ask: AskFeed, **parameters: float) -> Page:
         if status != 200:
             raise FeedError(str(body["error"]), status)
         events: list[Event] = []
-        for first in range(0, len(body["events"]), PAGE_SIZE):  # sacct's answer comes whole, however long it is.
-            await asyncio.sleep(0)
-            events += filter(None, map(_event, body["events"][first : first + PAGE_SIZE]))
+        async for batch in in_batches(body["events"], PAGE_SIZE):  # sacct's answer comes whole, however long it is.
+            events += filter(None, map(_event, batch))
         return Page(
             cluster=str(body["cluster"]),
             events=events,
@@ -202,21 +202,23 @@ class Recorder:
 
     async def _prune(self, store: Store) -> bool:
         """Tell whether more is left. An import can bring a million old jobs, and neither alerts nor feeds may wait."""
+        turns = Turns()
         for _ in range(PRUNING_STEPS):
-            await asyncio.sleep(0)
+            await turns.give_way()
             if not (store.may_prune() and store.history.prune(time.time() - self._config.alerter.retention)):
                 break
         else:
             return True
         for _ in store.waits.pruning(time.time()):
-            await asyncio.sleep(0)
+            await turns.give_way()
         self._pruned_at = time.monotonic()
         return False
 
     async def _follow(self, name: str, store: Store) -> None:
+        turns = Turns()
         while name in self._feeds:
             more = await self.catch_up(name, store)
-            await (asyncio.sleep(0) if more else wait_at_most(self._config.alerter.interval, self._is_wanted))
+            await (turns.give_way() if more else wait_at_most(self._config.alerter.interval, self._is_wanted))
 
     async def _read_live(self, name: str, ask: AskFeed, store: Store) -> bool:
         status, history = self.statuses[name], store.history
@@ -247,9 +249,8 @@ class Recorder:
                 page = await read_page(ask, since=gap.start, until=gap.end)
                 cluster = page.cluster or self._config.cluster
                 # The span stays open until its last part is stored, so a crash between the parts loses none.
-                for first in range(0, len(page.events), PAGE_SIZE):
-                    history.add_backfill(gap, cluster, page.events[first : first + PAGE_SIZE], gap.start)
-                    await asyncio.sleep(0)
+                async for batch in in_batches(page.events, PAGE_SIZE):
+                    history.add_backfill(gap, cluster, batch, gap.start)
                 history.add_backfill(gap, cluster, [], page.next if page.more else None)
                 status.outages_due = -math.inf
                 return page.next > gap.start
@@ -285,9 +286,8 @@ class Recorder:
         outages = sorted(
             (Outage(page.cluster or self._config.cluster, *each) for each in page.outages), key=merging_order
         )
-        for first in range(0, len(outages), OUTAGES_AT_ONCE):
-            store.outages.add(outages[first : first + OUTAGES_AT_ONCE])
-            await asyncio.sleep(0)
+        async for batch in in_batches(outages, OUTAGES_AT_ONCE):
+            store.outages.add(batch)
         store.history.set_outages_until(name, page.next)
         status.outages_from = page.next if page.more else None
         status.outages_due = -math.inf if page.more else time.monotonic() + OUTAGES_EVERY

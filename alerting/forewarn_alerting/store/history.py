@@ -2,7 +2,7 @@
 
 import math
 import sqlite3
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -118,7 +118,7 @@ class HistoryTables(Table):
     def has_open_gap(self) -> bool:
         return self._database.row("SELECT 1 FROM gaps WHERE lost_because IS NULL") is not None
 
-    def add_backfill(self, gap: Gap, cluster: str, events: list[Event], remains_from: float | None) -> None:
+    def add_backfill(self, gap: Gap, cluster: str, events: Sequence[Event], remains_from: float | None) -> None:
         with self._database.transaction() as connection:
             _add_events(connection, cluster, events)
             if remains_from is None:
@@ -199,7 +199,7 @@ class HistoryTables(Table):
             yield from self._database.rows(query, (cluster, since))
 
 
-def _add_events(connection: sqlite3.Connection, cluster: str, events: list[Event]) -> None:
+def _add_events(connection: sqlite3.Connection, cluster: str, events: Sequence[Event]) -> None:
     upsert_live(connection, cluster, dict.fromkeys((event.job, event.accounted) for event in events if event.job))
     connection.executemany(_ADD_KERNEL_EVENT, [(cluster, each.time, *each.kernel) for each in events if each.kernel])
     for event in events:

@@ -13,6 +13,7 @@ from forewarn_alerting.store.database import StoreError
 from forewarn_alerting.store.jobs import Attempt, Running
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import Progress
+from forewarn_alerting.turns import in_batches
 from forewarn_common.config.settings import Config
 from forewarn_common.logs import log_error_change
 
@@ -22,7 +23,7 @@ SECONDS_PER_JOB = 0.04
 """The time between samplings, for each running job on each of its nodes. This keeps their mean cost constant."""
 FIRST_DOUBLING = 60
 """A row of usage is kept each time that a job's age doubles, from this many seconds on."""
-BATCH, ENDED_BATCH = 250, 50
+BATCH, ENDED_BATCH = 100, 25
 """How many jobs are saved at a time. In between, the alerter answers its callers."""
 
 
@@ -81,10 +82,9 @@ class Sampler:
 
     async def _advance_all(self, store: Store, reading: Reading, jobs: list[Running], time: int) -> None:
         failure = None
-        for first in range(0, len(jobs), BATCH):
-            await asyncio.sleep(0)
+        async for batch in in_batches(jobs, BATCH):
             try:
-                self._advance(store, reading, jobs[first : first + BATCH], time)
+                self._advance(store, reading, batch, time)
             except StoreError as error:  # The other jobs must get this reading too.
                 failure = error
         if failure:
@@ -104,9 +104,8 @@ class Sampler:
     async def _finish(self, store: Store, running: set[Attempt]) -> None:
         every = dict.fromkeys((*store.usage.unfinished(), *self._unsaved.attempts()))
         all_ended = [attempt for attempt in every if attempt not in running]
-        for first in range(0, len(all_ended), ENDED_BATCH):
-            await asyncio.sleep(0)
-            self._load(store, ended := all_ended[first : first + ENDED_BATCH])
+        async for ended in in_batches(all_ended, ENDED_BATCH):
+            self._load(store, ended)
             sampled = [attempt for attempt in ended if attempt in self._unsaved]
             store.usage.keep_samples(self._all_samples(store, sampled))
             store.usage.finish(ended, zip(sampled, self._unsaved.signatures(sampled), strict=True))
@@ -114,7 +113,7 @@ class Sampler:
         if all_ended:
             store.usage.drop_oldest_samples()
 
-    def _advance(self, store: Store, reading: Reading, batch: list[Running], time: int) -> None:
+    def _advance(self, store: Store, reading: Reading, batch: Sequence[Running], time: int) -> None:
         summaries, before = self._unsaved, self._load(store, (job.attempt for job in batch))
         sampled = add_sample(summaries, batch, reading, time)
         jobs = [job for job in sampled if time > before.get(job.attempt, 0)]  # Not so if the clock was set back.
