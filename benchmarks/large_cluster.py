@@ -232,6 +232,7 @@ class Cluster:
             "hpc_job_memory_bytes": [(here, "", (4e9 + leak + random.normal(0, 1e7, self._jobs)).astype(int))],
             "hpc_job_memory_limit_bytes": [(here, "", 10**10)],
             "hpc_job_processes": [(here, "", 8)],
+            "hpc_job_virtual_memory_bytes": [(here, "", 2**33)],
             "hpc_job_threads": [(here, "", 20)],
             "hpc_job_open_files": [(here, "", 50)],
             "hpc_job_io_bytes_total": [(here, f',direction="{way}"', seconds) for way in ("read", "write")],

@@ -427,7 +427,7 @@ def test_pruning_goes_in_shares_and_takes_what_belongs_to_a_job(tmp_path):
     with open_store(tmp_path) as store:
         tables = store.history
         tables.add_imported(jobs)
-        rest = {"job_usage": "0, 0, 0, 0, 0, 0, 0, 0, 0", "job_signatures": "''", "job_risks": "0, 0"}
+        rest = {"job_usage": ", ".join("0" * 11), "job_signatures": "''", "job_risks": "0, 0"}
         for table, values in rest.items():
             store.database.connection.execute(f"INSERT INTO {table} SELECT cluster, job_id, submit, {values} FROM jobs")
         assert [tables.prune(T + 50), tables.prune(T + 50)] == [True, False]

@@ -94,6 +94,7 @@ def everything(minute, **labels):
     for size, node in ((1, "n1"), (2, "n2")):
         job, gpu = {"job_id": "7", "node": node}, {"node": node, "gpu": "a"}
         gauges = {"memory_bytes": 100, "processes": 2, "threads": 5, "instructions_per_cycle": 1}
+        gauges |= {"virtual_memory_bytes": 400, "open_files": 11}
         for name, value in gauges.items():
             scrape.set(f"hpc_job_{name}", value * size, **job)
         scrape.set("hpc_job_memory_limit_bytes", 1000, **job)
@@ -104,6 +105,9 @@ def everything(minute, **labels):
         for resource, share in (("io", 0.2), ("memory", 0.02), ("cpu", 0.04)):
             scrape.rate("hpc_job_pressure_seconds_total", share * size, **job, resource=resource)
         scrape.set("hpc_node_cpus", 10, node=node)
+        scrape.set("hpc_node_load1", 6 * size, node=node)
+        scrape.set("hpc_node_memory_bytes", 2000, node=node)
+        scrape.set("hpc_node_memory_available_bytes", 500 * size, node=node)
         scrape.rate("hpc_node_cpu_seconds_total", size, node=node, mode="iowait")
         scrape.rate("hpc_node_cpu_seconds_total", 7, node=node, mode="user")
         for direction in ("in", "out"):
@@ -119,6 +123,7 @@ def everything(minute, **labels):
 
 
 VALUES = (6, 0.75, 300, 0.2, 180, 60, 90, 30, 0.15, 3, 6, 15, 0.6, 21, 300, 500, 1.5, 0.3, 0.03, 0.06)
+VALUES += (1200, 33, 0.9, 0.25)
 MEANS = dict(zip(SERIES, VALUES, strict=True))
 
 
@@ -148,7 +153,7 @@ async def test_every_series_is_combined_over_the_nodes(rig):
     signature = await rig.end(WIDE)
     assert means(signature) == pytest.approx(MEANS)
     assert tuple(signature["cpus_busy"]) == STATISTICS
-    assert rig.usage()[4] == pytest.approx((0.75, 0.2, 0.15, 3, 0.25, 0.3, 0.03, 0.06))
+    assert rig.usage()[4] == pytest.approx((0.75, 0.2, 0.15, 3, 0.25, 0.3, 0.03, 0.06, 0.9, 0.25))
     assert list(rig.store.usage.summaries()) == []
 
 
@@ -168,7 +173,7 @@ async def test_a_real_prometheus_with_two_replicas_and_its_own_cluster_label(rig
 async def test_what_is_missing_stays_unknown(rig):
     rig.tell(JOB)
     await rig.run(2, plain)
-    assert rig.usage() == {1: (None, 0.1, *[None] * 6), 2: (0.5, 0.1, *[None] * 6)}
+    assert rig.usage() == {1: (None, 0.1, *[None] * 8), 2: (0.5, 0.1, *[None] * 8)}
     assert set(await rig.end(JOB)) == {"cpus_busy", "cpu_efficiency", "memory_bytes", "memory_share"}
 
 

@@ -72,7 +72,7 @@ def test_a_slice_of_the_store_gives_the_features_of_the_whole(busy_users, tmp_pa
             ("", j.job_id, j.submit, j.start + age, j.job_id % 7 / age) for j in jobs if j.start for age in (9, 99)
         ]
         store.database.connection.executemany(
-            f"INSERT INTO job_usage VALUES (?, ?, ?, ?, ?{', 0.1' * 7})", [u for u in usage if u[3] < now]
+            f"INSERT INTO job_usage VALUES (?, ?, ?, ?, ?{', 0.1' * 9})", [u for u in usage if u[3] < now]
         )
         store.database.connection.execute(
             "INSERT INTO node_states VALUES ('', ?, ?, 'down', '', '')", (jobs[-20].nodes, now - DAY / 2)

@@ -57,6 +57,7 @@ def test_a_job_is_measured_by_its_processes_and_one_outside_is_a_stray(lab, site
     assert 100 * MIB < scrape.value("hpc_job_memory_bytes", job_id=job) < 130 * MIB
     assert scrape.value("hpc_job_memory_limit_bytes", job_id=job) == 400 * MIB
     assert (scrape.value("hpc_job_processes", job_id=job), scrape.value("hpc_job_threads", job_id=job)) == (2, 6)
+    assert scrape.value("hpc_job_virtual_memory_bytes", job_id=job) > scrape.value("hpc_job_memory_bytes", job_id=job)
     assert 50 < scrape.value("hpc_job_open_files", job_id=job) < 70
     assert 20 * MIB <= scrape.value("hpc_job_io_bytes_total", job_id=job, direction="write") < 21 * MIB
     assert scrape.by("hpc_stray_process_cpus", "uid", name="sha1sum").keys() == {"61002"}

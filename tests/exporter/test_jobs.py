@@ -84,6 +84,7 @@ def test_processes_are_found_in_the_leaves_and_their_names_are_only_text():
     files = v2(pids="10\n11\n") | process(10, "a) R 1\n(b", threads=4, io=(5, 6, 7)) | process(11, io=(10, 20, 30))
     scrape = collect("jobs", files=files | LOCAL_ONLY)
     assert [scrape.value(f"hpc_job_{name}") for name in ("processes", "threads", "open_files")] == [2, 5, 6]
+    assert scrape.value("hpc_job_virtual_memory_bytes") == 18
     assert scrape.by("hpc_job_io_bytes_total", "direction") == {"read": 15, "write": 26}
     assert scrape.by("hpc_job_stored_bytes_total", "storage") == {"local": 37, "network": 0}
 

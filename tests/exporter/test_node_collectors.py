@@ -86,7 +86,7 @@ def test_a_busy_process_outside_the_jobs_is_found_followed_and_let_go():
 def test_a_jobs_time_in_the_kernel_hides_no_stray():
     host, searches = Host(), []
     for second in (10, 20, 30):
-        reader = Process(60, "cat", 1, second, 0, 1, 0, user_seconds=0)
+        reader = Process(60, "cat", 1, second, 0, 1, 0, user_seconds=0, virtual_bytes=0)
         host.context.jobs = JobsOnNode({60: 1}, {1: second}, {1: [reader]})
         files = {"/proc/stat": f"cpu  {100 * second} 0 {100 * second}\n", "/proc/uptime": f"{second} 0\n"}
         host.collect("strays", files=files, output=lambda command: searches.append(command) or "")

@@ -192,7 +192,8 @@ def test_series_give_the_io_and_gpu_scores(tmp_path, run):
         )
         for time, wait in ((1, 0.0), (2, 0.2)):
             store.database.connection.execute(
-                "INSERT INTO job_usage VALUES ('', 1, ?, ?, 1, 0.1, ?, 0, 1, NULL, NULL, NULL)", (START, time, wait)
+                "INSERT INTO job_usage VALUES ('', 1, ?, ?, 1, 0.1, ?, 0, 1, NULL, NULL, NULL, NULL, NULL)",
+                (START, time, wait),
             )
     assert [score["value"] for score in run("1")["scores"].values()] == [25, 18, 17, 35, 1]
     assert "hardly used a GPU" in run("1")["notes"][-1]

@@ -179,7 +179,8 @@ def test_a_job_with_no_steps_is_advised_on_memory_only_from_samples_of_its_whole
     with write_store(stored(store.path, [old])) as opened, opened.database.connection:
         for after in (sampled_from, 3590) if sampled_from else ():
             opened.database.connection.execute(
-                "INSERT INTO job_usage VALUES ('', 7, ?, ?, 1, 0.5, 0, 0, 0, NULL, NULL, NULL)", (START, START + after)
+                "INSERT INTO job_usage VALUES ('', 7, ?, ?, 1, 0.5, 0, 0, 0, NULL, NULL, NULL, NULL, NULL)",
+                (START, START + after),
             )
     assert options(store.explain()).get("mem") == expected
 

@@ -18,7 +18,7 @@ from forewarn_alerting.models.job_risk.model import load_model
 from forewarn_alerting.models.job_risk.table import Moments
 from forewarn_alerting.models.registry import KINDS
 from forewarn_alerting.series.embedded.storage import Storage
-from forewarn_alerting.store.usage import STALLS
+from forewarn_alerting.store.usage import NODE_STATE, STALLS
 from tests.support.alerting import frames_of
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -49,8 +49,8 @@ def contents(store):
             "ledgers": store.ledgers.saved,
             "frames": frames_of(storage),
             "jobs": jobs,
-            "job_usage": [row[: -len(STALLS)] for row in store.usage.all_rows()],
-            "job_stalls": [row[-len(STALLS) :] for row in store.usage.all_rows()],
+            "job_usage": [row[: -len(STALLS + NODE_STATE)] for row in store.usage.all_rows()],
+            "job_stalls": [row[-len(STALLS + NODE_STATE) :] for row in store.usage.all_rows()],
             "job_summaries": summaries.signatures(summaries.attempts()),
             "job_signatures": {job: json.loads(text) for job, text in signatures},
             "job_samples": [Samples.from_bytes(raw) for *_, raw in store.usage.finished()],

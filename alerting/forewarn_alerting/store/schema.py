@@ -175,6 +175,8 @@ _MIGRATIONS = (
     ALTER TABLE job_usage ADD COLUMN io_stall REAL;
     ALTER TABLE job_usage ADD COLUMN memory_stall REAL;
     ALTER TABLE job_usage ADD COLUMN cpu_stall REAL;
+    ALTER TABLE job_usage ADD COLUMN node_load REAL;
+    ALTER TABLE job_usage ADD COLUMN node_free_memory REAL;
     ALTER TABLE feeds ADD COLUMN outages_until REAL;
     CREATE INDEX jobs_by_component ON jobs (cluster, het_job_id) WHERE het_job_id IS NOT NULL;
     CREATE INDEX jobs_in_doubt ON jobs (clocks_back_at) WHERE clocks_back_at IS NOT NULL;

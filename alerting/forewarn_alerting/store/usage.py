@@ -12,7 +12,9 @@ from forewarn_alerting.store.jobs import IS_ATTEMPT, JOB_FIELDS, LAST_SEEN, LONG
 from forewarn_common.slurm.jobs import Job
 
 STALLS = ("io_stall", "memory_stall", "cpu_stall")
-USAGE = ("cpu_efficiency", "memory_efficiency", "io_wait", "swapping", "network_share", *STALLS)
+NODE_STATE = ("node_load", "node_free_memory")
+"""The nodes' load for each of their CPUs, and the share of memory that is available on the fullest of them."""
+USAGE = ("cpu_efficiency", "memory_efficiency", "io_wait", "swapping", "network_share", *STALLS, *NODE_STATE)
 MAX_SAMPLED_JOBS = 50_000
 
 UsageRecord = tuple[str, int, int, float, *tuple[float | None, ...]]

@@ -17,6 +17,9 @@ from forewarn_exporter.node.processes import FamilyTotal, Process, io_of, memory
 
 CPU = counter("hpc_job_cpu_seconds_total", "CPU time that the job has used on this node.", "job_id")
 MEMORY = gauge("hpc_job_memory_bytes", "Memory that the job uses on this node, without page cache.", "job_id")
+VIRTUAL_MEMORY = gauge(
+    "hpc_job_virtual_memory_bytes", "Address space of the job's processes on this node, used or not.", "job_id"
+)
 LIMIT = gauge(
     "hpc_job_memory_limit_bytes",
     "The job's memory limit on this node. Without cgroups, its request divided by its nodes.",
@@ -209,6 +212,7 @@ class JobsCollector(Collector):
         """Add the processes' samples, and return what they have written to storage."""
         totals, label, node = self._totals[job.key], str(job.job_id), job.node
         samples.add(THREADS, sum([process.threads for process in workers]), label, node=node)
+        samples.add(VIRTUAL_MEMORY, sum([process.virtual_bytes for process in workers]), label, node=node)
         counts = [(process, io) for process in workers if (io := io_of(files, process.pid))]
         open_files = [int(count) for process in workers if (count := files.get(f"/proc/{process.pid}/fd"))]
         if not counts:

@@ -33,6 +33,7 @@ class Process(NamedTuple):
     """Seconds after boot."""
     user_seconds: float
     """The part of its own and its children's time that was spent outside the kernel."""
+    virtual_bytes: int
 
 
 class Io(NamedTuple):
@@ -45,14 +46,14 @@ class Io(NamedTuple):
 def parse_stat(text: str) -> Process | None:
     start, _, rest = text.rpartition(") ")  # The last bracket is the kernel's.
     pid, has_name, name = start.partition(" (")
-    fields = rest.split(" ", 20)
+    fields = rest.split(" ", 21)
     if not (has_name and pid.isdecimal()) or len(fields) <= 20:
         return None
     # As proc(5) names them.
     utime, stime, cutime, cstime = float(fields[11]), float(fields[12]), float(fields[13]), float(fields[14])
     own, children = (utime + stime) / TICKS_PER_SECOND, (cutime + cstime) / TICKS_PER_SECOND
     started, user = float(fields[19]) / TICKS_PER_SECOND, (utime + cutime) / TICKS_PER_SECOND
-    return Process(int(pid), name, int(fields[1]), own, children, int(fields[17]), started, user)
+    return Process(int(pid), name, int(fields[1]), own, children, int(fields[17]), started, user, int(fields[20]))
 
 
 def process_in(files: Mapping[str, str], pid: int) -> Process | None:

@@ -12,9 +12,9 @@ from forewarn_alerting.jobs.sampling.signature import Floats, statistics_of, to_
 from forewarn_alerting.rules.history import NODE_VICTIMS, Measure, Verdict, Verdicts
 from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.store import Store
-from forewarn_alerting.store.usage import STALLS, Progress, UsageTables
+from forewarn_alerting.store.usage import NODE_STATE, STALLS, Progress, UsageTables
 from forewarn_common.slurm.events import Event, KernelEvent
-from forewarn_insights.demo.cluster import NAME, NODES, XID_AGO, XID_NODE, SyntheticCluster
+from forewarn_insights.demo.cluster import CPUS, MEMORY, NAME, NODES, XID_AGO, XID_NODE, SyntheticCluster
 from forewarn_insights.demo.node_text import gpu_watts, node_watts
 from forewarn_insights.demo.workload import GPU_MEMORY, ScheduledJob
 
@@ -65,8 +65,8 @@ def _write_usage(runs: Sequence[ScheduledJob], tables: UsageTables) -> None:
         network_share = rates.network / (rates.local + rates.network) if rates.network else np.nan
         cpu, memory = signature["cpu_efficiency"]["mean"], signature["memory_share"]["max"]
         usage = cpu, memory, signature["io_wait"]["mean"], 0, network_share
-        stalls = [signature[name]["mean"] for name in STALLS]
-        tables.advance(run.end, [Progress(attempt, (*usage, *stalls), 0, run.end, b"")])
+        others = [signature[name]["mean"] for name in (*STALLS, *NODE_STATE)]
+        tables.advance(run.end, [Progress(attempt, (*usage, *others), 0, run.end, b"")])
     tables.keep_samples(samples)
     tables.finish([attempt for attempt, _ in signatures], signatures)
 
@@ -92,6 +92,10 @@ def _series(run: ScheduledJob, ages: Floats) -> dict[str, Floats]:
         "swapping": 0 * steady,
         "processes": steady,
         "threads": steady * (job.cpus or 1),
+        "virtual_memory_bytes": np.array(list(map(work.virtual_bytes, ages.tolist())), float),
+        "open_files": 12 * steady,
+        "node_load": busy / CPUS,
+        "node_free_memory": 0.97 - memory / MEMORY,
         "node_power_watts": node_watts(busy),
     }
     if job.gpus:

@@ -147,8 +147,9 @@ class NodeText:
         pid, work, used = pid_of(run), run.work, run.work.used(self._now - run.start)
         written, started = int(used.local + used.network), (run.start - self._booted) * _TICKS
         times = f"{int(used.cpu_seconds * _TICKS)} 0 0 0 20 0 {work.request.cpus} 0 {started}"
+        size = work.virtual_bytes(self._now - run.start)
         return {
-            f"/proc/{pid}/stat": f"{pid} ({work.program}) R 900 {'0 ' * 9}{times} 0\n",
+            f"/proc/{pid}/stat": f"{pid} ({work.program}) R 900 {'0 ' * 9}{times} {size}\n",
             f"/proc/{pid}/status": f"Name:\t{work.program}\nUid:\t{_uid(run)}\n",
             f"/proc/{pid}/io": (
                 f"rchar: {int(used.read)}\nwchar: {written}\nwrite_bytes: {written}\ncancelled_write_bytes: 0\n"

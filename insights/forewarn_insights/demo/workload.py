@@ -65,6 +65,9 @@ class Work:
         progress = age + self.sway * self.period / math.tau * (1 - math.cos(math.tau * age / self.period))
         return Counters(*[rate * progress for rate in self.rates])
 
+    def virtual_bytes(self, age: float) -> int:
+        return self.memory_bytes(age) + 2**30
+
     def memory_bytes(self, age: float) -> int:
         first, last = self.memory
         is_killed = self.ending == "OUT_OF_MEMORY" and age >= self.duration

@@ -62,9 +62,12 @@ _SERIES_TITLES = {
     "gpu_utilization": "GPU utilisation",
     "gpu_memory_bytes": "GPU memory use",
     "gpu_power_watts": "GPU power in watts",
+    "virtual_memory_bytes": "virtual memory",
+    "node_load": "node load per CPU",
+    "node_free_memory": "free memory on the node",
     "node_power_watts": "node power in watts",
 }
-_SHARES = ("cpu_efficiency", "memory_share", "io_wait", "gpu_utilization", *STALLS)
+_SHARES = ("cpu_efficiency", "memory_share", "io_wait", "gpu_utilization", "node_free_memory", *STALLS)
 
 
 class Factor(NamedTuple):

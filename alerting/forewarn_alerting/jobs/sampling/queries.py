@@ -34,6 +34,8 @@ class JobQuery(StrEnum):
     CPUS = "deriv(hpc_job_cpu_seconds_total[WINDOW])"
     MEMORY = "hpc_job_memory_bytes"
     MEMORY_LIMIT = "hpc_job_memory_limit_bytes"
+    VIRTUAL_MEMORY = "hpc_job_virtual_memory_bytes"
+    OPEN_FILES = "hpc_job_open_files"
     PROCESSES = "hpc_job_processes"
     THREADS = "hpc_job_threads"
     IO = "deriv(hpc_job_io_bytes_total[WINDOW])"
@@ -44,6 +46,9 @@ class JobQuery(StrEnum):
     START = "hpc_slurm_job_start_timestamp_seconds"
     NODE_UP = "hpc_node_up"
     NODE_CPUS = "hpc_node_cpus"
+    NODE_LOAD = "hpc_node_load1"
+    NODE_MEMORY = "hpc_node_memory_bytes"
+    NODE_AVAILABLE = "hpc_node_memory_available_bytes"
     NODE_IO_WAIT = 'deriv(hpc_node_cpu_seconds_total{mode="iowait"}[WINDOW])'
     NODE_SWAPPING = "deriv(hpc_node_swapped_pages_total[WINDOW])"
     NODE_SENSORS = "hpc_node_power_watts"
@@ -121,7 +126,11 @@ class JobReader:
         # Only gauges tell where a job is now. A rate outlives its series by the window.
         places, nodes, by_job = await asyncio.to_thread(_places_in, Table.joined([memory, processes]).series)
         jobs, used = list(nodes), _in_places(memory, places)
-        io_wait, swapping, power = await self._of_nodes(list(_keys(places, "node")))
+        hosts = list(_keys(places, "node"))
+        io_wait, load, swapping, power = await self._of_nodes(hosts)
+        free = _ratio(
+            await self._per_node(JobQuery.NODE_AVAILABLE, hosts), await self._per_node(JobQuery.NODE_MEMORY, hosts)
+        )
         gpu_utilization, gpu_memory, gpu_power = await self._of_gpus(jobs)
         read, written = await self._split(JobQuery.IO, places, "direction", "read", "write")
         local, network = await self._split(JobQuery.STORING, places, "storage", "local", "network")
@@ -135,6 +144,8 @@ class JobReader:
             "network_bytes_per_second": network,
             "processes": _in_places(processes, places),
             "threads": await self._per_place(JobQuery.THREADS, places),
+            "virtual_memory_bytes": await self._per_place(JobQuery.VIRTUAL_MEMORY, places),
+            "open_files": await self._per_place(JobQuery.OPEN_FILES, places),
             "node_power_watts": power,
         }
         totals = {name: by_job.total(values) for name, values in terms.items()}
@@ -144,6 +155,8 @@ class JobReader:
             "memory_share": by_job.peak(_ratio(used, await self._per_place(JobQuery.MEMORY_LIMIT, places))),
             "io_wait": by_job.mean(io_wait),
             "swapping": by_job.mean(swapping),
+            "node_load": by_job.mean(load),
+            "node_free_memory": -by_job.peak(-free),
             "gpu_utilization": gpu_utilization,
             "instructions_per_cycle": by_job.mean(await self._per_place(JobQuery.INSTRUCTIONS, places)),
             "network_share": _ratio(by_job.total(all_network), by_job.total(all_local + all_network)),
@@ -154,10 +167,12 @@ class JobReader:
         starts = _at(await self._query(JobQuery.START, "job_id"), jobs)
         return Reading(jobs, totals, levels, starts, nodes, nodes_up)
 
-    async def _of_nodes(self, nodes: list[Key]) -> tuple[Floats, Floats, Floats]:
-        """Return I/O wait, swapping and power. A node may be named many times."""
-        waiting = _at(await self._query(JobQuery.NODE_IO_WAIT, "node"), nodes)
-        cpus = _at(await self._query(JobQuery.NODE_CPUS, "node"), nodes)
+    async def _of_nodes(self, nodes: list[Key]) -> tuple[Floats, Floats, Floats, Floats]:
+        """Return I/O wait and load, both for each CPU, swapping and power. A node may be named many times."""
+        waiting, load, cpus = [
+            await self._per_node(query, nodes)
+            for query in (JobQuery.NODE_IO_WAIT, JobQuery.NODE_LOAD, JobQuery.NODE_CPUS)
+        ]
         swapping = _by_node(await self._query(JobQuery.NODE_SWAPPING, "node", "direction"))
         rapl = _by_node(await self._query(JobQuery.NODE_RAPL, "node", "zone"))
         # A meter of the whole node includes what its chips report.
@@ -166,7 +181,8 @@ class JobReader:
             _at({node: sum(zones) for node, zones in rapl.items()}, nodes),
             _at({node: max(chips) for node, chips in sensors.items()}, nodes),
         )
-        return _ratio(waiting, cpus), _at({node: sum(ways) for node, ways in swapping.items()}, nodes), power
+        swapped = _at({node: sum(ways) for node, ways in swapping.items()}, nodes)
+        return _ratio(waiting, cpus), _ratio(load, cpus), swapped, power
 
     async def _of_gpus(self, jobs: list[Key]) -> tuple[Floats, Floats, Floats]:
         """Return utilisation, memory and power."""
@@ -177,6 +193,9 @@ class JobReader:
             for query in (JobQuery.GPU_UTILIZATION, JobQuery.GPU_MEMORY, JobQuery.GPU_POWER)
         ]
         return by_job.mean(utilization), by_job.total(memory), by_job.total(power)
+
+    async def _per_node(self, query: JobQuery, nodes: list[Key]) -> Floats:
+        return _at(await self._query(query, "node"), nodes)
 
     async def _per_place(self, query: JobQuery, places: SeriesSet) -> Floats:
         return _in_places(await self._table(query), places)

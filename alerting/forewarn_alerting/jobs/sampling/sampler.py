@@ -32,7 +32,7 @@ class Sampler:
         self.store_error = ""
         self._error = ""
         self._unsaved = Summaries()
-        """Those of the batch in hand, and any that could not be saved. Those of 50,000 jobs would take 220 MB."""
+        """Those of the batch in hand, and any that could not be saved. Those of 50,000 jobs would take 260 MB."""
         self._sampled_at, self._pause = -math.inf, 0.0
         self._evaluations: asyncio.Queue[tuple[Source, Config, float]] = asyncio.Queue(1)
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from forewarn_alerting.jobs.sampling.samples import KEPT_SAMPLES, Samples
 from forewarn_alerting.jobs.sampling.signature import Floats, Signature, statistics_of, to_signature
 from forewarn_alerting.store.jobs import Attempt
-from forewarn_alerting.store.usage import STALLS
+from forewarn_alerting.store.usage import NODE_STATE, STALLS
 
 SERIES = (
     "cpus_busy",
@@ -30,6 +30,9 @@ SERIES = (
     "node_power_watts",
     "instructions_per_cycle",
     *STALLS,
+    "virtual_memory_bytes",
+    "open_files",
+    *NODE_STATE,
 )
 # Statistics need several copies of the samples, so they are worked out for this many jobs at a time.
 _BATCH = 250
@@ -101,8 +104,8 @@ class Summaries:
         means = _mean(records["total"][rows], records["count"][rows])
         cpu, io_wait, swapping = (means[:, column(name)] for name in ("cpu_efficiency", "io_wait", "swapping"))
         memory = records["peak"][rows, column("memory_share")]
-        stalls = means[:, list(map(column, STALLS))]
-        return np.column_stack([cpu, memory, io_wait, swapping, records["network_share"][rows], stalls])
+        others = means[:, list(map(column, (*STALLS, *NODE_STATE)))]
+        return np.column_stack([cpu, memory, io_wait, swapping, records["network_share"][rows], others])
 
     def add(self, attempts: Sequence[Attempt], time: int, values: Mapping[str, Floats]) -> None:
         """`values` has, for each of SERIES and for `network_share`, a value or NaN for each attempt."""

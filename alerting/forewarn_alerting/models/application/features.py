@@ -14,6 +14,7 @@ from forewarn_alerting.jobs.sampling.signature import STATISTICS, Floats, statis
 from forewarn_alerting.jobs.sampling.summaries import SERIES
 from forewarn_alerting.store.jobs import Attempt
 from forewarn_alerting.store.store import Store
+from forewarn_alerting.store.usage import NODE_STATE
 from forewarn_common.config.applications import UNKNOWN, Patterns
 
 Rows = NDArray[np.float32]
@@ -90,7 +91,9 @@ def from_store(store: Store, patterns: Patterns) -> JobStatistics:
     ids = np.array([job_id for (_, job_id, _), _, _ in found], str)
     starts = np.array([start for _, start, _ in found], float)
     labels = np.array([label for _, _, label in found], str)
-    return JobStatistics(ids, labels, starts, list(SERIES), views)
+    # How full a node is depends on its other jobs, and must not make a job look unlike its application.
+    own = [name for name in SERIES if name not in NODE_STATE]
+    return JobStatistics(ids, labels, starts, own, views[:, :, list(map(SERIES.index, own))])
 
 
 def _stored_views(store: Store, attempt: Attempt) -> Floats:

@@ -112,7 +112,7 @@ def _time(batch: FeatureBatch, job: int) -> str:
 
 
 def _usage(batch: FeatureBatch, job: int) -> str:
-    cpu, memory, io_wait, swapping, network, io_stall, memory_stall, cpu_stall = batch.usage[:, job]
+    cpu, memory, io_wait, swapping, network, io_stall, memory_stall, cpu_stall, *_ = batch.usage[:, job]
     symptoms = (
         (memory > 0.85, f"it has used {memory:.0%} of its memory"),
         (memory_stall > 0.1, f"it spends {memory_stall:.0%} of the time waiting for memory"),

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from forewarn_alerting.models.job_risk.table import Floats, Indices, Mask, Matrix
-from forewarn_alerting.store.usage import STALLS, USAGE
+from forewarn_alerting.store.usage import NODE_STATE, STALLS, USAGE
 
 MAX_NEIGHBOURS = 40
 MIN_STD = 0.5
@@ -18,9 +18,9 @@ MIN_STD = 0.5
 def scale_usage(usage: Floats) -> Matrix:
     """Bring shares and rates to the scale of the request's logarithms, on which MIN_STD is small.
 
-    `usage` has a row for each of USAGE. The stalls are left out, or the `similar` features would change their meaning.
+    `usage` has a row for each of USAGE. Later additions are left out, to keep the `similar` features' meaning.
     """
-    compared = usage[[name not in STALLS for name in USAGE]]
+    compared = usage[[name not in (*STALLS, *NODE_STATE) for name in USAGE]]
     return np.asarray(np.log1p(20 * np.maximum(compared, 0)), np.float32)
 
 
