@@ -66,9 +66,12 @@ def planted(number, shift=0, **changes):
         cancelled_by=str(FIRST_ID + 900),
         canceller="zqcanceller",
         blamed_at=submit + 4000 if number == 24 else None,  # The others' failures must stay their own.
+        chain_id=FIRST_ID if number == 23 else None,
         executables=("/home/zqpath/zqprogram",),
     )
-    assert all(job._replace(exit_code=1, signal=1, blamed_at=1)), "a new field of Job needs something planted in it"
+    assert all(job._replace(exit_code=1, signal=1, blamed_at=1, chain_id=1)), (
+        "a new field of Job needs something planted in it"
+    )
     return job._replace(**changes)
 
 

@@ -59,7 +59,8 @@ class _Hit(NamedTuple):
 
 def attribute(store: Store | None, cluster: str, jobs: Sequence[Job], planned_reasons: str | None) -> Attribution:
     """Judge all attempts of one job, or of an array's tasks, with hindsight. With no store, only they are evidence."""
-    ended = [job for job in jobs if job.state in (*FAILURES, *LOST, "REQUEUED") or job.blamed_at]
+    states = (*FAILURES, *LOST, "REQUEUED")
+    ended = [job for job in jobs if (job.state in states and not job.is_checkpoint) or job.blamed_at]
     if not ended:
         return Attribution()
     last, now = max(job.end or job.submit for job in ended), time.time()

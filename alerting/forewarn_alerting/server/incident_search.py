@@ -1,4 +1,4 @@
-"""The alerter's search for incidents, in a thread. It marks their victims, and tells the rules what it has found."""
+"""The alerter's search for incidents, in a thread. It marks victims and checkpoints, and tells the rules."""
 
 import asyncio
 import logging
@@ -14,6 +14,7 @@ from forewarn_alerting.incidents import measures
 from forewarn_alerting.incidents.black_holes import MAX_GAP, RECHECKS, STEP, Acquittal
 from forewarn_alerting.incidents.incident import Incident
 from forewarn_alerting.incidents.search import find_incidents, record_blame
+from forewarn_alerting.jobs.checkpoints import find_checkpoints
 from forewarn_alerting.jobs.feed import FeedStatus, Recorder
 from forewarn_alerting.rules.condition import Finding
 from forewarn_alerting.rules.history import NODE_VICTIMS, USER_FAILURES, Measure, Verdict, Verdicts
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 
 OVERLAP = max(RECHECKS) + 600
 """Each search goes this far back into the last one, since a failure can be blamed that long after it."""
+LATE_RECORDS = 120
+"""A job's end can be heard of this long after it."""
 PIECE = 86400
 """How much of the older history is searched at once."""
 CATCH_UP_EVERY = 3600.0
@@ -122,6 +125,7 @@ class IncidentSearch:
             if not until or (before and before.until == until):
                 continue
             with self._attempt(f"the latest jobs of {cluster or 'the cluster'}"):
+                cost += await self._mark_checkpoints(cluster, (before.until if before else until) - LATE_RECORDS, until)
                 search = partial(_search_recent, cluster, before, until, self.planned_reasons)
                 (latest, incidents), seconds = await self._in_thread(search)
                 self._latest[cluster], cost = latest, cost + seconds
@@ -138,7 +142,9 @@ class IncidentSearch:
                 until, end = self._store.jobs.searched_until(cluster), self._end_of_history(cluster)
                 while end and until != end:
                     search = partial(_search_piece, cluster, until, end, self.planned_reasons)
+                    since = until - OVERLAP
                     (until, incidents), cost = await self._in_thread(search)
+                    cost += await self._mark_checkpoints(cluster, since, until)
                     self._blame(incidents)
                     self._store.jobs.note_search(cluster, until)
                     await _rest_after(cost, CATCH_UP_SHARE)
@@ -162,6 +168,11 @@ class IncidentSearch:
         news = [replace(each, victims=tuple(v for v in each.victims if v.job.blamed_at is None)) for each in incidents]
         if any(each.victims for each in news):
             record_blame(self._store, news)
+
+    async def _mark_checkpoints(self, cluster: str, since: float, until: float) -> float:
+        found, seconds = await self._in_thread(lambda store: find_checkpoints(store, cluster, since, until))
+        self._store.chains.mark(cluster, found)
+        return seconds
 
     async def _in_thread(self, work: Callable[[Store], T]) -> tuple[T, float]:
         """Work on a snapshot. Return the result and the CPU seconds."""

@@ -284,7 +284,7 @@ class JobTable(Table):
                 SELECT min(user) FROM jobs WHERE cluster = ?1 UNION ALL
                 SELECT (SELECT min(user) FROM jobs WHERE cluster = ?1 AND user > this) FROM users WHERE this IS NOT NULL
             )
-            SELECT user, sum(state IN ('FAILED', 'TIMEOUT', 'OUT_OF_MEMORY')), count(*) FROM jobs
+            SELECT user, sum(state IN ('FAILED', 'TIMEOUT', 'OUT_OF_MEMORY') AND chain_id IS NULL), count(*) FROM jobs
             WHERE cluster = ?1 AND user IN users AND end > ?2 AND end <= ?3 AND start IS NOT NULL
             AND state != 'RESIZING' AND NOT {_IS_VICTIM} GROUP BY user
         """

@@ -172,6 +172,7 @@ _MIGRATIONS = (
     ALTER TABLE jobs ADD COLUMN cancelled_by TEXT;
     ALTER TABLE jobs ADD COLUMN canceller TEXT;
     ALTER TABLE jobs ADD COLUMN blamed_at REAL;
+    ALTER TABLE jobs ADD COLUMN chain_id INTEGER;
     ALTER TABLE job_usage ADD COLUMN io_stall REAL;
     ALTER TABLE job_usage ADD COLUMN memory_stall REAL;
     ALTER TABLE job_usage ADD COLUMN cpu_stall REAL;
@@ -181,7 +182,9 @@ _MIGRATIONS = (
     CREATE INDEX jobs_by_component ON jobs (cluster, het_job_id) WHERE het_job_id IS NOT NULL;
     CREATE INDEX jobs_in_doubt ON jobs (clocks_back_at) WHERE clocks_back_at IS NOT NULL;
     DROP INDEX jobs_by_user;
-    CREATE INDEX jobs_by_user ON jobs (cluster, user, end, job_id, submit, start, state, blamed_at);
+    CREATE INDEX jobs_by_user ON jobs (cluster, user, end, job_id, submit, start, state, blamed_at, chain_id);
+    CREATE INDEX jobs_timed_out ON jobs (cluster, user, account, name, end) WHERE state = 'TIMEOUT';
+    CREATE INDEX jobs_in_chains ON jobs (cluster, end) WHERE chain_id IS NOT NULL;
     CREATE INDEX jobs_by_node ON jobs (cluster, nodes, end, start, state, user);
     CREATE INDEX jobs_on_many_nodes ON jobs (cluster, end, start, state, user, nodes, job_id, submit)
         WHERE nodes GLOB '*[,[]*';

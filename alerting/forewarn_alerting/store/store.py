@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from forewarn_alerting.rules.state import Alerts
+from forewarn_alerting.store.chains import ChainTable
 from forewarn_alerting.store.database import Database, StoreError, connect_read_only
 from forewarn_alerting.store.episodes import Episode, EpisodeTable
 from forewarn_alerting.store.history import HistoryTables
@@ -62,6 +63,7 @@ class Store:
         self.outlines = OutlineQueries(self.database)
         self.risks = RiskTable(self.database)
         self.usage = UsageTables(self.database)
+        self.chains = ChainTable(self.database)
         self.waits = WaitTable(self.database)
         self.error = ""
         """Why the last `save` failed."""

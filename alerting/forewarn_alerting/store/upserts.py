@@ -10,8 +10,10 @@ from forewarn_common.slurm.jobs import STAND_IN_IDS, Job
 from forewarn_common.slurm.repeated_hour import is_repeated_hour, likeliest_times, readings
 from forewarn_common.slurm.steps import NO_TOTALS
 
-_VALUES = (*(name for name in Job._fields if name not in ("job_id", "submit", "blamed_at")), "certainty")
-"""What a record can change. Blame is forewarn's own verdict, and no record knows of it."""
+_VERDICTS = ("blamed_at", "chain_id")
+"""These are forewarn's own, and no record knows of them."""
+_VALUES = (*(name for name in Job._fields if name not in ("job_id", "submit", *_VERDICTS)), "certainty")
+"""What a record can change."""
 _TASK = "jobs INDEXED BY jobs_by_task WHERE cluster = ?1 AND array_job_id = ?2 AND array_tasks = ?3 AND submit = ?4"
 _ATTEMPT = f"jobs WHERE {IS_ATTEMPT}"
 _REQUEST_OF = {"cpus": "requested_cpus", "memory_bytes": "requested_memory_bytes", "node_count": "requested_nodes"}
@@ -165,7 +167,7 @@ class _Matcher:
         return Job(*row) if row else None
 
     def _move(self, cluster: str, old: tuple[int, int], new: tuple[int, int]) -> None:
-        values = ", ".join((*_VALUES, "blamed_at"))
+        values = ", ".join((*_VALUES, *_VERDICTS))
         copy = f"INSERT OR IGNORE INTO jobs (cluster, job_id, submit, {values}) SELECT cluster, ?, ?, {values}"
         self._connection.execute(f"{copy} FROM {_ATTEMPT}", (*new, cluster, *old))
         self._connection.execute(f"DELETE FROM {_ATTEMPT}", (cluster, *old))

@@ -19,6 +19,9 @@ STAND_IN_IDS = 10**15
 MAX_ARRAY_TASKS = 10_000_000
 ROOT = "0"
 
+# Slurm gives these to `sbatch --wrap`, to a script on standard input, and to interactive sessions.
+_NO_NAMES = frozenset(("", "wrap", "sbatch", "interactive", "bash", "sh", "tcsh", "zsh"))
+
 
 class Job(NamedTuple):
     """A requeued job keeps its id and gets a new submit time, so those two identify an attempt."""
@@ -86,6 +89,8 @@ class Job(NamedTuple):
     """Who that was: "owner", "root" (which can be Slurm itself) or "other". None if the record cannot tell."""
     blamed_at: float | None = None
     """When it became known that an incident had ended it. Only the store has this."""
+    chain_id: int | None = None
+    """For a timeout that was a checkpoint, the id of the first job of its chain. Only the store has this."""
     executables: tuple[str, ...] = ()
 
     @property
@@ -99,11 +104,19 @@ class Job(NamedTuple):
         return self.end if self.state in LOST else self.blamed_at
 
     @property
+    def is_checkpoint(self) -> bool:
+        return self.chain_id is not None
+
+    @property
     def run_time(self) -> int | None:
         """Return the seconds that an attempt ran for, once it has ended."""
         if self.start is None or self.end is None:
             return None
         return max(self.end - self.start - (self.suspended or 0), 0) if self.elapsed is None else self.elapsed
+
+
+def has_own_name(job: Job) -> bool:
+    return job.name not in _NO_NAMES
 
 
 def stand_in_id(array_job_id: int, array_tasks: str) -> int:

@@ -105,7 +105,8 @@ def _more_memory(jobs: Sequence[Job], limits: PartitionLimits) -> list[Advice]:
 
 
 def _more_time(jobs: Sequence[Job], limits: PartitionLimits) -> list[Advice]:
-    had = max((job.time_limit or job.run_time or 0 for job in jobs if job.state == "TIMEOUT"), default=0)
+    stopped = [job for job in jobs if job.state == "TIMEOUT" and not job.is_checkpoint]
+    had = max((job.time_limit or job.run_time or 0 for job in stopped), default=0)
     if not had:
         return []
     # A site can let jobs run over their limit, and another task can have had a longer one.

@@ -14,12 +14,12 @@ from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.config.settings import AlerterConfig
 from forewarn_common.durations import format_rounded
-from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.jobs import Job, has_own_name
 from forewarn_common.text import counted, listed, percent, shorten, size
 from forewarn_insights.efficiency import facts, sizing
 from forewarn_insights.efficiency.advice import Advice, PartitionLimits
 from forewarn_insights.efficiency.explanation import gpu_note
-from forewarn_insights.efficiency.like_jobs import by_submission, has_own_name, is_same_size, script_of
+from forewarn_insights.efficiency.like_jobs import by_submission, is_same_size, script_of
 from forewarn_insights.efficiency.report import hours_text
 from forewarn_insights.efficiency.scores import score_job
 from forewarn_insights.efficiency.scratch import scratch_advice
@@ -309,7 +309,7 @@ def _is_usual(script: _Script, cases: Sequence[JobRecord]) -> bool:
 _KINDS = {
     "out-of-time": _Kind(
         "ran out of time",
-        lambda r: _held(r) * (r.job.state == "TIMEOUT"),
+        lambda r: _held(r) * (r.job.state == "TIMEOUT" and not r.job.is_checkpoint),
         _more_time,
         lambda cases: f"{_lost(cases)} That work is lost, unless they had saved it as they went.",
     ),

@@ -6,19 +6,13 @@ from itertools import islice
 
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import JobRecord
-from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.jobs import Job, has_own_name
 from forewarn_insights.efficiency.facts import cpus_asked_for
 
 MAX_SEARCHED = 3000
 MAX_RECORDS = 500
 
-# Slurm gives these to `sbatch --wrap`, to a script on standard input, and to interactive sessions.
-_NO_NAMES = frozenset(("", "wrap", "sbatch", "interactive", "bash", "sh", "tcsh", "zsh"))
 _NUMBERS = re.compile(r"[0-9]+")
-
-
-def has_own_name(job: Job) -> bool:
-    return job.name not in _NO_NAMES
 
 
 def script_of(job: Job) -> Hashable:

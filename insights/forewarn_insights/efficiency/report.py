@@ -226,7 +226,7 @@ def summarise(records: Iterable[JobRecord], settings: ReportSettings) -> Report:
         first, last = min(first, run.start), max(last, min(run.end, settings.until))
         scores, name, has_ended = score_job(record), getattr(job, settings.by), run.end <= settings.until
         is_lost, has_failed = was_clusters_fault(job), is_own_failure(job, settings)
-        if job.state == "TIMEOUT" and not has_failed:  # At such a site, jobs are meant to run to their limit.
+        if job.state == "TIMEOUT" and not has_failed:  # It was meant to run to its limit, or the cluster held it up.
             scores = scores._replace(time=Score())
         if job.end and has_ended and not is_lost:
             trajectories[name].add(record.cluster, job, scores)
@@ -253,7 +253,7 @@ def summarise(records: Iterable[JobRecord], settings: ReportSettings) -> Report:
 
 
 def is_own_failure(job: Job, settings: ReportSettings) -> bool:
-    return job.state in settings.failure_states and not was_clusters_fault(job)
+    return job.state in settings.failure_states and not (was_clusters_fault(job) or job.is_checkpoint)
 
 
 def run_of(job: Job, settings: ReportSettings, now: float) -> Run:

@@ -116,7 +116,7 @@ def _memory(job: Job, share: Share, judged: bool) -> Score:
 
 def _time(job: Job, share: Share, judged: bool) -> Score:
     if job.state == "TIMEOUT":
-        return Score(0, *share)
+        return Score(100 if job.is_checkpoint else 0, *share)
     judged &= job.state == "COMPLETED" and not facts.ran_out_of_memory(job) and not share.is_beyond_allocation
     if judged and share.value is not None and (job.time_limit or 0) <= SMALL_TIME:
         return Score(100, *share)

@@ -94,7 +94,8 @@ def why_it_ended(job: Job) -> str:
         return f"One of its steps ran out of memory and was killed.{memory} The job ended as {job.state}{after}."
     if job.state == "TIMEOUT":
         limit = f" of {format_rounded(job.time_limit)}" if job.time_limit else ""
-        return f"It reached its time limit{limit}, and Slurm stopped it."
+        chain = f" It is one of a chain of such jobs that began with {job.chain_id}, and so counts as a checkpoint."
+        return f"It reached its time limit{limit}, and Slurm stopped it.{chain if job.is_checkpoint else ''}"
     if job.signal == _LAUNCH_FAILED:
         return (
             "Slurm could not start its script (0:53). Most often the output file cannot be written: "
@@ -244,7 +245,7 @@ def _with_script(job: Job) -> str:
 
 def _time(job: Job, score: Score) -> str:
     if job.state == "TIMEOUT":
-        return "It needed more time than it asked for."
+        return "It used all of its time." if job.is_checkpoint else "It needed more time than it asked for."
     if not job.time_limit:
         return "No time limit was recorded."
     limit = format_rounded(job.time_limit)

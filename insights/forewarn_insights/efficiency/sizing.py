@@ -179,6 +179,8 @@ def _time_need(job: Job, record: JobRecord) -> Need | None:
     other = record.job
     if not is_same_size(job, other) and any(map(int.__gt__, size_of(job), size_of(other))):
         return None  # With more CPUs or GPUs it may be quicker.
+    if other.is_checkpoint:
+        return Need(other.time_limit or 0, False, other.time_limit or 0)
     if other.state == "TIMEOUT" and other.time_limit:
         return Need(other.time_limit, True, other.time_limit * TIME_MARGIN)
     seconds = facts.elapsed(other) if _has_completed(record) else None

@@ -42,7 +42,8 @@ def _notices(context: MailContext) -> Iterator[Notice]:
 def _notice(context: MailContext, cluster: str, records: Sequence[JobRecord], troubles: Troubles) -> Notice | None:
     tasks = [record.job for record in latest_attempts(records)]
     waiting = sum(count_tasks(task) for task in tasks if task.state == "PENDING")
-    failed = [task for task in tasks if task.state in _FAILED and task.start and task.clusters_fault_at is None]
+    own = (task for task in tasks if task.clusters_fault_at is None and not task.is_checkpoint)
+    failed = [task for task in own if task.state in _FAILED and task.start]
     nodes = {node for task in failed for node in hosts_in(task.nodes)}
     settled_by = context.now - (SETTLE if len(nodes) > 1 else SETTLE_ON_ONE_NODE)
     if not waiting or sum((task.end or 0) <= settled_by for task in failed) < MIN_FAILURES:

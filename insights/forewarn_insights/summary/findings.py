@@ -23,8 +23,7 @@ LONG_WAIT = 3600
 _FAILURES = {
     "TIMEOUT": (
         "ran into their time limit",
-        "Ask whether these jobs save checkpoints: if not, that work was lost. If they are meant to run to the limit, "
-        "take TIMEOUT out of alerter.job_risk.failure_states.",
+        "Unless they save checkpoints, that work was lost. `forewarn explain JOB` suggests a longer limit.",
     ),
     "FAILED": ("failed", "Offer help with these jobs, and suggest a short test before each large run."),
     "OUT_OF_MEMORY": ("ran out of memory", "They need a larger request, which `forewarn explain JOB` works out."),

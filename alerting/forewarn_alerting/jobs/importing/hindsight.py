@@ -1,8 +1,9 @@
-"""Finding the incidents in what has been imported, so that their victims do not count against their owners."""
+"""Finding the incidents and checkpoints in what has been imported, so that neither counts against a job's owner."""
 
 import math
 
 from forewarn_alerting.incidents.search import find_incidents, record_blame
+from forewarn_alerting.jobs.checkpoints import find_checkpoints
 from forewarn_alerting.store.store import Store
 from forewarn_common.progress import with_progress
 
@@ -22,12 +23,13 @@ class ImportedSpans:
         self._spans[key] = min(first, time), max(last, time)
 
     def search(self, store: Store, planned_reasons: str | None) -> int:
-        """Mark the victims in the store, and return the number of incidents."""
+        """Mark the victims and checkpoints in the store, and return the number of incidents."""
         count, counted_until = 0, dict[str, float]()
         for (cluster, month), (first, last) in with_progress(sorted(self._spans.items()), "Finding incidents"):
             until = last + LATE_EVIDENCE
             incidents = find_incidents(store, cluster, first, until, planned_reasons=planned_reasons)
             record_blame(store, incidents)
+            store.chains.mark(cluster, find_checkpoints(store, cluster, first, until))
             # An incident can reach over two months, and counts in the one in which it began.
             counted_from = counted_until.get(cluster, -math.inf)
             counted_until[cluster] = (month + 1) * MONTH if (cluster, month + 1) in self._spans else until

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from forewarn_alerting.jobs.checkpoints import may_continue
 from forewarn_alerting.models.job_risk.bad_nodes import NodeRisk, node_risk, suspected_victims
 from forewarn_alerting.models.job_risk.estimate import OUTCOME_PHRASES, Estimate
 from forewarn_alerting.models.job_risk.features import FeatureBatch, feature_batches
@@ -113,7 +114,7 @@ def score_round(
             result.given += scorer.score_new(wanted.submitted, wanted.started)
             # Even a job that is scored as of its start is not to suffer for what has since proved a node's doing.
             table, rows = history.table, np.array(list(wanted.current), np.intp)
-            excused = (table.clusters_fault_at < now) | suspected_victims(history, rows, now)
+            excused = (table.clusters_fault_at < now) | table.is_checkpoint | suspected_victims(history, rows, now)
             if current := {row: count for row, count in sorted(wanted.current.items()) if not excused[row]}:
                 history.leave_out(excused)
                 scorer.score_current(current, now, result.outlooks)
@@ -129,6 +130,7 @@ class _Wanted:
 
     def __init__(self, store: Store, cluster: str, settings: JobRiskConfig, now: float) -> None:
         self._risks, self._cluster, self._failure_states, self._now = store.risks, cluster, settings.failure_states, now
+        self._checkpoints = store.chains.latest(cluster, now - MAX_RUN_TIME)
         self.submitted: list[int] = []
         self.started: list[int] = []
         """Both are the rows that have not been given that risk yet."""
@@ -152,6 +154,8 @@ class _Wanted:
             if job.end:
                 if job.start and now - LINGER <= job.end <= now + CLOCK_SKEW and job.state in self._failure_states:
                     self._note_current(row, 0, job.start, job.submit)
+            elif self._continues_chain(job):
+                pass  # It is meant to reach its limit.
             elif job.start:
                 if now < job.start + (job.suspended or 0) + (job.time_limit or MAX_RUN_TIME) + HOUR:
                     self._note_current(row, 1, now, job.submit)
@@ -164,6 +168,10 @@ class _Wanted:
         for (who, _), (row, count, submit) in waiting.items():
             if who in active:
                 self._note_current(row, count, now, submit)
+
+    def _continues_chain(self, job: Job) -> bool:
+        last = self._checkpoints.get((job.user, job.account, job.name))
+        return last is not None and may_continue(last, job)
 
     def _note_if_new(self, row: int, job: Job) -> None:
         at_submit, at_start = self._risks.given((self._cluster, *job.key))
@@ -307,6 +315,7 @@ def estimate_for(
     latest = list(store.jobs.last_run(cluster, USER_JOBS, job.user))
     jobs = [_with_defaults(job, latest), *store.jobs.not_ended_by(cluster, since, job.user)]
     history = load_history_slice(store, cluster, since, jobs, {job.user: Reach(now, now)}, settings.failure_states)
+    history.leave_out(history.table.is_checkpoint)
     batch = FeatureBatch(history, history.table.at_submit(np.arange(1)), settings.similarity)
     return estimates(models, batch, settings.failure_states)[0]
 

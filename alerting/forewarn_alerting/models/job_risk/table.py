@@ -32,7 +32,7 @@ MAX_NODES = 16
 _REQUESTED = ("time_limit", "requested_cpus", "requested_memory_bytes", "requested_nodes", "gpus")
 _ALLOCATED = ("time_limit", "cpus", "memory_bytes", "node_count", "gpus")
 _USED = ("run_time", "cpu_seconds", "max_rss_bytes", "read_bytes", "written_bytes", "gpu_busy_seconds")
-_JOB_FIELDS = sorted({"job_id", "submit", "end", "clusters_fault_at", *_USED, *_REQUESTED, *_ALLOCATED})
+_JOB_FIELDS = sorted({"job_id", "submit", "end", "clusters_fault_at", "chain_id", *_USED, *_REQUESTED, *_ALLOCATED})
 _ROW = (*_JOB_FIELDS, "start", "outcome", "failed", "tasks", *KEYS)
 _get_fields = attrgetter(*_JOB_FIELDS)
 _OUTCOME_CODES = {state: code for code, state in enumerate(OUTCOMES)}
@@ -78,6 +78,7 @@ class JobTable:
     """The label: 1 or 0. NaN for a job that has not ended, or whose end is neither, such as a cancellation."""
     clusters_fault_at: Floats
     """When it became known that its failure was the cluster's."""
+    is_checkpoint: Mask
     tasks: Indices
     """How many jobs a row stands for: a waiting array is one row."""
     requested: Matrix
@@ -152,6 +153,7 @@ def to_table(
         outcome=column["outcome"].astype(np.intp),
         failed=np.where(np.isnan(end), np.nan, column["failed"]),
         clusters_fault_at=np.nan_to_num(column["clusters_fault_at"], nan=np.inf),
+        is_checkpoint=~np.isnan(column["chain_id"]),
         tasks=column["tasks"].astype(np.intp),
         requested=requested,
         allocated=np.where(np.isnan(requested), allocated, requested),
