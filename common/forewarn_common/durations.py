@@ -39,6 +39,10 @@ def format_duration(seconds: float) -> str:
     return text or "0s"
 
 
+def format_ago(seconds: float) -> str:
+    return "just now" if seconds < 60 else f"{format_rounded(seconds)} ago"
+
+
 def format_rounded(seconds: float) -> str:
     """Spell seconds for people, in one unit: `45 seconds`, `1.5 hours`, `4.7 days`, `12 days`."""
     amount, unit = round(seconds, 0), "second"

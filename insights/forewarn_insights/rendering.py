@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from forewarn_common.durations import format_rounded
+from forewarn_common.durations import format_ago, format_rounded
 from forewarn_common.text import counted, percent, printable, shorten, size
 from forewarn_insights.efficiency.scores import NOT_MEASURED
 
@@ -73,6 +73,7 @@ TEMPLATES.filters |= {
     "clock": _clock,
     "counted": counted,
     "day": day,
+    "ago": format_ago,
     "duration": lambda seconds: format_rounded(max(seconds, 0)),
     "in_full": lambda text: escape(printable(text)),
     "minute": _minute,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from forewarn_alerting.incidents.breakdowns import FELLOW_ALERTS, Breakdown, end_of, find_breakdowns, recent_repair
 from forewarn_alerting.store.store import Store
-from forewarn_common.durations import format_rounded
+from forewarn_common.durations import format_ago, format_rounded
 from forewarn_common.text import counted, listed, shorten
 from forewarn_insights.nodes.signs import SAME_FAULT, Sign, find_signs
 
@@ -115,9 +115,9 @@ def _why_outages(signs: Sequence[Sign], breakdowns: Sequence[Breakdown], at: flo
         since = "since just now" if at - last.start < _JUST_NOW else f"for {format_rounded(at - last.start)}"
         yield f"out of service {since}{reason}"
     elif recent_repair([last], at):
-        yield f"repaired {_ago(last.end, at)}{reason}"
+        yield f"repaired {format_ago(at - last.end)}{reason}"
     else:
-        yield f"last out of service {_ago(last.end, at)}{reason}"
+        yield f"last out of service {format_ago(at - last.end)}{reason}"
     shared = sum(sign.kind == "outage" and sign.shared_by > 1 for sign in signs)
     if len(breakdowns) == 1 and shared:
         others = max(sign.shared_by for sign in signs if sign.kind == "outage") - 1
@@ -137,21 +137,21 @@ def _why_others(signs: Sequence[Sign], at: float) -> Iterator[str]:
         return listed([name if count == 1 else f"{name} ({count:,} times)" for name, count in counts.items()], 3)
 
     if killed := [sign for sign in of("job") if sign.is_certain]:
-        yield f"{counted(len(killed), 'job')} killed, {'the last ' * (len(killed) > 1)}{_ago(killed[0].end, at)}"
+        yield f"{counted(len(killed), 'job')} killed, {'the last ' * (len(killed) > 1)}{format_ago(at - killed[0].end)}"
     if suspected := [sign for sign in of("job") if not sign.is_certain]:
         yield f"one of several suspects in the loss of {counted(len(suspected), 'job')}"
     if lines := of("xid", "kernel"):
-        yield f"its kernel logged {names(lines)}, most recently {_ago(lines[0].end, at)}"
+        yield f"its kernel logged {names(lines)}, most recently {format_ago(at - lines[0].end)}"
     alerts = [sign for sign in of("alert", "warning") if sign.name not in FELLOW_ALERTS]
     if firing := [sign for sign in alerts if sign.end >= at]:
         yield f"still alerting with {names(firing)}"
     if ended := [sign for sign in alerts if sign.end < at]:
-        yield f"alerted with {names(ended)}, most recently {_ago(ended[0].end, at)}"
+        yield f"alerted with {names(ended)}, most recently {format_ago(at - ended[0].end)}"
     for name in sorted(FELLOW_ALERTS):
         if last := next((sign for sign in of("warning") if sign.name == name), None):
-            when = "differs from its fellows" if last.end >= at else f"differed from its fellows {_ago(last.end, at)}"
+            when = (
+                "differs from its fellows"
+                if last.end >= at
+                else f"differed from its fellows {format_ago(at - last.end)}"
+            )
             yield f"{when} ({shorten(last.text or name, 100)})"
-
-
-def _ago(then: float, at: float) -> str:
-    return "just now" if at - then < _JUST_NOW else f"{format_rounded(at - then)} ago"
