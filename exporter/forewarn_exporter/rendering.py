@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from forewarn_common.config.settings import Config
 from forewarn_common.exposition import escape_label, format_value
+from forewarn_common.path_hashes import PathHasher
 from forewarn_common.privacy import NAMELESS, Mentions, load_pseudonymizer
 from forewarn_common.text import shorten
 from forewarn_exporter.metrics import Histogram, Metric, Samples, Series
@@ -47,6 +48,7 @@ class Renderer:
         """`dropped` counts, by reason, the series that are left out."""
         self.pseudonymize = load_pseudonymizer(config)
         self.mentions = Mentions(self.pseudonymize) if self.pseudonymize else None
+        self.path_hasher = PathHasher(config)
         self._cluster = config.cluster
         self._drop = config.exporter.drop
         self._dropped = dropped

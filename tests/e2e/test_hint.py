@@ -8,8 +8,8 @@ from collections import deque
 import pytest
 
 from forewarn_alerting.hint.request import read_request
-from forewarn_alerting.hint.script import Word, take_options
 from forewarn_common.problems import InputError
+from forewarn_common.slurm.sbatch import Word, take_options
 from forewarn_common.slurm.values import parse_duration, parse_tres
 from tests.alerting.test_hint_request import CURRENT_TOTALS
 from tests.support.processes import wait_for

@@ -42,6 +42,8 @@ JOB_DEFAULTS = {
     "MinMemory": "1G",
     "tres-per-node": "N/A",
     "Sluid": "",
+    "WorkDir": "/home/ana/runs",
+    "Command": "/home/ana/runs/job.sh",
     "PriorityLong": "1",
 }
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from forewarn_alerting.hint import values
-from forewarn_alerting.hint.script import Option, Word, read_script, take_options
+from forewarn_alerting.hint.script import read_script
 from forewarn_common.problems import BadValueError, Problems
 from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.sbatch import Option, Word, take_options
 
 _COMMAND_LINE = "the command line"
 _MEMORY = ("mem", "mem-per-cpu", "mem-per-gpu")

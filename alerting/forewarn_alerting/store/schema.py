@@ -171,6 +171,10 @@ _MIGRATIONS = (
     ALTER TABLE jobs ADD COLUMN failed_node TEXT;
     ALTER TABLE jobs ADD COLUMN cancelled_by TEXT;
     ALTER TABLE jobs ADD COLUMN canceller TEXT;
+    ALTER TABLE jobs ADD COLUMN folder TEXT;
+    ALTER TABLE jobs ADD COLUMN command TEXT;
+    ALTER TABLE jobs ADD COLUMN extension TEXT;
+    ALTER TABLE jobs ADD COLUMN dependency TEXT;
     ALTER TABLE jobs ADD COLUMN blamed_at REAL;
     ALTER TABLE jobs ADD COLUMN chain_id INTEGER;
     ALTER TABLE job_usage ADD COLUMN io_stall REAL;

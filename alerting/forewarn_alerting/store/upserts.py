@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from forewarn_alerting.store.jobs import IS_ATTEMPT, JOB_COLUMNS
 from forewarn_common.durations import HOUR
 from forewarn_common.slurm.jobs import STAND_IN_IDS, Job
+from forewarn_common.slurm.launch import Launch
 from forewarn_common.slurm.repeated_hour import is_repeated_hour, likeliest_times, readings
 from forewarn_common.slurm.steps import NO_TOTALS
 
@@ -17,6 +18,7 @@ _VALUES = (*(name for name in Job._fields if name not in ("job_id", "submit", *_
 _TASK = "jobs INDEXED BY jobs_by_task WHERE cluster = ?1 AND array_job_id = ?2 AND array_tasks = ?3 AND submit = ?4"
 _ATTEMPT = f"jobs WHERE {IS_ATTEMPT}"
 _REQUEST_OF = {"cpus": "requested_cpus", "memory_bytes": "requested_memory_bytes", "node_count": "requested_nodes"}
+_AS_SUBMITTED = (*_REQUEST_OF.values(), *Launch._fields)
 _HOW_IT_ENDED = ("failed_node", "cancelled_by", "canceller")
 _IN_SOME_RECORDS = ("suspended", "het_job_id", "het_job_offset", "executables", *_HOW_IT_ENDED)
 _FROM_STEPS = ("cpu_seconds", "max_rss_bytes", *NO_TOTALS)
@@ -25,9 +27,9 @@ _FROM_STEPS = ("cpu_seconds", "max_rss_bytes", *NO_TOTALS)
 def _upsert(merged: Mapping[str, str]) -> str:
     """Build the statement. A stored value is replaced only from a record that is at least as certain."""
     values = (
-        # The request is known only from some records, and these need not be the surest.
+        # These are known only from some records, which need not be the surest.
         f"CASE WHEN excluded.certainty >= certainty THEN {merged[name]} ELSE "
-        + (f"coalesce({name}, excluded.{name}) END" if name in _REQUEST_OF.values() else f"{name} END")
+        + (f"coalesce({name}, excluded.{name}) END" if name in _AS_SUBMITTED else f"{name} END")
         for name in _VALUES
     )
     old, new = ", ".join(_VALUES), ", ".join(values)
@@ -48,10 +50,15 @@ def _unless_outdated(name: str, merged: str) -> str:
 
 
 _ELAPSED = {"elapsed": _unless_outdated("elapsed", _if_known("elapsed"))}
+# Slurm drops each dependency once it is met, and sacct shows only those on the command line.
+_DEPENDENCY = {"dependency": "coalesce(nullif(dependency, ''), excluded.dependency, dependency)"}
 _UPSERT_LIVE = _upsert(
     {name: f"excluded.{name}" for name in _VALUES}
     | {name: _if_known(name) for name in (*_REQUEST_OF.values(), *_IN_SOME_RECORDS)}
+    # What was known when the job was first scored must not change, or the models would learn from hindsight.
+    | {name: f"coalesce({name}, excluded.{name})" for name in Launch._fields}
     | _ELAPSED
+    | _DEPENDENCY
 )
 # A file can lack any column, so what it does not say stays as it is.
 _UPSERT_IMPORTED = _upsert(
@@ -71,6 +78,7 @@ _UPSERT_IMPORTED = _upsert(
     }
     | {"clocks_back_at": "excluded.clocks_back_at"}
     | _ELAPSED
+    | _DEPENDENCY
 )
 
 

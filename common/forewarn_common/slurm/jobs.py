@@ -7,6 +7,7 @@ from typing import NamedTuple
 from forewarn_common.problems import BadValueError
 from forewarn_common.slurm import values
 from forewarn_common.slurm.hostlist import count_hosts
+from forewarn_common.slurm.launch import launch_from_sacct
 
 FAILURES = frozenset(("FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL"))
 LOST = ("NODE_FAIL", "BOOT_FAIL")
@@ -87,6 +88,13 @@ class Job(NamedTuple):
     """The uid of whoever cancelled it. `user_labels` hides all but root's, which is "0". Judge by `canceller`."""
     canceller: str | None = None
     """Who that was: "owner", "root" (which can be Slurm itself) or "other". None if the record cannot tell."""
+    folder: str | None = None
+    command: str | None = None
+    """Hashes of its working folder and of its script's name. `PathHasher` keys them before they are sent or stored."""
+    extension: str | None = None
+    """Its script's: one of `launch.EXTENSIONS`, or else "other" or "none"."""
+    dependency: str | None = None
+    """The kinds of dependency that it was seen to have, as in "afterok,singleton"."""
     blamed_at: float | None = None
     """When it became known that an incident had ended it. Only the store has this."""
     chain_id: int | None = None
@@ -186,6 +194,7 @@ def job_from_sacct(row: Mapping[str, str]) -> Job:
         failed_node=None if cell("FailedNode") in ("", "None", "(null)", "Unknown") else cell("FailedNode"),
         cancelled_by=cancelled_by or None,
         canceller=_canceller(cancelled_by, cell("UID"), cell("User")),
+        **launch_from_sacct(cell("WorkDir"), cell("SubmitLine"), cell("JobName"))._asdict(),
     )
 
 

@@ -122,6 +122,8 @@ class Feed:
                 span.adapt(answered=answered)
 
     def _page(self, events: list[Event], following: float, *, more: bool) -> dict[str, Any]:
+        keyed = self._poller.renderer.path_hasher.keyed
+        events = [event._replace(job=keyed(event.job)) if event.job else event for event in events]
         if mentions := self._poller.renderer.mentions:
             mentions.learn(event.job.user for event in events if event.job)
             events = [mentions.hide_in_event(event) for event in events]

@@ -9,6 +9,7 @@ from sys import intern
 from typing import NamedTuple
 
 from forewarn_common.slurm.jobs import ENDINGS, Job
+from forewarn_common.slurm.launch import Launch, launch_from_squeue
 from forewarn_common.slurm.values import (
     SEPARATOR,
     count_array_tasks,
@@ -53,6 +54,8 @@ FIELDS = (
     "MinMemory",
     "tres-per-node",
     "Sluid",
+    "WorkDir",
+    "Command",
     "PriorityLong",
 )
 _REASON, _START, _TRES, _DETAILS, _SLUID = map(
@@ -132,7 +135,8 @@ def _parse_row(text: str) -> QueueRow:
     fields = text.split(SEPARATOR)
     if len(fields) != len(FIELDS) - 1:
         raise ValueError("the row has too few or too many fields")
-    job, sluid = parse_job(fields[:_DETAILS]), fields[_SLUID]
+    sluid, folder, command = fields[_SLUID:]
+    job = parse_job(fields[:_DETAILS], launch_from_squeue(folder, command, fields[_DETAILS]))
     if job.start or job.end:
         return QueueRow(text, job, sluid)
     request = _request(fields[_REASON], fields[_TRES], *fields[_DETAILS:_SLUID])
@@ -144,7 +148,7 @@ def _request(*cells: str) -> JobRequest:
     return JobRequest(*("" if cell in ("(null)", "N/A") else cell for cell in cells))
 
 
-def parse_job(fields: list[str]) -> Job:
+def parse_job(fields: list[str], launch: Launch) -> Job:
     job_id, submit, state, user, account, partition, qos, name, array_id, tasks, *rest = fields
     reason, eligible, start, end, limit, tres, nodes, status, het_id, het_offset = rest
     count_array_tasks(tasks)
@@ -172,6 +176,7 @@ def parse_job(fields: list[str]) -> Job:
         *parse_tres(tres),
         nodes,
         *(_exit(status) if has_ended else (None, None)),
+        **launch._asdict(),
     )
     if het_id.isdigit() and het_offset.isdigit():
         job = job._replace(het_job_id=int(het_id), het_job_offset=int(het_offset))

@@ -12,6 +12,7 @@ from forewarn_alerting.jobs.importing.rows import SACCT_FORMAT, SEARCHED_LINES, 
 from forewarn_alerting.jobs.importing.storing import Spool, store_all
 from forewarn_common.config.settings import Config
 from forewarn_common.files import STDIN
+from forewarn_common.path_hashes import PathHasher
 from forewarn_common.privacy import Mentions, load_pseudonymizer
 from forewarn_common.problems import BadValueError, InputError, LineError, Problem, describe_error, in_file
 from forewarn_common.progress import warn, with_progress
@@ -87,7 +88,8 @@ def import_files(
     try:
         with tempfile.TemporaryFile() as for_jobs, tempfile.TemporaryFile() as for_events:
             jobs, events, users = Spool[Job](for_jobs), Spool[NodeOutage](for_events), set[str]()
-            reports = [_read_file(str(file), names, users, jobs, events) for file in files]
+            hasher = PathHasher(config)
+            reports = [_read_file(str(file), names, hasher, users, jobs, events) for file in files]
             if mentions:
                 mentions.learn(users)
             summary = store_all(jobs, events, db_path, config, cluster, mentions) if jobs.cells or events.cells else []
@@ -106,7 +108,7 @@ def import_files(
 
 
 def _read_file(
-    name: str, names: list[str] | None, users: set[str], jobs: Spool[Job], events: Spool[NodeOutage]
+    name: str, names: list[str] | None, hasher: PathHasher, users: set[str], jobs: Spool[Job], events: Spool[NodeOutage]
 ) -> FileReport:
     report = FileReport("standard input" if name == STDIN else name)
     reading = f"Reading {Path(report.name).name}"
@@ -126,7 +128,7 @@ def _read_file(
             for cell, job in with_progress(LenientReader().read(rows, report.reject), reading):
                 report.records += 1
                 users.add(job.user)
-                jobs.add(cell, job._replace(**NO_TOTALS) if report.lost_a_step_of(job) else job)
+                jobs.add(cell, hasher.keyed(job._replace(**NO_TOTALS) if report.lost_a_step_of(job) else job))
     except LineError as error:
         report.is_whole = False
         warn(Problem(report.name, error.line, error.cause, error.fix))

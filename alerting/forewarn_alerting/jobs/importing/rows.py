@@ -23,6 +23,8 @@ FREE_TEXT = {
     *("JobName", "WorkDir", "SubmitLine", "Comment", "AdminComment", "SystemComment", "Constraints"),
     *("Container", "Extra", "Licenses", "StdIn", "StdOut", "StdErr", "WCKey"),
 }
+_LAUNCH = ("WorkDir", "SubmitLine")
+"""The free texts that are read besides the name. A row is good even if it is unclear where one of them ends."""
 LISTS = frozenset(("ReqTRES", "AllocTRES", "TRESUsageInTot", "TRESUsageOutTot", "NodeList", "Partition"))
 
 _ABSENT = r"||N/A|\(null\)|Unknown|None|NONE|UNLIMITED|INFINITE|NOT_SET|INVALID|Partition_Limit"
@@ -128,7 +130,7 @@ class Layout:
         self.delimiter = delimiter
         self._quoted = len(delimiter) == 1 and (quoted or delimiter != "|")
         self._verbatim = "" if padded else form.text
-        self._used = [(index, name) for index, name in enumerate(names) if name in self.format.used]
+        self._used = [(index, name) for index, name in enumerate(names) if name in {*form.used, *_LAUNCH}]
         self._may_hold_delimiter = (
             self.format.free_text | self.format.lists if delimiter == "," else self.format.free_text
         )
@@ -170,9 +172,13 @@ class Layout:
 
     def _only_reading(self, cells: list[str]) -> Row:
         spare = len(cells) - len(self.names)
-        readings = self._readings(cells) if 0 <= spare <= MAX_EXTRA_DELIMITERS else set()
+        readings = set()
+        if 0 <= spare <= MAX_EXTRA_DELIMITERS:
+            readings = self._readings(cells, self.format.used, self._may_hold_delimiter)
         if len(readings) == 1:
-            return dict(readings.pop())
+            # Commands often have a pipe in them, and folders hardly ever.
+            launch = self._readings(cells, set(_LAUNCH), self._may_hold_delimiter - {"WorkDir"})
+            return dict(readings.pop()) | (dict(launch.pop()) if len(launch) == 1 else {})
         if readings:
             names = " or ".join(name for name in self.names if name in self._may_hold_delimiter)
             raise BadValueError(f"a `{self.delimiter}` could be part of {names}", self.format.other_delimiter)
@@ -187,16 +193,16 @@ class Layout:
             )
         raise BadValueError(cause, f"{MEND_LINE}, and check that the columns are named as they are")
 
-    def _readings(self, cells: list[str]) -> set[tuple[tuple[str, str], ...]]:
+    def _readings(self, cells: list[str], wanted: Set[str], free: Set[str]) -> set[tuple[tuple[str, str], ...]]:
         """Share out the spare cells among the free texts so that every other cell fits. Two ways are enough to know."""
 
         @cache
         def rest(column: int, spent: int) -> set[tuple[tuple[str, str], ...]]:
             fixed = []
-            while column < len(self.names) and (name := self.names[column]) not in self._may_hold_delimiter:
+            while column < len(self.names) and (name := self.names[column]) not in free:
                 if not self.format.fits(name, cell := cells[column + spent]):
                     return set()
-                if name in self.format.used:
+                if name in wanted:
                     fixed.append((name, cell.strip()))
                 column += 1
             if column == len(self.names):
@@ -206,7 +212,7 @@ class Layout:
                 if not (tails := rest(column + 1, total)):
                     continue
                 if self.format.fits(name, cell := self.delimiter.join(cells[column + spent : column + total + 1])):
-                    own = [(name, self._trimmed(name, cell))] if name in self.format.used else []
+                    own = [(name, self._trimmed(name, cell))] if name in wanted else []
                     found |= {(*fixed, *own, *tail) for tail in tails}
                 if len(found) > 1:
                     break
