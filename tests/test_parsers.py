@@ -45,7 +45,7 @@ from forewarn_common.config.settings import Config, MiningConfig, load_config
 from forewarn_common.config.web_config import load_web_config
 from forewarn_common.durations import parse_duration
 from forewarn_common.problems import BadValueError, InputError, LineError
-from forewarn_common.slurm import reasons
+from forewarn_common.slurm import launch, reasons
 from forewarn_common.slurm import values as slurm_values
 from forewarn_common.slurm.hostlist import expand_hostlist
 from forewarn_common.slurm.jobs import Job
@@ -382,6 +382,8 @@ PARSERS = {
     "squeue": (squeue, (), ["".join((JOB_DEFAULTS | {"ArrayTaskID": "1-9"})[name] + "|" for name in FIELDS) + "\n"]),
     "reason's code": (lambda text: reasons.limit_kind(reasons.reason_code(text)), (), ["QOSMaxCpuPerUserLimit"]),
     "dependencies": (reasons.parse_dependencies, (), ["afterok:12_*(failed),after:1_2+9(unfulfilled)?singleton"]),
+    "Command": (lambda text: launch.launch_from_squeue("/a b", text, text), (), ["/a b/r.sh x afterok:1(failed)"]),
+    "SubmitLine": (lambda text: launch.launch_from_sacct("/", text, "a b"), (), ["sbatch -HJ a b --dep=7 -- r.sh x"]),
     "limits": (limits_of_a_job, (), recorded("assoc_mgr")),
     "sacctmgr": (parse_node_events, (), ["n1|1750000000|Unknown|513|DRAIN*|a|b\nc\nn2|5|9|2|IDLE~|\n"]),
     "sacct": (sacct, (), [SACCT]),

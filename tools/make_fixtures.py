@@ -82,6 +82,9 @@ def add_history(store):
     jobs[3] = jobs[3]._replace(suspended=30)
     jobs[4] = jobs[4]._replace(state="NODE_FAIL", failed_node=jobs[4].nodes)
     jobs[5] = jobs[5]._replace(state="CANCELLED", cancelled_by="1001", canceller="owner")
+    jobs[6] = jobs[6]._replace(
+        folder="0a1b" + "c" * 12, command="0a1b" + "d" * 12, extension="sh", dependency="afterok"
+    )
     events = [Event("update", now, job, accounted=True) for job in jobs]
     events.append(Event("node_state", now - DAY, node=NodeState("n13", "down", ("drain",), "Lüfter")))
     xid = KernelEvent("n13", "b" * 32, 5_000_000, "xid", "Xid", "restart", "0000:3b:00.0", 79, 7, "NVRM: Xid")

@@ -74,9 +74,11 @@ def test_a_slice_of_the_store_gives_the_features_of_the_whole(busy_users, tmp_pa
         store.database.connection.executemany(
             f"INSERT INTO job_usage VALUES (?, ?, ?, ?, ?{', 0.1' * 9})", [u for u in usage if u[3] < now]
         )
-        store.database.connection.execute(
-            "INSERT INTO node_states VALUES ('', ?, ?, 'down', '', '')", (jobs[-20].nodes, now - DAY / 2)
-        )
+        for job, days in zip(jobs[-20:], (0.5, 3, 20, 40) * 5, strict=True):
+            outage = job.nodes, now - days * DAY + job.job_id, now - days * DAY + job.job_id + 1
+            store.database.connection.execute(
+                "INSERT INTO outages VALUES ('', ?, ?, ?, 'down', '', NULL, NULL)", outage
+            )
         day_totals, states = [], store.jobs.last_run_states
         store.jobs.last_run_states = lambda *query: day_totals.append(query) or states(*query)
         recent = store.jobs.not_ended_by("", now - 3600)

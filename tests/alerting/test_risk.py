@@ -10,29 +10,19 @@ from sklearn.metrics import roc_auc_score
 from forewarn_alerting.models.files import shipped_path
 from forewarn_alerting.models.job_risk.bad_nodes import node_risk
 from forewarn_alerting.models.job_risk.features import DEEP_INPUTS, FeatureBatch, feature_batches, feature_names
-from forewarn_alerting.models.job_risk.history import JobHistoryIndex
 from forewarn_alerting.models.job_risk.model import JobModel, JobModels, estimates, load_model, risks, run_times
-from forewarn_alerting.models.job_risk.table import Moments, to_table
+from forewarn_alerting.models.job_risk.table import Moments
 from forewarn_alerting.models.job_risk.train.dataset import make_dataset
 from forewarn_alerting.models.job_risk.train.fitting import fit
 from forewarn_common.problems import BadValueError
 from forewarn_common.slurm.jobs import FAILURES, Job
 from tests.support.histories import BAD_NODE, START, synthetic_jobs
+from tests.support.job_features import finished, last_at_start, past_of
 from tests.support.markers import slow
 from tests.support.processes import need_torch
 
 JOBS = list(synthetic_jobs(4000))
 CUT = JOBS[2800].submit
-
-
-def past_of(jobs, **more):
-    return JobHistoryIndex(to_table([("", job) for job in jobs], **more))
-
-
-def finished(job_id, state, user="bob", minutes=10, **fields):
-    start = START + 4000 * job_id
-    fields = {"name": "sim", "time_limit": 3600.0, "requested_cpus": 4} | fields
-    return Job(job_id, start - 60, state, user, start=start, end=start + 60 * minutes, **fields)
 
 
 def with_blame(jobs, is_victim=lambda job: job.nodes == BAD_NODE):
@@ -43,11 +33,6 @@ def with_blame(jobs, is_victim=lambda job: job.nodes == BAD_NODE):
         else job
         for job in jobs
     ]
-
-
-def last_at_start(jobs, similarity=0.7, **more):
-    past = past_of(jobs, **more)
-    return FeatureBatch(past, past.table.at_start(np.array([len(jobs) - 1])), similarity)
 
 
 @pytest.fixture(scope="module")

@@ -59,3 +59,29 @@ def test_imported_jobs_join_those_of_a_running_alerter(printed, running_lab, sit
     jobs = imported(printed("sacct -a -P -o JobID,Cluster,User,Submit,Start,End,State,ReqCPUS"), db)
     assert [(job["cluster"], job["job_id"]) for job in jobs] == [(row["cluster"], row["job_id"]) for row in site.jobs()]
     assert (len(jobs), jobs[0]["name"], jobs[0]["requested_cpus"]) == (6, NAME, 2)
+
+
+def test_the_feed_and_an_import_agree_on_how_jobs_were_launched(running_lab, site, tmp_path):
+    lab, folder = running_lab, running_lab.folder / "work/private plans"
+    folder.mkdir()
+    (folder / "run.slurm").write_text("#!/bin/sh\n")
+    first = lab.submit("true | true", "--hold")
+    sbatch = f"cd '{folder}' && sbatch --parsable"
+    second = lab.run("sh", "-c", f"{sbatch} -J 'my job' -d afterok:{first} run.slurm x/y.py").strip()
+    third = lab.run("sh", "-c", f"{sbatch} --hold '{folder}/run.slurm'").strip()
+
+    def launches(jobs):
+        keys = "folder", "command", "extension", "dependency"
+        return [[job[key] for key in keys] for job in jobs if job["job_id"] in (first, second, third)]
+
+    site.exporter |= {"slurm": "local", "interval": "2s", "environment": {"SLURM_CONF": str(lab.folder / "slurm.conf")}}
+    site.alerter["interval"] = "500ms"
+    site.start("run", lab.inside)
+    wait_for(lambda: len(launches(site.jobs())) == 3, "the waiting jobs from the feed")
+    live = launches(site.jobs())
+    assert [launch[2:] for launch in live] == [["none", ""], ["slurm", "afterok"], ["slurm", ""]]
+    assert live[0][0] != live[1][0]
+    assert live[1][:2] == live[2][:2]
+    lab.run("scancel", third, second, first)
+    wait_for(lambda: lab.run("sacct", "-anXP", "-o", "State").count("CANCELLED") == 3, "the jobs to be accounted")
+    assert launches(imported(lab.run("sh", "-c", SACCT), tmp_path / "jobs.db")) == live

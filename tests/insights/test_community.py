@@ -65,6 +65,10 @@ def planted(number, shift=0, **changes):
         failed_node="zqfailed",
         cancelled_by=str(FIRST_ID + 900),
         canceller="zqcanceller",
+        folder="zqfolder",
+        command="zqcommand",
+        extension="zqextension",
+        dependency="zqdependency",
         blamed_at=submit + 4000 if number == 24 else None,  # The others' failures must stay their own.
         chain_id=FIRST_ID if number == 23 else None,
         executables=("/home/zqpath/zqprogram",),

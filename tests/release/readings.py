@@ -57,7 +57,7 @@ def contents(store):
             "node_samples": store.node_samples.since(0),
             "job_risks": [store.risks.given((cluster, *job.key)) for cluster, job in jobs],
             "imported_clusters": list(store.history.imported_clusters().items()),
-            "node_states": store.history.outages(),
+            "node_states": [row[:3] for row in store.history.node_states(0)],
             "kernel_events": store.history.kernel_events(),
             "episodes": store.episodes.between(),
             "outages": store.outages.between(),

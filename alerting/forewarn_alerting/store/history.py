@@ -188,16 +188,6 @@ class HistoryTables(Table):
         for cluster, time, *fields in self._database.rows(query, (since, until, *values)):
             yield cluster, time, KernelEvent(*fields)
 
-    def outages(self, since: float = 0) -> Iterator[tuple[str, str, float]]:
-        """Yield the cluster, node and time of each change to a state in which a node is out of service."""
-        query = """
-            SELECT cluster, node, time FROM node_states
-            WHERE cluster = ? AND time >= ? AND (state = 'down' OR flags LIKE '%drain%' OR flags LIKE '%fail%')
-            ORDER BY +node, time
-        """
-        for cluster in self._database.clusters_in("node_states"):
-            yield from self._database.rows(query, (cluster, since))
-
 
 def _add_events(connection: sqlite3.Connection, cluster: str, events: Sequence[Event]) -> None:
     upsert_live(connection, cluster, dict.fromkeys((event.job, event.accounted) for event in events if event.job))

@@ -41,7 +41,9 @@ def run(arguments: Namespace) -> None:
         for source in (store, Path(arguments.model or store)):
             check_writable(path, source)
     threshold = model_thresholds(load_groups(config)).get(JOB_FAILURE.name, DEFAULT_THRESHOLD)
-    evaluation = evaluate_store(store, settings, arguments.at, arguments.test_from, arguments.model, threshold)
+    evaluation = evaluate_store(
+        store, settings, arguments.at, arguments.test_from, arguments.model, threshold, config.alerter.planned_reasons
+    )
     if arguments.predictions:
         write_output(arguments.predictions, evaluation.predictions_csv())
     if arguments.plot:

@@ -10,9 +10,9 @@ from forewarn_common.slurm.values import SEPARATOR, parse_time, split_rows
 
 FIELDS = (
     *("JobIDRaw", "JobID", "JobName", "User", "UID", "Account", "Partition", "QOS", "Cluster", "State"),
-    *("Submit", "Eligible", "Start", "End", "Elapsed", "Timelimit"),
+    *("Submit", "Eligible", "Start", "End", "Elapsed", "Timelimit", "WorkDir", "SubmitLine"),
     *("ReqTRES", "AllocTRES", "NodeList", "ExitCode", "TotalCPU", "MaxRSS", "NTasks"),
-    *("TRESUsageInTot", "TRESUsageOutTot", "WorkDir", "SubmitLine"),
+    *("TRESUsageInTot", "TRESUsageOutTot"),
 )
 NEWER_FIELDS = ("FailedNode",)
 """Before 23.02, sacct refuses to run if it is asked for these."""

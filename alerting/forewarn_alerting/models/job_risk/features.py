@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from forewarn_alerting.models.job_risk import similarity
 from forewarn_alerting.models.job_risk.history import (
+    BREAKDOWN_SPAN,
     CLUSTER_JOBS,
     DAYS,
     JOBS_A_DAY,
@@ -94,7 +95,10 @@ class FeatureBatch:
 
     @cached_property
     def columns(self) -> dict[str, Matrix]:
-        groups = (self._job, self._habit, self._user, self._peers, self._queue, self._others, self._node, self._similar)
+        groups = (
+            *(self._job, self._habit, self._launch, self._peaks, self._user),
+            *(self._peers, self._queue, self._others, self._node, self._similar),
+        )
         with np.errstate(all="ignore"):
             columns = {name: column.astype(np.float32) for group in groups for name, column in group()}
         return {name: np.where(np.isinf(column), np.nan, column) for name, column in columns.items()}
@@ -146,7 +150,7 @@ class FeatureBatch:
         return (cosine > 0).sum(axis=1), ((cosine > 0) & (self.table.failed[rows] == 1)).sum(axis=1)
 
     def others(self, name: str) -> JobWindow:
-        """Return the latest jobs of the same `account`, `partition` or `shape` of request, whoever's they were."""
+        """Return the latest jobs of the same `account`, `partition`, `extension` or `shape`, whoever's they were."""
         return self._window(name, self._cluster.oldest_rank).last(200)
 
     @cached_property
@@ -259,6 +263,29 @@ class FeatureBatch:
             yield f"first_{short}_jobs", _if_known(window.keys, np.log1p(window.size))
             yield f"user_{short}_rate", _if_known(window.keys, self._decayed_rate(window, self._prior, 0.85))
 
+    def _launch(self) -> Columns:
+        yield "dependency_on_success", self.table.waits_for_success[self.rows]
+        yield "dependency_on_end", self.table.waits_for_end[self.rows]
+        yield "extension_rate", _if_known(self.key("extension"), self.others("extension").rate(self._base_rate, 5))
+        # Earlier jobs that have no hashes, or those of another key, may well have had the same folder.
+        can_compare = 2 * self._window("hash_key", self.user.oldest_rank).size >= self.user.size
+        for name in ("folder", "command"):
+            window = self._window(name, self.user.oldest_rank)
+            keys = np.where(can_compare | (window.size > 0), window.keys, NONE)
+            yield f"first_{name}_jobs", _if_known(keys, np.log1p(window.size))
+            yield f"user_{name}_rate", _if_known(keys, self._decayed_rate(window, self._prior, 0.85))
+
+    def _peaks(self) -> Columns:
+        """The most that the last jobs of this name, or else of this script, used of what this one asks for."""
+        by_name, by_command = (self._window(name, self.user.oldest_rank).newest(FEW) for name in ("name", "command"))
+        for name, used in (
+            ("time_limit", self.history.log_run_time),
+            ("cpus", self.table.log_busy_cpus),
+            ("memory", self.table.log_peak_memory),
+        ):
+            peaks = np.where(by_name.present[:, :1], by_name.values(used), by_command.values(used))
+            yield f"peak_{name}", np.fmax.reduce(peaks, axis=1) - self._log_request[name]
+
     def _user(self) -> Columns:
         yield "user_long_rate", self._long_rate
         yield "user_daily_rate", self._daily_rate
@@ -345,6 +372,8 @@ class FeatureBatch:
         yield "node_ended_jobs", _if_known(nodes[:, 0], np.log1p(count))
         yield "node_other_jobs", _if_known(nodes[:, 0], running - (self.elapsed > 0))
         yield "node_outages", _if_known(nodes[:, 0], (lost(nodes, now) - lost(nodes, now - DAY)).max(axis=1))
+        sound_for = self.now - self.history.events["node", "lost"].last_before(nodes, now).max(axis=1)
+        yield "node_time_since_failure", _if_known(nodes[:, 0], np.log1p(np.minimum(sound_for, BREAKDOWN_SPAN)))
 
     def _similar(self) -> Columns:
         rows, cosine = self.neighbours

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from forewarn_alerting.incidents.breakdowns import find_breakdowns
 from forewarn_alerting.models.job_risk.similarity import scale_usage
 from forewarn_alerting.models.job_risk.table import NONE, REQUEST, Floats, Indices, JobTable, Mask, codes_of, to_table
 from forewarn_alerting.models.job_risk.windows import EndedJobs, JobsByKey
@@ -27,6 +28,8 @@ DAYS, JOBS_A_DAY = 30, 50
 """Further back, how many of the user's last jobs of each day count."""
 CLUSTER_JOBS = 20_000
 """How many of a cluster's latest jobs count for an account, a partition or a node."""
+BREAKDOWN_SPAN = 30 * DAY
+"""How long a node's last breakdown counts."""
 RUN_TIME_OFFSET = 10
 """Added to a run time before its logarithm, so that 1 s and 3 s are not far apart."""
 
@@ -199,10 +202,20 @@ def _peer_key(relation: Relation, *columns: NDArray[Any]) -> Indices:
     return len(Relation) * codes_of(*columns) + relation.value
 
 
-def load_history(store: Store, failures: Collection[str], after: float = -math.inf) -> JobHistoryIndex:
-    """Load the jobs that were submitted after a time."""
+def load_history(
+    store: Store, failures: Collection[str], after: float = -math.inf, planned_reasons: str | None = None
+) -> JobHistoryIndex:
+    """Load the jobs that were submitted after a time. `planned_reasons` is the config's."""
     jobs, usage = store.jobs.by_submit(after), store.usage.all_rows(after)
-    return JobHistoryIndex(to_table(jobs, failures, usage, store.history.outages()))
+    return JobHistoryIndex(to_table(jobs, failures, usage, _breakdowns(store, after, planned_reasons)))
+
+
+def _breakdowns(store: Store, since: float, planned_reasons: str | None) -> Iterator[tuple[str, str, float]]:
+    """Yield the cluster, node and start of each breakdown that the features of moments since then can reach."""
+    outages = store.outages.between(since - BREAKDOWN_SPAN - DAY)
+    for cluster in sorted({outage.cluster for outage in outages}):
+        own = (outage for outage in outages if outage.cluster == cluster)
+        yield from ((cluster, each.node, each.start) for each in find_breakdowns(own, planned_reasons))
 
 
 class Reach(NamedTuple):
@@ -220,6 +233,7 @@ def load_history_slice(
     recent: Iterable[Job],
     users: Mapping[str, Reach],
     failures: Collection[str],
+    planned_reasons: str | None = None,
 ) -> JobHistoryIndex:
     """Index `recent`, as the first rows, and the jobs that ended before `since` which these users' features can reach.
 
@@ -239,9 +253,8 @@ def load_history_slice(
         rows = np.reshape(attempts, (-1, 3))
         yield from map(np.ndarray.tolist, rows[rows[:, 0].argsort()])
 
-    table = to_table(
-        jobs(), failures, store.usage.last_rows(cluster, in_order_of_ids()), store.history.outages(since - DAY)
-    )
+    usage = store.usage.last_rows(cluster, in_order_of_ids())
+    table = to_table(jobs(), failures, usage, _breakdowns(store, since, planned_reasons))
     return JobHistoryIndex(table, older.day_totals)
 
 

@@ -221,7 +221,8 @@ class LiveJobFailure(LiveModel[JobModel]):
                 return [], 0
             models, series = self._models(), self.context.files[JOB_SERIES].current()
             started = time.thread_time()
-            result = scoring.score_round(snapshot, models, self._settings, now, series, threshold)
+            planned = self.context.config.alerter.planned_reasons
+            result = scoring.score_round(snapshot, models, self._settings, now, series, threshold, planned)
             self._records = scoring.track_records(snapshot, self._settings.failure_states, threshold)
         self._outlooks = result.outlooks
         self._trained_until = {model.card.kind: model.card.trained_until for model in (*models, series) if model}

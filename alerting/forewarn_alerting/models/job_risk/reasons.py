@@ -91,6 +91,8 @@ def _first(batch: FeatureBatch, job: int) -> str:
         "first_jobs": "the user has no finished job on this cluster",
         "first_partition_jobs": "the user has not used this partition lately",
         "first_name_jobs": "the user has not run a job of this name lately",
+        "first_command_jobs": "the user has not run this script lately",
+        "first_folder_jobs": "the user has not run a job in this folder lately",
         "first_size_jobs": "the user has not run a job of this size lately",
     }
     return next((text for name, text in firsts.items() if batch.columns[name][job] == 0), "")
@@ -104,6 +106,13 @@ def _habit(batch: FeatureBatch, job: int) -> str:
     return ""
 
 
+def _peaks(batch: FeatureBatch, job: int) -> str:
+    for name, noun in (("memory", "memory"), ("time_limit", "time")):
+        if batch.columns[f"peak_{name}"][job] > math.log(1.1):
+            return f"an earlier job of this name or script used more {noun} than it asks for"
+    return ""
+
+
 def _time(batch: FeatureBatch, job: int) -> str:
     if (used := batch.columns["time_share_used"][job]) > 0.7:
         return f"it has used {used:.0%} of its time limit"
@@ -112,14 +121,16 @@ def _time(batch: FeatureBatch, job: int) -> str:
 
 
 def _usage(batch: FeatureBatch, job: int) -> str:
-    cpu, memory, io_wait, swapping, network, io_stall, memory_stall, cpu_stall, *_ = batch.usage[:, job]
+    cpu, memory, io_wait, swapping, network, io_stall, memory_stall, cpu_stall, load, free = batch.usage[:, job]
     symptoms = (
         (memory > 0.85, f"it has used {memory:.0%} of its memory"),
         (memory_stall > 0.1, f"it spends {memory_stall:.0%} of the time waiting for memory"),
         (swapping > 10, "its node is swapping"),
+        (free < 0.05, f"its node has only {free:.0%} of its memory free"),
         (io_stall > 0.2, f"it spends {io_stall:.0%} of the time waiting for I/O"),
         (io_wait > 0.2 and math.isnan(io_stall), f"its node spends {io_wait:.0%} of the time waiting for I/O"),
         (cpu_stall > 0.2, f"it spends {cpu_stall:.0%} of the time waiting for a CPU"),
+        (load > 1.5, f"its node's load is {load:.1f} times its number of CPUs"),
         (cpu < 0.2, f"it uses {cpu:.0%} of its CPUs"),
         (network > 0.8, f"{network:.0%} of its writes go over the network"),
     )
@@ -130,7 +141,8 @@ def _node(batch: FeatureBatch, job: int) -> str:
     failed, count = (int(column[job]) for column in batch.on_worst_node)
     if failed >= max(2, count / 3):
         return f"{failed} of other users' {count} jobs on its node failed in the last day"
-    return "its node was down or drained in the last day" if batch.columns["node_outages"][job] > 0 else ""
+    sound_for = math.expm1(batch.columns["node_time_since_failure"][job])
+    return f"its node broke down {format_rounded(sound_for)} ago" if sound_for < 7 * DAY else ""
 
 
 GROUPS: dict[str, Callable[[FeatureBatch, int], str]] = {
@@ -139,6 +151,7 @@ GROUPS: dict[str, Callable[[FeatureBatch, int], str]] = {
     "similar": _similar,
     "usage": _usage,
     "node": _node,
+    "peak": _peaks,
     "time": _time,
     "first": _first,
     "habit": _habit,

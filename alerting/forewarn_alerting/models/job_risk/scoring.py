@@ -101,6 +101,7 @@ def score_round(
     now: float,
     series: SeriesModel | None = None,
     threshold: float = DEFAULT_THRESHOLD,
+    planned_reasons: str | None = None,
 ) -> Round:
     """Score new jobs at their submission and start, and every current job as of now. Rules alert over `threshold`."""
     result = Round({"job-failure": [], "runtime": []}, [])
@@ -108,7 +109,9 @@ def score_round(
     for cluster in store.jobs.clusters():
         wanted = _Wanted(store, cluster, settings, now)
         jobs = wanted.noting(store.jobs.not_ended_by(cluster, since))
-        history = load_history_slice(store, cluster, since, jobs, wanted.users, settings.failure_states)
+        history = load_history_slice(
+            store, cluster, since, jobs, wanted.users, settings.failure_states, planned_reasons
+        )
         if wanted.users:
             scorer = _ClusterScorer(cluster, wanted, history, models, live_series, settings, threshold)
             result.given += scorer.score_new(wanted.submitted, wanted.started)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forewarn_alerting.store.usage import USAGE, UsageRecord
+from forewarn_common.path_hashes import KEY_ID_LENGTH
 from forewarn_common.slurm.hostlist import expand_hostlist
 from forewarn_common.slurm.jobs import FAILURES, Job, count_tasks, verdicts
 
@@ -20,8 +22,11 @@ Matrix = NDArray[np.float32]
 
 OUTCOMES = ("COMPLETED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "CANCELLED")
 REQUEST = ("time_limit", "cpus", "memory", "nodes", "gpus")
-TIME_LIMIT = REQUEST.index("time_limit")
-KEYS = ("cluster", "user", "account", "partition", "name", "array", "nodes", "faulty_nodes")
+TIME_LIMIT, MEMORY = REQUEST.index("time_limit"), REQUEST.index("memory")
+KEYS = (
+    *("cluster", "user", "account", "partition", "name", "array", "nodes", "faulty_nodes"),
+    *("folder", "command", "hash_key", "extension"),
+)
 
 NONE = -1
 """The code of a key that a job does not have, and of an outcome that is none of OUTCOMES."""
@@ -31,9 +36,12 @@ MAX_NODES = 16
 # The fields of a Job that give REQUEST.
 _REQUESTED = ("time_limit", "requested_cpus", "requested_memory_bytes", "requested_nodes", "gpus")
 _ALLOCATED = ("time_limit", "cpus", "memory_bytes", "node_count", "gpus")
-_USED = ("run_time", "cpu_seconds", "max_rss_bytes", "read_bytes", "written_bytes", "gpu_busy_seconds")
+_USED = (
+    *("run_time", "cpu_seconds", "max_rss_bytes", "total_rss_bytes"),
+    *("read_bytes", "written_bytes", "gpu_busy_seconds"),
+)
 _JOB_FIELDS = sorted({"job_id", "submit", "end", "clusters_fault_at", "chain_id", *_USED, *_REQUESTED, *_ALLOCATED})
-_ROW = (*_JOB_FIELDS, "start", "outcome", "failed", "tasks", *KEYS)
+_ROW = (*_JOB_FIELDS, "start", "outcome", "failed", "tasks", "waits_for_success", "waits_for_end", *KEYS)
 _get_fields = attrgetter(*_JOB_FIELDS)
 _OUTCOME_CODES = {state: code for code, state in enumerate(OUTCOMES)}
 _CHUNK = 2000
@@ -81,11 +89,16 @@ class JobTable:
     is_checkpoint: Mask
     tasks: Indices
     """How many jobs a row stands for: a waiting array is one row."""
+    waits_for_success: Matrix
+    waits_for_end: Matrix
+    """1 if it depends on another job's success, or on that job in any other way."""
     requested: Matrix
     allocated: Matrix
     """The request, with what it lacks filled in from the allocation."""
     cpu_efficiency: Matrix
     memory_efficiency: Matrix
+    log_peak_memory: Matrix
+    log_busy_cpus: Matrix
     log_reads: Matrix
     log_writes: Matrix
     """Of bytes a second. Like the efficiencies, these are from sacct, and so not to be read before the job's end."""
@@ -101,7 +114,7 @@ class JobTable:
     """Nodes' codes, padded with NONE, by the key `nodes` or `faulty_nodes`. The last row is for a job with none."""
     usage: UsageRows
     outages: tuple[Indices, Floats]
-    """The node and the time, whenever one went down or was drained."""
+    """The node and the time, whenever one broke down."""
 
     def __len__(self) -> int:
         return len(self.job_id)
@@ -144,6 +157,11 @@ def to_table(
     requested = np.stack([column[name] for name in _REQUESTED], axis=1, dtype=np.float32)
     allocated = np.stack([column[name] for name in _ALLOCATED], axis=1, dtype=np.float32)
     submit, start, end = column["submit"], column["start"], column["end"]
+    of_tasks = column["max_rss_bytes"] * np.fmax(column["node_count"], 1)
+    peak_memory = np.where(np.isnan(column["total_rss_bytes"]), of_tasks, column["total_rss_bytes"])
+    # A job can run out of memory between two of Slurm's samples.
+    ran_out = column["outcome"] == _OUTCOME_CODES["OUT_OF_MEMORY"]
+    peak_memory = np.where(ran_out, np.fmax(peak_memory, np.fmax(allocated, requested)[:, MEMORY]), peak_memory)
     return JobTable(
         job_id=column["job_id"].astype(np.intp),
         submit=submit.copy(),
@@ -155,10 +173,14 @@ def to_table(
         clusters_fault_at=np.nan_to_num(column["clusters_fault_at"], nan=np.inf),
         is_checkpoint=~np.isnan(column["chain_id"]),
         tasks=column["tasks"].astype(np.intp),
+        waits_for_success=column["waits_for_success"].astype(np.float32),
+        waits_for_end=column["waits_for_end"].astype(np.float32),
         requested=requested,
         allocated=np.where(np.isnan(requested), allocated, requested),
         cpu_efficiency=_ratio(column["cpu_seconds"], column["cpus"] * column["run_time"]),
-        memory_efficiency=_ratio(column["max_rss_bytes"] * np.fmax(column["node_count"], 1), column["memory_bytes"]),
+        memory_efficiency=_ratio(of_tasks, column["memory_bytes"]),
+        log_peak_memory=np.log1p(peak_memory).astype(np.float32),
+        log_busy_cpus=np.log1p(_ratio(column["cpu_seconds"], column["run_time"])),
         log_reads=np.log1p(_ratio(column["read_bytes"], column["run_time"])),
         log_writes=np.log1p(_ratio(column["written_bytes"], column["run_time"])),
         gpu_efficiency=np.minimum(_ratio(column["gpu_busy_seconds"], column["gpus"] * column["run_time"]), 1),
@@ -199,6 +221,7 @@ def _to_row(cluster: str, job: Job, codes: dict[str, _Codes], has_failed: dict[s
     # A running job is as old as the time that it has run for, which leaves out suspensions.
     start = job.start + job.suspended if job.start and job.suspended and not job.end else job.start
     faulty_nodes = "" if job.clusters_fault_at is None else job.failed_node or job.nodes
+    any_hash = job.folder or job.command
     keys = (
         codes["cluster"][cluster],
         user,
@@ -208,9 +231,29 @@ def _to_row(cluster: str, job: Job, codes: dict[str, _Codes], has_failed: dict[s
         codes["array"][user, job.array_job_id] if job.array_job_id is not None else NONE,
         codes["nodes"][cluster, job.nodes] if job.nodes else NONE,
         codes["nodes"][cluster, faulty_nodes] if faulty_nodes else NONE,
+        codes["folder"][user, job.folder] if job.folder else NONE,
+        codes["command"][user, job.command] if job.command else NONE,
+        codes["hash_key"][user, any_hash[:KEY_ID_LENGTH]] if any_hash else NONE,
+        codes["extension"][cluster, job.extension] if job.extension else NONE,
     )
     outcome = _OUTCOME_CODES.get(job.state, NONE)
-    return *_get_fields(job), start, outcome, has_failed.get(job.state), count_tasks(job), *keys
+    return (
+        *_get_fields(job),
+        start,
+        outcome,
+        has_failed.get(job.state),
+        count_tasks(job),
+        *_waits_for(job.dependency),
+        *keys,
+    )
+
+
+@lru_cache(maxsize=256)
+def _waits_for(dependency: str | None) -> tuple[bool, bool] | tuple[None, None]:
+    if dependency is None:
+        return None, None
+    kinds, of_success = set(filter(None, dependency.split(","))), {"afterok", "aftercorr"}
+    return bool(kinds & of_success), bool(kinds - of_success)
 
 
 def _ratio(part: Floats, whole: Floats) -> Matrix:

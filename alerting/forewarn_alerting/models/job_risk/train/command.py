@@ -36,7 +36,7 @@ async def train(request: TrainRequest) -> Trained:
     deep = (settings.deep or request.deep) and kind == "job-failure"
     if deep:
         require_torch("deep")
-    history = read_history(store, settings)
+    history = read_history(store, settings, request.config.alerter.planned_reasons)
     times = np.append(history.table.end[history.ended], history.table.clusters_fault_at)
     until = float(times[times < np.inf].max(initial=0)) + 1
     try:
@@ -48,9 +48,9 @@ async def train(request: TrainRequest) -> Trained:
     return Trained(raw, [f"Trained on {JobModel(raw, kind).card.jobs:,} of {len(history.ended):,} finished jobs"])
 
 
-def read_history(store: Path, settings: JobRiskConfig) -> JobHistoryIndex:
+def read_history(store: Path, settings: JobRiskConfig, planned_reasons: str | None) -> JobHistoryIndex:
     with read_store(store) as snapshot:
-        history = load_history(snapshot, settings.failure_states)
+        history = load_history(snapshot, settings.failure_states, planned_reasons=planned_reasons)
     if not len(history.table):
         raise InputError(Problem(str(store), None, "has no jobs", "load some with `forewarn import`"))
     log.info("Read %s jobs", f"{len(history.table):,}")
@@ -66,16 +66,17 @@ def retrain(alerter: AlerterConfig) -> list[str]:
     """Train each job model, and keep it only if it beats the current one on the newest jobs."""
     data_dir, settings = alerter.data_dir, alerter.job_risk
     if not settings.deep:
-        return _retrain_on_history(data_dir, settings)
+        return _retrain_on_history(alerter)
     require_torch("deep")
     # The job-series model goes last, since it is weighted against the job-failure model that is then current.
-    return [*_retrain_on_history(data_dir, settings), retrain_series(data_dir, settings)]
+    return [*_retrain_on_history(alerter), retrain_series(data_dir, settings, alerter.planned_reasons)]
 
 
-def _retrain_on_history(data_dir: Path, settings: JobRiskConfig) -> list[str]:
+def _retrain_on_history(alerter: AlerterConfig) -> list[str]:
+    data_dir, settings = alerter.data_dir, alerter.job_risk
     models = ModelFolder(data_dir).current()
     try:
-        data = _newest_examples(data_dir, settings, deep=settings.deep or bool(models.failure.deep_inputs))
+        data = _newest_examples(alerter, deep=settings.deep or bool(models.failure.deep_inputs))
     except InsufficientDataError as error:
         return [f"keeping the current job models: {error}"]
     lines = []
@@ -87,11 +88,12 @@ def _retrain_on_history(data_dir: Path, settings: JobRiskConfig) -> list[str]:
     return lines
 
 
-def _newest_examples(data_dir: Path, settings: JobRiskConfig, *, deep: bool) -> JobDataset:
+def _newest_examples(alerter: AlerterConfig, *, deep: bool) -> JobDataset:
     """The history takes far more memory than its examples, so it is let go before the fitting."""
-    with read_store(data_dir / FILE_NAME) as store:
-        history = load_history(store, settings.failure_states, store.jobs.submit_before_newest(MAX_HISTORY))
-    return make_dataset(history, np.inf, settings.similarity, deep=deep)
+    with read_store(alerter.data_dir / FILE_NAME) as store:
+        after = store.jobs.submit_before_newest(MAX_HISTORY)
+        history = load_history(store, alerter.job_risk.failure_states, after, alerter.planned_reasons)
+    return make_dataset(history, np.inf, alerter.job_risk.similarity, deep=deep)
 
 
 def _replace_if_better(current: JobModel, data: JobDataset, data_dir: Path, *, deep: bool) -> str:

@@ -171,14 +171,20 @@ class Evaluation:
 
 
 def evaluate_store(
-    store: Path, settings: JobRiskConfig, at: str, test_from: float | None, model_name: str | None, threshold: float
+    store: Path,
+    settings: JobRiskConfig,
+    at: str,
+    test_from: float | None,
+    model_name: str | None,
+    threshold: float,
+    planned_reasons: str | None = None,
 ) -> Evaluation:
     """Test the named model, or else one that is trained on the jobs before the test period."""
     kind: JobKind = "job-failure"
     model = load_model(shipped_path(kind) if model_name == BUILTIN else Path(model_name), kind) if model_name else None
     if settings.deep and model is None:
         require_torch("deep")
-    history = read_history(store, settings)
+    history = read_history(store, settings, planned_reasons)
     submits = history.table.submit
     cut = float(submits[len(submits) * (100 - TEST_PERCENT) // 100]) if test_from is None else test_from
     if submits[-1] < cut:

@@ -32,7 +32,7 @@ async def train(request: TrainRequest) -> Trained:
             fitted = fit(dataset.runs_in_file(request.series, settings.failure_states), None)
         else:
             failure = ModelFolder(request.store.parent).current().failure
-            fitted = fit_on_store(request.store, failure, settings)
+            fitted = fit_on_store(request.store, failure, settings, request.config.alerter.planned_reasons)
     except InsufficientDataError as error:
         source = str(request.series or request.store)
         fix = "add more jobs" if request.series else "let the alerter watch more jobs run; imported ones have no series"
@@ -40,11 +40,11 @@ async def train(request: TrainRequest) -> Trained:
     return Trained(fitted.raw, list(_report(fitted, failure)))
 
 
-def retrain_series(data_dir: Path, settings: JobRiskConfig) -> str:
+def retrain_series(data_dir: Path, settings: JobRiskConfig, planned_reasons: str | None = None) -> str:
     """Switch to a new model if the failure risk is better with it than as it is. Return a line for the log."""
     folder = ModelFolder(data_dir)
     try:
-        fitted = fit_on_store(data_dir / FILE_NAME, folder.current().failure, settings)
+        fitted = fit_on_store(data_dir / FILE_NAME, folder.current().failure, settings, planned_reasons)
     except InsufficientDataError as error:
         return f"no new {KIND} model: {error}"
     validation, current = fitted.validation, folder.series.current()
@@ -57,9 +57,12 @@ def retrain_series(data_dir: Path, settings: JobRiskConfig) -> str:
     return f"switched to a new {KIND} model, with a weight of {fitted.model.card.weight:g}: {figures}"
 
 
-def fit_on_store(path: Path, failure: JobModel, settings: JobRiskConfig) -> SeriesFit:
+def fit_on_store(
+    path: Path, failure: JobModel, settings: JobRiskConfig, planned_reasons: str | None = None
+) -> SeriesFit:
     def failure_risks(runs: Sequence[LabelledRun]) -> Floats:
-        wanted, history = {run.attempt for run in runs}, load_history(store, settings.failure_states)
+        wanted = {run.attempt for run in runs}
+        history = load_history(store, settings.failure_states, planned_reasons=planned_reasons)
         attempts = ((cluster, *job.key) for cluster, job in store.jobs.by_submit())
         row_of = {attempt: row for row, attempt in enumerate(attempts) if attempt in wanted}
         rows = np.repeat([row_of[run.attempt] for run in runs if run.attempt], [len(run.cuts) for run in runs])
