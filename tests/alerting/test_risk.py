@@ -138,7 +138,7 @@ def test_a_job_with_nothing_but_an_id_and_times_is_scored(shipped):
 
 def test_usage_counts_from_the_time_it_was_recorded():
     job = finished(1, "FAILED", minutes=30)
-    usage = [("", 1, job.submit, job.start + age, share, None, *[0] * 6) for age, share in ((60, 0.5), (1200, 0.25))]
+    usage = [("", 1, job.submit, job.start + age, share, None, *[0] * 8) for age, share in ((60, 0.5), (1200, 0.25))]
     past = past_of([job], usage=usage)
     moments = past.table.at(np.zeros(4, int), job.start + np.array([59.0, 60, 1199, 1200]))
     np.testing.assert_array_equal(
@@ -159,7 +159,7 @@ def test_a_job_s_own_stalls_are_features_but_do_not_change_which_jobs_are_simila
     jobs = [finished(n, "FAILED", minutes=30) for n in range(1, 5)]
 
     def columns(stall):
-        usage = [("", job.job_id, job.submit, job.start + 60, *[0.5] * 5, stall(job), 0, 0) for job in jobs]
+        usage = [("", job.job_id, job.submit, job.start + 60, *[0.5] * 5, stall(job), *[0] * 4) for job in jobs]
         past = past_of(jobs, usage=usage)
         return FeatureBatch(past, past.table.at(np.array([3]), np.array([jobs[3].start + 99.0])), 0.7).columns
 

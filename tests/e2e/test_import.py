@@ -82,6 +82,7 @@ def test_the_feed_and_an_import_agree_on_how_jobs_were_launched(running_lab, sit
     assert [launch[2:] for launch in live] == [["none", ""], ["slurm", "afterok"], ["slurm", ""]]
     assert live[0][0] != live[1][0]
     assert live[1][:2] == live[2][:2]
-    lab.run("scancel", third, second, first)
-    wait_for(lambda: lab.run("sacct", "-anXP", "-o", "State").count("CANCELLED") == 3, "the jobs to be accounted")
+    lab.run("scontrol", "release", f"{first},{third}")
+    states = "sacct", "-nXP", "-o", "State", "-j", f"{first},{second},{third}"
+    wait_for(lambda: lab.run(*states).split() == ["COMPLETED"] * 3, "the jobs to be accounted")
     assert launches(imported(lab.run("sh", "-c", SACCT), tmp_path / "jobs.db")) == live
