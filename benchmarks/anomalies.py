@@ -1,7 +1,8 @@
-"""The figures of docs/evaluation.md for node anomalies: on six real servers, and on 5,000 synthetic nodes."""
+"""The figures of docs/evaluation.md for node anomalies: on six real servers, and on synthetic nodes."""
 
 import time
 import warnings
+from itertools import product
 
 import numpy as np
 from sklearn.metrics import average_precision_score
@@ -9,19 +10,23 @@ from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import report, scratch_folder
+from benchmarks.synthetic_nodes import DAY, KINDS, METRICS, STEP, synthetic_nodes
 from forewarn_alerting.models.node_anomaly import live
 from forewarn_alerting.models.node_anomaly.features import SIGNALS
 from forewarn_alerting.models.node_anomaly.kind import NODE_ANOMALY
-from forewarn_alerting.models.node_anomaly.model import AnomalyModel, Tracker, score_histories
+from forewarn_alerting.models.node_anomaly.model import AnomalyModel
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
-from forewarn_alerting.models.node_anomaly.train import MERGED_SAMPLES, NodeHistories, alerts_at, from_store, learn
+from forewarn_alerting.models.node_anomaly.tracker import Tracker, score_histories
+from forewarn_alerting.models.node_anomaly.train import NodeHistories, from_store, learn
 from forewarn_alerting.store.node_samples import Sample
 from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.config.settings import MONTH, NodeAnomalyConfig
 from tests.support.processes import SHARED_DATA
 
 BUDGET = NodeAnomalyConfig().false_alerts_per_node_month
-STEP, DAY, TARGET = 300, 288, 0.35
+MIN_PRECISION, MIN_FOUND, MAX_FALSE = 0.509, 12, 1
+GRACE_SAMPLES = 6
+"""An alert that starts this soon after an incident is not false."""
 
 
 def read(name):
@@ -52,46 +57,56 @@ def baseline(method, train, test):
     return scores
 
 
-def precision(title, scores, labels):
-    each = [average_precision_score(labels[node], scores[node]) for node in labels]
-    print(f"{title:<44} {np.mean(each):.3f}  ({' '.join(f'{own:.2f}' for own in each)})", flush=True)
-    return np.mean(each)
+def runs(flags):
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
 
 
-def report_alerts(budget, scores, labels):
-    false = found = incidents = normal = 0
-    for node, is_anomalous in labels.items():
-        # A score takes a few samples to fall again.
-        is_near = np.convolve(is_anomalous, np.ones(MERGED_SAMPLES + 1))[: len(is_anomalous)] > 0
-        false += alerts_at(np.ones(1), np.where(is_near, 0, scores[node]))[0]
-        normal += (~is_near).sum()
-        for start, end in np.flatnonzero(np.diff(is_anomalous, prepend=False, append=False)).reshape(-1, 2):
-            incidents, found = incidents + 1, found + (scores[node][start:end].max() > 1)
-    months = normal * STEP / MONTH
-    print(f"Budget {budget:g}: {false} false alerts in {months:.1f} node-months; {found} of {incidents} incidents")
+def precision(scores, labels):
+    return np.mean([average_precision_score(labels[node], scores[node]) for node in scores])
+
+
+def judge(title, scores, labels):
+    """Print and give the mean average precision, the incidents found and the false alerts. Each run over 1 is one."""
+    found = incidents = false = normal = 0
+    for node, own in scores.items():
+        spans, is_anomalous = runs(labels[node]), labels[node]
+        found, incidents = found + sum(own[start:end].max() >= 1 for start, end in spans), incidents + len(spans)
+        false += sum(not is_anomalous[max(start - GRACE_SAMPLES, 0) : end].any() for start, end in runs(own >= 1))
+        normal += (~is_anomalous).sum()
+    ranking, months = precision(scores, labels), normal * STEP / MONTH
+    print(f"{title:<44} {ranking:.3f}  found {found:2} of {incidents}  {false:2} false in {months:.1f} node-months")
+    return ranking, found, false
 
 
 def real_servers():
     (metrics, train), (_, test) = read("train"), read("test")
     labels = {node: history.values[:, 0] > 0 for node, history in read("labels")[1].items()}
-    ours = scored(metrics, train, test)
-    met = precision("node-anomaly", ours, labels) >= TARGET
-    week = {node: history.part(-7 * DAY) for node, history in train.items()}
-    precision("  from the last 7 days", scored(metrics, week, test), labels)
-    days = {node: history.part(-3 * DAY) for node, history in train.items()}
-    precision("  from 3 days, too few for the daily course", scored(metrics, days, test), labels)
-    unseen = {}
+    ranking, found, false = judge("node-anomaly", scored(metrics, train, test), labels)
+    for days in (7, 3, 1):
+        recent = {node: history.part(-days * DAY) for node, history in train.items()}
+        judge(f"  from the last {days}d", scored(metrics, recent, test), labels)
+    for budget in (0.01, 1, 10):
+        judge(f"  with a budget of {budget:g}", scored(metrics, train, test, budget), labels)
+    unseen, alone = {}, {}
     for node in test:
-        unseen |= scored(metrics, {other: train[other] for other in train if other != node}, {node: test[node]})
-    precision("  from the other five servers only", unseen, labels)
+        others = scored(metrics, {other: train[other] for other in train if other != node}, test)
+        unseen[node] = others.pop(node)
+        judge(f"  without {node[1]}", others, labels)
+        alone |= scored(metrics, {node: train[node]}, {node: test[node]})
+    judge("  each from the other five only", unseen, labels)
+    judge("  each from its own past only", alone, labels)
     for method in (mahalanobis, autoencoder):
-        scores = baseline(method, train, test)
-        precision(method.__name__, scores, labels)
-        smooth = {node: np.convolve(own, np.ones(3))[: len(own)] for node, own in scores.items()}
-        precision("  as a mean of the last 3 samples", smooth, labels)
-    for budget in (BUDGET, 1, 10):
-        report_alerts(budget, ours if budget == BUDGET else scored(metrics, train, test, budget), labels)
-    return met
+        smooth = {node: np.convolve(own, np.ones(3))[: len(own)] for node, own in baseline(method, train, test).items()}
+        print(f"{method.__name__ + ', as a mean of 3 samples':<44} {precision(smooth, labels):.3f}")
+    return ranking >= MIN_PRECISION and found >= MIN_FOUND and false <= MAX_FALSE
+
+
+def unlike_nodes():
+    metrics = [f"m{number}" for number in range(METRICS)]
+    for kind, days, has_faults in product(KINDS, (14, 1), (False, True)):
+        past, later, labels = synthetic_nodes(kind, 12, days, has_faults)
+        title = f"Synthetic, {kind.__name__}, {days}d {'with' if has_faults else 'without'} faults"
+        judge(title, scored(metrics, past, later), labels)
 
 
 def synthetic_samples(nodes, count):
@@ -121,11 +136,14 @@ def large_cluster(nodes=5000):
         trained, training = cpu_seconds(lambda: learn(from_store(folder / FILE_NAME, 0), BUDGET))
     print(f"{nodes:,} synthetic nodes", *trained.report, sep="\n")
     model = NODE_ANOMALY.load_model(trained.raw)
-    watching, replaying = cpu_seconds(lambda: Tracker(model, samples[-live.REPLAYED_SAMPLES :]))
-    _, judging = cpu_seconds(lambda: live.scores_at(watching, samples[-1].time))
-    later = NodeHistories.of_samples(samples[5 * DAY :]).histories
-    scores = score_histories(model, later)
-    alerts = sum(alerts_at(np.ones(1), own[2 * DAY :])[0] for _, own in scores)
+    tracker = Tracker(model)
+    tracker.set_fellows({node: number // 100 for number, node in enumerate(samples[0].nodes)})
+    _, replaying = cpu_seconds(lambda: list(map(tracker.add, samples[7 * DAY - live.REPLAYED_SAMPLES : 7 * DAY])))
+    _, judging = cpu_seconds(lambda: live.scores_at(tracker, samples[7 * DAY - 1].time))
+    alerts, before = 0, tracker.state["is_alerting"].copy()
+    for sample in samples[7 * DAY :]:
+        tracker.add(sample)
+        alerts, before = alerts + (tracker.state["is_alerting"] & ~before).sum(), tracker.state["is_alerting"].copy()
     report("A week of samples", stored / 1e6, "MB")
     report("Training", training, "s of CPU")
     report("Loading a model", replaying, "s of CPU")
@@ -136,4 +154,5 @@ def large_cluster(nodes=5000):
 
 
 def run():
+    unlike_nodes()
     return real_servers() & large_cluster()

@@ -6,18 +6,14 @@ import io
 import numpy as np
 import pytest
 
+from forewarn_alerting.models.node_anomaly.baseline import MAX_GROUPS
 from forewarn_alerting.models.node_anomaly.features import History
 from forewarn_alerting.models.node_anomaly.kind import score_file
-from forewarn_alerting.models.node_anomaly.model import AnomalyModel, score_histories
+from forewarn_alerting.models.node_anomaly.model import AnomalyModel
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
-from forewarn_alerting.models.node_anomaly.train import (
-    MAX_GROUPS,
-    NodeHistories,
-    alerts_at,
-    learn,
-    threshold_for,
-    train,
-)
+from forewarn_alerting.models.node_anomaly.threshold import Peaks, threshold_for
+from forewarn_alerting.models.node_anomaly.tracker import score_histories
+from forewarn_alerting.models.node_anomaly.train import NodeHistories, learn, train
 from forewarn_alerting.training.request import TrainRequest
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.problems import InputError
@@ -67,7 +63,7 @@ def model(tmp_path_factory):
     done = forewarn("train", "node-anomaly", "--series", folder / "train.csv", "--out", folder / "m.onnx")
     assert (done.returncode, done.stderr) == (0, "")
     assert "4 metrics of 3 nodes" in done.stdout
-    assert "extrapolated" in done.stdout
+    assert "With under 8 days of history, the threshold is 1.6 times as high" in done.stdout
     assert "Left out 1 node" in done.stdout
     return folder / "m.onnx"
 
@@ -102,7 +98,7 @@ def test_a_fault_is_over_1_and_the_rest_under(scores, name, size, fault):
     else:
         history.values[100:, 3] += 200 * size * np.arange(1, 21)
     own = scores({name: history})[name]
-    assert own[:100].max() < 1 < own[103:106].min()
+    assert own[:100].max() < 1 < own[105:108].min()
 
 
 def test_a_score_depends_on_no_later_sample_and_no_other_node(scores):
@@ -125,11 +121,35 @@ def test_gaps_resets_wild_values_and_absent_metrics_raise_nothing_in_either_form
     assert scores(nodes, long)["small"].tolist() == found["small"].tolist()
 
 
-def test_a_lasting_shift_becomes_usual(scores):
+def alerts_in(scores):
+    return int((np.diff(scores > 1, prepend=False) & (scores > 1)).sum())
+
+
+@pytest.mark.parametrize(("metrics", "samples"), [(1, 6), (2, 4), (4, 2)])
+def test_the_more_metrics_share_a_deviation_the_sooner_it_alerts(metrics, samples):
+    values = np.random.default_rng(0).normal(size=(700, 8))
+    history = History(START + STEP * np.arange(700.0), values)
+    model = AnomalyModel(learn(NodeHistories({("", "a"): history.part(0, 600)}, list("abcdefgh"), STEP), 0.1).raw)
+    values[610 : 609 + samples, :metrics] = values[660:, :metrics] = 200
+    ((_, own),) = score_histories(model, {("", "a"): history.part(600)})
+    assert np.flatnonzero(own > 1).tolist() == list(range(59 + samples, 100))
+
+
+def test_a_file_is_scored_from_where_the_history_ended():
+    values = np.random.default_rng(0).normal(100, 0.1, (2000, 8))
+    values[1500:] += 30
+    history = History(START + STEP * np.arange(2000.0), values)
+    model = AnomalyModel(learn(NodeHistories({("", "a"): history.part(0, 1900)}, list("abcdefgh"), STEP), 0.1).raw)
+    ((_, own),) = score_histories(model, {("", "a"): history.part(1900)})
+    assert own.max() < 0.2
+
+
+def test_a_lasting_shift_is_one_alert_and_becomes_usual(scores):
     history = node(12, 1500, 600)
     history.values[10:, 1] += 40
     own = scores({"small": history})["small"]
     assert own[-100:].max() < 1 < own[15]
+    assert alerts_in(own) == 1
 
 
 def test_what_is_usual_by_day_is_not_by_night():
@@ -138,9 +158,9 @@ def test_what_is_usual_by_day_is_not_by_night():
     days = History(times, values)
     model = AnomalyModel(learn(NodeHistories({("", "a"): days.part(0, 960)}, ["load"], 900), 1).raw)
     night = values[960:, 0].argmin()
-    values[960 + night : 963 + night] = 20
+    values[960 + night : 966 + night] = 20
     ((_, own),) = score_histories(model, {("", "a"): days.part(960)})
-    assert own[:night].max() < 1 < own[night + 2]
+    assert own[:night].max() < 1 < own[night + 5]
 
 
 def test_many_nodes_share_groups_and_keep_the_budget_on_later_samples():
@@ -149,22 +169,29 @@ def test_many_nodes_share_groups_and_keep_the_budget_on_later_samples():
     model = AnomalyModel(learn(NodeHistories({n: h.part(0, 400) for n, h in nodes.items()}, METRICS[:2], STEP), 10).raw)
     assert len(model.card.stand_ins) <= MAX_GROUPS
     later = score_histories(model, {name: history.part(400) for name, history in nodes.items()})
-    assert sum(alerts_at(np.ones(1), own)[0] for _, own in later) <= 1.5 * 10 * 300 * 400 * STEP / (30 * 86400)
+    assert sum(alerts_in(own) for _, own in later) <= 10 * 300 * 400 * STEP / (30 * 86400)
 
 
-@pytest.mark.parametrize("allowed", [100, 10, 0.5])
-def test_the_threshold_gives_about_the_alerts_allowed(allowed):
-    random = np.random.default_rng(1)
-    threshold = threshold_for(allowed, random.exponential(3, (10, 2000)))
-    alerts = sum(alerts_at(np.array([threshold]), own)[0] for own in random.exponential(3, (1000, 2000))) / 100
-    assert allowed / 3 < alerts < allowed * 3
+def daily_peaks(nodes, days, tail=0.1):
+    return 10 * np.exp(tail * np.random.default_rng(1).gumbel(size=(nodes, days)))
 
 
-def test_one_long_fault_in_the_history_barely_moves_the_threshold():
-    calm = np.random.default_rng(2).exponential(3, (10, 2000))
-    faulty = calm.copy()
-    faulty[0, 500:1000] += 500
-    assert threshold_for(0.1, faulty) < 1.3 * threshold_for(0.1, calm)
+def threshold_of(peaks, budget=0.1):
+    return threshold_for(budget, [Peaks(own, len(own)) for own in peaks])
+
+
+@pytest.mark.parametrize("budget", [3, 1, 0.1])
+@pytest.mark.parametrize(("nodes", "tail"), [(3, 0.12), (500, 0.12), (500, 0.18)])
+def test_the_threshold_gives_about_the_alerts_allowed(nodes, tail, budget):
+    threshold = threshold_of(daily_peaks(nodes, 30, tail), budget)
+    assert budget / 4 < 30 * (daily_peaks(5000, 30, tail) > threshold).mean() < budget * 2
+
+
+@pytest.mark.parametrize("nodes", [1, 500])
+def test_faults_on_a_fifth_of_the_days_barely_move_the_threshold(nodes):
+    faulty = daily_peaks(nodes, 30)
+    faulty[:, ::5] *= 20
+    assert threshold_of(faulty) < 1.1 * threshold_of(daily_peaks(nodes, 30))
 
 
 def test_a_file_of_the_exporters_series(write):
@@ -201,7 +228,7 @@ async def test_a_file_that_cannot_be_learnt_from(write, text, cause):
 async def test_a_history_in_which_nothing_moves(write):
     still = History(node(0, 20).times, np.zeros((20, 4)))
     path = write("m.onnx", (await trained(write("s.csv", wide({"a": still})))).raw)
-    still.values[15:, 0] = 1
+    still.values[10:, 0] = 1
     _, *rows = score_file(path, write("s.csv", wide({"a": still})))
     assert [row[2] > 1 for row in rows] == [False] * 15 + [True] * 5
 

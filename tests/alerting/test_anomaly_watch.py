@@ -11,7 +11,9 @@ import pytest
 
 from forewarn_alerting.models.files import site_model_path
 from forewarn_alerting.models.node_anomaly.features import SIGNALS
-from forewarn_alerting.models.node_anomaly.live import expressions
+from forewarn_alerting.models.node_anomaly.live import REPLAYED_SAMPLES, expressions, scores_at
+from forewarn_alerting.models.node_anomaly.model import load
+from forewarn_alerting.models.node_anomaly.tracker import Tracker
 from forewarn_alerting.models.node_anomaly.train import NodeHistories, learn, train
 from forewarn_alerting.models.retraining import Schedule
 from forewarn_alerting.series.embedded.source import EmbeddedSource, Need
@@ -41,7 +43,7 @@ class Node:
 
     def __init__(self, name):
         self.name, self._random = name, random.Random(name)
-        self.job, self.is_job_hidden, self.flag = None, False, None
+        self.job, self.is_job_hidden, self.flag, self.fellows = None, False, None, None
         self.leak = self.stray_cpus = self.finished = 0
         self._counts = {"user": 0, "idle": 0, "job": 0, "sent": 0}
         self._heat = 40
@@ -60,6 +62,8 @@ class Node:
         yield "hpc_node_temperature_celsius", "", self._heat
         yield "hpc_slurm_node_cpus_allocated", "", 16 * busy
         yield "hpc_slurm_node_jobs_finished_total", "", self.finished
+        if self.fellows:
+            yield "hpc_node_fellows_info", f',fellows="{self.fellows}"', 1
         if busy and not self.is_job_hidden:
             yield "hpc_job_memory_bytes", f',job_id="{self.job}"', 50 * GIB
             yield "hpc_job_cpu_seconds_total", f',job_id="{self.job}"', counts["job"]
@@ -162,7 +166,7 @@ async def test_a_leak_under_a_job_is_named_and_outlasts_the_jobs_end_and_a_resta
     cluster.n1.job = 1
     await cluster.run(8)
     cluster.n1.leak = 6
-    ((name, reasons),) = (await cluster.run(5)).items()
+    ((name, reasons),) = (await cluster.run(7)).items()
     assert name == "n1"
     assert re.fullmatch(r"memory outside jobs reached 12\.\d%, and is usually 3\.\d%", reasons)
     cluster.n1.job = None
@@ -180,7 +184,7 @@ async def test_a_restart_gives_the_same_scores_whatever_became_of_the_copy_of_th
     await cluster.train()
     path = cluster.watch.file.path.with_suffix(".state")
     behind, cluster.n1.leak = path.read_bytes(), 6
-    await cluster.run(6)
+    await cluster.run(8)
     before = [score.value for score in await cluster.watch.scores(cluster.source, cluster.now)]
     path.write_bytes({"behind": behind, "damaged": behind[:-200]}.get(copy) or path.read_bytes())
     if copy == "missing":
@@ -203,18 +207,82 @@ async def test_each_signal_that_is_off_is_named_on_a_new_node_too(cluster):
     ]
 
 
-async def test_one_high_sample_raises_nothing(cluster):
+async def test_a_burst_of_six_samples_raises_nothing(cluster):
     await cluster.train()
-    for leak in (30, 0, 0, 30, 0):
+    for leak in (*[30] * 6, 0) * 2:
         cluster.n1.leak = leak
         assert await cluster.run(1) == {}
+
+
+@pytest.mark.parametrize(
+    ("leaks", "fellows", "named"),
+    [
+        pytest.param([6, 0, 0], "aaa", ["n1"], id="one of three"),
+        pytest.param([6, 6, *[0] * 8], "a" * 10, ["n1", "n2"], id="two of ten"),
+        pytest.param([6, 6, 6, *[0] * 7], "a" * 10, [], id="a second kind of node"),
+        pytest.param([6, 0, 0, 0], "aabb", [], id="too few fellows"),
+        pytest.param([6, 6, 6, 0, 0, 0], "aaabbb", [], id="another group"),
+        pytest.param([0, 6, 6], "aaa", [], id="better than its fellows"),
+    ],
+)
+async def test_a_change_that_training_took_for_usual_is_named_beside_fellows(cluster, leaks, fellows, named):
+    cluster.nodes = [Node(f"n{number + 1}") for number in range(len(leaks))]
+    for node, leak, group in zip(cluster.nodes, leaks, fellows, strict=True):
+        node.leak, node.fellows = leak, group
+    await cluster.train()
+    alerts = await cluster.run(2)
+    assert list(alerts) == named
+    for reasons in alerts.values():
+        assert re.fullmatch(r"memory outside jobs reached 12\.\d%, while its fellows have 3\.\d%", reasons)
+    cluster.watch.file.path.with_suffix(".state").unlink()
+    cluster.restart()
+    assert list(await cluster.run(1)) == named
+
+
+async def test_a_node_that_a_job_heats_is_not_compared_with_idle_fellows(cluster):
+    cluster.nodes.append(Node("n3"))
+    for node in cluster.nodes:
+        node.fellows = "a"
+    cluster.n1.job = 1
+    await cluster.train()
+    assert await cluster.run(10) == {}
+
+
+@pytest.mark.parametrize(
+    ("fault", "first_hours", "without_fellows"),
+    [
+        pytest.param(lambda days: 0.012 * days, (48, 96), {False}, id="a slow leak"),
+        pytest.param(lambda days: 0.08 * (days > 0), (0, 1), {True, False}, id="a lasting change"),
+    ],
+)
+def test_a_fault_does_not_become_usual_through_days_of_retraining(fault, first_hours, without_fellows):
+    """n0 and n4 have the fault from the third day on, and only n0 has fellows. A day is 288 samples."""
+    nodes, days = [("", f"n{number}") for number in range(5)], np.arange(8 * 288) / 288 - 2
+    values = np.full((len(days), len(nodes), len(SIGNALS)), np.nan, np.float16)
+    values[..., 0] = np.random.default_rng(0).normal(0.03, 0.002, values.shape[:2])
+    values[:, ::4, 0] += fault(days.clip(0))[:, None]
+    samples = [Sample(300.0 * index, nodes, own) for index, own in enumerate(values)]
+    alerting = []
+    for start in range(2 * 288, len(samples), 2 * 288):
+        tracker = Tracker(load(learn(NodeHistories.of_samples(samples[:start]), 0.1).raw))
+        tracker.set_fellows(dict.fromkeys(nodes[:4], 0))
+        for index in range(start - REPLAYED_SAMPLES, start + 2 * 288):
+            tracker.add(samples[index])
+            if index >= start:
+                alerting.append([score.value > 1 for score in scores_at(tracker, samples[index].time)])
+    with_fellows, *healthy, alone = np.array(alerting).T
+    first = with_fellows.argmax()
+    assert first_hours[0] < first / 12 < first_hours[1]
+    assert with_fellows[first:].all()
+    assert not np.any(healthy)
+    assert (set(alone), alone[-1]) == (without_fellows, False)
 
 
 @pytest.mark.parametrize("flag", ["maintenance", "drain", "powered_down", *WHILE_SLURM_IS_AWAY])
 async def test_a_node_out_of_service_is_not_sampled_and_raises_nothing(cluster, flag):
     await cluster.train()
     cluster.n1.leak = cluster.n2.leak = 20
-    assert list(await cluster.run(3)) == ["n1", "n2"]
+    assert list(await cluster.run(7)) == ["n1", "n2"]
     cluster.n1.flag, since = flag, cluster.now + 1
     assert list(await cluster.run(5)) == ["n2"]
     assert {node for sample in cluster.store.node_samples.since(since) for node in sample.nodes} == {("a", "n2")}
@@ -224,7 +292,7 @@ async def test_scoring_goes_on_while_the_store_cannot_be_written(cluster, caplog
     await cluster.train()
     cluster.store.database.connection.execute("PRAGMA query_only = ON")
     cluster.n1.leak = 20
-    assert list(await cluster.run(3)) == ["n1"]
+    assert list(await cluster.run(7)) == ["n1"]
     assert caplog.text.count("cannot store samples") == 1
 
 
@@ -270,7 +338,7 @@ async def test_prometheus_past_serves_both_train_and_a_new_alerter(site, tmp_pat
     """n1 began to leak a moment ago. n2 did far worse in maintenance, and n3 has a job."""
     (n1, n2, n3), now, series = map(Node, ("n1", "n2", "n3")), int(time.time()), {}
     for ago in range(900, -300, -2):
-        n1.leak, n3.job = 8 * (ago < 20), 1
+        n1.leak, n3.job = 8 * (ago < 30), 1
         n2.leak, n2.flag = (40, "maintenance") if 400 < ago < 800 else (0, None)
         for line in (*n1.lines(2), *n2.lines(2), *n3.lines(2)):
             series.setdefault(line.rpartition(" ")[0], []).append(f"{line} {now - ago}\n")

@@ -104,7 +104,7 @@ def test_node_anomalies_are_replayed_with_the_sites_model(backtest, write, tmp_p
         assert done.returncode == 0, done.stderr
     rule = rule_on("node-anomaly", 1)
     ((node, begins, ends),) = from_a_file = backtest(rule, "--series", write("s.csv", as_csv(start, series)))
-    assert (node, 180 <= begins < 185, 200 <= ends < 230) == ("n1", True, True)
+    assert (node, 185 <= begins < 190, 200 <= ends < 230) == ("n1", True, True)
     with prometheus(tmp_path, backfill=as_backfill(start, series)) as url:
         assert backtest(rule, "--since", "90m", prometheus=url) == [pytest.approx(from_a_file[0], abs=2)]
 

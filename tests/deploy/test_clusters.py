@@ -12,7 +12,7 @@ from itertools import product
 import pytest
 
 from forewarn_alerting.models.mining.live import expressions as mining_expressions
-from forewarn_alerting.models.node_anomaly.features import Input
+from forewarn_alerting.models.node_anomaly.features import FELLOWS, Input
 from forewarn_alerting.offline.rule_tests.runner import Scenario
 from forewarn_alerting.offline.rule_tests.suite import load_suites, steps_in
 from forewarn_alerting.rules.engine import Engine
@@ -186,7 +186,7 @@ async def test_victoria_metrics_gives_the_same_alerts_and_runs_the_models_querie
             span = test.start_timestamp, test.start_timestamp + test.evaluations(interval) * interval, interval
             replay.engine = Engine(replay.engine.groups, Batched(source, *span))
             wrong += await wrong_cases(replay, test, interval, with_texts=False)
-        queries = [*(need.expr for need in job_queries_of(Config())), *(query.over(120) for query in Input)]
+        queries = [*(need.expr for need in job_queries_of(Config())), *(query.over(120) for query in Input), FELLOWS]
         for expr in (*queries, *mining_expressions(Config())):
             await source.instant(expr, start)
             await source.range(expr, start - 3600, start, 300)

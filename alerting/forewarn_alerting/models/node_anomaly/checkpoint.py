@@ -8,7 +8,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from forewarn_alerting.models.node_anomaly.model import Tracker
+from forewarn_alerting.models.node_anomaly.tracker import Tracker
 
 
 def encoded(tracker: Tracker, time: float) -> bytes:

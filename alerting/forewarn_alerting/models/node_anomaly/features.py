@@ -15,6 +15,7 @@ from forewarn_alerting.rules.model import Score
 from forewarn_alerting.series.labels import Labels
 from forewarn_alerting.series.source import Source, Vector
 from forewarn_alerting.store.node_samples import Sample, capacity
+from forewarn_common.durations import DAY
 
 KIND = "node-anomaly"
 
@@ -31,6 +32,7 @@ OUTAGE_LABELS = {
     "hpc_slurm_node_state": ("state", "down|future"),
 }
 """By metric: a label, and its values that mean that a node is out of service."""
+FELLOWS = "max by (cluster, node, fellows) (hpc_node_fellows_info)"
 FULL_LOAD = 0.9
 SETTLING_WINDOWS = 5
 
@@ -44,8 +46,12 @@ class History(NamedTuple):
     times: NDArray[np.float64]
     values: Values
 
-    def known_times(self) -> NDArray[np.float64]:
-        return self.times[~np.isnan(self.values).all(axis=1)]
+    def is_known(self) -> NDArray[np.bool_]:
+        return np.asarray(~np.isnan(self.values).all(axis=1))
+
+    def days(self, step: float) -> float:
+        """Return for how long something was known."""
+        return len(np.unique(self.times[self.is_known()] // step)) * step / DAY
 
     def part(self, start: int, end: int | None = None) -> "History":
         return History(self.times[start:end], self.values[start:end])
@@ -194,6 +200,16 @@ async def sample_now(source: Source, window: int, now: float) -> Sample | None:
         if not answers[Input.MEMORY]:
             return None
     return await asyncio.to_thread(sample_of, now, answers)
+
+
+async def fellows_now(source: Source, now: float) -> dict[Node, int]:
+    """Number the groups of fellows, and return each node's. No group spans clusters."""
+    numbers: dict[tuple[str, str], int] = {}
+    groups = {}
+    for named in map(dict, await source.instant(FELLOWS, now)):
+        cluster = named.get("cluster", "")
+        groups[cluster, named.get("node", "")] = numbers.setdefault((cluster, named.get("fellows", "")), len(numbers))
+    return groups
 
 
 async def in_service(scores: list[Score], source: Source, window: int, now: float) -> list[Score]:

@@ -7,8 +7,9 @@ from forewarn_alerting.inference import check_file_metrics, read_model
 from forewarn_alerting.models.interface import ModelKind
 from forewarn_alerting.models.node_anomaly import live
 from forewarn_alerting.models.node_anomaly.features import KIND
-from forewarn_alerting.models.node_anomaly.model import AnomalyModel, load, score_histories
+from forewarn_alerting.models.node_anomaly.model import AnomalyModel, load
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
+from forewarn_alerting.models.node_anomaly.tracker import score_histories
 
 
 def score_file(model_path: Path, series: Path) -> Iterator[tuple[object, ...]]:

@@ -14,17 +14,21 @@ from forewarn_alerting.models.files import ModelFile
 from forewarn_alerting.models.interface import LiveModel, ModelContext
 from forewarn_alerting.models.node_anomaly import checkpoint
 from forewarn_alerting.models.node_anomaly.features import (
+    FELLOWS,
     KIND,
     MIN_SAMPLES,
     SIGNALS,
     Input,
+    Node,
     Values,
+    fellows_now,
     in_service,
     sample_now,
     samples_before,
     step_for,
 )
-from forewarn_alerting.models.node_anomaly.model import SPANS, AnomalyModel, Tracker, scores_of
+from forewarn_alerting.models.node_anomaly.model import SPANS, AnomalyModel
+from forewarn_alerting.models.node_anomaly.tracker import Tracker
 from forewarn_alerting.rules.model import Score
 from forewarn_alerting.series.gauges import Gauge
 from forewarn_alerting.series.labels import to_labels
@@ -51,7 +55,7 @@ LEARNED = Gauge(
 
 
 def expressions(config: Config) -> list[str]:
-    return [query.over(window_of(config)) for query in Input]
+    return [*(query.over(window_of(config)) for query in Input), FELLOWS]
 
 
 class LiveNodeAnomaly(LiveModel[AnomalyModel]):
@@ -60,6 +64,7 @@ class LiveNodeAnomaly(LiveModel[AnomalyModel]):
         self._tracker: Tracker | None = None
         self._scores: list[Score] = []
         self._source: Source | None = None
+        self._fellows: dict[Node, int] = {}
         self._now = self._sampled_at = 0.0
         self._node_count, self._progress = 0, 0.0
         self._has_back_filled = self._is_back_filling = False
@@ -71,6 +76,7 @@ class LiveNodeAnomaly(LiveModel[AnomalyModel]):
         async with self._scoring:
             self._now = now
             if self._source is None:
+                self._fellows = await fellows_now(source, now)
                 # An alert from before a restart must not resolve for want of a model.
                 await self._use(await asyncio.to_thread(self._current_tracker))
                 self._sampled_at = max(self._table.times(), default=0)
@@ -78,6 +84,7 @@ class LiveNodeAnomaly(LiveModel[AnomalyModel]):
             self._evaluated.set()
             is_due = now // self._step > self._sampled_at // self._step or now < self._sampled_at - MAX_QUERY_OFFSET
             if is_due and (sample := await sample_now(source, window, now)):
+                self._fellows = await fellows_now(source, now) or self._fellows
                 self._sampled_at, self._node_count = now, len(sample.nodes)
                 self._store([sample])
                 if self._tracker:
@@ -184,6 +191,7 @@ class LiveNodeAnomaly(LiveModel[AnomalyModel]):
 
     def _track(self, tracker: Tracker, samples: Iterable[Sample]) -> None:
         time = -math.inf
+        tracker.set_fellows(self._fellows)
         for sample in samples:
             tracker.add(sample)
             time = sample.time
@@ -197,8 +205,8 @@ class LiveNodeAnomaly(LiveModel[AnomalyModel]):
 
 def scores_at(tracker: Tracker, now: float) -> list[Score]:
     """Return a score for each node that has been judged lately."""
-    surprises = tracker.surprises(np.arange(len(tracker.rows)), np.full(len(tracker.rows), now))
-    values = scores_of(surprises).tolist()
+    rows, times = np.arange(len(tracker.rows)), np.full(len(tracker.rows), now)
+    surprises, values = tracker.surprises(rows, times), tracker.scores(rows, times).tolist()
     return [
         Score(to_labels({"cluster": cluster, "node": node}), values[row], "; ".join(_reasons(tracker, row, surprises)))
         for (cluster, node), row in tracker.rows.items()
@@ -215,7 +223,8 @@ def _reasons(tracker: Tracker, row: int, of_all_nodes: Values) -> Iterator[str]:
         is_high = surprises[column] >= MIN_REASON_SHARE * surprises.sum() and values[column] - usual[column] > noise
         if surprises[column] > 0 and (is_high or rank == 0):
             reached, usually = value_format.format(values[column]), value_format.format(max(0, usual[column]))
-            yield f"{description} reached {reached}, and is usually {usually}"
+            beside = "while its fellows have" if tracker.state["is_by_fellows"][row, column] else "and is usually"
+            yield f"{description} reached {reached}, {beside} {usually}"
 
 
 class ReplayedNodeAnomaly:
@@ -231,10 +240,14 @@ class ReplayedNodeAnomaly:
         if self._tracker is None:
             pieces = samples_before(source, self._window, now, REPLAYED_SAMPLES * self._step, self._step)
             earlier = [sample async for piece in pieces for sample in piece]
-            self._tracker = Tracker(self._model, sorted(earlier, key=lambda sample: sample.time))
+            self._tracker = Tracker(self._model)
+            self._tracker.set_fellows(await fellows_now(source, now))
+            for past in sorted(earlier, key=lambda sample: sample.time):
+                self._tracker.add(past)
         if now // self._step > self._sampled_at // self._step:
             if sample := await sample_now(source, self._window, now):
                 self._sampled_at = now
+                self._tracker.set_fellows(await fellows_now(source, now))
                 self._tracker.add(sample)
             self._scores = scores_at(self._tracker, now)
         return await in_service(self._scores, source, self._window, now)
