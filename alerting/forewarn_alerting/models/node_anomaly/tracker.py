@@ -136,12 +136,12 @@ class Tracker:
         scores = np.sqrt(np.nansum(self.surprises(rows, times), axis=1))
         if not self.model.card.must_last:
             return np.asarray(scores)
-        return np.where(self.state["is_alerting"][rows], np.maximum(scores, 1.01), 0.99 * np.tanh(scores))
+        return np.asarray(np.where(self.state["is_alerting"][rows], np.maximum(scores, 1.01), 0.99 * np.tanh(scores)))
 
     def surprises(self, rows: Indices, times: Values) -> Values:
         """Return each metric's part in the square of the score, or NaN if it has not been judged lately."""
         surprises = np.where(self._is_fresh(rows, times), self.state["surprise"][rows], np.nan)
-        return np.asarray(surprises / self.model.card.threshold**2)
+        return surprises / self.model.card.threshold**2
 
     def _is_fresh(self, rows: Indices, times: Values) -> NDArray[np.bool_]:
         return np.asarray(times[:, None] - self.state["judged_at"][rows] <= MAX_HELD_SAMPLES * self.model.card.step)
