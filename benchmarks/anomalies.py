@@ -17,7 +17,7 @@ from forewarn_alerting.models.node_anomaly.kind import NODE_ANOMALY
 from forewarn_alerting.models.node_anomaly.model import AnomalyModel
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
 from forewarn_alerting.models.node_anomaly.tracker import Tracker, score_histories
-from forewarn_alerting.models.node_anomaly.train import NodeHistories, from_store, learn
+from forewarn_alerting.models.node_anomaly.train.command import NodeHistories, from_store, learn
 from forewarn_alerting.store.node_samples import Sample
 from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.config.settings import MONTH, NodeAnomalyConfig

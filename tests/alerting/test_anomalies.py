@@ -6,14 +6,14 @@ import io
 import numpy as np
 import pytest
 
-from forewarn_alerting.models.node_anomaly.baseline import MAX_GROUPS
 from forewarn_alerting.models.node_anomaly.features import History
 from forewarn_alerting.models.node_anomaly.kind import score_file
 from forewarn_alerting.models.node_anomaly.model import AnomalyModel
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
-from forewarn_alerting.models.node_anomaly.threshold import Peaks, threshold_for
 from forewarn_alerting.models.node_anomaly.tracker import score_histories
-from forewarn_alerting.models.node_anomaly.train import NodeHistories, learn, train
+from forewarn_alerting.models.node_anomaly.train.baseline import MAX_GROUPS
+from forewarn_alerting.models.node_anomaly.train.command import NodeHistories, learn, train
+from forewarn_alerting.models.node_anomaly.train.threshold import Peaks, threshold_for
 from forewarn_alerting.training.request import TrainRequest
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.problems import InputError

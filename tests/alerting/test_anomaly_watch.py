@@ -14,7 +14,7 @@ from forewarn_alerting.models.node_anomaly.features import SIGNALS
 from forewarn_alerting.models.node_anomaly.live import REPLAYED_SAMPLES, expressions, scores_at
 from forewarn_alerting.models.node_anomaly.model import load
 from forewarn_alerting.models.node_anomaly.tracker import Tracker
-from forewarn_alerting.models.node_anomaly.train import NodeHistories, learn, train
+from forewarn_alerting.models.node_anomaly.train.command import NodeHistories, learn, train
 from forewarn_alerting.models.retraining import Schedule
 from forewarn_alerting.series.embedded.source import EmbeddedSource, Need
 from forewarn_alerting.series.gauges import render

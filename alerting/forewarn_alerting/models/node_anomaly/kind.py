@@ -27,7 +27,7 @@ def score_file(model_path: Path, series: Path) -> Iterator[tuple[object, ...]]:
 NODE_ANOMALY = ModelKind(
     name=KIND,
     load=load,
-    trainer=f"{__package__}.train",
+    trainer=f"{__package__}.train.command",
     train_options=("db", "series", "since"),
     score_file=score_file,
     live=live.LiveNodeAnomaly,

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from forewarn_alerting.models.node_anomaly.features import History, Node, Values
 from forewarn_alerting.models.node_anomaly.fellows import Comparison, compare
 from forewarn_alerting.models.node_anomaly.model import SPANS, AnomalyModel, Indices, inputs_of
-from forewarn_alerting.models.node_anomaly.threshold import MAX_CAUTION
 from forewarn_alerting.store.node_samples import Sample
 
 SMOOTHING_SAMPLES = 3
@@ -20,6 +19,8 @@ LASTING = {2: 4, 4: 2, 6: 1}
 """By the samples for which a deviation has lasted, how many metrics must share it."""
 RECOVERED = 0.75
 """An alert goes on until a sample is under this share of the threshold, so that it does not flicker."""
+CAUTION_IF_UNSEEN = 2.0
+"""How much higher the threshold is for a node that is judged by another node's past."""
 NODES_AT_ONCE = 256
 
 
@@ -88,7 +89,7 @@ class Tracker:
         state["judged_at"][rows] = np.where(is_judged, times[:, None], judged_at)
         surprise, usual = outputs["surprise"], outputs["usual"]
         if self.model.card.must_last:
-            surprise = np.where(state["is_new"][rows, None], surprise / MAX_CAUTION**2, surprise)
+            surprise = np.where(state["is_new"][rows, None], surprise / CAUTION_IF_UNSEEN**2, surprise)
         is_by_fellows = np.zeros(values.shape, bool)
         if self._fellows and (limit := self.model.card.fellows_threshold):
             state["spread"][rows] = np.where(is_judged, outputs["spread"], state["spread"][rows])

@@ -11,8 +11,6 @@ from threadpoolctl import threadpool_limits
 
 from forewarn_alerting.jobs.sampling.queries import window_of
 from forewarn_alerting.models.files import site_model_path
-from forewarn_alerting.models.node_anomaly.baseline import ending_as, fit
-from forewarn_alerting.models.node_anomaly.export import check_inputs, export
 from forewarn_alerting.models.node_anomaly.features import (
     KIND,
     MIN_SAMPLES,
@@ -25,7 +23,10 @@ from forewarn_alerting.models.node_anomaly.features import (
 )
 from forewarn_alerting.models.node_anomaly.model import AnomalyCard, AnomalyModel
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
-from forewarn_alerting.models.node_anomaly.threshold import (
+from forewarn_alerting.models.node_anomaly.tracker import score_histories
+from forewarn_alerting.models.node_anomaly.train.baseline import ending_as, fit
+from forewarn_alerting.models.node_anomaly.train.export import check_inputs, export
+from forewarn_alerting.models.node_anomaly.train.threshold import (
     MIN_PEAK,
     MIN_STRETCHES,
     Peaks,
@@ -34,7 +35,6 @@ from forewarn_alerting.models.node_anomaly.threshold import (
     rarity,
     threshold_for,
 )
-from forewarn_alerting.models.node_anomaly.tracker import score_histories
 from forewarn_alerting.series.prometheus import SETTING, open_prometheus
 from forewarn_alerting.store.node_samples import Sample
 from forewarn_alerting.store.store import FILE_NAME, read_store
@@ -158,7 +158,7 @@ def learn(data: NodeHistories, budget: float) -> Trained:
         f"Trained on {counted(int(baseline.gain.any(axis=0).sum()), 'metric')} of {counted(len(histories), 'node')}"
         f" in {counted(len(prototypes), 'group')}, with {format_rounded(span)} of history.",
         f"The threshold aims at no more than {budget:g} false alerts per node and month. The history passed it in"
-        f" {(stretches > card.threshold).sum():,} of {len(stretches):,} stretches, which were taken for faults.",
+        f" {(stretches > card.threshold).sum():,} of {len(stretches):,} stretches of a day or less on one node.",
     ]
     if (raised := caution(days)) > 1.1:
         report.append(f"With under {MIN_STRETCHES} days of history, the threshold is {raised:.1f} times as high.")

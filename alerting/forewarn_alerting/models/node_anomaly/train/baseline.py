@@ -11,7 +11,7 @@ from sklearn.cluster import KMeans
 
 from forewarn_alerting.models.node_anomaly.features import MIN_SAMPLES, History, Values
 from forewarn_alerting.models.node_anomaly.model import SPANS, Indices
-from forewarn_alerting.models.node_anomaly.threshold import peaks_of
+from forewarn_alerting.models.node_anomaly.train.threshold import peaks_of
 from forewarn_common.durations import DAY
 
 HOURS = 24

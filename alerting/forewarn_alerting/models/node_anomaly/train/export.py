@@ -6,7 +6,9 @@ import numpy as np
 from onnx import TensorProto
 
 from forewarn_alerting.inference import FEATURES
-from forewarn_alerting.models.node_anomaly.baseline import (
+from forewarn_alerting.models.node_anomaly.features import History, Values
+from forewarn_alerting.models.node_anomaly.model import SPANS, AnomalyCard, Inputs, inputs_of
+from forewarn_alerting.models.node_anomaly.train.baseline import (
     MAX_DEVIATION,
     MAX_EXPLAINING,
     MAX_PULL,
@@ -15,8 +17,6 @@ from forewarn_alerting.models.node_anomaly.baseline import (
     daily_at,
     deviate,
 )
-from forewarn_alerting.models.node_anomaly.features import History, Values
-from forewarn_alerting.models.node_anomaly.model import SPANS, AnomalyCard, Inputs, inputs_of
 from forewarn_alerting.training.graph import Graph
 
 KNEE = 10.0

@@ -20,7 +20,7 @@ COST_OF_HALVING = 1.1
 MIN_PEAK = 2.0
 """However calm the history was, an ordinary day is taken to reach this score."""
 MAX_CAUTION = 2.0
-"""The most that the threshold is raised for a short history, for a node with none, and for many peaks above it."""
+"""The most that the threshold is raised for a short history, and for many peaks above it."""
 DAYS_TO_COUNT = 1500
 """From this many node-days on, rare alerts can be counted. The default budget allows five in them."""
 
