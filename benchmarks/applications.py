@@ -10,7 +10,7 @@ from benchmarks.traces.applications import KNOWN, TRACES
 from forewarn_alerting.inference import FEATURES
 from forewarn_alerting.models.application.features import MEAN, SHARES, features_of, from_file
 from forewarn_alerting.models.application.model import ApplicationModel
-from forewarn_alerting.models.application.train import compare_and_train, macro_f1
+from forewarn_alerting.models.application.train.fitting import compare_and_train, macro_f1
 
 TRAINED_ROUNDS = 12
 RULE_THRESHOLD = 0.7

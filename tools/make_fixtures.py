@@ -25,6 +25,7 @@ from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.jobs import GivenRisk
 from forewarn_alerting.store.levels import Level
 from forewarn_alerting.store.mail import Told
+from forewarn_alerting.store.node_loads import NodeLoad
 from forewarn_alerting.store.node_samples import Sample
 from forewarn_alerting.store.outages import Outage
 from forewarn_alerting.store.saved_state import Entry, Ledger, Pause
@@ -79,13 +80,14 @@ def add_history(store):
     jobs = [accounted(job) if job.start and job.end else job for job in jobs]
     jobs[1] = jobs[1]._replace(het_job_id=jobs[1].job_id, het_job_offset=0)
     jobs[2] = jobs[2]._replace(clocks_back_at=jobs[2].submit + 60)
-    jobs[3] = jobs[3]._replace(suspended=30)
+    jobs[3] = jobs[3]._replace(suspended=30, unix_group="staff")
     jobs[4] = jobs[4]._replace(state="NODE_FAIL", failed_node=jobs[4].nodes)
     jobs[5] = jobs[5]._replace(state="CANCELLED", cancelled_by="1001", canceller="owner")
     jobs[6] = jobs[6]._replace(
         folder="0a1b" + "c" * 12, command="0a1b" + "d" * 12, extension="sh", dependency="afterok"
     )
     events = [Event("update", now, job, accounted=True) for job in jobs]
+    events.append(Event("update", jobs[3].start + 5, jobs[3]._replace(state="SUSPENDED", end=None)))
     events.append(Event("node_state", now - DAY, node=NodeState("n13", "down", ("drain",), "Lüfter")))
     xid = KernelEvent("n13", "b" * 32, 5_000_000, "xid", "Xid", "restart", "0000:3b:00.0", 79, 7, "NVRM: Xid")
     events.append(Event("kernel", now - DAY, kernel=xid))
@@ -100,6 +102,7 @@ def add_history(store):
     store.mail.save([Told("memory-limit", False, *told)])
     limit = Limit("partition", "batch", "time", 60, 120)
     store.waits.add(CLUSTER, [Wait(*jobs[-1].key, Cause("PartitionTimeLimit", True, limit), now - 60, now)])
+    store.node_loads.add([NodeLoad(int(now), CLUSTER, "n1", 1.5, 2**30)])
     store.levels.add([Level(CLUSTER, "cpus", "batch", now, 64)])
     store.history.add_imported_clusters({"linux": CLUSTER})
     return jobs

@@ -69,6 +69,8 @@ class Mentions:
     def hide_in_job(self, job: Job) -> Job:
         if job.cancelled_by and job.cancelled_by != ROOT:
             job = job._replace(cancelled_by=self._pseudonymize(job.cancelled_by) or None)
+        if job.unix_group:  # Most are named after a user, or after the head of a lab who runs no job.
+            job = job._replace(unix_group=self._pseudonymize(job.unix_group) or None)
         return job._replace(user=self._pseudonymize(job.user), account=self.hide(job.account))
 
     def hide_in_event(self, event: Event) -> Event:

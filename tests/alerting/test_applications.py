@@ -11,18 +11,18 @@ from benchmarks.applications import TRAINED_ROUNDS
 from benchmarks.traces.applications import KNOWN, TRACES
 from forewarn_alerting.jobs.sampling.from_file import read_jobs
 from forewarn_alerting.jobs.sampling.summaries import SERIES, Summaries
-from forewarn_alerting.models.application import train as training
 from forewarn_alerting.models.application.features import COUNT, MEAN, from_file, from_store
 from forewarn_alerting.models.application.kind import score_file
-from forewarn_alerting.models.application.model import ApplicationModel
-from forewarn_alerting.models.application.train import (
+from forewarn_alerting.models.application.model import Answers, ApplicationModel
+from forewarn_alerting.models.application.train import fitting as training
+from forewarn_alerting.models.application.train.fitting import (
     CANDIDATES,
     Trainer,
     compare_and_train,
     macro_f1,
     retrain,
-    shap_summary,
 )
+from forewarn_alerting.models.application.train.plots import curves_of, draw
 from forewarn_alerting.models.files import site_model_path
 from forewarn_alerting.series.gauges import render
 from forewarn_alerting.series.source import QueryError
@@ -110,7 +110,7 @@ async def test_any_metrics_tied_times_a_class_of_one_and_jobs_with_no_label(trai
     jobs = [("solver", PROFILES["solver"]), ("packer", PROFILES["packer"])] * 4 + [("waiter", PROFILES["waiter"])]
     _, report = await train(wide([*jobs, ("", PROFILES["packer"], 1), ("unknown", STRANGER)], ("a", "b", "c"), 0))
     assert "9 jobs of 3 applications" in report
-    assert "solver 4 1 0 100% 100% waiter 1 0 0 - -" in " ".join(report.split())
+    assert "solver 4 1 0 100% 100% 100% waiter 1 0 0 - - -" in " ".join(report.split())
     assert "2 jobs with no label:\npacker: 10\nunknown: 11\n" in report
 
 
@@ -140,11 +140,23 @@ def test_each_candidate_serves_from_its_file(synthetic, candidate, classes):
     assert model.answers(later.views[-1]).labels == later.labels.tolist()
 
 
+def test_a_curve_sets_one_application_against_all_others():
+    scores = np.array([[0.9, 0, 0], [0.8, 0.1, 0], [0.3, 0, 0], [0, 0.7, 0]])
+    answers = Answers(["a", "a", "unknown", "unknown"], scores.max(axis=1), scores, 1 - scores)
+    curves = curves_of(["a", "b", "untested"], np.array(["a", "b", "a", "b"]), answers)
+    assert {label: (curve.average_precision, curve.chosen) for label, curve in curves.items()} == {
+        "a": (pytest.approx((1 + 2 / 3) / 2), (0.5, 0.5)),
+        "b": (1, None),
+    }
+
+
 @pytest.mark.parametrize("candidate", ["random forest", "linear model"])
 def test_shap_names_the_metric_that_tells_classes_apart(write, tmp_path, candidate):
     jobs = from_file(write("jobs.csv", wide([("small", (1, 1e6, 5), 1), ("$large$", (1, 1e9, 5), 1)] * 6)))
     trainer = Trainer(jobs)
-    *_, last = shap_summary(trainer, trainer.fit(candidate), jobs, tmp_path / "shap.png")
+    weights = training.shap_weights(trainer, trainer.fit(candidate), jobs)
+    *_, last = training.shap_summary(trainer.classes, jobs.metrics, weights)
+    draw(tmp_path / "shap.png", trainer.classes, {}, jobs.metrics, weights)
     assert last.startswith("small: memory_bytes 0.")
     assert (tmp_path / "shap.png").read_bytes().startswith(b"\x89PNG")
 
@@ -227,12 +239,12 @@ async def test_training_on_the_store(store, tmp_path, write, no_shap):
         await training.train(TrainRequest("application", config, tmp_path / FILE_NAME))
     with pytest.raises(InputError, match="no patterns say which job"):
         await training.train(TrainRequest("application", load_config(None), tmp_path / FILE_NAME))
-    with pytest.raises(InputError, match="needs shap"):
-        await training.train(TrainRequest("application", config, tmp_path / FILE_NAME, plot=tmp_path / "a.png"))
     finish(store, [("job", PROFILES["solver"])] * 6, cluster="a", executables=("sh", "gmx"))
     finish(store, [("pack", PROFILES["packer"])] * 6 + [("job", PROFILES["solver"])], cluster="b")
     finish(store, [("pack", STRANGER)], cluster="c", count=4)
-    report = (await training.train(TrainRequest("application", config, tmp_path / FILE_NAME))).report
+    request = TrainRequest("application", config, tmp_path / FILE_NAME, plot=tmp_path / "a.svg")
+    report = (await training.train(request)).report
+    assert request.plot.read_text().count("AP 1.00, ") == 2
     assert "12 jobs of 2 applications, with 3 metrics" in report[0]
     assert "solver: 7" in report
     counts = from_store(store, Patterns({})).views[:, :2, 0, COUNT]

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from forewarn_alerting.models.application.features import from_file
-from forewarn_alerting.models.application.train import compare_and_train
+from forewarn_alerting.models.application.train.fitting import compare_and_train
 from forewarn_alerting.models.files import site_model_path
 from forewarn_common.slurm.jobs import Job
 from tests.support.alerting import rule_file

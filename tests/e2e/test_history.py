@@ -1,11 +1,14 @@
 """Every job attempt on the real cluster is stored once, whatever was down meanwhile."""
 
 import os
+import sqlite3
+from contextlib import closing
 
+import pm4py
 import pytest
 
 from forewarn_alerting.jobs.importing.node_events import SACCTMGR
-from forewarn_alerting.store.store import read_store
+from forewarn_alerting.store.store import FILE_NAME, read_store
 from forewarn_common.transport import CommandResult, Reply
 from forewarn_exporter.slurm.node_events import NodeEventsQuery
 from tests.support.processes import forewarn, wait_for
@@ -176,3 +179,53 @@ def test_outages_from_before_and_after_the_start_and_how_jobs_ended(lab, site, o
         done = forewarn("import", "-", "--db", db, input=as_carol("sh", "-c", command))
         assert (done.returncode, done.stderr, ": 0 new" in done.stdout) == (0, "", True)
         assert [each[:3] for each in stored()] == [each[:3] for each in listed()]
+
+
+@pytest.fixture
+def release(lab):
+    """A job stays completing until this file exists."""
+    release, epilog = lab.folder / "release", lab.folder / "epilog"
+    epilog.write_text(f"#!/bin/sh\nuntil [ -e {release} ]; do /bin/sleep 0.1; done\n")
+    epilog.chmod(0o755)
+    with lab.configured(f"Epilog={epilog}"):
+        yield release
+        release.touch()
+        lab.run("sh", "-c", "squeue -h -t suspended -o %i | xargs -r scontrol resume")  # A frozen job cannot be killed.
+
+
+def test_the_event_log_has_a_suspension_and_a_requeue(lab, site, release, tmp_path):
+    site.exporter["interval"], site.alerter["data_dir"] = "1s", "data"
+    site.start("run", lab.inside)
+    db = tmp_path / "data" / FILE_NAME
+    job = lab.submit("sleep 600", "--requeue", "-w", "n1")
+
+    def seen():
+        with read_store(db) as store:
+            return [state for _, each, _, state in store.transitions.seen(0) if each.job_id == int(job)]
+
+    def groups():
+        return [(row["state"], row["unix_group"]) for row in site.jobs() if row["job_id"] == job]
+
+    wait_for(lambda: site.scrape().value("hpc_job_processes", job_id=job) and groups(), "the job's start")
+    for command, state in (("suspend", "SUSPENDED"), ("resume", "RUNNING"), ("requeue", "COMPLETING")):
+        lab.run("scontrol", command, job)
+        wait_for(lambda state=state: seen()[-1:] == [state], state)
+    release.touch()
+    wait_for(lambda: groups() == [("REQUEUED", "alice"), ("PENDING", None)], "both attempts")
+    lab.run("scancel", job)
+
+    done = forewarn("export", "ocel", "--db", db, "--out", tmp_path / "log.sqlite")
+    assert (done.returncode, done.stderr) == (0, "")
+    log = pm4py.read_ocel2_sqlite(str(tmp_path / "log.sqlite"))
+    first = min(log.objects[log.objects["job_id"] == int(job)]["ocel:oid"])
+    steps = log.relations[log.relations["ocel:oid"] == first]["ocel:activity"].tolist()
+    # Slurm's own times are rounded down to the second, so they may come before what a poll saw just earlier.
+    assert sorted(steps) == sorted(["submit", "start", "suspend", "resume", "end", "completing", "requeue"])
+    assert [step for step in steps if step in ("suspend", "resume", "completing")] == [
+        "suspend",
+        "resume",
+        "completing",
+    ]
+    with closing(sqlite3.connect(tmp_path / "log.sqlite")) as database:  # pm4py drops the host, which has no event.
+        (free,) = database.execute("SELECT min(free_memory_bytes) FROM object_Node").fetchone()
+    assert 0 < free < site.scrape().value("hpc_node_memory_bytes")

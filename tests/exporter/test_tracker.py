@@ -128,6 +128,16 @@ def test_a_users_counters_are_seen_at_0_first_and_outlast_their_jobs():
     assert tallies(host.collect("slurm_events", output=slurm(), now=T + 91)) == [{"ana": 50}, {"ana": 50}]
 
 
+def test_completing_is_told_once_even_if_sacct_has_already_ended_the_job():
+    tracker, running = JobTracker(), Job(7, 10, "RUNNING", partition="batch", start=20)
+    tracker.record_queue([running], 21)
+    tracker.record_accounting([running._replace(state="COMPLETED", end=30)], 31)
+    for now in (32, 33):
+        tracker.record_queue([running._replace(state="COMPLETING"), Job(8, 10, "SUSPENDED", start=20)], now)
+    updates = [(each.time, each.job.state) for each in tracker.log.after(0, 99).events if each.kind == "update"]
+    assert updates == [(32, "COMPLETING"), (32, "SUSPENDED")]
+
+
 def test_a_user_is_not_blamed_for_a_failed_node_or_a_job_that_never_ran():
     states = ("COMPLETED", "CANCELLED", "NODE_FAIL", "FAILED", "TIMEOUT", "OUT_OF_MEMORY")
     jobs = [ended(job_id, state) for job_id, state in enumerate(states, 1)]

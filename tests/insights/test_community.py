@@ -62,6 +62,7 @@ def planted(number, shift=0, **changes):
         requested_cpus=3,
         requested_memory_bytes=3_000_000_123,
         requested_nodes=1,
+        unix_group="zqgroup",
         failed_node="zqfailed",
         cancelled_by=str(FIRST_ID + 900),
         canceller="zqcanceller",

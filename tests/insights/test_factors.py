@@ -11,8 +11,10 @@ from sklearn.metrics import mutual_info_score
 
 from benchmarks.traces.failures_store import recorded_jobs
 from forewarn.main import main
+from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.jobs.sampling.signature import statistics_of, to_signature
 from forewarn_alerting.jobs.sampling.summaries import SERIES
+from forewarn_alerting.store.outages import Outage
 from forewarn_alerting.store.store import open_store, read_store
 from forewarn_common.slurm.jobs import FAILURES, Job
 from forewarn_insights.factors.page import analyse, findings, render
@@ -178,11 +180,48 @@ def test_memory_stands_out_in_the_series_of_lab_jobs_that_ran_out_of_it(tmp_path
     signatures = [(("", *job[:2]), to_signature(SERIES, statistics_of(samples.values))) for job, _, samples in recorded]
     with open_store(tmp_path) as opened:
         opened.usage.finish([], signatures)
+        opened.usage.keep_samples((("", *job.key), samples.to_bytes()) for job, _, samples in recorded)
     with read_store(store) as opened:
         analysis = analyse(opened, 0, ["OUT_OF_MEMORY"])
     best = analysis.series.found[0]
     assert (best.series[:6], best.information.beats_chance) == ("memory", True)
     assert f"“{best.name}” is most strongly linked to failure" in render(analysis)
+    (memory,) = (each for each in analysis.courses.found if each.series == "memory_share")
+    assert memory.failed.median[-1] > max(0.7, memory.failed.median[0], memory.completed.high[-1])
+    assert "GPU utilisation" in analysis.courses.not_measured
+
+
+def test_runs_of_any_length_are_compared_by_their_shares_and_only_up_to_their_ends(tmp_path):
+    jobs = [job(n, "FAILED" if n % 2 else "COMPLETED", end=START + 100 * n + 10 + 20 * n) for n in range(1, 7)]
+    store, samples = store_of(tmp_path, [*jobs, job(9, "CANCELLED")]), []
+    for each in jobs:
+        shares = np.append(np.linspace(0, 1, 21), 1.5)
+        files = 10 + 1000 * shares * (each.state == "FAILED")
+        values, times = np.array([files, 2**30 + 0 * shares]), each.start + shares * (each.end - each.start)
+        own = Samples(("open_files", "virtual_memory_bytes"), np.arange(22), times.round(), values)
+        samples.append((("", *each.key), own.to_bytes()))
+    with open_store(tmp_path) as opened:
+        opened.usage.keep_samples([*samples, (("", *job(9).key), samples[0][1])])
+    with read_store(store) as opened:
+        courses, later = (analyse(opened, since, FAILURES).courses for since in (0, jobs[3].end))
+    ((series, _, _, completed, failed),) = courses.found
+    assert (series, completed.jobs, failed.jobs, courses.unvarying) == ("open_files", 3, 3, ["virtual memory"])
+    assert (set(completed.high), list(failed.median[::10])) == ({10}, [10, 510, 1010])
+    assert (later.found[0].completed.jobs, later.found[0].failed.jobs) == (2, 1)
+
+
+def test_dots_show_when_a_node_failed_jobs_and_grow_in_size_rather_than_number(tmp_path):
+    jobs = [job(1, at=0, account="a", nodes="n[1-2]"), job(2, at=9950, account="b", nodes="n1")]
+    jobs += [job(n, "FAILED", at=5000, account="b", nodes="n2") for n in range(3, 30)]
+    with open_store(tmp_path) as store:
+        store.outages.add([Outage("", "n2", START + 6000, START + 7000, "down", "fan")])
+    charts = analysis_of(tmp_path, jobs).dotted
+    rows = {row.label: {(d.kind, d.size): d.slots for d in row.dots} for chart in charts.values() for row in chart.rows}
+    assert rows["a"] == {("submitted", 1): [0], ("started", 1): [0], ("completed", 1): [0]}
+    assert rows["n1"] == {("started", 1): [0, 99], ("completed", 1): [0, 99]}
+    assert (rows["n2"]["failed", 3], rows["n2"]["outage", 1], rows["b"]["failed", 3]) == ([50], [60], [50])
+    bare = analysis_of(tmp_path / "bare", [job(1)])
+    assert ([row.label for row in bare.dotted["user"].rows], "names no job's node" in render(bare)) == (["u"], True)
 
 
 @pytest.mark.parametrize(
@@ -218,7 +257,16 @@ def test_the_page_is_small_needs_nothing_else_and_keeps_names_as_text(tmp_path):
         assert "Cluster: <b>synthetic" in page.inner_text("body")
         assert page.locator("img, script, link").count() == 0
         assert page.locator("#node tbody th").first.inner_text().startswith(BAD_NODE)
-        for section in ("factors", "afterwards", "user", "partition", "user_use", "submit_hour", "paths"):
+        for section in (
+            "factors",
+            "afterwards",
+            "node_events",
+            "user",
+            "partition",
+            "user_use",
+            "submit_hour",
+            "paths",
+        ):
             assert page.locator(f"#{section} svg").first.is_visible()
         assert "Not measured" in page.inner_text("#series")
         page.evaluate("document.querySelectorAll('details').forEach((each) => each.open = true)")

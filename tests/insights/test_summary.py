@@ -78,6 +78,21 @@ def has(row, **expected):
     assert {key: row[key] for key in expected} == pytest.approx(expected, abs=1e-5)
 
 
+def test_applications_by_hours_efficiency_and_failure_rate(db, summary):
+    states = ["COMPLETED"] * 3 + ["FAILED", "CANCELLED", "NODE_FAIL"]
+    jobs = [used_job(n, state, day=n, name=f"relax_{n}", busy=0.25) for n, state in enumerate(states, 1)]
+    jobs += [used_job(7, day=7, name="train", gpus=2)._replace(cpu_seconds=None)]
+    jobs += [used_job(8, "CANCELLED", day=8, name="stopped")]
+    with write_store(stored(db, jobs)) as store:
+        store.usage.finish([], [(("", *jobs[6].key), {"gpu_utilization": {"count": 60, "mean": 0.25, "max": 0.3}})])
+    found = summary()
+    has(found["applications"]["relax"], core_hours=24, cpu_efficiency=0.25, failure_rate=0.25, jobs=6)
+    has(found["applications"]["train"], cpu_efficiency=None, failure_rate=0)
+    has(found["applications"]["stopped"], failure_rate=None)
+    assert list(found["gpu_applications"]) == ["train"]
+    has(found["gpu_applications"]["train"], gpu_hours=2, gpu_efficiency=0.25, share=1)
+
+
 def test_a_week_beside_the_week_before(db, summary):
     eventful(db)
     week = summary(*LAST_WEEK)

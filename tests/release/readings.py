@@ -66,6 +66,8 @@ def contents(store):
             "mail_kinds": store.mail.on_since("memory-limit", False),
             "waits": [wait for cluster, job in jobs if (wait := store.waits.of(cluster, job))],
             "levels": store.levels.between(0, 2 * NOW),
+            "node_loads": store.node_loads.by_node(0),
+            "job_transitions": [(job.job_id, time, state) for _, job, time, state in store.transitions.seen(0)],
             "searches": store.jobs.searched_until("lab"),
             "feeds": store.history.position(EXPORTER),
             "gaps": store.history.gap_seconds(EXPORTER),

@@ -13,6 +13,7 @@ from forewarn_alerting.models.live import LiveModels
 from forewarn_alerting.server.evaluator import Evaluator
 from forewarn_alerting.server.incident_search import IncidentSearch
 from forewarn_alerting.server.levels import record_levels
+from forewarn_alerting.server.node_loads import NodeLoadRecorder
 from forewarn_alerting.server.pair import LedgerSwap, ModelFetcher, Partner
 from forewarn_alerting.server.repair_notes import with_repair_notes
 from forewarn_alerting.server.view import Evaluation
@@ -73,6 +74,7 @@ class Parts:
             self.models.run(),
             self.mailer.run(),
             self.ledger_swap.run(),
+            NodeLoadRecorder(self.store).run(lambda: self.evaluator.engine.source, lambda: self.config),
             record_levels(self.store, lambda: self.evaluator.engine.source, lambda: self.config),
         ]
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from forewarn_alerting.store.database import StoreError, Table
 from forewarn_alerting.store.outage_merging import add_observed
+from forewarn_alerting.store.transitions import add_transition
 from forewarn_alerting.store.upserts import upsert_imported, upsert_live
 from forewarn_common.slurm.events import Event, KernelEvent
 from forewarn_common.slurm.jobs import Job
@@ -193,6 +194,8 @@ def _add_events(connection: sqlite3.Connection, cluster: str, events: Sequence[E
     upsert_live(connection, cluster, dict.fromkeys((event.job, event.accounted) for event in events if event.job))
     connection.executemany(_ADD_KERNEL_EVENT, [(cluster, each.time, *each.kernel) for each in events if each.kernel])
     for event in events:
+        if event.kind == "update" and event.job:
+            add_transition(connection, cluster, event.time, event.job)
         if node := event.node:
             key, state = (cluster, node.node, event.time), (node.state, ",".join(node.flags), node.reason)
             add_observed(connection, cluster, event.time, node)

@@ -8,6 +8,7 @@ from forewarn_alerting.store.database import StoreError, may_be_damage
 from forewarn_alerting.store.episodes import Episode
 from forewarn_alerting.store.levels import Level
 from forewarn_alerting.store.mail import Told
+from forewarn_alerting.store.node_loads import NodeLoad
 from forewarn_alerting.store.outage_merging import OUTAGES_IN_NODE_STATES
 from forewarn_alerting.store.usage import USAGE
 from forewarn_common.problems import BadValueError
@@ -168,6 +169,7 @@ _MIGRATIONS = (
     ALTER TABLE jobs ADD COLUMN written_bytes INTEGER;
     ALTER TABLE jobs ADD COLUMN gpu_busy_seconds REAL;
     ALTER TABLE jobs ADD COLUMN gpu_memory_bytes INTEGER;
+    ALTER TABLE jobs ADD COLUMN unix_group TEXT;
     ALTER TABLE jobs ADD COLUMN failed_node TEXT;
     ALTER TABLE jobs ADD COLUMN cancelled_by TEXT;
     ALTER TABLE jobs ADD COLUMN canceller TEXT;
@@ -249,6 +251,25 @@ _MIGRATIONS = (
         value REAL NOT NULL,
         PRIMARY KEY (day, cluster, kind, name)
     );
+    CREATE TABLE node_loads (
+        time INTEGER NOT NULL,
+        cluster TEXT NOT NULL,
+        node TEXT NOT NULL,
+        load REAL NOT NULL,
+        free_memory_bytes INTEGER NOT NULL,
+        PRIMARY KEY (time, cluster, node)
+    ) WITHOUT ROWID;
+    CREATE TABLE job_transitions (
+        cluster TEXT NOT NULL,
+        job_id INTEGER NOT NULL,
+        submit INTEGER NOT NULL,
+        time REAL NOT NULL,
+        state TEXT NOT NULL,
+        PRIMARY KEY (cluster, job_id, submit, time)
+    ) WITHOUT ROWID;
+    CREATE TRIGGER transitions_are_gone AFTER DELETE ON jobs BEGIN
+        DELETE FROM job_transitions WHERE cluster = old.cluster AND job_id = old.job_id AND submit = old.submit;
+    END;
     CREATE TABLE kernel_events (
         cluster TEXT NOT NULL,
         time REAL NOT NULL,
@@ -329,6 +350,8 @@ def show_as_migrated(connection: sqlite3.Connection) -> None:
     connection.execute("CREATE TEMP TABLE frame_series (metric, origin, first, labels)")
     connection.execute("CREATE TEMP TABLE mail_kinds (kind, is_trial, since)")
     connection.execute(f"CREATE TEMP TABLE levels (day, {', '.join(Level._fields)})")
+    connection.execute(f"CREATE TEMP TABLE node_loads ({', '.join(NodeLoad._fields)})")
+    connection.execute("CREATE TEMP TABLE job_transitions (cluster, job_id, submit, time, state)")
     connection.execute("CREATE TEMP TABLE waits (cluster, job_id, submit, time, can_never_start, record)")
     connection.execute(f"CREATE TEMP VIEW outages AS {OUTAGES_IN_NODE_STATES}")
 

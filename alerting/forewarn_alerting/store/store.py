@@ -22,11 +22,13 @@ from forewarn_alerting.store.jobs import JobTable, RiskTable
 from forewarn_alerting.store.latest import LatestQueries
 from forewarn_alerting.store.levels import LevelTable
 from forewarn_alerting.store.mail import MailTables
+from forewarn_alerting.store.node_loads import NodeLoadTable
 from forewarn_alerting.store.nodes import NodeQueries
 from forewarn_alerting.store.outages import OutageTable
 from forewarn_alerting.store.outlines import OutlineQueries
 from forewarn_alerting.store.saved_state import AlertTable, LedgerTable
 from forewarn_alerting.store.schema import FORMAT_VERSION, migrate, read_version, show_as_migrated
+from forewarn_alerting.store.transitions import TransitionTable
 from forewarn_alerting.store.usage import UsageTables
 from forewarn_alerting.store.waits import WaitTable
 from forewarn_common.config.settings import Config
@@ -58,10 +60,12 @@ class Store:
         self.ledgers = LedgerTable(self.database)
         self.mail = MailTables(self.database)
         self.levels = LevelTable(self.database)
+        self.node_loads = NodeLoadTable(self.database)
         self.nodes = NodeQueries(self.database)
         self.outages = OutageTable(self.database)
         self.outlines = OutlineQueries(self.database)
         self.risks = RiskTable(self.database)
+        self.transitions = TransitionTable(self.database)
         self.usage = UsageTables(self.database)
         self.chains = ChainTable(self.database)
         self.waits = WaitTable(self.database)

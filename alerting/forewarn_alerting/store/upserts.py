@@ -20,7 +20,7 @@ _ATTEMPT = f"jobs WHERE {IS_ATTEMPT}"
 _REQUEST_OF = {"cpus": "requested_cpus", "memory_bytes": "requested_memory_bytes", "node_count": "requested_nodes"}
 _AS_SUBMITTED = (*_REQUEST_OF.values(), *Launch._fields)
 _HOW_IT_ENDED = ("failed_node", "cancelled_by", "canceller")
-_IN_SOME_RECORDS = ("suspended", "het_job_id", "het_job_offset", "executables", *_HOW_IT_ENDED)
+_IN_SOME_RECORDS = ("suspended", "het_job_id", "het_job_offset", "unix_group", "executables", *_HOW_IT_ENDED)
 _FROM_STEPS = ("cpu_seconds", "max_rss_bytes", *NO_TOTALS)
 
 

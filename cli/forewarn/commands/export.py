@@ -19,7 +19,8 @@ from forewarn_common.problems import InputError, Problem, describe_error
 from forewarn_common.progress import warn
 from forewarn_common.text import counted
 from forewarn_insights.exports.community import MIN_USERS, export_key, write_community
-from forewarn_insights.exports.ocel import read_log, write_json, write_sqlite
+from forewarn_insights.exports.event_log import EventLog
+from forewarn_insights.exports.ocel import write_json, write_sqlite
 
 _OCEL_WRITERS = {".json": write_json, ".jsonocel": write_json, ".sqlite": write_sqlite}
 
@@ -62,8 +63,11 @@ def write_export(what: str, store: Path, config: Config, since: float, out: Path
         fix = f"end the name in {' or '.join(suffixes)}"
         raise InputError(Problem(str(out), None, f"is not a format of `export {what}`", fix))
     if what == "ocel":
+        log = EventLog(store, since, config.alerter.planned_reasons)
         with _replacing(out) as partial:
-            _OCEL_WRITERS[suffix](read_log(store, since), partial)
+            _OCEL_WRITERS[suffix](log.entries(), partial)
+        for note in log.missing():
+            warn(note)
         return
     key = export_key(config)
     with _replacing(out) as partial:

@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_db(past)
     options.add_series(past)
     options.add_source_range(past)
-    options.add_plot(parser, "the SHAP summary")
+    options.add_plot(parser, "each application's precision-recall curve, and the SHAP summary")
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL.onnx", help="the file to write")
     options.add_deep(parser)
 

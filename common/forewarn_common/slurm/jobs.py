@@ -82,6 +82,8 @@ class Job(NamedTuple):
     """The most that its GPUs can have been busy, added up over them. Slurm keeps only each task's peak."""
     gpu_memory_bytes: int | None = None
     """The peak of its largest step."""
+    unix_group: str | None = None
+    """Only sacct is asked for it, since squeue would look up the name for every job at every poll."""
     failed_node: str | None = None
     """The node whose failure ended it, where Slurm says."""
     cancelled_by: str | None = None
@@ -191,6 +193,7 @@ def job_from_sacct(row: Mapping[str, str]) -> Job:
         elapsed=_elapsed(row, start, end) if start else None,
         het_job_id=int(het_job_id) if offset else None,
         het_job_offset=int(offset) if offset else None,
+        unix_group=cell("Group") or None,
         failed_node=None if cell("FailedNode") in ("", "None", "(null)", "Unknown") else cell("FailedNode"),
         cancelled_by=cancelled_by or None,
         canceller=_canceller(cancelled_by, cell("UID"), cell("User")),

@@ -12,7 +12,7 @@ FIELDS = (
     *("JobIDRaw", "JobID", "JobName", "User", "UID", "Account", "Partition", "QOS", "Cluster", "State"),
     *("Submit", "Eligible", "Start", "End", "Elapsed", "Timelimit", "WorkDir", "SubmitLine"),
     *("ReqTRES", "AllocTRES", "NodeList", "ExitCode", "TotalCPU", "MaxRSS", "NTasks"),
-    *("TRESUsageInTot", "TRESUsageOutTot"),
+    *("TRESUsageInTot", "TRESUsageOutTot", "Group"),
 )
 NEWER_FIELDS = ("FailedNode",)
 """Before 23.02, sacct refuses to run if it is asked for these."""

@@ -73,6 +73,12 @@ class _Stage(IntEnum):
     ACCOUNTED = 4
 
 
+def _is_transition(old: Job | None, job: Job) -> bool:
+    """Tell whether it was suspended, was resumed, or began completing, which sacct may already count as ended."""
+    before = old.state if old and old.submit == job.submit else ""
+    return job.state != before and not job.end and (job.state in ("SUSPENDED", "COMPLETING") or before == "SUSPENDED")
+
+
 class JobTracker:
     """Tracks each job attempt. Slurm's collectors write from several threads, so hold `lock` to read the counters."""
 
@@ -120,7 +126,10 @@ class JobTracker:
                     continue
                 if old and old.submit != job.submit:
                     events += self._guess_end(old, "REQUEUED", job.submit)
-                events += self._advance(job, _Stage.ENDED) or self._amend(old, job, now)
+                advanced = self._advance(job, _Stage.ENDED)
+                events += advanced
+                if _is_transition(old, job) or (not advanced and self._is_amended(old, job)):
+                    events.append(Event("update", now, job))
             for job_id in before.keys() - self._queue.keys():
                 if is_whole:
                     events += self._guess_end(before[job_id], _VANISHED, int(now))
@@ -172,12 +181,9 @@ class JobTracker:
             return []
         return self._advance(job._replace(state=state, end=end), _Stage.ENDED)
 
-    def _amend(self, old: Job | None, job: Job, now: float) -> list[Event]:
+    def _is_amended(self, old: Job | None, job: Job) -> bool:
         is_open = self._stages.get((job.job_id, job.submit), _Stage.ENDED) < _Stage.ENDED
-        if not old or not is_open:
-            return []
-        has_changed = _AMENDABLE(old) != _AMENDABLE(job) or (old.state == "SUSPENDED") != (job.state == "SUSPENDED")
-        return [Event("update", now, job)] if has_changed else []
+        return old is not None and is_open and _AMENDABLE(old) != _AMENDABLE(job)
 
     def _advance(self, job: Job, if_ended: _Stage) -> list[Event]:
         key, events = (job.job_id, job.submit), []

@@ -4,7 +4,7 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from statistics import fmean
 from typing import Literal, NamedTuple
@@ -53,7 +53,7 @@ class Run(NamedTuple):
         return self.seconds * (min(self.end, until) - max(self.start, since)) / (self.end - self.start)
 
 
-@dataclass
+@dataclass(slots=True)
 class Hours:
     """Core hours or GPU hours. No hour counts as more than one of failed, lost and idle."""
 
@@ -83,8 +83,8 @@ class Hours:
             self.idle += hours * max(1 - use.efficiency, 0)
 
     def merge(self, other: "Hours") -> None:
-        for name, hours in vars(other).items():
-            setattr(self, name, getattr(self, name) + hours)
+        for each in fields(self):
+            setattr(self, each.name, getattr(self, each.name) + getattr(other, each.name))
 
     @property
     def wasted(self) -> float:

@@ -188,8 +188,9 @@ def series_summaries(store: Store, since: float, failures: Collection[str]) -> I
     for series, values in rows.items():
         failed, *columns = np.array(values, np.float64).reshape(-1, 1 + len(_STATISTICS)).T
         for statistic, column in zip(_STATISTICS, columns, strict=True):
-            name = f"{_STATISTICS[statistic]} {_SERIES_TITLES.get(series, series.replace('_', ' '))}"
-            yield Factor(name[0].upper() + name[1:], _unit(series, statistic), column, failed == 1, series)
+            name = f"{_STATISTICS[statistic]} {series_title(series)}"
+            unit = "" if statistic in ("skewness", "kurtosis") else series_unit(series)
+            yield Factor(name[0].upper() + name[1:], unit, column, failed == 1, series)
 
 
 def best_of_each_series(ranking: Ranking) -> list[Association]:
@@ -199,9 +200,11 @@ def best_of_each_series(ranking: Ranking) -> list[Association]:
     return list(best.values())
 
 
-def _unit(series: str, statistic: str) -> str:
-    if statistic in ("skewness", "kurtosis"):
-        return ""
+def series_title(series: str) -> str:
+    return _SERIES_TITLES.get(series, series.replace("_", " "))
+
+
+def series_unit(series: str) -> str:
     return "share" if series in _SHARES else "bytes" if "bytes" in series else ""
 
 

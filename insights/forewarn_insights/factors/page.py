@@ -12,7 +12,7 @@ from forewarn_alerting.store.store import Store
 from forewarn_common.durations import format_rounded
 from forewarn_common.progress import progress_bar
 from forewarn_common.text import counted, percent, size
-from forewarn_insights.factors import rates
+from forewarn_insights.factors import dots, rates
 from forewarn_insights.factors.associations import (
     GROUPINGS,
     Association,
@@ -23,6 +23,7 @@ from forewarn_insights.factors.associations import (
     ranked,
     series_summaries,
 )
+from forewarn_insights.factors.courses import MAX_JOBS, MIN_SAMPLES, Courses, courses_of
 from forewarn_insights.factors.rates import SPANS, Rate
 from forewarn_insights.factors.statistics import IntervalEstimate, pearson
 from forewarn_insights.factors.table import FactorTable, PathStep, count_paths, read_table
@@ -52,6 +53,9 @@ class Analysis:
     before: Ranking
     after: Ranking
     series: Ranking
+    courses: Courses
+    """The most informative series first."""
+    dotted: dict[str, dots.DottedChart | None]
     groups: dict[str, rates.Groups]
     bursts: rates.Bursts | None
     wait_against_run: dict[str, list[rates.Rate]]
@@ -62,8 +66,14 @@ class Analysis:
 def analyse(store: Store, since: float, failures: Collection[str]) -> Analysis:
     table, paths = read_table(store, since, failures), count_paths(store, since)
     series = ranked(series_summaries(store, since, failures))
+    courses = courses_of(store, since, failures)
+    order = {each.series: place for place, each in enumerate(best_of_each_series(series))}
+    courses.found.sort(key=lambda course: order.get(course.series, len(order)))
     with progress_bar(f"Comparing {len(table):,} jobs"):
         submits, before = table.numbers["submit"], ranked(known_at_start(table))
+        owner = "user" if table.keys["user"].names and not table.keys["account"].names else "account"
+        nodes, owners = rates.worst_nodes(table), rates.worst_of(table, owner)
+        outages = store.outages.between(since)
         return Analysis(
             rates.rate_of(table, "All jobs", np.ones(len(table), bool)),
             +Counter({state: table.states[state] for state in failures}),
@@ -74,7 +84,9 @@ def analyse(store: Store, since: float, failures: Collection[str]) -> Analysis:
             before,
             ranked(known_at_end(table)),
             series,
-            _agreeing(_rate_tables(table), before),
+            courses,
+            {owner: dots.by_owner(table, owners), "node": dots.by_node(table, nodes, outages)},
+            _agreeing(_rate_tables(table, nodes), before),
             rates.bursts_of(table),
             rates.wait_against_run(table),
             _wait_correlation(table),
@@ -82,11 +94,11 @@ def analyse(store: Store, since: float, failures: Collection[str]) -> Analysis:
         )
 
 
-def _rate_tables(table: FactorTable) -> dict[str, rates.Groups]:
+def _rate_tables(table: FactorTable, nodes: rates.Chosen) -> dict[str, rates.Groups]:
     return {
-        "node": rates.by_node(table),
+        "node": rates.by_name(table, nodes),
         "last": rates.by_last_outcome(table),
-        **{key: rates.by_key(table, key) for key in ("user", "partition", "cluster")},
+        **{key: rates.by_name(table, rates.worst_of(table, key)) for key in ("user", "partition", "cluster")},
         **{column: rates.by_hour(table, column) for column in ("submit_hour", "start_hour")},
         **{column: rates.by_use(table, column) for column in ("user_use", "name_use")},
     }
@@ -113,6 +125,9 @@ def render(analysis: Analysis) -> str:
         findings=list(findings(analysis)),
         best_series=best_of_each_series(analysis.series),
         spans=SPANS,
+        slots=dots.SLOTS,
+        max_jobs=MAX_JOBS,
+        min_samples=MIN_SAMPLES,
         zone=time.strftime("%Z", time.localtime(analysis.span[1] if analysis.span else None)),
     )
 

@@ -43,6 +43,16 @@ class Groups(NamedTuple):
     """Those of `shown` whose failure rate is significantly above the overall one."""
 
 
+class Chosen(NamedTuple):
+    """The users, nodes or the like that are worth showing."""
+
+    masks: dict[Name, Mask]
+    """Each one's jobs."""
+    total: int
+    known: Mask
+    """The jobs that have any, shown or not."""
+
+
 class Bursts(NamedTuple):
     holding_half: int
     """How few of the days, counted for each user, hold half of the failures."""
@@ -57,14 +67,13 @@ def rate_of(table: FactorTable, label: str, chosen: Mask) -> Rate:
     return Rate(label, int(chosen.sum()), len(bursts), int(sizes.max()) / len(bursts) if len(sizes) else None)
 
 
-def by_key(table: FactorTable, key: str) -> Groups:
+def worst_of(table: FactorTable, key: str) -> Chosen:
     codes, names = table.keys[key]
     counts = dict(zip(names, _counts(table, key), strict=True))
-    worst = [rate_of(table, table.label(*name), codes == names.index(name)) for name in _worst(counts)]
-    return _groups(table, worst, len(counts), codes >= 0)
+    return Chosen({name: codes == names.index(name) for name in _worst(counts)}, len(counts), codes >= 0)
 
 
-def by_node(table: FactorTable) -> Groups:
+def worst_nodes(table: FactorTable) -> Chosen:
     """A job counts on each of its nodes."""
     codes, hostlists = table.keys["nodes"]
     failures, jobs = Counter[Name](), Counter[Name]()
@@ -73,12 +82,16 @@ def by_node(table: FactorTable) -> Groups:
             failures[cluster, node] += its_failures
             jobs[cluster, node] += its_jobs
     lists_of: dict[Name, list[int]] = {name: [] for name in _worst({n: (failures[n], jobs[n]) for n in jobs})}
-    worst_nodes = {node for _, node in lists_of}
+    wanted = {node for _, node in lists_of}
     for code, (cluster, hostlist) in enumerate(hostlists):
-        for node in worst_nodes.intersection(hosts_in(hostlist)):
+        for node in wanted.intersection(hosts_in(hostlist)):
             lists_of.get((cluster, node), []).append(code)
-    worst = [rate_of(table, table.label(*name), np.isin(codes, lists)) for name, lists in lists_of.items()]
-    return _groups(table, worst, len(jobs), codes >= 0)
+    return Chosen({name: np.isin(codes, lists) for name, lists in lists_of.items()}, len(jobs), codes >= 0)
+
+
+def by_name(table: FactorTable, chosen: Chosen) -> Groups:
+    shown = [rate_of(table, table.label(*name), mask) for name, mask in chosen.masks.items()]
+    return _groups(table, shown, chosen.total, chosen.known)
 
 
 def by_hour(table: FactorTable, column: str) -> Groups:

@@ -139,7 +139,7 @@ def count_paths(store: Store, since: float) -> Counter[tuple[PathStep, ...]]:
     paths: Counter[tuple[tuple[str, ...], ...]] = Counter()
     path: list[tuple[str, ...]] = []
     tasks = 0
-    for _, job, earlier in with_progress(with_predecessors(store, since), "Following jobs"):
+    for _, job, earlier in with_progress(with_predecessors(store.jobs.by_job(since)), "Following jobs"):
         if earlier is None:
             paths[tuple(path)] += tasks
             path = []

@@ -148,7 +148,7 @@ def _limits_of_jobs(facts: Facts) -> Iterator[str]:
     missing = {
         "partitions": any(usage.partitions),
         "accounts": any(usage.accounts),
-        "job names": any(usage.application_hours),
+        "job names": any(usage.applications),
         "counts of CPUs": usage.knows_cores,
     }
     if lacks := [name for name, is_known in missing.items() if not is_known]:

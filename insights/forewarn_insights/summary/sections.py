@@ -7,13 +7,13 @@ from operator import attrgetter
 
 from forewarn_common.durations import DAY, format_rounded
 from forewarn_common.text import percent, shorten
-from forewarn_insights.efficiency.report import hours_text
+from forewarn_insights.efficiency.report import Hours, hours_text
 from forewarn_insights.rendering import day
 from forewarn_insights.summary.capacity import HORIZON
 from forewarn_insights.summary.facts import Facts, Period
 from forewarn_insights.summary.figures import Chart, Figure, Row, Section, Unit, brief, duration, fine_percent, whole
 from forewarn_insights.summary.periods import Span
-from forewarn_insights.summary.usage import LARGEST, SIZES, Totals, quantile
+from forewarn_insights.summary.usage import LARGEST, SIZES, Application, Totals, quantile
 
 Measure = Callable[[Period], float | None]
 
@@ -113,7 +113,7 @@ def sections(facts: Facts, hide: Callable[[str], str]) -> list[Section]:
     """`hide` takes users' names out of a job's name."""
     found = []
     if facts.main.usage.total.jobs:
-        found += [*_partitions(facts), *_owners(facts), _applications(facts, hide), _causes(facts)]
+        found += [*_partitions(facts), *_owners(facts), *_applications(facts, hide), _causes(facts)]
     found += [_reasons(facts), _filesystems(facts)]
     return [section for section in found if section.rows or section.alerts]
 
@@ -201,31 +201,54 @@ def _owners(facts: Facts) -> Iterator[Section]:
     yield Section("waste_by_user", "Who wasted most", "User", [wasted(name) for _, name in wasters], limit=5)
 
 
-def _applications(facts: Facts, hide: Callable[[str], str]) -> Section:
-    usage = facts.main.usage
-    compared, plain = (partial(_figure, facts, compared=each) for each in (facts.compares_jobs, False))
+def _applications(facts: Facts, hide: Callable[[str], str]) -> Iterator[Section]:
+    usage, found = facts.main.usage, facts.main.usage.applications
+    compared = partial(_figure, facts, compared=facts.compares_jobs)
 
     def row(name: str) -> Row:
-        hours = usage.application_hours[name]
+        def held(period: Period) -> float | None:
+            return _hours(period, period.usage.applications.get(name, Application()).cores.held)
+
+        own = found[name]
         figures = [
-            compared("core_hours", "Core hours", brief, lambda p: _hours(p, p.usage.application_hours.get(name, 0))),
-            plain("share", "Share", percent, lambda _: _share(hours, usage.total.cores.held)),
-            plain("share_wasted", "Wasted", percent, lambda _: _share(max(usage.application_waste[name], 0), hours)),
-            plain("jobs", "Jobs", whole, lambda _: usage.application_jobs[name]),
+            compared("core_hours", "Core hours", brief, held),
+            Figure("cpu_efficiency", "Efficiency", percent, _efficiency(own.cores)),
+            Figure("failure_rate", "Failed", percent, _share(own.failed, own.judged)),
+            Figure("jobs", "Jobs", whole, own.jobs),
+            Figure("share", "Share", percent, _share(own.cores.held, usage.total.cores.held)),
+            Figure("share_wasted", "Wasted", percent, _share(own.cores.wasted, own.cores.held)),
         ]
         return Row(hide(name), figures)
 
-    hours, jobs = usage.application_hours, usage.application_jobs
-    names = heapq.nlargest(MAX_APPLICATIONS, filter(None, hours), key=lambda name: (hours[name], jobs[name]))
-    note = "A job goes by alerter.applications, else by the one program that it was seen to run, else by its name."
-    return Section(
-        "applications",
-        "Top applications",
-        "Application",
-        list(map(row, names)),
-        [note],
-        total=len(hours) - ("" in hours),
-    )
+    def gpu_row(name: str) -> Row:
+        def held(period: Period) -> float:
+            return (period.usage.applications.get(name, Application()).gpus or Hours()).held
+
+        hours = on_gpus[name]
+        figures = [
+            compared("gpu_hours", "GPU hours", brief, held),
+            Figure("gpu_efficiency", "Efficiency", percent, _efficiency(hours)),
+            Figure("failure_rate", "Failed", percent, _share(found[name].failed, found[name].judged)),
+            Figure("share", "Share", percent, _share(hours.held, usage.total.gpus.held)),
+        ]
+        return Row(hide(name), figures)
+
+    names = heapq.nlargest(MAX_APPLICATIONS, filter(None, found), key=lambda n: (found[n].cores.held, found[n].jobs))
+    notes = ["A job goes by alerter.applications, else by the one program that it was seen to run, else by its name."]
+    if usage.total.cores.measured:
+        notes += ["Efficiency is how busy the cores were, in the jobs that did not fail and whose use is on record."]
+    else:
+        notes += ["Efficiency is not known: that needs sacct's TotalCPU, or a running alerter."]
+    notes += ["The share that failed leaves out cancelled jobs, and those that the cluster ended."]
+    rows, total = list(map(row, names)), len(found) - ("" in found)
+    yield Section("applications", "Top applications", "Application", rows, [" ".join(notes)], total=total)
+    on_gpus = {name: own.gpus for name, own in found.items() if name and own.gpus and own.gpus.held}
+    rows = list(map(gpu_row, heapq.nlargest(MAX_APPLICATIONS, on_gpus, key=lambda name: on_gpus[name].held)))
+    yield Section("gpu_applications", "Top applications on GPUs", "Application", rows, limit=5, total=len(on_gpus))
+
+
+def _efficiency(hours: Hours) -> float | None:
+    return _share(hours.measured - hours.idle, hours.measured)
 
 
 def _causes(facts: Facts) -> Section:

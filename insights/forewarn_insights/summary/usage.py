@@ -3,7 +3,7 @@
 import math
 import re
 from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -50,6 +50,18 @@ class Totals:
         self.early_hours += other.early_hours
         self.cores.merge(other.cores)
         self.gpus.merge(other.gpus)
+
+
+@dataclass(slots=True)
+class Application:
+    """The jobs of one application that started. It is small, since every job may have a name of its own."""
+
+    jobs: int = 0
+    judged: int = 0
+    """Those that completed or failed within the period. The cancelled and the cluster's victims are neither."""
+    failed: int = 0
+    cores: Hours = field(default_factory=Hours)
+    gpus: Hours | None = None
 
 
 class Group(NamedTuple):
@@ -100,9 +112,7 @@ class Usage:
     def __init__(self, span: Span, has_users: bool) -> None:
         self.span, self._has_users = span, has_users
         self.groups: dict[Group, Totals] = defaultdict(Totals)
-        self.application_hours: dict[str, float] = defaultdict(float)
-        self.application_waste: dict[str, float] = defaultdict(float)
-        self.application_jobs: Counter[str] = Counter()
+        self.applications: dict[str, Application] = defaultdict(Application)
         self.waits, self.waits_by_size = Numbers[str](), Numbers[str]()
         self._runs = Numbers[str]()
         """By partition, each job's start, end, cores and GPUs."""
@@ -113,12 +123,11 @@ class Usage:
     def add(self, job: Job, run: Run, seconds: float, outcome: str, use: tuple[Score, Score], application: str) -> None:
         tasks, hours, has_failed = count_tasks(job), (job.cpus or 0) * seconds / 3600, outcome not in ("", "lost")
         totals = self.groups[Group(job.partition, job.account, job.user if self._has_users else "", outcome)]
-        wasted_before = totals.cores.wasted
         totals.jobs += tasks
         totals.cores.add(job, hours, use[0], has_failed=has_failed)
         if job.gpus:
             totals.gpus.add(job, job.gpus * seconds / 3600, use[1], has_failed=has_failed)
-        if job.end and run.end <= self.span.end:
+        if has_ended := bool(job.end and run.end <= self.span.end):
             totals.ended += tasks
             limit = job.time_limit or 0
             if job.state == "COMPLETED" and _LONG_LIMIT < limit < math.inf and run.seconds < EARLY * limit:
@@ -127,9 +136,15 @@ class Usage:
         self.first_start = min(self.first_start, run.start)
         if job.start is None:
             return
-        self.application_hours[application] += hours
-        self.application_waste[application] += totals.cores.wasted - wasted_before
-        self.application_jobs[application] += 1
+        own = self.applications[application]
+        own.jobs += 1
+        own.cores.add(job, hours, use[0], has_failed=has_failed)
+        if job.gpus:
+            own.gpus = own.gpus or Hours()
+            own.gpus.add(job, job.gpus * seconds / 3600, use[1], has_failed=has_failed)
+        if has_ended and (has_failed or job.state == "COMPLETED" or job.is_checkpoint):
+            own.judged += 1
+            own.failed += has_failed
         self.knows_nodes |= bool(job.nodes)
         self.knows_cores |= job.cpus is not None
         if run.end > run.start:

@@ -47,7 +47,7 @@ _SHAPES = {
     ("ReqTRES", "AllocTRES"): ("a list such as cpu=4,mem=8G", r"[^\s,=]+=[\w.]*(?:,[^\s,=]+=[\w.]*)*|"),
     ("TRESUsageInTot", "TRESUsageOutTot"): ("a list such as fs/disk=8G", _USAGE + _ABSENT),
     ("ExitCode",): ("an exit code such as 1:0", r"\d{1,10}(?::\d{1,10})?|"),
-    ("User", "Account", "Partition", "QOS", "Cluster", "NodeList", "UID", "FailedNode"): NAME_SHAPE,
+    ("User", "Group", "Account", "Partition", "QOS", "Cluster", "NodeList", "UID", "FailedNode"): NAME_SHAPE,
 }
 
 MAX_LINE_LENGTH = 2_000_000

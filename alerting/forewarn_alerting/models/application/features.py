@@ -30,6 +30,10 @@ MAX_STORED_JOBS = 200_000
 MAX_PER_CLASS = 500
 MAX_UNLABELLED = 5000
 
+# How full a node is depends on its other jobs. And an application whose stored jobs are older than the other two
+# series would be taken to use none of them, so that all its running jobs would look unlike it.
+_LEFT_OUT = (*NODE_STATE, "virtual_memory_bytes", "open_files")
+
 COUNT, MEAN = STATISTICS.index("count"), STATISTICS.index("mean")
 _COLUMNS = [STATISTICS.index(name) for name in USED]
 
@@ -91,8 +95,7 @@ def from_store(store: Store, patterns: Patterns) -> JobStatistics:
     ids = np.array([job_id for (_, job_id, _), _, _ in found], str)
     starts = np.array([start for _, start, _ in found], float)
     labels = np.array([label for _, _, label in found], str)
-    # How full a node is depends on its other jobs, and must not make a job look unlike its application.
-    own = [name for name in SERIES if name not in NODE_STATE]
+    own = [name for name in SERIES if name not in _LEFT_OUT]
     return JobStatistics(ids, labels, starts, own, views[:, :, list(map(SERIES.index, own))])
 
 

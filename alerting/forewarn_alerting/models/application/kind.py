@@ -22,7 +22,7 @@ def score_file(model: Path, series: Path) -> Iterator[tuple[object, ...]]:
 APPLICATION = ModelKind(
     name=KIND,
     load=load,
-    trainer=f"{__package__}.train",
+    trainer=f"{__package__}.train.fitting",
     train_options=("db", "series", "plot"),
     score_file=score_file,
     live=LiveApplication,

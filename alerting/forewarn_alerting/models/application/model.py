@@ -40,7 +40,9 @@ class ApplicationCard(BaseCard):
 class Answers(NamedTuple):
     labels: list[str]
     scores: Floats
-    """The likeliest class's probability, times how like its training jobs the job is."""
+    """That of the likeliest class."""
+    class_scores: Floats
+    """Jobs by classes: the class's probability, times how like its training jobs the job is."""
     unlikeness: Floats
     """Jobs by classes, from 0 to 1. Over 0.5, a job is too far from the class's training jobs to be one of them."""
 
@@ -75,7 +77,8 @@ class ApplicationModel(TrainedModel[ApplicationCard]):
         likeness = np.nan_to_num(1 - unlikeness[np.arange(len(best)), best])
         is_sure = (likeness >= 0.5) & (top - second >= MIN_LEAD)
         labels = [self.card.classes[index] if sure else UNKNOWN for index, sure in zip(best, is_sure, strict=True)]
-        return Answers(labels, (top * likeness).clip(0, 1), unlikeness)
+        scores = (probabilities * np.nan_to_num(1 - unlikeness)).clip(0, 1)
+        return Answers(labels, scores[np.arange(len(best)), best], scores, unlikeness)
 
     def differences(self, statistics: Floats, label: str) -> list[str]:
         """Name the metrics of one job that are furthest outside what is usual for a class."""

@@ -39,6 +39,7 @@ from forewarn_alerting.models.application.model import (
     ApplicationModel,
     MetricRanges,
 )
+from forewarn_alerting.models.application.train.plots import Curve, curves_of, draw
 from forewarn_alerting.models.files import site_model_path
 from forewarn_alerting.store.store import FILE_NAME, read_store
 from forewarn_alerting.training.graph import Graph
@@ -47,9 +48,8 @@ from forewarn_alerting.training.split import InsufficientDataError, held_out_job
 from forewarn_common.config.applications import UNKNOWN, Patterns
 from forewarn_common.config.settings import AlerterConfig
 from forewarn_common.files import write_output
-from forewarn_common.plots import picture_of
 from forewarn_common.problems import InputError, Problem
-from forewarn_common.text import aligned, counted, printable, shorten
+from forewarn_common.text import aligned, counted, printable
 
 MAX_CLASSES = 100
 MIN_JOBS_TO_RETRAIN = 10
@@ -66,7 +66,7 @@ _HIDDEN_SHARES = (0.1, 0.6)
 
 _SHOWN_IDS = 10
 _EXPLAINED_JOBS, _BACKGROUND_JOBS = 40, 10
-_LISTED_METRICS, _DRAWN_METRICS = 3, 20
+_LISTED_METRICS = 3
 _INSTALL = "install forewarn's extra `explain`"
 
 
@@ -87,8 +87,6 @@ CANDIDATES: dict[str, Callable[[], Any]] = {
 
 async def train(request: TrainRequest) -> Trained:
     has_shap = find_spec("shap") is not None
-    if request.plot and not has_shap:
-        raise InputError(Problem("--plot", None, "the SHAP summary needs shap", _INSTALL))
     examples = from_file(request.series) if request.series else _stored(request)
     try:
         trained = compare_and_train(examples, explain=has_shap, plot=request.plot)
@@ -131,23 +129,26 @@ def compare_and_train(examples: JobStatistics, *, explain: bool = False, plot: P
         raise InsufficientDataError("no labelled job has a value; a counter needs two samples to give one")
     _require_classes(Counter(jobs.labels.tolist()))
     with threadpool_limits(1):
-        best, comparison = _compare(jobs)
+        best, comparison, curves = _compare(jobs)
         trainer = Trainer(jobs)
         classifier = trainer.fit(best)
         raw = trainer.export(best, classifier, split(jobs)[1].views)
+        weights = shap_weights(trainer, classifier, jobs) if explain else None
         report = [
             f"Kept the {best}, trained on {len(jobs.ids):,} jobs of {len(trainer.classes)} applications, "
             f"with {counted(len(jobs.metrics), 'metric')}.",
             "",
             *comparison,
             *_unlabelled_report(ApplicationModel(raw), examples.part(examples.labels == "")),
-            *(shap_summary(trainer, classifier, jobs, plot) if explain else ()),
+            *(() if weights is None else shap_summary(trainer.classes, jobs.metrics, weights)),
         ]
+    if plot:
+        draw(plot, trainer.classes, curves, jobs.metrics, weights)
     return Trained(raw, report)
 
 
-def _compare(jobs: JobStatistics) -> tuple[str, list[str]]:
-    """Return the candidate that does best on the later jobs, and the lines that report the comparison."""
+def _compare(jobs: JobStatistics) -> tuple[str, list[str], dict[str, Curve]]:
+    """Return the candidate that does best on the later jobs, the lines that report that, and its curves."""
     earlier, later = split(jobs)
     trainer = Trainer(earlier)
     fitted = {name: trainer.fit(name) for name in CANDIDATES}
@@ -155,15 +156,17 @@ def _compare(jobs: JobStatistics) -> tuple[str, list[str]]:
     f1 = {name: [macro_f1(later.labels, classes[fitted[name].predict(rows)]) for rows in inputs] for name in fitted}
     best = max(f1, key=lambda name: round(sum(f1[name]), 6))
     model = ApplicationModel(trainer.export(best, fitted[best], later.views[0]))
-    predicted = model.answers(later.views[0]).labels
+    answers = model.answers(later.views[0])
+    predicted, curves = answers.labels, curves_of(trainer.classes, later.labels, answers)
     table = [(name, *(f"{score:.2f}" for score in scores)) for name, scores in f1.items()]
-    return best, [
+    lines = [
         f"Macro-F1 on {held_out_jobs(len(later.ids), jobs.starts)}, held out, by the share of each run that was seen:",
         *aligned(("CANDIDATE", *(f"{share:.0%}" for share in SHARES)), table),
         "",
         f"The {best} on those, with `{UNKNOWN}` as a miss: macro-F1 {macro_f1(later.labels, predicted):.2f}.",
-        *_class_report(jobs, later, predicted),
+        *_class_report(jobs, later, predicted, curves),
     ]
+    return best, lines, curves
 
 
 def split(jobs: JobStatistics) -> tuple[JobStatistics, JobStatistics]:
@@ -185,17 +188,20 @@ def _require_classes(sizes: Counter[str]) -> None:
         raise InsufficientDataError("no label has a second job to be tested on")
 
 
-def _class_report(jobs: JobStatistics, later: JobStatistics, predicted: list[str]) -> Iterator[str]:
+def _class_report(
+    jobs: JobStatistics, later: JobStatistics, predicted: list[str], curves: dict[str, Curve]
+) -> Iterator[str]:
     classes, sizes = np.unique(jobs.labels, return_counts=True)
     precision, recall, _, tested = precision_recall_fscore_support(
         later.labels, predicted, labels=classes, zero_division=np.nan
     )
     unknown = Counter(truth for truth, label in zip(later.labels, predicted, strict=True) if label == UNKNOWN)
+    areas = [curves[label].average_precision if label in curves else np.nan for label in classes]
     rows = [
         (label, f"{size:,}", f"{count:.0f}", f"{unknown[label]}", *("-" if np.isnan(s) else f"{s:.0%}" for s in shares))
-        for label, size, count, *shares in zip(classes, sizes, tested, precision, recall, strict=True)
+        for label, size, count, *shares in zip(classes, sizes, tested, precision, recall, areas, strict=True)
     ]
-    return aligned(("APPLICATION", "JOBS", "TESTED", "UNKNOWN", "PRECISION", "RECALL"), rows)
+    return aligned(("APPLICATION", "JOBS", "TESTED", "UNKNOWN", "PRECISION", "RECALL", "AVERAGE_PRECISION"), rows)
 
 
 def _unlabelled_report(model: ApplicationModel, rest: JobStatistics) -> Iterator[str]:
@@ -338,8 +344,8 @@ def _limit(to_own: Rows, to_others: Rows) -> float:
     return max(known, (known + 2 * others) / 3, 0.01)
 
 
-def shap_summary(trainer: Trainer, classifier: Any, jobs: JobStatistics, plot: Path | None) -> Iterator[str]:
-    """Report how much each metric moves each class's probability, and draw it. It needs the extra `explain`."""
+def shap_weights(trainer: Trainer, classifier: Any, jobs: JobStatistics) -> Floats:
+    """Return how much each metric moves each class's probability. It needs the extra `explain`."""
     import shap
 
     logging.getLogger("shap").setLevel(logging.ERROR)
@@ -352,24 +358,11 @@ def shap_summary(trainer: Trainer, classifier: Any, jobs: JobStatistics, plot: P
             values = explainer.shap_values(rows, nsamples=300, silent=True)
     count = len(jobs.metrics)
     by_metric = values[:, :-count].reshape(len(rows), count, len(USED), -1).sum(axis=2) + values[:, -count:]
-    weights = abs(by_metric).mean(axis=0)
-    if plot:
-        _draw_shap(weights, jobs.metrics, trainer.classes, plot)
+    return np.asarray(abs(by_metric).mean(axis=0))
+
+
+def shap_summary(classes: list[str], metrics: list[str], weights: Floats) -> Iterator[str]:
     yield from ("", "SHAP summary, the metrics that move each probability most, and by how much on average:")
-    for label, own in zip(trainer.classes, weights.T, strict=True):
+    for label, own in zip(classes, weights.T, strict=True):
         top = np.argsort(-own)[:_LISTED_METRICS]
-        yield f"{label}: {', '.join(f'{jobs.metrics[row]} {own[row]:.3f}' for row in top)}"
-
-
-def _draw_shap(weights: Floats, metrics: list[str], classes: list[str], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    top = np.argsort(-weights.sum(axis=1))[:_DRAWN_METRICS]
-    figure = Figure(figsize=(5 + 0.5 * len(classes), 2.5 + 0.35 * len(top)), layout="constrained")
-    axes = figure.subplots()
-    figure.colorbar(axes.imshow(weights[top], cmap="Blues", vmin=0, aspect="auto"), label="Mean |SHAP value|")
-    labels = [shorten(printable(label), 24) for label in classes]
-    axes.set_xticks(range(len(labels)), labels, rotation=45, ha="right", parse_math=False)
-    axes.set_yticks(range(len(top)), [shorten(printable(metrics[row]), 40) for row in top], parse_math=False)
-    axes.set_title("What moves each probability")
-    write_output(path, picture_of(figure, path.suffix[1:].lower()))
+        yield f"{label}: {', '.join(f'{metrics[row]} {own[row]:.3f}' for row in top)}"
