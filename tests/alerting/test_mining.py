@@ -1,6 +1,7 @@
 """The bundled rule with the shipped model, on synthetic series, and `train` and `score`."""
 
 import csv
+import gzip
 import itertools
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ import pytest
 from yarl import URL
 
 from forewarn_alerting.models.files import shipped_path
+from forewarn_alerting.models.mining.train import train
 from forewarn_alerting.offline.plain_rules import to_prometheus
 from forewarn_alerting.rules.condition import Finding
 from forewarn_alerting.rules.engine import Engine
@@ -16,6 +18,7 @@ from forewarn_alerting.rules.templates import Context
 from forewarn_alerting.series.embedded.source import EmbeddedSource
 from forewarn_alerting.series.prometheus import PrometheusSource
 from forewarn_alerting.server.wiring import load_groups, queries_of
+from forewarn_alerting.training.request import TrainRequest
 from forewarn_common.config.settings import AlerterConfig, Config, load_config
 from forewarn_common.mining_evidence import Evidence
 from forewarn_common.net.http import HttpClient
@@ -23,7 +26,9 @@ from tests.support.models import live_groups, live_models
 from tests.support.monitoring import prometheus, promtool
 from tests.support.processes import REPOSITORY, forewarn
 
+TRACES = REPOSITORY / "benchmarks/traces"
 START, STEP, STEPS = 1_700_000_000, 30, 12
+FULL = [0.6, 1.0, 2.0] * 4
 STEADY, THROTTLED, IDLE = [0.98, 1.0, 0.99] * 4, [0.11, 0.1, 0.09] * 4, [0.001] * STEPS
 BURST = [0.01] * 6 + [8, 8, 0.01, 0.01, 0.01, 0.01]
 
@@ -100,6 +105,12 @@ async def test_no_flag_alerts_alone(alerts, evidence):
         (job("pool_connection deleted_executable renamed", BURST), None),
         (job("pool_connection"), "warning"),
         (job("pool_connection", THROTTLED), "warning"),
+        (job("pool_connection", FULL), "warning"),
+        (job("pool_traffic no_file_io", FULL), "warning"),
+        (job("pool_traffic", THROTTLED, gpu=STEADY), "warning"),
+        (job("pool_traffic no_file_io", THROTTLED, gpu=IDLE), None),
+        (job("pool_traffic pool_connection"), "warning"),
+        (job("pool_traffic miner_name"), "critical"),
         (job("pool_connection", IDLE, gpu=STEADY), "warning"),
         (job("pool_connection wallet memory_executable deleted_executable renamed"), "warning"),
         (job("miner_name memory_executable renamed"), "warning"),
@@ -163,15 +174,19 @@ def test_overrides_and_exported_rules_keep_both_severities(write):
 async def test_a_job_on_many_nodes_is_one_page_that_says_what_was_seen(alerts):
     series = job("miner_name wallet") | job("miner_name wallet", node="n2") | job("renamed", node="n3")
     assert await alerts(series) == {
-        "a 7 critical bob": "Evidence: a known miner's name; an argument shaped like a wallet's address; a load as "
-        "steady as a miner's (on n1, n2). This is not proof, so look at the process before you act."
+        "a 7 critical bob": "Evidence: a known miner's name; an argument shaped like a wallet's address; a "
+        "sustained load (on n1, n2). This is not proof, so look at the process before you act."
     }
 
 
-async def test_a_connection_of_either_of_two_jobs_accuses_one_only_if_the_other_is_no_miner(alerts):
-    first = job("shared_pool_connection")
-    assert list(await alerts(first | job("shared_pool_connection", IDLE, 8))) == ["a 7 warning bob"]
-    found = await alerts(first | job("shared_pool_connection", STEADY, 8))
+async def test_a_connection_of_either_of_two_jobs_accuses_one_if_the_other_is_idle(alerts):
+    series = job("shared_pool_connection") | job("shared_pool_connection", IDLE, 8)
+    assert list(await alerts(series)) == ["a 7 warning bob"]
+
+
+@pytest.mark.parametrize("evidence", ["shared_pool_connection", "shared_pool_traffic no_file_io"])
+async def test_a_connection_of_either_of_two_busy_jobs_accuses_neither(alerts, evidence):
+    found = await alerts(job(evidence) | job(evidence, STEADY, 8))
     assert list(found) == ["a warning bob"]
     assert "any of these: job 7 on n1, job 8 on n1." in found["a warning bob"]
 
@@ -203,8 +218,66 @@ def scored(model, series):
 
 
 def test_the_shipped_model_knows_the_recorded_stand_ins():
-    labels = [row["label"] for row in scored(shipped_path("mining"), REPOSITORY / "benchmarks/traces/stand_ins.csv.gz")]
+    labels = [row["label"] for row in scored(shipped_path("mining"), TRACES / "stand_ins.csv.gz")]
     assert labels.count("mining") >= 0.9 * len(labels) > 20
+
+
+def test_the_shipped_model_leaves_the_recorded_applications_alone():
+    labels = [row["label"] for row in scored(shipped_path("mining"), TRACES / "applications.csv.gz")]
+    assert labels.count("other") >= 0.95 * len(labels) > 100
+
+
+def test_the_shipped_model_answers_unknown_for_what_it_has_never_seen(write):
+    seen = {"cpus_busy": 0.5, "memory_bytes": 7.4e6, "read_bytes_per_second": 0, "written_bytes_per_second": 0}
+    jobs = {
+        "like a stand-in": seen,
+        "with a GPU": seen | {"gpu_utilization": 1.0},
+        "on many CPUs": seen | {"cpus_busy": 32},
+        "large": seen | {"memory_bytes": 8e9},
+        "with no I/O series": {"cpus_busy": 0.5, "memory_bytes": 7.4e6},
+    }
+    on_gpus = {f"GPU at {load}": {"gpu_utilization": load} for load in (0.1, 0.5, 1.0, 100)}
+    for each, expected in ((jobs, ["mining"] + ["unknown"] * 4), (on_gpus, ["unknown"] * 4)):
+        rows = [
+            f"{START + STEP * step},{job_id},{metric},{value}\n"
+            for job_id, values in enumerate(each.values(), 1)
+            for metric, value in values.items()
+            for step in range(STEPS)
+        ]
+        found = scored(shipped_path("mining"), write("a.csv", "timestamp,job_id,metric,value\n" + "".join(rows)))
+        assert [(row["label"], bool(row["score"])) for row in found] == [(e, e != "unknown") for e in expected]
+
+
+def test_a_model_of_the_first_release_still_takes_a_gpus_load_for_the_cpus(write, tmp_path):
+    model = tmp_path / "old.onnx"
+    model.write_bytes(gzip.decompress((REPOSITORY / "tests/release/fixtures/format-1/mining.onnx.gz").read_bytes()))
+    rows = "".join(f"{START + STEP * step},7,{load}\n" for step, load in enumerate(STEADY))
+    on_gpu, on_cpu = (
+        scored(model, write("a.csv", f"timestamp,job_id,{n}\n{rows}")) for n in ("gpu_utilization", "cpus_busy")
+    )
+    assert on_gpu == on_cpu
+    assert on_gpu[0]["score"]
+
+
+@pytest.mark.parametrize(("honest_cpus", "has_weight"), [(4, True), (1, False)])
+async def test_a_sites_model_replaces_the_plain_rule_only_if_it_is_good_and_knows_such_jobs(
+    write, tmp_path, alerts, honest_cpus, has_weight
+):
+    random = np.random.default_rng(0)
+    rows = [
+        f"{START + STEP * (job_id + step)},{job_id},{label},{random.normal(cpus, 0.01)}\n"
+        for job_id, (label, cpus) in enumerate([("mining", 1), ("solver", honest_cpus)] * 4, 1)
+        for step in range(STEPS)
+    ]
+    series = write("a.csv", "timestamp,job_id,label,cpus_busy\n" + "".join(rows))
+    trained = await train(TrainRequest("mining", Config(), series=series))
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models/mining.onnx").write_bytes(trained.raw)
+    assert any("no weight" in line for line in trained.report) != has_weight
+    loads = {7: STEADY, 8: [4] * STEPS, 9: [64] * STEPS}
+    found = await alerts({k: v for n, cpus in loads.items() for k, v in job("pool_connection", cpus, n).items()})
+    by_model = {labels.split()[1]: "known miners" in text for labels, text in found.items()}
+    assert by_model == ({"7": True, "9": False} if has_weight else dict.fromkeys("789", False))
 
 
 def synthetic_file(write, name, seed, labels=("miner", "data-mining", "cfd")):
@@ -249,6 +322,6 @@ def test_score_tells_apart_the_jobs_of_two_clusters_that_share_an_id(write):
         shipped_path("mining"), write("a.csv", "timestamp,job_id,cluster,user,metric,value\n" + "".join(rows))
     )
     assert [(row["job_id"], row["cluster"], row["label"]) for row in found] == [
-        ("7", "a", "mining"),
+        ("7", "a", "unknown"),
         ("7", "b", "other"),
     ]

@@ -63,7 +63,7 @@ def test_the_four_faults_fire_at_the_first_evaluation_and_nothing_else_does(demo
     assert alerts.keys() <= EXPECTED | ALLOWED
     groups = fetch_json(f"{demo.url}/api/v1/rules")["data"]["groups"]
     assert {rule["health"] for group in groups for rule in group["rules"]} == {"ok"}
-    assert "a load as steady as a miner's" in demo.process.output
+    assert "a sustained load" in demo.process.output
 
 
 def test_the_page_says_that_the_cluster_is_synthetic(demo):

@@ -11,12 +11,16 @@ from forewarn_alerting.series.files import Track
 
 CPUS, MEMORY, GPU = "cpus_busy", "memory_bytes", "gpu_utilization"
 READ, WRITTEN = "read_bytes_per_second", "written_bytes_per_second"
+IMBALANCE = "io_imbalance"
+"""From 0 to 1. It is 0 for a job that takes no input and gives no output, whatever it passes through its own pipes."""
 SHAPES = ("variation", "middle_range", "wide_range")
 """Ratios, so that a series' unit, the machine's speed and a throttle's setting all cancel out."""
 LEVEL = "level"
+LIVE_SERIES = (CPUS, MEMORY, READ, WRITTEN, GPU)
 
 WINDOW_SAMPLES = 12
 MIN_SAMPLES = 3
+MIN_CPUS = 0.02
 _MIN_GPU_UTILIZATION = 0.1
 
 JobWindow: TypeAlias = Mapping[str, Floats]
@@ -44,15 +48,32 @@ def known(samples: JobWindow, series: str) -> Floats:
     return values[np.isfinite(values)]
 
 
+def sample_count(samples: JobWindow, series: Sequence[str]) -> int:
+    return max((len(known(samples, name)) for name in series), default=0)
+
+
 def with_work_as_cpus(samples: JobWindow) -> JobWindow:
-    """Put a busy GPU's utilisation in place of the CPUs', since the model was trained on no GPU."""
+    """Put a busy GPU's utilisation in place of the CPUs'."""
     gpu = known(samples, GPU)
     return {**samples, CPUS: gpu} if len(gpu) and gpu.mean() >= _MIN_GPU_UTILIZATION else samples
 
 
+def _with_imbalance(samples: JobWindow) -> JobWindow:
+    read, written = known(samples, READ), known(samples, WRITTEN)
+    if len(read) != len(written):
+        return samples
+    return {**samples, IMBALANCE: abs(read - written) / np.maximum(read + written, 1)}
+
+
+def load_of(samples: JobWindow) -> float:
+    """Return the CPUs, or the share of a GPU, that are busy most of the time. NaN with too few samples."""
+    work = [known(each, CPUS) for each in (samples, with_work_as_cpus(samples))]
+    return max((float(np.median(values)) for values in work if len(values) >= MIN_SAMPLES), default=np.nan)
+
+
 def features_of(jobs: Sequence[JobWindow], features: Sequence[str]) -> Floats:
     """Return a row for each job, with NaN for a series that has too few samples."""
-    jobs = [with_work_as_cpus(samples) for samples in jobs]
+    jobs = [_with_imbalance(with_work_as_cpus(samples)) for samples in jobs]
     columns: dict[str, Floats] = {}
     for series in series_in(features):
         values = [known(samples, series) for samples in jobs]

@@ -1,5 +1,6 @@
 """The mining model."""
 
+import logging
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,8 @@ from forewarn_alerting.models.mining.model import ALIKE, KIND, MiningModel, load
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import shorten
 
+log = logging.getLogger(__name__)
+
 
 def score_file(model: Path, series: Path) -> Iterator[tuple[object, ...]]:
     """Yield the header and the rows of `forewarn score`. It judges behaviour alone, which is no proof."""
@@ -24,6 +27,10 @@ def score_file(model: Path, series: Path) -> Iterator[tuple[object, ...]]:
         cause = f"has none of the metrics that the model needs: {shorten(', '.join(needed), 200)}"
         raise InputError(Problem(str(series), None, cause, "rename its columns, or train on a file that has the same"))
     scores = loaded.likeness([job.samples() for job in jobs]).tolist()
+    if unknown := sum(map(math.isnan, scores)):
+        knows = shorten(", ".join(loaded.series), 200)
+        text = "%d of %d jobs are `unknown`: too short, or unlike all that the model was trained on. It knows %s."
+        log.warning(text, unknown, len(jobs), knows)
     yield "job_id", "label", "score", *heading
     for job, score, cluster in zip(jobs, scores, clusters, strict=True):
         if math.isnan(score):
