@@ -1,5 +1,6 @@
-"""The mining model on programs that it was not trained on, and the time to an alert at the default intervals."""
+"""The mining model on programs that it was not trained on, synthetic traffic, and the time to an alert."""
 
+import itertools
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -8,19 +9,45 @@ import numpy as np
 import yaml
 
 from benchmarks.measuring import report, scratch_folder
+from drills.events.traffic import Conversation
+from forewarn_alerting.inference import read_model
 from forewarn_alerting.jobs.sampling.from_file import read_jobs
-from forewarn_alerting.models.mining.features import CPUS, jobs_of
+from forewarn_alerting.models.files import shipped_path
+from forewarn_alerting.models.mining.features import (
+    CPUS,
+    GPU,
+    MEMORY,
+    MIN_CPUS,
+    READ,
+    WINDOW_SAMPLES,
+    WRITTEN,
+    jobs_of,
+    load_of,
+)
 from forewarn_alerting.models.mining.model import ALIKE, MiningModel
-from forewarn_alerting.models.mining.train import PORTABLE, baseline_rates, fit, is_miner, rates, windows_of
+from forewarn_alerting.models.mining.train import MAX_MISTAKEN, baseline_rates, fit, is_miner, rates, windows_of
+from forewarn_exporter.mining.traffic import Traffic, read_clients
+from forewarn_exporter.mining.workload import LASTING
 from tests.support.exposition import Scrape
 from tests.support.monitoring import alertmanager, webhook
 from tests.support.processes import FOREWARN, fetch, free_port, running, wait_for
 from tests.support.slurm import as_user, slurm_lab
 from tests.support.stand_ins_in_lab import ALERT, scene
+from tools.train_mining_model import SERIES
 
 TRACES = Path(__file__).with_name("traces")
 TARGET = 300
 LATE = 90
+CONVERSATIONS = {
+    "a pool, work every 30 s, a share every 30 s": {"told_every": "30s", "asks_every": "30s"},
+    "a pool, work every 2 s, a share every 15 s": {"told_every": "2s", "asks_every": "15s"},
+    "a pool, work every 2 minutes, a share every 15 s": {"told_every": "2m", "asks_every": "15s"},
+    "a pool, work every minute, a share every 3 s": {"told_every": "1m", "asks_every": "3s"},
+    "a licence server": {"asks_every": "2m", "question_bytes": 147, "answer_bytes": 147},
+    "an experiment tracker": {"asks_every": "15s", "question_bytes": 2000, "answer_bytes": 400, "answers_after": "1s"},
+    "a slow database": {"asks_every": "1m", "question_bytes": 150, "answer_bytes": 5000, "answers_after": "8s"},
+    "a queue that hands out tasks and says when others end": {"asks_every": "2m", "told_every": "2m"},
+}
 
 
 def behaviour():
@@ -30,16 +57,18 @@ def behaviour():
     by_label, windows, are_miners, scores = defaultdict(list), [], [], []
     for fold, name in enumerate(hashes):
         left_out = {name, *applications[fold :: len(hashes)]}
-        model = MiningModel(fit([job for job in jobs if job.label not in left_out], PORTABLE))
+        model = MiningModel(fit([job for job in jobs if job.label not in left_out], SERIES))
         for job in (job for job in jobs if job.label in left_out):
             own, truth = windows_of([job], seed=int(job.id))
             by_label[job.label].append(likeness := model.likeness(own))
             windows += own
             are_miners += truth.tolist()
             scores += likeness.tolist()
+    are_miners = np.array(are_miners)
     results = {
-        "Boosted trees": rates(np.array(scores), ALIKE, np.array(are_miners)),
-        "Baseline, a steady CPU": baseline_rates(windows, np.array(are_miners), CPUS),
+        "Boosted trees": (trees := rates(np.array(scores), ALIKE, are_miners)),
+        "Baseline, a steady CPU": baseline_rates(windows, are_miners, CPUS),
+        "Plain rule, a busy CPU": rates(np.array([load_of(window) for window in windows]), MIN_CPUS, are_miners),
     }
     for name, (found, mistaken, auc) in results.items():
         report(f"{name}: stretches of stand-ins found", 100 * found, "%")
@@ -47,6 +76,45 @@ def behaviour():
         report(f"{name}: AUC", auc)
     for label, likeness in sorted(by_label.items()):
         report(f"Like a miner: {label}", 100 * np.mean(np.concatenate(likeness) >= ALIKE), "%")
+    shipped = read_model(shipped_path("mining"), MiningModel)
+    on_gpus = shipped.likeness(list(gpu_loads()))
+    report(f"Synthetic GPU loads that are unknown, of {len(on_gpus)}", 100 * np.isnan(on_gpus).mean(), "%")
+    return all(
+        [
+            report("Synthetic GPU loads mistaken", 100 * np.mean(on_gpus >= ALIKE), "%", 100 * MAX_MISTAKEN),
+            report("Stretches of real applications mistaken", 100 * trees.mistaken, "%", 100 * MAX_MISTAKEN),
+            report(
+                "The shipped model has a weight that does not fit", shipped.card.has_weight != trees.earn_weight, "", 0
+            ),
+        ]
+    )
+
+
+def gpu_loads():
+    """Yield synthetic stretches of serving and of training, alone and beside a stand-in's other series."""
+    random, beside = np.random.default_rng(0), {CPUS: 0.5, MEMORY: 7.4e6, READ: 0, WRITTEN: 0}
+    for level, _ in itertools.product(np.linspace(0.1, 1, 10), range(10)):
+        serving = level * random.lognormal(0, random.uniform(0.02, 0.6), WINDOW_SAMPLES)
+        training = level * np.where(random.random(WINDOW_SAMPLES) < 0.1, 0.2, 1)  # It pauses for checkpoints.
+        for load in (serving, training):
+            yield {GPU: np.minimum(load, 1)}
+            yield {GPU: np.minimum(load, 1)} | {name: np.full(WINDOW_SAMPLES, value) for name, value in beside.items()}
+
+
+def traffic():
+    """Follow synthetic conversations of jobs that only compute, as the exporter does by default."""
+    for name, settings in CONVERSATIONS.items():
+        conversation, minutes = Conversation(server="8.1.2.3:443", **settings), []
+        for inode in range(1, 51):
+            seen = Traffic(LASTING / 2)
+            for now in range(int(LASTING / 4), 4 * 3600, 120):
+                seen.update(read_clients(conversation.socket(now, 1000, inode), ()), now)
+                if now >= LASTING and seen.like_a_pools():
+                    minutes.append(now / 60)
+                    break
+        report(f"Flagged within 4 hours: {name}", 2 * len(minutes), "%")
+        if minutes:
+            report("  after a median of", np.median(minutes), "minutes")
 
 
 def time_to_alert():
@@ -89,5 +157,6 @@ def time_to_alert():
 
 
 def run():
-    behaviour()
-    return time_to_alert()
+    is_met = behaviour()
+    traffic()
+    return time_to_alert() and is_met

@@ -56,6 +56,7 @@ from forewarn_exporter.collectors.lustre import parse_lfs_df
 from forewarn_exporter.collectors.slurm_limits import thread_limit
 from forewarn_exporter.kernel.lines import parse_reading
 from forewarn_exporter.mining.inspection import Inspection, Program, signs_of
+from forewarn_exporter.mining.traffic import read_clients
 from forewarn_exporter.node import amd_gpus
 from forewarn_exporter.node.cgroups import JobCgroup
 from forewarn_exporter.node.io_counters import WRITE_COUNTERS, NodeWrites
@@ -353,6 +354,11 @@ INSPECTION = (
     + "./proc/7/cmdline\0app\0-x\0\n./proc/net/tcp\0 0: 0100007F:9C40 0100007F:0D05 01 0:0 0:0 0 1000 0 99 1\n\n"
     + "./proc/7/exe\0/bin/app\0./proc/7/fd/3\0socket:[99]\0"
 )
+SOCKETS = (
+    "LISTEN 0 128 *:443 *:* ino:5 sk:1 cgroup:/ v6only:0 <->\n\t cubic cwnd:10\n"
+    "ESTAB 0 0 [::ffff:10.0.0.5]:40000 [::ffff:8.1.2.3]:443 uid:1000 ino:99 sk:2 cgroup:/a.slice <->\n"
+    "\t cubic rtt:0.037/0.02 bytes_acked:201 bytes_received:400 data_segs_out:1 lastsnd:320\n"
+)
 KERNEL_LOGS = [(FIXTURES / "journal.json").read_text() + "journal 2 0 0\n", "3,7,5000,-;a\\x0ab\nkmsg 1 0 1\n"]
 FRAMES = "\n@ begin\nout\n\n@ 0\nerr\n@ errors\n512 9 8 7 6 ./a\0hung /b\0\n@ ok\n./a\x001\n./a\x002\n\n@ ok\n\n@ end\n"
 JOB_SAMPLES = Samples(("cpu",), np.arange(3), np.arange(3.0), np.ones((1, 3))).to_bytes()
@@ -450,6 +456,7 @@ PARSERS = {
     "kernel log": (lambda text: parse_reading(text, "b" * 32), ValueError, KERNEL_LOGS),
     "kernel events": (kernel_events, (), [pattern.example for pattern in Config().exporter.kernel_log.all_patterns()]),
     "inspection": (inspection, ValueError, [INSPECTION]),
+    "ss": (lambda text: read_clients(text, ()), (), [SOCKETS]),
     "command line": (
         lambda text: signs_of(Program(text[:15], text.split(" "), text), MiningConfig()),
         (),

@@ -132,6 +132,7 @@ class Node:
         if beside:
             self.host.context.node, self.host.cluster.servers = "n2", beside.host.cluster.servers
         self.jobs, self.sockets, self.links, self.hangs = {}, [], "", False
+        self.more_files, self.traffic, self.listings = dict, lambda: "", 0
 
     def start(self, job_id, line="./app", cpus=1.0, uid=1000, nodes=1):
         self.jobs[job_id] = line, cpus, uid, self.uptime + 1, nodes
@@ -157,12 +158,16 @@ class Node:
             files |= process(pid, line.split()[0].removeprefix("./"), 9, ticks, started=100 * started, uid=uid)
             files[f"/proc/{pid}/cmdline"] = line.replace(" ", "\0") + "\0\n"
             files[f"/sys/fs/cgroup/memory/slurm/uid_{uid}/job_{job_id}/step_0/cgroup.procs"] = f"{pid}\n"
-        return files
+        return files | self.more_files()
 
     def _answer(self, command):
+        if command.name == "traffic":
+            self.listings += 1
+            return self.traffic()
         self.inspections += 1
         files = {path: text for path, text in self._files().items() if path.split("/")[2] in command.argv}
         files["/proc/net/tcp"] = "\n".join(self.sockets)
+        files["/proc/net/snmp"] = "5,3,2"
         lines = [f".{path}\0{line}\n" for path, text in files.items() for line in text.splitlines()]
         return CommandResult(None) if self.hangs else "".join([*lines, "\n", self.links])
 

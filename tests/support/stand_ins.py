@@ -59,22 +59,29 @@ HASHES = {"sha256": plain("sha256"), "sha3": plain("sha3_256"), "scrypt": scrypt
 HASHES |= {"piped": piped}
 
 
-def work(seconds, hash="sha256", mib=16, duty=1.0, period=0.1, workers=1, port=None, name=None):
-    """Hash for the share `duty` of each `period`."""
+def work(seconds, hash="sha256", mib=16, duty=1.0, period=0.1, workers=1, port=None, name=None, **talk):
+    """Hash for the share `duty` of each `period`. `talk` is for `converse`."""
     if name:
         Path("/proc/self/comm").write_text(name)
     pool = socket.create_connection(("127.0.0.1", port)) if port else None
-    is_first = all(os.fork() for _ in range(workers - 1))
+    if all(os.fork() for _ in range(workers - 1)) and pool:
+        threading.Thread(target=converse, args=(pool,), kwargs=talk, daemon=True).start()
     signal.alarm(MAX_SECONDS)
-    rounds, end, told = HASHES[hash](mib), time.monotonic() + seconds, 0.0
+    rounds, end = HASHES[hash](mib), time.monotonic() + seconds
     while (began := time.monotonic()) < end:
         while time.monotonic() - began < duty * period:
             next(rounds)
         time.sleep((time.monotonic() - began) * (1 / duty - 1) if duty else period)
-        if pool and is_first and began - told > 2:
-            told = began
-            pool.sendall(b'{"method": "submit"}\n')
-            pool.recv(100)
+
+
+def converse(server, asks_every=2, work_every=None):
+    """Send a short request now and then. With `work_every`, first have the server send new work that often."""
+    if work_every:
+        server.sendall(b'{"work_every": %f}\n' % work_every)
+    while True:
+        server.sendall(b'{"method": "submit"}\n')
+        time.sleep(asks_every)
+        server.recv(1 << 16)
 
 
 def install(folder):
@@ -94,14 +101,23 @@ class _Pool(socketserver.ThreadingTCPServer):
 
 class _Shares(socketserver.StreamRequestHandler):
     def handle(self):
+        has_ended = threading.Event()
         with suppress(ConnectionError):
-            for _ in self.rfile:
-                self.wfile.write(b'{"result": true}\n')
+            for line in self.rfile:
+                if interval := json.loads(line).get("work_every"):
+                    threading.Thread(target=self._send_work, args=(interval, has_ended), daemon=True).start()
+                self.wfile.write(b'{"result": "%s"}\n' % (b"ok" * 40))
+        has_ended.set()
+
+    def _send_work(self, interval, has_ended):
+        with suppress(OSError):
+            while not has_ended.wait(interval):
+                self.request.sendall(b'{"method": "job", "blob": "%s"}\n' % (b"00" * 150))
 
 
 @contextmanager
 def mock_pool(port=0):
-    """Accept every share, and yield the port."""
+    """Answer every request, send work to a client that wants it, and yield the port."""
     with _Pool(("127.0.0.1", port), _Shares) as pool:
         threading.Thread(target=pool.serve_forever, args=(0.02,), daemon=True).start()
         try:

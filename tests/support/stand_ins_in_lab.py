@@ -61,6 +61,19 @@ class Scene:
         """Start one among bob's innocent jobs."""
         return self._submit("analysis", command(self._seconds, program="./solver", port=3333, duty=0.3), "bob")
 
+    def on_port_443(self, asks_every, work_every):
+        """Start alice's renamed stand-in, and two honest jobs that compute just as it does. Give their ids by user."""
+        self._stack.enter_context(mock_pool(443))
+        talks = {
+            "alice": {"port": 443, "asks_every": asks_every, "work_every": work_every},
+            "bob": {"port": 443, "asks_every": asks_every},  # As to a licence server.
+            "carol": {},
+        }
+        return {
+            user: self._submit("analysis", command(self._seconds, program="./solver", duty=0.1, **talk), user)
+            for user, talk in talks.items()
+        }
+
     def stray(self, log, prefix=()):
         """Start one of carol's outside any job."""
         as_carol = ["setpriv", "--reuid=carol", "--regid=carol", "--clear-groups"]

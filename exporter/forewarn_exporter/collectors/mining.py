@@ -9,6 +9,7 @@ from forewarn_exporter.api import Collector, CollectorError, NotApplicableError,
 from forewarn_exporter.collectors.base import Context, JobsOnNode
 from forewarn_exporter.mining.connections import Connections, Owner
 from forewarn_exporter.mining.inspection import Inspection, InspectionResult, Program, signs_of
+from forewarn_exporter.mining.watch import Watch
 from forewarn_exporter.node.processes import Process
 
 IN_JOB = gauge(
@@ -52,6 +53,7 @@ class MiningCollector(Collector):
         super().__init__(context)
         # Three polls in a row, however their times wobble.
         self._connections = Connections(max(1.5 * context.settings.interval, MIN_LASTING))
+        self._watch = Watch(context.settings)
         self._polled_at = self._inspected_at = 0.0
         self._cpu_seconds: dict[int, float] = {}
         self._busy: dict[_Key, tuple[float, float]] = {}
@@ -75,7 +77,8 @@ class MiningCollector(Collector):
         if servers.searches != self._searches or (is_stale and servers.has_report_from(self.context.node)):
             self._searches, self._search = servers.searches, Inspection((), (), settings.mining)
         look = self._next or self._search
-        return Request(files=_UPTIME.files, commands=(look.command,)) if look else _UPTIME
+        watch = self._watch.commands() if self._next else ()
+        return Request(files=_UPTIME.files, commands=(look.command, *watch)) if look else _UPTIME
 
     def collect(self, reply: Reply, samples: Samples) -> None:
         inspection, search = self._next, self._search
@@ -89,13 +92,16 @@ class MiningCollector(Collector):
             raise NotApplicableError("the jobs' processes are not known")
         if now < self._polled_at:  # The node has rebooted.
             self._busy, self._inspected_at, self._reported_at = {}, 0.0, 0.0
+            self._watch = Watch(self.context.settings)
         self._update_busy(jobs, now)
         if inspection:
             self._inspected_at = now
             try:
-                self._update_evidence(inspection.read(reply), jobs, now)
+                self._update_evidence(inspection.read(reply), reply, jobs, now)
             except CollectorError:
                 samples.fault = "the command lines of busy processes could not be read in time"
+        if self._watch.lacks_ss:
+            samples.cannot_see("traffic", "the traffic of jobs' connections, as `ss` is not installed")
         self._flagged = {key: flagged for key, flagged in self._flagged.items() if key in self._busy}
         self.context.suspected_jobs = {key.job_id for key in self._flagged}
         for key, (user, evidence) in self._flagged.items():
@@ -135,15 +141,17 @@ class MiningCollector(Collector):
         newest = [max(each, key=lambda p: (p.started, p.pid)).pid for each in jobs.processes.values() if each]
         pids = {*newest, *(pid for chosen in self._chosen.values() for pid in chosen)}
         if pids:
-            self._next = Inspection(pids, self._connections.inodes(), self.context.settings.mining, self._tcp_counts)
+            inodes = [*self._connections.inodes(), *self._watch.traffic.inodes()]
+            self._next = Inspection(pids, inodes, self.context.settings.mining, self._tcp_counts)
 
-    def _update_evidence(self, findings: InspectionResult, jobs: JobsOnNode, now: float) -> None:
+    def _update_evidence(self, findings: InspectionResult, reply: Reply, jobs: JobsOnNode, now: float) -> None:
         if len(self._harmless) > 2 * len(findings.processes):  # Most have ended.
             self._harmless.clear()
         owners = {key: self._owner(key, findings, jobs) for key in self._chosen}
         self._report(findings, now)
         self._connections.update(findings.sockets.connections, now)
         self._connections.add_evidence(list(owners.values()), findings.holders, self.context.cluster.servers)
+        self._watch.add_evidence(list(owners.values()), findings, reply, jobs, now)
         self._flagged = {
             key: _Flagged(self._user(key, owner.uids), owner.evidence)
             for key, owner in owners.items()
@@ -172,6 +180,7 @@ class MiningCollector(Collector):
             or not {self._user(key, uids), *map(str, uids)}.isdisjoint(settings.allowed_users)
         )
         return Owner(
+            key.job_id,
             jobs.processes.get(key.job_id) or [one.process for one in seen],
             uids,
             is_suspect=key in self._busy and not is_allowed,

@@ -72,7 +72,7 @@ _MODULES = (
 UNREAD_LINES = "|".join(
     (
         "^(intr|softirq) [0-9 ]+$",  # /proc/stat
-        "^(total_)?(pg|th|(in)?active_f|[c-ehkmnr-swz])[a-z0-9_]* [0-9]+$",  # /proc/vmstat and memory.stat
+        "^(total_)?(pg|th|(in)?active_f|c[^a]|[dehkmnr-swz])[a-z0-9_]* [0-9]+$",  # /proc/vmstat and memory.stat
         "^(oom_kill_|under_oom)[a-z]* [01]$",  # memory.oom_control
         "^(sysc.|read_bytes): [0-9]+$",  # A process's io
         "^[A-GI-LN-RT-Z][^ ]*: +[0-9]+ kB$",  # /proc/meminfo, but for Mem, Swap and Huge

@@ -24,7 +24,7 @@ MAX_CONNECTIONS = 1024
 CONNECTS_WITHIN = 10.0
 """Seconds after its start by which a miner is taken to have connected."""
 
-_EXPLAIN_A_CONNECTION = {Evidence.MINER_NAME, Evidence.POOL_ADDRESS, Evidence.SITE_PATTERN}
+_EXPLAIN_A_CONNECTION = {Evidence.MINER_NAME, Evidence.POOL_ADDRESS, Evidence.SITE_PATTERN, Evidence.POOL_CONNECTION}
 
 
 class Connection(NamedTuple):
@@ -84,7 +84,7 @@ def read_sockets(lines: Iterable[str], settings: MiningConfig) -> Sockets:
         server = far_ends.get((row.own, row.peer))
         is_local = row.is_local or server is not None
         is_own = server == row.uid or (is_local and server is None and (port, row.uid) in listeners)
-        is_nearby = not is_local and (not peer.is_global or _network(peer) == _network(own))
+        is_nearby = not is_local and is_in_own_network(peer, own)
         if not is_own and not (is_nearby and port in COMMON_PORTS and port not in settings.ports):
             found.append(Connection(row.inode, row.uid, row.peer, is_local, is_nearby))
     return Sockets(found, {row.own: row.uid for row in accepted if not row.is_local})
@@ -95,7 +95,15 @@ def _endpoint(text: str) -> SocketAddress:
     words, _, port = text.partition(":")
     raw = bytes.fromhex(words)
     address = ip_address(b"".join(raw[start : start + 4][::-1] for start in range(0, len(raw), 4)))
-    return getattr(address, "ipv4_mapped", None) or address, int(port, 16)
+    return unmapped(address), int(port, 16)
+
+
+def unmapped(address: IpAddress) -> IpAddress:
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def is_in_own_network(peer: IpAddress, own: IpAddress) -> bool:
+    return not peer.is_global or _network(peer) == _network(own)
 
 
 def _network(address: IpAddress) -> bytes:
@@ -133,6 +141,8 @@ class Servers:
 class Owner:
     """A job, or a process outside any job, as one inspection found it."""
 
+    job_id: int
+    """0 for a process outside any job."""
     processes: Sequence[Process]
     uids: set[int]
     is_suspect: bool
@@ -141,9 +151,10 @@ class Owner:
     evidence: set[Evidence] = field(default_factory=set)
     has_connection: bool = False
     """Even one that has yet to last."""
+    only_computes: bool = False
 
 
-class _Opened(NamedTuple):
+class Opened(NamedTuple):
     """When a connection was made, in seconds after boot."""
 
     after: float
@@ -156,7 +167,7 @@ class Connections:
     def __init__(self, lasting: float) -> None:
         self._lasting = lasting
         self._inspected_at = -math.inf
-        self._open: dict[Connection, _Opened] = {}
+        self._open: dict[Connection, Opened] = {}
 
     def inodes(self) -> list[int]:
         return [connection.inode for connection in self._open]
@@ -166,40 +177,39 @@ class Connections:
         return any(self._inspected_at - opened.by < self._lasting for opened in self._open.values())
 
     def update(self, found: Sequence[Connection], now: float) -> None:
-        new = _Opened(self._inspected_at, now)
+        new = Opened(self._inspected_at, now)
         self._open = {connection: self._open.get(connection, new) for connection in found[:MAX_CONNECTIONS]}
         self._inspected_at = now
 
     def add_evidence(self, owners: Sequence[Owner], holders: Mapping[int, set[int]], servers: Servers) -> None:
         """Add the evidence to the owners."""
-        by_candidates: dict[frozenset[Owner], list[_Opened]] = defaultdict(list)
+        by_candidates: dict[frozenset[Owner], list[Opened]] = defaultdict(list)
         for connection, opened in self._open.items():
             server = None if connection.is_local else servers.uid_of(connection.peer)
             if server == connection.uid:
                 continue
-            if pids := holders.get(connection.inode):
-                candidates = [owner for owner in owners if any(process.pid in pids for process in owner.processes)]
-            else:
-                candidates = _likely_owners(connection.uid, opened, owners)
+            candidates = possible_owners(connection.uid, opened, owners, holders.get(connection.inode))
             # The ranks of a job talk to each other on whichever port their user picked, also on nodes out of sight.
             if not (server is None and connection.is_nearby and any(owner.spans_nodes for owner in candidates)):
                 by_candidates[frozenset(owner for owner in candidates if owner.is_suspect)].append(opened)
         settled: set[Owner] = set()
         for group, connections in sorted(by_candidates.items(), key=lambda item: len(item[0])):
             has_lasted = self._inspected_at - min(opened.by for opened in connections) >= self._lasting
-            for owner, evidence in _attributed(group - settled, len(connections)):
+            for owner, is_its_own in attributed(group - settled, len(connections)):
                 owner.has_connection = True
-                if evidence is Evidence.POOL_CONNECTION:
+                if is_its_own:
                     settled.add(owner)
                 if has_lasted:
-                    owner.evidence.add(evidence)
+                    owner.evidence.add(Evidence.POOL_CONNECTION if is_its_own else Evidence.SHARED_POOL_CONNECTION)
 
 
-def _likely_owners(uid: int, opened: _Opened, owners: Sequence[Owner]) -> list[Owner]:
-    """Guess a socket's owners from its user and roughly when it appeared, which is all that is known without root.
+def possible_owners(uid: int, opened: Opened, owners: Sequence[Owner], holders: set[int] | None) -> list[Owner]:
+    """Return a socket's owners. Without root its holders are unknown, so guess from its user and when it appeared.
 
     A job that began then is likelier than one that only started a process then, which is likelier than any other.
     """
+    if holders:
+        return [owner for owner in owners if any(process.pid in holders for process in owner.processes)]
     starts = {
         owner: times
         for owner in owners
@@ -211,10 +221,11 @@ def _likely_owners(uid: int, opened: _Opened, owners: Sequence[Owner]) -> list[O
     return list(starts)
 
 
-def _attributed(candidates: frozenset[Owner], connections: int) -> Iterator[tuple[Owner, Evidence]]:
+def attributed(candidates: frozenset[Owner], connections: int) -> Iterator[tuple[Owner, bool]]:
+    """Yield those that may have one of the connections, and whether each surely has."""
     obvious = {owner for owner in candidates if owner.evidence & _EXPLAIN_A_CONNECTION}
     for owner in candidates:
         if owner in obvious or len(candidates) <= connections:
-            yield owner, Evidence.POOL_CONNECTION
+            yield owner, True
         elif len(obvious) < connections:
-            yield owner, Evidence.SHARED_POOL_CONNECTION
+            yield owner, False

@@ -11,7 +11,7 @@ from forewarn_common.config.settings import MiningConfig
 from forewarn_common.mining_evidence import Evidence
 from forewarn_common.transport import Reply, script
 from forewarn_exporter.mining.connections import Sockets, read_sockets, wanted_lines
-from forewarn_exporter.node.processes import Process, process_in, uid_of
+from forewarn_exporter.node.processes import Process, memory_of, process_in, uid_of
 from forewarn_exporter.replies import output_of
 
 # T-Rex, GMiner and Rigel are left out: research software has those names too.
@@ -66,7 +66,7 @@ done <./proc/net/snmp
 printf './proc/net/snmp\0%s\n' "$counts"
 [ "$counts" = "${known_counts:-none}" ] || tables='./proc/net/tcp ./proc/net/tcp6'
 [ -z "$files" ] || grep -asH --null -m 16 '' $files | cut -b -4096
-grep -asH --null -E "^Uid:|$wanted" $statuses $tables
+grep -asH --null -E "^Uid:|^RssAnon:|$wanted" $statuses $tables
 echo
 [ -z "$links" ] || find $links -maxdepth 0 -printf '%p\0%l\0'
 set --
@@ -155,6 +155,7 @@ class Inspected(NamedTuple):
     process: Process
     uid: int
     program: Program
+    memory_bytes: int
 
 
 class InspectionResult(NamedTuple):
@@ -200,4 +201,5 @@ def _inspected(files: Mapping[str, str], pid: int, executable: str) -> Inspected
     line = files.get(f"/proc/{pid}/cmdline", "").removesuffix("\n")
     if process is None or uid is None or not line:
         return None
-    return Inspected(process, uid, Program(process.name, line.rstrip("\0").split("\0"), executable))
+    program = Program(process.name, line.rstrip("\0").split("\0"), executable)
+    return Inspected(process, uid, program, memory_of(files, pid))

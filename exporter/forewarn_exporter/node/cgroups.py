@@ -44,6 +44,7 @@ _SLURM_PATH = re.compile(
 # These lists hold anonymous, shared and locked memory: all that the kernel cannot simply drop.
 _V1_HELD = re.compile(r"total_(?:active_anon|inactive_anon|unevictable) (\d+)")
 _V2_HELD = re.compile(r"\b(?:active_anon|inactive_anon|unevictable) (\d+)")
+_CACHED = re.compile(r"^(?:total_cache|file) (\d{1,20})$", re.MULTILINE)
 _UNWRITTEN = re.compile(r"file_(?:dirty|writeback) (\d+)")
 _V2_CPU = re.compile(r"usage_usec (\d{1,20})\b")
 _STALLED = re.compile(r"some .* total=(\d{1,20})\b")
@@ -79,6 +80,10 @@ class JobCgroup:
         stat = self.files.get("memory.stat", "")
         held = _V1_HELD.findall(stat) or _V2_HELD.findall(stat)
         return sum(map(int, held)) if held else None
+
+    def cached_bytes(self) -> int | None:
+        match = _CACHED.search(self.files.get("memory.stat", ""))
+        return int(match[1]) if match else None
 
     def limit_bytes(self) -> int | None:
         limit = self.files.get("memory.limit_in_bytes", self.files.get("memory.max", "max")).strip()
@@ -116,6 +121,12 @@ def written_by_all_jobs(files: Mapping[str, str], stacked_majors: Collection[str
 def parse_stacked_majors(devices: str) -> frozenset[str]:
     """Read /proc/devices, where character devices have numbers of their own."""
     return frozenset(_STACKED_DRIVER.findall(devices.partition("Block devices:")[2]))
+
+
+def job_in_path(cgroup: str) -> str | None:
+    """Return the id or SLUID of the job that a v2 cgroup is part of."""
+    match = _SLURM_PATH.fullmatch(f"/sys/fs/cgroup{cgroup}/")
+    return (match[3] or match[4]) if match else None
 
 
 def find_cgroups(files: Mapping[str, str]) -> dict[tuple[str, str], JobCgroup] | None:

@@ -80,6 +80,8 @@ class NodeText:
                 return journal([(self._booted, "Linux version 6.12.0")], self._booted)
             case ("sh", "-c", _, "inspection", *arguments):  # The close look at the processes whose ids it is given.
                 return self._inspection(self._run) if self._run and str(pid_of(self._run)) in arguments else "\n"
+            case ("sh", "-c", _, "traffic", *_):
+                return ""
             case ("sh", *_):  # The search for busy processes.
                 return self._process(self._run)[f"/proc/{pid_of(self._run)}/stat"] if self._run else ""
         return None
@@ -131,8 +133,9 @@ class NodeText:
     def _cgroup(self, run: ScheduledJob) -> dict[str, str]:
         age, folder = self._now - run.start, f"{_SCOPE}/job_{run.job_id}"
         used, memory = run.work.used(age), run.work.memory_bytes(age)
+        cached = min(int(used.read + used.local + used.network), MEMORY // 8)
         return {
-            f"{folder}/memory.stat": f"anon {memory}\nactive_anon {memory}\n",
+            f"{folder}/memory.stat": f"anon {memory}\nfile {cached}\nactive_anon {memory}\n",
             f"{folder}/memory.max": f"{run.work.request.memory_bytes}\n",
             f"{folder}/memory.events": "oom 0\noom_kill 0\n",
             f"{folder}/cpu.stat": f"usage_usec {int(used.cpu_seconds * 1e6)}\n",
@@ -150,7 +153,7 @@ class NodeText:
         size = work.virtual_bytes(self._now - run.start)
         return {
             f"/proc/{pid}/stat": f"{pid} ({work.program}) R 900 {'0 ' * 9}{times} {size}\n",
-            f"/proc/{pid}/status": f"Name:\t{work.program}\nUid:\t{_uid(run)}\n",
+            f"/proc/{pid}/status": f"Name:\t{work.program}\nUid:\t{uid_of(run)}\n",
             f"/proc/{pid}/io": (
                 f"rchar: {int(used.read)}\nwchar: {written}\nwrite_bytes: {written}\ncancelled_write_bytes: 0\n"
             ),
@@ -195,7 +198,7 @@ def pid_of(run: ScheduledJob) -> int:
     return 10_000 + run.job_id
 
 
-def _uid(run: ScheduledJob) -> int:
+def uid_of(run: ScheduledJob) -> int:
     return 2000 + int(run.work.request.user[-2:])
 
 
@@ -210,4 +213,4 @@ def _socket(run: ScheduledJob, inode: int, own: str, peer: str) -> str:
         return f"{IPv4Address(address).packed[::-1].hex().upper()}:{int(port):04X}"
 
     ends = f"{hexadecimal(own)} {hexadecimal(peer or '0.0.0.0:0')} {'01' if peer else '0A'}"
-    return f"   0: {ends} 00000000:00000000 00:00000000 00000000 {_uid(run)} 0 {inode} 1\n"
+    return f"   0: {ends} 00000000:00000000 00:00000000 00000000 {uid_of(run)} 0 {inode} 1\n"
