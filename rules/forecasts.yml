@@ -151,7 +151,7 @@ groups:
 
       - alert: JobHeadingForMemoryLimit
         expr: max by (cluster, job_id, node) (hpc_job_memory_bytes / hpc_job_memory_limit_bytes)
-        forecast: {reaches: 1, within: 30m}
+        forecast: {reaches: 1, within: 30m, like_jobs: memory}
         for: 1m
         labels:
           severity: info
@@ -160,5 +160,6 @@ groups:
             {{ template "forewarn.job" $labels }} {{ if $eta }}will reach its memory limit in about
             {{ template "forewarn.duration" $eta }}{{ else }}has reached its memory limit{{ end }}
           description: >-
-            It uses {{ template "forewarn.percent" $value }} of its limit on {{ $labels.node }}. Its owner may want to
-            checkpoint it and ask for more memory with `--mem`.
+            It uses {{ template "forewarn.percent" $value }} of its limit on {{ $labels.node }}.
+            {{- if $earlier_deaths }} The last {{ $earlier_deaths }} jobs like it all ran out of memory, with no less than
+            it has.{{ end }} Its owner may want to checkpoint it and ask for more memory with `--mem`.

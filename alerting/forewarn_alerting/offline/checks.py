@@ -17,7 +17,7 @@ from forewarn_alerting.mail.smtp import ServerError, try_server
 from forewarn_alerting.models.files import site_model_path
 from forewarn_alerting.models.registry import KINDS
 from forewarn_alerting.rules.files import builtin_rule_files
-from forewarn_alerting.rules.forecast.condition import FORECAST_VARIABLES
+from forewarn_alerting.rules.forecast.job_memory import JOB_MEMORY_VARIABLES
 from forewarn_alerting.rules.guards import guards_of
 from forewarn_alerting.rules.own_alerts import ALERT_STARTS, ALERTS
 from forewarn_alerting.rules.rule import AlertRule, Group, RecordingRule
@@ -36,7 +36,7 @@ from forewarn_common.config.yamlfile import Document, Location, read_yaml
 from forewarn_common.net.http import HttpClient, HttpError
 from forewarn_common.problems import InputError, Problem, Problems, closest
 
-_NUMBERS = (*FORECAST_VARIABLES, "score")
+_NUMBERS = (*JOB_MEMORY_VARIABLES, "score")
 
 ALERTER_METRICS = frozenset(("up", ALERTS, ALERT_STARTS)).union(
     gauge.name for gauge in (*own_metrics.GAUGES, *predictions.GAUGES)

@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from forewarn_alerting.inference import MAX_MODEL_BYTES, OnnxModel
 from forewarn_alerting.rules.condition import Condition, Threshold
 from forewarn_alerting.rules.files import is_bundled
 from forewarn_alerting.rules.forecast import condition as forecast
+from forewarn_alerting.rules.forecast.job_memory import JobMemoryForecast, LikeJobs
 from forewarn_alerting.rules.forecast.predict import WINDOW_IN_HORIZONS
 from forewarn_alerting.rules.history import MARK, History, HistoryCondition
 from forewarn_alerting.rules.model import Model, ModelCondition, Resolver, file_model
@@ -32,6 +34,7 @@ def load_rules(
     resolve_model: Resolver,
     overrides: Overrides,
     history: History,
+    like_jobs: LikeJobs,
 ) -> list[Group]:
     """Load the files. `check_expression` raises BadValueError for PromQL that the source cannot run."""
     groups: list[Group] = []
@@ -45,7 +48,8 @@ def load_rules(
     names, keys = {rule.alert for spec in own for group in spec.groups for rule in group.rules}, _Keys()
     for document, spec in files:
         with problems.gathering():
-            groups += _FileLoader(document, interval, overrides, history, names, keys, problems).groups(spec)
+            loader = _FileLoader(document, interval, overrides, history, like_jobs, names, keys, problems)
+            groups += loader.groups(spec)
     problems.raise_if_any()
     return groups
 
@@ -70,6 +74,7 @@ class _FileLoader:
     _interval: float
     _overrides: Overrides
     _history: History
+    _like_jobs: LikeJobs
     _site_alerts: set[str]
     _keys: _Keys
     _problems: Problems
@@ -127,7 +132,7 @@ class _FileLoader:
                 names_owner=any(f'"{JOB}"' in text for text in written.annotations.values()),
             )
 
-        first = _condition(default.spec, interval, self._history)
+        first = _condition(default.spec, interval, self._history, self._like_jobs)
         conditions, cases = {_tuning(default.spec): first}, []
         for variant, match in self._overrides.cases(default, group.labels | default.spec.labels, first):
             spec = variant.spec if variant.is_enabled else default.spec
@@ -135,7 +140,7 @@ class _FileLoader:
                 conditions[_tuning(spec)] = (
                     first.with_limit(spec.model.above)
                     if spec.model and isinstance(first, ModelCondition)
-                    else _condition(spec, interval, self._history)
+                    else _condition(spec, interval, self._history, self._like_jobs)
                 )
             cases.append(replace(loaded(variant, conditions[_tuning(spec)]), match=match))
         released_key = _Keys.take(self._keys.released, default.spec, group)
@@ -161,7 +166,7 @@ def _tuning(spec: RuleSpec) -> tuple[object, ...]:
     return spec.expr, spec.forecast, spec.model and spec.model.above
 
 
-def _condition(spec: RuleSpec, interval: float, history: History) -> Condition:
+def _condition(spec: RuleSpec, interval: float, history: History, like_jobs: LikeJobs) -> Condition:
     if spec.model:
         return ModelCondition(spec.model.built_in or _file_model(spec.model), spec.model.above)
     if (settings := spec.forecast) is None:
@@ -169,7 +174,8 @@ def _condition(spec: RuleSpec, interval: float, history: History) -> Condition:
     limit = settings.reaches if settings.falls_to is None else settings.falls_to
     assert limit is not None
     window = settings.window or settings.within * WINDOW_IN_HORIZONS
-    return forecast.Forecast(
+    kind = partial(JobMemoryForecast, like_jobs=like_jobs) if settings.like_jobs else forecast.Forecast
+    return kind(
         spec.expr,
         limit=limit,
         rising=settings.falls_to is None,

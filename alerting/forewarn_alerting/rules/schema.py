@@ -1,11 +1,12 @@
 """The rule file format: Prometheus' own, with the keys `forecast` and `model`."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, FiniteFloat, PlainValidator, ValidationInfo, model_validator
 
 from forewarn_alerting.rules.forecast.condition import DEFAULT_CONFIDENCE, FORECAST_VARIABLES
+from forewarn_alerting.rules.forecast.job_memory import JOB_MEMORY_VARIABLES
 from forewarn_alerting.rules.guards import guards_of
 from forewarn_alerting.rules.model import MODEL_VARIABLES, Model
 from forewarn_alerting.series.labels import NAME
@@ -55,11 +56,14 @@ class ForecastSpec(Section):
     falls_to: FiniteFloat | None = None
     window: PositiveDuration | None = None
     confidence: float = Field(DEFAULT_CONFIDENCE, gt=0, lt=1)
+    like_jobs: Literal["memory"] | None = None
 
     @model_validator(mode="after")
     def _one_limit(self) -> Self:
         if (self.reaches is None) == (self.falls_to is None):
             raise BadValueError("needs exactly one limit", "set either `reaches` or `falls_to`")
+        if self.like_jobs and self.reaches is None:
+            raise BadValueError("`like_jobs` is for a job's rising share of its memory", "set `reaches`, or remove it")
         return self
 
 
@@ -102,7 +106,9 @@ class RuleSpec(Section):
         """What its templates get besides Prometheus' own."""
         if self.model:
             return (*MODEL_VARIABLES, *(self.model.built_in.variables if self.model.built_in else ()))
-        return tuple(FORECAST_VARIABLES) if self.forecast else ()
+        if self.forecast:
+            return tuple(JOB_MEMORY_VARIABLES if self.forecast.like_jobs else FORECAST_VARIABLES)
+        return ()
 
     @model_validator(mode="before")
     @classmethod

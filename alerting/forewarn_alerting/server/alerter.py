@@ -48,7 +48,8 @@ class Alerter:
         parts = self._parts
         exporters = wiring.exporters_of(config, parts.http, self._own_exporter)
         resolve = partial(parts.models.resolve, config)
-        setup = wiring.load_setup(config, resolve, parts.search.verdicts, exporters, self._mail)
+        history, like_jobs = parts.search.verdicts, parts.like_jobs.precedents
+        setup = wiring.load_setup(config, resolve, history, like_jobs, exporters, self._mail)
 
         def accept() -> None:
             self._next_setup = setup

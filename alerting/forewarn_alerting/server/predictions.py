@@ -8,7 +8,7 @@ from itertools import repeat
 
 import numpy as np
 
-from forewarn_alerting.rules.forecast.condition import Forecast
+from forewarn_alerting.rules.forecast.job_memory import JobMemoryForecast
 from forewarn_alerting.rules.model import ModelCondition
 from forewarn_alerting.rules.rule import AlertRule, Group, alert_rules
 from forewarn_alerting.series.columns import SeriesSet
@@ -18,7 +18,7 @@ from forewarn_alerting.series.labels import NAME
 from forewarn_alerting.series.table import Table
 from forewarn_common.exposition import escape_label, format_value
 
-GAUGES = (*Forecast.gauges, *ModelCondition.gauges)
+GAUGES = (*JobMemoryForecast.gauges, *ModelCondition.gauges)
 SCRAPE_LABELS = ("job", "instance", "rule")
 """Labels that say where these metrics came from. A series' own of such a name gets Prometheus' prefix `exported_`."""
 

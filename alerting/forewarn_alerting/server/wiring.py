@@ -17,6 +17,7 @@ from forewarn_alerting.mail.notice import MailContent
 from forewarn_alerting.models.registry import kind_for_rule, resolve_unscored
 from forewarn_alerting.rules import health
 from forewarn_alerting.rules.files import configured_rule_files
+from forewarn_alerting.rules.forecast.job_memory import LikeJobs, no_like_jobs
 from forewarn_alerting.rules.guards import guards_of
 from forewarn_alerting.rules.history import History, no_history
 from forewarn_alerting.rules.inputs import longest_lag
@@ -65,6 +66,7 @@ def load_setup(
     config: Config,
     resolve_model: Resolver,
     history: History,
+    like_jobs: LikeJobs,
     exporters: dict[str, ExporterAccess],
     mail_content: MailContent | None = None,
 ) -> Setup:
@@ -73,7 +75,8 @@ def load_setup(
     with problems.gathering():
         channels = check_access(config)
     with problems.gathering():
-        groups = with_links(load_groups(config, resolve_model=resolve_model, history=history), config)
+        loaded = load_groups(config, resolve_model=resolve_model, history=history, like_jobs=like_jobs)
+        groups = with_links(loaded, config)
     with problems.gathering():
         mail = load_mail(config, mail_content) if mail_content else None
     problems.raise_if_any()
@@ -86,6 +89,7 @@ def load_groups(
     check: Callable[[str], object] | None = None,
     resolve_model: Resolver = resolve_unscored,
     history: History = no_history,
+    like_jobs: LikeJobs = no_like_jobs,
 ) -> list[Group]:
     """Load rule files, by default the config's, with the site's overrides.
 
@@ -100,7 +104,7 @@ def load_groups(
 
     overrides = Overrides(config, check)
     paths = configured_rule_files(config) if files is None else files
-    groups = load_rules(paths, config.alerter.interval, check, resolve_checked, overrides, history)
+    groups = load_rules(paths, config.alerter.interval, check, resolve_checked, overrides, history, like_jobs)
     if files is None:
         overrides.check_all_applied()
     return groups

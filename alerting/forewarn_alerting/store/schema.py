@@ -195,6 +195,7 @@ _MIGRATIONS = (
     CREATE INDEX jobs_on_many_nodes ON jobs (cluster, end, start, state, user, nodes, job_id, submit)
         WHERE nodes GLOB '*[,[]*';
     CREATE INDEX jobs_failed ON jobs (cluster, end, nodes, job_id, state) WHERE state = 'FAILED';
+    CREATE INDEX jobs_out_of_memory ON jobs (cluster, end, user, state) WHERE state = 'OUT_OF_MEMORY';
     CREATE INDEX jobs_hit ON jobs (cluster, end, job_id, submit)
         WHERE state = 'NODE_FAIL' OR state = 'BOOT_FAIL' OR blamed_at IS NOT NULL OR failed_node IS NOT NULL;
     CREATE INDEX jobs_by_length ON jobs (cluster, end - start) WHERE end - start > 86400;

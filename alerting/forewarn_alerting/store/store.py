@@ -21,6 +21,7 @@ from forewarn_alerting.store.history import HistoryTables
 from forewarn_alerting.store.jobs import JobTable, RiskTable
 from forewarn_alerting.store.latest import LatestQueries
 from forewarn_alerting.store.levels import LevelTable
+from forewarn_alerting.store.like_jobs import LikeJobQueries
 from forewarn_alerting.store.mail import MailTables
 from forewarn_alerting.store.node_loads import NodeLoadTable
 from forewarn_alerting.store.nodes import NodeQueries
@@ -61,6 +62,7 @@ class Store:
         self.mail = MailTables(self.database)
         self.levels = LevelTable(self.database)
         self.node_loads = NodeLoadTable(self.database)
+        self.like_jobs = LikeJobQueries(self.database)
         self.nodes = NodeQueries(self.database)
         self.outages = OutageTable(self.database)
         self.outlines = OutlineQueries(self.database)

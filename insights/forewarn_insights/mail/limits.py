@@ -27,6 +27,7 @@ def _memory_notices(context: MailContext) -> Iterator[Notice]:
             "limit": limit,
             "is_by_node": (job.node_count or 1) > 1,
             "is_at_limit": eta == 0,
+            "earlier_deaths": int(first.number("earlier_deaths") or 0),
             "time_left": _rounded_down(first.alert.seen_at + eta - context.now) if eta else None,
             "growth": max(rate, 0) * limit * 60,
             "line": memory_line("mem", amount) if limit else "",

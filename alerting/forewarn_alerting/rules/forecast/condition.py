@@ -50,7 +50,7 @@ FINEST_FETCH = 1 / 2000
 
 
 class Forecast(Condition):
-    gauges = (PROBABILITY, TIME_LEFT, VALUE, RATE, ACCELERATION)
+    gauges: tuple[Gauge, ...] = (PROBABILITY, TIME_LEFT, VALUE, RATE, ACCELERATION)
     served_variables = FORECAST_VARIABLES
 
     def __init__(
@@ -79,13 +79,19 @@ class Forecast(Condition):
             await self._catch_up(source, now)
             is_wanted = np.array(list(map(wanted, current)), bool) if wanted else np.ones(len(current), bool)
             look_ahead = partial(self._look_ahead, current, is_wanted, now)
-            self._outlook = await Turns().run(look_ahead, is_long=len(current) > BATCH)
+            outlook = await Turns().run(look_ahead, is_long=len(current) > BATCH)
+            if outlook.table:
+                await self._correct(outlook, now)
+            self._outlook = outlook
         except BaseException:
             self._outlook, self.near = NO_OUTLOOK, {}
             raise
         self.near = self._outlook.predictions(self._is_near(self._outlook.found))
         self._last_near = {labels: seen for labels, seen in self._last_near.items() if labels in self._past} | self.near
         return [self._finding(labels, seen) for labels, seen in self.near.items()]
+
+    async def _correct(self, outlook: Outlook, now: float) -> None:
+        """Change the forecasts in place, where more is known than the series themselves show."""
 
     def _look_ahead(self, current: Table, is_wanted: Mask, now: float) -> Outlook:
         self._past.forget(now - self._forget_after)
