@@ -17,8 +17,8 @@ from tests.support.forecasts import episodes_of, forecast
 
 MINUTES = np.arange(400)
 VARIABLES = {name: f"{{{{ ${name} }}}}" for name in ("eta", "probability", "rate", "acceleration")}
-# A job's steady leak, in MiB of 400 from one evaluation to the next, as a real VictoriaMetrics gave it.
-UNEVEN = np.cumsum([8, 8, 0, 16, 0, 16, 8, 8, 0, 0, 22, 0, 16, 0, 8, 16, 0, 8, 16, 8, 0, 14, 0, 8, 16, 0, 16]) / 400
+# A job's steady leak, in MiB of 350 from one evaluation to the next, as a real VictoriaMetrics gave it.
+UNEVEN = np.cumsum([8, 8, 0, 16, 0, 16, 8, 8, 0, 0, 22, 0, 16, 0, 8, 16, 0, 8, 16, 8, 0, 14, 0, 8, 16, 0, 16]) / 350
 LULL = 16
 """The evaluation at which its trend is lost."""
 
@@ -89,7 +89,7 @@ async def test_the_metrics_repeat_the_last_forecast_in_a_lull(bench, is_reloaded
 
 
 async def test_a_raised_limit_ends_an_alert_at_once(bench):
-    running, ramp = bench(reaches=1, within="2h"), scrapes(MINUTES[:31] / 100)
+    running, ramp = bench(reaches=1, within="2h"), scrapes(MINUTES[:31] / 75)
     assert (await running.states(ramp[:-1])).endswith("F")
     reload(running, bench(reaches=100, within="2h"))
     assert await running.states(ramp[-1:]) == "."
@@ -132,14 +132,32 @@ async def test_a_series_that_turns_back_or_ends_is_not_waited_for(bench, then):
     assert (await bench(reaches=1, within="2h").states(scrapes([*UNEVEN[:LULL], then]))).endswith("F.")
 
 
-@pytest.mark.parametrize(("within", "evaluations"), [("1h", 6), ("4h", 12)])
+@pytest.mark.parametrize(("within", "evaluations"), [("50m", 5), ("4h", 6)])
 async def test_a_lull_is_waited_out_for_a_stated_time(bench, within, evaluations):
     running = bench(reaches=1, within=within)
     await running.states(scrapes(0.3 + MINUTES[:20] / 50))
-    waits = []
-    for _ in range(100):
-        waits += [running.now - alert.seen_at for alert in await running.tick("used 0.68")]
-    assert (max(waits), running.active()) == (60 * evaluations, [])
+    assert await running.states(scrapes([0.3 + 19 / 50] * 20)) == "F" * evaluations + "." * (20 - evaluations)
+
+
+async def test_a_ramp_that_levels_off_resolves_though_it_is_near_the_limit(bench):
+    states = await bench().states(scrapes(np.minimum(MINUTES[:90] / 60, 0.97)))
+    assert (states[58], set(states[68:])) == ("F", {"."})
+
+
+async def test_a_staircase_fires_through_its_usual_pauses(bench):
+    states = await bench().states(scrapes(0.2 + MINUTES[:160] // 8 * 0.04))
+    assert set(states[states.index("F") :]) == {"F"}
+
+
+@pytest.mark.parametrize(("values", "last"), [([0.1] + [0.4] * 8 + [0.7], "F"), ([0.1] * 9 + [0.7], ".")])
+async def test_a_second_step_of_loading_fires_but_a_first_does_not(bench, values, last):
+    assert await bench().states(scrapes(values)) == "." * 9 + last
+
+
+async def test_a_job_that_loads_in_four_minutes_raises_nothing(bench):
+    """These are the bundled rule's settings, at half its speed."""
+    running = bench(hold="2m", reaches=1, within="1h")
+    assert "F" not in await running.states(scrapes(np.minimum(MINUTES[:60] / 8, 1) * 0.9))
 
 
 async def test_acceleration_shortens_the_time_left(bench):

@@ -3,7 +3,17 @@
 import numpy as np
 import pytest
 
-from tests.support.forecasts import DAY, episodes_of, file_systems, forecast, job_memory, predict_linear, score
+from benchmarks.traces.memory import HELD_OUT, TRACES
+from tests.support.forecasts import (
+    DAY,
+    episodes_of,
+    file_systems,
+    forecast,
+    job_memory,
+    predict_linear,
+    real_programs,
+    score,
+)
 
 HOUR = 3600
 MINUTES = np.arange(600.0)
@@ -130,5 +140,12 @@ def test_real_file_systems():
 def test_synthetic_job_memory_beside_predict_linear():
     jobs = job_memory(seed=7, count=200)
     ours, theirs = (score(rule(1800), jobs, 1800, 180) for rule in (forecast, predict_linear))
+    assert ours.f1 > theirs.f1
+    assert ours.false < theirs.false
+
+
+def test_real_programs_beside_predict_linear():
+    programs = real_programs(TRACES, HELD_OUT, limits=(0.75, 0.95, 1.1, 1.5))
+    ours, theirs = (score(rule(60), programs, 60, 10) for rule in (forecast, predict_linear))
     assert ours.f1 > theirs.f1
     assert ours.false < theirs.false

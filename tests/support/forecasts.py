@@ -1,6 +1,8 @@
 """Replaying one rule over series, scoring its episodes, and the series to do it on."""
 
 import asyncio
+import csv
+import gzip
 import tempfile
 from collections import defaultdict
 from pathlib import Path
@@ -76,6 +78,16 @@ def file_systems():
     path = SHARED_DATA / "filesystems/usage.csv.gz"
     tracks = read_series(path) if path.exists() else lacking(f"no {path}")
     return {dict(labels)["series"]: track for labels, track in tracks.items()}
+
+
+def real_programs(path, programs, limits):
+    """Put each program's recorded memory against made-up limits, which are multiples of its own peak."""
+    samples = defaultdict(list)
+    with gzip.open(path, "rt") as file:
+        for row in csv.DictReader(file):
+            samples[row["program"]].append((float(row["timestamp"]), float(row["resident_kib"])))
+    tracks = {program: np.array(samples[program]).T for program in programs}
+    return {f"{name} {limit}": (t, used / used.max() / limit) for name, (t, used) in tracks.items() for limit in limits}
 
 
 def job_memory(seed, count):

@@ -39,7 +39,7 @@ MIN_WINDOW_EVALUATIONS = 16
 CLEAR_SHARE = 0.5
 CLEAR_HORIZONS = 1.5
 # How much new data it takes to overturn a forecast. See `needs_more_samples`.
-WAIT_EVALUATIONS = 12
+WAIT_EVALUATIONS, WAIT_STEPS = 6, 3
 WAIT_HORIZONS = 1 / 10
 WAIT_HORIZONS_WITHOUT_HISTORY = 1 / 2
 
@@ -161,11 +161,12 @@ and (
         times, values = self.past_of(series)
         if _span(times) < round(seconds_since, 3):
             return _span(times) < WAIT_HORIZONS_WITHOUT_HISTORY * self.within
-        # A series that moves in steps, as one from a cron job's report does, has not stopped until it misses a step.
+        # A series that moves in steps, as one from a cron job's report does, has not stopped until it misses some.
         steps = times[1:][np.diff(values) != 0][-2:]
         step = _span(steps) if len(steps) else 0
-        wait = min(max(_span(times[-WAIT_EVALUATIONS - 1 :]), step), round(WAIT_HORIZONS * self.within, 3))
-        if round(seconds_since, 3) > wait or series not in self._last_near:
+        wait = min(max(_span(times[-WAIT_EVALUATIONS - 1 :]), WAIT_STEPS * step), round(WAIT_HORIZONS * self.within, 3))
+        unchanged_for = _span(times[times >= steps[-1]]) if len(steps) else 0
+        if max(round(seconds_since, 3), unchanged_for) > wait or series not in self._last_near:
             return False
         # The pages and exported rules go by `near`, and must agree with the alert.
         self.near[series] = self._last_near[series]._replace(value=seen.value)

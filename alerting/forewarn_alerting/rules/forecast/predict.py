@@ -7,7 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forewarn_alerting.rules.forecast.history import BATCH, Window
-from forewarn_alerting.rules.forecast.trends import Drift, RecentTrends, estimate_drift, estimate_recent_trends
+from forewarn_alerting.rules.forecast.pauses import chance_of_resuming
+from forewarn_alerting.rules.forecast.trends import (
+    MIN_SAMPLES,
+    Drift,
+    RecentTrends,
+    estimate_drift,
+    estimate_recent_trends,
+)
 from forewarn_alerting.series.table import Floats
 
 WINDOW_IN_HORIZONS = 12
@@ -21,12 +28,24 @@ MIN_TREND_SAMPLES = 12
 # Growth is projected at most this many times as far as it has lasted, and less on few samples.
 MAX_REACH = 12
 SAMPLES_PER_REACH = 5
+MAX_AGES = 2.5
+"""Nor further than this many times the series' age, since growth from its very start is mostly loading."""
 TREND_SIGMAS = 5
 """A recent rate is significant when it is this many standard errors above zero."""
 RATE_UNCERTAINTY = 1 / 3
 """The share by which even an exactly known recent rate is expected to change."""
 MIN_OVERRIDING_SPAN = 0.2
 """A shorter span can cap the rate of longer ones if it is at least this share of the longest."""
+
+# A rise between two samples is part of loading if it is this far above the noise, and this share of the way left.
+LOADING_SIGMAS, MIN_RISE = 7, 1 / 20
+MIN_LOADING = 1 / 8
+"""In horizons. Loading that is over sooner is one step."""
+LOADING_REACH = 1.2
+"""At the default confidence, this warns when what is left is no more than what has been loaded."""
+
+NEAR_HORIZONS = 3
+"""Pauses are not looked for in a series that has more time left than this."""
 
 MIN_CYCLES = 2
 FALL_SIGMAS = 8
@@ -69,9 +88,20 @@ def _predict_batch(window: Window, gap: Floats, horizon: float, window_share: fl
 
     long = _from_drift(window, drift, recent, smooth_gap, horizon)
     short = _from_recent_trends(window, drift, recent, smooth_gap, horizon, boldness=max(1 / window_share, 1))
+    # With few samples to a horizon, the drift's own steps are single samples, and it has their rises and pauses.
+    is_fine = -MIN_SAMPLES * window.times[:, -2] <= horizon
+    loading = _from_loading(window, gap, horizon)
+    short = Predictions(*np.where(is_fine & (loading.probability > short.probability), loading, short))
     probability = np.maximum(long.probability, short.probability)
     outpaces = (short.probability > 0.5) & (short.rate > (1 + RATE_UNCERTAINTY) * long.rate)
     _, time_left, rate, acceleration = np.where(outpaces | (short.probability > long.probability), short, long)
+
+    near = np.flatnonzero(is_fine & (gap > 0) & ((time_left < NEAR_HORIZONS * horizon) | (probability > 0.1)))
+    if len(near):
+        resumes = chance_of_resuming(window.rows(near), rate[near], gap[near], horizon)
+        probability[near] *= resumes
+        time_left[near] /= resumes
+        rate[near] *= resumes
 
     at_risk = np.flatnonzero((gap > 0) & (time_left < np.inf))
     purged = at_risk[_is_regularly_purged(window.rows(at_risk), gap[at_risk], horizon)]
@@ -99,7 +129,8 @@ def _from_drift(window: Window, drift: Drift, recent: RecentTrends, gap: Floats,
 def _from_recent_trends(
     window: Window, drift: Drift, recent: RecentTrends, gap: Floats, horizon: float, boldness: float
 ) -> Predictions:
-    ahead = np.minimum(horizon, boldness * np.minimum(recent.samples / SAMPLES_PER_REACH, MAX_REACH) * recent.span)
+    reach = np.minimum(recent.samples / SAMPLES_PER_REACH, MAX_REACH) * recent.span
+    ahead = np.minimum(horizon, boldness * np.minimum(reach, MAX_AGES * window.age[:, None]))
     wander = np.sqrt(drift.earlier_variance[:, None] / recent.span)
     error = np.hypot(recent.error, wander)
     overriding = recent.span >= MIN_OVERRIDING_SPAN * np.minimum(window.age, horizon)[:, None]
@@ -119,6 +150,20 @@ def _from_recent_trends(
     probability = _normal_cdf(scores[best])
     # A negligible probability must not replace the drift's time left and rate.
     return Predictions(np.where(probability > 0.01, probability, 0), time_left, rate, acceleration)
+
+
+def _from_loading(window: Window, gap: Floats, horizon: float) -> Predictions:
+    """A job that is loading its data, in a ramp or in steps, is expected to add about as much again."""
+    times, every = window.times, np.arange(len(gap))
+    lowest = np.where(times >= -horizon, window.values, np.inf).argmin(axis=1)
+    values = np.where(times >= times[every, lowest, None], window.values, np.nan)
+    rises = np.diff(values) > np.maximum(LOADING_SIGMAS * window.noise, MIN_RISE * gap)[:, None]
+    first = every, rises.argmax(axis=1)
+    lasted, grown = -times[first], -values[first]
+    is_loading = rises[:, -1] & ~(values > 0).any(axis=1) & (lasted > np.maximum(MIN_LOADING * horizon, -times[:, -3]))
+    rise, rate = LOADING_REACH * grown, grown / lasted
+    probability = _normal_cdf(np.where(is_loading, (rise - gap) / (RATE_UNCERTAINTY * rise), -np.inf))
+    return Predictions(np.where(probability > 0.01, probability, 0), gap / rate, rate, np.zeros(len(gap)))
 
 
 def _first_passage(gap: Floats, rise: Floats, variance: Floats) -> Floats:
