@@ -48,7 +48,8 @@ STUDIED = {
     "jellyfish": "jellyfish count -m 25 -s 2M -C -o out.jf 1.fq",
     "kallisto index": "kallisto index -i genes.idx genes.fa",
     "velveth": "velveth velvet 25 -fastq few1.fq few2.fq",
-    "bedtools": "bedtools bamtobed -i reads.bam >reads.bed; bedtools sort -i reads.bed; bedtools genomecov -ibam reads.bam",
+    "bedtools": "bedtools bamtobed -i reads.bam >reads.bed; bedtools sort -i reads.bed; "
+    "bedtools genomecov -ibam reads.bam",
     "sort": "LC_ALL=C sort -T . --parallel 1 -S 120M numbers.csv",
     "xz": "head -c 10M headers.tar | xz -7",
     "sqlite3": "sqlite3 :memory: 'CREATE TABLE t (a, b, c)' '.import --csv numbers.csv t' 'CREATE INDEX i ON t (c)'",
@@ -77,7 +78,8 @@ HELD_OUT = {
     "freebayes": "freebayes -r 1:1-400000 -f genome.fa reads.bam",
     "diamond": "diamond makedb -p1 --in proteins.fa -d db; diamond blastp -p1 --fast -d db -q proteins.fa",
     "cd-hit": "cd-hit-est -i genes.fa -o clusters",
-    "vsearch": "vsearch --threads 1 --fastx_uniques 1.fq --fastaout u.fa; vsearch --makeudb_usearch u.fa --output u.udb",
+    "vsearch": "vsearch --threads 1 --fastx_uniques 1.fq --fastaout u.fa; "
+    "vsearch --makeudb_usearch u.fa --output u.udb",
     "seqkit": "seqkit -j1 sort -s 1.fq 2.fq | seqkit -j1 rmdup -s",
     "velvetg": "velvetg velvet",
     "zstd": "head -c 10M headers.tar | zstd -19",

@@ -23,7 +23,8 @@ class RunningJob(NamedTuple):
 
 class LikeJobQueries(Table):
     def users_out_of_memory(self, cluster: str, since: float) -> set[str]:
-        query = "SELECT DISTINCT user FROM jobs WHERE cluster = ? AND state = 'OUT_OF_MEMORY' AND end >= ?"
+        # With DISTINCT, SQLite would read the index of all users' jobs.
+        query = "SELECT user FROM jobs WHERE cluster = ? AND state = 'OUT_OF_MEMORY' AND end >= ?"
         return {user for (user,) in self._database.rows(query, (cluster, since))}
 
     def owners(self, cluster: str, job_ids: Iterable[int], now: float) -> set[str]:

@@ -16,6 +16,7 @@ from forewarn_alerting.rules.forecast.trends import (
     estimate_recent_trends,
 )
 from forewarn_alerting.series.table import Floats
+from forewarn_common.durations import DAY
 
 WINDOW_IN_HORIZONS = 12
 
@@ -88,10 +89,14 @@ def _predict_batch(window: Window, gap: Floats, horizon: float, window_share: fl
 
     long = _from_drift(window, drift, recent, smooth_gap, horizon)
     short = _from_recent_trends(window, drift, recent, smooth_gap, horizon, boldness=max(1 / window_share, 1))
-    # With few samples to a horizon, the drift's own steps are single samples, and it has their rises and pauses.
-    is_fine = -MIN_SAMPLES * window.times[:, -2] <= horizon
-    loading = _from_loading(window, gap, horizon)
-    short = Predictions(*np.where(is_fine & (loading.probability > short.probability), loading, short))
+    # Rises and pauses are left to the drift where a horizon has few samples, or is long enough for nights and weekends.
+    is_fine = (-MIN_SAMPLES * window.times[:, -2] <= horizon) & (horizon < DAY)
+    rising = np.flatnonzero(is_fine & (-window.values[:, -2] > _least_rise(window, gap)))
+    if len(rising):
+        loading = _from_loading(window.rows(rising), gap[rising], horizon)
+        is_surer = loading.probability > short.probability[rising]
+        for column, own in zip(short, loading, strict=True):
+            column[rising[is_surer]] = own[is_surer]
     probability = np.maximum(long.probability, short.probability)
     outpaces = (short.probability > 0.5) & (short.rate > (1 + RATE_UNCERTAINTY) * long.rate)
     _, time_left, rate, acceleration = np.where(outpaces | (short.probability > long.probability), short, long)
@@ -153,17 +158,21 @@ def _from_recent_trends(
 
 
 def _from_loading(window: Window, gap: Floats, horizon: float) -> Predictions:
-    """A job that is loading its data, in a ramp or in steps, is expected to add about as much again."""
+    """Each row has just risen. One that is loading its data, in a ramp or in steps, may add as much again."""
     times, every = window.times, np.arange(len(gap))
     lowest = np.where(times >= -horizon, window.values, np.inf).argmin(axis=1)
     values = np.where(times >= times[every, lowest, None], window.values, np.nan)
-    rises = np.diff(values) > np.maximum(LOADING_SIGMAS * window.noise, MIN_RISE * gap)[:, None]
+    rises = np.diff(values) > _least_rise(window, gap)[:, None]
     first = every, rises.argmax(axis=1)
     lasted, grown = -times[first], -values[first]
-    is_loading = rises[:, -1] & ~(values > 0).any(axis=1) & (lasted > np.maximum(MIN_LOADING * horizon, -times[:, -3]))
+    is_loading = ~(values > 0).any(axis=1) & (lasted > np.maximum(MIN_LOADING * horizon, -times[:, -3]))
     rise, rate = LOADING_REACH * grown, grown / lasted
     probability = _normal_cdf(np.where(is_loading, (rise - gap) / (RATE_UNCERTAINTY * rise), -np.inf))
     return Predictions(np.where(probability > 0.01, probability, 0), gap / rate, rate, np.zeros(len(gap)))
+
+
+def _least_rise(window: Window, gap: Floats) -> Floats:
+    return np.asarray(np.maximum(LOADING_SIGMAS * window.noise, MIN_RISE * gap))
 
 
 def _first_passage(gap: Floats, rise: Floats, variance: Floats) -> Floats:
