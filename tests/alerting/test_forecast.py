@@ -117,10 +117,11 @@ async def test_an_alert_whose_label_changes_is_not_in_a_lull(write):
     assert seen == {(), ("warning",), ("critical",)}
 
 
-@pytest.mark.parametrize("step", [60, 300, 3600])
-def test_a_backtest_waits_out_a_lull_at_any_step(step):
+@pytest.mark.parametrize(("step", "start"), [(60, LULL - 1), (300, LULL - 1), (3600, LULL - 2)])
+def test_a_backtest_waits_out_a_lull_at_any_step(step, start):
+    """At the longest step the horizon is days, so the series' age does not hold the forecast back."""
     episodes = episodes_of(forecast(120 * step), {0: (step * np.arange(len(UNEVEN), dtype=float), UNEVEN)})
-    assert episodes == {0: [(step * (LULL - 1), np.inf)]}
+    assert episodes == {0: [(step * start, np.inf)]}
 
 
 async def test_a_lull_ends_a_pending_alert(bench):
@@ -132,7 +133,7 @@ async def test_a_series_that_turns_back_or_ends_is_not_waited_for(bench, then):
     assert (await bench(reaches=1, within="2h").states(scrapes([*UNEVEN[:LULL], then]))).endswith("F.")
 
 
-@pytest.mark.parametrize(("within", "evaluations"), [("50m", 5), ("4h", 6)])
+@pytest.mark.parametrize(("within", "evaluations"), [("1h", 6), ("4h", 12)])
 async def test_a_lull_is_waited_out_for_a_stated_time(bench, within, evaluations):
     running = bench(reaches=1, within=within)
     await running.states(scrapes(0.3 + MINUTES[:20] / 50))

@@ -542,8 +542,12 @@ groups:
         {{ template "forewarn.duration" $eta }}{{ else }}has reached its memory limit{{ end }}'
       description: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999)
         (lt . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
-        }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}It uses {{ template "forewarn.percent" $value
-        }} of its limit on {{ $labels.node }}. Its owner may want to checkpoint it and ask for more memory with `--mem`.'
+        }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}{{ $matchers := "rule=\"JobHeadingForMemoryLimit\""
+        }}{{ range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $earlier_deaths
+        := printf "max(forewarn_forecast_earlier_deaths{%s}) or vector(0)" $matchers | query | first | value }}It uses {{
+        template "forewarn.percent" $value }} of its limit on {{ $labels.node }}. {{- if $earlier_deaths }} The last {{ $earlier_deaths
+        }} jobs like it all ran out of memory, with no less than it has.{{ end }} Its owner may want to checkpoint it and
+        ask for more memory with `--mem`.'
       details_url: http://alerter.invalid/{{ if $labels.job_id }}job?id={{ urlquery $labels.job_id }}{{ with $labels.cluster
         }}&cluster={{ urlquery . }}{{ end }}{{ else if $labels.node }}node?name={{ urlquery $labels.node }}{{ with $labels.cluster
         }}&cluster={{ urlquery . }}{{ end }}{{ else if $labels.user }}user?name={{ urlquery $labels.user }}{{ else }}alerts?name=JobHeadingForMemoryLimit{{

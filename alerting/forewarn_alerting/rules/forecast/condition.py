@@ -9,7 +9,7 @@ import numpy as np
 from forewarn_alerting.rules.condition import Condition, Finding, Prediction
 from forewarn_alerting.rules.forecast.history import BATCH, History
 from forewarn_alerting.rules.forecast.outlook import NO_OUTLOOK, Outlook
-from forewarn_alerting.rules.forecast.predict import Predictions, predict
+from forewarn_alerting.rules.forecast.predict import MAX_JOB_HORIZON, Predictions, predict
 from forewarn_alerting.rules.state import Breach
 from forewarn_alerting.series.columns import Mask, Rows, positions
 from forewarn_alerting.series.embedded.storage import LabelFilter
@@ -39,7 +39,7 @@ MIN_WINDOW_EVALUATIONS = 16
 CLEAR_SHARE = 0.5
 CLEAR_HORIZONS = 1.5
 # How much new data it takes to overturn a forecast. See `needs_more_samples`.
-WAIT_EVALUATIONS, WAIT_STEPS = 6, 3
+WAIT_EVALUATIONS, WAIT_STEPS = 12, 2
 WAIT_HORIZONS = 1 / 10
 WAIT_HORIZONS_WITHOUT_HISTORY = 1 / 2
 
@@ -165,7 +165,8 @@ and (
         steps = times[1:][np.diff(values) != 0][-2:]
         step = _span(steps) if len(steps) else 0
         wait = min(max(_span(times[-WAIT_EVALUATIONS - 1 :]), WAIT_STEPS * step), round(WAIT_HORIZONS * self.within, 3))
-        unchanged_for = _span(times[times >= steps[-1]]) if len(steps) else 0
+        # A job's forecast outlasts its growth by some samples, which count as waited for.
+        unchanged_for = _span(times[times >= steps[-1]]) if len(steps) and self.within < MAX_JOB_HORIZON else 0
         if max(round(seconds_since, 3), unchanged_for) > wait or series not in self._last_near:
             return False
         # The pages and exported rules go by `near`, and must agree with the alert.

@@ -19,6 +19,8 @@ from forewarn_alerting.series.table import Floats
 from forewarn_common.durations import DAY
 
 WINDOW_IN_HORIZONS = 12
+MAX_JOB_HORIZON = DAY
+"""Longer horizons are those of storage, which has no phase of loading, and rests for nights and weekends."""
 
 MIN_DRIFT_SAMPLES = 4
 MIN_DRIFT_HORIZONS = 0.4
@@ -30,7 +32,7 @@ MIN_TREND_SAMPLES = 12
 MAX_REACH = 12
 SAMPLES_PER_REACH = 5
 MAX_AGES = 2.5
-"""Nor further than this many times the series' age, since growth from its very start is mostly loading."""
+"""A job's is projected at most this many times its age, since growth from its very start is mostly loading."""
 TREND_SIGMAS = 5
 """A recent rate is significant when it is this many standard errors above zero."""
 RATE_UNCERTAINTY = 1 / 3
@@ -89,8 +91,8 @@ def _predict_batch(window: Window, gap: Floats, horizon: float, window_share: fl
 
     long = _from_drift(window, drift, recent, smooth_gap, horizon)
     short = _from_recent_trends(window, drift, recent, smooth_gap, horizon, boldness=max(1 / window_share, 1))
-    # Rises and pauses are left to the drift where a horizon has few samples, or is long enough for nights and weekends.
-    is_fine = (-MIN_SAMPLES * window.times[:, -2] <= horizon) & (horizon < DAY)
+    # Where a horizon has few samples, the drift's own steps show every rise and pause.
+    is_fine = (-MIN_SAMPLES * window.times[:, -2] <= horizon) & (horizon < MAX_JOB_HORIZON)
     rising = np.flatnonzero(is_fine & (-window.values[:, -2] > _least_rise(window, gap)))
     if len(rising):
         loading = _from_loading(window.rows(rising), gap[rising], horizon)
@@ -135,7 +137,9 @@ def _from_recent_trends(
     window: Window, drift: Drift, recent: RecentTrends, gap: Floats, horizon: float, boldness: float
 ) -> Predictions:
     reach = np.minimum(recent.samples / SAMPLES_PER_REACH, MAX_REACH) * recent.span
-    ahead = np.minimum(horizon, boldness * np.minimum(reach, MAX_AGES * window.age[:, None]))
+    if horizon < MAX_JOB_HORIZON:
+        reach = np.minimum(reach, MAX_AGES * window.age[:, None])
+    ahead = np.minimum(horizon, boldness * reach)
     wander = np.sqrt(drift.earlier_variance[:, None] / recent.span)
     error = np.hypot(recent.error, wander)
     overriding = recent.span >= MIN_OVERRIDING_SPAN * np.minimum(window.age, horizon)[:, None]
