@@ -98,6 +98,7 @@ async def test_sampled_peaks_count_for_more_than_those_of_sacct(bench, store):
         pytest.param([*twice(DIED, array_job_id=1), ended(3)], {"array_job_id": 1}, True, id="its array comes first"),
         pytest.param(twice(DIED), {"memory_bytes": 2000}, False, id="it asks for more"),
         pytest.param(twice(DIED, node_count=2), {}, False, id="it has more on each node"),
+        pytest.param(twice(DIED, name="wrap"), {"name": "wrap"}, False, id="Slurm named them"),
         pytest.param([ended(1, DIED)], {}, False, id="one death is no habit"),
         pytest.param([*twice(DIED), ended(3)], {}, False, id="one lived"),
         pytest.param([*twice(DIED), running(4, start=NOW - 3600)], {}, False, id="a fellow has outlived them"),

@@ -16,7 +16,7 @@ from forewarn_alerting.store.like_jobs import RunningJob
 from forewarn_alerting.store.store import Store
 from forewarn_common.durations import DAY
 from forewarn_common.logs import log_error_change
-from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.jobs import NO_NAMES, Job
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ def _kin_of(job: Job | RunningJob, user: str) -> Iterator[_Kin]:
     """Yield the nearest first. Where users are not named, a name may be anybody's."""
     if job.array_job_id is not None:
         yield "array", job.array_job_id
-    if user and job.name:
+    if user and job.name not in NO_NAMES:
         yield "name", job.name
         yield "script", re.sub(r"\d+", "#", job.name)
 

@@ -21,7 +21,7 @@ MAX_ARRAY_TASKS = 10_000_000
 ROOT = "0"
 
 # Slurm gives these to `sbatch --wrap`, to a script on standard input, and to interactive sessions.
-_NO_NAMES = frozenset(("", "wrap", "sbatch", "interactive", "bash", "sh", "tcsh", "zsh"))
+NO_NAMES = frozenset(("", "wrap", "sbatch", "interactive", "bash", "sh", "tcsh", "zsh"))
 
 
 class Job(NamedTuple):
@@ -126,7 +126,7 @@ class Job(NamedTuple):
 
 
 def has_own_name(job: Job) -> bool:
-    return job.name not in _NO_NAMES
+    return job.name not in NO_NAMES
 
 
 def stand_in_id(array_job_id: int, array_tasks: str) -> int:
