@@ -245,7 +245,8 @@ def test_the_shipped_model_answers_unknown_for_what_it_has_never_seen(write):
             for step in range(STEPS)
         ]
         found = scored(shipped_path("mining"), write("a.csv", "timestamp,job_id,metric,value\n" + "".join(rows)))
-        assert [(row["label"], bool(row["score"])) for row in found] == [(e, e != "unknown") for e in expected]
+        assert [row["label"] for row in found] == expected
+        assert [float(row["score"]) > 0 for row in found] == [label != "unknown" for label in expected]
 
 
 def test_a_model_of_the_first_release_still_takes_a_gpus_load_for_the_cpus(write, tmp_path):

@@ -9,7 +9,7 @@ from forewarn_alerting.inference import read_model
 from forewarn_alerting.jobs.sampling.from_file import read_jobs
 from forewarn_alerting.models.interface import ModelKind
 from forewarn_alerting.models.mining import live
-from forewarn_alerting.models.mining.features import CPUS, GPU, jobs_of
+from forewarn_alerting.models.mining.features import CPUS, GPU, MIN_SAMPLES, jobs_of, sample_count
 from forewarn_alerting.models.mining.model import ALIKE, KIND, MiningModel, load
 from forewarn_common.problems import InputError, Problem
 from forewarn_common.text import shorten
@@ -34,7 +34,8 @@ def score_file(model: Path, series: Path) -> Iterator[tuple[object, ...]]:
     yield "job_id", "label", "score", *heading
     for job, score, cluster in zip(jobs, scores, clusters, strict=True):
         if math.isnan(score):
-            yield job.id, "unknown", "", *cluster
+            # What is unlike all the training data is unlike the miners in it.
+            yield job.id, "unknown", 0.0 if sample_count(job.samples(), needed) >= MIN_SAMPLES else "", *cluster
         else:
             yield job.id, "mining" if score >= ALIKE else "other", round(score, 4), *cluster
 
