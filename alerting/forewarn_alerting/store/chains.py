@@ -1,5 +1,6 @@
 """The timeouts of one job name, and marking those that are checkpoints in a chain of jobs."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import starmap
 
@@ -31,14 +32,16 @@ class ChainTable(Table):
         query = f"SELECT end FROM jobs WHERE {_SAME_NAME} AND {states} AND end BETWEEN ? AND ? ORDER BY end"
         return [end for (end,) in self._database.rows(query, (cluster, job.user, job.account, job.name, since, until))]
 
-    def latest(self, cluster: str, since: float) -> dict[tuple[str, str, str], Job]:
-        """Return the last checkpoint since then, by user, account and name."""
+    def latest(self, cluster: str, since: float) -> dict[tuple[str, str, str], list[Job]]:
+        """Return the last checkpoint since then with each time limit, by user, account and name."""
         query = f"""
             SELECT {JOB_COLUMNS}, max(end) FROM jobs WHERE cluster = ? AND chain_id IS NOT NULL AND end >= ?
-            GROUP BY +user, account, name
+            GROUP BY +user, account, name, time_limit
         """
-        jobs = (Job(*fields) for *fields, _ in self._database.rows(query, (cluster, since)))
-        return {(job.user, job.account, job.name): job for job in jobs}
+        found = defaultdict(list)
+        for job in (Job(*fields) for *fields, _ in self._database.rows(query, (cluster, since))):
+            found[job.user, job.account, job.name].append(job)
+        return found
 
     def mark(self, cluster: str, checkpoints: Iterable[Job]) -> None:
         if rows := [(job.chain_id, cluster, *job.key) for job in checkpoints]:

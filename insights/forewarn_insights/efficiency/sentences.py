@@ -94,7 +94,7 @@ def why_it_ended(job: Job) -> str:
         return f"One of its steps ran out of memory and was killed.{memory} The job ended as {job.state}{after}."
     if job.state == "TIMEOUT":
         limit = f" of {format_rounded(job.time_limit)}" if job.time_limit else ""
-        chain = f" It is one of a chain of such jobs that began with {job.chain_id}, and so counts as a checkpoint."
+        chain = " It is one of a chain of such jobs, and so counts as a checkpoint."
         return f"It reached its time limit{limit}, and Slurm stopped it.{chain if job.is_checkpoint else ''}"
     if job.signal == _LAUNCH_FAILED:
         return (
@@ -147,6 +147,8 @@ def its_components(others: Sequence[Job]) -> str:
 
 
 def outcome(job: Job) -> str:
+    if job.is_checkpoint:
+        return "ran to a checkpoint"
     state = "OUT_OF_MEMORY" if ran_out_of_memory(job) else job.state
     return _OUTCOMES.get(state, state.lower().replace("_", " "))
 

@@ -64,7 +64,8 @@ def _time_notices(context: MailContext) -> Iterator[Notice]:
         first, job = group[0], group[0].job
         limit, ends_at = job.time_limit or 0, _limit_at(job) or 0
         earlier = _earlier_runs(context, first)
-        timed_out = [each for each in earlier if each.state == "TIMEOUT" and (each.time_limit or 0) >= limit]
+        stopped = (each for each in earlier if each.state == "TIMEOUT" and not each.is_checkpoint)
+        timed_out = [each for each in stopped if (each.time_limit or 0) >= limit]
         longer = [each.run_time or 0 for each in earlier if each.state == "COMPLETED" and (each.run_time or 0) > limit]
         if not (timed_out or longer or (limit >= _MIN_LIMIT and ends_at - context.now <= (1 - _WELL_ON) * limit)):
             continue

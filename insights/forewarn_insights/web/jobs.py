@@ -113,7 +113,7 @@ def _part(request: PageRequest, history: VisibleHistory, explanation: Explanatio
         "tasks": [],
         "similar": similar[:MAX_SIMILAR],
         "similar_count": len(similar),
-        "similar_failed": sum(has_failed[other.job.state] for other, _ in similar),
+        "similar_failed": sum(has_failed[other.job.state] and not other.job.is_checkpoint for other, _ in similar),
     }
 
 

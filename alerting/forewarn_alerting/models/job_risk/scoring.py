@@ -173,8 +173,7 @@ class _Wanted:
                 self._note_current(row, count, now, submit)
 
     def _continues_chain(self, job: Job) -> bool:
-        last = self._checkpoints.get((job.user, job.account, job.name))
-        return last is not None and may_continue(last, job)
+        return may_continue(self._checkpoints.get((job.user, job.account, job.name), ()), job)
 
     def _note_if_new(self, row: int, job: Job) -> None:
         at_submit, at_start = self._risks.given((self._cluster, *job.key))
