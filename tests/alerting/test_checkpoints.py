@@ -6,10 +6,13 @@ from itertools import count
 
 import pytest
 
+from forewarn.commands.hint import describe
 from forewarn.main import main
+from forewarn_alerting.hint.client import decode_hint, encode_hint
 from forewarn_alerting.jobs.checkpoints import find_checkpoints
+from forewarn_alerting.models.job_risk.estimate import Hint
 from forewarn_alerting.models.job_risk.model import ModelFolder
-from forewarn_alerting.models.job_risk.scoring import score_round
+from forewarn_alerting.models.job_risk.scoring import estimate_for, score_round
 from forewarn_alerting.store.store import open_store
 from forewarn_common.config.settings import JobRiskConfig
 from forewarn_common.durations import DAY, HOUR
@@ -41,6 +44,19 @@ def chain(length, every=5, **changes):
     return [job(link * every, **changes) for link in range(length)]
 
 
+def one_at_a_time(array):
+    return [job(5 * n, submit=0, task=str(n))._replace(array_job_id=array) for n in range(3)]
+
+
+def waves():
+    return [job(5 * (n // 3), submit=0, task=str(n)) for n in range(12)]
+
+
+def released(jobs):
+    """Slurm held each back until just before it started."""
+    return [each._replace(eligible=each.start) for each in jobs]
+
+
 @pytest.mark.parametrize(
     ("jobs", "expected"),
     [
@@ -49,15 +65,19 @@ def chain(length, every=5, **changes):
         pytest.param(chain(4, submit=0), 4, id="queued at once, with dependencies"),
         pytest.param(chain(3, every=3.9), 3, id="the next starts while the last saves its work"),
         pytest.param(chain(3, every=64), 3, id="by hand, after weekends"),
-        pytest.param([job(5 * n, submit=0, task=str(n)) for n in range(4)], 4, id="an array, a task at a time"),
+        pytest.param(one_at_a_time(1), 3, id="an array, a task at a time"),
         pytest.param(chain(3) + chain(3), 6, id="two side by side"),
         pytest.param(chain(3, submit=0, task="1") + chain(3, submit=0, task="2"), 6, id="arrays queued at once"),
+        pytest.param(released(chain(3, submit=0) + chain(3, submit=0)), 6, id="two side by side, with dependencies"),
+        pytest.param(one_at_a_time(1) + one_at_a_time(2), 6, id="two arrays, each a task at a time"),
+        pytest.param(chain(3) + chain(3, hours=2), 6, id="two side by side, with different limits"),
+        pytest.param(released(waves()), 0, id="an array, three tasks at a time"),
         pytest.param([*chain(3), job(15, hours=8)], 3, id="more time after a chain"),
         pytest.param(chain(2), 0, id="tried twice"),
         pytest.param([job(0), job(5, hours=8), job(14, hours=16)], 0, id="more time each time"),
         pytest.param(chain(5, every=7 * 24), 0, id="once a week"),
         pytest.param(chain(9, every=0), 0, id="all at once"),
-        pytest.param([job(5 * (n // 3), submit=0, task=str(n)) for n in range(12)], 0, id="an array, in waves"),
+        pytest.param(waves(), 0, id="an array, in waves"),
         pytest.param([job(5 * n, name=f"sample{n}") for n in range(5)], 0, id="other names"),
         pytest.param([job(5 * n, user=f"user{n}") for n in range(5)], 0, id="other users"),
         pytest.param(chain(5, name="wrap"), 0, id="no name of their own"),
@@ -69,6 +89,31 @@ def test_which_timeouts_are_checkpoints(jobs, expected, tmp_path):
         record(store, jobs)
         found = find_checkpoints(store, store.jobs.clusters()[0], START, time.time())
     assert [each.chain_id for each in found] == [jobs[0].job_id] * expected
+
+
+def test_spare_jobs_between_two_chains_hide_neither(tmp_path):
+    first, second = chain(3), [job(20 + 5 * n) for n in range(3)]
+    with open_store(tmp_path) as store:
+        record(store, [*first, *(job(15 + n / 10, "COMPLETED", hours=0) for n in range(7)), *second])
+        found = find_checkpoints(store, store.jobs.clusters()[0], START, time.time())
+    assert [each.chain_id for each in found] == [first[0].job_id] * 3 + [second[0].job_id] * 3
+
+
+def test_a_hint_gives_no_risk_to_the_next_job_of_a_chain(tmp_path):
+    now, models = START + 20 * HOUR, ModelFolder(tmp_path).current()
+    with open_store(tmp_path) as store:
+        record(store, chain(4))
+        (cluster,) = store.jobs.clusters()
+        store.chains.mark(cluster, find_checkpoints(store, cluster, START, now))
+
+        def hint(**request):
+            asked = Job(0, 0, "PENDING", "alice", **request)
+            estimate = estimate_for(store, models, JobRiskConfig(), cluster, asked, now)
+            return describe(asked, decode_hint(encode_hint(Hint(estimate)).encode()))
+
+        assert hint(name="md") == ["md: goes on from a chain of checkpoints, so reaching its time limit is no failure"]
+        assert "risk of failing" in hint(name="md", time_limit=8 * HOUR)[0]
+        assert "risk of failing" in hint(name="plot")[0]
 
 
 def test_a_chain_is_followed_as_it_grows_and_outlasts_its_records(tmp_path):
@@ -112,6 +157,7 @@ def test_an_imported_chain_is_no_waste_and_needs_no_more_time(tmp_path, capsys):
     report = map(json.loads, output("report", "--since", "90d", "--output", "jsonl").splitlines())
     assert {row["user"]: row["failed_jobs"] for row in report if row["user"]} == {"alice": 0, "bob": 4}
     meant, failed = (output("explain", str(each.job_id)) for each in (jobs[1], jobs[-1]))
-    assert "checkpoint" in meant
+    assert "4 ran to a checkpoint" in meant
+    assert "ran out of time" not in meant
     assert "--time" not in meant
     assert "#SBATCH --time=08:00:00" in failed

@@ -142,7 +142,7 @@ def decode_hint(body: bytes) -> Hint:
             and (sizing := _sizing_in(reply))
         ):
             estimate = Estimate(risk, outcome, tuple(reasons), similar, failed, (short, usual, long), at_limit)
-            return Hint(estimate, sizing)
+            return Hint(estimate._replace(continues_chain=reply.get("continues_chain") is True), sizing)
     raise ValueError("the reply is not a hint")
 
 

@@ -10,7 +10,7 @@ from urllib.parse import SplitResult
 from forewarn import options
 from forewarn_alerting.hint.client import NoHintError, ask, encode_hint, parse_server
 from forewarn_alerting.hint.request import read_request
-from forewarn_alerting.models.job_risk.estimate import Hint, chance_text
+from forewarn_alerting.models.job_risk.estimate import Estimate, Hint, chance_text
 from forewarn_common.durations import format_rounded
 from forewarn_common.problems import BadValueError, InputError, Problem
 from forewarn_common.slurm.jobs import Job
@@ -77,17 +77,10 @@ def _calling_user() -> str:
 
 def describe(job: Job, hint: Hint) -> list[str]:
     estimate, sizing = hint
-    outcome = shorten(estimate.outcome).lower().replace("_", " ").replace("node fail", "node failure")
-    lines = [f"{shorten(job.name)}: {chance_text(estimate.risk)} risk of failing; likeliest end: {outcome}"]
-    similar = f"of {counted(estimate.similar, 'similar job')} on the cluster, {estimate.similar_failed:,} failed"
-    reasons = [reason for reason in estimate.reasons if reason != similar]
-    lines += [f"  because {shorten(reason, 200)}" for reason in reasons[:_MAX_REASONS]]
-    if estimate.similar:
-        lines.append(f"  {similar}")
-    short, usual, long = map(format_rounded, estimate.run_time)
-    lines.append(f"  likely run time: {usual}" + ("" if short == long else f" (between {short} and {long})"))
-    if estimate.at_limit >= _NOTABLE_CHANCE:
-        lines[-1] += f"; {chance_text(estimate.at_limit)} chance of reaching its time limit"
+    if estimate.continues_chain:
+        lines = [f"{shorten(job.name)}: goes on from a chain of checkpoints, so reaching its time limit is no failure"]
+    else:
+        lines = _outlook(shorten(job.name), estimate)
     if sizing.used:
         lines.append(f"  {shorten(sizing.used, 200)}")
     if sizing.warning:
@@ -97,3 +90,18 @@ def describe(job: Job, hint: Hint) -> list[str]:
         # Not indented, since sbatch would take a line that was pasted with its indent for a comment.
         lines += map(shorten, sizing.lines[:_MAX_LINES])
     return [printable(line) for line in lines]
+
+
+def _outlook(name: str, estimate: Estimate) -> list[str]:
+    outcome = shorten(estimate.outcome).lower().replace("_", " ").replace("node fail", "node failure")
+    lines = [f"{name}: {chance_text(estimate.risk)} risk of failing; likeliest end: {outcome}"]
+    similar = f"of {counted(estimate.similar, 'similar job')} on the cluster, {estimate.similar_failed:,} failed"
+    reasons = [reason for reason in estimate.reasons if reason != similar]
+    lines += [f"  because {shorten(reason, 200)}" for reason in reasons[:_MAX_REASONS]]
+    if estimate.similar:
+        lines.append(f"  {similar}")
+    short, usual, long = map(format_rounded, estimate.run_time)
+    lines.append(f"  likely run time: {usual}" + ("" if short == long else f" (between {short} and {long})"))
+    if estimate.at_limit >= _NOTABLE_CHANCE:
+        lines[-1] += f"; {chance_text(estimate.at_limit)} chance of reaching its time limit"
+    return lines

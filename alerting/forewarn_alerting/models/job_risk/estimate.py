@@ -26,6 +26,8 @@ class Estimate(NamedTuple):
     """Seconds from start to end that it has a 10%, 50% and 90% chance of staying under."""
     at_limit: float
     """The probability that it runs into its time limit."""
+    continues_chain: bool = False
+    """Whether it is meant to reach its limit. The rest then leaves out the checkpoints before it, and says little."""
 
 
 class Sizing(NamedTuple):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forewarn_alerting.jobs.checkpoints import may_continue
+from forewarn_alerting.jobs.checkpoints import MAX_PAUSE, may_continue
 from forewarn_alerting.models.job_risk.bad_nodes import NodeRisk, node_risk, suspected_victims
 from forewarn_alerting.models.job_risk.estimate import OUTCOME_PHRASES, Estimate
 from forewarn_alerting.models.job_risk.features import FeatureBatch, feature_batches
@@ -315,11 +315,14 @@ def estimate_for(
     cluster, since = stored_name(store, cluster), now - HOUR
     job = job._replace(job_id=0, submit=int(now) + 1)  # A second on, so that a job that has just ended counts.
     latest = list(store.jobs.last_run(cluster, USER_JOBS, job.user))
-    jobs = [_with_defaults(job, latest), *store.jobs.not_ended_by(cluster, since, job.user)]
+    job = _with_defaults(job, latest)
+    jobs = [job, *store.jobs.not_ended_by(cluster, since, job.user)]
     history = load_history_slice(store, cluster, since, jobs, {job.user: Reach(now, now)}, settings.failure_states)
     history.leave_out(history.table.is_checkpoint)
     batch = FeatureBatch(history, history.table.at_submit(np.arange(1)), settings.similarity)
-    return estimates(models, batch, settings.failure_states)[0]
+    checkpoints = store.chains.latest(cluster, now - MAX_PAUSE).get((job.user, job.account, job.name), ())
+    estimate = estimates(models, batch, settings.failure_states)[0]
+    return estimate._replace(continues_chain=may_continue(checkpoints, job))
 
 
 def stored_name(store: Store, cluster: str) -> str:
