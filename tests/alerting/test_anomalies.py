@@ -101,6 +101,27 @@ def test_a_fault_is_over_1_and_the_rest_under(scores, name, size, fault):
     assert own[:100].max() < 1 < own[105:108].min()
 
 
+def test_a_metric_that_is_seldom_sampled_can_alert(scores):
+    history = node(7, 300, 600)
+    history.values[200:, 2] = 0
+    history.values[np.arange(300) % 10 > 0, 2] = np.nan
+    own = scores({"small": history})["small"]
+    assert own[:250].max() < 1 < own[250:].min()
+
+
+def test_a_counter_that_rises_only_now_and_then_needs_no_name(write):
+    rows = "".join(f"n1,{START + STEP * index},{index // 10},{index // 250}\n" for index in range(500))
+    file = NodeFile(write("counters.csv", f"node,timestamp,reads,disks\n{rows}"))
+    assert list(filter(file.is_counter, file.metrics)) == ["reads"]
+
+
+def test_scoring_goes_on_from_where_a_finely_sampled_history_ended():
+    values = np.arange(2001)[:, None] / 10 + np.random.default_rng(0).normal(size=(2001, 1))
+    history, name = History(START + 10.0 * np.arange(2001), values), ("", "n1")
+    raw = learn(NodeHistories({name: history.part(0, 2000)}, ["cache"], 10), 0.1).raw
+    assert dict(score_histories(AnomalyModel(raw), {name: history.part(2000)}))[name][0] < 0.7
+
+
 def test_a_score_depends_on_no_later_sample_and_no_other_node(scores):
     nodes = {"small": node(8, 60, 600), "unseen": node(9, 60, 600)}
     for history in nodes.values():

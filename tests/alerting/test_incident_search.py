@@ -138,6 +138,13 @@ async def eaten(site):
     return site
 
 
+async def test_a_chain_from_before_the_start_is_known_at_the_first_search(site):
+    links = [jobs(1, "n1", "TIMEOUT", at=hours * 3600, runs=3600)[0] for hours in (-20, -18, -16)]
+    site.jobs = links
+    await site.run(0.5)
+    assert [job.chain_id for _, job in site.store.jobs.by_submit()] == [links[0].job_id] * 3
+
+
 async def test_a_black_hole_is_one_alert_in_time_that_says_whom_it_hit(site):
     site.jobs = black_hole(144) + jobs(3, "n2", at=290, user="bob") + jobs(2, "n2", at=300, user="carol")
     await site.run(7)

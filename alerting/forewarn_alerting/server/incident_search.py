@@ -14,7 +14,7 @@ from forewarn_alerting.incidents import measures
 from forewarn_alerting.incidents.black_holes import MAX_GAP, RECHECKS, STEP, Acquittal
 from forewarn_alerting.incidents.incident import Incident
 from forewarn_alerting.incidents.search import find_incidents, record_blame
-from forewarn_alerting.jobs.checkpoints import find_checkpoints
+from forewarn_alerting.jobs.checkpoints import MAX_PAUSE, find_checkpoints
 from forewarn_alerting.jobs.feed import FeedStatus, Recorder
 from forewarn_alerting.rules.condition import Finding
 from forewarn_alerting.rules.history import NODE_VICTIMS, USER_FAILURES, Measure, Verdict, Verdicts
@@ -125,7 +125,9 @@ class IncidentSearch:
             if not until or (before and before.until == until):
                 continue
             with self._attempt(f"the latest jobs of {cluster or 'the cluster'}"):
-                cost += await self._mark_checkpoints(cluster, (before.until if before else until) - LATE_RECORDS, until)
+                # Chains that are still going on must not wait until the older history has been searched.
+                since = before.until if before else max(self._store.jobs.searched_until(cluster), until - MAX_PAUSE)
+                cost += await self._mark_checkpoints(cluster, since - LATE_RECORDS, until)
                 search = partial(_search_recent, cluster, before, until, self.planned_reasons)
                 (latest, incidents), seconds = await self._in_thread(search)
                 self._latest[cluster], cost = latest, cost + seconds

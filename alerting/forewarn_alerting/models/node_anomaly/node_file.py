@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from forewarn_alerting.models.node_anomaly.features import OUTAGE_LABELS, History, Node, node_of
+from forewarn_alerting.models.node_anomaly.features import MIN_SAMPLES, OUTAGE_LABELS, History, Node, node_of
 from forewarn_alerting.series.files import Track, read_series
 from forewarn_alerting.series.labels import NAME, format_labels, without
 from forewarn_common.problems import InputError, Problem
@@ -53,7 +53,7 @@ class NodeFile:
         rises, falls = (changes > 0).sum(), (changes < 0).sum()
         if metric.partition("{")[0].endswith("_total"):
             return bool(falls <= max(rises / 4, len(changes) / 100))
-        return bool(rises > len(changes) / 2 and falls <= rises / 50)
+        return bool(rises > min(len(changes) / 2, max(MIN_SAMPLES, len(changes) / 100)) and falls <= rises / 50)
 
     def histories(self, metrics: Sequence[str], counters: Collection[str], step: float) -> dict[Node, History]:
         """Return a row for every time of every node. Jobs are summed, and a node out of service has no values."""

@@ -39,6 +39,8 @@ class Tracker:
             ("levels", np.float32, (len(SPANS), *by_metric), 0),
             ("last", np.float32, by_metric, np.nan),
             ("judged_at", np.float64, by_metric, -np.inf),
+            # The seconds between its samples, which in a file can differ from metric to metric.
+            ("step", np.float64, by_metric, model.card.step),
             ("spread", np.float32, by_metric, np.nan),
             ("surprise", np.float32, by_metric, 0),
             # Not smoothed, and the newest first.
@@ -102,6 +104,9 @@ class Tracker:
         is_worse = is_judged & (surprise >= old)
         for name, new in {"value": values, "usual": usual, "is_by_fellows": is_by_fellows}.items():
             state[name][rows] = np.where(is_worse, new, state[name][rows])
+        if self.model.card.must_last and not self.model.card.only_rises:
+            gaps = np.maximum(times[:, None] - judged_at, self.model.card.step)
+            state["step"][rows] = np.where(is_judged & np.isfinite(gaps), gaps, state["step"][rows])
         if self.model.card.must_last:
             recent = state["recent"][rows] * was_fresh[:, None]
             moved = np.concatenate([surprise[:, None], recent[:, :-1]], axis=1)
@@ -145,7 +150,8 @@ class Tracker:
         return surprises / self.model.card.threshold**2
 
     def _is_fresh(self, rows: Indices, times: Values) -> NDArray[np.bool_]:
-        return np.asarray(times[:, None] - self.state["judged_at"][rows] <= MAX_HELD_SAMPLES * self.model.card.step)
+        ages = times[:, None] - self.state["judged_at"][rows]
+        return np.asarray(ages <= MAX_HELD_SAMPLES * self.state["step"][rows])
 
 
 def score_histories(

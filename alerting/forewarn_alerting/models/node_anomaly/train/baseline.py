@@ -69,11 +69,11 @@ def fit(histories: Sequence[History], noise: Values, step: float) -> tuple[Basel
     return Baseline(group, *tables), prototypes
 
 
-def ending_as(baseline: Baseline, histories: Sequence[History]) -> Baseline:
-    """Centre each node on its last day. A file that is scored has no earlier samples to bring the levels there."""
-    centre = baseline.centre.copy()
+def ending_as(baseline: Baseline, histories: Sequence[History], step: float) -> Baseline:
+    """Centre each node on its last level. A file that is scored has no earlier samples to bring the levels there."""
+    centre, span = baseline.centre.copy(), max(SPANS) * step
     for row, history in enumerate(histories):
-        times, values = history.part(int(np.searchsorted(history.times, history.times[-1] - DAY)))
+        times, values = history.part(int(np.searchsorted(history.times, history.times[-1] - span)))
         daily = daily_at(baseline.day, np.full(len(times), baseline.group[row]), times % DAY / 3600)
         with warnings.catch_warnings(action="ignore"):
             last = np.nanmedian(values - daily / baseline.gain[row], axis=0)

@@ -150,7 +150,7 @@ def learn(data: NodeHistories, budget: float) -> Trained:
     peaks = _replay(AnomalyModel(export(baseline, data.metrics, card, check)), histories)
     card.threshold = threshold_for(budget, peaks)
     if not data.is_signals:
-        baseline = ending_as(baseline, list(histories.values()))
+        baseline = ending_as(baseline, list(histories.values()), data.step)
 
     span = max(each.times[-1] for each in histories.values()) - min(each.times[0] for each in histories.values())
     stretches, days = np.concatenate([node.values for node in peaks]), float(np.median([node.days for node in peaks]))
