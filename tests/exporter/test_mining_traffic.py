@@ -3,6 +3,7 @@
 import os
 import socket
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +11,7 @@ from drills.events.traffic import Conversation
 from forewarn_common.config.settings import MiningConfig
 from forewarn_common.transport import CommandResult, Request
 from forewarn_exporter.mining import traffic
+from forewarn_exporter.mining.connections import Owner
 from forewarn_exporter.mining.traffic import LIST_SOCKETS, Traffic, read_clients
 from forewarn_exporter.transports.local import LocalTransport
 from forewarn_exporter.transports.shell import ShellSettings
@@ -31,6 +33,7 @@ FOUND = {1: "no_file_io pool_traffic"}
         pytest.param({"server": "[2a01::1]:443"}, True, id="over IPv6"),
         pytest.param({"server": "10.0.0.9:3128"}, True, id="through the site's proxy"),
         pytest.param({"server": "10.0.0.6:1025"}, False, id="another rank"),
+        pytest.param({"server": "8.1.2.3:22"}, False, id="a remote screen that redraws itself"),
         pytest.param({"told_every": 0}, False, id="a server that only answers"),
         pytest.param({"told_every": 0, "answers_after": 9, "answer_bytes": 3000}, False, id="slowly, and at length"),
         pytest.param({"asks_every": 0}, False, id="a feed of news"),
@@ -44,6 +47,48 @@ def test_which_traffic_is_a_pools(changes, counts):
         seen.update(read_clients(conversation.socket(now, 1000, 77), ()), now)
         assert now >= 1800 or not seen.like_a_pools()
     assert bool(seen.like_a_pools()) == counts
+
+
+def followed(sockets):
+    seen = Traffic(1800)
+    for now in range(0, 3600, 120):
+        seen.update(read_clients(sockets(now), ()), now)
+    return seen
+
+
+REPORTS = Conversation(server="8.1.2.3:8786", asks_every="5s")
+
+
+@pytest.mark.parametrize(
+    ("second", "uid", "expected"),
+    [
+        pytest.param(REPORTS, 1000, [], id="a worker reports to its scheduler"),
+        pytest.param(REPORTS, 1001, [77], id="another user does"),
+        pytest.param(REPORTS.model_copy(update={"server": "8.1.2.4:443"}), 1000, [77], id="to another server"),
+        pytest.param(POOL, 1000, [77, 78], id="two miners share a pool"),
+    ],
+)
+def test_a_server_that_is_asked_on_a_second_connection_is_no_pool(second, uid, expected):
+    seen = followed(lambda now: POOL.socket(now, 1000, 77) + second.socket(now, uid, 78, own="10.0.0.5:40001"))
+    assert [client.inode for client in seen.like_a_pools()] == expected
+
+
+@pytest.mark.parametrize(
+    ("server", "job_id", "spans_nodes", "holders", "counts"),
+    [
+        pytest.param("10.0.0.6:8080", 1, False, {}, True, id="a proxy"),
+        pytest.param("10.0.0.6:8080", 1, True, {}, False, id="perhaps the job's first rank"),
+        pytest.param("8.1.2.3:443", 1, True, {}, True, id="a miner on many nodes"),
+        pytest.param("8.1.2.3:443", 0, False, {}, False, id="a runaway process, perhaps beside a browser"),
+        pytest.param("8.1.2.3:443", 0, False, {77: {102}}, False, id="root sees that the browser holds it"),
+        pytest.param("8.1.2.3:443", 0, False, {77: {101}}, True, id="root sees that the busy process holds it"),
+    ],
+)
+def test_a_connection_that_may_be_an_honest_ones_accuses_nobody(server, job_id, spans_nodes, holders, counts):
+    owner = Owner(job_id, [SimpleNamespace(pid=101, started=0)], {1000}, True, spans_nodes, only_computes=True)
+    conversation = POOL.model_copy(update={"server": server})
+    followed(lambda now: conversation.socket(now, 1000, 77)).add_evidence([owner], holders, {})
+    assert owner.evidence == ({"pool_traffic"} if counts else set())
 
 
 @pytest.mark.parametrize(("uid", "counts"), [(1000, False), (0, True)])

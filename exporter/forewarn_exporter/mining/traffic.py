@@ -15,6 +15,7 @@ from forewarn_common.mining_evidence import Evidence
 from forewarn_common.transport import script
 from forewarn_exporter.mining.connections import (
     MAX_CONNECTIONS,
+    IpAddress,
     Opened,
     Owner,
     SocketAddress,
@@ -30,6 +31,7 @@ GATEWAY_PORTS = frozenset({80, 443, 1080, 3128, 8080})
 UNASKED_AFTER = 5.0
 """Seconds after the client's last message from which the server's is no answer to it."""
 
+_SSH_PORT = 22  # A remote screen that redraws itself, as tmux's or `watch`'s does, speaks unasked.
 _MIN_MESSAGES = 3
 _MIN_SHARE_UNASKED = 0.05
 _MAX_BYTES_PER_SECOND = 2000
@@ -71,6 +73,13 @@ class Client(NamedTuple):
     uid: int
     cgroup: str
     """Empty if the kernel or `ss` is too old to tell."""
+    server: IpAddress
+    is_nearby: bool
+    """Whether its server may be another node."""
+
+    @property
+    def parties(self) -> tuple[int, str, IpAddress]:
+        return self.uid, self.cgroup, self.server
 
 
 def read_clients(output: str, allowed_ports: Collection[int]) -> dict[Client, Counters]:
@@ -80,13 +89,15 @@ def read_clients(output: str, allowed_ports: Collection[int]) -> dict[Client, Co
         if state == "LISTEN":
             served.add(int(own_port))
         elif (near := _endpoint(own, own_port)) and (far := _endpoint(peer, port)) and int(inode):
-            established[near, far] = Client(int(inode), int(uid or 0), cgroup), counters
+            established[near, far] = int(uid or 0), int(inode), cgroup, counters
     found = {}
-    for (near, far), (client, counters) in established.items():
+    for (near, far), (uid, inode, cgroup, counters) in established.items():
         server = established.get((far, near))
-        if near[1] in served or far[1] in allowed_ports or (server and server[0].uid == client.uid):
+        if near[1] in served or far[1] in (_SSH_PORT, *allowed_ports) or (server and server[0] == uid):
             continue
-        if far[1] in GATEWAY_PORTS or not is_in_own_network(far[0], near[0]):
+        is_inside = is_in_own_network(far[0], near[0])
+        if far[1] in GATEWAY_PORTS or not is_inside:
+            client = Client(inode, uid, cgroup, far[0], is_nearby=is_inside and not server)
             values = dict(_COUNTER.findall(counters))
             found[client] = Counters(*(int(values.get(name, 0)) for name in Counters._fields))
     return found
@@ -114,6 +125,10 @@ class _History:
         is_new = counters.bytes_received > self.last.bytes_received
         self.unasked += is_new and counters.lastsnd - counters.lastrcv >= 1000 * UNASKED_AFTER
         self.last, self.looks = counters, self.looks + 1
+
+    def is_only_answered(self, now: float, lasting: float) -> bool:
+        questions = self.last.data_segs_out - self.first.data_segs_out
+        return now - self.opened.by >= lasting and questions >= _MIN_MESSAGES and not self.unasked
 
     def is_like_a_pools(self, now: float, lasting: float) -> bool:
         seconds, used = now - self.opened.by, Counters(*(a - b for a, b in zip(self.last, self.first, strict=True)))
@@ -153,14 +168,22 @@ class Traffic:
         self.looked_at = now
 
     def like_a_pools(self) -> list[Client]:
-        return [client for client, each in self._open.items() if each.is_like_a_pools(self.looked_at, self._lasting)]
+        """A scheduler, such as Dask's, hands out work unasked too. But its workers report on a second connection."""
+        now, lasting, histories = self.looked_at, self._lasting, self._open.items()
+        asking = {client.parties for client, each in histories if each.is_only_answered(now, lasting)}
+        return [one for one, each in histories if one.parties not in asking and each.is_like_a_pools(now, lasting)]
 
     def add_evidence(
         self, owners: Sequence[Owner], holders: Mapping[int, set[int]], ids_by_name: Mapping[str, int]
     ) -> None:
         """Add it to a connection's possible owners, if every one of them only computes."""
-        groups = [frozenset(self._owners_of(client, owners, holders, ids_by_name)) for client in self.like_a_pools()]
-        for group, count in Counter(groups).items():
+        groups = Counter[frozenset[Owner]]()
+        for client in self.like_a_pools():
+            group = frozenset(self._owners_of(client, owners, holders, ids_by_name))
+            # The ranks of a job talk to each other on whichever port their user picked.
+            if not (client.is_nearby and any(owner.spans_nodes for owner in group)):
+                groups[group] += 1
+        for group, count in groups.items():
             if all(owner.is_suspect and owner.only_computes for owner in group):
                 for owner, is_its_own in attributed(group, count):
                     owner.evidence.add(Evidence.POOL_TRAFFIC if is_its_own else Evidence.SHARED_POOL_TRAFFIC)
@@ -170,6 +193,7 @@ class Traffic:
     ) -> Iterable[Owner]:
         if name := job_in_path(client.cgroup):
             return [owner for owner in owners if owner.job_id == ids_by_name.get(name) and client.uid in owner.uids]
-        if client.cgroup.startswith("/user.slice/"):  # A login session's.
-            owners = [owner for owner in owners if not owner.job_id]
-        return possible_owners(client.uid, self._open[client].opened, owners, holders.get(client.inode))
+        found = possible_owners(client.uid, self._open[client].opened, owners, holders.get(client.inode))
+        # Outside jobs only busy processes are known, so a guess would give them the user's browser's connections.
+        may_be_outside = client.cgroup.startswith("/user.slice/") or not all(owner.job_id for owner in found)
+        return [] if may_be_outside and not holders.get(client.inode) else found
