@@ -15,7 +15,8 @@ from forewarn_alerting.store.history import Position
 from forewarn_alerting.store.node_loads import NodeLoad
 from forewarn_alerting.store.outages import Outage
 from forewarn_alerting.store.store import open_store
-from forewarn_common.config.settings import Config
+from forewarn_common.config.settings import Config, load_config
+from forewarn_common.privacy import load_pseudonymizer
 from forewarn_common.problems import InputError
 from forewarn_common.slurm.events import Event, NodeState
 from forewarn_common.slurm.jobs import Job
@@ -183,3 +184,15 @@ def test_bad_input_names_the_file_at_fault_and_leaves_nothing(store, write):
     with pytest.raises(InputError, match=r"notes\.txt: cannot be read as a store"):
         exported(write("notes.txt", "not a store" * 100), "log.sqlite")
     assert not list(store.parent.glob("log*"))
+
+
+def test_a_jobs_name_does_not_tell_whose_a_pseudonym_is(tmp_path):
+    (tmp_path / "key").write_text("secret")
+    (tmp_path / "c.yml").write_text(f"exporter: {{user_labels: hashed, user_hash_key_file: {tmp_path}/key}}")
+    config, out = load_config(tmp_path / "c.yml"), tmp_path / "log.json"
+    ann = load_pseudonymizer(config)("ann")
+    jobs = [Job(7, START, "PENDING", ann, name="ann_run_3"), Job(8, START, "PENDING", ann, name="annealing")]
+    write_export("ocel", store_of(tmp_path, jobs), config, 0, out)
+    attributes = [each["attributes"] for each in json.loads(out.read_text())["objects"] if each["type"] == "job"]
+    names = [one["value"] for each in attributes for one in each if one["name"] == "name"]
+    assert names == [f"{ann}_run_3", "annealing"]

@@ -15,6 +15,7 @@ from forewarn_alerting.server.wiring import load_groups
 from forewarn_alerting.store.store import store_path
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.files import check_writable, replacing
+from forewarn_common.privacy import load_pseudonymizer
 from forewarn_common.problems import InputError, Problem, describe_error
 from forewarn_common.progress import warn
 from forewarn_common.text import counted
@@ -63,7 +64,7 @@ def write_export(what: str, store: Path, config: Config, since: float, out: Path
         fix = f"end the name in {' or '.join(suffixes)}"
         raise InputError(Problem(str(out), None, f"is not a format of `export {what}`", fix))
     if what == "ocel":
-        log = EventLog(store, since, config.alerter.planned_reasons)
+        log = EventLog(store, since, config.alerter.planned_reasons, load_pseudonymizer(config))
         with _replacing(out) as partial:
             _OCEL_WRITERS[suffix](log.entries(), partial)
         for note in log.missing():

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import groupby
 from operator import attrgetter
@@ -14,6 +14,7 @@ from forewarn_alerting.incidents.search import find_incidents
 from forewarn_alerting.store.jobs import JobEvent
 from forewarn_alerting.store.node_loads import NodeLoad
 from forewarn_alerting.store.store import Store, read_store
+from forewarn_common.privacy import Mentions, Pseudonymizer
 from forewarn_common.progress import progress_bar, with_progress
 from forewarn_common.slurm.hostlist import hosts_in
 from forewarn_common.slurm.jobs import Job
@@ -86,8 +87,11 @@ class LogEntry(NamedTuple):
 class EventLog:
     """Most of it is streamed. Only requeues, incidents and the objects that jobs share are held in memory."""
 
-    def __init__(self, path: Path, since: float, planned_reasons: str | None) -> None:
+    def __init__(
+        self, path: Path, since: float, planned_reasons: str | None, pseudonymize: Pseudonymizer | None
+    ) -> None:
         self._path, self._since, self._planned_reasons = path, since, planned_reasons
+        self._pseudonymize = pseudonymize
         self._shared: dict[tuple[str, str, str], LogEntry] = {}
         self._causes: dict[str, Link] = {}
         """The incident that ended a job, by the job's id in the log."""
@@ -106,10 +110,12 @@ class EventLog:
             for number, event in enumerate(with_progress(heapq.merge(*streams, key=time), "Writing events"), start=1):
                 yield event._replace(id=f"e{number}")
             yield from self._shared_objects(store)
+            hide = self._hider(store)
             for cluster, job, earlier in with_progress(
                 with_predecessors(store.jobs.by_job(self._since)), "Writing jobs"
             ):
                 attributes = _known({"cluster": cluster} | {name: getattr(job, name) for name in _OF_JOB})
+                attributes |= _known({"name": hide(job.name)})
                 links = [(_job_id(cluster, earlier), "continues")] if earlier else []
                 yield LogEntry(_job_id(cluster, job), "job", None, attributes, links)
 
@@ -121,6 +127,19 @@ class EventLog:
             yield "The log has no node's load or free memory. Only a running alerter records those."
         if not any(kind == "group" for kind, _, _ in self._shared):
             yield "The log has no groups. They come from sacct's Group, and `user_labels: none` leaves them out."
+
+    def _hider(self, store: Store) -> Callable[[str], str]:
+        """People name jobs after themselves, and one such name would tell whose a pseudonym is."""
+        if self._pseudonymize is None:
+            return str
+        mentions, pseudonyms = Mentions(self._pseudonymize), set(store.jobs.users())
+
+        @lru_cache(maxsize=1 << 14)
+        def hide(name: str) -> str:
+            mentions.learn_from_pseudonyms([name], pseudonyms)
+            return mentions.hide(name)
+
+        return hide
 
     def _link(self, kind: str, cluster: str, name: str) -> Link:
         if (key := (kind, cluster, name)) not in self._shared:
