@@ -23,4 +23,4 @@ told:
     by: 24m
     resolves: {after: 27m, by: 32m}
 mailed:
-  - {to: user21, kind: memory-limit, says: [Your last 2 jobs of the same name all ran out of memory, "#SBATCH --mem=1200M"], by: 19m}
+  - {to: user21, kind: memory-limit, says: [Your last 2 jobs like it all ran out of memory, "#SBATCH --mem=1200M"], by: 19m}

@@ -38,6 +38,10 @@ def twice(state="COMPLETED", **fields):
     return [ended(job_id, state, **fields) for job_id in (1, 2)]
 
 
+FELLOWS = [running(job_id, start=NOW - 1260) for job_id in (4, 5)]
+"""They started with the jobs that have ended."""
+
+
 @pytest.fixture
 def store(tmp_path):
     with open_store(tmp_path / "data") as store:
@@ -68,6 +72,8 @@ def scrapes(values):
         pytest.param([*twice(), ended(3, DIED, memory_bytes=500)], {}, False, id="one died with less"),
         pytest.param(twice(user="", array_job_id=1), {"user": "", "array_job_id": 1}, False, id="an unnamed array"),
         pytest.param(twice(user=""), {"user": ""}, True, id="the name may be anybody's"),
+        pytest.param(twice("TIMEOUT", time_limit=1200), {"time_limit": 2400}, True, id="it has more time to grow"),
+        pytest.param(twice(node_count=2, memory_bytes=2000), {}, True, id="it has fewer nodes for the work"),
         pytest.param([ended(1)], {}, True, id="one job is no habit"),
         pytest.param(twice(user="bob"), {}, True, id="another user's"),
         pytest.param(twice(name="other"), {}, True, id="of another name"),
@@ -89,6 +95,12 @@ async def test_sampled_peaks_count_for_more_than_those_of_sacct(bench, store):
     assert await running_bench.states(scrapes([*TO_90, 0.96])) == "." * len(TO_90) + "F"
 
 
+async def test_jobs_that_had_more_memory_may_have_needed_it_between_samples(bench, store):
+    running_bench = bench([*twice(memory_bytes=4000, max_rss_bytes=3000), running()])
+    store.usage.finish([], [(("", n, NOW - 9000), {"memory_share": {"max": 0.225, "count": 12}}) for n in (1, 2)])
+    assert "F" in await running_bench.states(scrapes(TO_90))
+
+
 @pytest.mark.parametrize(
     ("others", "job", "fires"),
     [
@@ -98,10 +110,13 @@ async def test_sampled_peaks_count_for_more_than_those_of_sacct(bench, store):
         pytest.param([*twice(DIED, array_job_id=1), ended(3)], {"array_job_id": 1}, True, id="its array comes first"),
         pytest.param(twice(DIED), {"memory_bytes": 2000}, False, id="it asks for more"),
         pytest.param(twice(DIED, node_count=2), {}, False, id="it has more on each node"),
+        pytest.param(twice(DIED), {"node_count": 4, "memory_bytes": 4000}, False, id="it has more nodes"),
         pytest.param(twice(DIED, name="wrap"), {"name": "wrap"}, False, id="Slurm named them"),
         pytest.param([ended(1, DIED)], {}, False, id="one death is no habit"),
         pytest.param([*twice(DIED), ended(3)], {}, False, id="one lived"),
         pytest.param([*twice(DIED), running(4, start=NOW - 3600)], {}, False, id="a fellow has outlived them"),
+        pytest.param([*twice(DIED), *FELLOWS[:1]], {}, True, id="one fellow is a little late to die"),
+        pytest.param([*twice(DIED), *FELLOWS], {}, False, id="as many fellows have gone on as died"),
     ],
 )
 async def test_a_job_that_has_just_begun(bench, others, job, fires):

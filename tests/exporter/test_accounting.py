@@ -121,3 +121,9 @@ def test_the_failed_node_is_asked_for_only_where_sacct_has_it():
 
     assert polls(False) == ([False, True, False, False], None)
     assert polls(True) == ([False, True, True, True], "n2")
+
+
+def test_a_bad_row_is_reported_without_its_folder_and_command():
+    _, (line,) = sacct({"JobIDRaw": "1", "Submit": "soon", "WorkDir": "/private", "SubmitLine": "sbatch private.sh"})
+    assert "soon" in line
+    assert "private" not in line

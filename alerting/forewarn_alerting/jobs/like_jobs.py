@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import re
 import statistics
 import time
@@ -86,13 +87,12 @@ def _of_users(
         for job in store.jobs.last_run(cluster, JOBS_READ, user, since=now - LOOK_BACK):
             for kin in _kin_of(job, user) if job.state in _TELLING_STATES else ():
                 earlier[kin].append(job)
-        groups: dict[tuple[_Kin, float], list[RunningJob]] = defaultdict(list)
+        groups: dict[tuple[_Kin, float, int], list[RunningJob]] = defaultdict(list)
         for each in running:
             if nearest := next((kin for kin in _kin_of(each, user) if len(earlier.get(kin, ())) >= MIN_LIKE), None):
-                groups[nearest, each.memory].append(each)
-        for (kin, memory), jobs in groups.items():
-            # To have died with less memory says nothing of this request.
-            like = [job for job in earlier[kin] if not _may_have_died(job) or _memory_of(job) >= memory][:MAX_LIKE]
+                groups[nearest, each.memory, each.nodes].append(each)
+        for (kin, _, _), jobs in groups.items():
+            like = [job for job in earlier[kin] if not _died_with_less(job, jobs[0])][:MAX_LIKE]
             yield from _dying(jobs, like, now)
             yield from _living([each for each in jobs if each.job_id in wanted], like, peak_of, now)
 
@@ -107,23 +107,41 @@ def _kin_of(job: Job | RunningJob, user: str) -> Iterator[_Kin]:
 
 
 def _dying(jobs: Sequence[RunningJob], like: Sequence[Job], now: float) -> Iterator[tuple[str, Precedent]]:
-    """The first tasks of an array to end are often those that die, so one that has outlived them clears them all."""
+    """The first tasks of an array to end are often those that die, so the tasks that go on speak for all the rest."""
     if len(like) < MIN_LIKE or any(job.state != "OUT_OF_MEMORY" for job in like):
         return
-    if not any(_has_outlived(each, like, now) for each in jobs):
-        usual = statistics.median(job.run_time or 0 for job in like)
+    run_times = [job.run_time or 0 for job in like]
+    longest, usual = max(run_times), statistics.median(run_times)
+    survivors = [each for each in jobs if now - each.start > longest]
+    if len(survivors) < len(like) and not any(_has_outlived(each, like, now) for each in survivors):
         yield from ((str(each.job_id), Precedent(len(like), each.start + usual)) for each in jobs)
 
 
 def _living(
-    jobs: Sequence[RunningJob], like: Sequence[Job], peak_of: Callable[[Job], float], now: float
+    jobs: Sequence[RunningJob], like: Sequence[Job], peak_of: Callable[..., float], now: float
 ) -> Iterator[tuple[str, Precedent]]:
     if not jobs or any(map(_may_have_died, like)):
         return
-    lived = [job for job in like if job.state != "FAILED" and peak_of(job)]
-    if len(lived) >= MIN_LIKE:
-        precedent = Precedent(peak=max(map(peak_of, lived)) / jobs[0].memory)
-        yield from ((str(each.job_id), precedent) for each in jobs if not _has_outlived(each, lived, now))
+    memory = jobs[0].memory
+    # One that had more memory may have needed it between two samples.
+    peaks = {job: peak_of(job, at_worst=_memory_of(job) > memory) for job in like}
+    for each in jobs:
+        lived = [job for job, peak in peaks.items() if peak and _shows_need(job, each)]
+        if len(lived) >= MIN_LIKE and not _has_outlived(each, lived, now):
+            yield str(each.job_id), Precedent(peak=max(peaks[job] for job in lived) / memory)
+
+
+def _shows_need(earlier: Job, job: RunningJob) -> bool:
+    """One that was cut short may have been growing still, and one on more nodes had less of the work on each."""
+    had_its_time = (earlier.time_limit or math.inf) >= (job.time_limit or math.inf)
+    is_whole = earlier.state == "COMPLETED" or (earlier.state == "TIMEOUT" and had_its_time)
+    return is_whole and (earlier.node_count or 1) <= job.nodes
+
+
+def _died_with_less(earlier: Job, job: RunningJob) -> bool:
+    """That says nothing of this request. More nodes are as usual a cure as more memory on each."""
+    had_less = _memory_of(earlier) < job.memory or (earlier.node_count or 1) < job.nodes
+    return had_less and _may_have_died(earlier)
 
 
 def _may_have_died(job: Job) -> bool:

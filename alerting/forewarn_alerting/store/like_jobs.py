@@ -19,6 +19,8 @@ class RunningJob(NamedTuple):
     array_job_id: int | None
     memory: float
     """Its limit on each node, in bytes."""
+    nodes: int
+    time_limit: float | None
 
 
 class LikeJobQueries(Table):
@@ -34,15 +36,16 @@ class LikeJobQueries(Table):
 
     def running(self, cluster: str, user: str, now: float) -> list[RunningJob]:
         query = f"""
-            SELECT job_id, start, name, array_job_id, memory_bytes / {_NODES} FROM jobs
+            SELECT job_id, start, name, array_job_id, memory_bytes / {_NODES}, {_NODES}, time_limit FROM jobs
             WHERE cluster = ? AND user = ? AND {_IS_RUNNING} AND memory_bytes > 0
         """
         return list(map(RunningJob._make, self._database.rows(query, (cluster, user, now))))
 
-    def peak(self, cluster: str, job: Job) -> float:
+    def peak(self, cluster: str, job: Job, *, at_worst: bool) -> float:
         """Return the most bytes that an ended job used on a node, or 0 if that is not known.
 
-        Its own samples count for more than sacct's figure, which can include the page cache.
+        Its own samples count for more than sacct's figure, which can include the page cache. But they can miss a
+        peak, so `at_worst` takes the higher of the two.
         """
         query = f"""
             SELECT json_extract(signature, '$.memory_share.max'), json_extract(signature, '$.memory_share.count')
@@ -51,6 +54,6 @@ class LikeJobQueries(Table):
         share, count = self._database.row(query, (cluster, *job.key)) or (0, 0)
         nodes = job.node_count or 1
         sampled = (share or 0) * (job.memory_bytes or 0) / nodes
-        if sampled and count >= _ENOUGH_SAMPLES:
+        if sampled and count >= _ENOUGH_SAMPLES and not at_worst:
             return sampled
         return max(sampled, job.max_rss_bytes or 0, (job.step_rss_bytes or 0) / nodes)

@@ -19,6 +19,8 @@ MAX_LOOKUPS = 2000
 
 FIELDS = tuple(name for name in sacct.FIELDS if name != "Cluster")
 _ENDED = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,RV,TO"
+_PRIVATE = ("WorkDir", "SubmitLine")
+"""A bad row goes to the log and the status page, where no path may appear."""
 _NO_USAGE: dict[str, Any] = dict.fromkeys(("cpu_seconds", "max_rss_bytes", *NO_TOTALS))
 
 
@@ -94,7 +96,7 @@ def read_rows(rows: Iterable[sacct.Row]) -> tuple[list[Job], list[str]]:
 
     def reject(row: sacct.Row, error: BadValueError) -> None:
         if not isinstance(error, sacct.OrphanStepError):  # A job's bad row is reported once, not for each step.
-            bad.append("|".join(row.values()))
+            bad.append("|".join(cell for name, cell in row.items() if name not in _PRIVATE))
 
     attempts = sacct.SacctReader().read(((row, row) for row in rows), reject)
     return [job for _, job in attempts], bad

@@ -71,7 +71,8 @@ class JobMemoryForecast(Forecast):
                 if died:
                     deaths[cluster, job_id] = died
                     if found.probability[row] < self.confidence:
-                        found.probability[row] = (died + 1) / (died + 2)  # Laplace's rule of succession.
+                        # Laplace's rule of succession.
+                        found.probability[row] = max(found.probability[row], (died + 1) / (died + 2))
                         found.time_left[row] = max(dies_at - now, MIN_TIME_LEFT)
                 elif peak < self.limit and values[row] <= peak + min(OVER_PEAK * peak, OF_ROOM * (self.limit - peak)):
                     found.probability[row], found.time_left[row] = 0, math.inf
