@@ -14,13 +14,15 @@ from forewarn_alerting.offline.plain_rules import MAX_QUERY_BYTES, to_prometheus
 from forewarn_alerting.rules.inputs import JOB_INFO
 from forewarn_alerting.rules.model import Model, Score
 from forewarn_alerting.rules.rule import alert_rules
-from forewarn_alerting.series.labels import to_labels
+from forewarn_alerting.series.labels import NAME, format_labels, to_labels
 from forewarn_alerting.series.source import QueryError
+from forewarn_alerting.server.predictions import render_predictions
 from forewarn_alerting.server.wiring import load_groups
 from forewarn_alerting.store.store import FILE_NAME, open_store
 from forewarn_common.config.settings import Config
 from tests.release.readings import FIXTURES, unpack
 from tests.support.alerting import Bench, rule_file
+from tests.support.exposition import Scrape
 from tests.support.monitoring import promtool
 from tests.support.processes import REPOSITORY
 from tests.support.versions import params
@@ -165,4 +167,25 @@ def test_in_prometheus_too_an_alert_that_fires_keeps_its_labels(write, version):
         cases = [{"eval_time": f"{minute}m", "alertname": "A", "exp_alerts": expected} for minute in range(2, 30)]
         tests.append({"interval": "1m", "input_series": series, "alert_rule_test": cases})
     suite = write("t.yml", {"rule_files": ["exported.yml"], "tests": tests})
+    assert "SUCCESS" in promtool("test", "rules", suite, version=version)
+
+
+@pytest.mark.parametrize("version", params("prometheus"))
+async def test_in_prometheus_too_a_forecast_that_names_the_owner_has_its_time_left(write, version):
+    texts = NAMED | {"eta": "{{ $eta }}"}
+    forecast = {"reaches": 100, "within": "1h"}
+    rule = {"alert": "A", "expr": "max by (job_id) (procs)", "forecast": forecast, "annotations": texts}
+    bench = Bench(write("r.yml", rule_file(rule)))
+    for minute in range(71):
+        await bench.tick(f"{PROCS} {minute}\n{INFO} 1")
+    served = Scrape(render_predictions(bench.engine.groups)).samples
+    values = {INFO: 1} | {format_labels(to_labels({NAME: each.name, **each.labels})): each.value for each in served}
+    series = [{"series": name, "values": f"{value}x1"} for name, value in values.items()]
+    expected = {"exp_labels": OWNED, "exp_annotations": {"summary": TEXT, "eta": "1800"}}
+    test = {
+        "input_series": series,
+        "alert_rule_test": [{"eval_time": "1m", "alertname": "A", "exp_alerts": [expected]}],
+    }
+    write("exported.yml", to_prometheus(bench.engine.groups, 60))
+    suite = write("t.yml", {"rule_files": ["exported.yml"], "tests": [test]})
     assert "SUCCESS" in promtool("test", "rules", suite, version=version)

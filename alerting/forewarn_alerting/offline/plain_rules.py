@@ -156,12 +156,11 @@ def _definitions(rule: AlertRule, text: str, matcher: str) -> str:
     if served := {name: gauge for name, gauge in rule.condition.served_variables.items() if name in used}:
         renamed = "|".join(_renamed_labels(rule))
         served_name = f'(reReplaceAll "^({renamed})$" "exported_$1" $name)' if renamed else "$name"
-        actions += [
-            f"$matchers := {_quoted(matcher)}",
-            "range $name, $text := $labels",
-            f'$matchers = printf "%s,%s=%q" $matchers {served_name} $text',
-            "end",
-        ]
+        matching = [f'$matchers = printf "%s,%s=%q" $matchers {served_name} $text']
+        if rule.names_owner:  # The alert has its job's owner from a join, and the metrics do not.
+            is_own = " ".join(f'(ne $name "{name}")' for name in OWNER_LABELS)
+            matching = [f"if or (not $labels.job_id) (and {is_own})", *matching, "end"]
+        actions += [f"$matchers := {_quoted(matcher)}", "range $name, $text := $labels", *matching, "end"]
         actions += [
             f'${name} := printf "max({gauge.name}{{%s}}) or vector(0)" $matchers | query | first | value'
             for name, gauge in served.items()

@@ -536,18 +536,19 @@ groups:
         if gt . 85968.0 }}{{ $unit = "day" }}{{ $size = 86400 }}{{ end }}{{ $amount := printf "%f / %d" . $size | query |
         first | value }}{{ $number := printf "%.0f" $amount }}{{ if and (gt $size 1) (lt $amount 10.0) }}{{ $number = printf
         "%.1f" $amount | reReplaceAll "[.]0$" "" }}{{ end }}{{ $number }} {{ $unit }}{{ if ne $number "1" }}s{{ end }}{{ end
-        }}{{ $matchers := "rule=\"JobHeadingForMemoryLimit\"" }}{{ range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q"
-        $matchers $name $text }}{{ end }}{{ $eta := printf "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers
-        | query | first | value }}{{ template "forewarn.job" $labels }} {{ if $eta }}will reach its memory limit in about
-        {{ template "forewarn.duration" $eta }}{{ else }}has reached its memory limit{{ end }}'
+        }}{{ $matchers := "rule=\"JobHeadingForMemoryLimit\"" }}{{ range $name, $text := $labels }}{{ if or (not $labels.job_id)
+        (and (ne $name "user") (ne $name "account")) }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{
+        end }}{{ $eta := printf "max(forewarn_forecast_time_left_seconds{%s}) or vector(0)" $matchers | query | first | value
+        }}{{ template "forewarn.job" $labels }} {{ if $eta }}will reach its memory limit in about {{ template "forewarn.duration"
+        $eta }}{{ else }}has reached its memory limit{{ end }}'
       description: '{{ define "forewarn.percent" }}{{ if and (gt . 0.0) (lt . 0.001) }}under 0.1%{{ else if and (gt . 0.999)
         (lt . 1.0) }}over 99.9%{{ else if or (lt . 0.1) (and (gt . 0.99) (lt . 1.0)) }}{{ printf "%.3f" . | humanizePercentage
         }}{{ else }}{{ printf "%.2f" . | humanizePercentage }}{{ end }}{{ end }}{{ $matchers := "rule=\"JobHeadingForMemoryLimit\""
-        }}{{ range $name, $text := $labels }}{{ $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ $earlier_deaths
-        := printf "max(forewarn_forecast_earlier_deaths{%s}) or vector(0)" $matchers | query | first | value }}It uses {{
-        template "forewarn.percent" $value }} of its limit on {{ $labels.node }}. {{- if $earlier_deaths }} The last {{ $earlier_deaths
-        }} jobs like it all ran out of memory, with no less than it has.{{ end }} Its owner may want to checkpoint it and
-        ask for more memory with `--mem`.'
+        }}{{ range $name, $text := $labels }}{{ if or (not $labels.job_id) (and (ne $name "user") (ne $name "account")) }}{{
+        $matchers = printf "%s,%s=%q" $matchers $name $text }}{{ end }}{{ end }}{{ $earlier_deaths := printf "max(forewarn_forecast_earlier_deaths{%s})
+        or vector(0)" $matchers | query | first | value }}It uses {{ template "forewarn.percent" $value }} of its limit on
+        {{ $labels.node }}. {{- if $earlier_deaths }} The last {{ $earlier_deaths }} jobs like it all ran out of memory, with
+        no less than it has.{{ end }} Its owner may want to checkpoint it and ask for more memory with `--mem`.'
       details_url: http://alerter.invalid/{{ if $labels.job_id }}job?id={{ urlquery $labels.job_id }}{{ with $labels.cluster
         }}&cluster={{ urlquery . }}{{ end }}{{ else if $labels.node }}node?name={{ urlquery $labels.node }}{{ with $labels.cluster
         }}&cluster={{ urlquery . }}{{ end }}{{ else if $labels.user }}user?name={{ urlquery $labels.user }}{{ else }}alerts?name=JobHeadingForMemoryLimit{{
