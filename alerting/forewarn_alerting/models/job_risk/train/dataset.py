@@ -80,6 +80,14 @@ class JobDataset:
             cuts[own] = np.quantile(self.submit[own], 1 - VALIDATION_SHARE, method="lower")
         return self.part(self.end < cuts), self.part(self.submit >= cuts)
 
+    def folds(self, count: int) -> Indices:
+        """Number each row by the part of its cluster's history that its job was submitted in, from 0."""
+        folds = np.zeros(len(self), np.intp)
+        for cluster in np.unique(self.cluster):
+            submits = self.submit[own := self.cluster == cluster]
+            folds[own] = np.searchsorted(np.quantile(submits, np.arange(1, count) / count), submits)
+        return folds
+
     def has_enough(self, min_per_class: int = MIN_PER_CLASS) -> bool:
         return sum(self._class_sizes()) >= MIN_JOBS and min(self._class_sizes()) >= min_per_class
 

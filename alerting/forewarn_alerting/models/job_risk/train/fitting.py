@@ -2,10 +2,9 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
@@ -14,18 +13,23 @@ from forewarn_alerting.inference import FEATURES
 from forewarn_alerting.models.job_risk.features import feature_names
 from forewarn_alerting.models.job_risk.history import RUN_TIME_OFFSET
 from forewarn_alerting.models.job_risk.model import QUANTILES, STAGES, JobCard, JobKind, normalize
-from forewarn_alerting.models.job_risk.table import NONE, OUTCOMES, Floats
+from forewarn_alerting.models.job_risk.table import NONE, OUTCOMES, Floats, Indices
 from forewarn_alerting.models.job_risk.train.dataset import MIN_JOBS, MIN_PER_CLASS, JobDataset
-from forewarn_alerting.models.job_risk.train.members import MEMBERS, BoostedTrees, Member, emit_log_odds, log_odds
+from forewarn_alerting.models.job_risk.train.members import (
+    MEMBERS,
+    NARROW_MEMBERS,
+    BoostedTrees,
+    FitMember,
+    Member,
+    emit_log_odds,
+    log_odds,
+)
+from forewarn_alerting.models.job_risk.train.stacking import stack
 from forewarn_alerting.training.graph import Graph
 
 log = logging.getLogger(__name__)
 
-L2_PENALTY = 0.1
-"""Members that do about as well share the weight, since which of them won on one validation set is largely luck."""
-MIN_SHARE = 0.08
-MAX_WEIGHT = 2
-"""A validation set on which one member is never wrong would give it an infinite weight."""
+FOLDS = 3
 GUESS = "kin_expected_run"
 """Trees can only predict constants, so the runtime model's learn how far off this feature is."""
 
@@ -45,19 +49,16 @@ def _fit_failure(data: JobDataset, trained_until: float) -> bytes:
 
         fitters |= DEEP_MEMBERS
     labelled.require_enough("the history")
-    training, validation = labelled.split()
-    training.require_enough("the training set")
-    validation.require_enough("the validation set")
-    log.info("Weighting the ensemble: training on %d jobs, validating on %d", training.job_count, validation.job_count)
-    predictions = _predict([fit_member(training) for fit_member in fitters.values()], validation)
-    biases, weights = _stack(log_odds(predictions), validation)
+    log.info("Weighting the ensemble, by cross-validation in %d folds", FOLDS)
+    folds, is_broad = labelled.folds(FOLDS), np.array([name not in NARROW_MEMBERS for name in fitters])
+    biases, weights = stack(log_odds(_cross_validate(fitters.values(), labelled, folds)), labelled, folds, is_broad)
     log.info("Training on all %d jobs", labelled.job_count)
     members = [fit_member(labelled) for fit_member in fitters.values()]
     with_outcome = data.part(data.outcome != NONE).sample(50_000)
     outcome_trees = BoostedTrees(with_outcome, with_outcome.outcome, 50)
     to_outcomes = np.eye(len(OUTCOMES))[outcome_trees.estimator.classes_]  # One that the history lacks gets zeros.
 
-    graph, sample = Graph(feature_names()), validation.sample()
+    graph, sample = Graph(feature_names()), labelled.sample()
     each, expected = graph.op("Concat", *(m.emit(graph) for m in members), axis=1), _predict(members, sample)
     weighted = graph.op("Mul", emit_log_odds(graph, each), graph.by_stage(weights))
     odds = graph.op("Add", graph.op("ReduceSum", weighted, np.array([1])), graph.by_stage(biases))
@@ -84,44 +85,15 @@ def _predict(members: Sequence[Member], data: JobDataset) -> Floats:
     return np.hstack([member.predict(data) for member in members])
 
 
-def _stack(odds: Floats, validation: JobDataset) -> tuple[Floats, Floats]:
-    """Return the biases and the members' weights, with a row for each stage. The same fit calibrates the risk."""
-    biases, weights = np.empty((len(STAGES), 1)), np.empty((len(STAGES), odds.shape[1]))
-    for stage in range(len(STAGES)):
-        own = validation.stage == stage
-        if not validation.part(own).has_enough(MIN_JOBS):
-            own[:] = True
-        part = validation.part(own)
-        shares = _member_shares(odds[own], part)
-        bias, scale = _nonnegative_logistic(odds[own] @ shares[:, None], part.failed, part.stands_for, 0)
-        # The members are calibrated on the training set, and a few bursts can sway this one. So each has half the say.
-        biases[stage], weights[stage] = bias / 2, (scale + 1) / 2 * shares
-    return biases, weights
-
-
-def _member_shares(odds: Floats, data: JobDataset) -> Floats:
-    """A member that would add under MIN_SHARE gets nothing. If no member helps, the first stands alone."""
-    kept = np.ones(odds.shape[1], bool)
-    while True:
-        weights = kept * _nonnegative_logistic(odds * kept, data.failed, data.weight, L2_PENALTY)[1:]
-        effects = weights * odds.std(axis=0)
-        too_small = kept & (effects < MIN_SHARE * effects.sum())
-        if not too_small.any():
-            return np.asarray(weights / weights.sum() if weights.any() else np.eye(len(weights))[0])
-        kept &= ~too_small
-
-
-def _nonnegative_logistic(odds: Floats, failed: Floats, weights: Floats, penalty: float) -> Floats:
-    """Return the bias, then the coefficients. scikit-learn's logistic regression cannot bound them."""
-    columns, weights = np.column_stack([np.ones(len(odds)), odds]), weights / weights.sum()
-
-    def loss_and_gradient(fit: Floats) -> tuple[float, Floats]:
-        scores, shrinkage = columns @ fit, penalty * np.append(0, fit[1:])
-        loss = weights @ (np.logaddexp(0, scores) - failed * scores) + shrinkage @ fit
-        return loss, columns.T @ (weights * (expit(scores) - failed)) + 2 * shrinkage
-
-    bounds = [(None, None)] + [(0, MAX_WEIGHT)] * odds.shape[1]
-    return np.asarray(minimize(loss_and_gradient, np.zeros(len(bounds)), jac=True, bounds=bounds).x)
+def _cross_validate(fitters: Collection[FitMember], data: JobDataset, folds: Indices) -> Floats:
+    """Predict each fold with members that were trained on the others."""
+    predictions = np.empty((len(data), len(fitters)))
+    for fold in range(FOLDS):
+        training, validation = data.part(folds != fold), data.part(folds == fold)
+        training.require_enough("the training set")
+        validation.require_enough("the validation set", min_per_class=0)
+        predictions[folds == fold] = _predict([fit_member(training) for fit_member in fitters], validation)
+    return predictions
 
 
 def _fit_runtime(data: JobDataset, trained_until: float) -> bytes:

@@ -17,9 +17,18 @@ from forewarn_alerting.models.job_risk.train.dataset import JobDataset
 from forewarn_alerting.training.graph import Graph
 
 RECENT_RATES = ("kin_fast_rate", "kin_slow_rate", "user_limit_rate", "user_size_rate", "user_daily_rate")
+SIGNS_OF_FAILURE = (
+    *("_rate", "_excess", "_failed_share", "_timeout_share", "_out_of_memory_share"),
+    *("_last_failed", "_bad_days", "_failed_of_started", "_overran"),
+)
+"""The endings of the features that count other jobs' failures. More of those must never lower a job's risk."""
+TREES_BY_STAGE = (60, 100, 200)
+"""The less is known of a job, the sooner more trees learn only the history's accidents."""
 MAX_Z_SCORE = 5.0
 MIN_PROBABILITY = 0.002
 """No probability is believed to be nearer than this to 0 or 1."""
+MAX_C = 0.005
+"""With a hundred features, a short history needs a strong penalty."""
 BINS = 48
 GRID = 1 << 16
 """A tree's threshold lies midway between two bins' values. On this grid, ONNX's 32 bits hold it exactly."""
@@ -79,7 +88,10 @@ class BoostedTrees:
     one for each class.
     """
 
-    def __init__(self, data: JobDataset, targets: NDArray[Any], trees: int, quantile: float | None = None) -> None:
+    def __init__(
+        self, data: JobDataset, targets: NDArray[Any], trees: int, quantile: float | None = None, **changes: Any
+    ) -> None:
+        """`changes` are to scikit-learn's settings."""
         self._names = data.varying_features()
         self._is_binary = targets.dtype == bool
         settings = {
@@ -91,7 +103,7 @@ class BoostedTrees:
             "l2_regularization": 10,
             "early_stopping": False,
             "random_state": 0,
-        }
+        } | changes
         matrix = _binned(data.columns(self._names))
         if quantile is None:
             self.estimator = HistGradientBoostingClassifier(**settings).fit(matrix, targets.astype(int), data.weight)
@@ -107,6 +119,16 @@ class BoostedTrees:
     def emit(self, graph: Graph) -> str:
         predicted = graph.estimator(self.estimator, graph.features(self._names))
         return graph.pick(predicted, [1]) if self._is_binary else predicted
+
+
+def _failure_trees(data: JobDataset) -> BoostedTrees:
+    trees, rising = (
+        TREES_BY_STAGE[data.stage.max()],
+        [name.endswith(SIGNS_OF_FAILURE) for name in data.varying_features()],
+    )
+    return BoostedTrees(
+        data, data.failed == 1, trees, learning_rate=0.04, max_leaf_nodes=6, monotonic_cst=np.array(rising, int)
+    )
 
 
 def _binned(matrix: Matrix) -> Matrix:
@@ -138,7 +160,7 @@ class Logistic:
 
     def __init__(self, data: JobDataset) -> None:
         self._scaler = Scaler(data)
-        self._fit = LogisticRegression(C=100 / len(data), max_iter=60)
+        self._fit = LogisticRegression(C=min(100 / len(data), MAX_C), max_iter=60)
         self._fit.fit(self._scaler.transform(data), data.failed, data.weight)
 
     def predict(self, data: JobDataset) -> Floats:
@@ -196,6 +218,8 @@ MEMBERS: dict[str, FitMember] = {
     "recency rates": lambda _: MeanRate(RECENT_RATES),
     "similar jobs": lambda _: MeanRate(["similar_rate"]),
     "logistic regression": partial(ByStage, Logistic),
-    "boosted trees": partial(ByStage, lambda data: BoostedTrees(data, data.failed == 1, 200)),
+    "boosted trees": partial(ByStage, _failure_trees),
     "autoencoder": Autoencoder,
 }
+NARROW_MEMBERS = ("similar jobs", "autoencoder")
+"""Each looks at one thing that the others also see, so it has no weight until it has earned some."""
