@@ -1,8 +1,9 @@
-"""The figures of docs/evaluation.md: both job models on the last 30% of each real history, by submit time."""
+"""The figures of docs/evaluation.md: both job models on the last 30% of each history, by submit time."""
 
 import contextlib
 import io
 import os
+import random
 import time
 from importlib.util import find_spec
 
@@ -11,26 +12,40 @@ import numpy as np
 from benchmarks.measuring import scratch_folder
 from forewarn_alerting.jobs.importing.command import import_files
 from forewarn_alerting.models.job_risk.features import feature_batches
-from forewarn_alerting.models.job_risk.history import RUN_TIME_OFFSET, load_history
+from forewarn_alerting.models.job_risk.history import RUN_TIME_OFFSET, JobHistoryIndex, load_history
 from forewarn_alerting.models.job_risk.model import JobModel, run_times
-from forewarn_alerting.models.job_risk.table import OUTCOMES
+from forewarn_alerting.models.job_risk.table import OUTCOMES, to_table
 from forewarn_alerting.models.job_risk.train.dataset import make_dataset
 from forewarn_alerting.models.job_risk.train.evaluation import Evaluation
 from forewarn_alerting.models.job_risk.train.fitting import fit
 from forewarn_alerting.store.store import read_store
 from forewarn_common.config.settings import Config
+from tests.support.histories import jobs_without_bursts, synthetic_jobs
 from tests.support.processes import SHARED_DATA
 
 CONFIG = Config()
 SETTINGS = CONFIG.alerter.job_risk
 TARGETS = {"graham": {"submit": 0.834, "start": 0.953}, "mira": {"submit": 0.930, "start": 0.942}}
+MAX_SHORTFALL = 0.005
+"""Of the ensemble's AUC, beside its best member's."""
 
 
 def load(name):
     with scratch_folder() as folder, contextlib.redirect_stdout(io.StringIO()):
         import_files([SHARED_DATA / f"jobs/{name}.sacct.gz"], folder / "jobs.db", CONFIG, None, None)
         with read_store(folder / "jobs.db") as store:
-            past = load_history(store, SETTINGS.failure_states)
+            return load_history(store, SETTINGS.failure_states), [job for _, job in store.jobs.by_submit()]
+
+
+def thinned(jobs, seconds):
+    """Take the bursts out of a history, by keeping one job of each user in each span."""
+    spans, rng = {}, random.Random(7)
+    for job in jobs:
+        spans.setdefault((job.user, job.submit // seconds), []).append(job)
+    return sorted(map(rng.choice, spans.values()), key=lambda job: job.submit)
+
+
+def with_test_period(past):
     cut = past.table.submit[len(past.table) * 7 // 10]
     return past, cut, np.flatnonzero(past.table.submit >= cut)
 
@@ -43,6 +58,18 @@ def aucs(title, model, past, rows, at):
     evaluation = Evaluation(model, past, SETTINGS, rows, at, 0.8)
     print(f"\n{title}, at {at}", *evaluation.tables(), sep="\n", flush=True)
     return {figures.model: figures.auc for figures in evaluation.metrics()}
+
+
+def keeps_up(figures, model):
+    best = max(model.card.weights, key=figures.get)
+    print(f"The ensemble's AUC is {figures['ensemble'] - figures[best]:+.4f} beside that of its best member, {best}")
+    return figures["ensemble"] >= figures[best] - MAX_SHORTFALL
+
+
+def keeps_up_on(title, jobs):
+    past, cut, rows = with_test_period(JobHistoryIndex(to_table(("", job) for job in jobs)))
+    model = trained("job-failure", past, cut)
+    return all([keeps_up(aucs(title, model, past, rows, at), model) for at in ("submit", "start")])  # noqa: C419
 
 
 def report_run_times(title, model, past, rows):
@@ -72,14 +99,22 @@ def report_run_times(title, model, past, rows):
 def run():
     os.environ["TZ"] = "UTC"
     time.tzset()
-    histories, met = {name: load(name) for name in TARGETS}, True
+    histories, met = {}, True
+    for name in TARGETS:
+        past, jobs = load(name)
+        histories[name] = with_test_period(past)
+        for span, seconds in (("day", 86400), ("hour", 3600)):
+            met &= keeps_up_on(f"{name}, one job of each user in each {span}", thinned(jobs, seconds))
+    met &= keeps_up_on("synthetic, with bursts", synthetic_jobs(20_000, users=60))
+    met &= keeps_up_on("synthetic, with no bursts", jobs_without_bursts(20_000))
     for name, (past, cut, rows) in histories.items():
         own = trained("job-failure", past, cut)
         (other,) = TARGETS.keys() - {name}
         # What the shipped model is, without this cluster.
         foreign = trained("job-failure", histories[other][0], 2.0**33)
         for at, target in TARGETS[name].items():
-            met &= aucs(name, own, past, rows, at)["ensemble"] >= target
+            figures = aucs(name, own, past, rows, at)
+            met &= keeps_up(figures, own) and figures["ensemble"] >= target
             unseen = aucs(f"{name}, trained on {other}", foreign, past, rows, at)
         met &= unseen["ensemble"] >= unseen["user's recent failure rate"] - 0.01
         report_run_times(name, trained("runtime", past, cut), past, rows)

@@ -55,6 +55,24 @@ class _Script:
         )
 
 
+def jobs_without_bursts(count, *, users=80, seed=0):
+    """Each job fails on its own. Only the request says anything of that, and little."""
+    rng, now = random.Random(seed), float(START)
+    for job_id in range(1, count + 1):
+        now += rng.expovariate(300 / DAY)
+        cpus, gibibytes, limit = 2 ** rng.randrange(7), 2 ** rng.randrange(4), 900 * 2 ** rng.randrange(7)
+        chance = 0.14 + 0.14 * (gibibytes == 1) + 0.1 * (limit == 900 and cpus < 8)
+        start = int(now + rng.expovariate(1 / 900))
+        yield Job(
+            *(job_id, int(now), "FAILED" if rng.random() < chance else "COMPLETED", f"u{rng.randrange(users)}"),
+            start=start,
+            end=start + int(limit * rng.uniform(0.01, 0.8)),
+            time_limit=float(limit),
+            requested_cpus=cpus,
+            requested_memory_bytes=cpus * gibibytes << 30,
+        )
+
+
 def array_on_a_black_hole(start, now, *, seconds=2, slots=2):
     """Give alice's 150 tasks as they stood at `now`. Six run for an hour on sound nodes, and n2 fails the rest."""
     common = {"user": "alice", "account": "bio", "partition": "batch", "name": "sweep", "array_job_id": 1000}

@@ -319,6 +319,9 @@ class FeatureBatch:
         guess = np.where(np.isnan(of_peers), np.nan_to_num(of_user, nan=np.log(HOUR)), of_peers)
         yield "kin_expected_run", np.maximum(np.fmin(guess, self._log_limit), np.log1p(self.elapsed))
         few = self.peers.newest(FEW)
+        timed_out = self.table.outcome == OUTCOMES.index("TIMEOUT")
+        prior = (np.nan_to_num(self.user.newest(FEW).mean(timed_out)) + DEFAULT_RATE / 2) / 2
+        yield "kin_timeout_rate", (few.values(timed_out, 0).sum(axis=1) + prior / 2) / (few.present.sum(axis=1) + 1 / 2)
         yield "kin_memory_efficiency", few.mean(self.table.memory_efficiency)
         yield "kin_gpu_efficiency", few.mean(self.table.gpu_efficiency)
         yield "kin_reads", few.mean(self.table.log_reads)

@@ -20,6 +20,7 @@ from forewarn_alerting.models.job_risk.history import JobHistoryIndex
 from forewarn_alerting.models.job_risk.model import STAGES, JobKind, JobModel, load_model, outcome_chances
 from forewarn_alerting.models.job_risk.table import OUTCOMES, Floats, Indices, Mask, Moments
 from forewarn_alerting.models.job_risk.train.command import read_history, train_until
+from forewarn_alerting.models.job_risk.train.groups import TITLES, GroupFigures, group_figures, groups_in
 from forewarn_alerting.training.export import reporting_export_errors
 from forewarn_alerting.training.request import require_torch
 from forewarn_alerting.training.split import InsufficientDataError
@@ -81,6 +82,8 @@ class Evaluation:
         self._cluster_names, self._clusters = table.cluster_names, table.keys["cluster"][rows]
         self._labelled = table.failed[rows] >= 0
         self._failed = table.failed[rows][self._labelled] == 1
+        self._users = table.keys["user"][rows][self._labelled]
+        self._groups = {name: chosen[rows][self._labelled] for name, chosen in groups_in(table).items()}
         self._has_both_classes = self._failed.any() and not self._failed.all()
         stage = STAGES.index("at start" if at == "start" else "waiting")
         self._weights = {name: shares[stage] for name, shares in model.card.weights.items()}
@@ -104,6 +107,21 @@ class Evaluation:
                 recall_by_outcome={OUTCOMES[code]: _share(flagged[outcomes == code]) for code in ways_of_failing},
             )
 
+    def by_group(self, model: str) -> dict[str, GroupFigures]:
+        scores = self.scores[model][self._labelled]
+        return {
+            name: group_figures(self._failed[own], scores[own], self._users[own], self._threshold)
+            for name, own in self._groups.items()
+        }
+
+    def confusion(self) -> dict[str, dict[str, int]]:
+        """Count the jobs by their real end state, and then by the one that was most likely."""
+        return {
+            real: {said: int((self._predicted_outcomes[own] == code).sum()) for code, said in enumerate(OUTCOMES)}
+            for real in OUTCOMES
+            if (own := self._outcomes == OUTCOMES.index(real)).any()
+        }
+
     def tables(self) -> Iterator[str]:
         tested = counted(len(self.job_ids), "test job")
         yield f"{tested}: {self._failed.sum():,} failed and {(~self._failed).sum():,} did not."
@@ -115,19 +133,36 @@ class Evaluation:
         header = ("MODEL", "ROLE", "WEIGHT", "AUC", "PRECISION", "RECALL", "CALIBRATION_ERROR")
         rows = [(name, role, *_cells(*numbers, *recalls.values())) for name, role, *numbers, recalls in metrics]
         yield from aligned((*header, *metrics[0].recall_by_outcome), rows)
-        yield "\nHow well the most likely end state matched the real one:\n"
-        rows = []
-        for code, outcome in enumerate(OUTCOMES):
-            real, predicted = self._outcomes == code, (self._predicted_outcomes == code) & (self._outcomes >= 0)
-            if real.any():
-                rows.append((outcome, f"{real.sum():,}", *_cells(_share(predicted[real]), _share(real[predicted]))))
-        yield from aligned(("OUTCOME", "JOBS", "RECALL", "PRECISION"), rows)
+        yield from self._group_table()
+        yield from self._confusion_table()
+
+    def _group_table(self) -> Iterator[str]:
+        yield "\nBursts of failures are easy to foresee. After a success, only a burst's first failure counts."
+        yield "In brackets are 95% intervals, from resampling users:\n"
+        by_model = {model: self.by_group(model) for model in (ENSEMBLE, next(iter(BASELINES)))}
+        rows = [
+            (title, model, *(f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in groups[name]))
+            for name, title in TITLES.items()
+            for model, groups in by_model.items()
+        ]
+        yield from aligned(("TEST_JOBS", "MODEL", "JOBS", "FAILED", "USERS", "AUC", "PRECISION", "RECALL"), rows)
+
+    def _confusion_table(self) -> Iterator[str]:
+        yield "\nHow well the most likely end state (in the last columns) matched the real one:\n"
+        confusion, rows = self.confusion(), []
+        for outcome, counts in confusion.items():
+            real, said = sum(counts.values()), sum(others[outcome] for others in confusion.values())
+            shares = _cells(counts[outcome] / real, counts[outcome] / said if said else math.nan)
+            rows.append((outcome, f"{real:,}", *shares, *(f"{count:,}" for count in counts.values())))
+        yield from aligned(("OUTCOME", "JOBS", "RECALL", "PRECISION", *OUTCOMES), rows)
 
     def json_lines(self) -> Iterator[str]:
         for metrics in self.metrics():
             fields = metrics._asdict()
             unknown = {name: None for name, value in fields.items() if isinstance(value, float) and math.isnan(value)}
-            yield json.dumps(fields | unknown)
+            groups = {name: figures.to_json() for name, figures in self.by_group(metrics.model).items()}
+            confusion = self.confusion() if metrics.model == ENSEMBLE else None
+            yield json.dumps(fields | unknown | {"groups": groups, "confusion": confusion})
 
     def predictions_csv(self) -> bytes:
         """Clusters number their jobs alike, so with several a third column tells them apart."""

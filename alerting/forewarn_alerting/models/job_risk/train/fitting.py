@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
@@ -19,10 +20,13 @@ from forewarn_alerting.models.job_risk.train.members import (
     MEMBERS,
     NARROW_MEMBERS,
     BoostedTrees,
+    ByStage,
     FitMember,
+    MeanRate,
     Member,
     emit_log_odds,
     log_odds,
+    rising_trees,
 )
 from forewarn_alerting.models.job_risk.train.stacking import stack
 from forewarn_alerting.training.graph import Graph
@@ -30,6 +34,9 @@ from forewarn_alerting.training.graph import Graph
 log = logging.getLogger(__name__)
 
 FOLDS = 3
+SIGNS_OF_TIMEOUT = ("_timeout_share", "_timeout_rate", "_overran", "_run_share", "time_share_used")
+PEERS_SHARE = np.array([1 / 3, 1 / 3, 0])
+"""By stage, the say of a job's peers in its chance of a timeout. They steady the trees, but know nothing of its age."""
 GUESS = "kin_expected_run"
 """Trees can only predict constants, so the runtime model's learn how far off this feature is."""
 
@@ -60,13 +67,9 @@ def _fit_failure(data: JobDataset, trained_until: float) -> bytes:
 
     graph, sample = Graph(feature_names()), labelled.sample()
     each, expected = graph.op("Concat", *(m.emit(graph) for m in members), axis=1), _predict(members, sample)
-    weighted = graph.op("Mul", emit_log_odds(graph, each), graph.by_stage(weights))
-    odds = graph.op("Add", graph.op("ReduceSum", weighted, np.array([1])), graph.by_stage(biases))
-    expected_odds = (log_odds(expected) * weights[sample.stage]).sum(axis=1, keepdims=True) + biases[sample.stage]
-    risk = graph.op("Sigmoid", odds)
     outcomes = graph.op("MatMul", outcome_trees.emit(graph), to_outcomes)
     outputs = {
-        "risk": (risk, expit(expected_odds)),
+        "risk": _pooled(graph, each, expected, weights, biases, sample.stage),
         "members": (each, expected),
         "outcomes": (outcomes, outcome_trees.predict(sample) @ to_outcomes),
     }
@@ -83,6 +86,16 @@ def _fit_failure(data: JobDataset, trained_until: float) -> bytes:
 
 def _predict(members: Sequence[Member], data: JobDataset) -> Floats:
     return np.hstack([member.predict(data) for member in members])
+
+
+def _pooled(
+    graph: Graph, each: str, expected: Floats, weights: Floats, biases: Floats, stages: Indices
+) -> tuple[str, Floats]:
+    """Add up the members' log-odds, with the weights for each job's stage. Return it with its expected values."""
+    weighted = graph.op("Mul", emit_log_odds(graph, each), graph.by_stage(weights))
+    odds = graph.op("Add", graph.op("ReduceSum", weighted, np.array([1])), graph.by_stage(biases))
+    expected_odds = (log_odds(expected) * weights[stages]).sum(axis=1, keepdims=True) + biases[stages]
+    return graph.op("Sigmoid", odds), expit(expected_odds)
 
 
 def _cross_validate(fitters: Collection[FitMember], data: JobDataset, folds: Indices) -> Floats:
@@ -141,5 +154,7 @@ def _at_limit(data: JobDataset, graph: Graph, sample: JobDataset) -> tuple[str, 
     if min(data.part(side).job_count for side in (timed_out, ~timed_out)) < MIN_PER_CLASS:
         share = timed_out.mean()
         return graph.by_stage(np.full((len(STAGES), 1), share)), np.full((len(sample), 1), share)
-    trees = BoostedTrees(data, timed_out, 150)
-    return trees.emit(graph), trees.predict(sample)
+    trees = ByStage(lambda part: rising_trees(part, 0.05, SIGNS_OF_TIMEOUT), replace(data, failed=1.0 * timed_out))
+    members, weights = (trees, MeanRate(["kin_timeout_rate"])), np.column_stack([1 - PEERS_SHARE, PEERS_SHARE])
+    each = graph.op("Concat", *(member.emit(graph) for member in members), axis=1)
+    return _pooled(graph, each, _predict(members, sample), weights, np.zeros((len(STAGES), 1)), sample.stage)

@@ -21,9 +21,9 @@ SIGNS_OF_FAILURE = (
     *("_rate", "_excess", "_failed_share", "_timeout_share", "_out_of_memory_share"),
     *("_last_failed", "_bad_days", "_failed_of_started", "_overran"),
 )
-"""The endings of the features that count other jobs' failures. More of those must never lower a job's risk."""
-TREES_BY_STAGE = (60, 100, 200)
-"""The less is known of a job, the sooner more trees learn only the history's accidents."""
+"""The endings of the features that count other jobs' failures."""
+LEARNING_RATES = (0.015, 0.025, 0.05)
+"""By stage. The less is known of a job, the sooner the trees learn only the history's accidents."""
 MAX_Z_SCORE = 5.0
 MIN_PROBABILITY = 0.002
 """No probability is believed to be nearer than this to 0 or 1."""
@@ -121,13 +121,11 @@ class BoostedTrees:
         return graph.pick(predicted, [1]) if self._is_binary else predicted
 
 
-def _failure_trees(data: JobDataset) -> BoostedTrees:
-    trees, rising = (
-        TREES_BY_STAGE[data.stage.max()],
-        [name.endswith(SIGNS_OF_FAILURE) for name in data.varying_features()],
-    )
+def rising_trees(data: JobDataset, learning_rate: float, signs: tuple[str, ...]) -> BoostedTrees:
+    """Predict `failed`, with a chance that never falls as a feature rises whose name ends with one of `signs`."""
+    rising = [int(name.endswith(signs)) for name in data.varying_features()]
     return BoostedTrees(
-        data, data.failed == 1, trees, learning_rate=0.04, max_leaf_nodes=6, monotonic_cst=np.array(rising, int)
+        data, data.failed == 1, 160, learning_rate=learning_rate, max_leaf_nodes=6, monotonic_cst=rising
     )
 
 
@@ -218,7 +216,9 @@ MEMBERS: dict[str, FitMember] = {
     "recency rates": lambda _: MeanRate(RECENT_RATES),
     "similar jobs": lambda _: MeanRate(["similar_rate"]),
     "logistic regression": partial(ByStage, Logistic),
-    "boosted trees": partial(ByStage, _failure_trees),
+    "boosted trees": partial(
+        ByStage, lambda data: rising_trees(data, LEARNING_RATES[data.stage.max()], SIGNS_OF_FAILURE)
+    ),
     "autoencoder": Autoencoder,
 }
 NARROW_MEMBERS = ("similar jobs", "autoencoder")
