@@ -154,7 +154,7 @@ def _at_limit(data: JobDataset, graph: Graph, sample: JobDataset) -> tuple[str, 
     if min(data.part(side).job_count for side in (timed_out, ~timed_out)) < MIN_PER_CLASS:
         share = timed_out.mean()
         return graph.by_stage(np.full((len(STAGES), 1), share)), np.full((len(sample), 1), share)
-    trees = ByStage(lambda part: rising_trees(part, 0.05, SIGNS_OF_TIMEOUT), replace(data, failed=1.0 * timed_out))
+    trees = ByStage(lambda part: rising_trees(part, SIGNS_OF_TIMEOUT), replace(data, failed=1.0 * timed_out))
     members, weights = (trees, MeanRate(["kin_timeout_rate"])), np.column_stack([1 - PEERS_SHARE, PEERS_SHARE])
     each = graph.op("Concat", *(member.emit(graph) for member in members), axis=1)
     return _pooled(graph, each, _predict(members, sample), weights, np.zeros((len(STAGES), 1)), sample.stage)

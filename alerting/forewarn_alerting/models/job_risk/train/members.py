@@ -22,13 +22,18 @@ SIGNS_OF_FAILURE = (
     *("_last_failed", "_bad_days", "_failed_of_started", "_overran"),
 )
 """The endings of the features that count other jobs' failures."""
-LEARNING_RATES = (0.015, 0.025, 0.05)
+LEARNING_RATES = (0.01, 0.025, 0.05)
 """By stage. The less is known of a job, the sooner the trees learn only the history's accidents."""
+MIN_WAITING_LEAF = 1 / 30
+"""As a share of the rows. Little but their burst tells waiting jobs apart, so a leaf must hold many bursts."""
 MAX_Z_SCORE = 5.0
 MIN_PROBABILITY = 0.002
 """No probability is believed to be nearer than this to 0 or 1."""
 MAX_C = 0.005
 """With a hundred features, a short history needs a strong penalty."""
+RECENT_SCALE = 10.0
+"""A column that is scaled up by this much all but escapes the penalty."""
+MIN_LEAF = 10
 BINS = 48
 GRID = 1 << 16
 """A tree's threshold lies midway between two bins' values. On this grid, ONNX's 32 bits hold it exactly."""
@@ -98,7 +103,7 @@ class BoostedTrees:
             "max_iter": trees,
             "learning_rate": min(8 / trees, 0.15),
             "max_leaf_nodes": 12,
-            "min_samples_leaf": int(np.clip(len(data) // 100, 10, 150)),
+            "min_samples_leaf": int(np.clip(len(data) // 100, MIN_LEAF, 150)),
             "max_features": 0.15,
             "l2_regularization": 10,
             "early_stopping": False,
@@ -121,12 +126,16 @@ class BoostedTrees:
         return graph.pick(predicted, [1]) if self._is_binary else predicted
 
 
-def rising_trees(data: JobDataset, learning_rate: float, signs: tuple[str, ...]) -> BoostedTrees:
+def rising_trees(data: JobDataset, signs: tuple[str, ...], **settings: Any) -> BoostedTrees:
     """Predict `failed`, with a chance that never falls as a feature rises whose name ends with one of `signs`."""
     rising = [int(name.endswith(signs)) for name in data.varying_features()]
-    return BoostedTrees(
-        data, data.failed == 1, 160, learning_rate=learning_rate, max_leaf_nodes=6, monotonic_cst=rising
-    )
+    return BoostedTrees(data, data.failed == 1, 160, max_leaf_nodes=6, monotonic_cst=rising, **settings)
+
+
+def _failure_trees(data: JobDataset) -> BoostedTrees:
+    stage = data.stage.max()
+    settings = {} if stage else {"min_samples_leaf": max(int(MIN_WAITING_LEAF * len(data)), MIN_LEAF)}
+    return rising_trees(data, SIGNS_OF_FAILURE, learning_rate=LEARNING_RATES[stage], **settings)
 
 
 def _binned(matrix: Matrix) -> Matrix:
@@ -154,18 +163,24 @@ class MeanRate:
 
 
 class Logistic:
-    """A logistic regression on all the features."""
+    """A logistic regression on all the features. Its penalty draws it towards the recency rates, and not a constant."""
 
     def __init__(self, data: JobDataset) -> None:
-        self._scaler = Scaler(data)
-        self._fit = LogisticRegression(C=min(100 / len(data), MAX_C), max_iter=60)
-        self._fit.fit(self._scaler.transform(data), data.failed, data.weight)
+        self._scaler, self._recent = Scaler(data), MeanRate(RECENT_RATES)
+        self._fit = LogisticRegression(C=min(100 / len(data), MAX_C), max_iter=100)
+        self._fit.fit(self._columns(data), data.failed, data.weight)
 
     def predict(self, data: JobDataset) -> Floats:
-        return np.asarray(self._fit.predict_proba(self._scaler.transform(data))[:, 1:])
+        return np.asarray(self._fit.predict_proba(self._columns(data))[:, 1:])
 
     def emit(self, graph: Graph) -> str:
-        return graph.op("Sigmoid", graph.linear(self._scaler.emit(graph), self._fit.coef_.T, self._fit.intercept_))
+        recent = graph.op("Mul", emit_log_odds(graph, self._recent.emit(graph)), RECENT_SCALE)
+        columns = graph.op("Concat", self._scaler.emit(graph), recent, axis=1)
+        return graph.op("Sigmoid", graph.linear(columns, self._fit.coef_.T, self._fit.intercept_))
+
+    def _columns(self, data: JobDataset) -> Matrix:
+        recent = RECENT_SCALE * log_odds(self._recent.predict(data))
+        return np.hstack([self._scaler.transform(data), recent], dtype=np.float32)
 
 
 class Autoencoder:
@@ -216,9 +231,7 @@ MEMBERS: dict[str, FitMember] = {
     "recency rates": lambda _: MeanRate(RECENT_RATES),
     "similar jobs": lambda _: MeanRate(["similar_rate"]),
     "logistic regression": partial(ByStage, Logistic),
-    "boosted trees": partial(
-        ByStage, lambda data: rising_trees(data, LEARNING_RATES[data.stage.max()], SIGNS_OF_FAILURE)
-    ),
+    "boosted trees": partial(ByStage, _failure_trees),
     "autoencoder": Autoencoder,
 }
 NARROW_MEMBERS = ("similar jobs", "autoencoder")

@@ -39,12 +39,13 @@ def stack(odds: Floats, data: JobDataset, folds: Indices, is_broad: Mask) -> tup
 
 def _shares(odds: Floats, data: JobDataset, folds: Indices, prior: Floats) -> Floats:
     """Calibrate each member first, which flattens one that knows nothing. Its noise would drown the others."""
-    penalty = SLOPE_PENALTY / len(data)
-    slopes = np.array([_logistic(each[:, None], data.failed, data.weight, folds, penalty, 1)[-1] for each in odds.T])
+    # Each fold counts twice as much as the one before. The first is mostly of users whose past is not known yet.
+    penalty, counts = SLOPE_PENALTY / len(data), data.weight * 2**folds
+    slopes = np.array([_logistic(each[:, None], data.failed, counts, folds, penalty, 1)[-1] for each in odds.T])
     calibrated = odds * slopes
     # In the units of the loss's curvature, so that it is as strong where the signal is weak as where it is not.
     penalty = SHARE_PENALTY * calibrated.var(axis=0).max() * data.failed.var()
-    weights = slopes * _logistic(calibrated, data.failed, data.weight, folds, penalty, prior)[-len(prior) :]
+    weights = slopes * _logistic(calibrated, data.failed, counts, folds, penalty, prior)[-len(prior) :]
     effects = weights * odds.std(axis=0)
     weights[effects < MIN_SHARE * effects.sum()] = 0
     return np.asarray(weights / weights.sum()) if weights.any() else prior
