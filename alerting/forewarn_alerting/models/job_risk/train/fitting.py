@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
@@ -24,11 +23,10 @@ from forewarn_alerting.models.job_risk.train.members import (
     FitMember,
     MeanRate,
     Member,
-    emit_log_odds,
     log_odds,
     rising_trees,
 )
-from forewarn_alerting.models.job_risk.train.stacking import stack
+from forewarn_alerting.models.job_risk.train.stacking import Pool, stack
 from forewarn_alerting.training.graph import Graph
 
 log = logging.getLogger(__name__)
@@ -58,7 +56,7 @@ def _fit_failure(data: JobDataset, trained_until: float) -> bytes:
     labelled.require_enough("the history")
     log.info("Weighting the ensemble, by cross-validation in %d folds", FOLDS)
     folds, is_broad = labelled.folds(FOLDS), np.array([name not in NARROW_MEMBERS for name in fitters])
-    biases, weights = stack(log_odds(_cross_validate(fitters.values(), labelled, folds)), labelled, folds, is_broad)
+    pool = stack(log_odds(_cross_validate(fitters.values(), labelled, folds)), labelled, folds, is_broad)
     log.info("Training on all %d jobs", labelled.job_count)
     members = [fit_member(labelled) for fit_member in fitters.values()]
     with_outcome = data.part(data.outcome != NONE).sample(50_000)
@@ -69,7 +67,7 @@ def _fit_failure(data: JobDataset, trained_until: float) -> bytes:
     each, expected = graph.op("Concat", *(m.emit(graph) for m in members), axis=1), _predict(members, sample)
     outcomes = graph.op("MatMul", outcome_trees.emit(graph), to_outcomes)
     outputs = {
-        "risk": _pooled(graph, each, expected, weights, biases, sample.stage),
+        "risk": (pool.emit(graph, each), pool.predict(expected, sample.stage)),
         "members": (each, expected),
         "outcomes": (outcomes, outcome_trees.predict(sample) @ to_outcomes),
     }
@@ -78,7 +76,7 @@ def _fit_failure(data: JobDataset, trained_until: float) -> bytes:
         kind="job-failure",
         jobs=labelled.job_count,
         trained_until=trained_until,
-        weights=dict(zip(fitters, normalize(weights).T.round(3).tolist(), strict=True)),
+        weights=dict(zip(fitters, normalize(pool.weights).T.round(3).tolist(), strict=True)),
         typical=[float(f"{np.median(known):.4g}") if len(known) else None for known in of_successes],
     )
     return graph.checked(card, sample.inputs, outputs)
@@ -86,16 +84,6 @@ def _fit_failure(data: JobDataset, trained_until: float) -> bytes:
 
 def _predict(members: Sequence[Member], data: JobDataset) -> Floats:
     return np.hstack([member.predict(data) for member in members])
-
-
-def _pooled(
-    graph: Graph, each: str, expected: Floats, weights: Floats, biases: Floats, stages: Indices
-) -> tuple[str, Floats]:
-    """Add up the members' log-odds, with the weights for each job's stage. Return it with its expected values."""
-    weighted = graph.op("Mul", emit_log_odds(graph, each), graph.by_stage(weights))
-    odds = graph.op("Add", graph.op("ReduceSum", weighted, np.array([1])), graph.by_stage(biases))
-    expected_odds = (log_odds(expected) * weights[stages]).sum(axis=1, keepdims=True) + biases[stages]
-    return graph.op("Sigmoid", odds), expit(expected_odds)
 
 
 def _cross_validate(fitters: Collection[FitMember], data: JobDataset, folds: Indices) -> Floats:
@@ -155,6 +143,6 @@ def _at_limit(data: JobDataset, graph: Graph, sample: JobDataset) -> tuple[str, 
         share = timed_out.mean()
         return graph.by_stage(np.full((len(STAGES), 1), share)), np.full((len(sample), 1), share)
     trees = ByStage(lambda part: rising_trees(part, SIGNS_OF_TIMEOUT), replace(data, failed=1.0 * timed_out))
-    members, weights = (trees, MeanRate(["kin_timeout_rate"])), np.column_stack([1 - PEERS_SHARE, PEERS_SHARE])
+    members, pool = (trees, MeanRate(["kin_timeout_rate"])), Pool(np.column_stack([1 - PEERS_SHARE, PEERS_SHARE]))
     each = graph.op("Concat", *(member.emit(graph) for member in members), axis=1)
-    return _pooled(graph, each, _predict(members, sample), weights, np.zeros((len(STAGES), 1)), sample.stage)
+    return pool.emit(graph, each), pool.predict(_predict(members, sample), sample.stage)

@@ -1,5 +1,7 @@
 """Weighting the ensemble's members, by how well each predicted the jobs that it was not trained on."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
@@ -7,6 +9,8 @@ from scipy.special import expit
 from forewarn_alerting.models.job_risk.model import STAGES
 from forewarn_alerting.models.job_risk.table import Floats, Indices, Mask
 from forewarn_alerting.models.job_risk.train.dataset import MIN_JOBS, JobDataset
+from forewarn_alerting.models.job_risk.train.members import emit_log_odds, log_odds
+from forewarn_alerting.training.graph import Graph
 
 SLOPE_PENALTY = 2
 """A normal prior, with a standard deviation of 0.5, that a member is calibrated. It matters only in a short history."""
@@ -17,35 +21,58 @@ MAX_WEIGHT = 2
 """A member that was never wrong would get an infinite weight."""
 
 
-def stack(odds: Floats, data: JobDataset, folds: Indices, is_broad: Mask) -> tuple[Floats, Floats]:
-    """Return the biases and the members' weights, with a row for each stage.
+class Pool(NamedTuple):
+    """How members' log-odds are added up. Each field has a row for each stage."""
 
-    `odds` has each member's log-odds from cross-validation. The members that are `is_broad` start with equal shares.
-    """
-    biases, weights = np.empty((len(STAGES), 1)), np.empty((len(STAGES), odds.shape[1]))
+    weights: Floats
+    biases: Floats = np.zeros((len(STAGES), 1))
+    stretches: Floats = np.zeros((len(STAGES), 1))
+    """The share by which positive odds are raised. Cautious members understate high risks, and alerts go by those."""
+
+    def predict(self, each: Floats, stages: Indices) -> Floats:
+        odds = (log_odds(each) * self.weights[stages]).sum(axis=1, keepdims=True) + self.biases[stages]
+        return np.asarray(expit(odds + self.stretches[stages] * np.maximum(odds, 0)))
+
+    def emit(self, graph: Graph, each: str) -> str:
+        weighted = graph.op("Mul", emit_log_odds(graph, each), graph.by_stage(self.weights))
+        odds = graph.op("Add", graph.op("ReduceSum", weighted, np.array([1])), graph.by_stage(self.biases))
+        extra = graph.op("Mul", graph.op("Relu", odds), graph.by_stage(self.stretches))
+        return graph.op("Sigmoid", graph.op("Add", odds, extra))
+
+
+def stack(odds: Floats, data: JobDataset, folds: Indices, is_broad: Mask) -> Pool:
+    """`odds` has each member's log-odds from cross-validation. Those that are `is_broad` start with equal shares."""
+    stages = []
     for stage in range(len(STAGES)):
         own = data.stage == stage
         if not data.part(own).has_enough(MIN_JOBS):
             own[:] = True
-        shares = _shares(odds[own], data.part(own), folds[own], is_broad / is_broad.sum())
-        if data.part(latest := own & (folds == folds.max())).has_enough(MIN_JOBS):
-            own = latest
-        combined = odds[own] @ shares[:, None]
-        bias, scale = _logistic(combined, data.failed[own], data.stands_for[own], np.zeros(own.sum(), np.intp))
-        # The members are calibrated on all jobs, and a few bursts can sway the latest. So each has half the say.
-        biases[stage], weights[stage] = bias / 2, (scale + 1) / 2 * shares
-    return biases, weights
+        stages.append(_stack_stage(odds[own], data.part(own), folds[own], is_broad / is_broad.sum()))
+    return Pool(*map(np.vstack, zip(*stages, strict=True)))
 
 
-def _shares(odds: Floats, data: JobDataset, folds: Indices, prior: Floats) -> Floats:
-    """Calibrate each member first, which flattens one that knows nothing. Its noise would drown the others."""
+def _stack_stage(odds: Floats, data: JobDataset, folds: Indices, prior: Floats) -> tuple[Floats, float, float]:
     # Each fold counts twice as much as the one before. The first is mostly of users whose past is not known yet.
-    penalty, counts = SLOPE_PENALTY / len(data), data.weight * 2**folds
-    slopes = np.array([_logistic(each[:, None], data.failed, counts, folds, penalty, 1)[-1] for each in odds.T])
+    counts, latest = data.weight * 2**folds, folds == folds.max()
+    shares = _shares(odds, data.failed, counts, folds, prior)
+    combined = odds @ shares[:, None]
+    latest |= not data.part(latest).has_enough(MIN_JOBS)
+    bias, scale = _logistic(combined, data.failed, data.stands_for * latest, np.zeros_like(folds))
+    # The members are calibrated on all jobs, and a few bursts can sway the latest. So each has half the say.
+    bias, scale = bias / 2, (scale + 1) / 2
+    halves = np.hstack([np.minimum(scale * combined + bias, 0), np.maximum(scale * combined + bias, 0)])
+    upper_slope = _logistic(halves, data.failed, counts, np.zeros_like(folds), SLOPE_PENALTY / len(data), 1)[-1]
+    return scale * shares, bias, max(upper_slope - 1, 0)
+
+
+def _shares(odds: Floats, failed: Floats, counts: Floats, folds: Indices, prior: Floats) -> Floats:
+    """Calibrate each member first, which flattens one that knows nothing. Its noise would drown the others."""
+    penalty = SLOPE_PENALTY / len(odds)
+    slopes = np.array([_logistic(each[:, None], failed, counts, folds, penalty, 1)[-1] for each in odds.T])
     calibrated = odds * slopes
     # In the units of the loss's curvature, so that it is as strong where the signal is weak as where it is not.
-    penalty = SHARE_PENALTY * calibrated.var(axis=0).max() * data.failed.var()
-    weights = slopes * _logistic(calibrated, data.failed, counts, folds, penalty, prior)[-len(prior) :]
+    penalty = SHARE_PENALTY * calibrated.var(axis=0).max() * failed.var()
+    weights = slopes * _logistic(calibrated, failed, counts, folds, penalty, prior)[-len(prior) :]
     effects = weights * odds.std(axis=0)
     weights[effects < MIN_SHARE * effects.sum()] = 0
     return np.asarray(weights / weights.sum()) if weights.any() else prior
