@@ -138,9 +138,8 @@ def _follow_steady_peers(seconds: Floats, batch: FeatureBatch) -> Floats:
     """
 
     def agree(runs: Floats) -> Mask:
-        """They must all be known, and the job must not have outlasted them."""
-        are_close = runs.max(axis=1) + RUN_TIME_OFFSET <= STEADY_SPREAD * (runs.min(axis=1) + RUN_TIME_OFFSET)
-        return np.asarray(are_close & (batch.elapsed <= runs.max(axis=1)))
+        """They must all be known."""
+        return np.asarray(runs.max(axis=1) + RUN_TIME_OFFSET <= STEADY_SPREAD * (runs.min(axis=1) + RUN_TIME_OFFSET))
 
     table, peers = batch.table, batch.peers.newest(FEW)
     runs = np.where(peers.values(table.failed) >= 0, table.run_time[peers.rows], np.nan)
@@ -157,7 +156,7 @@ def _follow_steady_peers(seconds: Floats, batch: FeatureBatch) -> Floats:
     keys, events = batch.key("request"), batch.history.events
     started_long_ago = events["request", "started"].before(keys, batch.now - np.nan_to_num(shortest))
     none_outlasts_them = started_long_ago <= events["request", "ended"].before(keys, batch.now)
-    is_steady = agree(runs) & (came_in_turns | (batch.started & none_outlasts_them))
+    is_steady = agree(runs) & (batch.elapsed <= longest) & (came_in_turns | (batch.started & none_outlasts_them))
     return np.where(is_steady[:, None], np.column_stack([low, np.median(runs, axis=1), high]), seconds)
 
 

@@ -62,7 +62,7 @@ def _stack_stage(odds: Floats, data: JobDataset, folds: Indices, prior: Floats) 
     bias, scale = bias / 2, (scale + 1) / 2
     halves = np.hstack([np.minimum(scale * combined + bias, 0), np.maximum(scale * combined + bias, 0)])
     upper_slope = _logistic(halves, data.failed, counts, np.zeros_like(folds), SLOPE_PENALTY / len(data), 1)[-1]
-    return scale * shares, bias, max(upper_slope - 1, 0)
+    return scale * shares, bias, max(upper_slope - 1, 0.0)
 
 
 def _shares(odds: Floats, failed: Floats, counts: Floats, folds: Indices, prior: Floats) -> Floats:
