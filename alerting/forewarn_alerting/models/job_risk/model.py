@@ -98,6 +98,7 @@ def outcome_chances(outputs: Arrays, batch: FeatureBatch, failures: Collection[s
     """Return a column for each of OUTCOMES. The trees and the job's peers share out the ensemble's risk among them.
 
     The peers are counted because the trees know little of an end state that was rare in their training.
+    A job that is likelier to fail than not gets no chance of success, which could beat each single way of failing.
     """
     chances, risk = outputs["outcomes"].astype(float), outputs["risk"]
     of_peers = batch.peers.newest(FEW).values(batch.table.outcome, NONE)
@@ -105,7 +106,7 @@ def outcome_chances(outputs: Arrays, batch: FeatureBatch, failures: Collection[s
     fails = np.array([state in failures for state in OUTCOMES])
     succeeds = ~fails & (np.array(OUTCOMES) != "CANCELLED")
     not_cancelled = chances[:, fails | succeeds].sum(axis=1, keepdims=True)
-    for side, share in ((fails, risk), (succeeds, 1 - risk)):
+    for side, share in ((fails, risk), (succeeds, np.where(risk > 0.5, 0, 1 - risk))):
         votes = TREES_WEIGHT * normalize(chances[:, side]) + seen[:, side]
         chances[:, side] = not_cancelled * share * normalize(votes)
     return chances
