@@ -59,6 +59,7 @@ def test_copies_of_a_user_s_jobs_do_not_narrow_the_intervals():
     assert once.auc.low < once.auc.value == pytest.approx(roc_auc_score(failed, scores))
     assert (once.precision.value, once.recall.value) == (failed[scores > 0.6].mean(), (scores[failed] > 0.6).mean())
     np.testing.assert_allclose(copied[3:], once[3:])
+    assert group_figures(failed, scores, users % 2, 0.6).auc.low is None
 
 
 def test_the_report_counts_each_end_state_and_has_no_figure_that_the_jobs_cannot_show():

@@ -124,7 +124,9 @@ class Evaluation:
 
     def tables(self) -> Iterator[str]:
         tested = counted(len(self.job_ids), "test job")
-        yield f"{tested}: {self._failed.sum():,} failed and {(~self._failed).sum():,} did not."
+        neither = len(self.job_ids) - len(self._failed)
+        others = f" The other {neither:,} count as neither, as cancelled jobs do." if neither else ""
+        yield f"{tested}: {self._failed.sum():,} failed and {(~self._failed).sum():,} did not.{others}"
         if len(names := self._cluster_names) > 1:
             sizes = (f"{(self._clusters == code).sum():,} of {name or '(no name)'}" for code, name in enumerate(names))
             yield printable(f"The figures are for all clusters together: {', '.join(sizes)}.")

@@ -8,11 +8,13 @@ from forewarn_alerting.models.job_risk.table import NONE, Floats, Indices, JobTa
 
 SMALL_ACCOUNT = 100
 RESAMPLES = 200
+MIN_USERS = 5
+"""With fewer, most draws are alike, and the interval would be too narrow."""
 PERCENTILES = (2.5, 97.5)
 TITLES = {
     "all": "all",
     "after_success": "after a success",
-    "small_accounts": f"of accounts with at most {SMALL_ACCOUNT}",
+    "small_accounts": f"of accounts with at most {SMALL_ACCOUNT} jobs",
 }
 
 
@@ -71,7 +73,7 @@ def group_figures(failed: Mask, scores: Floats, users: Indices, threshold: float
         return np.asarray(np.array([pairs, caught, caught]) / np.where(wholes > 0, wholes, np.nan))
 
     count, random = len(distinct), np.random.default_rng(0)
-    draws = random.multinomial(count, np.full(count, 1 / count), RESAMPLES) if count > 1 else np.empty((0, count))
+    draws = random.multinomial(count, np.full(count, 1 / count), RESAMPLES) if count >= MIN_USERS else []
     resampled = np.reshape([measure(copies) for copies in draws], (-1, 3))
     return GroupFigures(len(failed), int(failed.sum()), count, *map(_figure, measure(np.ones(count)), resampled.T))
 
