@@ -73,7 +73,7 @@ def group_figures(failed: Mask, scores: Floats, users: Indices, threshold: float
         return np.asarray(np.array([pairs, caught, caught]) / np.where(wholes > 0, wholes, np.nan))
 
     count, random = len(distinct), np.random.default_rng(0)
-    draws = random.multinomial(count, np.full(count, 1 / count), RESAMPLES) if count >= MIN_USERS else []
+    draws = random.multinomial(count, np.full(count, 1 / count), RESAMPLES) if count >= MIN_USERS else ()
     resampled = np.reshape([measure(copies) for copies in draws], (-1, 3))
     return GroupFigures(len(failed), int(failed.sum()), count, *map(_figure, measure(np.ones(count)), resampled.T))
 
