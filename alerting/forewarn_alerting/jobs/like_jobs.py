@@ -17,7 +17,7 @@ from forewarn_alerting.store.like_jobs import RunningJob
 from forewarn_alerting.store.store import Store
 from forewarn_common.durations import DAY
 from forewarn_common.logs import log_error_change
-from forewarn_common.slurm.jobs import NO_NAMES, Job
+from forewarn_common.slurm.jobs import NO_NAMES, Job, without_numbers
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +103,7 @@ def _kin_of(job: Job | RunningJob, user: str) -> Iterator[_Kin]:
         yield "array", job.array_job_id
     if user and job.name not in NO_NAMES:
         yield "name", job.name
-        yield "script", re.sub(r"\d+", "#", job.name)
+        yield "script", without_numbers(job.name)
 
 
 def _dying(jobs: Sequence[RunningJob], like: Sequence[Job], now: float) -> Iterator[tuple[str, Precedent]]:

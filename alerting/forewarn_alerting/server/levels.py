@@ -1,17 +1,15 @@
 """Recording the cluster's size and its file systems' fullness, which no job's record has and the summary needs."""
 
-import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from forewarn_alerting.series.source import Partial, QueryError, Source
-from forewarn_alerting.store.database import StoreError
+from forewarn_alerting.server.recording import keep_recording
 from forewarn_alerting.store.levels import Kind, Level
 from forewarn_alerting.store.store import Store
 from forewarn_common.config.settings import Config
-from forewarn_common.logs import log_error_change
 
 log = logging.getLogger(__name__)
 
@@ -48,15 +46,14 @@ async def read_levels(source: Source, now: float, cluster: str) -> list[Level]:
 
 async def record_levels(store: Store, source: Callable[[], Source], config: Callable[[], Config]) -> None:
     """Read them every hour, and more often at first, as the exporter may not have polled yet."""
-    pause, error = config().alerter.interval, ""
+
+    async def record() -> None:
+        store.levels.add(await read_levels(source(), time.time(), config().cluster))
+
+    await keep_recording(log, "The cluster's size", _pauses(config().alerter.interval), record)
+
+
+def _pauses(pause: float) -> Iterator[float]:
     while True:
-        await asyncio.sleep(pause)
-        pause, before, error = min(2 * pause, MAX_PAUSE), error, ""
-        try:
-            store.levels.add(await read_levels(source(), time.time(), config().cluster))
-        except (QueryError, StoreError) as failure:
-            error = str(failure)
-        except Exception as failure:  # Alerts must go on, whatever the series hold.
-            error = f"{type(failure).__name__}: {failure}"
-        failed, recovered = "The cluster's size is not being recorded", "The cluster's size is recorded again"
-        log_error_change(log, before, error, failed=failed, recovered=recovered)
+        yield pause
+        pause = min(2 * pause, MAX_PAUSE)

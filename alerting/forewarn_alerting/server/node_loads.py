@@ -1,18 +1,17 @@
 """Recording nodes' load and free memory as they change, for the event log."""
 
-import asyncio
 import logging
 import math
 import time
 from collections.abc import Callable
+from itertools import count
 
 from forewarn_alerting.series.labels import Labels
-from forewarn_alerting.series.source import QueryError, Source
-from forewarn_alerting.store.database import StoreError
+from forewarn_alerting.series.source import Source
+from forewarn_alerting.server.recording import keep_recording
 from forewarn_alerting.store.node_loads import MAX_AGE, MAX_SILENCE, NodeLoad
 from forewarn_alerting.store.store import Store
 from forewarn_common.config.settings import Config
-from forewarn_common.logs import log_error_change
 
 log = logging.getLogger(__name__)
 
@@ -32,18 +31,8 @@ class NodeLoadRecorder:
         self._saved: dict[Labels, NodeLoad] = {}
 
     async def run(self, source: Callable[[], Source], config: Callable[[], Config]) -> None:
-        error = ""
-        while True:
-            await asyncio.sleep(max(config().alerter.interval, SECONDS_PER_NODE * len(self._saved)))
-            before, error = error, ""
-            try:
-                await self.record(source(), config(), time.time())
-            except (QueryError, StoreError) as failure:
-                error = str(failure)
-            except Exception as failure:  # Alerts must go on, whatever the series hold.
-                error = f"{type(failure).__name__}: {failure}"
-            failed, recovered = "Nodes' load is not being recorded", "Nodes' load is recorded again"
-            log_error_change(log, before, error, failed=failed, recovered=recovered)
+        pauses = (max(config().alerter.interval, SECONDS_PER_NODE * len(self._saved)) for _ in count())
+        await keep_recording(log, "Nodes' load", pauses, lambda: self.record(source(), config(), time.time()))
 
     async def record(self, source: Source, config: Config, now: float) -> None:
         """Save the nodes that have changed since they were last saved."""

@@ -129,6 +129,11 @@ def has_own_name(job: Job) -> bool:
     return job.name not in NO_NAMES
 
 
+def without_numbers(name: str) -> str:
+    """`run-17` and `run-18` come from one script."""
+    return re.sub(r"\d+", "#", name)
+
+
 def stand_in_id(array_job_id: int, array_tasks: str) -> int:
     """Number an array task whose raw id is not known. A list of tasks goes by its first."""
     first = re.match(r"[0-9]{1,7}(?![0-9])", array_tasks)  # Slurm's highest index is 4,000,000.

@@ -1,6 +1,5 @@
 """What the mails about jobs share: finding the jobs that alerts are about, and what may excuse them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from forewarn_alerting.incidents.signs import ALERTS
 from forewarn_alerting.mail.notice import MailContext
 from forewarn_alerting.rules.state import Alert
 from forewarn_common.slurm.hostlist import hosts_in
-from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.jobs import Job, without_numbers
 from forewarn_common.text import shorten
 from forewarn_insights.efficiency.advice import PartitionLimits, limits_for
 from forewarn_insights.efficiency.facts import label_of
@@ -49,8 +48,7 @@ def key_of(cluster: str, job: Job) -> str:
 
 
 def habit_of(job: Job) -> str:
-    """`run-17` and `run-18` come from one script."""
-    return shorten(re.sub(r"\d+", "#", job.name), MAX_NAME) or "#"
+    return shorten(without_numbers(job.name), MAX_NAME) or "#"
 
 
 def name_of(job: Job) -> str:
