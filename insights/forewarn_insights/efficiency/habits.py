@@ -186,7 +186,7 @@ def _more_time(script: _Script, cases: list[JobRecord]) -> Fix | None:
 
 
 def _is_deliberate(script: _Script, cases: Sequence[JobRecord]) -> bool:
-    """Check for work that goes on from a checkpoint in job after job, each of which is meant to reach its limit."""
+    """Check for what may be checkpoints, though too unsure to be marked so. Their names may be numbered, say."""
     jobs = sorted((record.job for record in cases), key=lambda job: job.start or 0)
     is_chain = len(jobs) > 1 and all(
         later.submit <= (earlier.end or 0) <= (later.start or 0) for earlier, later in pairwise(jobs)
