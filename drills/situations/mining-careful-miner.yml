@@ -18,6 +18,6 @@ told:
   - to: tickets
     alert: CryptoMiningSuspected
     labels: {user: user21, severity: warning}
-    says: [keeps sending small messages unasked, next to no sign of reading or writing files]
+    says: [keeps sending small messages unasked, next to no sign of reading or writing files, "The server is 8.1.2.3:443."]
     after: 1h
     by: 1h10m

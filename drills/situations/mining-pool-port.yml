@@ -14,5 +14,5 @@ told:
   - to: tickets
     alert: CryptoMiningSuspected
     labels: {user: user21, severity: warning}
-    says: a lasting connection to a port that mining pools use; a sustained load
+    says: [a lasting connection to a port that mining pools use; a sustained load, "The server is 8.1.2.3:3333."]
     by: 8m

@@ -179,6 +179,18 @@ async def test_a_job_on_many_nodes_is_one_page_that_says_what_was_seen(alerts):
     }
 
 
+@pytest.mark.parametrize(
+    ("evidence", "second"), [("pool_traffic", {"node": "n2"}), ("shared_pool_traffic", {"job_id": 8})]
+)
+async def test_the_alert_names_the_servers_and_is_not_split_by_them(alerts, evidence, second):
+    def connected(series, servers):
+        return {name.replace("evidence=", f'servers="{servers}",evidence='): each for name, each in series.items()}
+
+    found = await alerts(connected(job(evidence), "8.1.2.3:443 8.1.2.4:80") | connected(job(evidence, **second), ""))
+    (text,) = found.values()
+    assert ". The servers are 8.1.2.3:443, 8.1.2.4:80. This is not proof" in text
+
+
 async def test_a_connection_of_either_of_two_jobs_accuses_one_if_the_other_is_idle(alerts):
     series = job("shared_pool_connection") | job("shared_pool_connection", IDLE, 8)
     assert list(await alerts(series)) == ["a 7 warning bob"]

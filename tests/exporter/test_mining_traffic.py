@@ -150,6 +150,24 @@ def test_which_jobs_get_the_evidence(options, expected):
     assert mining_node(**options).polls(POLLS) == expected
 
 
+@pytest.mark.parametrize(
+    ("user_labels", "servers", "label"),
+    [
+        ("plain", ["[2a01::1]:443"], "[2a01::1]:443"),
+        ("plain", [f"8.1.2.{n}:443" for n in (4, 3, 2, 1, 1)], "8.1.2.1:443 8.1.2.2:443 8.1.2.3:443"),
+        ("none", ["8.1.2.3:443"], ""),
+    ],
+)
+def test_the_evidence_names_a_few_servers_unless_users_are_hidden(user_labels, servers, label):
+    node, pools = mining_node(user_labels=user_labels), [POOL.model_copy(update={"server": each}) for each in servers]
+    node.traffic = lambda: "".join(
+        pool.socket(node.uptime, 1000, 77 + n, own=f"10.0.0.5:{40000 + n}") for n, pool in enumerate(pools)
+    )
+    node.polls(POLLS)
+    labels = [sample.labels for sample in node.scrape.select("hpc_job_mining_evidence")]
+    assert {each["evidence"]: each.get("servers", "") for each in labels} == {"no_file_io": "", "pool_traffic": label}
+
+
 def test_root_sees_reads_that_the_page_cache_answers():
     node = mining_node()
     stats = node.more_files

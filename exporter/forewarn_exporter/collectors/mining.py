@@ -7,13 +7,18 @@ from typing import NamedTuple
 from forewarn_common.mining_evidence import Evidence
 from forewarn_exporter.api import Collector, CollectorError, NotApplicableError, Reply, Request, Samples, file_in, gauge
 from forewarn_exporter.collectors.base import Context, JobsOnNode
-from forewarn_exporter.mining.connections import Connections, Owner
+from forewarn_exporter.mining.connections import Connections, Owner, SocketAddress
 from forewarn_exporter.mining.inspection import Inspection, InspectionResult, Program, signs_of
 from forewarn_exporter.mining.watch import Watch
 from forewarn_exporter.node.processes import Process
 
 IN_JOB = gauge(
-    "hpc_job_mining_evidence", "1 for each kind of evidence of crypto-mining in the job.", "job_id", "user", "evidence"
+    "hpc_job_mining_evidence",
+    "1 for each kind of evidence of crypto-mining in the job.",
+    "job_id",
+    "user",
+    "evidence",
+    "servers",
 )
 IN_STRAY = gauge(
     "hpc_stray_process_mining_evidence",
@@ -21,11 +26,13 @@ IN_STRAY = gauge(
     "pid",
     "uid",
     "evidence",
+    "servers",
 )
 
 MIN_CPUS = 0.02
 PROCESSES_PER_JOB = 8
 MAX_PROCESSES = 2048
+MAX_SERVERS = 3
 STAYS_BUSY = 120.0
 """Seconds for which a pause, such as a throttled miner's, changes nothing."""
 MIN_LASTING = 10.0
@@ -42,7 +49,8 @@ class _Key(NamedTuple):
 
 class _Flagged(NamedTuple):
     user: str
-    evidence: set[Evidence]
+    evidence: dict[Evidence, str]
+    """With the label `servers` of each."""
 
 
 class MiningCollector(Collector):
@@ -105,9 +113,9 @@ class MiningCollector(Collector):
         self._flagged = {key: flagged for key, flagged in self._flagged.items() if key in self._busy}
         self.context.suspected_jobs = {key.job_id for key in self._flagged}
         for key, (user, evidence) in self._flagged.items():
-            for kind in sorted(evidence):
-                metric = IN_JOB if key.job_id else IN_STRAY
-                samples.add(metric, 1, str(key.job_id or key.pid), user, kind.value, node=jobs.nodes.get(key.job_id))
+            metric, node = IN_JOB if key.job_id else IN_STRAY, jobs.nodes.get(key.job_id)
+            for kind, servers in sorted(evidence.items()):
+                samples.add(metric, 1, str(key.job_id or key.pid), user, kind.value, servers, node=node)
         if self._busy and self._is_due(now):
             self._plan(jobs, now)
 
@@ -153,13 +161,18 @@ class MiningCollector(Collector):
         self._connections.add_evidence(list(owners.values()), findings.holders, self.context.cluster.servers)
         self._watch.add_evidence(list(owners.values()), findings, reply, jobs, now)
         self._flagged = {
-            key: _Flagged(self._user(key, owner.uids), owner.evidence)
+            key: _Flagged(self._user(key, owner.uids), self._with_servers(owner))
             for key, owner in owners.items()
             if owner.evidence or owner.has_connection
         }
         for key in owners:
             if key.pid and key.pid not in findings.processes:  # It has ended, and needs no further look.
                 self._busy.pop(key, None)
+
+    def _with_servers(self, owner: Owner) -> dict[Evidence, str]:
+        """An address may be that of a user's own machine, so it is hidden wherever users' names are."""
+        servers = owner.servers if self.context.settings.user_labels == "plain" else {}
+        return {kind: " ".join(sorted(map(_spelt, servers.get(kind, ())))[:MAX_SERVERS]) for kind in owner.evidence}
 
     def _report(self, findings: InspectionResult, now: float) -> None:
         sockets, self._tcp_counts = findings.sockets, findings.tcp_counts
@@ -202,6 +215,11 @@ class MiningCollector(Collector):
         # A job that is ending has left Slurm's running ones, and its alert must keep its labels.
         job, earlier = self.context.cluster.running.get(key.job_id), self._flagged.get(key)
         return job.user if job else earlier.user if earlier else ""
+
+
+def _spelt(server: SocketAddress) -> str:
+    address, port = server
+    return f"[{address}]:{port}" if address.version == 6 else f"{address}:{port}"
 
 
 def _busiest(processes: Sequence[Process], on_gpus: set[int], now: float) -> list[int]:

@@ -149,9 +149,15 @@ class Owner:
     """Whether it is busy with something that the site has not allowed."""
     spans_nodes: bool
     evidence: set[Evidence] = field(default_factory=set)
+    servers: dict[Evidence, set[SocketAddress]] = field(default_factory=dict)
+    """For evidence that rests on connections, where those lead."""
     has_connection: bool = False
     """Even one that has yet to last."""
     only_computes: bool = False
+
+    def add_connections(self, kind: Evidence, servers: Iterable[SocketAddress]) -> None:
+        self.evidence.add(kind)
+        self.servers.setdefault(kind, set()).update(servers)
 
 
 class Opened(NamedTuple):
@@ -183,7 +189,7 @@ class Connections:
 
     def add_evidence(self, owners: Sequence[Owner], holders: Mapping[int, set[int]], servers: Servers) -> None:
         """Add the evidence to the owners."""
-        by_candidates: dict[frozenset[Owner], list[Opened]] = defaultdict(list)
+        by_candidates: dict[frozenset[Owner], list[Connection]] = defaultdict(list)
         for connection, opened in self._open.items():
             server = None if connection.is_local else servers.uid_of(connection.peer)
             if server == connection.uid:
@@ -191,16 +197,17 @@ class Connections:
             candidates = possible_owners(connection.uid, opened, owners, holders.get(connection.inode))
             # The ranks of a job talk to each other on whichever port their user picked, also on nodes out of sight.
             if not (server is None and connection.is_nearby and any(owner.spans_nodes for owner in candidates)):
-                by_candidates[frozenset(owner for owner in candidates if owner.is_suspect)].append(opened)
+                by_candidates[frozenset(owner for owner in candidates if owner.is_suspect)].append(connection)
         settled: set[Owner] = set()
         for group, connections in sorted(by_candidates.items(), key=lambda item: len(item[0])):
-            has_lasted = self._inspected_at - min(opened.by for opened in connections) >= self._lasting
+            lasting = [each.peer for each in connections if self._inspected_at - self._open[each].by >= self._lasting]
             for owner, is_its_own in attributed(group - settled, len(connections)):
                 owner.has_connection = True
                 if is_its_own:
                     settled.add(owner)
-                if has_lasted:
-                    owner.evidence.add(Evidence.POOL_CONNECTION if is_its_own else Evidence.SHARED_POOL_CONNECTION)
+                if lasting:
+                    kind = Evidence.POOL_CONNECTION if is_its_own else Evidence.SHARED_POOL_CONNECTION
+                    owner.add_connections(kind, lasting)
 
 
 def possible_owners(uid: int, opened: Opened, owners: Sequence[Owner], holders: set[int] | None) -> list[Owner]:

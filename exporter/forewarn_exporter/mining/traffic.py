@@ -5,7 +5,7 @@ where a licence server, a database or a web service only answers.
 """
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address
@@ -73,13 +73,13 @@ class Client(NamedTuple):
     uid: int
     cgroup: str
     """Empty if the kernel or `ss` is too old to tell."""
-    server: IpAddress
+    server: SocketAddress
     is_nearby: bool
     """Whether its server may be another node."""
 
     @property
     def parties(self) -> tuple[int, str, IpAddress]:
-        return self.uid, self.cgroup, self.server
+        return self.uid, self.cgroup, self.server[0]
 
 
 def read_clients(output: str, allowed_ports: Collection[int]) -> dict[Client, Counters]:
@@ -97,7 +97,7 @@ def read_clients(output: str, allowed_ports: Collection[int]) -> dict[Client, Co
             continue
         is_inside = is_in_own_network(far[0], near[0])
         if far[1] in GATEWAY_PORTS or not is_inside:
-            client = Client(inode, uid, cgroup, far[0], is_nearby=is_inside and not server)
+            client = Client(inode, uid, cgroup, far, is_nearby=is_inside and not server)
             values = dict(_COUNTER.findall(counters))
             found[client] = Counters(*(int(values.get(name, 0)) for name in Counters._fields))
     return found
@@ -177,16 +177,17 @@ class Traffic:
         self, owners: Sequence[Owner], holders: Mapping[int, set[int]], ids_by_name: Mapping[str, int]
     ) -> None:
         """Add it to a connection's possible owners, if every one of them only computes."""
-        groups = Counter[frozenset[Owner]]()
+        groups: dict[frozenset[Owner], list[SocketAddress]] = defaultdict(list)
         for client in self.like_a_pools():
             group = frozenset(self._owners_of(client, owners, holders, ids_by_name))
             # The ranks of a job talk to each other on whichever port their user picked.
             if not (client.is_nearby and any(owner.spans_nodes for owner in group)):
-                groups[group] += 1
-        for group, count in groups.items():
+                groups[group].append(client.server)
+        for group, servers in groups.items():
             if all(owner.is_suspect and owner.only_computes for owner in group):
-                for owner, is_its_own in attributed(group, count):
-                    owner.evidence.add(Evidence.POOL_TRAFFIC if is_its_own else Evidence.SHARED_POOL_TRAFFIC)
+                for owner, is_its_own in attributed(group, len(servers)):
+                    kind = Evidence.POOL_TRAFFIC if is_its_own else Evidence.SHARED_POOL_TRAFFIC
+                    owner.add_connections(kind, servers)
 
     def _owners_of(
         self, client: Client, owners: Sequence[Owner], holders: Mapping[int, set[int]], ids_by_name: Mapping[str, int]

@@ -52,6 +52,8 @@ class Suspect:
 
     labels: Labels
     evidence: set[Evidence] = field(default_factory=set)
+    servers: dict[Evidence, set[str]] = field(default_factory=dict)
+    """The addresses that the exporter gave with each kind of evidence."""
     load: float = math.nan
     likeness: float = math.nan
     """NaN if the model has no weight, or answers `unknown`. The plain rule then holds: a miner is busy."""
@@ -79,6 +81,9 @@ class Suspect:
             words.append("a sustained load" if math.isnan(self.likeness) else "behaviour like that of known miners")
         return "; ".join(words)
 
+    def servers_of(self, evidence: set[Evidence]) -> set[str]:
+        return {server for kind in evidence for server in self.servers.get(kind, ())}
+
 
 def weigh(suspects: Sequence[Suspect]) -> list[Score]:
     """Return one score for each job or stray process, and one for a user whose connection has no clear owner."""
@@ -97,17 +102,18 @@ def weigh(suspects: Sequence[Suspect]) -> list[Score]:
             which = _listed([f"{_title(suspect)} on {suspect.get('node')}" for suspect in possible])
             shared = alike[0].evidence & _SHARED
             reasons = f"{alike[0].describe(shared)}. The connection may belong to any of these: {which}"
-            scores.append(Score(user, alike[0].score(shared), reasons))
-    places = defaultdict(list)
+            scores.append(Score(user, alike[0].score(shared), reasons + _naming(alike[0].servers_of(shared))))
+    places, servers = defaultdict(list), defaultdict[Labels, set[str]](set)
     for suspect in suspects:
         evidence = suspect.evidence if suspect.labels in owners else suspect.evidence - _SHARED
         if evidence:
             labels = without(suspect.labels, ("node",)) if suspect.get("job_id") else suspect.labels
             places[labels].append((suspect.score(evidence), suspect.get("node"), suspect.describe(evidence)))
+            servers[labels] |= suspect.servers_of(evidence)
     for labels, found in places.items():
         score, _, seen = max(found)
         nodes = _listed(sorted(node for other, node, _ in found if other == score))
-        scores.append(Score(labels, score, f"{seen} (on {nodes})"))
+        scores.append(Score(labels, score, f"{seen} (on {nodes}){_naming(servers[labels])}"))
     return scores
 
 
@@ -116,7 +122,9 @@ def suspects_in(flags: Sequence[Labels]) -> list[Suspect]:
     for labels in flags:
         if (kind := dict(labels).get("evidence", "")) in POINTS:  # A later exporter may know more kinds.
             own = identity(labels, "node", "job_id", "user", "pid", "uid")
-            found.setdefault(own, Suspect(own)).evidence.add(Evidence(kind))
+            suspect = found.setdefault(own, Suspect(own))
+            suspect.evidence.add(Evidence(kind))
+            suspect.servers.setdefault(Evidence(kind), set()).update(dict(labels).get("servers", "").split())
     return list(found.values())
 
 
@@ -127,6 +135,10 @@ def identity(labels: Labels, *names: str) -> Labels:
 
 def _title(suspect: Suspect) -> str:
     return f"job {suspect.get('job_id')}" if suspect.get("job_id") else f"process {suspect.get('pid')}"
+
+
+def _naming(servers: set[str]) -> str:
+    return f". The {'servers are' if len(servers) > 1 else 'server is'} {_listed(sorted(servers))}" if servers else ""
 
 
 def _listed(names: Sequence[str]) -> str:
