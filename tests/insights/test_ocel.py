@@ -20,8 +20,12 @@ from forewarn_common.privacy import load_pseudonymizer
 from forewarn_common.problems import InputError
 from forewarn_common.slurm.events import Event, NodeState
 from forewarn_common.slurm.jobs import Job
+from forewarn_insights.demo.cluster import Faults, SyntheticCluster
+from forewarn_insights.demo.history import write_history
+from forewarn_insights.exports.event_log import EVENT_TYPES, OBJECT_TYPES, EventLog
 from tests.release.readings import FIXTURES, unpack
 from tests.support.histories import START, store_of, synthetic_jobs
+from tests.support.markers import slow
 from tests.support.processes import forewarn
 
 NAME = 'a "b"\'); DROP TABLE event;\n\\ é'
@@ -196,3 +200,16 @@ def test_a_jobs_name_does_not_tell_whose_a_pseudonym_is(tmp_path):
     attributes = [each["attributes"] for each in json.loads(out.read_text())["objects"] if each["type"] == "job"]
     names = [one["value"] for each in attributes for one in each if one["name"] == "name"]
     assert names == [f"{ann}_run_3", "annealing"]
+
+
+def demo_store(folder):
+    slow("it makes four weeks of jobs")
+    with open_store(folder) as opened:
+        write_history(SyntheticCluster(START, Faults()), opened, START)
+    return folder / "forewarn.db"
+
+
+def test_the_demos_log_has_all_but_requeues(tmp_path):
+    log = EventLog(demo_store(tmp_path), 0, None, None)
+    assert {entry.type for entry in log.entries()} == {*EVENT_TYPES, *OBJECT_TYPES} - {"requeue"}
+    assert list(log.missing()) == []

@@ -18,6 +18,7 @@ import yaml
 from yarl import URL
 
 from forewarn.commands.run import serve_both
+from forewarn_alerting.jobs.sampling.sampler import Sampler
 from forewarn_alerting.models.interface import ModelContext
 from forewarn_alerting.models.live import LiveModels
 from forewarn_alerting.models.mining.kind import MINING
@@ -63,6 +64,8 @@ SCRAPED = 10 * DAY
 EVALUATED = 40 * MINUTE
 """Longer than the `for` of the forecasts."""
 EVALUATION_STEP = 2 * MINUTE
+SAMPLED = 10 * MINUTE
+"""Without these samples, a running job would be scored by the demo's first seconds, in which its rates dip."""
 INCIDENT_ALERTS = ("NodeEatingJobs", "NodeDrained")
 INCIDENT_MOMENTS = (*(each * MINUTE for each in (2, 4, 11, 13, 18)), MENDED_AFTER - MINUTE, MENDED_AFTER + MINUTE)
 """When those rules are evaluated, in seconds after the black hole began: until its drain, and around its return."""
@@ -96,7 +99,7 @@ async def rehearse(
     """
     now = until() - SCRAPED
     poller = Poller(config, hosts=partial(SyntheticTransport, cluster, lambda: now))
-    source, models = EmbeddedSource(), LiveModels(ModelContext(config, store))
+    source, models, sampler = EmbeddedSource(), LiveModels(ModelContext(config, store)), Sampler()
 
     async def scrape() -> bytes:
         await poller.poll_once()
@@ -121,6 +124,8 @@ async def rehearse(
             for _, frame in source.storage.frames():
                 if frame.time == now:
                     frame.stands_until = following - LOOKBACK
+        if age <= SAMPLED:
+            await sampler.sample(store, source, config, now)
         if now in moments:
             await earlier.evaluate(now)
             store.save(earlier.alerts, source.storage, NAME)

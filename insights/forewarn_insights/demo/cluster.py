@@ -4,7 +4,7 @@ import heapq
 import math
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, repeat
 from random import Random
 from typing import NamedTuple
@@ -28,6 +28,7 @@ from forewarn_insights.demo.workload import (
 
 FAILING_NODE, BLACK_HOLE, XID_NODE = "n07", "n05", "g01"
 BLACK_HOLE_AGO, XID_AGO = 7 * HOUR, 4 * DAY
+SUSPENDED_AGO, SUSPENDED_FOR = 20 * DAY, 10 * MINUTE
 DRAINED_AFTER, MENDED_AFTER = 12 * MINUTE, 2 * HOUR
 LEAKING_USER, MINING_USER = "user13", "user14"
 
@@ -196,5 +197,8 @@ class SyntheticCluster:
         end, ending = min(endings + [(max(start, each.start) + 6 + len(earlier) % 7, "FAILED") for each in broken])
         before = earlier[-1].node_counters(start) if earlier else Counters()
         run = ScheduledJob(FIRST_JOB_ID + len(self._runs), work, node, start, end, ending, before)
+        pause = range(self.start - SUSPENDED_AGO, self.start - SUSPENDED_AGO + SUSPENDED_FOR)
+        if ending == "COMPLETED" and start < pause.start and pause.stop < end:
+            run = replace(run, suspension=pause)
         self._runs.append(run)
         earlier.append(run)

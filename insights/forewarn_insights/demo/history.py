@@ -1,6 +1,6 @@
 """Filling the store with the synthetic cluster's earlier weeks, as the feed and the sampler would have."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,12 +11,13 @@ from forewarn_alerting.jobs.sampling.samples import Samples
 from forewarn_alerting.jobs.sampling.signature import Floats, statistics_of, to_signature
 from forewarn_alerting.rules.history import NODE_VICTIMS, Measure, Verdict, Verdicts
 from forewarn_alerting.store.history import Position
+from forewarn_alerting.store.node_loads import NodeLoad
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import NODE_STATE, STALLS, Progress, UsageTables
 from forewarn_common.slurm.events import Event, KernelEvent
 from forewarn_insights.demo.cluster import CPUS, MEMORY, NAME, NODES, XID_AGO, XID_NODE, SyntheticCluster
 from forewarn_insights.demo.node_text import gpu_watts, node_watts
-from forewarn_insights.demo.workload import GPU_MEMORY, ScheduledJob
+from forewarn_insights.demo.workload import CONGESTED, GPU_MEMORY, MB, ScheduledJob
 
 READINGS = 24
 """Of each job."""
@@ -24,8 +25,9 @@ READINGS = 24
 
 def write_history(cluster: SyntheticCluster, store: Store, now: float) -> None:
     runs = cluster.runs(now)
-    # Of an event about a job, the store keeps only the record.
-    events = [Event("update", now, run.record(now), accounted=run.end <= now) for run in runs]
+    events = [event for run in runs if run.end <= now for event in _transitions(run)]
+    # Of a submission, start or end, the store keeps only the record.
+    events += [Event("update", now, run.record(now), accounted=run.end <= now) for run in runs]
     changes = {(cluster.booted, node) for node in NODES} | {
         (at, run.node) for run in runs for at in (run.start, run.end)
     }
@@ -34,6 +36,7 @@ def write_history(cluster: SyntheticCluster, store: Store, now: float) -> None:
         Event("node_state", at, node=cluster.state_of(node, at)) for at, node in sorted([*changes, *edges]) if at <= now
     ]
     store.history.add_live(NAME, NAME, [*events, _xid(cluster)], Position(0, now), None)
+    store.node_loads.add(_load_of(cluster, node, at) for at, node in changes if at <= now)
     _write_usage([run for run in runs if run.end <= now], store.usage)
     record_blame(store, find_incidents(store, NAME, until=now, planned_reasons=None))
 
@@ -44,6 +47,21 @@ def verdicts_at(store: Store, now: float, measure: Measure) -> Verdicts:
         return {}
     spells = {hole.nodes[0]: list(hole.victims) for hole in find_black_holes(store, NAME, now, now)}
     return {NAME: Verdict(node_victims(spells, now))}
+
+
+def _transitions(run: ScheduledJob) -> Iterator[Event]:
+    running = run.record(run.start)
+    if run.suspension:
+        yield Event("update", run.suspension.start, running._replace(state="SUSPENDED"))
+        yield Event("update", run.suspension.stop, running)
+    if run.work.rates.network > CONGESTED:  # Its last writes take long enough for a poll to see.
+        yield Event("update", run.end + 1, running._replace(state="COMPLETING"))
+
+
+def _load_of(cluster: SyntheticCluster, node: str, at: int) -> NodeLoad:
+    run = cluster.running_on(node, at)
+    load, used = (run.work.rates.cpu_seconds, run.work.memory_bytes(at - run.start)) if run else (0, 0)
+    return NodeLoad(at, NAME, node, round(load, 2), MEMORY - used)
 
 
 def _xid(cluster: SyntheticCluster) -> Event:
@@ -93,7 +111,7 @@ def _series(run: ScheduledJob, ages: Floats) -> dict[str, Floats]:
         "processes": steady,
         "threads": steady * (job.cpus or 1),
         "virtual_memory_bytes": np.array(list(map(work.virtual_bytes, ages.tolist())), float),
-        "open_files": 12 * steady,
+        "open_files": 12 + (local + network) // MB,
         "node_load": busy / CPUS,
         "node_free_memory": 0.97 - memory / MEMORY,
         "node_power_watts": node_watts(busy),

@@ -133,7 +133,7 @@ def _accounted(job: Job, batch: Step) -> Iterator[dict[str, object]]:
         "TotalCPU": slurm_duration(job.cpu_seconds or 0),
     }
     names = {"JobIDRaw": job.job_id, "JobID": shown, "JobName": job.name, "User": job.user, "Partition": job.partition}
-    names["FailedNode"] = job.failed_node or ""
+    names |= {"FailedNode": job.failed_node or "", "Group": job.unix_group or ""}
     yield {**shared, **names, "QOS": job.qos, "Timelimit": slurm_duration(job.time_limit or 0), "ReqTRES": _tres(job)}
     step = {"JobIDRaw": f"{job.job_id}.batch", "JobID": f"{shown}.batch", "JobName": "batch", "NTasks": 1}
     gpus = f",gres/gpumem={batch.gpu_memory},gres/gpuutil={batch.gpu_percent}" if job.gpus else ""

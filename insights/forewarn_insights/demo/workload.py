@@ -86,6 +86,12 @@ class ScheduledJob:
     ending: str
     before: Counters
     """What earlier jobs have used on its node."""
+    suspension: range = range(0)
+    """The seconds in which it was suspended. Only its record allows for them, so they must be long past."""
+
+    @property
+    def elapsed(self) -> int:
+        return self.end - self.start - len(self.suspension)
 
     def node_counters(self, now: float) -> Counters:
         return self.before.plus(self.work.used(min(now, self.end) - self.start))
@@ -100,7 +106,7 @@ class ScheduledJob:
         job = job._replace(state="RUNNING", start=self.start, nodes=self.node, reason="")
         if now < self.end:
             return job
-        age, (exit_code, signal) = self.end - self.start, _EXITS.get(self.ending, (0, 0))
+        age, (exit_code, signal) = self.elapsed, _EXITS.get(self.ending, (0, 0))
         job = job._replace(
             state=self.ending,
             end=self.end,
@@ -109,13 +115,14 @@ class ScheduledJob:
             failed_node=self.node if self.ending == "NODE_FAIL" else None,
             cpu_seconds=round(self.work.used(age).cpu_seconds),
             elapsed=age,
+            unix_group="students" if job.account in ("course", "workshop") else "staff",
             executables=(self.work.program,),
         )
         return with_steps(job, [self.batch_step()])
 
     def batch_step(self) -> Step:
         """Return its only step, as sacct has it after the end."""
-        work, age = self.work, self.end - self.start
+        work, age = self.work, self.elapsed
         used, gpus = work.used(age), work.request.gpus
         step = Step("batch", self.ending, self.start, self.end, work.memory_bytes(age), 1, work.request.cpus, 1)
         return step._replace(
