@@ -17,6 +17,7 @@ from forewarn_alerting.jobs.sampling.summaries import SERIES
 from forewarn_alerting.store.outages import Outage
 from forewarn_alerting.store.store import open_store, read_store
 from forewarn_common.slurm.jobs import FAILURES, Job
+from forewarn_insights.factors.associations import Factor, best_of_each_series, ranked
 from forewarn_insights.factors.page import analyse, findings, render
 from forewarn_insights.factors.rates import by_hour
 from forewarn_insights.factors.statistics import binned, mutual_information, pearson, wilson
@@ -183,12 +184,20 @@ def test_memory_stands_out_in_the_series_of_lab_jobs_that_ran_out_of_it(tmp_path
         opened.usage.keep_samples((("", *job.key), samples.to_bytes()) for job, _, samples in recorded)
     with read_store(store) as opened:
         analysis = analyse(opened, 0, ["OUT_OF_MEMORY"])
-    best = analysis.series.found[0]
+    best = best_of_each_series(analysis.series)[0]
     assert (best.series[:6], best.information.beats_chance) == ("memory", True)
     assert f"“{best.name}” is most strongly linked to failure" in render(analysis)
     (memory,) = (each for each in analysis.courses.found if each.series == "memory_share")
     assert memory.failed.median[-1] > max(0.7, memory.failed.median[0], memory.completed.high[-1])
     assert "GPU utilisation" in analysis.courses.not_measured
+
+
+@pytest.mark.parametrize(("misleading", "shown"), [(10, "mean"), (150, "kurtosis")])
+def test_a_series_is_shown_by_its_mean_unless_another_summary_tells_clearly_more(misleading, shown):
+    failed = np.arange(1000) % 2 == 0
+    values = {"kurtosis": failed, "mean": failed ^ (np.arange(1000) < misleading)}
+    ranking = ranked(Factor(name, "", 1.0 * each, failed, "io_wait", name) for name, each in values.items())
+    assert (ranking.found[0].name, [each.name for each in best_of_each_series(ranking)]) == ("kurtosis", [shown])
 
 
 def test_runs_of_any_length_are_compared_by_their_shares_and_only_up_to_their_ends(tmp_path):

@@ -46,6 +46,7 @@ _STATISTICS = {
     "kurtosis": "kurtosis of",
     **{f"p{n}": f"{n}th percentile of" for n in (5, 25, 75, 95)},
 }
+_PLAIN, _NEARLY = ("mean", "max"), 0.75
 _SERIES_TITLES = {
     "cpus_busy": "busy CPUs",
     "cpu_efficiency": "CPU efficiency",
@@ -76,6 +77,7 @@ class Factor(NamedTuple):
     values: Floats
     failed: Mask
     series: str = ""
+    statistic: str = ""
 
 
 class Boxes(NamedTuple):
@@ -113,6 +115,7 @@ class Association(NamedTuple):
     correlation: IntervalEstimate | None
     boxes: Boxes | None
     series: str = ""
+    statistic: str = ""
 
 
 @dataclass
@@ -125,7 +128,7 @@ class Ranking:
 
 def ranked(factors: Iterator[Factor]) -> Ranking:
     ranking = Ranking([], [], [])
-    for name, unit, values, failed, series in factors:
+    for name, unit, values, failed, series, statistic in factors:
         known = np.isfinite(values)
         values, failed = values[known], failed[known]
         if failed.all() or not failed.any():
@@ -133,9 +136,13 @@ def ranked(factors: Iterator[Factor]) -> Ranking:
         elif np.ptp(values) == 0:
             ranking.unvarying.append(name)
         else:
-            ranking.found.append(_association(name, unit, values, failed)._replace(series=series))
-    ranking.found.sort(key=lambda each: (not each.information.beats_chance, -each.information.share))
+            ranking.found.append(_association(name, unit, values, failed)._replace(series=series, statistic=statistic))
+    ranking.found.sort(key=_rank)
     return ranking
+
+
+def _rank(association: Association) -> tuple[bool, float]:
+    return not association.information.beats_chance, -association.information.share
 
 
 def _association(name: str, unit: str, values: Floats, failed: Mask) -> Association:
@@ -190,14 +197,25 @@ def series_summaries(store: Store, since: float, failures: Collection[str]) -> I
         for statistic, column in zip(_STATISTICS, columns, strict=True):
             name = f"{_STATISTICS[statistic]} {series_title(series)}"
             unit = "" if statistic in ("skewness", "kurtosis") else series_unit(series)
-            yield Factor(name[0].upper() + name[1:], unit, column, failed == 1, series)
+            yield Factor(name[0].upper() + name[1:], unit, column, failed == 1, series, statistic)
 
 
 def best_of_each_series(ranking: Ranking) -> list[Association]:
-    best: dict[str, Association] = {}
+    """Pick each series' most informative summary, unless a plain one tells nearly as much."""
+    by_series = defaultdict(list)
     for association in ranking.found:
-        best.setdefault(association.series, association)
-    return list(best.values())
+        by_series[association.series].append(association)
+    return sorted(map(_plainest, by_series.values()), key=_rank)
+
+
+def _plainest(summaries: list[Association]) -> Association:
+    best = summaries[0].information
+    nearly_as_good = {
+        each.statistic: each
+        for each in summaries
+        if each.information.beats_chance == best.beats_chance and each.information.share >= _NEARLY * best.share
+    }
+    return next((nearly_as_good[name] for name in _PLAIN if name in nearly_as_good), summaries[0])
 
 
 def series_title(series: str) -> str:

@@ -204,7 +204,7 @@ def _first_use(analysis: Analysis) -> Iterator[Conclusion]:
 
 
 def _at_end(analysis: Analysis) -> Iterator[Conclusion]:
-    for best in _informative(analysis.series.found)[:1]:
+    for best in _informative(best_of_each_series(analysis.series))[:1]:
         detail = f"{_medians(best)} It may be a symptom of the failure."
         yield Conclusion(f"Of the jobs' series, “{best.name}” is most strongly linked to failure.", detail, "series")
     for each in analysis.after.found:
@@ -219,8 +219,11 @@ def _informative(found: list[Association]) -> list[Association]:
 
 def _medians(association: Association) -> str:
     assert association.boxes is not None
-    completed, failed = (_with_unit(box[2], association.unit) for box in association.boxes[:2])
-    return f"The median is {failed} for failed jobs, and {completed} for completed ones."
+    for place, name in enumerate(("median", "75th percentile", "95th percentile"), start=2):
+        completed, failed = (_with_unit(box[place], association.unit) for box in association.boxes[:2])
+        if completed != failed:
+            return f"The {name} is {failed} for failed jobs, and {completed} for completed ones."
+    return "Most failed jobs have about the same as completed ones."
 
 
 def _evidence(rate: Rate) -> str:
