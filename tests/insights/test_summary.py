@@ -93,6 +93,13 @@ def test_applications_by_hours_efficiency_and_failure_rate(db, summary):
     has(found["gpu_applications"]["train"], gpu_hours=2, gpu_efficiency=0.25, share=1)
 
 
+def test_a_running_job_counts_for_the_program_that_its_like_ran(db, summary):
+    running = used_job(1, "RUNNING", day=1, name="fold", end=None, time_limit=None)
+    ended = used_job(2, day=2, name="fold", executables=("alphafold",))
+    stored(db, [running, ended, running._replace(job_id=3, user="bo")])
+    assert {name: row["jobs"] for name, row in summary()["applications"].items()} == {"alphafold": 2, "fold": 1}
+
+
 def test_a_week_beside_the_week_before(db, summary):
     eventful(db)
     week = summary(*LAST_WEEK)

@@ -4,7 +4,7 @@ import math
 import re
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Generic, NamedTuple, TypeVar
@@ -204,14 +204,29 @@ def add_up(
     """Add each job to the periods that it touches, and return the jobs' lists of nodes."""
     application_of = lru_cache(1 << 14)(lambda name, programs: _application_of(name, programs, patterns))
     node_lists = set()
-    for record in records:
+    for record, programs in _with_programs(records):
         job, run, use = record.job, run_of(record.job, settings, now), cpu_and_gpu_use(record)
         outcome = "lost" if was_clusters_fault(job) else job.state if is_own_failure(job, settings) else ""
         node_lists.add(job.nodes)
         for usage in usages:
             if (seconds := run.seconds_within(*usage.span)) is not None:
-                usage.add(job, run, seconds, outcome, use, application_of(job.name, job.executables))
+                usage.add(job, run, seconds, outcome, use, application_of(job.name, programs))
     return node_lists
+
+
+def _with_programs(records: Iterable[JobRecord]) -> Iterator[tuple[JobRecord, tuple[str, ...]]]:
+    """A job's programs are stored at its end. Until then it goes by those of its user's other jobs of that name."""
+    known, running = {}, []
+    for record in records:
+        job = record.job
+        if job.start is not None and job.end is None:
+            running.append(record)
+            continue
+        if job.executables:
+            known[job.user, job.name] = job.executables
+        yield record, job.executables
+    for record in running:
+        yield record, record.job.executables or known.get((record.job.user, record.job.name), ())
 
 
 def longest_silence(usages: Iterable[Usage], span: Span) -> Span:
