@@ -119,11 +119,13 @@ def test_the_examples_pass_check(write, tmp_path, monkeypatch):
     write("site.yml", site_rules)
     write("known_hosts", "login1 " + make_key(tmp_path / "id_ed25519"))
     runpy.run_path(str(write("train.py", examples("docs/own-models.md", "python")[0])))
-    pages = ("docs/rules.md", "docs/forecasts.md", "docs/own-models.md")
+    write("fan.yml", examples("docs/own-models.md", "yaml")[0])
+    pages = ("docs/rules.md", "docs/forecasts.md")
     rules = [text for name in pages for text in examples(name, "yaml") if text.startswith("- alert")]
     write("more.yml", "groups:\n- name: docs\n  rules:\n" + re.sub(r"(?m)^", "  ", "".join(rules)))
-    done = forewarn("check", "--config", "forewarn.yml", "more.yml")
+    done = forewarn("check", "--config", "forewarn.yml", "more.yml", "fan.yml")
     assert (done.returncode, done.stderr) == (0, "")
+    assert "fan.yml: valid, 1 rule" in done.stdout
     assert f"more.yml: valid, {len(rules)} rules" in done.stdout
 
 

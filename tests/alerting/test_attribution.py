@@ -129,7 +129,7 @@ def test_a_fault_that_is_merely_near_is_mentioned(judge, thing, mention):
     "thing", [line("n2", 100), outage("n1", DAY, None), shared("SharedFilesystemFull", -DAY, -HOUR), quota("bo", 1)]
 )
 def test_a_fault_at_another_place_or_time_is_not_mentioned(judge, thing):
-    assert judge([failed("n1", 0, 100)], [thing]) == ("job", "No fault of the cluster is known near it.")
+    assert judge([failed("n1", 0, 100)], [thing]) == ("job", "No fault of the cluster is known at that place and time.")
 
 
 def test_a_job_that_ran_out_of_time_long_after_a_long_hang_is_not_blamed(judge):

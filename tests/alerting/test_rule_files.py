@@ -19,6 +19,7 @@ def rule(*lines):
     [
         (rule("expr: up", "for: 5"), 6, "for: `5` has no unit", "`5m` for minutes"),
         (rule("expr: up", "anotations: {}"), 6, "unknown key `anotations`", "did you mean `annotations`?"),
+        ("- alert: A\n  expr: up\n", 1, "rules must be in a group", "`groups:`, `- name: site` and `  rules:`"),
         (rule("for: 5m"), 4, "`expr` is missing", "add one"),
         (rule("expr: up", "record: b"), 4, "exactly one name", "either `alert` or `record`"),
         (rule("expr: up = 0"), 5, "`up = 0` is not valid PromQL", "compare with `==`"),

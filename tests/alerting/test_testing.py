@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import yaml
 from sklearn.linear_model import LinearRegression
 
 from forewarn_alerting.offline.rule_tests.runner import run_suite
@@ -374,9 +373,6 @@ def test_the_command_reports_each_file_and_exits_0_1_or_2(write, tmp_path):
 
 
 async def test_the_documented_example_passes(write):
-    example, rule = (
-        re.search(r"```yaml\n([^`]*ScratchFillingUp[^`]*)```", (REPOSITORY / "docs" / page).read_text())[1]
-        for page in ("testing.md", "forecasts.md")
-    )
-    write("site.yml", rule_file(*yaml.safe_load(rule)))
+    rules, example = re.findall(r"```yaml\n([^`]*)```", (REPOSITORY / "docs/testing.md").read_text())
+    write("site.yml", rules)
     assert str(await outcome(write("t.yml", example))).endswith("passed, 1 test with 2 cases")

@@ -74,7 +74,7 @@ OTHERS = [pair for user in ("bo", "cy", "di") for pair in writers(5, 4, 80, user
 @pytest.mark.parametrize(
     ("pairs", "evidence"),
     [
-        pytest.param(LIGHT + writers(10, 6, 80) + LAST, "owner's like jobs, 6 of the 11", id="the owner's own"),
+        pytest.param(LIGHT + writers(10, 6, 80) + LAST, "user's like jobs, 6 of the 11", id="the owner's own"),
         pytest.param(LIGHT + OTHERS + LAST, "partition, 12 of the 16", id="several users'"),
         pytest.param(LIGHT + writers(10, 6, 80) + writers(1, 0, 2), "", id="this job writes little"),
         pytest.param(LIGHT + writers(10, 6, 800) + LAST, "", id="those that fail write far more"),

@@ -148,7 +148,8 @@ def _judge(job: Job, near: Sequence[Incident], clues: Clues, script: _Script, ha
         return _Finding("job", f"{script.broken}{note}")
     if has_failed and script.node and job.nodes == script.node:
         return _Finding("unknown", f"{script.doubt}{note}")
-    seen = "No fault of the cluster is known near it." if has_store else "Only Slurm's own record of it was looked at."
+    seen = "No fault of the cluster is known at that place and time."
+    seen = seen if has_store else "Only Slurm's own record of it was looked at."
     if not has_failed or _signal_of(job) in _OWN_SIGNALS or (job.exit_code and not _signal_of(job)):
         return _Finding("job", f"{seen}{note}")
     return _Finding("unknown", f"{seen}{note} {_TRY_AGAIN}")

@@ -142,3 +142,11 @@ class GroupSpec(Section):
 
 class RuleFileSpec(Section):
     groups: tuple[GroupSpec, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_bare_rules(cls, data: object) -> object:
+        if isinstance(data, list):
+            fix = "start it with the three lines `groups:`, `- name: site` and `  rules:`, and indent the rules below"
+            raise BadValueError("the file is a list, and rules must be in a group", fix)
+        return data

@@ -198,6 +198,8 @@ def _of_array(tasks: Sequence[JobRecord]) -> list[ExplainedScore]:
         scored = [score for score in scores if score.value is not None]
         if not scored:
             why = f"No task has a score. Task {shorten(task.job.array_tasks, 30)}: {of_example.sentence}"
+            if of_example.name == "gpu" and not any(record.job.gpus for record in tasks):
+                why = "No GPU was recorded for it."
             explained.append(_explained(of_example.name, Score(), why))
             continue
         shares = [score.efficiency for score in scored if score.efficiency is not None]

@@ -298,7 +298,9 @@ def read_report(
         report = summarise(records, settings_for(store, config)._replace(since=start, until=until, by=by))
     if not report.rows:
         fix = "check the name and the period; `forewarn jobs` lists the jobs"
-        raise InputError(Problem(str(db), None, f"has no ended job, and none running, for {subject}", fix))
+        whose = "" if account is None and names is None else f" of {subject}"
+        when = " in that period" if start > 0 or until < math.inf else ""
+        raise InputError(Problem(str(db), None, f"has no ended job{whose}{when}, and no running one", fix))
     return report
 
 

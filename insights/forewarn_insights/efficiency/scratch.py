@@ -60,7 +60,7 @@ def scratch_advice(store: Store, records: Sequence[JobRecord]) -> str:
     if record is None or rate < HEAVY_WRITES:
         return ""
     rates = _Rates.of(_runs(like_jobs(store, record.cluster, record.job, MAX_RECORDS), rate))
-    which = "Of its owner's like jobs"
+    which = "Of the same user's like jobs"
     if not rates.fails_more:
         # Enough of the owner's own jobs that write as much, and do well, outweigh what happens to other people's.
         if rates.heavy >= _MIN_JOBS and rates.heavy_failed < rates.heavy / 5:

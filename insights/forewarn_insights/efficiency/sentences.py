@@ -228,7 +228,7 @@ def _cpu(job: Job, score: Score) -> str:
 def _memory(job: Job, score: Score) -> str:
     held = size(job.memory_bytes) if job.memory_bytes else "memory"
     if facts.ran_out_of_memory(job):
-        seen = "" if score.efficiency is None else f" The highest sample before that was {percent(score.efficiency)}."
+        seen = "" if score.efficiency is None else f" It was seen to use {percent(score.efficiency)} of that."
         return f"It needed more than its {held}.{seen}"
     if score.efficiency is None:
         return "Its memory request is not known." if job.max_rss_bytes else "Its peak memory is not known."
