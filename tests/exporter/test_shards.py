@@ -71,7 +71,7 @@ async def pair(write):
 
 def user_label(poller, job_id):
     samples, chunks = Samples(), {}
-    samples.add(IN_JOB, 1, str(job_id), poller.cluster.running[job_id].user, "renamed")
+    samples.add(IN_JOB, 1, str(job_id), poller.cluster.running[job_id].user, "renamed", "")
     poller.renderer.render(samples, "n1", chunks)
     return Scrape(assemble([chunks])).samples[0].labels.get("user", "")
 
