@@ -97,8 +97,19 @@ async def test_a_forecasts_guard_may_read_another_metric(write):
     assert await Bench(write("r.yml", rule_file(rule))).states(["a 6\nb 1\n", "a 6\nb 2\n"]) == ".F"
 
 
+async def test_a_guard_may_name_maintenance(write):
+    expr = "# only if: a > 2  # threshold\n#   and on (node) forewarn:node_in_maintenance\na > 2"
+    bench, high = Bench(write("r.yml", rule_file({"alert": "A", "expr": expr}))), 'a{node="n1"} 3\n'
+    assert await bench.states([high, high + 'hpc_slurm_node_flag{node="n1",flag="maintenance"} 1\n']) == ".F"
+
+
 @pytest.mark.parametrize(
-    ("guard", "cause"), [("a is high", "`a is high` is not valid PromQL"), ("limitk(1, a)", "`limitk` is outside")]
+    ("guard", "cause"),
+    [
+        ("a is high", "`a is high` is not valid PromQL"),
+        ("limitk(1, a)", "`limitk` is outside"),
+        ('forewarn:node_in_maintenance{node="n1"}', "takes no labels"),
+    ],
 )
 def test_a_guard_that_the_source_cannot_run_is_refused(write, guard, cause):
     with pytest.raises(InputError, match=cause):

@@ -6,7 +6,7 @@ Prometheus works out both sides of `and` and `unless` even if the first is empty
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from forewarn_alerting.series.narrowing import Narrower
 from forewarn_alerting.series.source import Partial, Source, Vector
@@ -22,6 +22,13 @@ def guard_of(expr: str) -> str:
 
 def guards_of(expressions: Iterable[str]) -> list[str]:
     return list(filter(None, map(guard_of, expressions)))
+
+
+def with_guard_changed(expr: str, change: Callable[[str], str]) -> str:
+    guard = guard_of(expr)
+    if not guard or (changed := change(guard)) == guard:
+        return expr
+    return _GUARD.sub(lambda _: "# only if: " + changed.replace("\n", "\n#  "), expr, count=1)
 
 
 class Guarded:

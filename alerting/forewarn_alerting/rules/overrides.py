@@ -9,6 +9,7 @@ from forewarn_alerting.rules import idle_jobs, maintenance
 from forewarn_alerting.rules.condition import NUMBER, Condition
 from forewarn_alerting.rules.engine import SELF_CHECK_NAME
 from forewarn_alerting.rules.files import bundled_alerts
+from forewarn_alerting.rules.guards import with_guard_changed
 from forewarn_alerting.rules.matching import LOOKUPS, Matcher, matches
 from forewarn_alerting.rules.schema import RuleSpec
 from forewarn_alerting.rules.templates import Template
@@ -133,10 +134,12 @@ class Overrides:
         problems.raise_if_any()
 
     def _expanded(self, expr: str) -> str:
-        literal = planned_reasons(self._config)
         if self._planned is not None:
-            expr = _PLANNED.sub(lambda _: literal, expr)
-        if (expanded := maintenance.expand(idle_jobs.expand(expr), literal)) != expr:
+            expr = _PLANNED.sub(lambda _: planned_reasons(self._config), expr)
+        return with_guard_changed(self._with_names_expanded(expr), self._with_names_expanded)
+
+    def _with_names_expanded(self, expr: str) -> str:
+        if (expanded := maintenance.expand(idle_jobs.expand(expr), planned_reasons(self._config))) != expr:
             self._check_expression(expanded)
         return expanded
 
