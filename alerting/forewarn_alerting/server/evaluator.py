@@ -90,12 +90,12 @@ class Evaluator:
             self.embedded.configure(targets, needs, own_metrics)
             self.embedded.subquery_step = config.alerter.interval
             source = f"the exporter at {', '.join(targets)}"
-        parse_expression.cache_clear()  # The bundled rules' trees take 150 MB, and have served their purpose.
         rules = counted(len(alert_rules(groups)), "alert rule")
         log.info("Evaluating %s every %gs against %s", rules, config.alerter.interval, source)
 
     async def evaluate(self, catch_up: Callable[[Alerts, float], Alerts]) -> float:
         """Scrape, evaluate, and return the time. `catch_up` brings a rule's alerts in line with the other alerter's."""
+        parse_expression.cache_clear()  # The trees left from loading the rules take 150 MB, which the scrape can use.
         now, engine = self._now(), self.engine
         engine.holds_firing = self.clock.is_unsettled
         failed_before = dict(engine.failures())
@@ -103,7 +103,6 @@ class Evaluator:
             engine.lead = await engine.source.compare_clocks(now)
         await self.embedded.scrape(now, self.clock.lead)
         await engine.evaluate(now)
-        parse_expression.cache_clear()
         engine.alerts |= {key: catch_up(part, now) for key, part in engine.alerts.items()}
         self.predictions = await asyncio.to_thread(render_predictions, engine.groups)
         _log_failures(failed_before, dict(engine.failures()))
