@@ -30,6 +30,12 @@ def config_of(objects, pod):
     return yaml.safe_load(objects["ConfigMap", "forewarn"]["data"][f"{pod}.yml"])
 
 
+def rules_in(objects):
+    parts = [it for (kind, _), it in objects.items() if kind == "PrometheusRule"]
+    assert max(len(json.dumps(part)) for part in parts) < 256 * 1024, "too large for `kubectl apply`"
+    return {"groups": [group for part in parts for group in part["spec"]["groups"]]}
+
+
 def checksums(values):
     objects = render(values | {"alerter": {"sidecar": False}})
     templates = [objects["StatefulSet", name]["spec"]["template"] for name in ("forewarn-exporter", "forewarn")]
@@ -54,7 +60,7 @@ def test_the_rules_file_is_current(exported):
 
 def test_the_rules_link_to_the_sites_addresses(exported):
     links = {"external_url": "https://example.org/forewarn/", "grafana_url": "https://example.org/grafana"}
-    rules = render(WITH_RULE | {"config": {"alerter": links}})["PrometheusRule", "forewarn"]["spec"]
+    rules = rules_in(render(WITH_RULE | {"config": {"alerter": links}}))
     assert "https://example.org/grafana/d/" in json.dumps(rules)
     assert rules == yaml.safe_load(exported(**links))
 
@@ -64,7 +70,7 @@ def test_a_package_carries_rules_and_dashboards_unexpanded(tmp_path, write, expo
     (package,) = tmp_path.glob("*.tgz")
     objects = render(WITH_RULE | {"dashboards": {"enabled": True}}, package)
 
-    rules = objects["PrometheusRule", "forewarn"]["spec"]
+    rules = rules_in(objects)
     assert "{{ $labels.node }}" in json.dumps(rules)
     assert rules == yaml.safe_load(exported(external_url="http://forewarn.hpc.svc:10191"))
     promtool("check", "rules", write("rules.yml", rules))

@@ -21,9 +21,22 @@
 {{- end }}
 {{- end }}
 {{- end }}
+{{- /* The operator refuses a PrometheusRule of over 512 KiB, and `kubectl apply` any object of over 256 KiB. */}}
+{{- $parts := list }}
+{{- $part := list }}
+{{- range $file.groups }}
+{{- if and $part (gt (append $part . | toJson | len) 200000) }}
+{{- $parts = append $parts $part }}
+{{- $part = list }}
+{{- end }}
+{{- $part = append $part . }}
+{{- end }}
+{{- range $index, $groups := append $parts $part }}
+---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-{{ include "forewarn.metadata" (list . "" .Values.prometheusRule.labels) }}
+{{ include "forewarn.metadata" (list $ (eq $index 0 | ternary "" (printf "-%d" (add1 $index))) $.Values.prometheusRule.labels) }}
 spec:
-  groups: {{- toYaml $file.groups | nindent 4 }}
+  groups: {{- toYaml $groups | nindent 4 }}
+{{- end }}
 {{- end }}
