@@ -81,6 +81,14 @@ def test_nodes_share_one_connection_to_the_jump_host(server, poll, tmp_path):
     assert f"jump host {jump.host}: its host key is unknown" in log
 
 
+def test_a_jump_host_that_will_not_forward_is_told_from_one_that_cannot(server, poll, tmp_path):
+    closed = f"127.0.0.1:{free_port()}"
+    with sshd(tmp_path / "jump", options=[f"PermitOpen={closed}"]) as jump:
+        _, log = poll([server.host, closed], jump.settings | {"jump": jump.host})
+    assert f"{server.host}: unreachable: the jump host refuses to forward to it" in log
+    assert f"{closed}: unreachable: the jump host cannot reach it: Connection refused" in log
+
+
 def test_ssh_config_supplies_what_the_config_leaves_out(server, poll, own_home):
     (own_home / ".ssh").mkdir()
     (own_home / ".ssh/config").write_text(
@@ -160,4 +168,4 @@ async def test_a_name_that_leads_nowhere_is_reached_at_its_nodeaddr(write, tmp_p
     errors = {target.node: target.last.error for target in poller.targets.values() if target.node}
     assert errors["trusted"] is None
     assert errors["impostor"].startswith("its host key is unknown"), "a key is trusted for a name, wherever that leads"
-    assert errors["nowhere"].startswith("cannot connect over SSH")
+    assert errors["nowhere"].startswith("the jump host refuses" if has_jump else "cannot connect over SSH")

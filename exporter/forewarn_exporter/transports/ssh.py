@@ -128,6 +128,10 @@ class SshConnector:
             cause = f"its host key is unknown or has changed; verify the key and put it in {file}"
         except asyncssh.PermissionDenied:
             cause = "SSH login refused; check `ssh.user`, `ssh.key_file` and the account's authorized_keys"
+        except asyncssh.ChannelOpenError as error:
+            cause = f"the jump host cannot reach it: {error.reason}"
+            if error.code == asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED:
+                cause = "the jump host refuses to forward to it; allow that for forewarn's key, as in docs/ssh.md"
         except (asyncssh.Error, OSError, ValueError) as error:
             cause = f"cannot connect over SSH: {describe_error(error)}"
         raise TransportError(cause)
