@@ -103,6 +103,13 @@ async def test_gpus_servers_and_a_key_go_into_the_config(init, install, write, t
     assert [server.url.port for server in (config.alerter.prometheus, *config.alerter.alertmanagers)] == [9090, 9093]
 
 
+async def test_an_account_that_exists_is_not_to_be_made_again(init, monkeypatch):
+    for account, is_made in (("no-such-account", True), ("root", False)):
+        monkeypatch.setattr("forewarn.commands.init.ACCOUNT", account)
+        said, _ = await init()
+        assert ("useradd" in said, f"runuser -u {account} " in said) == (is_made, True)
+
+
 async def test_a_personal_key_is_only_mentioned_and_a_broken_one_is_not_used(init, own_home, write):
     (own_home / ".ssh").mkdir()
     make_key(own_home / ".ssh/id_ed25519")

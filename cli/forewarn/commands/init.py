@@ -1,11 +1,12 @@
 """`forewarn init`: write a first config, systemd units and a scrape config."""
 
 import os
+import pwd
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from forewarn_common.config.settings import Config, load_config
@@ -112,10 +113,16 @@ def _next_steps(folder: Path, config: Config, command: list[str]) -> Iterator[st
         steps.append([f"Add the jobs in {folder / SCRAPE_CONFIG} to Prometheus' config, and reload Prometheus."])
     if not (alerter.alertmanagers or alerter.notify):
         steps.append(["Set `alertmanagers` or `notify`. Until then, alerts only go to the log."])
+    account = [
+        "As root, make the service's account, and try the config as that account:",
+        f"useradd --system --user-group --home-dir {DATA_DIR} --shell /usr/sbin/nologin {ACCOUNT}",
+    ]
+    with suppress(KeyError):
+        pwd.getpwnam(ACCOUNT)
+        account = ["As root, try the config as the service's account:"]
     steps.append(
         [
-            "As root, make the service's account, and try the config as that account:",
-            f"useradd --system --user-group --home-dir {DATA_DIR} --shell /usr/sbin/nologin {ACCOUNT}",
+            *account,
             *([shlex.join(["chown", ACCOUNT, str(key)])] if key and key.parent == folder else []),
             shlex.join(["runuser", "-u", ACCOUNT, "--", *command, "check", "--connect", "--config", path]),
         ]
