@@ -125,8 +125,9 @@ def test_the_examples_pass_check(write, tmp_path, monkeypatch):
     write("more.yml", "groups:\n- name: docs\n  rules:\n" + re.sub(r"(?m)^", "  ", "".join(rules)))
     done = forewarn("check", "--config", "forewarn.yml", "more.yml", "fan.yml")
     assert (done.returncode, done.stderr) == (0, "")
-    assert "fan.yml: valid, 1 rule" in done.stdout
-    assert f"more.yml: valid, {len(rules)} rules" in done.stdout
+    _, bundled, *own = done.stdout.splitlines()
+    assert own == ["site.yml: valid, 1 rule", f"more.yml: valid, {len(rules)} rules", "fan.yml: valid, 1 rule"]
+    assert re.fullmatch(r"The bundled rules: valid, \d+ rules", bundled)
 
 
 def test_the_delivery_examples_load(write):

@@ -152,6 +152,7 @@ async def test_every_server_gets_the_headers_and_the_current_token(write, http):
     assert {(r.path, r.headers["Authorization"], r.headers["X-Scope-OrgID"]) for r in inbox.requests} == {
         ("/api/v1/query", "Bearer first", "a|b"),
         ("/api/v2/status", "Bearer first", "a|b"),
+        ("/metrics", "Bearer first", "a|b"),
         ("/metrics", "Bearer second", "a|b"),
         ("/api/v1/events", "Bearer second", "a|b"),
     }

@@ -77,6 +77,7 @@ def test_check_connect_tries_each_server(write, tmp_path):
         working = forewarn("check", "--connect", "--config", write("c.yml", settings))
         dead = f"http://127.0.0.1:{free_port()}"
         settings["alerter"]["alertmanagers"] += [dead, source]
+        settings["alerter"]["exporters"] = [dead]
         broken = forewarn("check", "--connect", "--config", write("c.yml", settings))
     assert working.returncode == 0
     assert f"Alertmanager {manager}: answers" in working.stdout
@@ -84,6 +85,7 @@ def test_check_connect_tries_each_server(write, tmp_path):
     assert broken.returncode == 1
     assert f"Alertmanager {dead}: failed" in broken.stdout
     assert f"Alertmanager {source}: failed" in broken.stdout
+    assert f"Exporter {dead.removeprefix('http://')}: failed" in broken.stdout, "it has the job history"
 
 
 def test_a_port_in_use_is_explained(write):

@@ -145,7 +145,7 @@ async def try_connections(config: Config) -> list[tuple[bool, str]]:
     probes = [(f"Alertmanager {peer}", _alertmanager(peer, http)) for peer in settings.alertmanagers]
     if settings.prometheus:
         probes.append((f"Prometheus {settings.prometheus}", _prometheus(settings.prometheus, http)))
-    elif settings.exporters or config.exporter.shards:
+    if settings.exporters or config.exporter.shards:  # The job history comes from them, whatever the source.
         probes += [(f"Exporter {name}", _exporter(access)) for name, access in exporters_of(config, http).items()]
     if settings.models_from:
         probes.append((f"Alerter {settings.models_from}", _alerter(settings.models_from, http)))

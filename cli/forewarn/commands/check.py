@@ -2,7 +2,9 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 
 from forewarn.commands.collect import describe_poll
 from forewarn.output import CHECK_FAILED
@@ -15,7 +17,7 @@ from forewarn_alerting.offline.checks import (
     try_connections,
     unknown_metrics,
 )
-from forewarn_alerting.rules.files import expand_arguments
+from forewarn_alerting.rules.files import expand_arguments, is_bundled
 from forewarn_alerting.rules.rule import Group
 from forewarn_alerting.server.wiring import check_access, load_groups
 from forewarn_common.config.settings import Config, load_config
@@ -64,8 +66,10 @@ async def run(arguments: Namespace) -> int:
     problems.raise_if_any()
     for path in filter(None, (arguments.config, *models)):
         print(printable(f"{path}: valid"))
-    for file in dict.fromkeys(group.file for group in groups):
-        size = sum(len(group.rules) for group in groups if group.file == file)
+    sizes: Counter[str] = Counter()
+    for group in groups:
+        sizes["The bundled rules" if is_bundled(Path(group.file)) else group.file] += len(group.rules)
+    for file, size in sizes.items():
         print(printable(f"{file}: valid, {counted(size, 'rule')}"))
     if not groups:
         print("There are no rules")
