@@ -28,6 +28,7 @@ from forewarn_alerting.models.job_risk.table import (
     REQUEST,
     Floats,
     Indices,
+    Mask,
     Matrix,
     Moments,
     codes_of,
@@ -50,6 +51,7 @@ MAIN_RESOURCES = ("time_limit", "cpus", "memory")
 DEEP_INPUTS = ("latest_jobs", "neighbours")
 """What the deep members read besides the features, by their names in a model file."""
 DEEP_JOBS = 16
+FAILED_TRIES = "kin_failed_tries"
 
 Columns = Iterator[tuple[str, NDArray[Any]]]
 
@@ -327,6 +329,23 @@ class FeatureBatch:
         yield "kin_reads", few.mean(self.table.log_reads)
         yield "kin_writes", few.mean(self.table.log_writes)
         yield from self._latest("kin", self.peers, self._prior)
+        yield FAILED_TRIES, self._failed_tries()
+
+    def _failed_tries(self) -> Indices:
+        """Count how often in a row the job's peers were submitted, after the last had ended, and failed.
+
+        An array is one try, however many tasks it has. A large one hides the tries before it, so if the user has had
+        more days in a row of nothing but failures, those count instead.
+        """
+        latest = self.peers.newest(RECENT)
+        labels = latest.values(self.table.failed, NONE)
+        ends = np.where(_streak(labels == 1, labels == 0), self.table.end[latest.rows], np.inf)
+        tries, next_submit = np.zeros(len(labels), np.intp), self.now
+        for end, submit in zip(ends.T, self.table.submit[latest.rows].T, strict=True):
+            is_earlier = end <= next_submit
+            tries, next_submit = tries + is_earlier, np.where(is_earlier, submit, next_submit)
+        days = _streak(self._days.failed > 0, self._days.failed < self._days.labelled).sum(axis=1)
+        return np.where(tries > 0, np.maximum(tries, days), 0)
 
     def _latest(self, group: str, window: JobWindow, prior: Floats) -> Columns:
         """How the window's latest jobs ended, how long they ran beside this one's limit, and how long ago."""
@@ -387,6 +406,11 @@ class FeatureBatch:
         yield "similar_rate", ((weights * (self.table.failed[rows] == 1)).sum(axis=1) + self._prior / 2) / (total + 0.5)
         yield "similar_run_share", (weights * runs).sum(axis=1) / total - self._log_limit
         yield "similar_overran", (weights * (runs >= self._log_limit[:, None] - 0.02)).sum(axis=1) / total
+
+
+def _streak(failures: Mask, successes: Mask) -> Mask:
+    """Keep the failures since the last success. The newest column is the first."""
+    return np.asarray(failures & (successes.cumsum(axis=1) == 0))
 
 
 def _if_known(keys: Indices, values: Floats) -> Floats:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from forewarn_alerting.inference import FEATURES, Arrays
-from forewarn_alerting.models.job_risk.features import DEEP_INPUTS, feature_batches, feature_names
+from forewarn_alerting.models.job_risk.features import DEEP_INPUTS, FAILED_TRIES, feature_batches, feature_names
 from forewarn_alerting.models.job_risk.history import JobHistoryIndex
+from forewarn_alerting.models.job_risk.model import STAGES
 from forewarn_alerting.models.job_risk.table import NONE, TIME_LIMIT, Floats, Indices, Mask, Matrix, Moments, codes_of
 from forewarn_alerting.training.split import VALIDATION_SHARE, InsufficientDataError
 from forewarn_common.durations import DAY
@@ -51,10 +52,13 @@ class JobDataset:
         return self.inputs[FEATURES][:, [known.index(name) for name in names]]
 
     def varying_features(self) -> list[str]:
-        """Leave out what this history does not have. Trees cannot be fitted on a column that is all NaN."""
+        """Leave out what this history does not have. Trees cannot be fitted on a column that is all NaN.
+
+        Failed tries are left to repeats.py. So few jobs have many that a member would shrink their effect away.
+        """
         matrix = self.inputs[FEATURES]
         varies = np.fmax.reduce(matrix) > np.fmin.reduce(matrix)
-        return [name for name, keep in zip(feature_names(), varies, strict=True) if keep]
+        return [name for name, keep in zip(feature_names(), varies, strict=True) if keep and name != FAILED_TRIES]
 
     def part(self, chosen: slice | Mask) -> "JobDataset":
         columns = {name: column[chosen] for name, column in vars(self).items() if name != "inputs"}
@@ -87,6 +91,15 @@ class JobDataset:
             submits = self.submit[own := self.cluster == cluster]
             folds[own] = np.searchsorted(np.quantile(submits, np.arange(1, count) / count), submits)
         return folds
+
+    def fold_weights(self, folds: Indices) -> Floats:
+        """Count each fold twice as much as the one before. The first is mostly of users whose past is not known yet."""
+        return np.asarray(self.weight * 2**folds)
+
+    def by_stage(self, min_per_class: int = MIN_PER_CLASS) -> list[Mask]:
+        """Return the rows to fit each of STAGES on: its own, or all if those are too few."""
+        own = (self.stage == stage for stage in range(len(STAGES)))
+        return [rows | (not self.part(rows).has_enough(min_per_class)) for rows in own]
 
     def has_enough(self, min_per_class: int = MIN_PER_CLASS) -> bool:
         return sum(self._class_sizes()) >= MIN_JOBS and min(self._class_sizes()) >= min_per_class

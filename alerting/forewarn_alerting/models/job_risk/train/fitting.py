@@ -26,6 +26,7 @@ from forewarn_alerting.models.job_risk.train.members import (
     log_odds,
     rising_trees,
 )
+from forewarn_alerting.models.job_risk.train.repeats import RepeatedFailures
 from forewarn_alerting.models.job_risk.train.stacking import Pool, stack
 from forewarn_alerting.training.graph import Graph
 
@@ -56,7 +57,9 @@ def _fit_failure(data: JobDataset, trained_until: float) -> bytes:
     labelled.require_enough("the history")
     log.info("Weighting the ensemble, by cross-validation in %d folds", FOLDS)
     folds, is_broad = labelled.folds(FOLDS), np.array([name not in NARROW_MEMBERS for name in fitters])
-    pool = stack(log_odds(_cross_validate(fitters.values(), labelled, folds)), labelled, folds, is_broad)
+    unseen = _cross_validate(fitters.values(), labelled, folds)
+    pool = stack(log_odds(unseen), labelled, folds, is_broad)
+    repeated = RepeatedFailures(pool.predict(unseen, labelled.stage), labelled, folds)
     log.info("Training on all %d jobs", labelled.job_count)
     members = [fit_member(labelled) for fit_member in fitters.values()]
     with_outcome = data.part(data.outcome != NONE).sample(50_000)
@@ -66,8 +69,9 @@ def _fit_failure(data: JobDataset, trained_until: float) -> bytes:
     graph, sample = Graph(feature_names()), labelled.sample()
     each, expected = graph.op("Concat", *(m.emit(graph) for m in members), axis=1), _predict(members, sample)
     outcomes = graph.op("MatMul", outcome_trees.emit(graph), to_outcomes)
+    pooled = pool.predict(expected, sample.stage)
     outputs = {
-        "risk": (pool.emit(graph, each), pool.predict(expected, sample.stage)),
+        "risk": (repeated.emit(graph, pool.emit(graph, each)), repeated.predict(pooled, sample)),
         "members": (each, expected),
         "outcomes": (outcomes, outcome_trees.predict(sample) @ to_outcomes),
     }

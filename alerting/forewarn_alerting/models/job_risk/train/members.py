@@ -213,8 +213,7 @@ class ByStage:
     """One member for each stage, since which features matter changes once a job has started."""
 
     def __init__(self, fit: FitMember, data: JobDataset) -> None:
-        parts = [data.part(data.stage == stage) for stage in range(len(STAGES))]
-        self._members = [fit(part if part.has_enough() else data) for part in parts]
+        self._members = [fit(data.part(rows)) for rows in data.by_stage()]
 
     def predict(self, data: JobDataset) -> Floats:
         predictions = np.empty((len(data), 1))

@@ -10,6 +10,7 @@ from forewarn_alerting.models.job_risk.model import STAGES
 from forewarn_alerting.models.job_risk.table import Floats, Indices, Mask
 from forewarn_alerting.models.job_risk.train.dataset import MIN_JOBS, JobDataset
 from forewarn_alerting.models.job_risk.train.members import emit_log_odds, log_odds
+from forewarn_alerting.models.job_risk.train.repeats import repeats
 from forewarn_alerting.training.graph import Graph
 
 SLOPE_PENALTY = 2
@@ -42,18 +43,13 @@ class Pool(NamedTuple):
 
 def stack(odds: Floats, data: JobDataset, folds: Indices, is_broad: Mask) -> Pool:
     """`odds` has each member's log-odds from cross-validation. Those that are `is_broad` start with equal shares."""
-    stages = []
-    for stage in range(len(STAGES)):
-        own = data.stage == stage
-        if not data.part(own).has_enough(MIN_JOBS):
-            own[:] = True
-        stages.append(_stack_stage(odds[own], data.part(own), folds[own], is_broad / is_broad.sum()))
+    prior = is_broad / is_broad.sum()
+    stages = [_stack_stage(odds[own], data.part(own), folds[own], prior) for own in data.by_stage(MIN_JOBS)]
     return Pool(*map(np.vstack, zip(*stages, strict=True)))
 
 
 def _stack_stage(odds: Floats, data: JobDataset, folds: Indices, prior: Floats) -> tuple[Floats, float, float]:
-    # Each fold counts twice as much as the one before. The first is mostly of users whose past is not known yet.
-    counts, latest = data.weight * 2**folds, folds == folds.max()
+    counts, latest = data.fold_weights(folds), folds == folds.max()
     shares = _shares(odds, data.failed, counts, folds, prior)
     combined = odds @ shares[:, None]
     latest |= not data.part(latest).has_enough(MIN_JOBS)
@@ -61,6 +57,7 @@ def _stack_stage(odds: Floats, data: JobDataset, folds: Indices, prior: Floats) 
     # The members are calibrated on all jobs, and a few bursts can sway the latest. So each has half the say.
     bias, scale = bias / 2, (scale + 1) / 2
     halves = np.hstack([np.minimum(scale * combined + bias, 0), np.maximum(scale * combined + bias, 0)])
+    counts = counts * (repeats(data) == 1)  # What raises the others' risk comes on top.
     upper_slope = _logistic(halves, data.failed, counts, np.zeros_like(folds), SLOPE_PENALTY / len(data), 1)[-1]
     return scale * shares, bias, max(upper_slope - 1, 0.0)
 
