@@ -5,22 +5,13 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from forewarn_alerting.inference import FEATURES
 from forewarn_alerting.models.files import shipped_path
-from forewarn_alerting.models.job_risk.features import feature_names
 from forewarn_alerting.models.job_risk.model import load_model
-from forewarn_alerting.models.job_risk.train.dataset import JobDataset
 from forewarn_alerting.models.job_risk.train.evaluation import Evaluation
 from forewarn_alerting.models.job_risk.train.groups import group_figures, groups_in
 from forewarn_alerting.models.job_risk.train.stacking import stack
 from forewarn_common.config.settings import JobRiskConfig
-from tests.support.job_features import finished, past_of
-
-
-def dataset_of(failed):
-    rows, ones = np.arange(len(failed)), np.ones(len(failed))
-    inputs = {FEATURES: np.zeros((len(rows), len(feature_names())), np.float32)}
-    return JobDataset(inputs, rows, 0 * rows, rows, rows, 1.0 * failed, 0 * rows, ones, ones, ones)
+from tests.support.job_features import dataset_of, finished, past_of
 
 
 @pytest.mark.parametrize("best", range(4))

@@ -21,7 +21,7 @@ EXPECTED = {
     ("CryptoMiningSuspected", "user14"),
     ("Watchdog", None),
 }
-# The second leak is close to its alert, and the job model has seen how their user's last jobs ended.
+# The second leak is close to its alert, and the first round of scoring jobs may not be over.
 ALLOWED = {("JobHeadingForMemoryLimit", "n11"), ("JobLikelyToFail", "user13")}
 
 
@@ -66,6 +66,10 @@ def test_the_four_faults_fire_at_the_first_evaluation_and_nothing_else_does(demo
     assert "a sustained load" in demo.process.output
 
 
+def test_the_user_whose_jobs_keep_dying_is_warned(demo):
+    wait_for(lambda: active(demo.url).get(("JobLikelyToFail", "user13")) == "firing", "the alert")
+
+
 def test_the_page_says_that_the_cluster_is_synthetic(demo):
     assert f"Open {demo.url}/" in demo.process.output
     assert b"its jobs are synthetic" in fetch(f"{demo.url}/")
@@ -91,8 +95,8 @@ def test_the_real_store_and_alertmanager_are_left_alone(demo):
         ("report", "user01"),
         ("factors", "network"),
         ("export ocel", "n07"),
-        ("export community", '"fingerprints": [\n  {"day": 0, "user"'),
-        ("hint", "likeliest end: out of memory"),
+        ("export community", r'"fingerprints": \[\n  \{"day": 0, "user"'),
+        ("hint", r"[89]\d% risk of failing; likeliest end: out of memory"),
         ("jobs", "NODE_FAIL"),
         ("evaluate", "ensemble"),
     ],
@@ -105,7 +109,7 @@ def test_a_printed_command_works(demo, tmp_path, command, says):
         assert done.returncode == 0, done.stderr
         return done.stdout + "".join(path.read_text() for path in tmp_path.iterdir())
 
-    assert says in wait_for(output, "an answer")  # A hint that is late is no hint, and no error.
+    assert re.search(says, wait_for(output, "an answer"))  # A hint that is late is no hint, and no error.
 
 
 def test_the_page_on_an_incident_can_be_followed(demo, capsys):

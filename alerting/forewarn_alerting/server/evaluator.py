@@ -15,7 +15,7 @@ from forewarn_alerting.series.embedded.source import EmbeddedSource, Fetch
 from forewarn_alerting.series.expressions import parse_expression
 from forewarn_alerting.series.prometheus import PrometheusSource
 from forewarn_alerting.server import levels, wiring
-from forewarn_alerting.server.predictions import render_predictions
+from forewarn_alerting.server.predictions import Rendered, render_predictions
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.turns import Turns
 from forewarn_common.config.settings import Config
@@ -36,6 +36,7 @@ class Evaluator:
         """The metrics of the last evaluation's forecasts and scores."""
         self._config, self._http = config, http
         self._own_alerts: Alerts = {}
+        self._rendered: Rendered = {}
 
     def alerts_by_rule(self) -> dict[str, Alerts]:
         return self.engine.alerts | {SELF_CHECK_KEY: self._own_alerts}
@@ -104,7 +105,7 @@ class Evaluator:
         await self.embedded.scrape(now, self.clock.lead)
         await engine.evaluate(now)
         engine.alerts |= {key: catch_up(part, now) for key, part in engine.alerts.items()}
-        self.predictions = await asyncio.to_thread(render_predictions, engine.groups)
+        self.predictions = await asyncio.to_thread(render_predictions, engine.groups, self._rendered)
         _log_failures(failed_before, dict(engine.failures()))
         cluster, interval = self._config.cluster, self._config.alerter.interval
         self._own_alerts = engine.check_rules(self._own_alerts, cluster, interval, now)

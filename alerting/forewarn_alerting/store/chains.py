@@ -32,6 +32,12 @@ class ChainTable(Table):
         query = f"SELECT end FROM jobs WHERE {_SAME_NAME} AND {states} AND end BETWEEN ? AND ? ORDER BY end"
         return [end for (end,) in self._database.rows(query, (cluster, job.user, job.account, job.name, since, until))]
 
+    def checkpoints_like(self, cluster: str, job: Job, since: float) -> list[Job]:
+        """Return those with the job's owner and name that have ended since then."""
+        where = f"{_SAME_NAME} AND state = 'TIMEOUT' AND chain_id IS NOT NULL AND end >= ?"
+        values = cluster, job.user, job.account, job.name, since
+        return list(starmap(Job, self._database.rows(f"SELECT {JOB_COLUMNS} FROM jobs WHERE {where}", values)))
+
     def latest(self, cluster: str, since: float) -> dict[tuple[str, str, str], list[Job]]:
         """Return the last checkpoint since then with each time limit, by user, account and name."""
         query = f"""

@@ -10,11 +10,11 @@ from urllib.parse import SplitResult
 from forewarn import options
 from forewarn_alerting.hint.client import NoHintError, ask, encode_hint, parse_server
 from forewarn_alerting.hint.request import read_request
-from forewarn_alerting.models.job_risk.estimate import Estimate, Hint, chance_text
+from forewarn_alerting.models.job_risk.estimate import Estimate, Hint, chance_text, similar_text
 from forewarn_common.durations import format_rounded
 from forewarn_common.problems import BadValueError, InputError, Problem
 from forewarn_common.slurm.jobs import Job
-from forewarn_common.text import counted, printable, shorten
+from forewarn_common.text import printable, shorten
 
 DEFAULT_URL = "http://127.0.0.1:10191"
 
@@ -95,13 +95,14 @@ def describe(job: Job, hint: Hint) -> list[str]:
 def _outlook(name: str, estimate: Estimate) -> list[str]:
     outcome = shorten(estimate.outcome).lower().replace("_", " ").replace("node fail", "node failure")
     lines = [f"{name}: {chance_text(estimate.risk)} risk of failing; likeliest end: {outcome}"]
-    similar = f"of {counted(estimate.similar, 'similar job')} on the cluster, {estimate.similar_failed:,} failed"
+    similar = similar_text(estimate.similar, estimate.similar_failed)
     reasons = [reason for reason in estimate.reasons if reason != similar]
     lines += [f"  because {shorten(reason, 200)}" for reason in reasons[:_MAX_REASONS]]
     if estimate.similar:
         lines.append(f"  {similar}")
     short, usual, long = map(format_rounded, estimate.run_time)
-    lines.append(f"  likely run time: {usual}" + ("" if short == long else f" (between {short} and {long})"))
+    span = f"between {short} and {long}" if estimate.run_time[0] else f"up to {long}"
+    lines.append(f"  likely run time: {usual}" + ("" if short == long else f" ({span})"))
     if estimate.at_limit >= _NOTABLE_CHANCE:
         lines[-1] += f"; {chance_text(estimate.at_limit)} chance of reaching its time limit"
     return lines

@@ -48,6 +48,12 @@ class Hint(NamedTuple):
     sizing: Sizing = Sizing()
 
 
+def similar_text(count: int, failed: int) -> str:
+    if count == 1:
+        return f"the only similar job on the cluster {'failed' if failed else 'did not fail'}"
+    return f"of {count:,} similar jobs on the cluster, {failed:,} failed"
+
+
 def chance_text(probability: float) -> str:
     """Format as a percentage, but never as 0% or 100%: a model is never sure."""
     return "over 99%" if probability > 0.99 else "under 1%" if probability < 0.01 else f"{probability:.0%}"

@@ -313,7 +313,8 @@ class FeatureBatch:
         started = history.events["request", "started"].before(same.keys, self.now)
         ended = history.events["request", "ended"].before(same.keys, self.now)
         today = same.since(history.rank_at(self.now - DAY))
-        yield "kin_failed_of_started", (today.failed + self._prior / 2) / (today.labelled + started - ended + 1 / 2)
+        failed_share = (today.failed + self._prior / 2) / (today.labelled + started - ended + 1 / 2)
+        yield "kin_failed_of_started", failed_share
         yield "kin_succeeded_of_started", (today.labelled - today.failed) / (today.labelled + started - ended)
         yield "kin_jobs", np.log1p(self.peers.size)
         yield "kin_long_rate", self.peers.rate(self._long_rate, 2)
@@ -329,21 +330,23 @@ class FeatureBatch:
         yield "kin_reads", few.mean(self.table.log_reads)
         yield "kin_writes", few.mean(self.table.log_writes)
         yield from self._latest("kin", self.peers, self._prior)
-        yield FAILED_TRIES, self._failed_tries()
+        yield FAILED_TRIES, self._failed_tries(in_waves=(self.peer_relation == Relation.ARRAY) & (failed_share > 0.5))
 
-    def _failed_tries(self) -> Indices:
-        """Count how often in a row the job's peers were submitted, after the last had ended, and failed.
+    def _failed_tries(self, in_waves: Mask) -> Indices:
+        """Count how often in a row one of the job's peers was submitted after the last had ended, and failed.
 
-        An array is one try, however many tasks it has. A large one hides the tries before it, so if the user has had
-        more days in a row of nothing but failures, those count instead.
+        An earlier array is one try, since its cause may have been mended since. Nothing changes between the tasks of
+        the job's own, so where most have failed, each wave that started after the last had ended is a try.
+        A large array hides the tries before it. So if the user had more days in a row of only failures, those count.
         """
-        latest = self.peers.newest(RECENT)
-        labels = latest.values(self.table.failed, NONE)
-        ends = np.where(_streak(labels == 1, labels == 0), self.table.end[latest.rows], np.inf)
-        tries, next_submit = np.zeros(len(labels), np.intp), self.now
-        for end, submit in zip(ends.T, self.table.submit[latest.rows].T, strict=True):
-            is_earlier = end <= next_submit
-            tries, next_submit = tries + is_earlier, np.where(is_earlier, submit, next_submit)
+        latest, table = self.peers.newest(RECENT), self.table
+        labels = latest.values(table.failed, NONE)
+        ends = np.where(_streak(labels == 1, labels == 0), table.end[latest.rows], np.inf)
+        beginnings = np.where(in_waves[:, None], table.start[latest.rows], table.submit[latest.rows])
+        tries, next_began = np.zeros(len(labels), np.intp), self.now
+        for end, began in zip(ends.T, beginnings.T, strict=True):
+            is_earlier = end <= next_began
+            tries, next_began = tries + is_earlier, np.where(is_earlier, began, next_began)
         days = _streak(self._days.failed > 0, self._days.failed < self._days.labelled).sum(axis=1)
         return np.where(tries > 0, np.maximum(tries, days), 0)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from forewarn_alerting.models.job_risk.bad_nodes import NodeRisk
+from forewarn_alerting.models.job_risk.estimate import similar_text
 from forewarn_alerting.models.job_risk.features import FEW, FeatureBatch
 from forewarn_alerting.models.job_risk.history import Relation
 from forewarn_alerting.models.job_risk.table import OUTCOMES, Floats
@@ -49,7 +50,7 @@ def _failures(batch: FeatureBatch, window: JobWindow, job: int, whose: str) -> s
     failed, count = int(window.failed[job]), int(window.labelled[job])
     if failed < max(1, count / 5):
         return ""
-    text = f"{failed} of {whose.format(counted(count, 'job'))} failed"
+    text = f"{whose.format('job')} failed" if count == 1 else f"{failed} of {whose.format(f'{count:,} jobs')} failed"
     rows = window.rows_of(job)
     outcomes = batch.table.outcome[rows[batch.table.failed[rows] == 1]]
     for state, how in _WAYS_OF_FAILING.items():
@@ -81,7 +82,7 @@ def _peers(batch: FeatureBatch, job: int) -> str:
 
 def _similar(batch: FeatureBatch, job: int) -> str:
     count, failed = (int(column[job]) for column in batch.neighbour_counts)
-    return f"of {counted(count, 'similar job')} on the cluster, {failed} failed" if failed >= max(1, count / 5) else ""
+    return similar_text(count, failed) if failed >= max(1, count / 5) else ""
 
 
 def _first(batch: FeatureBatch, job: int) -> str:

@@ -320,7 +320,7 @@ def estimate_for(
     history = load_history_slice(store, cluster, since, jobs, {job.user: Reach(now, now)}, settings.failure_states)
     history.leave_out(history.table.is_checkpoint)
     batch = FeatureBatch(history, history.table.at_submit(np.arange(1)), settings.similarity)
-    checkpoints = store.chains.latest(cluster, now - MAX_PAUSE).get((job.user, job.account, job.name), ())
+    checkpoints = store.chains.checkpoints_like(cluster, job, now - MAX_PAUSE)
     estimate = estimates(models, batch, settings.failure_states)[0]
     return estimate._replace(continues_chain=may_continue(checkpoints, job))
 
