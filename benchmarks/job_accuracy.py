@@ -11,9 +11,9 @@ import numpy as np
 
 from benchmarks.measuring import scratch_folder
 from forewarn_alerting.jobs.importing.command import import_files
-from forewarn_alerting.models.job_risk.features import feature_batches
+from forewarn_alerting.models.job_risk.features import FAILED_TRIES, feature_batches
 from forewarn_alerting.models.job_risk.history import RUN_TIME_OFFSET, JobHistoryIndex, load_history
-from forewarn_alerting.models.job_risk.model import JobModel, run_times
+from forewarn_alerting.models.job_risk.model import JobModel, risks, run_times
 from forewarn_alerting.models.job_risk.table import OUTCOMES, to_table
 from forewarn_alerting.models.job_risk.train.dataset import make_dataset
 from forewarn_alerting.models.job_risk.train.evaluation import Evaluation
@@ -58,6 +58,19 @@ def aucs(title, model, past, rows, at):
     evaluation = Evaluation(model, past, SETTINGS, rows, at, 0.8)
     print(f"\n{title}, at {at}", *evaluation.tables(), sep="\n", flush=True)
     return {figures.model: figures.auc for figures in evaluation.metrics()}
+
+
+def report_high_risks(model, past, rows, at):
+    """Compare the risk that was given with the share that failed."""
+    table = past.table
+    rows = rows[table.failed[rows] >= 0]
+    moments = table.at_submit(rows) if at == "submit" else table.at_start(rows)
+    batches = feature_batches(past, moments, SETTINGS.similarity)
+    each = [(risks(model, batch), batch.columns[FAILED_TRIES]) for batch in batches]
+    risk, tries = map(np.concatenate, zip(*each, strict=True))
+    for name, own in (("Over the threshold", risk > 0.8), ("After five failed tries or more", tries >= 5)):
+        failed = table.failed[rows][own].mean()
+        print(f"{name}: {own.sum():,} jobs, with a mean risk of {risk[own].mean():.2f}, of which {failed:.2f} failed")
 
 
 def keeps_up(figures, model):
@@ -114,6 +127,7 @@ def run():
         foreign = trained("job-failure", histories[other][0], 2.0**33)
         for at, target in TARGETS[name].items():
             figures = aucs(name, own, past, rows, at)
+            report_high_risks(own, past, rows, at)
             met &= keeps_up(figures, own) and figures["ensemble"] >= target
             unseen = aucs(f"{name}, trained on {other}", foreign, past, rows, at)
         met &= unseen["ensemble"] >= unseen["user's recent failure rate"] - 0.01
