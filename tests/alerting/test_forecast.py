@@ -21,6 +21,8 @@ VARIABLES = {name: f"{{{{ ${name} }}}}" for name in ("eta", "probability", "rate
 UNEVEN = np.cumsum([8, 8, 0, 16, 0, 16, 8, 8, 0, 0, 22, 0, 16, 0, 8, 16, 0, 8, 16, 8, 0, 14, 0, 8, 16, 0, 16]) / 350
 LULL = 16
 """The evaluation at which its trend is lost."""
+BOLD = {"within": "2h", "window": "4h"}
+"""With so short a window, the youth of a series does not hold its forecast back."""
 
 
 @pytest.fixture
@@ -63,8 +65,8 @@ async def test_growth_that_stops_resolves(bench):
 
 @pytest.mark.parametrize(("limit", "values"), [({"reaches": 1}, UNEVEN), ({"falls_to": 0}, 1 - UNEVEN)])
 async def test_repeated_samples_do_not_end_an_alert(bench, limit, values):
-    running = bench(**limit, within="2h")
-    assert await running.states(scrapes(values[: LULL + 1])) == "." * (LULL - 1) + "FF"
+    running = bench(**limit, **BOLD)
+    assert (await running.states(scrapes(values[: LULL + 1]))).lstrip(".") == "FFFF"
     assert running.active()[0].seen_at < running.now, "the trend was lost"
     assert set(await running.states(scrapes(values[LULL + 1 :]))) == {"F"}
 
@@ -76,11 +78,11 @@ def reload(running, other):
 
 @pytest.mark.parametrize("is_reloaded", [False, True])
 async def test_the_metrics_repeat_the_last_forecast_in_a_lull(bench, is_reloaded):
-    running = bench(reaches=1, within="2h")
+    running = bench(reaches=1, **BOLD)
     await running.states(scrapes(UNEVEN[:LULL]))
     before = Scrape(render_predictions(running.engine.groups))
     if is_reloaded:
-        reload(running, bench(reaches=1, within="2h"))
+        reload(running, bench(reaches=1, **BOLD))
     assert await running.states(scrapes(UNEVEN[LULL : LULL + 1])) == "F"
     during = Scrape(render_predictions(running.engine.groups))
     assert during.value(VALUE.name) == UNEVEN[LULL]
@@ -99,23 +101,22 @@ async def test_metrics_that_are_kept_from_the_last_evaluation_are_never_stale(be
 
 
 async def test_a_raised_limit_ends_an_alert_at_once(bench):
-    running, ramp = bench(reaches=1, within="2h"), scrapes(MINUTES[:31] / 75)
+    running, ramp = bench(reaches=1, **BOLD), scrapes(MINUTES[:31] / 75)
     assert (await running.states(ramp[:-1])).endswith("F")
-    reload(running, bench(reaches=100, within="2h"))
+    reload(running, bench(reaches=100, **BOLD))
     assert await running.states(ramp[-1:]) == "."
     assert Scrape(render_predictions(running.engine.groups)).value(PROBABILITY.name) == 0
 
 
 async def test_a_lull_outlasts_a_failed_query(bench, monkeypatch):
-    running = bench(reaches=1, within="4h")
-    await running.states(scrapes(0.3 + MINUTES[:20] / 50))
-    while (await running.tick("used 0.68"))[0].seen_at == running.now:
-        pass
+    running = bench(reaches=1, **BOLD)
+    await running.states(scrapes(UNEVEN[: LULL + 1]))
+    held = f"used {UNEVEN[LULL]}"
     with monkeypatch.context() as patch:
         patch.setattr(running.source, "instant", AsyncMock(side_effect=QueryError("no answer")))
-        await running.tick("used 0.68")
-    assert await running.states(["used 0.68"]) == "F"
-    assert Scrape(render_predictions(running.engine.groups)).value(VALUE.name) == 0.68
+        await running.tick(held)
+    assert await running.states([held]) == "F"
+    assert Scrape(render_predictions(running.engine.groups)).value(VALUE.name) == UNEVEN[LULL]
 
 
 async def test_an_alert_whose_label_changes_is_not_in_a_lull(write):
@@ -127,27 +128,51 @@ async def test_an_alert_whose_label_changes_is_not_in_a_lull(write):
     assert seen == {(), ("warning",), ("critical",)}
 
 
-@pytest.mark.parametrize(("step", "start"), [(60, LULL - 1), (300, LULL - 1), (3600, LULL - 2)])
-def test_a_backtest_waits_out_a_lull_at_any_step(step, start):
-    """At the longest step the horizon is days, so the series' age does not hold the forecast back."""
-    episodes = episodes_of(forecast(120 * step), {0: (step * np.arange(len(UNEVEN), dtype=float), UNEVEN)})
-    assert episodes == {0: [(step * start, np.inf)]}
+@pytest.mark.parametrize("step", [60, 300, 3600])
+def test_a_backtest_waits_out_a_lull_at_any_step(step):
+    rule = forecast(120 * step, window=f"{240 * step}s")
+    ((start, end),) = episodes_of(rule, {0: (step * np.arange(len(UNEVEN), dtype=float), UNEVEN)})[0]
+    assert (start < step * LULL, end) == (True, np.inf)
 
 
 async def test_a_lull_ends_a_pending_alert(bench):
-    assert (await bench(hold="1m", reaches=1, within="2h").states(scrapes(UNEVEN[: LULL + 1]))).endswith(".p.")
+    assert (await bench(hold="3m", reaches=1, **BOLD).states(scrapes(UNEVEN[: LULL + 1]))).endswith(".ppp.")
 
 
 @pytest.mark.parametrize("then", [0.1, np.nan])
 async def test_a_series_that_turns_back_or_ends_is_not_waited_for(bench, then):
-    assert (await bench(reaches=1, within="2h").states(scrapes([*UNEVEN[:LULL], then]))).endswith("F.")
+    assert (await bench(reaches=1, **BOLD).states(scrapes([*UNEVEN[:LULL], then]))).endswith("F.")
 
 
-@pytest.mark.parametrize(("within", "evaluations"), [("1h", 6), ("4h", 12)])
-async def test_a_lull_is_waited_out_for_a_stated_time(bench, within, evaluations):
+@pytest.mark.parametrize(
+    ("within", "stood", "evaluations"),
+    [
+        pytest.param("4h", 1, 2, id="it had changed at every sample"),
+        pytest.param("4h", 5, 10, id="twice as long as it stood before"),
+        pytest.param("4h", 8, 12, id="at most twelve evaluations"),
+        pytest.param("1h", 5, 6, id="at most a tenth of the horizon"),
+    ],
+)
+async def test_a_lull_is_waited_out_for_a_stated_time(bench, within, stood, evaluations):
     running = bench(reaches=1, within=within)
-    await running.states(scrapes(0.3 + MINUTES[:20] / 50))
-    assert await running.states(scrapes([0.3 + 19 / 50] * 20)) == "F" * evaluations + "." * (20 - evaluations)
+    await running.states(scrapes(np.where((MINUTES > 30) & (30 + stood > MINUTES), 30, MINUTES)[:41] / 50))
+    assert await running.states(scrapes([0.8] * 20)) == "F" * evaluations + "." * (20 - evaluations)
+
+
+async def test_a_young_ramp_fires_only_past_halfway(bench):
+    """Until then it may be loading. Its time left is served all the same."""
+    running = bench()
+    assert "F" not in await running.states(scrapes(MINUTES[:29] / 50))
+    assert Scrape(render_predictions(running.engine.groups)).value(TIME_LEFT.name) == 22 * 60
+    assert (await running.states(scrapes(MINUTES[29:39] / 50))) == "F" * 10
+
+
+@pytest.mark.parametrize(("top", "last"), [(0.79, "."), (0.95, "F")])
+async def test_memory_that_is_taken_back_fires_only_past_its_peak(bench, top, last):
+    running = bench()
+    await running.states(scrapes([0.8] * 40))
+    states = await running.states(scrapes(np.arange(0.2, top, 0.02)))
+    assert (set(states[:30]), states[-1]) == ({"."}, last)
 
 
 async def test_a_ramp_that_levels_off_resolves_though_it_is_near_the_limit(bench):
@@ -160,7 +185,7 @@ async def test_a_staircase_fires_through_its_usual_pauses(bench):
     assert set(states[states.index("F") :]) == {"F"}
 
 
-@pytest.mark.parametrize(("values", "last"), [([0.1] + [0.4] * 8 + [0.7], "F"), ([0.1] * 9 + [0.7], ".")])
+@pytest.mark.parametrize(("values", "last"), [([0.1] + [0.4] * 8 + [0.75], "F"), ([0.1] * 9 + [0.75], ".")])
 async def test_a_second_step_of_loading_fires_but_a_first_does_not(bench, values, last):
     assert await bench().states(scrapes(values)) == "." * 9 + last
 
@@ -187,7 +212,7 @@ async def test_acceleration_is_seen_within_a_horizon_of_few_samples(bench):
 
 @pytest.mark.parametrize("steps", ["10111111021111111111", "1111111111100311111111111"])
 async def test_samples_that_are_repeated_and_made_up_for_do_not_move_the_time_left(bench, steps):
-    running = bench(reaches=1, within="2h")
+    running = bench(reaches=1, **BOLD)
     for value in np.cumsum([int(step) for step in steps]) / 50:
         for alert in await running.tick(f"used {value}"):
             assert float(alert.breach.annotations["eta"]) == pytest.approx((1 - value) * 50 * 60, rel=0.2)

@@ -161,17 +161,22 @@ and (
         times, values = self.past_of(series)
         if _span(times) < round(seconds_since, 3):
             return _span(times) < WAIT_HORIZONS_WITHOUT_HISTORY * self.within
-        # A series that moves in steps, as one from a cron job's report does, has not stopped until it misses some.
-        steps = times[1:][np.diff(values) != 0][-2:]
-        step = _span(steps) if len(steps) else 0
-        wait = min(max(_span(times[-WAIT_EVALUATIONS - 1 :]), WAIT_STEPS * step), round(WAIT_HORIZONS * self.within, 3))
-        # A job's forecast outlasts its growth by some samples, which count as waited for.
-        unchanged_for = _span(times[times >= steps[-1]]) if len(steps) and self.within < MAX_JOB_HORIZON else 0
-        if max(round(seconds_since, 3), unchanged_for) > wait or series not in self._last_near:
+        if self._has_waited(times, values, round(seconds_since, 3)) or series not in self._last_near:
             return False
         # The pages and exported rules go by `near`, and must agree with the alert.
         self.near[series] = self._last_near[series]._replace(value=seen.value)
         return True
+
+    def _has_waited(self, times: Floats, values: Floats, waited: float) -> bool:
+        """A series that moves in steps, as one from a cron job's report does, has not stopped until it misses some."""
+        changes, evaluations = times[1:][np.diff(values) != 0], _span(times[-WAIT_EVALUATIONS - 1 :])
+        steps = np.append(0, np.diff(changes[-WAIT_EVALUATIONS:])).round(3)
+        if self.within < MAX_JOB_HORIZON and len(changes):
+            # A job's forecast outlasts its growth by some samples, which count as waited for.
+            waited, wait = max(waited, _span(times[times >= changes[-1]])), min(WAIT_STEPS * steps.max(), evaluations)
+        else:
+            wait = max(WAIT_STEPS * steps[-1], evaluations)
+        return bool(waited > min(wait, round(WAIT_HORIZONS * self.within, 3)))
 
     def _series_of(self, alert: Labels) -> Labels:
         """Find the series of an alert that was restored from the store, which keeps only the alert's labels."""

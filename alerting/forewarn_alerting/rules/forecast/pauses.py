@@ -5,19 +5,16 @@ import numpy as np
 from forewarn_alerting.rules.forecast.history import Window
 from forewarn_alerting.series.table import Floats
 
-PAUSE_RATE = 1 / 2
-"""A series pauses while it grows at under this share of its estimated rate, and too slowly to reach the limit."""
 RISE_SIGMAS = 3
 """A rise of this many standard deviations is no noise."""
-RECURRING = 4
+RECURRING = 6
 """A pause is usual for a series that has had this many of that length. Fewer are the phases of a job."""
-# Any series may pause for this share of its age, up to this share of the horizon, and for this many samples.
-OF_AGE, OF_HORIZON, SAMPLES = 1 / 24, 1 / 3, 2
+# Any series may pause for this many samples, or for this share of its age past the first horizon, up to this share of it.
+SAMPLES, OF_AGE, OF_HORIZON = 2, 1 / 24, 1 / 3
 
 
-def chance_of_resuming(window: Window, rate: Floats, gap: Floats, horizon: float) -> Floats:
-    """Return 1 for a row that is growing, and less the longer its pause is beside its usual ones."""
-    pace = np.clip(PAUSE_RATE * rate, 0, gap / horizon)
+def chance_of_resuming(window: Window, rate: Floats, pace: Floats, horizon: float) -> Floats:
+    """Return 1 for a row that grows at `pace` or faster, and less the longer its pause is beside its usual ones."""
     times, noise = window.times, RISE_SIGMAS * window.noise[:, None]
     heights = window.values - pace[:, None] * times
     pause = -np.where(heights[:, :-1] < -noise, times[:, 1:], times[:, :1]).max(axis=1)
@@ -27,7 +24,7 @@ def chance_of_resuming(window: Window, rate: Floats, gap: Floats, horizon: float
     ended = np.nan_to_num(rises[:, 1:] * (times[:, 1:-1] - last_rise[:, :-1]))
     usual = np.sort(ended)[:, -RECURRING:][:, 0]
 
-    allowed = np.maximum(np.minimum(OF_AGE * window.age, OF_HORIZON * horizon), -SAMPLES * times[:, -2])
+    allowed = np.maximum(np.minimum(OF_AGE * (window.age - horizon), OF_HORIZON * horizon), -SAMPLES * times[:, -2])
     # Slow growth takes a while to show through the noise, which may also have lowered the last sample.
-    hidden = np.nan_to_num(2 * noise[:, 0] / np.maximum(rate - pace, 0))
+    hidden = np.nan_to_num(2 * noise[:, 0] / np.maximum(rate - pace, pace))
     return np.asarray(np.exp(-((np.maximum(pause - hidden, 0) / (usual + allowed)) ** 2)))

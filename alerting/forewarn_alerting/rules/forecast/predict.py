@@ -21,6 +21,10 @@ from forewarn_common.durations import DAY
 WINDOW_IN_HORIZONS = 12
 MAX_JOB_HORIZON = DAY
 """Longer horizons are those of storage, which has no phase of loading, and rests for nights and weekends."""
+AGE_REACH = 3 / 4
+"""A job's growth is trusted for this share of its age. Growth that began with the job is mostly loading, which ends."""
+PEAK_HORIZONS = 2
+"""For how long a job's peak is remembered."""
 
 MIN_DRIFT_SAMPLES = 4
 MIN_DRIFT_HORIZONS = 0.4
@@ -31,8 +35,6 @@ MIN_TREND_SAMPLES = 12
 # Growth is projected at most this many times as far as it has lasted, and less on few samples.
 MAX_REACH = 12
 SAMPLES_PER_REACH = 5
-MAX_AGES = 2.5
-"""A job's is projected at most this many times its age, since growth from its very start is mostly loading."""
 TREND_SIGMAS = 5
 """A recent rate is significant when it is this many standard errors above zero."""
 RATE_UNCERTAINTY = 1 / 3
@@ -40,13 +42,18 @@ RATE_UNCERTAINTY = 1 / 3
 MIN_OVERRIDING_SPAN = 0.2
 """A shorter span can cap the rate of longer ones if it is at least this share of the longest."""
 
-# A rise between two samples is part of loading if it is this far above the noise, and this share of the way left.
-LOADING_SIGMAS, MIN_RISE = 7, 1 / 20
-MIN_LOADING = 1 / 8
-"""In horizons. Loading that is over sooner is one step."""
+START_UP_SAMPLES, START_UP_AGE = 8, 1 / 3
+"""What a job loads in its first samples, or in this share of its life, says nothing of what is to come."""
+STEP_SAMPLES = 3
+"""One step may be spread over this many samples."""
+LOADING_SIGMAS = 10
+BESIDE_STEP = 1 / 4
+"""A job is loading only if it has gained this share of the way left without its largest step."""
 LOADING_REACH = 1.2
 """At the default confidence, this warns when what is left is no more than what has been loaded."""
 
+PAUSE_RATE = 1 / 2
+"""A series pauses while it grows at under this share of its estimated rate, and too slowly to reach the limit."""
 NEAR_HORIZONS = 3
 """Pauses are not looked for in a series that has more time left than this."""
 
@@ -90,23 +97,28 @@ def _predict_batch(window: Window, gap: Floats, horizon: float, window_share: fl
     smooth_gap = np.maximum(gap - level, gap / 2)
 
     long = _from_drift(window, drift, recent, smooth_gap, horizon)
-    short = _from_recent_trends(window, drift, recent, smooth_gap, horizon, boldness=max(1 / window_share, 1))
+    boldness = max(1 / window_share, 1)
+    short = _from_recent_trends(window, drift, recent, smooth_gap, horizon, boldness)
     # Where a horizon has few samples, the drift's own steps show every rise and pause.
-    is_fine = (-MIN_SAMPLES * window.times[:, -2] <= horizon) & (horizon < MAX_JOB_HORIZON)
-    rising = np.flatnonzero(is_fine & (-window.values[:, -2] > _least_rise(window, gap)))
-    if len(rising):
-        loading = _from_loading(window.rows(rising), gap[rising], horizon)
-        is_surer = loading.probability > short.probability[rising]
+    is_fine = (-MIN_SAMPLES * window.times[:, -2] <= horizon) & (horizon < MAX_JOB_HORIZON) & (gap > 0)
+    # No other series can have gained enough to matter.
+    if len(grown := np.flatnonzero(is_fine & (np.ptp(window.values, axis=1) > gap / 3))):
+        loading = _from_loading(window.rows(grown), gap[grown], horizon)
+        is_surer = loading.probability > short.probability[grown]
         for column, own in zip(short, loading, strict=True):
-            column[rising[is_surer]] = own[is_surer]
+            column[grown[is_surer]] = own[is_surer]
     probability = np.maximum(long.probability, short.probability)
     outpaces = (short.probability > 0.5) & (short.rate > (1 + RATE_UNCERTAINTY) * long.rate)
     _, time_left, rate, acceleration = np.where(outpaces | (short.probability > long.probability), short, long)
 
-    near = np.flatnonzero(is_fine & (gap > 0) & ((time_left < NEAR_HORIZONS * horizon) | (probability > 0.1)))
+    near = np.flatnonzero(is_fine & ((time_left < NEAR_HORIZONS * horizon) | (probability > 0.1)))
     if len(near):
-        resumes = chance_of_resuming(window.rows(near), rate[near], gap[near], horizon)
-        probability[near] *= resumes
+        heights, room = _regained(window.rows(near), gap[near], horizon)
+        reach = np.minimum(boldness * AGE_REACH * heights.age, horizon)
+        resumes = chance_of_resuming(heights, rate[near], np.clip(PAUSE_RATE * rate[near], 0, room / reach), horizon)
+        # A young job must be fast enough to arrive within its reach. If it is not, its time left still holds.
+        in_time = chance_of_resuming(heights, rate[near], room / reach, horizon)
+        probability[near] *= np.where(reach < horizon, np.minimum(in_time, resumes), resumes)
         time_left[near] /= resumes
         rate[near] *= resumes
 
@@ -137,8 +149,6 @@ def _from_recent_trends(
     window: Window, drift: Drift, recent: RecentTrends, gap: Floats, horizon: float, boldness: float
 ) -> Predictions:
     reach = np.minimum(recent.samples / SAMPLES_PER_REACH, MAX_REACH) * recent.span
-    if horizon < MAX_JOB_HORIZON:
-        reach = np.minimum(reach, MAX_AGES * window.age[:, None])
     ahead = np.minimum(horizon, boldness * reach)
     wander = np.sqrt(drift.earlier_variance[:, None] / recent.span)
     error = np.hypot(recent.error, wander)
@@ -162,21 +172,34 @@ def _from_recent_trends(
 
 
 def _from_loading(window: Window, gap: Floats, horizon: float) -> Predictions:
-    """Each row has just risen. One that is loading its data, in a ramp or in steps, may add as much again."""
-    times, every = window.times, np.arange(len(gap))
-    lowest = np.where(times >= -horizon, window.values, np.inf).argmin(axis=1)
-    values = np.where(times >= times[every, lowest, None], window.values, np.nan)
-    rises = np.diff(values) > _least_rise(window, gap)[:, None]
-    first = every, rises.argmax(axis=1)
-    lasted, grown = -times[first], -values[first]
-    is_loading = ~(values > 0).any(axis=1) & (lasted > np.maximum(MIN_LOADING * horizon, -times[:, -3]))
-    rise, rate = LOADING_REACH * grown, grown / lasted
-    probability = _normal_cdf(np.where(is_loading, (rise - gap) / (RATE_UNCERTAINTY * rise), -np.inf))
-    return Predictions(np.where(probability > 0.01, probability, 0), gap / rate, rate, np.zeros(len(gap)))
+    """A job that is loading its data, in a ramp or in steps, may add as much again as its peak has lately gained."""
+    peaks = _peaks(window, horizon)
+    top, age = peaks[:, -1], window.age
+    start_up = np.maximum(START_UP_AGE * age, np.minimum(-START_UP_SAMPLES * window.times[:, -2], horizon / 8))
+    span = np.minimum(age - start_up, horizon)
+    gained, room = top - Window(window.times, peaks).at(-span[:, None])[:, 0], gap - top
+    beside_step = top - peaks[:, 0] - (peaks[:, STEP_SAMPLES:] - peaks[:, :-STEP_SAMPLES]).max(axis=1, initial=0)
+    is_loading = (span > 0) & (room > 0) & (beside_step >= BESIDE_STEP * room)
+    is_loading &= np.minimum(gained, beside_step) > LOADING_SIGMAS * window.noise
+    rise, rate = LOADING_REACH * gained, gained / span
+    probability = _normal_cdf(np.where(is_loading, (rise - room) / (RATE_UNCERTAINTY * rise), -np.inf))
+    return Predictions(np.where(probability > 0.01, probability, 0), room / rate, rate, np.zeros(len(gap)))
 
 
-def _least_rise(window: Window, gap: Floats) -> Floats:
-    return np.asarray(np.maximum(LOADING_SIGMAS * window.noise, MIN_RISE * gap))
+def _peaks(window: Window, horizon: float) -> Floats:
+    """Return each sample's highest value so far, counting from the oldest sample whose peak is remembered."""
+    is_recent = window.times >= -PEAK_HORIZONS * horizon
+    first = np.take_along_axis(window.values, is_recent.argmax(axis=1)[:, None], axis=1)
+    return np.maximum.accumulate(np.where(is_recent, window.values, first), axis=1)
+
+
+def _regained(window: Window, gap: Floats, horizon: float) -> tuple[Window, Floats]:
+    """A job that takes back memory which it has freed is not growing. Put its peaks in place of its values and gap."""
+    peaks = _peaks(window, horizon)
+    top = peaks[:, -1]
+    has_fallen = (top > FALL_SIGMAS * window.noise) & (top < gap)
+    heights = np.where(has_fallen[:, None], peaks - top[:, None], window.values)
+    return Window(window.times, heights), gap - has_fallen * top
 
 
 def _first_passage(gap: Floats, rise: Floats, variance: Floats) -> Floats:
