@@ -1,8 +1,12 @@
 """How earlier jobs of the same array or name correct the forecast of a job's memory. The jobs are synthetic."""
 
+import asyncio
+import threading
+
 import pytest
 
-from forewarn_alerting.jobs.like_jobs import LikeJobFinder
+from forewarn_alerting.jobs import precedents
+from forewarn_alerting.jobs.precedents import PrecedentFinder
 from forewarn_alerting.rules.forecast.condition import PROBABILITY, TIME_LEFT
 from forewarn_alerting.rules.forecast.job_memory import EARLIER_DEATHS
 from forewarn_alerting.server.predictions import render_predictions
@@ -54,7 +58,7 @@ def bench(store, write):
         events = [Event("update", NOW, job, accounted=job.end is not None) for job in jobs]
         if events:
             store.history.add_live("exporter", "", events, Position(NOW, NOW), None)
-        return Bench(write("r.yml", rule_file(RULE)), like_jobs=LikeJobFinder(store).precedents)
+        return Bench(write("r.yml", rule_file(RULE)), like_jobs=PrecedentFinder(store).precedents)
 
     return bench
 
@@ -112,6 +116,8 @@ async def test_jobs_that_had_more_memory_may_have_needed_it_between_samples(benc
         pytest.param(twice(DIED, node_count=2), {}, False, id="it has more on each node"),
         pytest.param(twice(DIED), {"node_count": 4, "memory_bytes": 4000}, False, id="it has more nodes"),
         pytest.param(twice(DIED, name="wrap"), {"name": "wrap"}, False, id="Slurm named them"),
+        pytest.param(twice(DIED, cpus=8), {}, False, id="numbered names, of another size"),
+        pytest.param(twice(DIED, name="fit-7", cpus=8), {}, True, id="the same name, of another size"),
         pytest.param([ended(1, DIED)], {}, False, id="one death is no habit"),
         pytest.param([*twice(DIED), ended(3)], {}, False, id="one lived"),
         pytest.param([*twice(DIED), running(4, start=NOW - 3600)], {}, False, id="a fellow has outlived them"),
@@ -131,6 +137,28 @@ async def test_the_metrics_agree_with_the_alert_until_the_job_has_outlived_its_l
     assert alert.breach.annotations == {"deaths": "2"}
     states = await running_bench.states(scrapes([0.1] * 40))
     assert (set(states[:30]), states[-1]) == ({"F"}, ".")
+
+
+async def test_a_dear_search_holds_up_no_evaluation_and_a_job_is_looked_up_once(bench, store, monkeypatch):
+    bench([*twice(), running(), running(101)])
+    finder, reads, may_search, find = PrecedentFinder(store), [], threading.Event(), precedents._precedents
+
+    def watched(store, cluster, wanted, now, *, with_dying):
+        reads.append((sorted(wanted), with_dying))
+        assert not with_dying or may_search.wait(60)
+        return find(store, cluster, wanted, now, with_dying=with_dying)
+
+    monkeypatch.setattr(precedents, "_precedents", watched)
+    monkeypatch.setattr(precedents, "BRIEF", 1e-9)
+    may_search.set()
+    assert list(await finder.precedents("", ["100"], NOW)) == ["100"], "the first search is waited for"
+    may_search.clear()
+    for later in (500, 530):
+        assert list(await finder.precedents("", ["100"], NOW + later)) == ["100"]
+    assert list(await finder.precedents("", ["100", "101"], NOW + 560)) == ["100", "101"]
+    may_search.set()
+    await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+    assert sorted(reads) == [([100], True), ([100], True), ([101], False)]
 
 
 async def test_the_forecast_stands_while_the_store_fails(bench, tmp_path, caplog):

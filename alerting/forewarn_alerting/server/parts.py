@@ -6,7 +6,7 @@ from typing import Any
 from forewarn_alerting.delivery.dispatcher import Dispatcher
 from forewarn_alerting.delivery.notification import Notification, to_notifications
 from forewarn_alerting.jobs.feed import Recorder
-from forewarn_alerting.jobs.like_jobs import LikeJobFinder
+from forewarn_alerting.jobs.precedents import PrecedentFinder
 from forewarn_alerting.jobs.sampling.sampler import Sampler
 from forewarn_alerting.mail.mailer import Mailer
 from forewarn_alerting.models.interface import ModelContext
@@ -33,7 +33,7 @@ class Parts:
         self.store.may_prune = self.evaluator.clock.may_prune
         self.recorder = Recorder()
         self.search = IncidentSearch(self.store, self.recorder)
-        self.like_jobs = LikeJobFinder(self.store)
+        self.like_jobs = PrecedentFinder(self.store)
         self.sampler = Sampler()
         context = ModelContext(config, self.store, wait_for_blame=self.search.wait_for_blame)
         self.models = LiveModels(context)

@@ -21,12 +21,12 @@ from forewarn_alerting.store.history import HistoryTables
 from forewarn_alerting.store.jobs import JobTable, RiskTable
 from forewarn_alerting.store.latest import LatestQueries
 from forewarn_alerting.store.levels import LevelTable
-from forewarn_alerting.store.like_jobs import LikeJobQueries
 from forewarn_alerting.store.mail import MailTables
 from forewarn_alerting.store.node_loads import NodeLoadTable
 from forewarn_alerting.store.nodes import NodeQueries
 from forewarn_alerting.store.outages import OutageTable
 from forewarn_alerting.store.outlines import OutlineQueries
+from forewarn_alerting.store.precedents import PrecedentQueries
 from forewarn_alerting.store.saved_state import AlertTable, LedgerTable
 from forewarn_alerting.store.schema import FORMAT_VERSION, migrate, read_version, show_as_migrated
 from forewarn_alerting.store.transitions import TransitionTable
@@ -62,7 +62,7 @@ class Store:
         self.mail = MailTables(self.database)
         self.levels = LevelTable(self.database)
         self.node_loads = NodeLoadTable(self.database)
-        self.like_jobs = LikeJobQueries(self.database)
+        self.precedents = PrecedentQueries(self.database)
         self.nodes = NodeQueries(self.database)
         self.outages = OutageTable(self.database)
         self.outlines = OutlineQueries(self.database)

@@ -125,6 +125,11 @@ class Job(NamedTuple):
         return max(self.end - self.start - (self.suspended or 0), 0) if self.elapsed is None else self.elapsed
 
 
+def cpus_asked_for(job: Job) -> int:
+    """Return the CPUs requested, or 0 if not known. Slurm may allocate more, as whole cores or nodes."""
+    return min(filter(None, (job.cpus, job.requested_cpus)), default=0)
+
+
 def has_own_name(job: Job) -> bool:
     return job.name not in NO_NAMES
 

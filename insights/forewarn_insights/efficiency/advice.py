@@ -10,7 +10,7 @@ from typing import NamedTuple
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.durations import HOUR, format_rounded
-from forewarn_common.slurm.jobs import Job, count_tasks
+from forewarn_common.slurm.jobs import Job, count_tasks, cpus_asked_for
 from forewarn_common.slurm.repeated_hour import is_repeated_hour
 from forewarn_common.text import size
 from forewarn_insights.efficiency import facts
@@ -136,7 +136,7 @@ def _fewer_cpus(ran: Sequence[JobRecord], limits: PartitionLimits) -> int | None
         busiest = max(busiest, share.value * (job.cpus or 0), record.statistic("cpus_busy", "p95") or 0)
     enough = max(math.ceil(busiest - 0.1), 1)
     longest_allowed = max(limits.time_limit or math.inf, *(job.time_limit or 0 for job in jobs))
-    is_worthwhile = enough <= min(map(facts.cpus_asked_for, jobs)) / 2
+    is_worthwhile = enough <= min(map(cpus_asked_for, jobs)) / 2
     return enough if is_worthwhile and _slowed(jobs, enough) <= longest_allowed else None
 
 
@@ -181,7 +181,7 @@ def _fitted_memory(ran: Sequence[JobRecord], *, keeps_cpus: bool = True) -> list
 
 def _relies_on_unasked_cpus(record: JobRecord) -> bool:
     """Check for use of over twice the CPUs requested. With MaxMemPerCPU, less memory would take those away."""
-    job, asked = record.job, facts.cpus_asked_for(record.job)
+    job, asked = record.job, cpus_asked_for(record.job)
     busy = min(facts.cpu_share(record).value or 1, 1) * (job.cpus or 0)
     return busy > 2 * asked
 
@@ -201,7 +201,7 @@ def _peak_per_cpu(record: JobRecord) -> float:
     if not job.rss_bytes_per_cpu or not job.cpus:
         return 0
     sampled = record.usage.get("memory_efficiency", 0) * (job.memory_bytes or 0)
-    return max(job.rss_bytes_per_cpu * job.cpus, sampled) / facts.cpus_asked_for(job)
+    return max(job.rss_bytes_per_cpu * job.cpus, sampled) / cpus_asked_for(job)
 
 
 def memory_margin(job: Job) -> float:

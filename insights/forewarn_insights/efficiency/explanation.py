@@ -9,7 +9,7 @@ from statistics import fmean
 from forewarn_alerting.incidents.attribution import Attribution, attribute
 from forewarn_alerting.store.store import Store, memory_store
 from forewarn_alerting.store.usage import JobRecord
-from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.jobs import Job, cpus_asked_for
 from forewarn_common.text import counted, listed, percent, shorten, size
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.advice import Advice, PartitionLimits, advise, limits_for
@@ -259,7 +259,7 @@ def _on_idle_cpus(jobs: Sequence[Job], busy: float) -> Iterator[str]:
     job = jobs[0]
     if any(each.state == "TIMEOUT" for each in jobs) and busy < _IDLE:
         yield "It hardly used its CPUs. If it was stuck, more time will not help."
-    elif job.cpus and 100 * busy * job.cpus >= GOOD * facts.cpus_asked_for(job):
+    elif job.cpus and 100 * busy * job.cpus >= GOOD * cpus_asked_for(job):
         yield "It kept busy the CPUs that it asked for. Slurm gave it whole cores or nodes, so it could use more."
     elif not job.gpus:
         yield "Its CPUs were often idle. Look for what it waits for, or for work that is not spread over them all."

@@ -51,11 +51,6 @@ def elapsed(job: Job) -> int | None:
     return job.run_time
 
 
-def cpus_asked_for(job: Job) -> int:
-    """Return the CPUs requested, or 0 if not known. Slurm may allocate more, as whole cores or nodes."""
-    return min(filter(None, (job.cpus, job.requested_cpus)), default=0)
-
-
 def was_clusters_fault(job: Job) -> bool:
     return job.clusters_fault_at is not None
 

@@ -10,16 +10,17 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from forewarn_alerting.incidents.attribution import attribute
+from forewarn_alerting.jobs.like_jobs import is_same_size, script_of
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.config.settings import AlerterConfig
 from forewarn_common.durations import format_rounded
-from forewarn_common.slurm.jobs import Job, has_own_name
+from forewarn_common.slurm.jobs import Job, cpus_asked_for, has_own_name
 from forewarn_common.text import counted, listed, percent, shorten, size
 from forewarn_insights.efficiency import facts, sizing
 from forewarn_insights.efficiency.advice import Advice, PartitionLimits
 from forewarn_insights.efficiency.explanation import gpu_note
-from forewarn_insights.efficiency.like_jobs import by_submission, is_same_size, script_of
+from forewarn_insights.efficiency.like_jobs import by_submission
 from forewarn_insights.efficiency.report import hours_text
 from forewarn_insights.efficiency.scores import score_job
 from forewarn_insights.efficiency.scratch import scratch_advice
@@ -229,7 +230,7 @@ def _idle_cores(record: JobRecord) -> float:
     job, cpu = record.job, score_job(record).cpu
     if job.gpus or job.state != "COMPLETED" or cpu.value is None or cpu.efficiency is None:
         return 0
-    asked, busy = facts.cpus_asked_for(job), cpu.efficiency * (job.cpus or 0)
+    asked, busy = cpus_asked_for(job), cpu.efficiency * (job.cpus or 0)
     return (asked - busy) * _hours(record) if asked > 1 and busy < _MOSTLY_UNUSED * asked else 0
 
 

@@ -8,7 +8,7 @@ from forewarn_alerting.incidents.black_holes import ending_of
 from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.durations import format_rounded
 from forewarn_common.slurm.hostlist import hosts_in
-from forewarn_common.slurm.jobs import Job, count_tasks
+from forewarn_common.slurm.jobs import Job, count_tasks, cpus_asked_for
 from forewarn_common.text import counted, listed, percent, shorten, size
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.facts import elapsed, label_of, ran_out_of_memory, was_clusters_fault
@@ -220,7 +220,7 @@ def _cpu(job: Job, score: Score) -> str:
         return "Its run time is not known." if lacks_run_time else "Its CPU time is not known."
     cpus = counted(job.cpus, "CPU") if job.cpus else "CPUs"
     source = ", going by samples" if score.basis == "series" else ""
-    asked = facts.cpus_asked_for(job)
+    asked = cpus_asked_for(job)
     unasked = f" It had asked for only {asked:,}." if asked < (job.cpus or 0) else ""
     return f"It kept its {cpus} {percent(score.efficiency)} busy{source}.{unasked}"
 

@@ -7,11 +7,12 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from forewarn_alerting.hint import values
+from forewarn_alerting.jobs.like_jobs import is_same_size, size_of
 from forewarn_alerting.models.job_risk.estimate import Sizing
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.store.usage import JobRecord
 from forewarn_common.durations import format_rounded
-from forewarn_common.slurm.jobs import Job
+from forewarn_common.slurm.jobs import Job, cpus_asked_for
 from forewarn_common.text import counted, listed, size
 from forewarn_insights.efficiency import facts
 from forewarn_insights.efficiency.advice import (
@@ -25,7 +26,7 @@ from forewarn_insights.efficiency.advice import (
     memory_margin,
     time_line,
 )
-from forewarn_insights.efficiency.like_jobs import MAX_RECORDS, by_submission, is_same_size, like_jobs, size_of
+from forewarn_insights.efficiency.like_jobs import MAX_RECORDS, by_submission, like_jobs
 
 SUBMISSIONS = 50
 _RECENT = 3
@@ -244,7 +245,7 @@ def _in_own_option(advice: list[Advice], job: Job, option: str, like: Sequence[J
     """Ask for memory as the script does. On one node with the same CPUs, each way can say what the others do."""
     if not option or any((r.job.node_count or 1) > 1 for r in like) or any("--cpus-per" in a.line for a in advice):
         return advice
-    units = {"mem": 1, "mem-per-cpu": facts.cpus_asked_for(like[0].job) or 1, "mem-per-gpu": job.gpus or 1}
+    units = {"mem": 1, "mem-per-cpu": cpus_asked_for(like[0].job) or 1, "mem-per-gpu": job.gpus or 1}
 
     def converted(item: Advice) -> Advice:
         name, _, value = item.line.removeprefix("#SBATCH --").partition("=")

@@ -38,7 +38,7 @@ class Precedent(NamedTuple):
 LikeJobs = Callable[[str, Collection[str], float], Awaitable[Mapping[str, Precedent]]]
 """Takes a value of the label `cluster`, some job ids and the time, and never raises.
 
-It returns the precedents of those jobs, and of every other whose like all died.
+It returns the precedents of those jobs and of every other whose like all died, and may add more.
 """
 
 

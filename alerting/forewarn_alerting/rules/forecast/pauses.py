@@ -9,7 +9,7 @@ RISE_SIGMAS = 3
 """A rise of this many standard deviations is no noise."""
 RECURRING = 6
 """A pause is usual for a series that has had this many of that length. Fewer are the phases of a job."""
-# Any series may pause for this many samples, or for this share of its age past the first horizon, up to this share of it.
+# Any series may pause for this many samples, or for this share of its age beyond one horizon, up to this share of one.
 SAMPLES, OF_AGE, OF_HORIZON = 2, 1 / 24, 1 / 3
 
 
