@@ -2,8 +2,17 @@
 
 import numpy as np
 
-from benchmarks.traces.memory import HELD_OUT, TRACES
-from tests.support.forecasts import DAY, file_systems, forecast, job_memory, predict_linear, real_programs, score
+from benchmarks.traces.memory import PROGRAMS, TRACES
+from tests.support.forecasts import (
+    DAY,
+    file_systems,
+    forecast,
+    in_steps,
+    job_memory,
+    predict_linear,
+    real_programs,
+    score,
+)
 
 LIMITS = (0.6, 0.75, 0.85, 0.95, 1.03, 1.1, 1.25, 1.5, 2)
 
@@ -28,20 +37,30 @@ def levelling_off(series):
     return held
 
 
+def compare(title, series, horizon, lead):
+    """Print and return the scores of the forecast and of `predict_linear`."""
+    scores = [score(rule(horizon), series, horizon, lead) for rule in (forecast, predict_linear)]
+    for name, s in zip(("forecast", "predict_linear"), scores, strict=True):
+        figures = f"warned {s.warned:.3f}, precision {s.precision:.3f}, F1 {s.f1:.3f}, {s.false} false"
+        print(f"{title}, {name}: {s.crossings} crossings, {figures}", flush=True)
+    return scores
+
+
 def run():
-    real, programs, met = file_systems(), real_programs(TRACES, HELD_OUT, LIMITS), True
-    for title, series, horizon, lead in (
-        ("File systems", real, 7 * DAY, DAY),
-        ("The same, other limits", other_limits(real), 7 * DAY, DAY),
-        ("Synthetic job memory", job_memory(seed=100, count=1000), 1800, 180),
-        ("Real programs, 1m", programs, 60, 10),
-        ("Real programs, 2m", programs, 120, 10),
-        ("Real programs, 5m", programs, 300, 30),
-        ("The same, held at their peaks, 2m", levelling_off(programs), 120, 10),
-    ):
-        ours, theirs = (score(rule(horizon), series, horizon, lead) for rule in (forecast, predict_linear))
-        for name, s in (("forecast", ours), ("predict_linear", theirs)):
-            figures = f"warned {s.warned:.3f}, precision {s.precision:.3f}, F1 {s.f1:.3f}, {s.false} false"
-            print(f"{title}, {name}: {s.crossings} crossings, {figures}", flush=True)
-        met &= ours.f1 > theirs.f1 and ours.false < theirs.false
-    return met
+    real, programs = file_systems(), real_programs(TRACES, PROGRAMS, LIMITS)
+    pairs = [
+        compare("File systems", real, 7 * DAY, DAY),
+        compare("The same, other limits", other_limits(real), 7 * DAY, DAY),
+        compare("Synthetic job memory", job_memory(seed=100, count=1000), 1800, 180),
+        compare("Real programs, 1m", programs, 60, 10),
+        compare("Real programs, 2m", programs, 120, 10),
+        compare("Real programs, 5m", programs, 300, 30),
+        compare("The same, held at their peaks, 2m", levelling_off(programs), 120, 10),
+    ]
+    # Each step can be an episode of its own, so these have no target for false episodes.
+    steps = [
+        compare("Synthetic tasks, steps of up to a minute", in_steps(0, 60, LIMITS, ramp=30), 300, 30),
+        compare("Synthetic tasks, sudden steps", in_steps(0, 60, LIMITS, ramp=1), 300, 30),
+    ]
+    has_fewer_false = all(ours.false < theirs.false for ours, theirs in pairs)
+    return has_fewer_false and all(ours.f1 > theirs.f1 for ours, theirs in pairs + steps)

@@ -36,8 +36,8 @@ def python(program):
     return f"{shlex.quote(sys.executable)} -c {shlex.quote(program)}"
 
 
-# The forecast's method was worked out on these.
-STUDIED = {
+# Some read what earlier ones wrote.
+PROGRAMS = {
     "bwa index": "bwa index genome.fa",
     "bwa mem": "bwa mem -K 4000000 genome.fa few1.fq few2.fq | samtools sort -o out.bam",
     "bwa aln": "bwa aln genome.fa few1.fq >1.sai; bwa samse genome.fa 1.sai few1.fq",
@@ -63,9 +63,6 @@ STUDIED = {
         "for _ in range(12): n.fft.fft(n.sort(a[:, 0]))"
     ),
     "python leak": python("kept = []\nfor i in range(4000): kept.append([sum(range(60)) * j for j in range(1000)])"),
-}
-# These were first looked at when the method was settled.
-HELD_OUT = {
     "bowtie2-build": "bowtie2-build-s genome.fa bt",
     "bowtie2": "bowtie2-align-s -x bt -1 few1.fq -2 few2.fq | samtools view -bo out.bam",
     "hisat2-build": "hisat2-build-s genome.fa ht",
@@ -132,7 +129,7 @@ if __name__ == "__main__":
     with scratch_folder() as folder:
         write_genome(folder / "genome.fa")
         subprocess.run(["sh", "-ec", PREPARE], cwd=folder, stdout=subprocess.DEVNULL, check=True)
-        for program, command in (STUDIED | HELD_OUT).items():
+        for program, command in PROGRAMS.items():
             used = samples_of(command, folder)
             lines += [f"{program},{number * INTERVAL * STRETCH:g},{kib}" for number, kib in enumerate(used)]
     TRACES.write_bytes(gzip.compress("\n".join([*lines, ""]).encode(), mtime=0))

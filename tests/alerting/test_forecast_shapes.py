@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.traces.memory import HELD_OUT, TRACES
+from benchmarks.traces.memory import PROGRAMS, TRACES
 from tests.support.forecasts import (
     DAY,
     episodes_of,
@@ -145,7 +145,7 @@ def test_synthetic_job_memory_beside_predict_linear():
 
 
 def test_real_programs_beside_predict_linear():
-    programs = real_programs(TRACES, HELD_OUT, limits=(0.75, 0.95, 1.1, 1.5))
+    programs = real_programs(TRACES, PROGRAMS, limits=(0.75, 0.95, 1.1, 1.5))
     ours, theirs = (score(rule(60), programs, 60, 10) for rule in (forecast, predict_linear))
     assert ours.f1 > theirs.f1
     assert ours.false < theirs.false

@@ -103,6 +103,22 @@ def job_memory(seed, count):
     return jobs
 
 
+def in_steps(seed, count, limits, ramp):
+    """Synthetic tasks of 2 to 20 minutes, sampled every 2 s, that load in steps of up to `ramp` samples and level off.
+
+    The limits are multiples of each task's own peak.
+    """
+    rng, tasks = np.random.default_rng(seed), {}
+    for number in range(count):
+        sample = np.arange(round(60 * 10 ** rng.random()))
+        starts = np.append(0, rng.uniform(0, rng.uniform(0.2, 0.9) * len(sample), rng.integers(1, 10)))
+        sizes, lengths = rng.gamma(2, size=len(starts)), ramp ** rng.random(len(starts))
+        used = np.clip((sample[:, None] - starts) / lengths, 0, 1) @ sizes
+        used *= 1 + rng.normal(0, rng.choice([0, 0.0003, 0.003]), len(sample))
+        tasks |= {f"{number} {limit}": (2.0 * sample, used / used.max() / limit) for limit in limits}
+    return tasks
+
+
 def _flat(_rng, sample, level):
     return np.full(len(sample), level)
 
