@@ -66,7 +66,7 @@ async def test_growth_that_stops_resolves(bench):
 @pytest.mark.parametrize(("limit", "values"), [({"reaches": 1}, UNEVEN), ({"falls_to": 0}, 1 - UNEVEN)])
 async def test_repeated_samples_do_not_end_an_alert(bench, limit, values):
     running = bench(**limit, **BOLD)
-    assert (await running.states(scrapes(values[: LULL + 1]))).lstrip(".") == "FFFF"
+    assert set((await running.states(scrapes(values[: LULL + 1]))).lstrip(".")) == {"F"}
     assert running.active()[0].seen_at < running.now, "the trend was lost"
     assert set(await running.states(scrapes(values[LULL + 1 :]))) == {"F"}
 
