@@ -10,6 +10,7 @@ from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import report, scratch_folder
+from benchmarks.synthetic_compute import FAULTS, SITES, compute_nodes
 from benchmarks.synthetic_nodes import DAY, KINDS, METRICS, STEP, synthetic_nodes
 from forewarn_alerting.models.node_anomaly import live
 from forewarn_alerting.models.node_anomaly.features import SIGNALS
@@ -34,8 +35,8 @@ def read(name):
     return file.metrics, file.histories(file.metrics, (), STEP)
 
 
-def scored(metrics, train, test, budget=BUDGET):
-    return dict(score_histories(AnomalyModel(learn(NodeHistories(train, metrics, STEP), budget).raw), test))
+def scored(metrics, train, test, budget=BUDGET, step=STEP):
+    return dict(score_histories(AnomalyModel(learn(NodeHistories(train, metrics, step), budget).raw), test))
 
 
 def mahalanobis(train, test):
@@ -65,7 +66,7 @@ def precision(scores, labels):
     return np.mean([average_precision_score(labels[node], scores[node]) for node in scores])
 
 
-def judge(title, scores, labels):
+def judge(title, scores, labels, step=STEP):
     """Print and give the mean average precision, the incidents found and the false alerts. Each run over 1 is one."""
     found = incidents = false = normal = 0
     for node, own in scores.items():
@@ -73,7 +74,7 @@ def judge(title, scores, labels):
         found, incidents = found + sum(own[start:end].max() >= 1 for start, end in spans), incidents + len(spans)
         false += sum(not is_anomalous[max(start - GRACE_SAMPLES, 0) : end].any() for start, end in runs(own >= 1))
         normal += (~is_anomalous).sum()
-    ranking, months = precision(scores, labels), normal * STEP / MONTH
+    ranking, months = precision(scores, labels), normal * step / MONTH
     print(f"{title:<44} {ranking:.3f}  found {found:2} of {incidents}  {false:2} false in {months:.1f} node-months")
     return ranking, found, false
 
@@ -107,6 +108,18 @@ def unlike_nodes():
         past, later, labels = synthetic_nodes(kind, 12, days, has_faults)
         title = f"Synthetic, {kind.__name__}, {days}d {'with' if has_faults else 'without'} faults"
         judge(title, scored(metrics, past, later), labels)
+
+
+def nodes_with_jobs():
+    for site, has_faults in product(SITES, (False, True)):
+        # Other seeds than those on which the model was developed.
+        past, later, labels = compute_nodes(site, 12, has_faults, first_seed=100)
+        metrics, scores = [f"m{number}" for number in range(past["", "n0"].values.shape[1])], {}
+        for node in past:
+            scores |= scored(metrics, {node: past[node]}, {node: later[node]}, step=site.step)
+        judge(f"{site.title}, {'with' if has_faults else 'without'} faults", scores, labels, site.step)
+        found = np.sum([[scores[node][start:end].max() > 1 for start, end in runs(labels[node])] for node in scores], 0)
+        print("  " + ", ".join(f"{fault} {count}" for fault, count in zip(FAULTS, found, strict=True)))
 
 
 def synthetic_samples(nodes, count):
@@ -155,4 +168,5 @@ def large_cluster(nodes=5000):
 
 def run():
     unlike_nodes()
+    nodes_with_jobs()
     return real_servers() & large_cluster()

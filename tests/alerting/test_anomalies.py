@@ -5,7 +5,9 @@ import io
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
+from benchmarks.synthetic_compute import SITES, compute_nodes
 from forewarn_alerting.models.node_anomaly.features import History
 from forewarn_alerting.models.node_anomaly.kind import score_file
 from forewarn_alerting.models.node_anomaly.model import AnomalyModel
@@ -13,6 +15,7 @@ from forewarn_alerting.models.node_anomaly.node_file import NodeFile
 from forewarn_alerting.models.node_anomaly.tracker import score_histories
 from forewarn_alerting.models.node_anomaly.train.baseline import MAX_GROUPS
 from forewarn_alerting.models.node_anomaly.train.command import NodeHistories, learn, train
+from forewarn_alerting.models.node_anomaly.train.relations import follows_jobs
 from forewarn_alerting.models.node_anomaly.train.threshold import Peaks, threshold_for
 from forewarn_alerting.training.request import TrainRequest
 from forewarn_common.config.settings import Config, load_config
@@ -191,6 +194,57 @@ def test_many_nodes_share_groups_and_keep_the_budget_on_later_samples():
     assert len(model.card.stand_ins) <= MAX_GROUPS
     later = score_histories(model, {name: history.part(400) for name, history in nodes.items()})
     assert sum(alerts_in(own) for _, own in later) <= 10 * 300 * 400 * STEP / (30 * 86400)
+
+
+@pytest.fixture(scope="module")
+def jobs_model():
+    past, _, _ = compute_nodes(SITES[1], 1, has_past_faults=False)
+    made = learn(NodeHistories(past, [f"m{n}" for n in range(past["", "n0"].values.shape[1])], SITES[1].step), 0.1)
+    assert "The metrics follow jobs" in made.report[-1]
+    return AnomalyModel(made.raw)
+
+
+@pytest.mark.parametrize(
+    ("lost", "found"), [([], 3), ([26, 27], 3), ([0, 11, 30], 1)], ids=["all", "no power", "three"]
+)
+def test_among_jobs_faults_alert_and_nothing_else_does(jobs_model, lost, found):
+    _, later, labels = compute_nodes(SITES[1], 1, has_past_faults=False)
+    later["", "n0"].values[:, lost] = np.nan
+    ((node, own),) = score_histories(jobs_model, later)
+    assert labels[node][np.diff(own > 1, prepend=False) & (own > 1)].all()
+    assert (own[labels[node]].reshape(6, -1).max(axis=1) > 1).sum() >= found
+
+
+def with_jobs(count, length):
+    """Two copies each of load and power, and a clock, follow jobs that last for `length` samples."""
+    random = np.random.default_rng(0)
+    load = random.choice([0, 0.6, 1], count)[np.arange(count) // length]
+    values = np.column_stack([load, load, 100 + 200 * load, 100 + 200 * load, 2 + load])
+    return History(START + STEP * np.arange(count, dtype=float), values * random.normal(1, 0.01, values.shape))
+
+
+def test_a_fault_within_each_metrics_range_is_one_alert_that_ends_with_it():
+    history, name = with_jobs(1500, 20), ("", "a")
+    model = AnomalyModel(learn(NodeHistories({name: history.part(0, 1000)}, list("abcde"), STEP), 0.1).raw)
+    history.values[1100:1300] = 1, 1, 150, 150, 3
+    ((_, own),) = score_histories(model, {name: history.part(1000)})
+    assert np.flatnonzero(own > 1)[[0, -1]].tolist() == [105, pytest.approx(280, abs=20)]
+    assert alerts_in(own) == 1
+
+
+@pytest.mark.parametrize(
+    ("count", "length", "metrics", "expected"),
+    [(1000, 20, 5, True), (100, 20, 5, False), (20_000, 1000, 5, False), (1000, 20, 1, False)],
+    ids=["jobs", "too few", "too seldom", "one metric"],
+)
+def test_relations_are_learnt_only_from_enough_jobs(count, length, metrics, expected):
+    times, values = with_jobs(count, length)
+    assert follows_jobs([History(times, values[:, :metrics])], STEP) is expected
+
+
+def test_jobs_are_seen_in_metrics_that_take_many_samples_to_follow_them():
+    values = lfilter([0.02], [1, -0.98], with_jobs(20_000, 600).values, axis=0)
+    assert follows_jobs([History(np.arange(20_000.0), values)], 1)
 
 
 def daily_peaks(nodes, days, tail=0.1):

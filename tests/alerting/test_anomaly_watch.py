@@ -278,6 +278,17 @@ def test_a_fault_does_not_become_usual_through_days_of_retraining(fault, first_h
     assert (set(alone), alone[-1]) == (without_fellows, False)
 
 
+def test_a_signal_that_was_always_0_alerts_once_it_is_well_over_its_noise():
+    nodes = [("", f"{size} {signal}") for size in ("slight", "large") for signal in SIGNALS]
+    noise = np.array([signal.noise for signal in SIGNALS.values()])
+    past = [Sample(300.0 * index, nodes, np.zeros((len(nodes), len(noise)))) for index in range(288)]
+    tracker, alerting = Tracker(load(learn(NodeHistories.of_samples(past), 0.1).raw)), set()
+    for index in range(288, 320):
+        tracker.add(Sample(300.0 * index, nodes, np.vstack([np.diag(2 * noise), np.diag(6 * noise)])))
+        alerting |= {dict(score.labels)["node"] for score in scores_at(tracker, 300.0 * index) if score.value > 1}
+    assert alerting == {f"large {signal}" for signal in SIGNALS}
+
+
 @pytest.mark.parametrize("flag", ["maintenance", "drain", "powered_down", *WHILE_SLURM_IS_AWAY])
 async def test_a_node_out_of_service_is_not_sampled_and_raises_nothing(cluster, flag):
     await cluster.train()

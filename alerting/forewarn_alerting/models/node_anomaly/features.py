@@ -53,6 +53,9 @@ class History(NamedTuple):
         """Return for how long something was known."""
         return len(np.unique(self.times[self.is_known()] // step)) * step / DAY
 
+    def where(self, is_kept: NDArray[np.bool_]) -> "History":
+        return History(self.times[is_kept], self.values[is_kept])
+
     def part(self, start: int, end: int | None = None) -> "History":
         return History(self.times[start:end], self.values[start:end])
 

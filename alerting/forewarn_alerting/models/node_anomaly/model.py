@@ -33,6 +33,8 @@ class AnomalyCard(BaseCard):
     threshold: float = Field(gt=0)
     must_last: bool = False
     """Whether a score passes 1 only once a deviation has lasted. In the models of release 0.1.0 it need not."""
+    follows_jobs: bool = False
+    """Whether jobs move the metrics, so that only the relations between those are judged."""
     fellows_threshold: float | None = Field(default=None, gt=0)
     """The threshold for a node's excess over its fellows, in spreads. Without it, they are not compared."""
 

@@ -123,13 +123,16 @@ class Tracker:
 
     def _start_and_end_alerts(self, rows: Indices) -> None:
         is_alerting, threshold = self.state["is_alerting"], self.model.card.threshold
-        is_off = np.sqrt(self.state["recent"][rows, 0].sum(axis=1)) >= RECOVERED * threshold
+        latest = np.sqrt(self.state["recent"][rows, 0].sum(axis=1))
+        is_off = (self.lasting(rows) if self.model.card.follows_jobs else latest) >= RECOVERED * threshold
         is_alerting[rows[~is_off]] = False
         is_alerting[rows[is_off]] |= self.lasting(rows[is_off]) > threshold
 
     def lasting(self, rows: Indices) -> Values:
         """Return the size of the deviation that has lasted long enough, which is what the threshold applies to."""
         recent = self.state["recent"][rows]
+        if self.model.card.follows_jobs:  # When a job starts or ends, many metrics are briefly out of step.
+            return np.asarray(np.sqrt(recent.min(axis=1).sum(axis=1)))
         sums = []
         for samples, metrics in LASTING.items():
             largest_first = np.sort(recent[:, :samples].min(axis=1))[:, ::-1]
@@ -139,7 +142,10 @@ class Tracker:
 
     def scores(self, rows: Indices, times: Values) -> Values:
         """Return scores that are over 1 just while a node alerts. On each side of 1, they rank nodes by surprise."""
-        scores = np.sqrt(np.nansum(self.surprises(rows, times), axis=1))
+        if self.model.card.follows_jobs:
+            scores = self.lasting(rows) / self.model.card.threshold
+        else:
+            scores = np.sqrt(np.nansum(self.surprises(rows, times), axis=1))
         if not self.model.card.must_last:
             return np.asarray(scores)
         return np.asarray(np.where(self.state["is_alerting"][rows], np.maximum(scores, 1.01), 0.99 * np.tanh(scores)))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.cluster import KMeans
 
 from forewarn_alerting.models.node_anomaly.features import MIN_SAMPLES, History, Values
@@ -25,8 +25,8 @@ MIN_RELATIVE_SCALE = 0.02
 # These are in units of a metric's scale. A wild sample must not drag the levels along, nor overflow anything.
 MIN_SPREAD, RIDGE = 0.2, 0.01
 MAX_PULL, MAX_DEVIATION = 5.0, 1000.0
-MAX_EXPLAINING = 7.0
-"""How far a metric counts in explaining others. Any farther, and a chance correlation would make them all seem off."""
+MAX_EXPLAINING = 3.0
+"""How far a metric counts in explaining others. No relation is known beyond that, and one burst would seem shared."""
 DAILY_PEAK = 3.0
 """A metric's peak on an ordinary day counts as at most this many spreads, however spiky the metric is."""
 PACE = 1 / np.array(SPANS, np.float32)[:, None]
@@ -44,29 +44,39 @@ class Baseline:
     """By group and hour, in units of the scale."""
     weights: Values
     """By group and span: from the deviations to themselves and to what the others leave unexplained, in spreads."""
+    prototypes: list[int]
+    """A typical node of each group."""
 
 
-def fit(histories: Sequence[History], noise: Values, step: float) -> tuple[Baseline, list[int]]:
-    """Return the baseline, and a typical node of each group. `noise` is each metric's smallest spread."""
+def fit(histories: Sequence[History], noise: Values, step: float) -> Baseline:
+    """`noise` is each metric's smallest spread."""
     # The warnings are about metrics that a node lacks, and about fewer distinct nodes than groups.
     with warnings.catch_warnings(action="ignore"):
-        centre, scale = map(np.array, zip(*map(_centre_and_scale, histories), strict=True))
+        centre, scale = map(np.array, zip(*map(centre_and_scale, histories), strict=True))
         # Of a metric that was always 0 on a node, only the other nodes can say what a small change is.
         elsewhere = np.nan_to_num(np.nanmedian(np.where(scale > 0, scale, np.nan), axis=0), nan=1e-6)
         scale = np.where((scale == 0) & (noise == 0), elsewhere, scale)
         scale = np.maximum(scale, noise / MIN_SPREAD)
-        group, prototypes = _groups(centre, scale)
+        group, prototypes = groups_of(centre, scale)
         days, weights = [], []
         for number in range(len(prototypes)):
             rows = np.flatnonzero(group == number)
             centre[rows] = np.where(np.isnan(centre[rows]), np.nanmedian(centre[rows], axis=0), centre[rows])
             scale[rows] = np.fmax(scale[rows], np.nanmedian(scale[rows], axis=0))
-            chosen = rows[:: math.ceil(len(rows) / MAX_NODES_FITTED_PER_GROUP)]
-            scaled = [History(histories[i].times, (histories[i].values - centre[i]) / scale[i]) for i in chosen]
+            scaled = scaled_members(histories, rows, centre, scale)
             days.append(_daily_pattern(scaled))
             weights.append(_weights(scaled, days[-1], step))
-    tables = [np.nan_to_num(np.array(table, np.float32)) for table in (centre, 1 / scale, days, weights)]
-    return Baseline(group, *tables), prototypes
+    return Baseline(group, as_table(centre), as_table(1 / scale), as_table(days), as_table(weights), prototypes)
+
+
+def as_table(values: ArrayLike) -> Values:
+    return np.nan_to_num(np.array(values, np.float32))
+
+
+def scaled_members(histories: Sequence[History], rows: Indices, centre: Values, scale: Values) -> list[History]:
+    """Return enough of a group's nodes to fit it, in units of their scales."""
+    chosen = rows[:: math.ceil(len(rows) / MAX_NODES_FITTED_PER_GROUP)]
+    return [History(histories[i].times, (histories[i].values - centre[i]) / scale[i]) for i in chosen]
 
 
 def ending_as(baseline: Baseline, histories: Sequence[History], step: float) -> Baseline:
@@ -81,7 +91,7 @@ def ending_as(baseline: Baseline, histories: Sequence[History], step: float) -> 
     return replace(baseline, centre=centre)
 
 
-def _centre_and_scale(history: History) -> tuple[Values, Values]:
+def centre_and_scale(history: History) -> tuple[Values, Values]:
     centre, scale = np.full((2, history.values.shape[1]), np.nan)
     for metric, column in enumerate(history.values.T):
         ordered = np.sort(column[~np.isnan(column)]).astype(np.float64)
@@ -92,7 +102,7 @@ def _centre_and_scale(history: History) -> tuple[Values, Values]:
     return centre, scale
 
 
-def _groups(centre: Values, scale: Values) -> tuple[Indices, list[int]]:
+def groups_of(centre: Values, scale: Values) -> tuple[Indices, list[int]]:
     """Return each node's group, and each group's most typical node. With few nodes, each is a group of its own."""
     if len(centre) <= MAX_GROUPS:
         return np.arange(len(centre)), list(range(len(centre)))

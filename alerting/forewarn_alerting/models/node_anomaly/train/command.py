@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,15 +17,17 @@ from forewarn_alerting.models.node_anomaly.features import (
     SIGNALS,
     History,
     Node,
+    Values,
     histories_of,
     samples_before,
     step_for,
 )
-from forewarn_alerting.models.node_anomaly.model import AnomalyCard, AnomalyModel
+from forewarn_alerting.models.node_anomaly.model import SPANS, AnomalyCard, AnomalyModel
 from forewarn_alerting.models.node_anomaly.node_file import NodeFile
 from forewarn_alerting.models.node_anomaly.tracker import score_histories
-from forewarn_alerting.models.node_anomaly.train.baseline import ending_as, fit
-from forewarn_alerting.models.node_anomaly.train.export import check_inputs, export
+from forewarn_alerting.models.node_anomaly.train.baseline import Baseline, ending_as, fit
+from forewarn_alerting.models.node_anomaly.train.export import check_inputs, export, export_relations
+from forewarn_alerting.models.node_anomaly.train.relations import Relations, fit_relations, follows_jobs
 from forewarn_alerting.models.node_anomaly.train.threshold import (
     MIN_PEAK,
     MIN_STRETCHES,
@@ -48,6 +50,7 @@ from forewarn_common.text import counted
 MAX_METRICS = 256
 MAX_DAYS_REPLAYED = 6000
 """The node-days from which the threshold is chosen. More would cost time, and barely move it."""
+FOLDS = 4
 
 
 @dataclass(frozen=True)
@@ -129,49 +132,85 @@ def learn(data: NodeHistories, budget: float) -> Trained:
     histories = {node: history for node, history in data.histories.items() if history.is_known().sum() >= MIN_SAMPLES}
     if not histories:
         raise BadValueError(f"no node has {MIN_SAMPLES} samples from while it was in service", "give more history")
-    noise = np.array([SIGNALS[metric].noise if data.is_signals else 0 for metric in data.metrics])
+    data, skipped = replace(data, histories=histories), len(data.histories) - len(histories)
+    chosen, all_nodes = _selection(data), list(histories.values())
+    has_jobs = not data.is_signals and follows_jobs(list(chosen.histories.values()), data.step)
+    fitted: Baseline | Relations
     # One thread gives the same model on any machine.
     with threadpool_limits(1):
-        baseline, prototypes = fit(list(histories.values()), noise, data.step)
-    if not baseline.gain.any():
-        raise BadValueError(f"no metric has {MIN_SAMPLES} samples on one node", "give more history")
-    card = AnomalyCard(
-        kind=KIND,
-        nodes=list(histories),
-        stand_ins=prototypes,
-        counters=list(data.counters),
-        step=data.step,
-        only_rises=data.is_signals,
-        threshold=1,
-        must_last=True,
-        fellows_threshold=MIN_PEAK * rarity(budget) if data.is_signals else None,
-    )
-    check = check_inputs(list(histories.values()))
-    peaks = _replay(AnomalyModel(export(baseline, data.metrics, card, check)), histories)
-    card.threshold = threshold_for(budget, peaks)
-    if not data.is_signals:
-        baseline = ending_as(baseline, list(histories.values()), data.step)
+        if has_jobs:
+            fitted, lasting = fit_relations(all_nodes), _held_out(chosen, budget)
+        else:
+            noise = np.array([SIGNALS[metric].noise if data.is_signals else 0 for metric in data.metrics])
+            fitted = fit(all_nodes, noise, data.step)
+            lasting = _replay(_file_of(fitted, data, budget), chosen.histories)
+            fitted = fitted if data.is_signals else ending_as(fitted, all_nodes, data.step)
+    peaks = []
+    for node, history in chosen.histories.items():
+        days = history.days(data.step)
+        peaks.append(Peaks(peaks_of(lasting[node][history.is_known()], days), days, is_held_out=has_jobs))
+    threshold = threshold_for(budget, peaks)
 
     span = max(each.times[-1] for each in histories.values()) - min(each.times[0] for each in histories.values())
     stretches, days = np.concatenate([node.values for node in peaks]), float(np.median([node.days for node in peaks]))
     report = [
-        f"Trained on {counted(int(baseline.gain.any(axis=0).sum()), 'metric')} of {counted(len(histories), 'node')}"
-        f" in {counted(len(prototypes), 'group')}, with {format_rounded(span)} of history.",
+        f"Trained on {counted(int(fitted.gain.any(axis=0).sum()), 'metric')} of {counted(len(histories), 'node')}"
+        f" in {counted(len(fitted.prototypes), 'group')}, with {format_rounded(span)} of history.",
         f"The threshold aims at no more than {budget:g} false alerts per node and month. The history passed it in"
-        f" {(stretches > card.threshold).sum():,} of {len(stretches):,} stretches of a day or less on one node.",
+        f" {(stretches > threshold).sum():,} of {len(stretches):,} stretches of a day or less on one node.",
     ]
-    if (raised := caution(days)) > 1.1:
+    if has_jobs:
+        report.append("The metrics follow jobs, so the model judges how they go together, and not their levels.")
+    elif (raised := caution(days)) > 1.1:
         report.append(f"With under {MIN_STRETCHES} days of history, the threshold is {raised:.1f} times as high.")
-    if skipped := len(data.histories) - len(histories):
+    if skipped:
         report.append(f"Left out {counted(skipped, 'node')} with under {MIN_SAMPLES} samples.")
-    return Trained(export(baseline, data.metrics, card, check), report)
+    return Trained(_file_of(fitted, data, budget, threshold), report)
 
 
-def _replay(model: AnomalyModel, histories: Mapping[Node, History]) -> list[Peaks]:
-    """Return the peaks that the model finds in the histories, or in an even selection of them."""
-    days = {node: history.days(model.card.step) for node, history in histories.items()}
-    chosen = dict(list(histories.items())[:: math.ceil(sum(days.values()) / MAX_DAYS_REPLAYED)])
-    return [
-        Peaks(peaks_of(lasting[chosen[node].is_known()], days[node]), days[node])
-        for node, lasting in score_histories(model, chosen, lambda tracker, rows, _: tracker.lasting(rows))
-    ]
+def _selection(data: NodeHistories) -> NodeHistories:
+    """Return the nodes from which the threshold is chosen: all, or an even selection of them."""
+    days = sum(history.days(data.step) for history in data.histories.values())
+    return replace(data, histories=dict(list(data.histories.items())[:: math.ceil(days / MAX_DAYS_REPLAYED)]))
+
+
+def _held_out(data: NodeHistories, budget: float) -> Mapping[Node, Values]:
+    """Replay each part of the history on relations from the other parts. They fit the jobs that they saw too well."""
+    lasting = {node: np.empty(len(history.times)) for node, history in data.histories.items()}
+    folds = {node: np.arange(len(own)) * FOLDS // len(own) for node, own in lasting.items()}
+    for fold in range(FOLDS):
+        relations = fit_relations([history.where(folds[node] != fold) for node, history in data.histories.items()])
+        bounds = {node: np.searchsorted(own, [fold, fold + 1]).tolist() for node, own in folds.items()}
+        # The samples before a part bring the levels there.
+        parts = {node: data.histories[node].part(max(0, at - max(SPANS)), end) for node, (at, end) in bounds.items()}
+        for node, own in _replay(_file_of(relations, data, budget), parts).items():
+            start, end = bounds[node]
+            lasting[node][start:end] = own[start - end :]
+    return lasting
+
+
+def _file_of(fitted: Baseline | Relations, data: NodeHistories, budget: float, threshold: float = 1) -> bytes:
+    """Return the model's file. Raises BadValueError."""
+    if not fitted.gain.any():
+        raise BadValueError(f"no metric has {MIN_SAMPLES} samples on one node", "give more history")
+    card = AnomalyCard(
+        kind=KIND,
+        nodes=list(data.histories),
+        stand_ins=fitted.prototypes,
+        counters=list(data.counters),
+        step=data.step,
+        only_rises=data.is_signals,
+        threshold=threshold,
+        must_last=True,
+        follows_jobs=isinstance(fitted, Relations),
+        fellows_threshold=MIN_PEAK * rarity(budget) if data.is_signals else None,
+    )
+    check = check_inputs(list(data.histories.values()))
+    if isinstance(fitted, Relations):
+        return export_relations(fitted, data.metrics, card, check)
+    return export(fitted, data.metrics, card, check)
+
+
+def _replay(raw: bytes, histories: Mapping[Node, History]) -> dict[Node, Values]:
+    """Return the size of the deviation that has lasted, at each sample of each node."""
+    return dict(score_histories(AnomalyModel(raw), histories, lambda tracker, rows, _: tracker.lasting(rows)))

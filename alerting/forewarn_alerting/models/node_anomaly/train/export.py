@@ -1,4 +1,4 @@
-"""Writing a baseline as an ONNX file, and checking that against the same arithmetic in numpy."""
+"""Writing what was fitted as an ONNX file, and checking that against the same arithmetic in numpy."""
 
 from collections.abc import Sequence
 
@@ -17,6 +17,7 @@ from forewarn_alerting.models.node_anomaly.train.baseline import (
     daily_at,
     deviate,
 )
+from forewarn_alerting.models.node_anomaly.train.relations import Relations
 from forewarn_alerting.training.graph import Graph
 
 KNEE = 10.0
@@ -87,10 +88,7 @@ def export(baseline: Baseline, metrics: Sequence[str], card: AnomalyCard, check:
     daily = op("Add", before, op("Mul", op("Unsqueeze", op("Sub", "hour", hour), second), op("Sub", after, before)))
 
     offsets = op("Unsqueeze", op("Sub", op("Mul", op("Sub", FEATURES, centre), gain), daily), second)
-    starts = op("Unsqueeze", op("And", op("Greater", "is_first", 0.0), is_judged), second)
-    levels = op("Where", starts, offsets, "levels")
-    deviations = op("Where", op("Unsqueeze", is_judged, second), op("Sub", offsets, levels), 0.0)
-    next_levels = op("Add", levels, op("Mul", PACE, op("Clip", deviations, -MAX_PULL, MAX_PULL)))
+    deviations, next_levels = _deviate(graph, offsets, is_judged)
 
     rows = op("Unsqueeze", deviations, np.array([2]))
     views = [
@@ -110,3 +108,57 @@ def export(baseline: Baseline, metrics: Sequence[str], card: AnomalyCard, check:
         outputs["spread"] = op("Gather", _spreads(baseline), nodes)
     expected = _numpy_outputs(baseline, lowest, check)
     return graph.checked(card, check, {name: (value, expected[name]) for name, value in outputs.items()})
+
+
+def _numpy_outputs_of(relations: Relations, given: Inputs) -> dict[str, Values]:
+    nodes = given["node"]
+    centre, gain, weights = relations.centre[nodes], relations.gain[nodes], relations.weights[relations.group[nodes]]
+    is_judged = ~np.isnan(given[FEATURES]) & (gain > 0)
+    offsets = np.where(is_judged, (np.arcsinh(given[FEATURES] / relations.knees) - centre) * gain, np.nan)
+    levels = np.where((given["is_first"] & is_judged)[:, None], offsets[:, None], given["levels"])
+    deviations, levels = deviate(offsets, levels)
+    spreads = np.minimum(*(np.abs(each[:, None] @ weights) for each in (np.nan_to_num(offsets), deviations[:, -1])))
+    spreads = (spreads / (1 + ~is_judged[:, None] @ np.abs(weights)))[:, 0]
+    return {
+        "surprise": spreads**2 * is_judged,
+        "usual": np.sinh(centre) * relations.knees,
+        "is_judged": is_judged.astype(np.float32),
+        "next_levels": levels,
+    }
+
+
+def export_relations(relations: Relations, metrics: Sequence[str], card: AnomalyCard, check: Inputs) -> bytes:
+    """Return the ONNX file, if it agrees with `_numpy_outputs_of` on the inputs `check`. Raises ExportError."""
+    graph = Graph(metrics)
+    op, second = graph.op, np.array([1])
+    nodes = op("Cast", "node", to=TensorProto.INT64)
+    centre, gain, groups = (op("Gather", table, nodes) for table in (relations.centre, relations.gain, relations.group))
+    is_judged = op("And", op("Not", op("IsNaN", FEATURES)), op("Greater", gain, 0.0))
+    judged, weights = op("Cast", is_judged, to=TensorProto.FLOAT), op("Gather", relations.weights, groups)
+    offsets = op("Mul", op("Sub", op("Asinh", op("Div", FEATURES, relations.knees)), centre), gain)
+    offsets = op("Unsqueeze", op("Where", is_judged, offsets, 0.0), second)
+    deviations, next_levels = _deviate(graph, offsets, is_judged)
+
+    # It must be off both from the history and from its slower level, which follows drift but outlasts a fault.
+    both = op("Concat", offsets, op("Gather", deviations, np.array([-1]), axis=1), axis=1)
+    spreads = op("ReduceMin", op("Abs", op("MatMul", both, weights)), second)
+    # A relation says little while one of its metrics is unknown, which could be off by its whole scale.
+    doubt = op("MatMul", op("Unsqueeze", op("Sub", 1.0, judged), second), op("Abs", weights))
+    spreads = op("Div", spreads, op("Add", doubt, 1.0))
+    outputs = {
+        "surprise": op("Mul", op("ReduceSumSquare", spreads, second, keepdims=0), judged),
+        "usual": op("Mul", op("Sinh", centre), relations.knees),
+        "is_judged": judged,
+        "next_levels": next_levels,
+    }
+    expected = _numpy_outputs_of(relations, check)
+    return graph.checked(card, check, {name: (value, expected[name]) for name, value in outputs.items()})
+
+
+def _deviate(graph: Graph, offsets: str, is_judged: str) -> tuple[str, str]:
+    """Return the deviations from the running levels, and the next levels."""
+    op, second = graph.op, np.array([1])
+    starts = op("Unsqueeze", op("And", op("Greater", "is_first", 0.0), is_judged), second)
+    levels = op("Where", starts, offsets, "levels")
+    deviations = op("Where", op("Unsqueeze", is_judged, second), op("Sub", offsets, levels), 0.0)
+    return deviations, op("Add", levels, op("Mul", PACE, op("Clip", deviations, -MAX_PULL, MAX_PULL)))

@@ -30,11 +30,17 @@ class Peaks(NamedTuple):
 
     values: Values
     days: float
+    is_held_out: bool = False
+    """Whether each score is from a model that had not seen that time. Such peaks show what a short history lacks."""
+
+
+def stretches_in(days: float) -> int:
+    return max(MIN_STRETCHES, round(days))
 
 
 def peaks_of(values: Values, days: float) -> Values:
     """Return the maximum of each stretch of rows, or NaN where none is known."""
-    count = min(len(values), max(MIN_STRETCHES, round(days)))
+    count = min(len(values), stretches_in(days))
     return np.asarray(np.fmax.reduceat(values, np.arange(count) * len(values) // count))
 
 
@@ -50,7 +56,8 @@ def caution(days: float) -> float:
 
 def threshold_for(budget: float, nodes: Sequence[Peaks]) -> float:
     """Return the threshold at which healthy nodes should raise at most `budget` alerts each in a month."""
-    ordinary = np.median(np.concatenate([node.values * caution(node.days) for node in nodes]))
+    raised = [node.values if node.is_held_out else node.values * caution(node.days) for node in nodes]
+    ordinary = np.median(np.concatenate(raised))
     threshold = rarity(budget) * max(float(ordinary), MIN_PEAK)
     if (days := sum(node.days for node in nodes)) < DAYS_TO_COUNT:
         return threshold
