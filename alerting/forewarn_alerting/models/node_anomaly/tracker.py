@@ -130,15 +130,17 @@ class Tracker:
 
     def lasting(self, rows: Indices) -> Values:
         """Return the size of the deviation that has lasted long enough, which is what the threshold applies to."""
-        recent = self.state["recent"][rows]
         if self.model.card.follows_jobs:  # When a job starts or ends, many metrics are briefly out of step.
-            return np.asarray(np.sqrt(recent.min(axis=1).sum(axis=1)))
-        sums = []
+            return np.asarray(np.linalg.norm(self.lasting_by_metric(rows), axis=1))
+        recent, sums = self.state["recent"][rows], []
         for samples, metrics in LASTING.items():
             largest_first = np.sort(recent[:, :samples].min(axis=1))[:, ::-1]
             # Without its largest parts, only what is shared remains. What fewer share must also be larger.
             sums.append(largest_first[:, metrics - 1 :].sum(axis=1) * math.sqrt(metrics / max(LASTING.values())))
         return np.asarray(np.sqrt(np.max(sums, axis=0)))
+
+    def lasting_by_metric(self, rows: Indices) -> Values:
+        return np.asarray(np.sqrt(self.state["recent"][rows].min(axis=1)))
 
     def scores(self, rows: Indices, times: Values) -> Values:
         """Return scores that are over 1 just while a node alerts. On each side of 1, they rank nodes by surprise."""
@@ -165,12 +167,13 @@ def score_histories(
     histories: Mapping[Node, History],
     read: Callable[[Tracker, Indices, Values], Values] = Tracker.scores,
 ) -> Iterator[tuple[Node, Values]]:
-    """Return a score for each sample of each node, from that sample and the node's earlier ones."""
+    """Return a score, or what else is `read`, for each sample of each node, from that and earlier samples."""
     remaining = iter(histories)
     while nodes := list(islice(remaining, NODES_AT_ONCE)):
         tracker, lengths = Tracker(model), np.array([len(histories[node].times) for node in nodes])
         times, values = (np.concatenate(part) for part in zip(*(histories[node] for node in nodes), strict=True))
-        all_rows, starts, scores = tracker.rows_of(nodes), np.cumsum(lengths) - lengths, np.empty(len(times))
+        all_rows, starts = tracker.rows_of(nodes), np.cumsum(lengths) - lengths
+        scores = np.empty((len(times), *read(tracker, all_rows, np.zeros(len(nodes))).shape[1:]))
         for index in range(lengths.max()):
             rows = all_rows[lengths > index]
             at = starts[rows] + index

@@ -27,7 +27,7 @@ from forewarn_alerting.models.node_anomaly.node_file import NodeFile
 from forewarn_alerting.models.node_anomaly.tracker import score_histories
 from forewarn_alerting.models.node_anomaly.train.baseline import Baseline, ending_as, fit
 from forewarn_alerting.models.node_anomaly.train.export import check_inputs, export, export_relations
-from forewarn_alerting.models.node_anomaly.train.relations import Relations, fit_relations, follows_jobs
+from forewarn_alerting.models.node_anomaly.train.relations import Relations, fit_relations, follows_jobs, leeway_for
 from forewarn_alerting.models.node_anomaly.train.threshold import (
     MIN_PEAK,
     MIN_STRETCHES,
@@ -133,22 +133,11 @@ def learn(data: NodeHistories, budget: float) -> Trained:
     if not histories:
         raise BadValueError(f"no node has {MIN_SAMPLES} samples from while it was in service", "give more history")
     data, skipped = replace(data, histories=histories), len(data.histories) - len(histories)
-    chosen, all_nodes = _selection(data), list(histories.values())
+    chosen = _selection(data)
     has_jobs = not data.is_signals and follows_jobs(list(chosen.histories.values()), data.step)
-    fitted: Baseline | Relations
     # One thread gives the same model on any machine.
     with threadpool_limits(1):
-        if has_jobs:
-            fitted, lasting = fit_relations(all_nodes), _held_out(chosen, budget)
-        else:
-            noise = np.array([SIGNALS[metric].noise if data.is_signals else 0 for metric in data.metrics])
-            fitted = fit(all_nodes, noise, data.step)
-            lasting = _replay(_file_of(fitted, data, budget), chosen.histories)
-            fitted = fitted if data.is_signals else ending_as(fitted, all_nodes, data.step)
-    peaks = []
-    for node, history in chosen.histories.items():
-        days = history.days(data.step)
-        peaks.append(Peaks(peaks_of(lasting[node][history.is_known()], days), days, is_held_out=has_jobs))
+        fitted, peaks = (_learn_relations if has_jobs else _learn_levels)(data, chosen, budget)
     threshold = threshold_for(budget, peaks)
 
     span = max(each.times[-1] for each in histories.values()) - min(each.times[0] for each in histories.values())
@@ -174,19 +163,43 @@ def _selection(data: NodeHistories) -> NodeHistories:
     return replace(data, histories=dict(list(data.histories.items())[:: math.ceil(days / MAX_DAYS_REPLAYED)]))
 
 
+def _learn_levels(data: NodeHistories, chosen: NodeHistories, budget: float) -> tuple[Baseline, list[Peaks]]:
+    histories = list(data.histories.values())
+    noise = np.array([SIGNALS[metric].noise if data.is_signals else 0 for metric in data.metrics])
+    baseline = fit(histories, noise, data.step)
+    model = AnomalyModel(_file_of(baseline, data, budget))
+    lasting = score_histories(model, chosen.histories, lambda tracker, rows, _: tracker.lasting(rows))
+    peaks = [_peaks(chosen, node, own) for node, own in lasting]
+    return baseline if data.is_signals else ending_as(baseline, histories, data.step), peaks
+
+
+def _learn_relations(data: NodeHistories, chosen: NodeHistories, budget: float) -> tuple[Relations, list[Peaks]]:
+    lasting = _held_out(chosen, budget)
+    leeway = leeway_for(np.concatenate([_peaks(chosen, node, own).values for node, own in lasting.items()]))
+    peaks = [_peaks(chosen, node, np.linalg.norm(own / leeway, axis=1)) for node, own in lasting.items()]
+    return fit_relations(list(data.histories.values()), leeway), [each._replace(is_held_out=True) for each in peaks]
+
+
 def _held_out(data: NodeHistories, budget: float) -> Mapping[Node, Values]:
     """Replay each part of the history on relations from the other parts. They fit the jobs that they saw too well."""
-    lasting = {node: np.empty(len(history.times)) for node, history in data.histories.items()}
+    lasting = {node: np.empty_like(history.values) for node, history in data.histories.items()}
     folds = {node: np.arange(len(own)) * FOLDS // len(own) for node, own in lasting.items()}
     for fold in range(FOLDS):
-        relations = fit_relations([history.where(folds[node] != fold) for node, history in data.histories.items()])
+        others = [history.where(folds[node] != fold) for node, history in data.histories.items()]
+        model = AnomalyModel(_file_of(fit_relations(others, np.ones(len(data.metrics))), data, budget))
         bounds = {node: np.searchsorted(own, [fold, fold + 1]).tolist() for node, own in folds.items()}
         # The samples before a part bring the levels there.
         parts = {node: data.histories[node].part(max(0, at - max(SPANS)), end) for node, (at, end) in bounds.items()}
-        for node, own in _replay(_file_of(relations, data, budget), parts).items():
+        for node, own in score_histories(model, parts, lambda tracker, rows, _: tracker.lasting_by_metric(rows)):
             start, end = bounds[node]
             lasting[node][start:end] = own[start - end :]
     return lasting
+
+
+def _peaks(data: NodeHistories, node: Node, lasting: Values) -> Peaks:
+    history = data.histories[node]
+    days = history.days(data.step)
+    return Peaks(peaks_of(lasting[history.is_known()], days), days)
 
 
 def _file_of(fitted: Baseline | Relations, data: NodeHistories, budget: float, threshold: float = 1) -> bytes:
@@ -209,8 +222,3 @@ def _file_of(fitted: Baseline | Relations, data: NodeHistories, budget: float, t
     if isinstance(fitted, Relations):
         return export_relations(fitted, data.metrics, card, check)
     return export(fitted, data.metrics, card, check)
-
-
-def _replay(raw: bytes, histories: Mapping[Node, History]) -> dict[Node, Values]:
-    """Return the size of the deviation that has lasted, at each sample of each node."""
-    return dict(score_histories(AnomalyModel(raw), histories, lambda tracker, rows, _: tracker.lasting(rows)))

@@ -120,7 +120,7 @@ def _numpy_outputs_of(relations: Relations, given: Inputs) -> dict[str, Values]:
     spreads = np.minimum(*(np.abs(each[:, None] @ weights) for each in (np.nan_to_num(offsets), deviations[:, -1])))
     spreads = (spreads / (1 + ~is_judged[:, None] @ np.abs(weights)))[:, 0]
     return {
-        "surprise": spreads**2 * is_judged,
+        "surprise": (spreads / relations.leeway) ** 2 * is_judged,
         "usual": np.sinh(centre) * relations.knees,
         "is_judged": is_judged.astype(np.float32),
         "next_levels": levels,
@@ -144,7 +144,7 @@ def export_relations(relations: Relations, metrics: Sequence[str], card: Anomaly
     spreads = op("ReduceMin", op("Abs", op("MatMul", both, weights)), second)
     # A relation says little while one of its metrics is unknown, which could be off by its whole scale.
     doubt = op("MatMul", op("Unsqueeze", op("Sub", 1.0, judged), second), op("Abs", weights))
-    spreads = op("Div", spreads, op("Add", doubt, 1.0))
+    spreads = op("Div", spreads, op("Mul", op("Add", doubt, 1.0), relations.leeway))
     outputs = {
         "surprise": op("Mul", op("ReduceSumSquare", spreads, second, keepdims=0), judged),
         "usual": op("Mul", op("Sinh", centre), relations.knees),

@@ -13,15 +13,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from forewarn_alerting.models.node_anomaly.features import DEFAULT_STEP, History, Values
 from forewarn_alerting.models.node_anomaly.model import SPANS, Indices
 from forewarn_alerting.models.node_anomaly.train.baseline import as_table, centre_and_scale, groups_of, scaled_members
-from forewarn_alerting.models.node_anomaly.train.threshold import stretches_in
+from forewarn_alerting.models.node_anomaly.train.threshold import MIN_PEAK, stretches_in
 
-STEADY_SAMPLES = 4
-MOVED_SHARE = 0.2
-"""A job starts or ends where this share of the metrics steps by a standard deviation, from one level to another."""
+STEADY_SAMPLES, RAMP_SAMPLES = 4, 3
+MOVED_SHARE, FEWEST_MOVED, ENOUGH_MOVED = 0.2, 2, 6
+"""A job starts or ends where so many metrics step by a standard deviation, from one steady level to another."""
 KNEE = 0.3
 """From this share of its scale on, a metric counts by its logarithm. One job's I/O can be 100 times another's."""
 NOISE = 0.02
 """However closely a relation held, it is unremarkable for a metric to be off by this share of its value."""
+UNRULY_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Relations:
     """By group: from the deviations to how far each metric is out of step with the others, in spreads."""
     prototypes: list[int]
     """A typical node of each group."""
+    leeway: Values
+    """By metric: what its result is divided by."""
 
 
 def follows_jobs(histories: Sequence[History], step: float) -> bool:
@@ -48,19 +51,19 @@ def follows_jobs(histories: Sequence[History], step: float) -> bool:
 
 
 def _job_changes(values: Values) -> int:
-    if len(values) <= 2 * STEADY_SAMPLES:
+    apart = STEADY_SAMPLES + RAMP_SAMPLES
+    if len(values) < apart + STEADY_SAMPLES:
         return 0
     with warnings.catch_warnings(action="ignore"):
         moving = values[:, np.nanstd(values, axis=0) > 0]
         windows = sliding_window_view(moving / np.nanstd(moving, axis=0), STEADY_SAMPLES, axis=0)
-    low, high, apart = np.fmin.reduce(windows, axis=2), np.fmax.reduce(windows, axis=2), STEADY_SAMPLES + 1
+    low, high = np.fmin.reduce(windows, axis=2), np.fmax.reduce(windows, axis=2)
     has_stepped = np.fmax(low[apart:] - high[:-apart], low[:-apart] - high[apart:]) > 1
-    # One metric has no relations.
-    is_change = has_stepped.sum(axis=1) >= max(2, MOVED_SHARE * moving.shape[1])
+    is_change = has_stepped.sum(axis=1) >= np.clip(MOVED_SHARE * moving.shape[1], FEWEST_MOVED, ENOUGH_MOVED)
     return int((is_change[1:] & ~is_change[:-1]).sum())
 
 
-def fit_relations(histories: Sequence[History]) -> Relations:
+def fit_relations(histories: Sequence[History], leeway: Values) -> Relations:
     # The warnings are about metrics that a node lacks, and about fewer distinct nodes than groups.
     with warnings.catch_warnings(action="ignore"):
         _, sizes = map(np.array, zip(*map(centre_and_scale, histories), strict=True))
@@ -80,7 +83,12 @@ def fit_relations(histories: Sequence[History]) -> Relations:
         last = np.array([np.nanmean(values[-max(SPANS) :], axis=0) for _, values in histories])
     gain = np.where(np.isnan(centre), 0, 1 / scale)
     centre = np.where(np.isnan(last), centre, last)
-    return Relations(knees, group, as_table(centre), as_table(gain), as_table(weights), prototypes)
+    return Relations(knees, group, as_table(centre), as_table(gain), as_table(weights), prototypes, leeway)
+
+
+def leeway_for(peaks: Values) -> Values:
+    """Go by each metric's peaks in held-out stretches. One that new jobs often put out of step would drown the rest."""
+    return as_table(np.maximum(np.quantile(peaks, 1 - UNRULY_SHARE, axis=0) / MIN_PEAK, 1))
 
 
 def _whitening(scaled: Values, noise: Values) -> Values:
