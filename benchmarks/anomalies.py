@@ -112,7 +112,7 @@ def unlike_nodes():
 
 def nodes_with_jobs():
     for site, has_faults in product(SITES, (False, True)):
-        # Other seeds than those on which the model was developed.
+        # The tests use the first seeds.
         past, later, labels = compute_nodes(site, 12, has_faults, first_seed=100)
         metrics, scores = [f"m{number}" for number in range(past["", "n0"].values.shape[1])], {}
         for node in past:

@@ -30,6 +30,8 @@ def check_inputs(histories: Sequence[History]) -> Inputs:
     nodes = random.integers(len(histories), size=200)
     picked = [histories[node].part(random.integers(len(histories[node].times))) for node in nodes]
     times, values = np.array([each.times[0] for each in picked]), np.array([each.values[0] for each in picked], "f4")
+    # On ordinary samples, surprises are too small to tell a wrong file from rounding.
+    values *= random.lognormal(0, 0.2, values.shape)
     values[random.random(values.shape) < 0.1] = np.nan
     levels = random.normal(size=(len(nodes), len(SPANS), values.shape[1])).astype(np.float32)
     return inputs_of(values, nodes, times, levels, random.random(values.shape) < 0.1)
