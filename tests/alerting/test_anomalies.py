@@ -200,7 +200,7 @@ def test_many_nodes_share_groups_and_keep_the_budget_on_later_samples():
 def jobs_model():
     past, _, _ = compute_nodes(SITES[1], 1, has_past_faults=False)
     made = learn(NodeHistories(past, [f"m{n}" for n in range(past["", "n0"].values.shape[1])], SITES[1].step), 0.1)
-    assert "The metrics follow jobs" in made.report[-1]
+    assert "judges their relations" in made.report[-1]
     return AnomalyModel(made.raw)
 
 
@@ -230,6 +230,17 @@ def test_a_fault_within_each_metrics_range_is_one_alert_that_ends_with_it():
     ((_, own),) = score_histories(model, {name: history.part(1000)})
     assert np.flatnonzero(own > 1)[[0, -1]].tolist() == [105, pytest.approx(280, abs=20)]
     assert alerts_in(own) == 1
+
+
+def test_a_node_that_has_seen_few_jobs_is_judged_as_the_others_are():
+    history = with_jobs(1500, 20)
+    past = {("", "old"): history.part(0, 1000), ("", "late"): history.part(980, 1000)}
+    made = learn(NodeHistories(past, list("abcde"), STEP), 0.1)
+    history.values[1400:1420] = 1, 1, 150, 150, 3
+    later = dict.fromkeys([("", "late"), ("", "unseen")], history.part(1000))
+    for _, own in score_histories(AnomalyModel(made.raw), later):
+        assert own[:400].max() < 1 < own[400:420].max()
+    assert made.report[-1] == "Left out 1 node with much less history than the others."
 
 
 @pytest.mark.parametrize(

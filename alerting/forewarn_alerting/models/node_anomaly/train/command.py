@@ -51,6 +51,8 @@ MAX_METRICS = 256
 MAX_DAYS_REPLAYED = 6000
 """The node-days from which the threshold is chosen. More would cost time, and barely move it."""
 FOLDS = 4
+MIN_SHARE_OF_HISTORY = 0.25
+"""A node with less of the usual history has seen too few jobs, and would pass the others' threshold all the time."""
 
 
 @dataclass(frozen=True)
@@ -133,28 +135,37 @@ def learn(data: NodeHistories, budget: float) -> Trained:
     if not histories:
         raise BadValueError(f"no node has {MIN_SAMPLES} samples from while it was in service", "give more history")
     data, skipped = replace(data, histories=histories), len(data.histories) - len(histories)
-    chosen = _selection(data)
-    has_jobs = not data.is_signals and follows_jobs(list(chosen.histories.values()), data.step)
+    has_jobs = not data.is_signals and follows_jobs(list(_selection(data).histories.values()), data.step)
+    if has_jobs:
+        data = _without_newcomers(data)
     # One thread gives the same model on any machine.
     with threadpool_limits(1):
-        fitted, peaks = (_learn_relations if has_jobs else _learn_levels)(data, chosen, budget)
+        fitted, peaks = (_learn_relations if has_jobs else _learn_levels)(data, _selection(data), budget)
     threshold = threshold_for(budget, peaks)
 
     span = max(each.times[-1] for each in histories.values()) - min(each.times[0] for each in histories.values())
     stretches, days = np.concatenate([node.values for node in peaks]), float(np.median([node.days for node in peaks]))
     report = [
-        f"Trained on {counted(int(fitted.gain.any(axis=0).sum()), 'metric')} of {counted(len(histories), 'node')}"
+        f"Trained on {counted(int(fitted.gain.any(axis=0).sum()), 'metric')} of {counted(len(data.histories), 'node')}"
         f" in {counted(len(fitted.prototypes), 'group')}, with {format_rounded(span)} of history.",
         f"The threshold aims at no more than {budget:g} false alerts per node and month. The history passed it in"
         f" {(stretches > threshold).sum():,} of {len(stretches):,} stretches of a day or less on one node.",
     ]
     if has_jobs:
-        report.append("The metrics follow jobs, so the model judges how they go together, and not their levels.")
+        report.append("Metrics often step together, as with jobs, so the model judges their relations, not levels.")
     elif (raised := caution(days)) > 1.1:
         report.append(f"With under {MIN_STRETCHES} days of history, the threshold is {raised:.1f} times as high.")
     if skipped:
         report.append(f"Left out {counted(skipped, 'node')} with under {MIN_SAMPLES} samples.")
+    if newcomers := len(histories) - len(data.histories):
+        report.append(f"Left out {counted(newcomers, 'node')} with much less history than the others.")
     return Trained(_file_of(fitted, data, budget, threshold), report)
+
+
+def _without_newcomers(data: NodeHistories) -> NodeHistories:
+    spans = {node: np.ptp(history.times[history.is_known()]) for node, history in data.histories.items()}
+    least = MIN_SHARE_OF_HISTORY * np.median(list(spans.values()))
+    return replace(data, histories={node: data.histories[node] for node, span in spans.items() if span >= least})
 
 
 def _selection(data: NodeHistories) -> NodeHistories:
