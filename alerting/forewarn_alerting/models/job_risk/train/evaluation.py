@@ -20,7 +20,7 @@ from forewarn_alerting.models.job_risk.history import JobHistoryIndex
 from forewarn_alerting.models.job_risk.model import STAGES, JobKind, JobModel, load_model, outcome_chances
 from forewarn_alerting.models.job_risk.table import OUTCOMES, Floats, Indices, Mask, Moments
 from forewarn_alerting.models.job_risk.train.command import read_history, train_until
-from forewarn_alerting.models.job_risk.train.groups import TITLES, GroupFigures, group_figures, groups_in
+from forewarn_alerting.models.job_risk.train.groups import MIN_USERS, TITLES, GroupFigures, group_figures, groups_in
 from forewarn_alerting.training.export import reporting_export_errors
 from forewarn_alerting.training.request import require_torch
 from forewarn_alerting.training.split import InsufficientDataError
@@ -130,7 +130,8 @@ class Evaluation:
         if len(names := self._cluster_names) > 1:
             sizes = (f"{(self._clusters == code).sum():,} of {name or '(no name)'}" for code, name in enumerate(names))
             yield printable(f"The figures are for all clusters together: {', '.join(sizes)}.")
-        yield f"For precision and recall, a job is flagged if its score is over {self._threshold:g}.\n"
+        yield f"For precision and recall, a job is flagged if its score is over {self._threshold:g}."
+        yield "A column that is named after an end state gives the recall of the jobs that ended in that way.\n"
         metrics = list(self.metrics())
         header = ("MODEL", "ROLE", "WEIGHT", "AUC", "PRECISION", "RECALL", "CALIBRATION_ERROR")
         rows = [(name, role, *_cells(*numbers, *recalls.values())) for name, role, *numbers, recalls in metrics]
@@ -140,7 +141,7 @@ class Evaluation:
 
     def _group_table(self) -> Iterator[str]:
         yield "\nBursts of failures are easy to foresee. After a success, only a burst's first failure counts."
-        yield "In brackets are 95% intervals, from resampling users:\n"
+        yield f"A row with at least {MIN_USERS} users has 95% intervals in brackets, from resampling users:\n"
         by_model = {model: self.by_group(model) for model in (ENSEMBLE, next(iter(BASELINES)))}
         rows = [
             (title, model, *(f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in groups[name]))
