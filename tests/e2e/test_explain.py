@@ -6,7 +6,6 @@ import subprocess
 import sys
 from dataclasses import asdict
 
-from forewarn_alerting.jobs.importing.rows import SACCT
 from forewarn_alerting.store.store import read_store
 from forewarn_common.slurm.values import parse_bytes, parse_duration
 from forewarn_insights.efficiency.explanation import explain_stored
@@ -65,7 +64,7 @@ def test_real_jobs_are_explained_alike_from_each_source(lab, site, own_home, tmp
     wait_for(lambda: lab.run("squeue", "-h", "-o", "%F").split() == [held], "the jobs to end")
     wait_for(lambda: sum(job["cpu_seconds"] is not None for job in site.jobs()) == 14, "the accounting")
     (live,), imported = own_home.rglob("forewarn.db"), tmp_path / "imported.db"
-    assert forewarn("import", "-", "--db", imported, input=lab.run("sh", "-c", SACCT)).returncode == 0
+    assert forewarn("import", "-", "--db", imported, input=lab.history()).returncode == 0
 
     for db in (live, imported):
         for job in (plain, steps, f"{array}_0", f"{array}_1"):

@@ -5,7 +5,6 @@ import os
 
 import pytest
 
-from forewarn_alerting.jobs.importing.rows import SACCT
 from tests.support.processes import forewarn, wait_for
 from tests.support.slurm import on_slurm
 from tests.support.versions import current, old
@@ -34,9 +33,9 @@ def imported(text, db, *options):
     return [json.loads(line) for line in forewarn("jobs", "--db", db, "--output", "jsonl").stdout.splitlines()]
 
 
-def test_every_way_to_run_sacct_gives_the_same_jobs(printed, tmp_path):
+def test_every_way_to_run_sacct_gives_the_same_jobs(printed, running_lab, tmp_path):
     db = tmp_path / "jobs.db"
-    jobs = imported(printed(SACCT), db)
+    jobs = imported(running_lab.history(), db)
     assert [job["array_tasks"] for job in jobs if job["array_job_id"]] == ["2", "0", "1"]
     keys = "name", "user", "exit_code", "requested_cpus", "requested_memory_bytes", "requested_nodes"
     assert [jobs[0][key] for key in keys] == [NAME, "bob", 3, 2, 20 << 20, 1]
@@ -85,4 +84,4 @@ def test_the_feed_and_an_import_agree_on_how_jobs_were_launched(running_lab, sit
     lab.run("scontrol", "release", f"{first},{third}")
     states = "sacct", "-nXP", "-o", "State", "-j", f"{first},{second},{third}"
     wait_for(lambda: lab.run(*states).split() == ["COMPLETED"] * 3, "the jobs to be accounted")
-    assert launches(imported(lab.run("sh", "-c", SACCT), tmp_path / "jobs.db")) == live
+    assert launches(imported(lab.history(), tmp_path / "jobs.db")) == live

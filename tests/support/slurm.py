@@ -6,11 +6,13 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
+from forewarn_alerting.jobs.importing.rows import SACCT
 from tests.support.processes import REPOSITORY, lacking, need_memory, need_root, program, wait_for, with_constants
 from tests.support.versions import VM_LAB, assert_release, current, image, old, params
 
@@ -48,6 +50,12 @@ class Lab:
     def submit(self, script, *options, user="alice"):
         """With `:` among the options, the job is heterogeneous."""
         return self.run("sbatch", "--parsable", f"--uid={user}", f"--gid={user}", "--wrap", script, *options).strip()
+
+    def history(self):
+        """Run the sacct command of the manual. Its `-E now` leaves out jobs that became eligible in that second."""
+        second = int(time.time())
+        wait_for(lambda: time.time() > second + 1.1, "the next second, also by the coarse clock that sacct reads")
+        return self.run("sh", "-c", SACCT)
 
     def state(self, job_id):
         return self.run("squeue", "-h", "-t", "all", "-j", job_id, "-o", "%T").strip()
