@@ -90,16 +90,6 @@ async def test_the_metrics_repeat_the_last_forecast_in_a_lull(bench, is_reloaded
         assert during.value(gauge.name) == before.value(gauge.name) > 0
 
 
-async def test_metrics_that_are_kept_from_the_last_evaluation_are_never_stale(bench):
-    running, rendered, texts = bench(reaches=1, within="2h"), {}, set()
-    for text in scrapes(MINUTES[:31] / 75):
-        await running.tick(text)
-        texts.add(served := render_predictions(running.engine.groups, rendered))
-        assert served == render_predictions(running.engine.groups)
-        assert len(rendered) == served.count(b"# TYPE")
-    assert len(texts) > 2
-
-
 async def test_a_raised_limit_ends_an_alert_at_once(bench):
     running, ramp = bench(reaches=1, **BOLD), scrapes(MINUTES[:31] / 75)
     assert (await running.states(ramp[:-1])).endswith("F")

@@ -15,7 +15,7 @@ from forewarn_alerting.series.embedded.source import EmbeddedSource, Fetch
 from forewarn_alerting.series.expressions import parse_expression
 from forewarn_alerting.series.prometheus import PrometheusSource
 from forewarn_alerting.server import levels, wiring
-from forewarn_alerting.server.predictions import Rendered, render_predictions
+from forewarn_alerting.server.predictions import render_predictions
 from forewarn_alerting.store.store import Store
 from forewarn_alerting.turns import Turns
 from forewarn_common.config.settings import Config
@@ -36,7 +36,6 @@ class Evaluator:
         """The metrics of the last evaluation's forecasts and scores."""
         self._config, self._http = config, http
         self._own_alerts: Alerts = {}
-        self._rendered: Rendered = {}
 
     def alerts_by_rule(self) -> dict[str, Alerts]:
         return self.engine.alerts | {SELF_CHECK_KEY: self._own_alerts}
@@ -91,12 +90,12 @@ class Evaluator:
             self.embedded.configure(targets, needs, own_metrics)
             self.embedded.subquery_step = config.alerter.interval
             source = f"the exporter at {', '.join(targets)}"
+        parse_expression.cache_clear()  # The bundled rules' trees take 150 MB, which restoring the samples can use.
         rules = counted(len(alert_rules(groups)), "alert rule")
         log.info("Evaluating %s every %gs against %s", rules, config.alerter.interval, source)
 
     async def evaluate(self, catch_up: Callable[[Alerts, float], Alerts]) -> float:
         """Scrape, evaluate, and return the time. `catch_up` brings a rule's alerts in line with the other alerter's."""
-        parse_expression.cache_clear()  # The trees left from loading the rules take 150 MB, which the scrape can use.
         now, engine = self._now(), self.engine
         engine.holds_firing = self.clock.is_unsettled
         failed_before = dict(engine.failures())
@@ -104,8 +103,9 @@ class Evaluator:
             engine.lead = await engine.source.compare_clocks(now)
         await self.embedded.scrape(now, self.clock.lead)
         await engine.evaluate(now)
+        parse_expression.cache_clear()  # An evaluation parses queries of its own.
         engine.alerts |= {key: catch_up(part, now) for key, part in engine.alerts.items()}
-        self.predictions = await asyncio.to_thread(render_predictions, engine.groups, self._rendered)
+        self.predictions = await asyncio.to_thread(render_predictions, engine.groups)
         _log_failures(failed_before, dict(engine.failures()))
         cluster, interval = self._config.cluster, self._config.alerter.interval
         self._own_alerts = engine.check_rules(self._own_alerts, cluster, interval, now)

@@ -22,9 +22,6 @@ GAUGES = (*JobMemoryForecast.gauges, *ModelCondition.gauges)
 SCRAPE_LABELS = ("job", "instance", "rule")
 """Labels that say where these metrics came from. A series' own of such a name gets Prometheus' prefix `exported_`."""
 
-Rendered = dict[tuple[Gauge, str, bytes, bytes], str]
-"""Lines, by their gauge, rule, series and values."""
-
 
 def rule_labels(groups: Iterable[Group]) -> Iterator[tuple[str, AlertRule]]:
     """Return each forecast and model rule with its label `rule`: its name, numbered if an earlier one has that."""
@@ -35,14 +32,8 @@ def rule_labels(groups: Iterable[Group]) -> Iterator[tuple[str, AlertRule]]:
             yield rule.name if seen[rule.name] == 1 else f"{rule.name} #{seen[rule.name]}", rule
 
 
-def render_predictions(groups: Iterable[Group], rendered: Rendered | None = None) -> bytes:
-    """A large cluster has 100,000 of these lines, which prometheus_client would take a second to write.
-
-    Give the same `rendered` each time, and lines are written again only if a rule's values have changed.
-    """
-    rendered = {} if rendered is None else rendered
-    last = rendered.copy()
-    rendered.clear()
+def render_predictions(groups: Iterable[Group]) -> bytes:
+    """A large cluster has 100,000 of these lines, which prometheus_client would take a second to write."""
     texts: dict[Gauge, list[str]] = defaultdict(list)
     for label, rule in rule_labels(groups):
         tables: dict[Gauge, list[Table]] = defaultdict(list)
@@ -50,9 +41,7 @@ def render_predictions(groups: Iterable[Group], rendered: Rendered | None = None
             tables[gauge].append(Table.of(vector))
         for gauge, parts in tables.items():
             if table := Table.joined(parts):
-                key = gauge, label, table.series.keys().tobytes(), table.numbers.tobytes()
-                rendered[key] = last.get(key) or _lines(gauge, label, table)
-                texts[gauge].append(rendered[key])
+                texts[gauge].append(_lines(gauge, label, table))
     families = (f"# HELP {g.name} {g.help}\n# TYPE {g.name} gauge\n{''.join(lines)}" for g, lines in texts.items())
     return "".join(families).encode(errors="replace")
 
