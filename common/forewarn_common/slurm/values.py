@@ -186,10 +186,12 @@ def split_rows(output: str, delimiter: str, width: int) -> Iterator[str]:
 
     Any field but the first may be a user's text. Text that belongs to no row comes as a row of its own.
     """
-    pieces = output.split(f"{delimiter}\n")
-    for index, piece in enumerate(pieces):  # In place, since a large queue's output has tens of megabytes.
-        pieces[index] = piece.replace(delimiter, SEPARATOR)
-    rest = pieces.pop()
+    pieces, start, row_end = [], 0, f"{delimiter}\n"
+    # A large queue's output has tens of megabytes, of which `split` would make another whole copy.
+    while (end := output.find(row_end, start)) >= 0:
+        pieces.append(output[start:end].replace(delimiter, SEPARATOR))
+        start = end + len(row_end)
+    rest = output[start:].replace(delimiter, SEPARATOR)
     # Nearly always, each piece is one whole row. Their lengths tell that far sooner than a look at each would.
     length = sum(map(len, pieces)) + len(pieces) * (2 + width * (len(delimiter) - 1))
     if length == len(output) and not rest and not any("\n" in piece for piece in pieces):
