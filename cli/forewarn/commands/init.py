@@ -1,14 +1,14 @@
 """`forewarn init`: write a first config, systemd units and a scrape config."""
 
 import os
-import pwd
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
+from forewarn_common.accounts import uid_of
 from forewarn_common.config.settings import Config, load_config
 from forewarn_common.problems import InputError, Problem, describe_error
 from forewarn_common.text import counted, printable
@@ -117,8 +117,7 @@ def _next_steps(folder: Path, config: Config, command: list[str]) -> Iterator[st
         "As root, make the service's account, and try the config as that account:",
         f"useradd --system --user-group --home-dir {DATA_DIR} --shell /usr/sbin/nologin {ACCOUNT}",
     ]
-    with suppress(KeyError):
-        pwd.getpwnam(ACCOUNT)
+    if uid_of(ACCOUNT) is not None:
         account = ["As root, try the config as the service's account:"]
     steps.append(
         [

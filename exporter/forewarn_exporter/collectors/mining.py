@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from forewarn_common.config.addresses import Address
 from forewarn_common.mining_evidence import Evidence
 from forewarn_exporter.api import Collector, CollectorError, NotApplicableError, Reply, Request, Samples, file_in, gauge
 from forewarn_exporter.collectors.base import Context, JobsOnNode
@@ -219,7 +220,7 @@ class MiningCollector(Collector):
 
 def _spelt(server: SocketAddress) -> str:
     address, port = server
-    return f"[{address}]:{port}" if address.version == 6 else f"{address}:{port}"
+    return str(Address(str(address), port))
 
 
 def _busiest(processes: Sequence[Process], on_gpus: set[int], now: float) -> list[int]:

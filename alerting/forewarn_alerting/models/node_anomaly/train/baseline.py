@@ -54,8 +54,7 @@ def fit(histories: Sequence[History], noise: Values, step: float) -> Baseline:
     with warnings.catch_warnings(action="ignore"):
         centre, scale = map(np.array, zip(*map(centre_and_scale, histories), strict=True))
         # Of a metric that was always 0 on a node, only the other nodes can say what a small change is.
-        elsewhere = np.nan_to_num(np.nanmedian(np.where(scale > 0, scale, np.nan), axis=0), nan=1e-6)
-        scale = np.where((scale == 0) & (noise == 0), elsewhere, scale)
+        scale = np.where((scale == 0) & (noise == 0), usual_scale(scale), scale)
         scale = np.maximum(scale, noise / MIN_SPREAD)
         group, prototypes = groups_of(centre, scale)
         days, weights = [], []
@@ -67,6 +66,11 @@ def fit(histories: Sequence[History], noise: Values, step: float) -> Baseline:
             days.append(_daily_pattern(scaled))
             weights.append(_weights(scaled, days[-1], step))
     return Baseline(group, as_table(centre), as_table(1 / scale), as_table(days), as_table(weights), prototypes)
+
+
+def usual_scale(scale: Values) -> Values:
+    """Return each metric's median scale, over the nodes on which it has one."""
+    return np.asarray(np.nan_to_num(np.nanmedian(np.where(scale > 0, scale, np.nan), axis=0), nan=1e-6))
 
 
 def as_table(values: ArrayLike) -> Values:

@@ -12,7 +12,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from forewarn_alerting.models.node_anomaly.features import DEFAULT_STEP, History, Values
 from forewarn_alerting.models.node_anomaly.model import SPANS, Indices
-from forewarn_alerting.models.node_anomaly.train.baseline import as_table, centre_and_scale, groups_of, scaled_members
+from forewarn_alerting.models.node_anomaly.train.baseline import (
+    as_table,
+    centre_and_scale,
+    groups_of,
+    scaled_members,
+    usual_scale,
+)
 from forewarn_alerting.models.node_anomaly.train.threshold import MIN_PEAK, stretches_in
 
 STEADY_SAMPLES, RAMP_SAMPLES = 4, 3
@@ -67,7 +73,7 @@ def fit_relations(histories: Sequence[History], leeway: Values) -> Relations:
     # The warnings are about metrics that a node lacks, and about fewer distinct nodes than groups.
     with warnings.catch_warnings(action="ignore"):
         _, sizes = map(np.array, zip(*map(centre_and_scale, histories), strict=True))
-        knees = as_table(KNEE * np.nan_to_num(np.nanmedian(np.where(sizes > 0, sizes, np.nan), axis=0), nan=1e-6))
+        knees = as_table(KNEE * usual_scale(sizes))
         histories = [History(times, np.arcsinh(values / knees)) for times, values in histories]
         # Unlike medians, means keep the relations.
         centre = np.where(np.isnan(sizes), np.nan, [np.nanmean(values, axis=0) for _, values in histories])
