@@ -84,7 +84,8 @@ def test_jobs_that_end_while_either_process_is_down(lab, site):
 
     exporter.stop()
     without_exporter = lab.submit("false")
-    wait_for(lambda: "FAILED" in lab.run("sacct", "-nX", "-j", without_exporter), "the job to be accounted")
+    lab.wait_for_state(without_exporter, "FAILED")
+    lab.wait_for_accounting()
     # The new exporter neither compares polls nor reads recent ends, so only a back-fill can find the job.
     site.exporter["collectors"] = {"slurm_events": False}
     sacct = lab.folder / "bin-late/sacct"

@@ -22,8 +22,7 @@ def printed(running_lab):
     lab.submit("srun true", "--array=0-2", "--mem=20M")
     lab.submit("true", "--mem=20M", "-w", "n1", ":", "--mem=20M", "-w", "n2")
     wait_for(lambda: not lab.run("squeue", "-h", "-o", "%i"), "an empty queue")
-    ended = ["COMPLETED"] * 5 + ["FAILED"]
-    wait_for(lambda: sorted(lab.run("sacct", "-anXP", "-o", "State").split()) == ended, "the jobs to be accounted")
+    lab.wait_for_accounting()
     return lambda command: lab.run("sh", "-c", command)
 
 
@@ -82,6 +81,6 @@ def test_the_feed_and_an_import_agree_on_how_jobs_were_launched(running_lab, sit
     assert live[0][0] != live[1][0]
     assert live[1][:2] == live[2][:2]
     lab.run("scontrol", "release", f"{first},{third}")
-    states = "sacct", "-nXP", "-o", "State", "-j", f"{first},{second},{third}"
-    wait_for(lambda: lab.run(*states).split() == ["COMPLETED"] * 3, "the jobs to be accounted")
+    for job_id in (first, second, third):
+        lab.wait_for_state(job_id, "COMPLETED")
     assert launches(imported(lab.history(), tmp_path / "jobs.db")) == live

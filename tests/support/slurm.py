@@ -6,7 +6,6 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,6 +24,7 @@ ANY_CPU_IS_BUSY = with_constants(
 """A prefix for forewarn's command, with which the exporter looks at a process however little CPU it gets."""
 
 _CLONE_NEWNET = 0x40000000
+_ENDED = "CD,F,OOM,TO"
 
 # The lab ends when pytest closes the pipes, even by dying. If it dies during the start, echo raises SIGPIPE.
 _KEEPER = """
@@ -51,10 +51,24 @@ class Lab:
         """With `:` among the options, the job is heterogeneous."""
         return self.run("sbatch", "--parsable", f"--uid={user}", f"--gid={user}", "--wrap", script, *options).strip()
 
+    def wait_for_accounting(self):
+        """Wait until a query by time gives the whole record of each job that has run to its end.
+
+        Slurm 22.05 writes a job's end at once, but its partition and eligible time up to five seconds later. A query by
+        time leaves out a job with no eligible time, and one that became eligible in the current second.
+        """
+        ended = set(self.run("squeue", "-h", "-t", _ENDED, "-o", "%A").split())
+        span = "-S", "now-1day", "-E", "now", "-s", _ENDED
+
+        def are_whole():
+            rows = (line.split("|") for line in self.run("sacct", "-anXP", *span, "-o", "JobIDRaw,Partition").split())
+            return ended <= {job_id for job_id, partition in rows if partition}
+
+        wait_for(are_whole, "the jobs to be accounted")
+
     def history(self):
-        """Run the sacct command of the manual. Its `-E now` leaves out jobs that became eligible in that second."""
-        second = int(time.time())
-        wait_for(lambda: time.time() > second + 1.1, "the next second, also by the coarse clock that sacct reads")
+        """Run the sacct command of the manual."""
+        self.wait_for_accounting()
         return self.run("sh", "-c", SACCT)
 
     def state(self, job_id):
