@@ -4,13 +4,14 @@ import struct
 import time
 
 from tests.support.monitoring import alertmanager, prometheus, remote_write_at_once, webhook
-from tests.support.processes import fetch_json, wait_for
+from tests.support.processes import PATIENCE, fetch_json, wait_for
 from tests.support.versions import current
 
 
 def test_a_forecast_over_names_with_dots_is_told_and_scraped(site, tmp_path):
     series, now = (("__name__", "disk.used"), ("host.name", "a")), time.time()
-    filling = [(now - ago, struct.pack("d", 0.9 - ago / 6000)) for ago in range(1800, -1, -5)]
+    # It grows on while forewarn starts. A series that has stopped growing gives no forecast.
+    filling = [(now + ahead, struct.pack("d", 0.9 + ahead / 6000)) for ahead in range(-1800, PATIENCE, 5)]
     site.rules = [
         {
             "alert": "Filling",
