@@ -1,7 +1,6 @@
 """What one poll of the real cluster gives, locally and over SSH."""
 
 import os
-import re
 import subprocess
 
 import pytest
@@ -102,9 +101,9 @@ def test_odd_requests_are_read_as_slurm_grants_them(lab):
 
 async def test_a_back_fill_counts_the_steps_that_ended_before_its_span(lab, write):
     job = lab.submit("srun /usr/bin/python3 -c 'import time\nwhile time.process_time() < 0.5: pass'; sleep 2")
-    asking = ("env", "SLURM_TIME_FORMAT=%s", "sacct", "-nXP", "-j", job, "-o", "Partition,End")
-    # For a few seconds, Slurm 22.05 may have only a stand-in record, with no partition.
-    end = int(wait_for(lambda: re.match(r"batch\|(\d+)", lab.run(*asking)), "the job's record")[1])
+    lab.wait_for_state(job, "COMPLETED")
+    lab.wait_for_accounting()
+    end = int(lab.run("env", "SLURM_TIME_FORMAT=%s", "sacct", "-nXP", "-j", job, "-o", "End"))
     settings = {"nodes": [], "environment": {"PATH": f"{lab.folder}/bin:{os.defpath}"}}
     poller = Poller(load_config(write("c.yml", {"exporter": settings})))
     try:

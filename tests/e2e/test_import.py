@@ -23,6 +23,7 @@ def printed(running_lab):
     lab.submit("true", "--mem=20M", "-w", "n1", ":", "--mem=20M", "-w", "n2")
     wait_for(lambda: not lab.run("squeue", "-h", "-o", "%i"), "an empty queue")
     lab.wait_for_accounting()
+    assert sorted(lab.run("sacct", "-anXP", "-o", "State").split()) == ["COMPLETED"] * 5 + ["FAILED"]
     return lambda command: lab.run("sh", "-c", command)
 
 
